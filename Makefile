@@ -1,0 +1,63 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+PREFIX  ?= /usr/local
+CACHE   ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/wgjoin
+
+# EBS loads an image's blocks on first read, so size is boot time.
+MAX_BYTES    := 16000000
+LINT_VERSION := v2.15.0
+LINT         := $(CACHE)/lint-$(LINT_VERSION)/golangci-lint
+# The race detector needs cgo, and cgo a C compiler.
+RACE = $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC)" >/dev/null && echo -race)
+
+NFPM_VERSION := v2.48.0
+NFPM         := $(CACHE)/nfpm-$(NFPM_VERSION)/nfpm
+GO_BUILD      = CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '-s -w -X main.version=$(VERSION)'
+
+# For `make ami`, beside REGION and K3S_VERSION.
+AMI_OS   ?= ubuntu-24.04
+AMI_ARCH ?= amd64
+
+.PHONY: build install dist ami test e2e demo lint clean FORCE
+
+build:
+	$(GO_BUILD) -o bin/wgjoin ./cmd/wgjoin
+	@size=$$(wc -c <bin/wgjoin); [ $$size -le $(MAX_BYTES) ] || { echo "bin/wgjoin has $$size bytes, above $(MAX_BYTES)" >&2; exit 1; }
+
+# After `make build`, `sudo make install` needs no Go on root's PATH.
+install: $(if $(shell command -v go),build)
+	install -D -m 0755 bin/wgjoin $(DESTDIR)$(PREFIX)/bin/wgjoin
+
+bin/wgjoin-%: FORCE
+	GOOS=linux GOARCH=$* $(GO_BUILD) -o $@ ./cmd/wgjoin
+
+dist: bin/wgjoin-amd64 bin/wgjoin-arm64 $(NFPM)
+	internal/dist/build.sh $(NFPM)
+
+ami: bin/wgjoin-$(AMI_ARCH)
+	$(if $(and $(REGION),$(K3S_VERSION)),,$(error run it as: make ami REGION=us-east-2 K3S_VERSION=v1.34.3+k3s1))
+	packer init packer
+	packer build -var 'region=$(REGION)' -var 'k3s_version=$(K3S_VERSION)' -var 'os=$(AMI_OS)' -var 'arch=$(AMI_ARCH)' \
+		-var 'binary=$<' -var 'wgjoin_version=$(VERSION)' $(PACKER_FLAGS) packer
+
+test:
+	go test $(RACE) -count=1 -timeout 10m $(TESTFLAGS) ./...
+
+e2e: build dist
+	internal/lab/parts.sh $(CACHE)/parts
+	LAB_PARTS=$(CACHE)/parts LAB_WGJOIN=$(CURDIR)/bin/wgjoin go test -tags e2e -count=1 -timeout 30m -parallel 4 $(TESTFLAGS) ./internal/lab/e2e
+
+demo: build
+	LAB_WGJOIN=$(CURDIR)/bin/wgjoin go run ./internal/lab/demo
+
+lint: $(LINT)
+	go vet -tags e2e ./...
+	$(LINT) run ./...
+
+$(LINT):
+	GOBIN=$(dir $(LINT)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+$(NFPM):
+	GOBIN=$(dir $(NFPM)) go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
+
+clean:
+	rm -rf bin dist

@@ -1,0 +1,122 @@
+// Package fault holds errors that are written for an operator: what failed,
+// why, and what to do about it. The remedy survives wrapping.
+package fault
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// Kind says whether waiting can help.
+type Kind string
+
+const (
+	// Passing faults may go away by themselves. It is the kind of any plain error.
+	Passing Kind = ""
+	// Final faults stay until somebody acts, so `up` does not wait them out.
+	Final Kind = "final"
+	// Invalid marks bad usage or config. The command exits with 2.
+	Invalid Kind = "invalid"
+)
+
+// Code names a failure that a program acts on. A code, once released, keeps its meaning.
+type Code string
+
+// TokenRejected is a k3s server's 401.
+const TokenRejected Code = "token-rejected"
+
+// Error is one failure. Only What is required.
+type Error struct {
+	Kind Kind   `json:"kind,omitempty"`
+	Code Code   `json:"code,omitempty"`
+	What string `json:"what"`
+	Why  string `json:"why,omitempty"`
+	Fix  string `json:"fix,omitempty"`
+}
+
+func (e *Error) Error() string {
+	text := e.What
+	for _, part := range []string{e.Why, e.Fix} {
+		if part != "" {
+			text += "\n  " + strings.ReplaceAll(part, "\n", "\n  ")
+		}
+	}
+	return text
+}
+
+// From returns any error as an *Error, keeping the kind and remedy of one that it wraps.
+func From(err error) *Error {
+	if known, ok := errors.AsType[*Error](err); ok {
+		flat := *known
+		if prefix, found := strings.CutSuffix(err.Error(), known.Error()); found {
+			flat.What = prefix + flat.What
+		}
+		return &flat
+	}
+	if list, ok := errors.AsType[Problems](err); ok {
+		return &Error{Kind: Invalid, What: list.heading(), Why: list.lines()}
+	}
+	return &Error{What: err.Error()}
+}
+
+// ErrReported marks an error that has been shown already, and is passed on only for the exit code.
+var ErrReported = errors.New("reported")
+
+// Reported marks err with ErrReported.
+func Reported(err error) error { return errors.Join(ErrReported, err) }
+
+// Problem is one thing that is wrong with a setting.
+type Problem struct {
+	Field   string `json:"field"`
+	Source  string `json:"source,omitempty"`
+	Message string `json:"message"`
+}
+
+func (p Problem) String() string {
+	if p.Source == "" {
+		return p.Field + ": " + p.Message
+	}
+	return fmt.Sprintf("%s (%s): %s", p.Field, p.Source, p.Message)
+}
+
+// Problems collects everything that is wrong with a config, so that it can be reported at once.
+type Problems []Problem
+
+// Add records a problem for err, or one for each error that err joins. A nil err adds nothing.
+func (p *Problems) Add(field, source string, err error) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, each := range joined.Unwrap() {
+			p.Add(field, source, each)
+		}
+	} else if err != nil {
+		*p = append(*p, Problem{Field: field, Source: source, Message: err.Error()})
+	}
+}
+
+// Err returns the problems as an error, or nil if there are none.
+func (p Problems) Err() error {
+	if len(p) == 0 {
+		return nil
+	}
+	return p
+}
+
+func (p Problems) Error() string {
+	return (&Error{What: p.heading(), Why: p.lines()}).Error()
+}
+
+func (p Problems) heading() string {
+	if len(p) == 1 {
+		return "1 problem in the settings"
+	}
+	return fmt.Sprintf("%d problems in the settings", len(p))
+}
+
+func (p Problems) lines() string {
+	lines := make([]string, len(p))
+	for i, problem := range p {
+		lines[i] = problem.String()
+	}
+	return strings.Join(lines, "\n")
+}

@@ -1,0 +1,52 @@
+// Package netdump lists the kernel's links, addresses and routes. A dump that
+// a concurrent change interrupted is asked for again, as the kernel expects.
+package netdump
+
+import (
+	"errors"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// Links lists every link.
+func Links() ([]netlink.Link, error) { return whole(netlink.LinkList) }
+
+// Addresses lists the addresses of link, or of every link if it is nil.
+func Addresses(link netlink.Link) ([]netlink.Addr, error) {
+	return whole(func() ([]netlink.Addr, error) { return netlink.AddrList(link, netlink.FAMILY_ALL) })
+}
+
+// Routes lists the IPv4 and IPv6 unicast routes of every table.
+func Routes() ([]netlink.Route, error) {
+	filter := &netlink.Route{Table: unix.RT_TABLE_UNSPEC, Type: unix.RTN_UNICAST}
+	var routes []netlink.Route
+	for _, family := range []int{netlink.FAMILY_V4, netlink.FAMILY_V6} {
+		some, err := whole(func() ([]netlink.Route, error) {
+			return netlink.RouteListFiltered(family, filter, netlink.RT_FILTER_TABLE|netlink.RT_FILTER_TYPE)
+		})
+		if err != nil {
+			return nil, err
+		}
+		routes = append(routes, some...)
+	}
+	return routes, nil
+}
+
+// Link returns the named link, or nil if there is none.
+func Link(name string) (netlink.Link, error) {
+	link, err := netlink.LinkByName(name)
+	if _, absent := errors.AsType[netlink.LinkNotFoundError](err); absent {
+		return nil, nil
+	}
+	return link, err
+}
+
+func whole[T any](dump func() ([]T, error)) (items []T, err error) {
+	for range 10 {
+		if items, err = dump(); !errors.Is(err, netlink.ErrDumpInterrupted) {
+			break
+		}
+	}
+	return items, err
+}

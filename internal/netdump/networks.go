@@ -1,0 +1,80 @@
+package netdump
+
+import (
+	"net"
+	"net/netip"
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+// clusterLinks are k3s's own. People list the pod range in AllowedIPs, and a
+// file that was accepted before k3s started must still be accepted afterwards.
+var clusterLinks = []string{"cni0", "flannel.1", "flannel-v6.1", "kube-ipvs0"}
+
+// Network is a range that this machine reaches without the tunnel.
+type Network struct {
+	Prefix  netip.Prefix
+	Link    string
+	Gateway bool // reached through a router, not attached
+}
+
+// Networks lists this machine's networks, but for those on the link except and on k3s's links.
+func Networks(except string) ([]Network, error) {
+	links, err := Links()
+	if err != nil {
+		return nil, err
+	}
+	names := map[int]string{}
+	for _, link := range links {
+		if attrs := link.Attrs(); attrs.Name != except && !slices.Contains(clusterLinks, attrs.Name) {
+			names[attrs.Index] = attrs.Name
+		}
+	}
+	addresses, err := Addresses(nil)
+	if err != nil {
+		return nil, err
+	}
+	routes, err := Routes()
+	if err != nil {
+		return nil, err
+	}
+	var networks []Network
+	for _, address := range addresses {
+		if name, ok := names[address.LinkIndex]; ok {
+			networks = append(networks, Network{Prefix: Prefix(address.IPNet).Masked(), Link: name})
+		}
+	}
+	for _, route := range routes {
+		if name, ok := names[route.LinkIndex]; ok && route.Table == unix.RT_TABLE_MAIN && route.Dst != nil {
+			// /0 and the two halves that VPN clients add are default routes, not networks.
+			if prefix := Prefix(route.Dst); prefix.Bits() > 1 {
+				networks = append(networks, Network{Prefix: prefix, Link: name, Gateway: route.Gw != nil})
+			}
+		}
+	}
+	return networks, nil
+}
+
+// Clash returns the first network whose traffic prefix would disturb. A part may be taken from
+// a wider routed range, such as a provider's 10.0.0.0/8, as a part is taken from the default route.
+func Clash(prefix netip.Prefix, networks []Network) (Network, bool) {
+	for _, network := range networks {
+		if prefix.Overlaps(network.Prefix) && (!network.Gateway || network.Prefix.Bits() >= prefix.Bits()) {
+			return network, true
+		}
+	}
+	return Network{}, false
+}
+
+// Prefix converts from netlink's and wgctrl's type, keeping the host bits.
+func Prefix(network *net.IPNet) netip.Prefix {
+	addr, _ := netip.AddrFromSlice(network.IP)
+	bits, _ := network.Mask.Size()
+	return netip.PrefixFrom(addr.Unmap(), bits)
+}
+
+// IPNet converts to that type.
+func IPNet(prefix netip.Prefix) *net.IPNet {
+	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen())}
+}

@@ -1,0 +1,48 @@
+package progress
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+)
+
+func TestALastingFailureIsToldOnceInTenMinutes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var out strings.Builder
+		printer := NewPrinter(&out, Journal)
+		attempt := func() {
+			printer.Print(Event{Kind: StepDone, Step: Config, Text: "fine"})
+			printer.Print(Event{Kind: Failed, Step: Tunnel, Fault: &fault.Error{What: "broken", Fix: "mend it"}})
+		}
+		const once = "<6>config: ok, fine (1ms)\n<3>not joined: tunnel: broken\n<3>  mend it\n"
+		attempt()
+		attempt()
+		assert.Equal(t, once, out.String())
+		time.Sleep(repeatAfter + time.Second)
+		attempt()
+		assert.Equal(t, once+once, out.String())
+	})
+}
+
+func TestOnlyAWaitThatLastsIsShown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var out strings.Builder
+		printer := NewPrinter(&out, Plain)
+		sink := Sink(printer.Print).In(Verify)
+		sink.Waiting(errors.New("brief"))
+		sink.Changed("moved on")
+		sink(Event{Kind: Bytes, Done: 1, Total: 2})
+		time.Sleep(2 * patience)
+		sink.Waiting(errors.New("first"))
+		sink.Waiting(errors.New("latest"))
+		time.Sleep(2 * patience)
+		printer.Close()
+		assert.Equal(t, "verify: moved on\nverify: waiting: latest\n", out.String())
+	})
+}

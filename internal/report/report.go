@@ -1,0 +1,81 @@
+// Package report holds the results that commands print. Their JSON is a public
+// contract: fields may be added, never renamed or removed.
+package report
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+)
+
+// Node is who a machine is in the cluster.
+type Node struct {
+	Name       string `json:"name"`
+	ProviderID string `json:"provider-id,omitempty"`
+	InstanceID string `json:"instance-id,omitempty"`
+	Address    string `json:"address,omitempty"`
+	ExternalIP string `json:"external-ip,omitempty"`
+	Server     string `json:"server,omitempty"`
+	Hub        string `json:"hub,omitempty"`
+}
+
+// WriteText prints the node's name, for a script to use. The verdict has said the rest.
+func (n Node) WriteText(w io.Writer) { fmt.Fprintln(w, n.Name) }
+
+// Plan is what `up` would do.
+type Plan struct {
+	Node    Node     `json:"node"`
+	Changes []string `json:"changes"`
+	// InstallEnv has its token masked.
+	InstallEnv string `json:"install-env"`
+}
+
+// WriteText prints the plan for people.
+func (p Plan) WriteText(w io.Writer) {
+	writeChanges(w, p.Changes)
+	fmt.Fprintf(w, "\nInstall env:\n%s", p.InstallEnv)
+}
+
+func writeChanges(w io.Writer, changes []string) {
+	if len(changes) == 0 {
+		fmt.Fprintln(w, "Nothing would change.")
+	} else {
+		fmt.Fprintf(w, "Would do:\n  %s\n", strings.Join(changes, "\n  "))
+	}
+}
+
+// Validation is the verdict on some settings.
+type Validation struct {
+	Valid    bool           `json:"valid"`
+	Problems fault.Problems `json:"problems"`
+	Warnings []string       `json:"warnings"`
+}
+
+// WriteText prints the verdict for people.
+func (v Validation) WriteText(w io.Writer) {
+	for _, warning := range v.Warnings {
+		fmt.Fprintln(w, "warning: "+warning)
+	}
+	if v.Valid {
+		fmt.Fprintln(w, "The settings are valid.")
+	} else {
+		fmt.Fprintln(w, v.Problems.Error())
+	}
+}
+
+// Version describes the binary.
+type Version struct {
+	Version  string `json:"version"`
+	Go       string `json:"go"`
+	Platform string `json:"platform"`
+}
+
+// WriteText prints the version for people.
+func (v Version) WriteText(w io.Writer) {
+	fmt.Fprintf(w, "wgjoin %s (%s, %s)\n", v.Version, v.Go, v.Platform)
+}
+
+func newTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }

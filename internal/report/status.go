@@ -1,0 +1,111 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/progress"
+)
+
+// Status is a worker as it is now.
+type Status struct {
+	Healthy  bool           `json:"healthy"`
+	Problems []*fault.Error `json:"problems"`
+	// Agent says that a `wgjoin run` is at work.
+	Agent  bool    `json:"agent-running"`
+	Node   *Node   `json:"node,omitempty"`
+	Tunnel *Tunnel `json:"tunnel,omitempty"`
+	// K3s is systemd's state of k3s-agent.service, or "unmanaged".
+	K3s       string `json:"k3s,omitempty"`
+	NodeReady bool   `json:"node-ready"`
+	LastJoin  *Join  `json:"last-join,omitempty"`
+}
+
+// Tunnel is the link, and its session with the server.
+type Tunnel struct {
+	Interface string `json:"interface"`
+	Up        bool   `json:"up"`
+	Userspace bool   `json:"userspace"`
+	// Foreign says that something other than wgjoin runs the link.
+	Foreign   bool   `json:"foreign"`
+	MTU       int    `json:"mtu,omitempty"`
+	PublicKey string `json:"public-key,omitempty"`
+	Endpoint  string `json:"endpoint,omitempty"`
+	// HandshakeAge is nil if there has been no handshake.
+	HandshakeAge *int `json:"handshake-age-seconds"`
+}
+
+// Join is one attempt to join.
+type Join struct {
+	Began     time.Time    `json:"began"`
+	Succeeded bool         `json:"succeeded"`
+	Steps     []Step       `json:"steps"`
+	Error     *fault.Error `json:"error,omitempty"`
+}
+
+// Step is how long one step took.
+type Step struct {
+	Name    progress.Step `json:"name"`
+	Seconds float64       `json:"seconds"`
+}
+
+// WriteText prints the status for people.
+func (s Status) WriteText(w io.Writer) {
+	table := newTable(w)
+	row := func(name, value string) {
+		if value != "" {
+			fmt.Fprintf(table, "%s\t%s\n", name, value)
+		}
+	}
+	row("Status", pick(s.Healthy, "healthy", "unhealthy"))
+	if node := s.Node; node != nil {
+		row("Node", node.Name+pick(s.NodeReady, ", Ready", ", not Ready"))
+		row("Provider ID", node.ProviderID)
+		row("Instance", node.InstanceID)
+		row("Address", node.Address)
+		row("External IP", node.ExternalIP)
+		row("Server", node.Server)
+		row("Hub", node.Hub)
+	}
+	if tunnel := s.Tunnel; tunnel != nil {
+		row("Tunnel", tunnel.describe())
+		row("Public key", tunnel.PublicKey)
+		if tunnel.HandshakeAge == nil {
+			row("Handshake", "none")
+		} else {
+			row("Handshake", fmt.Sprintf("%s ago, with %s", time.Duration(*tunnel.HandshakeAge)*time.Second, tunnel.Endpoint))
+		}
+	}
+	row("k3s", s.K3s)
+	if join := s.LastJoin; join != nil {
+		row("Last join", pick(join.Succeeded, "succeeded", "failed")+", begun "+join.Began.Format(time.RFC3339))
+		for _, step := range join.Steps {
+			row("  "+string(step.Name), progress.Round(time.Duration(step.Seconds*float64(time.Second))).String())
+		}
+	}
+	_ = table.Flush()
+	for _, problem := range s.Problems {
+		fmt.Fprintf(w, "\n%s\n", problem)
+	}
+}
+
+func (t Tunnel) describe() string {
+	if !t.Up {
+		return t.Interface + ", down"
+	}
+	parts := []string{t.Interface, fmt.Sprintf("MTU %d", t.MTU), pick(t.Userspace, "wireguard-go", "kernel WireGuard")}
+	if t.Foreign {
+		parts = append(parts, "not run by wgjoin")
+	}
+	return strings.Join(parts, ", ")
+}
+
+func pick(condition bool, yes, no string) string {
+	if condition {
+		return yes
+	}
+	return no
+}
