@@ -1,0 +1,25 @@
+// Package imds recognises EC2 and reads an instance's identity and user data
+// from the instance metadata service. It speaks IMDSv2 only.
+package imds
+
+import (
+	"io/fs"
+	"os"
+	"strings"
+)
+
+// OnEC2 reports whether the firmware says that this machine is an EC2 instance.
+// It makes no network call, so a cloud that imitates IMDS is not taken for EC2.
+func OnEC2() bool { return onEC2(os.DirFS("/sys")) }
+
+func onEC2(sys fs.FS) bool {
+	read := func(path string) string {
+		data, _ := fs.ReadFile(sys, path) // Most machines lack some of these files.
+		return strings.ToLower(strings.TrimSpace(string(data)))
+	}
+	vendor := read("class/dmi/id/sys_vendor")
+	return vendor == "amazon ec2" ||
+		instanceIDForm.MatchString(read("class/dmi/id/board_asset_tag")) ||
+		vendor == "xen" && strings.Contains(read("class/dmi/id/bios_version"), "amazon") ||
+		strings.HasPrefix(read("hypervisor/uuid"), "ec2")
+}

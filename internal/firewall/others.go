@@ -1,0 +1,98 @@
+package firewall
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/google/nftables"
+	"github.com/google/nftables/expr"
+	"github.com/google/nftables/userdata"
+)
+
+// Chain is a chain of another firewall: ufw's, Docker's, iptables' or a hand-written one.
+type Chain struct {
+	Family, Table, Name string
+}
+
+func (c Chain) String() string { return c.Family + " " + c.Table + " " + c.Name }
+
+// dropping lists the IPv4 chains on a hook whose policy is to drop.
+func dropping(conn *nftables.Conn, hook *nftables.ChainHook) ([]*nftables.Chain, error) {
+	chains, err := conn.ListChains()
+	return slices.DeleteFunc(chains, func(c *nftables.Chain) bool {
+		return c.Hooknum == nil || *c.Hooknum != *hook || c.Policy == nil || *c.Policy != nftables.ChainPolicyDrop ||
+			c.Table.Family != nftables.TableFamilyIPv4 && c.Table.Family != nftables.TableFamilyINet
+	}), classify(err)
+}
+
+func describe(chain *nftables.Chain) Chain {
+	family := "ip"
+	if chain.Table.Family == nftables.TableFamilyINet {
+		family = "inet"
+	}
+	return Chain{family, chain.Table.Name, chain.Name}
+}
+
+// DroppingInput lists the chains that drop incoming packets unless told otherwise.
+func DroppingInput() ([]Chain, error) {
+	chains, err := dropping(&nftables.Conn{}, nftables.ChainHookInput)
+	list := make([]Chain, len(chains))
+	for i, chain := range chains {
+		list[i] = describe(chain)
+	}
+	return list, err
+}
+
+// AllowForwarding puts one rule, which lets packets go from link back into link, at the head of each chain
+// that would drop them. An accept in our own table could not overrule those. It returns a line for each rule that it added.
+//
+// The rule uses only what iptables can read back, since a table that it cannot read stops Docker and kube-proxy.
+func AllowForwarding(link string) ([]string, error) {
+	conn := &nftables.Conn{}
+	chains, err := dropping(conn, nftables.ChainHookForward)
+	if err != nil {
+		return nil, err
+	}
+	name := append([]byte(link), 0)
+	var lines []string
+	for _, chain := range chains {
+		rules, err := conn.GetRules(chain.Table, chain)
+		if err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(rules, func(r *nftables.Rule) bool { return acceptsHairpin(r, name) }) {
+			continue
+		}
+		conn.InsertRule(&nftables.Rule{
+			Table: chain.Table, Chain: chain, UserData: userdata.AppendString(nil, userdata.TypeComment, "wgjoin"),
+			Exprs: []expr.Any{
+				&expr.Meta{Key: expr.MetaKeyIIFNAME, Register: 1}, &expr.Cmp{Register: 1, Data: name},
+				&expr.Meta{Key: expr.MetaKeyOIFNAME, Register: 1}, &expr.Cmp{Register: 1, Data: name},
+				&expr.Counter{}, &expr.Verdict{Kind: expr.VerdictAccept},
+			},
+		})
+		lines = append(lines, fmt.Sprintf("allow forwarding from %s to %[1]s in the nftables chain %s", link, describe(chain)))
+	}
+	if err := conn.Flush(); err != nil {
+		return nil, err
+	}
+	return lines, nil
+}
+
+// acceptsHairpin goes by what a rule does, because iptables-restore writes our comment back in another form.
+func acceptsHairpin(rule *nftables.Rule, name []byte) bool {
+	named, others, accepts := 0, 0, false
+	for _, e := range rule.Exprs {
+		switch e := e.(type) {
+		case *expr.Cmp:
+			if e.Op == expr.CmpOpEq && slices.Equal(e.Data[:min(len(name), len(e.Data))], name) {
+				named++
+			} else {
+				others++
+			}
+		case *expr.Verdict:
+			accepts = e.Kind == expr.VerdictAccept
+		}
+	}
+	return named == 2 && others == 0 && accepts
+}

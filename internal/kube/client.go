@@ -1,0 +1,204 @@
+// Package kube is a small client for a k3s server's port: its supervisor and
+// the Kubernetes API behind it. It stands in for client-go, whose few calls
+// that we would use cost several megabytes of binary.
+package kube
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/secret"
+)
+
+const (
+	// maxReply has room for the list of a few thousand Nodes.
+	maxReply = 64 << 20
+	// maxConnections bounds a burst of joins. There is no limit on the rate.
+	maxConnections = 32
+	requestTimeout = 10 * time.Second
+)
+
+// ErrNoCA means that what should be a CA bundle is none.
+var ErrNoCA = errors.New("the CA bundle holds no certificate")
+
+// Credentials are what a client proves itself with. Either or both may be empty.
+type Credentials struct {
+	Certificate *tls.Certificate
+	// Authorization is the value of the header of that name.
+	Authorization secret.Text
+}
+
+// Client talks to one server, never through a proxy.
+type Client struct {
+	server      *url.URL
+	credentials Credentials
+	transport   *http.Transport
+
+	mu         sync.Mutex
+	roots      *x509.CertPool
+	unverified [][]*x509.Certificate // chains of the connections made before Trust
+}
+
+// New returns a client that may only call CACerts until Trust has been called.
+func New(server *url.URL, credentials Credentials) *Client {
+	c := &Client{server: server, credentials: credentials}
+	config := &tls.Config{
+		InsecureSkipVerify: true, //nolint:gosec // VerifyConnection and Trust do the verifying.
+		VerifyConnection:   c.verifyConnection,
+		MinVersion:         tls.VersionTLS12,
+	}
+	if credentials.Certificate != nil {
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+			return credentials.Certificate, nil
+		}
+	}
+	c.transport = &http.Transport{TLSClientConfig: config, TLSHandshakeTimeout: requestTimeout, IdleConnTimeout: time.Minute,
+		MaxConnsPerHost: maxConnections, MaxIdleConnsPerHost: maxConnections}
+	return c
+}
+
+// Close ends the client's connections.
+func (c *Client) Close() { c.transport.CloseIdleConnections() }
+
+// Trust makes bundle the client's CA. It also verifies the connection that
+// fetched the bundle, which saves the round trips of making another.
+func (c *Client) Trust(bundle []byte) error {
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(bundle) {
+		return ErrNoCA
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, chain := range c.unverified {
+		if err := c.verify(roots, chain); err != nil {
+			return err
+		}
+	}
+	c.roots, c.unverified = roots, nil
+	return nil
+}
+
+func (c *Client) verifyConnection(state tls.ConnectionState) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.roots == nil {
+		c.unverified = append(c.unverified, state.PeerCertificates)
+		return nil
+	}
+	return c.verify(c.roots, state.PeerCertificates)
+}
+
+func (c *Client) verify(roots *x509.CertPool, chain []*x509.Certificate) error {
+	options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool(), DNSName: c.server.Hostname()}
+	for _, intermediate := range chain[1:] {
+		options.Intermediates.AddCert(intermediate)
+	}
+	_, err := chain[0].Verify(options)
+	return err
+}
+
+// CACerts fetches the server's CA bundle, sending no token.
+func (c *Client) CACerts(ctx context.Context) ([]byte, error) {
+	return c.send(ctx, http.MethodGet, "/cacerts", http.Header{}, nil)
+}
+
+// Get reads a path with the client's credentials. A reply other than 2xx is a *StatusError.
+func (c *Client) Get(ctx context.Context, path string, header http.Header) ([]byte, error) {
+	return c.call(ctx, http.MethodGet, path, header, nil)
+}
+
+// Write sends JSON. For PATCH it is a merge patch.
+func (c *Client) Write(ctx context.Context, method, path string, body []byte) error {
+	contentType := "application/json"
+	if method == http.MethodPatch {
+		contentType = "application/merge-patch+json"
+	}
+	_, err := c.call(ctx, method, path, http.Header{"Content-Type": {contentType}}, body)
+	return err
+}
+
+// Delete removes an object, if uid is empty or is the object's. One that is gone, or has another UID, is no error.
+func (c *Client) Delete(ctx context.Context, path, uid string) error {
+	var options []byte
+	if uid != "" {
+		options = fmt.Appendf(nil, `{"preconditions": {"uid": %q}}`, uid)
+	}
+	if err := c.Write(ctx, http.MethodDelete, path, options); Code(err) != http.StatusNotFound && Code(err) != http.StatusConflict {
+		return err
+	}
+	return nil
+}
+
+func (c *Client) call(ctx context.Context, method, path string, header http.Header, body []byte) ([]byte, error) {
+	c.mu.Lock()
+	trusted := c.roots != nil
+	c.mu.Unlock()
+	if !trusted {
+		return nil, errors.New("refusing to send credentials to a server that is not verified")
+	}
+	if header = header.Clone(); header == nil {
+		header = http.Header{}
+	}
+	if value := c.credentials.Authorization.Reveal(); value != "" {
+		header.Set("Authorization", value)
+	}
+	return c.send(ctx, method, path, header, body)
+}
+
+func (c *Client) send(ctx context.Context, method, path string, header http.Header, content []byte) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, method, c.server.String()+path, bytes.NewReader(content))
+	if err != nil {
+		return nil, err
+	}
+	request.Header = header
+	request.Header.Set("User-Agent", "wgjoin")
+	response, err := c.transport.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxReply))
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode >= http.StatusMultipleChoices {
+		var status struct{ Message string }
+		_ = json.Unmarshal(body, &status) // Not every refusal is a Status object.
+		return nil, &StatusError{Path: path, Code: response.StatusCode, Message: status.Message}
+	}
+	return body, nil
+}
+
+// StatusError is a refusal by the server.
+type StatusError struct {
+	Path    string
+	Code    int
+	Message string
+}
+
+func (e *StatusError) Error() string {
+	if e.Message == "" {
+		return fmt.Sprintf("%s: HTTP %d", e.Path, e.Code)
+	}
+	return fmt.Sprintf("%s: HTTP %d, %.200q", e.Path, e.Code, e.Message)
+}
+
+// Code returns the HTTP status of a refusal, or 0 for any other error.
+func Code(err error) int {
+	if status, ok := errors.AsType[*StatusError](err); ok {
+		return status.Code
+	}
+	return 0
+}

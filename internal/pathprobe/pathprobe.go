@@ -1,0 +1,142 @@
+// Package pathprobe finds out, with ICMP echo, whether full-size packets cross a tunnel.
+package pathprobe
+
+import (
+	"context"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"time"
+
+	"golang.org/x/net/icmp"
+	"golang.org/x/net/ipv4"
+	"golang.org/x/net/ipv6"
+)
+
+const (
+	smallSize = 64
+	// With a fifth of all packets lost each way, eight echoes all fail 3 times in 10,000.
+	rounds    = 8
+	roundTime = 250 * time.Millisecond
+	// lastRoundTime lets a slow path or a busy machine answer before it is called too narrow.
+	lastRoundTime = 2 * time.Second
+	// WireGuard pads to multiples of 16, so sizes in between tell nothing more.
+	ladderStep = 16
+	ladderEnd  = 576
+)
+
+// Largest returns the largest packet, up to mtu bytes, that reached addr and came back.
+// It returns 0 if addr answers no echo at all. Closing proven says that other traffic
+// has crossed since the call began, so that silence need not be waited out.
+func Largest(ctx context.Context, addr netip.Addr, mtu int, proven <-chan struct{}) (int, error) {
+	p, err := open(addr)
+	if err != nil {
+		return 0, err
+	}
+	defer p.conn.Close()
+	done := make(chan struct{})
+	defer close(done)
+	answers := make(chan int)
+	go p.receive(answers, done)
+
+	largest := 0
+	sizes := []int{mtu, smallSize}
+	for round := 0; round < rounds; round++ {
+		if largest > 0 && round >= rounds-2 {
+			sizes = ladder(mtu)
+		}
+		for _, size := range sizes {
+			p.send(size)
+		}
+		wait := roundTime
+		if largest > 0 && round == rounds-1 {
+			wait = lastRoundTime
+		}
+		for timer, waiting := time.After(wait), true; waiting; {
+			select {
+			case size := <-answers:
+				if largest = max(largest, size); largest == mtu {
+					return mtu, nil
+				}
+			case <-proven:
+				if proven = nil; largest == 0 {
+					return 0, nil
+				}
+			case <-timer:
+				waiting = false
+			case <-ctx.Done():
+				return 0, ctx.Err()
+			}
+		}
+	}
+	return largest, nil
+}
+
+// Nudge makes a link without keepalive start a handshake, with a datagram to the discard port.
+func Nudge(addr netip.Addr) {
+	if conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(addr, 9))); err == nil {
+		_, _ = conn.Write(nil)
+		_ = conn.Close()
+	}
+}
+
+func ladder(mtu int) []int {
+	sizes := []int{mtu}
+	// Above 1500 the steps are skipped: a path that fails a jumbo MTU is a plain one.
+	for size := (min(mtu, 1500) - 1) / ladderStep * ladderStep; size >= ladderEnd; size -= ladderStep {
+		sizes = append(sizes, size)
+	}
+	return sizes
+}
+
+type prober struct {
+	conn           *net.IPConn
+	id             int
+	request, reply icmp.Type
+	overhead       int // IP and ICMP headers
+}
+
+func open(addr netip.Addr) (p *prober, err error) {
+	network := "ip4:1"
+	p = &prober{id: rand.IntN(1 << 16), request: ipv4.ICMPTypeEcho, reply: ipv4.ICMPTypeEchoReply, overhead: ipv4.HeaderLen + 8}
+	if addr.Is6() {
+		network = "ip6:58"
+		p.request, p.reply, p.overhead = ipv6.ICMPTypeEchoRequest, ipv6.ICMPTypeEchoReply, ipv6.HeaderLen+8
+	}
+	p.conn, err = net.DialIP(network, nil, &net.IPAddr{IP: addr.AsSlice()})
+	return p, err
+}
+
+// send takes a packet that cannot be sent for one that was lost.
+func (p *prober) send(size int) {
+	message := icmp.Message{Type: p.request, Body: &icmp.Echo{ID: p.id, Seq: size, Data: make([]byte, size-p.overhead)}}
+	if packet, err := message.Marshal(nil); err == nil {
+		_, _ = p.conn.Write(packet)
+	}
+}
+
+func (p *prober) receive(answers chan<- int, done <-chan struct{}) {
+	buffer := make([]byte, 1<<16)
+	for {
+		n, _, err := p.conn.ReadFrom(buffer)
+		if err != nil { // Either Largest has returned, or an ICMP error arrived.
+			select {
+			case <-done:
+				return
+			default:
+				continue
+			}
+		}
+		message, err := icmp.ParseMessage(p.reply.Protocol(), buffer[:n])
+		if err != nil || message.Type != p.reply {
+			continue
+		}
+		if echo, ok := message.Body.(*icmp.Echo); ok && echo.ID == p.id {
+			select {
+			case answers <- len(echo.Data) + p.overhead:
+			case <-done:
+				return
+			}
+		}
+	}
+}

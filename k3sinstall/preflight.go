@@ -1,0 +1,176 @@
+package k3sinstall
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/retry"
+)
+
+// tokenGrace is how long a 401 is put down to a token that was minted a moment ago.
+const tokenGrace = 2 * time.Second
+
+// Preflight makes the checks that k3s would only retry for ever. It registers nothing.
+type Preflight struct {
+	Server   *url.URL
+	Token    Token
+	NodeName string
+	// Certificate is the kubelet's, or nil. While it is valid and its Node exists it is
+	// used in the token's place, since a joined node's bootstrap token soon expires.
+	Certificate *tls.Certificate
+}
+
+// Cluster is what a [Preflight] learned.
+type Cluster struct {
+	CA []byte
+	// Version is zero if the server does not tell: it tells a bootstrap token or a certificate, not a password.
+	Version Version
+	// Registered says that the certificate found its Node, which has ProviderID.
+	Registered bool
+	ProviderID ProviderID
+	// Forgotten says that the certificate's Node is gone, or that it is another cluster's.
+	Forgotten bool
+}
+
+// Run checks the server's CA against the token, and that the server accepts this machine.
+func (p Preflight) Run(ctx context.Context) (Cluster, error) {
+	var cluster Cluster
+	byCertificate := p.Certificate != nil && time.Now().Before(p.Certificate.Leaf.NotAfter)
+	client := p.client(byCertificate)
+	defer func() { client.Close() }()
+
+	var err error
+	if cluster.CA, err = client.CACerts(ctx); err != nil {
+		return cluster, p.explain(err)
+	}
+	if hash := kube.HashCA(cluster.CA); p.Token.caHash != "" && hash != p.Token.caHash {
+		return cluster, &fault.Error{
+			Kind: fault.Final,
+			What: "the CA hash in the token does not match the server at " + p.Server.Host,
+			Why:  fmt.Sprintf("the token pins %.12s..., the server's CA is %.12s...: the token is another cluster's, or the server was installed anew", p.Token.caHash, hash),
+			Fix:  "get a token from this server with: k3s token create",
+		}
+	}
+	if err := client.Trust(cluster.CA); err != nil {
+		return cluster, p.explain(err)
+	}
+
+	if byCertificate {
+		node, err := client.Node(ctx, p.NodeName)
+		switch {
+		case node != nil:
+			cluster.Registered, cluster.ProviderID = true, ProviderID(node.ProviderID)
+		case err == nil || kube.Code(err) == http.StatusUnauthorized:
+			cluster.Forgotten = true
+			client.Close()
+			client = p.client(false)
+			if err := client.Trust(cluster.CA); err != nil {
+				return cluster, err
+			}
+		default:
+			return cluster, p.explain(err)
+		}
+	}
+	if !cluster.Registered {
+		if err := p.checkToken(ctx, client); err != nil {
+			return cluster, err
+		}
+	}
+	if text, err := client.GitVersion(ctx); err == nil {
+		cluster.Version, _ = ParseVersion(text) // A build that is no release tells nothing that we can use.
+	}
+	return cluster, nil
+}
+
+func (p Preflight) client(byCertificate bool) *kube.Client {
+	if byCertificate {
+		return kube.New(p.Server, kube.Credentials{Certificate: p.Certificate})
+	}
+	return kube.New(p.Server, kube.Credentials{Authorization: p.Token.authorization})
+}
+
+func (p Preflight) checkToken(ctx context.Context, client *kube.Client) error {
+	grace, cancel := context.WithTimeout(ctx, tokenGrace)
+	defer cancel()
+	backoff := retry.Backoff{First: 10 * time.Millisecond, Max: 500 * time.Millisecond}
+	err := backoff.Until(grace, func() (bool, error) {
+		_, err := client.Get(ctx, "/v1-k3s/readyz", nil)
+		return kube.Code(err) != http.StatusUnauthorized, err
+	})
+	if kube.Code(err) == http.StatusUnauthorized {
+		return &fault.Error{
+			Kind: fault.Final,
+			Code: fault.TokenRejected,
+			What: "the server at " + p.Server.Host + " rejected the token",
+			Why:  "it is mistyped or has expired, or it is the server token of a cluster that has an agent token",
+			Fix:  "get a new one on the server with: k3s token create",
+		}
+	}
+	return p.explain(err)
+}
+
+// CheckPassword fails with the remedy if the server rejects this node password. Asking
+// registers the password for the name, so call it only once k3s has started and done so itself.
+func (p Preflight) CheckPassword(ctx context.Context, cluster Cluster, password string) error {
+	client := p.client(cluster.Registered)
+	defer client.Close()
+	if err := client.Trust(cluster.CA); err != nil {
+		return err
+	}
+	_, err := client.Get(ctx, "/v1-k3s/client-kubelet.crt",
+		http.Header{"K3s-Node-Name": {p.NodeName}, "K3s-Node-Password": {password}})
+	if kube.Code(err) == http.StatusForbidden && strings.Contains(err.Error(), "password") {
+		return &fault.Error{
+			Kind: fault.Final,
+			What: "the server rejected the node password of " + p.NodeName,
+			Why:  "another machine, or an earlier install of this one, has joined under that name",
+			Fix: fmt.Sprintf("set another node-name; or, if that machine is gone, run on the server:\n"+
+				"kubectl delete node %s; kubectl -n kube-system delete secret %[1]s.node-password.k3s", p.NodeName),
+		}
+	}
+	return err
+}
+
+func (p Preflight) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	failure := &fault.Error{
+		What: "no answer from k3s at " + p.Server.Host,
+		Why:  err.Error(),
+		Fix:  "allow that TCP port on the server's end of the tunnel, and check that its peer entry allows this machine's address; if both hold, lower wg-mtu",
+	}
+	_, badName := errors.AsType[x509.HostnameError](err)
+	_, unknownCA := errors.AsType[x509.UnknownAuthorityError](err)
+	invalid, _ := errors.AsType[x509.CertificateInvalidError](err)
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	switch code := kube.Code(err); {
+	case badName:
+		failure.Kind, failure.What = fault.Final, "the server's certificate does not cover "+p.Server.Hostname()
+		failure.Fix = "add --tls-san=" + p.Server.Hostname() + " to the k3s server and restart it"
+	case invalid.Reason == x509.Expired:
+		failure.What = "the server's certificate is not valid at this machine's time"
+		failure.Fix = "set this machine's clock; if it is right, restart k3s on the server to renew the certificate"
+	case errors.Is(err, unix.ECONNREFUSED):
+		failure.What = "nothing listens at " + p.Server.Host
+		failure.Fix = "the tunnel works; start k3s on the server, and check the port in the server setting"
+	case code >= http.StatusInternalServerError || code == http.StatusForbidden || code == http.StatusTooManyRequests:
+		failure.What = "k3s at " + p.Server.Host + " is not ready"
+		failure.Fix = "if this lasts, see on the server: journalctl -u k3s"
+	case unknownCA || notTLS || code != 0 || errors.Is(err, kube.ErrNoCA):
+		failure.What = p.Server.Host + " does not answer as a k3s server does"
+		failure.Fix = "check the server setting: k3s listens on port 6443"
+	}
+	return failure
+}

@@ -1,0 +1,95 @@
+package systemd
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/wgjoin/wgjoin/internal/lab/sample"
+)
+
+func TestMain(m *testing.M) {
+	sample.SeedProperties()
+	m.Run()
+}
+
+func rootWith(t *testing.T, files map[string]string) string {
+	root := t.TempDir()
+	for path, text := range files {
+		require.NoError(t, os.MkdirAll(filepath.Dir(root+path), 0o755))
+		require.NoError(t, os.WriteFile(root+path, []byte(text), 0o600))
+	}
+	return root
+}
+
+const unitPath = "/etc/systemd/system/k3s-agent.service"
+
+func TestCommandReadsTheInstallersUnit(t *testing.T) {
+	command, err := K3sAgent.Command(rootWith(t, map[string]string{
+		unitPath: "[Service]\nEnvironmentFile=-/etc/default/%N\nEnvironmentFile=-" + unitPath + ".env\nExecStartPre=-/sbin/modprobe overlay\n" +
+			"ExecStart=/opt/bin/k3s \\\n    agent \\\n\t'--node-label' \\\n# off: '--debug' \\\n\t'a=b c' \\\n\t'--x=5%%' \\\n\n[Install]\n",
+		unitPath + ".env":                "K3S_NODE_NAME='one'\nK3S_URL=\"https://10.207.0.1:6443\"\n",
+		unitPath + ".d/" + dropInName:    string(K3sDropIn("/usr/local/bin/k3s").Content),
+		unitPath + ".d/notes.conf.saved": "[Service]\nExecStart=/bin/false\n",
+	}))
+	require.NoError(t, err)
+	assert.Equal(t, Command{
+		Foreign: true,
+		Words:   []string{"/opt/bin/k3s", "agent", "--node-label", "a=b c", "--x=5%"},
+		Env:     map[string]string{"K3S_NODE_NAME": "one", "K3S_URL": "https://10.207.0.1:6443"},
+	}, command)
+}
+
+func TestCommandFollowsAnOperatorsDropInAndVariables(t *testing.T) {
+	command, err := K3sAgent.Command(rootWith(t, map[string]string{
+		unitPath:                      string(K3sAgentFile().Content),
+		unitPath + ".d/override.conf": "[Service]\nEnvironment=\"MORE=--a --b\" DIR=/srv\nExecStart=\nExecStart=-/usr/bin/k3s agent $MORE $NONE --data-dir=${DIR}/k3s",
+	}))
+	require.NoError(t, err)
+	assert.False(t, command.Foreign)
+	assert.Equal(t, []string{"/usr/bin/k3s", "agent", "--a", "--b", "--data-dir=/srv/k3s"}, command.Words)
+}
+
+func TestEnabledLooksInEveryTarget(t *testing.T) {
+	root := rootWith(t, map[string]string{"/etc/systemd/system/network.target.wants/wg-quick@wg0.service": ""})
+	assert.True(t, WGQuick("wg0").Enabled(root))
+	assert.False(t, WGQuick("wg1").Enabled(root))
+}
+
+func TestTheDropInNamesItsBinaryAndOrder(t *testing.T) {
+	text := string(K3sDropIn("/opt/bin/k3s", WGQuick("wg0")).Content)
+	assert.Contains(t, text, "\nAfter=wgjoin.service wg-quick@wg0.service\n")
+	assert.Contains(t, text, "\nExecStart=/opt/bin/k3s $INSTALL_K3S_EXEC\n")
+}
+
+func quote(word string) string {
+	return "'" + strings.NewReplacer(`\`, `\\`, "'", `\'`).Replace(word) + "'"
+}
+
+func TestQuotedWordsComeBackWhole(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		words := rapid.SliceOfN(rapid.StringMatching(`[ -~é]{0,8}`), 1, 4).Draw(t, "words")
+		text := "ExecStart="
+		for _, word := range words {
+			text += quote(word) + " \\\n\t"
+		}
+		assert.Equal(t, words, splitWords(assignments(text)[0].value))
+	})
+}
+
+func FuzzSplitWords(f *testing.F) {
+	f.Add(`a 'b c' "d\"" \`)
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, word := range splitWords(text) {
+			assert.Equal(t, []string{word}, splitWords(quote(word)))
+		}
+		for _, pair := range assignments(text) {
+			assert.NotContains(t, pair.value, "\n")
+		}
+	})
+}

@@ -1,0 +1,60 @@
+package wireguard
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"strconv"
+	"time"
+
+	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+)
+
+const lookupTimeout = 5 * time.Second
+
+// resolve looks up the endpoints that are due. A failed lookup is an error only for a
+// peer that has no endpoint yet; the others keep theirs while DNS is down.
+func (t *Tunnel) resolve(ctx context.Context, config *Config, have wgtypes.Device) (map[wgtypes.Key]netip.AddrPort, error) {
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+
+	existing, ranges := peersByKey(have), config.ranges()
+	endpoints := map[wgtypes.Key]netip.AddrPort{}
+	var failure error
+	for _, peer := range config.peers {
+		old := existing[peer.publicKey]
+		last, known := t.endpoints[peer.publicKey]
+		if peer.endpoint == "" || !wantsEndpoint(old, known && last != peer.endpoint, time.Now()) {
+			continue
+		}
+		endpoint, err := lookup(ctx, peer.endpoint)
+		if err == nil {
+			err = config.checkLoop(ranges, endpoint.Addr())
+		}
+		if err == nil {
+			endpoints[peer.publicKey] = endpoint
+		} else if old == nil || old.Endpoint == nil {
+			failure = &fault.Error{
+				What: "cannot resolve the endpoint " + peer.endpoint,
+				Why:  err.Error(),
+				Fix:  "check the name and this machine's DNS, or give an address as Endpoint",
+			}
+		}
+	}
+	return endpoints, failure
+}
+
+func lookup(ctx context.Context, endpoint string) (netip.AddrPort, error) {
+	if literal, err := netip.ParseAddrPort(endpoint); err == nil {
+		return netip.AddrPortFrom(literal.Addr().Unmap(), literal.Port()), nil
+	}
+	host, portText, _ := net.SplitHostPort(endpoint) // Parse checked the form.
+	port, _ := strconv.ParseUint(portText, 10, 16)
+	addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	if err != nil {
+		return netip.AddrPort{}, err
+	}
+	return netip.AddrPortFrom(addrs[0].Unmap(), uint16(port)), nil
+}

@@ -1,0 +1,56 @@
+package wireguard
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/netdump"
+)
+
+// Status is a link as it is now, and its session with one peer.
+type Status struct {
+	// Index is the link's ifindex, or 0 if there is no such link.
+	Index int
+	MTU   int
+	// Running says that the link is up and that a WireGuard serves it.
+	Running   bool
+	Userspace bool
+	// Foreign says that no [Tunnel] made the link.
+	Foreign   bool
+	PublicKey string
+	// Endpoint and Handshake are zero if there has been none.
+	Endpoint  netip.AddrPort
+	Handshake time.Time
+}
+
+// Inspect reads the named link, and the peer through which it reaches toward. It needs root.
+func Inspect(name string, toward netip.Addr) (Status, error) {
+	have, err := observe(name)
+	if err != nil || have.index == 0 {
+		return Status{}, err
+	}
+	status := Status{
+		Index:     have.index,
+		MTU:       have.mtu,
+		Running:   have.up && have.device.Name != "",
+		Userspace: have.userspace,
+		Foreign:   !have.ours,
+	}
+	if have.device.Name != "" {
+		status.PublicKey = have.device.PublicKey.String()
+	}
+	bits := -1
+	for _, peer := range have.device.Peers {
+		for _, allowed := range peer.AllowedIPs {
+			if prefix := netdump.Prefix(&allowed); prefix.Contains(toward) && prefix.Bits() > bits {
+				bits, status.Endpoint, status.Handshake = prefix.Bits(), addrPort(peer.Endpoint), peer.LastHandshakeTime
+			}
+		}
+	}
+	return status, nil
+}
+
+// Alive reports whether there is a session at now. WireGuard refuses keys that are 180 s old.
+func (s Status) Alive(now time.Time) bool {
+	return s.Running && !s.Handshake.IsZero() && now.Sub(s.Handshake) < 180*time.Second
+}

@@ -1,0 +1,217 @@
+package wireguard
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"slices"
+
+	"golang.zx2c4.com/wireguard/wgctrl"
+	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/netdump"
+)
+
+// Tunnel keeps one link in the state of a [Config]. It changes the link in
+// place and never deletes it, because flannel.1 would go with it. A link that
+// something else made is checked and never changed. Its methods must not run concurrently.
+type Tunnel struct {
+	// Name is the link's name.
+	Name string
+	// Foreign says that something else brings this link up, so it is awaited and never created.
+	Foreign bool
+
+	userspace *userspace
+	endpoints map[wgtypes.Key]string // as configured when they were last set
+}
+
+// Check fails if the link cannot carry config: its range is in use on this
+// machine, or something else runs the link with another key or address.
+func (t *Tunnel) Check(config *Config) error {
+	have, err := observe(t.Name)
+	if err != nil && !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	if have.index != 0 && !have.ours {
+		if err != nil { // Only root can tell whose key it has.
+			return nil
+		}
+		return t.checkForeign(config, have)
+	}
+	networks, err := netdump.Networks(t.Name)
+	if err != nil {
+		return err
+	}
+	return checkOverlap(config.ranges(), networks)
+}
+
+func checkOverlap(ranges []netip.Prefix, networks []netdump.Network) error {
+	for _, tunnel := range ranges {
+		if local, found := netdump.Clash(tunnel, networks); found {
+			return &fault.Error{
+				Kind: fault.Invalid,
+				What: fmt.Sprintf("the tunnel's range %s overlaps the local network %s on %s", tunnel, local.Prefix, local.Link),
+				Why:  "traffic for one would go to the other",
+				Fix:  fmt.Sprintf("choose another range for the tunnel, on the server too; if %s is this same tunnel, set wg-interface: %[1]s", local.Link),
+			}
+		}
+	}
+	return nil
+}
+
+func (t *Tunnel) checkForeign(config *Config, have observed) error {
+	refusal := &fault.Error{
+		Kind: fault.Invalid,
+		What: t.Name + " exists, and wgjoin did not make it",
+		Fix:  fmt.Sprintf("give the file that %s runs from, or take it down (wg-quick down %[1]s), or set another wg-interface", t.Name),
+	}
+	switch {
+	case have.device.Name == "":
+		refusal.Why = "no WireGuard answers for it"
+	case have.device.PublicKey != revealKey(config.privateKey).PublicKey():
+		refusal.Why = "it has another private key than wg-config"
+	case !slices.ContainsFunc(have.addresses, func(p netip.Prefix) bool { return p.Addr() == config.Address() }):
+		refusal.Why = fmt.Sprintf("it lacks the address %s", config.Address())
+	default:
+		return nil
+	}
+	if t.Foreign && !have.up { // wg-quick brings the link up last, so it is still at work.
+		refusal.Kind = fault.Passing
+	}
+	return refusal
+}
+
+// Plan returns what [Tunnel.Apply] would change, a line each, and changes nothing.
+func (t *Tunnel) Plan(ctx context.Context, config *Config) ([]string, error) {
+	have, err := observe(t.Name)
+	if err != nil && !errors.Is(err, fs.ErrPermission) {
+		return nil, err
+	}
+	if t.leavesAlone(have) {
+		return nil, nil
+	}
+	var lines []string
+	if have.index == 0 || have.userspace && have.device.Name == "" && err == nil {
+		lines = append(lines, t.describeStart(have))
+	}
+	lines = append(lines, diffLink(config, have).describe(t.Name)...)
+	if err != nil {
+		return append(lines, "set key and peers where they differ (only root can compare them)"), nil
+	}
+	endpoints, err := t.resolve(ctx, config, have.device)
+	_, deviceLines := diffDevice(config, have.device, endpoints)
+	return append(lines, deviceLines...), err
+}
+
+// Apply brings the link to config and returns what it changed, also with an error. Called
+// again, it repairs drift and looks up the endpoint of each peer whose handshake is stale.
+func (t *Tunnel) Apply(ctx context.Context, config *Config) ([]string, error) {
+	have, err := observe(t.Name)
+	if err != nil {
+		return nil, err
+	}
+	if t.leavesAlone(have) {
+		if have.index == 0 {
+			return nil, &fault.Error{
+				What: t.Name + " is not up",
+				Why:  fmt.Sprintf("wg-quick@%s.service is enabled, so wgjoin leaves the link to it", t.Name),
+				Fix:  fmt.Sprintf("start that unit, or hand the link to wgjoin with: systemctl disable wg-quick@%s", t.Name),
+			}
+		}
+		return nil, t.checkForeign(config, have)
+	}
+
+	var lines []string
+	if have.index == 0 || have.userspace && !t.userspace.serves(have) {
+		lines = append(lines, t.describeStart(have))
+		if have, err = t.start(config, have); err != nil {
+			return nil, err
+		}
+	}
+	diff := diffLink(config, have)
+	lines = append(lines, diff.describe(t.Name)...)
+	complete, err := diff.apply(have.index)
+	if err == nil && !complete {
+		if have, err = observe(t.Name); err == nil {
+			_, err = diffLink(config, have).apply(have.index)
+		}
+	}
+	if err != nil {
+		return lines, fmt.Errorf("%s: %w", t.Name, err)
+	}
+	deviceLines, err := t.configure(ctx, config, have.device)
+	return append(lines, deviceLines...), err
+}
+
+func (t *Tunnel) leavesAlone(have observed) bool {
+	return !have.ours && (have.index != 0 || t.Foreign)
+}
+
+func (t *Tunnel) describeStart(have observed) string {
+	if have.index == 0 {
+		return "create " + t.Name
+	}
+	return "attach wireguard-go to " + t.Name
+}
+
+func (t *Tunnel) start(config *Config, have observed) (observed, error) {
+	t.Close()
+	var inKernel bool
+	var err error
+	if have.index == 0 {
+		inKernel, err = createInKernel(t.Name, config.MTU)
+	}
+	if err == nil && !inKernel {
+		t.userspace, err = startUserspace(t.Name, cmp.Or(have.mtu, config.MTU))
+	}
+	if err != nil {
+		return have, &fault.Error{
+			Kind: fault.Final,
+			What: "cannot create " + t.Name,
+			Why:  err.Error(),
+			Fix:  "run as root, with the wireguard or tun kernel module (in a container: CAP_NET_ADMIN and /dev/net/tun)",
+		}
+	}
+	return observe(t.Name)
+}
+
+// configure comes last, so that the link is up when the keepalive starts the first handshake.
+func (t *Tunnel) configure(ctx context.Context, config *Config, have wgtypes.Device) ([]string, error) {
+	endpoints, lookupErr := t.resolve(ctx, config, have)
+	change, lines := diffDevice(config, have, endpoints)
+	var err error
+	if t.userspace != nil {
+		// wireguard-go would take up to a second to notice that the link is up.
+		err = t.userspace.device.Up()
+	}
+	if err == nil && len(lines) > 0 {
+		err = withClient(func(client *wgctrl.Client) error { return client.ConfigureDevice(t.Name, change) })
+	}
+	if err != nil {
+		failure := &fault.Error{What: "cannot configure " + t.Name, Why: err.Error()}
+		if change.ListenPort != nil {
+			failure.Fix = fmt.Sprintf("if another program holds UDP %d, change ListenPort or leave it out", config.listenPort)
+		}
+		return nil, failure
+	}
+	configured := make(map[wgtypes.Key]string, len(config.peers))
+	for _, peer := range config.peers {
+		old, known := t.endpoints[peer.publicKey]
+		if _, set := endpoints[peer.publicKey]; set || !known {
+			old = peer.endpoint
+		}
+		configured[peer.publicKey] = old
+	}
+	t.endpoints = configured
+	return lines, lookupErr
+}
+
+// Close stops embedded wireguard-go, if it runs. The link stays.
+func (t *Tunnel) Close() {
+	t.userspace.close()
+	t.userspace = nil
+}

@@ -1,0 +1,152 @@
+package wireguard
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/vishvananda/netlink"
+	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
+	"pgregory.net/rapid"
+
+	"github.com/wgjoin/wgjoin/internal/lab/sample"
+	"github.com/wgjoin/wgjoin/internal/netdump"
+)
+
+// newTunnel is in the sandbox's own namespace, so these tests take turns.
+func newTunnel(t *testing.T) *Tunnel {
+	tunnel := &Tunnel{Name: "wg0"}
+	t.Cleanup(func() {
+		tunnel.Close()
+		_, err := RemoveAll()
+		require.NoError(t, err)
+	})
+	return tunnel
+}
+
+func mustObserve(t require.TestingT) observed {
+	have, err := observe("wg0")
+	require.NoError(t, err)
+	return have
+}
+
+func drawConfig(t *rapid.T) *Config {
+	key := func(n int) string { return wgtypes.Key{31: 64, 1: byte(n)}.String() }
+	some := func(label string, least int, items ...string) string {
+		return strings.Join(rapid.SliceOfNDistinct(rapid.SampledFrom(items), least, 3, rapid.ID).Draw(t, label), ",")
+	}
+	text := fmt.Sprintf("[Interface]\nPrivateKey=%s\nAddress=%s\nMTU=%d\nTable=%s\nFwMark=%d\n",
+		key(rapid.IntRange(1, 2).Draw(t, "key")), some("addresses", 1, "10.1.0.2/16", "10.1.0.3/16", "10.2.0.2/32", "fd00::2/64"),
+		rapid.IntRange(1280, 1420).Draw(t, "mtu"), rapid.SampledFrom([]string{"auto", "off", "1000"}).Draw(t, "table"), rapid.IntRange(0, 1).Draw(t, "mark"))
+	for _, n := range rapid.SliceOfNDistinct(rapid.IntRange(10, 13), 1, 3, rapid.ID).Draw(t, "peers") {
+		text += fmt.Sprintf("[Peer]\nPublicKey=%s\nAllowedIPs=%s\n", key(n), some("allowed", 0, "10.1.0.0/16", "10.0.0.0/8", "10.3.0.1", "fd00::/64", "fd01::/48"))
+		text += strings.ReplaceAll(some("extras", 0, "PresharedKey="+key(n), "PersistentKeepalive=7", "Endpoint=127.0.0.1:9", "Endpoint=127.0.0.2:9"), ",", "\n") + "\n"
+	}
+	return parse(t, text)
+}
+
+func TestApplyDoesWhatPlanSaidInPlaceAndThenHasNothingToDo(t *testing.T) {
+	tunnel, ctx, index := newTunnel(t), t.Context(), 0
+	rapid.Check(t, func(t *rapid.T) {
+		config := drawConfig(t)
+		planned, err := tunnel.Plan(ctx, config)
+		require.NoError(t, err)
+		done, err := tunnel.Apply(ctx, config)
+		require.NoError(t, err)
+		assert.Equal(t, planned, done)
+
+		again, err := tunnel.Apply(ctx, config)
+		require.NoError(t, err)
+		assert.Empty(t, again)
+		have := mustObserve(t)
+		assert.ElementsMatch(t, config.addresses, have.addresses)
+		assert.ElementsMatch(t, config.routes(), have.routes)
+		assert.Len(t, have.device.Peers, len(config.peers))
+		if index == 0 {
+			index = have.index
+		}
+		assert.Equal(t, index, have.index)
+	})
+}
+
+func TestTheLinkAndAnOperatorsRouteOutliveTheTunnel(t *testing.T) {
+	tunnel, config := newTunnel(t), parse(t, sample.WGQuick)
+	_, err := tunnel.Apply(t.Context(), config)
+	require.NoError(t, err)
+	index := mustObserve(t).index
+	require.NoError(t, netlink.RouteAdd(&netlink.Route{LinkIndex: index, Dst: netdump.IPNet(prefixes("192.168.77.0/24")[0])}))
+
+	tunnel.Close()
+	_, err = tunnel.Apply(t.Context(), config)
+	require.NoError(t, err)
+	status, err := Inspect("wg0", netip.MustParseAddr("10.207.0.1"))
+	require.NoError(t, err)
+	assert.Equal(t, index, status.Index)
+	assert.True(t, status.Running)
+	assert.Equal(t, "203.0.113.7:51820", status.Endpoint.String())
+	assert.False(t, status.Alive(time.Now()))
+	_, err = netlink.RouteGet(net.ParseIP("192.168.77.1"))
+	require.NoError(t, err)
+	if status.Userspace {
+		info, err := os.Stat(socketPath("wg0"))
+		require.NoError(t, err)
+		assert.Equal(t, os.FileMode(0o600), info.Mode().Perm())
+	}
+}
+
+func TestSomebodyElsesLinkIsNeitherChangedNorRemoved(t *testing.T) {
+	tunnel, config := newTunnel(t), parse(t, sample.WGQuick)
+	tunnel.Foreign = true
+	_, err := tunnel.Apply(t.Context(), config)
+	require.ErrorContains(t, err, "wg-quick@wg0.service is enabled")
+	assert.Zero(t, mustObserve(t).index)
+
+	bridge := &netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: "wg0"}}
+	require.NoError(t, netlink.LinkAdd(bridge))
+	t.Cleanup(func() { require.NoError(t, netlink.LinkDel(bridge)) })
+	tunnel.Foreign = false
+	require.ErrorContains(t, tunnel.Check(config), "wg0 exists, and wgjoin did not make it")
+	_, err = tunnel.Apply(t.Context(), config)
+	require.ErrorContains(t, err, "no WireGuard answers")
+	removed, err := RemoveAll()
+	require.NoError(t, err)
+	assert.Empty(t, removed)
+	assert.Empty(t, mustObserve(t).addresses)
+}
+
+func TestAnEndpointIsLeftAloneWhileHandshakesSucceed(t *testing.T) {
+	now := time.Now()
+	peer := func(age time.Duration) *wgtypes.Peer {
+		return &wgtypes.Peer{Endpoint: &net.UDPAddr{}, LastHandshakeTime: now.Add(-age)}
+	}
+	assert.False(t, wantsEndpoint(peer(130*time.Second), false, now))
+	assert.True(t, wantsEndpoint(peer(140*time.Second), false, now), "stale")
+	assert.True(t, wantsEndpoint(peer(time.Second), true, now), "edited")
+	assert.True(t, wantsEndpoint(nil, false, now), "new")
+}
+
+func TestOverlapsThatWouldMisrouteAreRefused(t *testing.T) {
+	for _, c := range []struct {
+		local           string
+		gateway, refuse bool
+	}{
+		{"10.207.5.0/24", false, true},
+		{"10.0.0.0/8", false, true},
+		{"10.207.0.0/16", true, true},
+		{"10.0.0.0/8", true, false},
+		{"10.208.0.0/16", false, false},
+	} {
+		err := checkOverlap(prefixes("10.207.0.0/16"), []netdump.Network{{Prefix: prefixes(c.local)[0], Link: "ens5", Gateway: c.gateway}})
+		if c.refuse {
+			require.ErrorContains(t, err, "10.207.0.0/16 overlaps the local network "+c.local+" on ens5")
+		} else {
+			require.NoError(t, err)
+		}
+	}
+}
