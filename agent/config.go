@@ -1,0 +1,236 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/wgjoin/wgjoin/imds"
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/install"
+	"github.com/wgjoin/wgjoin/internal/k3sflags"
+	"github.com/wgjoin/wgjoin/internal/settings"
+	"github.com/wgjoin/wgjoin/k3sinstall"
+	"github.com/wgjoin/wgjoin/wireguard"
+)
+
+type cloud string
+
+const (
+	cloudAuto cloud = "auto"
+	cloudAWS  cloud = "aws"
+	cloudNone cloud = "none"
+)
+
+// choice is a setting that is a value, "none", or left to wgjoin.
+type choice[T any] struct {
+	set   bool
+	value T // zero for none
+}
+
+// access is the way into a cluster.
+type access struct {
+	tunnel *wireguard.Config
+	server *url.URL
+	token  k3sinstall.Token
+}
+
+// nodeIP returns the node's address on the tunnel. Only a dry run asks before the hub has leased one.
+func (a access) nodeIP() string {
+	if a.tunnel == nil {
+		return "LEASED-ADDRESS"
+	}
+	return a.tunnel.Address().String()
+}
+
+func (a access) serverURL() string {
+	if a.server == nil {
+		return "https://HUB-ADDRESS:6443"
+	}
+	return a.server.String()
+}
+
+// config is the settings, checked. A field whose setting had a problem is zero.
+type config struct {
+	layer  settings.Layer
+	static access
+	hub    hubConfig
+	link   string
+	mtu    int
+
+	cloud        cloud
+	imdsEndpoint string
+	instance     *imds.Instance // nil outside EC2, and before IMDS is read
+
+	nodeName   string
+	providerID choice[k3sinstall.ProviderID]
+	externalIP choice[netip.Addr]
+	extraFlags
+
+	release install.Release
+
+	firewall bool
+	startK3s bool
+	timeout  time.Duration
+}
+
+func parseConfig(layer settings.Layer, installExec []string) (*config, fault.Problems) {
+	c := &settings.Checker{Layer: layer}
+	cfg := &config{
+		layer: layer,
+		static: access{
+			server: settings.Field(c, settings.Server, parseServer),
+			token:  settings.Field(c, settings.Token, k3sinstall.ParseToken),
+			tunnel: settings.Field(c, settings.WGConfig, func(text string) (*wireguard.Config, error) { return wireguard.Parse([]byte(text)) }),
+		},
+		link:         settings.Field(c, settings.WGInterface, settings.ParseLinkName),
+		mtu:          settings.Field(c, settings.WGMTU, settings.ParseMTU),
+		cloud:        settings.Field(c, settings.Cloud, parseCloud),
+		imdsEndpoint: settings.Field(c, settings.IMDSEndpoint, parseIMDSEndpoint),
+		nodeName:     settings.Field(c, settings.NodeName, parseNodeName),
+		providerID:   settings.Field(c, settings.ProviderID, orNone(k3sinstall.ParseProviderID)),
+		externalIP:   settings.Field(c, settings.NodeExternalIP, orNone(parseExternalIP)),
+		firewall:     settings.Field(c, settings.Firewall, parseBool),
+		startK3s:     settings.Field(c, settings.StartK3s, parseBool),
+		timeout:      settings.Field(c, settings.Timeout, parseTimeout),
+	}
+	cfg.release = install.ReadRelease(c)
+	cfg.hub = parseHubConfig(c)
+	cfg.extraFlags = parseExtraFlags(c, installExec, !cfg.startK3s)
+
+	for _, d := range settings.All() {
+		if d.FileOf != "" && layer.Has(d.Name) && layer.Has(d.FileOf) {
+			c.Add(d.Name, fmt.Errorf("%s is given too; keep one", d.FileOf))
+		}
+	}
+	if tunnel := cfg.static.tunnel; tunnel != nil {
+		if cfg.mtu != 0 {
+			tunnel.MTU = cfg.mtu
+		}
+		if cfg.static.server != nil {
+			if addr, err := netip.ParseAddr(cfg.static.server.Hostname()); err == nil {
+				c.Add(settings.Server, checkServerAddress(tunnel, addr))
+			}
+		}
+	}
+	return cfg, c.Problems
+}
+
+func checkServerAddress(tunnel *wireguard.Config, addr netip.Addr) error {
+	if addr == tunnel.Address() {
+		return fmt.Errorf("%s is this machine's own Address in wg-config; is that the server's file?", addr)
+	}
+	if !tunnel.Reaches(addr) {
+		return fmt.Errorf("%s is in no peer's AllowedIPs; give the server's address on the tunnel, not its public one", addr)
+	}
+	return nil
+}
+
+// asksIMDS is false while the settings that decide it have problems.
+func (c *config) asksIMDS() bool {
+	if c.layer.Has(settings.IMDSEndpoint) {
+		return c.imdsEndpoint != "" && (c.cloud == cloudAWS || c.cloud == cloudAuto)
+	}
+	return c.cloud == cloudAWS || c.cloud == cloudAuto && imds.OnEC2()
+}
+
+var (
+	staticSettings = []settings.Name{settings.Server, settings.Token, settings.TokenFile, settings.WGConfig}
+	hubSettings    = []settings.Name{settings.Hub, settings.HubFingerprint, settings.Invite, settings.InviteFile}
+)
+
+// enrols reports whether the settings ask for a join through a hub.
+func (c *config) enrols() bool { return slices.ContainsFunc(hubSettings, c.layer.Has) }
+
+// namesCluster reports whether the settings say anything about what to join.
+func (c *config) namesCluster() bool {
+	return c.enrols() || slices.ContainsFunc(staticSettings, c.layer.Has)
+}
+
+// withMissing adds the settings that a join needs and lacks, unless a problem so far may be the reason.
+func (c *config) withMissing(problems fault.Problems) fault.Problems {
+	if slices.ContainsFunc(problems, func(p fault.Problem) bool { return p.Source == "" }) {
+		return problems // A whole source could not be read.
+	}
+	need := func(advice string, names ...settings.Name) {
+		reported := slices.ContainsFunc(problems, func(p fault.Problem) bool { return slices.Contains(names, settings.Name(p.Field)) })
+		if !reported && !slices.ContainsFunc(names, c.layer.Has) {
+			problems = append(problems, fault.Problem{Field: string(names[0]), Message: "is missing; " + advice})
+		}
+	}
+	if c.enrols() {
+		need("give the hub's address, as `wgjoin hub user-data` or `wgjoin hub invite` prints it", settings.Hub)
+		need("give the sha256:... that `wgjoin hub user-data` or `wgjoin hub invite` prints", settings.HubFingerprint)
+		return problems
+	}
+	need("give hub, or the k3s server's URL on the tunnel, such as https://10.207.0.1:6443", settings.Server)
+	need("give token-file or token; make one on the server with: k3s token create", settings.Token, settings.TokenFile)
+	need("give the wg-quick file that connects this machine to the server", settings.WGConfig)
+	return problems
+}
+
+func orNone[T any](parse func(string) (T, error)) func(string) (choice[T], error) {
+	return func(text string) (choice[T], error) {
+		if strings.EqualFold(text, "none") {
+			return choice[T]{set: true}, nil
+		}
+		value, err := parse(text)
+		return choice[T]{set: true, value: value}, err
+	}
+}
+
+func parseServer(text string) (*url.URL, error) {
+	if origin, ok := settings.ParseOrigin(text); ok && origin.Scheme == "https" {
+		return origin, nil
+	}
+	return nil, errors.New("must be https://host:port and no more, such as https://10.207.0.1:6443")
+}
+
+func parseIMDSEndpoint(text string) (string, error) {
+	if origin, ok := settings.ParseOrigin(text); ok {
+		return origin.String(), nil
+	}
+	return "", errors.New("must be http://host or http://host:port, such as http://[fd00:ec2::254]")
+}
+
+func parseCloud(text string) (cloud, error) {
+	if value := cloud(strings.ToLower(text)); value == cloudAuto || value == cloudAWS || value == cloudNone {
+		return value, nil
+	}
+	return "", fmt.Errorf("%.30q is not one of auto, aws and none", text)
+}
+
+func parseNodeName(text string) (string, error) {
+	name := strings.ToLower(text)
+	return name, k3sflags.CheckNodeName(name)
+}
+
+func parseExternalIP(text string) (netip.Addr, error) {
+	addr, err := netip.ParseAddr(text)
+	if err != nil || !addr.IsGlobalUnicast() || addr.Zone() != "" {
+		return addr, fmt.Errorf("%.50q is not an address that others can reach; give one, or none", text)
+	}
+	return addr.Unmap(), nil
+}
+
+func parseBool(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on", "1":
+		return true, nil
+	case "false", "no", "off", "0":
+		return false, nil
+	}
+	return false, fmt.Errorf("%.30q is neither true nor false", text)
+}
+
+func parseTimeout(text string) (time.Duration, error) {
+	timeout, err := time.ParseDuration(strings.ToLower(text))
+	if err != nil || timeout <= 0 {
+		return 0, fmt.Errorf("%.30q is not a length of time; give one with its unit, such as 90s or 10m", text)
+	}
+	return timeout, nil
+}

@@ -1,0 +1,159 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/wgjoin/wgjoin/imds"
+	"github.com/wgjoin/wgjoin/internal/disk"
+	"github.com/wgjoin/wgjoin/internal/enrol"
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/netdump"
+)
+
+const (
+	// tokenMargin is the least life with which a saved token is worth starting k3s on.
+	tokenMargin = 5 * time.Minute
+	// refreshLimit bounds a call that a node with a lease can do without.
+	refreshLimit = 3 * time.Second
+)
+
+// enrolled is a join's dealings with the hub.
+type enrolled struct {
+	enrolment
+	client   *enrol.Client
+	reporter *reporter
+	// answered says that the hub granted a request in this attempt.
+	answered bool
+}
+
+func (e *enrolled) close() {
+	if e.reporter != nil {
+		e.reporter.finish(e.client.Close)
+	}
+}
+
+func (j *join) credentialsStep(ctx context.Context) (summary string, err error) {
+	e, hub := &j.enrolled, j.config.hub
+	if e.Lease == nil {
+		if err := j.checkEnrolment(); err != nil {
+			return "", err
+		}
+	}
+	moved := e.Hub != hub.address || j.state.NodeName != j.identity.name
+	if !e.Keys.Whole() {
+		// The state goes first, since it is what binds the keys to this instance.
+		if err := j.saveState(); err != nil {
+			return "", err
+		}
+		e.Keys = enrol.NewKeys()
+		j.sink.Changed("make keys in " + j.root.at(enrolmentFile))
+	}
+	e.Version, e.Hub, e.Fingerprints = enrolmentVersion, hub.address, hub.fingerprints
+	if err := disk.WriteJSON(j.root.at(enrolmentFile), e.enrolment); err != nil {
+		return "", err
+	}
+	if e.client, err = enrol.NewClient(hub.address, hub.fingerprints, e.Keys); err != nil {
+		return "", err
+	}
+	e.reporter = newReporter(e.client)
+
+	switch {
+	case e.Lease == nil, moved, j.machine.certName != j.identity.name && time.Until(e.TokenExpires) < tokenMargin:
+		err = j.askHub(ctx, e.Lease == nil || j.machine.certName != j.identity.name)
+	case j.retrying: // The lease may be what is wrong.
+		brief, cancel := context.WithTimeout(ctx, refreshLimit)
+		defer cancel()
+		if err = j.askHub(brief, false); err != nil && fault.From(err).Kind == fault.Passing {
+			err = nil
+		}
+	}
+	if err != nil {
+		return "", err
+	}
+	summary = fmt.Sprintf("%s, leased by the hub at %s", e.Lease.Address.Addr(), hub.address)
+	if !e.answered {
+		summary += " earlier"
+	}
+	return summary, checkClusterRanges(e.Lease, j.config.link)
+}
+
+// askHub gets the lease, and saves it. It proves this node's right to join only if the hub may not know its key.
+func (j *join) askHub(ctx context.Context, wantsToken bool) error {
+	e := &j.enrolled
+	request := enrol.Request{
+		Name: j.identity.name, ProviderID: string(j.identity.providerID), InstanceID: j.remembered().InstanceID,
+		WireGuardKey: e.Keys.Tunnel().PublicKey().String(), WantsToken: wantsToken,
+	}
+	j.sink.Waiting(&fault.Error{What: "no answer from the hub at " + e.Hub, Fix: "allow that TCP port inbound at the VPS and its provider"})
+	var reply enrol.Reply
+	var err error
+	if e.Lease != nil {
+		reply, err = e.client.Enrol(ctx, request)
+	}
+	if e.Lease == nil || err != nil && fault.From(err).Code == enrol.UnknownKey {
+		request.WantsToken = true
+		if err = j.prove(ctx, &request); err == nil {
+			reply, err = e.client.Enrol(ctx, request)
+		}
+	}
+	if err != nil {
+		return err
+	}
+
+	granted := e.enrolment
+	if granted.Lease = &reply.Lease; reply.Token != "" && reply.Token != granted.Token {
+		granted.Token, granted.TokenExpires = reply.Token, time.Now().Add(time.Duration(reply.TokenSeconds)*time.Second).UTC().Truncate(time.Second)
+	}
+	if j.access, err = granted.access(j.config.mtu); err != nil {
+		return err
+	}
+	e.enrolment, e.answered = granted, true
+	if err := disk.WriteJSON(j.root.at(enrolmentFile), granted); err != nil {
+		return err
+	}
+	return disk.Remove(j.root.at(inviteFile))
+}
+
+func (j *join) prove(ctx context.Context, request *enrol.Request) error {
+	if request.Invite = j.config.hub.invite.Text.Reveal(); request.Invite != "" || j.config.instance == nil {
+		return nil
+	}
+	credentials, err := imds.RoleCredentials(ctx, j.config.imdsEndpoint)
+	if err != nil {
+		return err
+	}
+	for _, hub := range j.config.hub.fingerprints { // We cannot know yet which key the hub will show.
+		binding := enrol.Binding{Hub: hub, Node: j.enrolled.Keys.Fingerprint(), WireGuardKey: request.WireGuardKey}
+		proof, err := binding.Prove(ctx, credentials, j.config.instance.Region, time.Now())
+		if err != nil {
+			return err
+		}
+		request.Proofs = append(request.Proofs, proof)
+	}
+	return nil
+}
+
+func checkClusterRanges(lease *enrol.Lease, link string) error {
+	networks, err := netdump.Networks(link)
+	for _, prefix := range slices.Concat(lease.PodRanges, lease.ServiceRanges) {
+		if local, found := netdump.Clash(prefix, networks); found {
+			return &fault.Error{
+				Kind: fault.Final,
+				What: fmt.Sprintf("the cluster's %s range %s overlaps the local network %s on %s", rangeKind(lease, prefix), prefix, local.Prefix, local.Link),
+				Fix:  "put this machine in another network; a cluster's ranges cannot be changed",
+			}
+		}
+	}
+	return err
+}
+
+func rangeKind(lease *enrol.Lease, prefix netip.Prefix) string {
+	if slices.Contains(lease.PodRanges, prefix) {
+		return "pod"
+	}
+	return "service"
+}

@@ -1,0 +1,161 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/disk"
+	"github.com/wgjoin/wgjoin/internal/enrol"
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/plan"
+	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/settings"
+	"github.com/wgjoin/wgjoin/k3sinstall"
+	"github.com/wgjoin/wgjoin/wireguard"
+)
+
+// hubConfig is the settings of an enrolled join.
+type hubConfig struct {
+	address      string
+	fingerprints []enrol.Fingerprint
+	invite       enrol.Invite
+}
+
+func parseHubConfig(c *settings.Checker) hubConfig {
+	h := hubConfig{address: settings.Field(c, settings.Hub, enrol.ParseAddress), invite: settings.Field(c, settings.Invite, enrol.ParseInvite)}
+	for _, text := range c.Layer[settings.HubFingerprint].Items {
+		fingerprint, err := enrol.ParseFingerprint(text)
+		c.Add(settings.HubFingerprint, err)
+		h.fingerprints = append(h.fingerprints, fingerprint)
+	}
+	if i := slices.IndexFunc(staticSettings, c.Layer.Has); i >= 0 && slices.ContainsFunc(hubSettings, c.Layer.Has) {
+		c.Add(staticSettings[i], errors.New("is for a static join, and a hub is set too; keep one way to join (`wgjoin down` forgets the saved one)"))
+	}
+	return h
+}
+
+const enrolmentVersion = 1
+
+// enrolment is an enrolled node's keys, which are saved before it asks, and what the hub last answered.
+type enrolment struct {
+	Version      int                 `json:"version"`
+	Keys         enrol.Keys          `json:"keys"`
+	Hub          string              `json:"hub"`
+	Fingerprints []enrol.Fingerprint `json:"hub-fingerprints"`
+	Lease        *enrol.Lease        `json:"lease,omitempty"`
+	// Token stays after it has expired, because k3s does not start without one.
+	Token        string    `json:"token,omitempty"`
+	TokenExpires time.Time `json:"token-expires,omitzero"`
+}
+
+func readEnrolment(r root) (enrolment, error) {
+	const fix = "run `wgjoin down` here and `wgjoin hub remove --forget NAME` on the hub, and join again"
+	e, found, err := disk.ReadVersioned[enrolment](r.at(enrolmentFile), enrolmentVersion, fix)
+	if found && !e.Keys.Whole() {
+		return enrolment{}, &fault.Error{Kind: fault.Final, What: r.at(enrolmentFile) + " is damaged", Fix: fix}
+	}
+	return e, err
+}
+
+// access turns the lease into what a static join is given, through the same checks.
+func (e enrolment) access(mtu int) (a access, err error) {
+	lease := e.Lease
+	lines := []string{"[Interface]", "PrivateKey=" + e.Keys.Tunnel().String(), "Address=" + lease.Address.String(), fmt.Sprint("MTU=", lease.MTU)}
+	for _, peer := range lease.Peers {
+		lines = append(lines, "[Peer]", "PublicKey="+peer.PublicKey)
+		if peer.Endpoint != "" {
+			lines = append(lines, "Endpoint="+peer.Endpoint)
+		}
+		for _, prefix := range peer.AllowedIPs {
+			lines = append(lines, "AllowedIPs="+prefix.String())
+		}
+	}
+	var errs [3]error
+	a.tunnel, errs[0] = wireguard.Parse([]byte(strings.Join(lines, "\n")))
+	a.server, errs[1] = parseServer(lease.Server)
+	a.token, errs[2] = k3sinstall.ParseToken(e.Token)
+	if err := errors.Join(errs[:]...); err != nil {
+		return access{}, &fault.Error{Kind: fault.Final, What: "the hub's lease cannot be used", Why: err.Error(), Fix: "upgrade wgjoin here"}
+	}
+	if mtu != 0 {
+		a.tunnel.MTU = mtu
+	}
+	return a, nil
+}
+
+// loadEnrolment gives a known node its access from disk, so that it boots while the hub is down.
+func (j *join) loadEnrolment() (err error) {
+	e, wanted := &j.enrolled.enrolment, &j.config.hub
+	if j.clonedOf == "" {
+		if *e, err = readEnrolment(j.root); err != nil && !errors.Is(err, fs.ErrPermission) {
+			return err
+		}
+	}
+	if data, err := os.ReadFile(j.root.at(inviteFile)); err == nil && !j.sources.given.Has(settings.Invite) {
+		wanted.invite, _ = enrol.ParseInvite(string(data)) // `up` checked it.
+	}
+	sameHub := slices.ContainsFunc(e.Fingerprints, func(f enrol.Fingerprint) bool { return slices.Contains(wanted.fingerprints, f) })
+	if !sameHub || e.Lease == nil {
+		e.Lease = nil
+		return nil
+	}
+	j.access, err = e.access(j.config.mtu)
+	return err
+}
+
+// checkEnrolment finds what would fail after a lease, and an invite, had been spent.
+func (j *join) checkEnrolment() error {
+	if j.config.instance == nil && j.config.hub.invite.ID == "" && !j.enrolled.Keys.Whole() {
+		return fault.Problems{{Field: string(settings.Invite), Message: "is missing, and outside EC2 there is no role to prove; get one with: wgjoin hub invite"}}
+	}
+	if link, _ := wireguard.Inspect(j.config.link, netip.Addr{}); link.Foreign || j.tunnel().Foreign {
+		return &fault.Error{
+			Kind: fault.Invalid,
+			What: j.config.link + " is run by something else, and an enrolled node needs a link of its own",
+			Fix:  fmt.Sprintf("set another wg-interface, or run: systemctl disable --now wg-quick@%s", j.config.link),
+		}
+	}
+	return nil
+}
+
+// inviteChanges hands the service an invite from flags or environment, in a file that goes once it is spent.
+func (j *join) inviteChanges() []plan.Change {
+	last, _ := readJSON[record](j.root.at(recordFile))
+	named := j.sources.given.Has(settings.Invite) || j.sources.file != nil
+	if invite := j.config.hub.invite; named && invite.ID != "" && (j.enrolled.Lease == nil || !last.Join.Succeeded) {
+		return plan.Write(j.root.at(inviteFile), []byte(invite.Text.Reveal()+"\n"), 0o600)
+	}
+	return nil
+}
+
+// goodbyeLimit keeps a hub that is gone from holding `down` up.
+const goodbyeLimit = 10 * time.Second
+
+// sayGoodbye reports whether the hub now knows that this node has left.
+func sayGoodbye(ctx context.Context, r root, sink progress.Sink) bool {
+	e, _ := readEnrolment(r) // Without keys there is nothing to say.
+	if !e.Keys.Whole() {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, goodbyeLimit)
+	defer cancel()
+	client, err := enrol.NewClient(e.Hub, e.Fingerprints, e.Keys)
+	if err == nil {
+		defer client.Close()
+		err = client.Goodbye(ctx)
+	}
+	if err == nil {
+		sink.Changed("leave the hub at " + e.Hub + ", which removes the Node")
+	} else if code := fault.From(err).Code; code != enrol.UnknownKey && code != enrol.Removed {
+		sink.Warn("%v", err)
+		return false
+	}
+	return true
+}

@@ -1,0 +1,212 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/disk"
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/hub"
+	"github.com/wgjoin/wgjoin/internal/plan"
+	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/k3sinstall"
+	"github.com/wgjoin/wgjoin/systemd"
+	"github.com/wgjoin/wgjoin/wireguard"
+)
+
+// imdsLimit is how long one attempt of the service waits for IMDS before it gives a verdict.
+const imdsLimit = 30 * time.Second
+
+var errNothingToJoin = errors.New("nothing to join: no flag, variable, config file or user data names a cluster")
+
+// join is one pass through the pipeline. Each step fills in what the next needs.
+type join struct {
+	root    root
+	sources *sources
+	network *network
+	systemd systemd.Manager
+	sink    progress.Sink
+	// retrying says that the attempt before this one failed.
+	retrying bool
+
+	// idle says that the settings are sound, and name no cluster.
+	idle     bool
+	config   *config
+	machine  *machine
+	state    state
+	clonedOf string
+	identity identity
+	access   access
+	enrolled enrolled
+	link     wireguard.Status
+	cluster  k3sinstall.Cluster
+}
+
+type step struct {
+	name progress.Step
+	run  func(context.Context) (summary string, err error)
+}
+
+// run takes every step, and ends with a verdict unless there is nothing to join or ctx ends.
+func (j *join) run(ctx context.Context) error {
+	defer j.systemd.Close()
+	defer j.enrolled.close()
+	began, outer := time.Now(), j.sink
+	sink := progress.Sink(func(event progress.Event) {
+		outer(event)
+		j.enrolled.reporter.tell(event, j.config != nil && j.config.startK3s)
+	})
+	var verdict string
+	for _, s := range []step{
+		{progress.Config, j.configStep},
+		{progress.Identity, j.identityStep},
+		{progress.Credentials, j.credentialsStep},
+		{progress.Tunnel, j.tunnelStep},
+		{progress.Preflight, j.preflightStep},
+		{progress.K3s, j.k3sStep},
+		{progress.Verify, j.verifyStep},
+	} {
+		if s.name == progress.Verify && !j.config.startK3s {
+			verdict = fmt.Sprintf("ready for k3s: %s is up, and the install env is at %s", j.config.link, j.root.at(envFile))
+			break
+		}
+		if s.name == progress.Credentials && !j.config.enrols() {
+			continue
+		}
+		j.sink = sink.In(s.name)
+		start := time.Now()
+		summary, err := s.run(ctx)
+		if err != nil {
+			if ctx.Err() == nil && !errors.Is(err, errNothingToJoin) {
+				j.sink(progress.Event{Kind: progress.Failed, Fault: fault.From(err), Took: time.Since(start)})
+			}
+			return err
+		}
+		j.sink(progress.Event{Kind: progress.StepDone, Text: summary, Took: time.Since(start)})
+		if s.name == progress.Verify {
+			verdict = fmt.Sprintf("joined: %s, Ready at %s", j.identity, j.access.tunnel.Address())
+		}
+	}
+	sink(progress.Event{Kind: progress.Succeeded, Text: verdict, Took: time.Since(began)})
+	return nil
+}
+
+func (j *join) configStep(ctx context.Context) (string, error) {
+	if err := j.configure(ctx, func(*config) time.Duration { return imdsLimit }); j.idle {
+		return "", errNothingToJoin
+	} else if err != nil {
+		return "", err
+	}
+	cfg := j.config
+	if cfg.startK3s {
+		if err := requireSystemd(j.root); err != nil {
+			return "", err
+		}
+	}
+	j.warn()
+	if instance := cfg.instance; instance != nil {
+		return fmt.Sprintf("EC2 instance %s, %s in %s", instance.ID, instance.Type, instance.Zone), nil
+	}
+	return "not on EC2", nil
+}
+
+// configure reads the settings and the machine, works out who this node is, and reports every problem with those.
+func (j *join) configure(ctx context.Context, imdsLimit func(*config) time.Duration) error {
+	cfg, problems, err := j.sources.load(ctx, imdsLimit, j.sink)
+	if err != nil {
+		return err
+	}
+	j.idle = len(problems) == 0 && !cfg.namesCluster()
+	if disk.Exists(j.root.at(hub.ConfigFile)) || cfg.startK3s && systemd.K3sServer.Enabled(string(j.root)) {
+		return &fault.Error{
+			Kind: fault.Invalid,
+			What: "this machine is a k3s server or a hub",
+			Fix:  "run wgjoin on the machine that should join",
+		}
+	}
+	m, conflicts := survey(j.root, cfg)
+	if err := append(cfg.withMissing(problems), conflicts...).Err(); err != nil {
+		return err
+	}
+	j.config, j.machine, j.access = cfg, m, cfg.static
+
+	if j.state, err = readState(j.root); err != nil && !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	if j.clonedOf = clonedFrom(cfg, m, j.state); j.clonedOf != "" {
+		j.state = state{InstanceID: cfg.instance.ID, Downloaded: j.state.Downloaded}
+		m.certificate, m.certName = nil, ""
+	}
+	hostname, err := os.Hostname()
+	if err != nil {
+		return err
+	}
+	if j.identity, err = decideIdentity(cfg, m, j.state, hostname); err != nil {
+		return err
+	}
+	if cfg.enrols() {
+		if err := j.loadEnrolment(); err != nil {
+			return err
+		}
+	}
+	return j.checkExpected().Err()
+}
+
+func (j *join) warn() {
+	if file := j.config.static.tunnel; file != nil && len(file.Ignored()) > 0 && !j.tunnel().Foreign {
+		j.sink.Warn("%s", ignoredKeys(file.Ignored()))
+	}
+	_, notes := j.agentFlags()
+	for _, note := range notes {
+		j.sink.Warn("%s", note)
+	}
+	if j.clonedOf != "" && !j.config.enrols() {
+		j.sink.Warn("if instance %s still runs with the same wg-config, the two will take the tunnel from each other", j.clonedOf)
+	}
+}
+
+func (j *join) identityStep(ctx context.Context) (string, error) {
+	return j.identity.String(), plan.Apply(ctx, j.identityChanges(), j.sink)
+}
+
+func (j *join) identityChanges() []plan.Change {
+	if j.clonedOf == "" {
+		return nil
+	}
+	return []plan.Change{j.setAside(j.clonedOf)}
+}
+
+// remembered returns the state as it is with this pass's decisions in it.
+func (j *join) remembered() state {
+	s := j.state
+	s.Version = stateVersion
+	if j.config.instance != nil {
+		s.InstanceID = j.config.instance.ID
+	}
+	s.NodeName, s.ProviderID, s.ExternalIP = j.identity.name, j.identity.providerID, j.identity.externalIP
+	s.Hub, s.Interface = j.config.hub.address, j.config.link
+	if j.access.tunnel != nil {
+		s.Server, s.Address = j.access.server.String(), j.access.tunnel.Address()
+	}
+	s.DataDir, s.StartK3s = j.machine.agent.DataDir, j.config.startK3s
+	return s
+}
+
+func requireSystemd(r root) error {
+	const instead = "run `wgjoin run --start-k3s=false` under your own supervisor, and start k3s from " + envFile
+	if r != "" {
+		return &fault.Error{
+			Kind: fault.Invalid,
+			What: "--root is refused here, because systemd would start units from the real root",
+			Fix:  "leave --root out, add --dry-run to up, or " + instead,
+		}
+	}
+	if !systemd.Booted() {
+		return &fault.Error{Kind: fault.Invalid, What: "systemd does not run this machine, so wgjoin cannot start services", Fix: instead}
+	}
+	return nil
+}

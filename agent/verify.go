@@ -1,0 +1,167 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/k3shost"
+	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/plan"
+	"github.com/wgjoin/wgjoin/internal/retry"
+	"github.com/wgjoin/wgjoin/internal/secret"
+	"github.com/wgjoin/wgjoin/k3sinstall"
+	"github.com/wgjoin/wgjoin/systemd"
+)
+
+const (
+	// verifyLimit is how long one attempt waits for its Node. k3s may first have images to import.
+	verifyLimit = 3 * time.Minute
+	// passwordDelay spares the server a question that most joins answer by succeeding.
+	passwordDelay = 2 * time.Second
+	// crashLimit is how many exits of k3s make a crash loop. It restarts every 5 s.
+	crashLimit = 2
+	seeK3sLog  = "see: journalctl -u k3s-agent"
+)
+
+func (j *join) verifyStep(ctx context.Context) (string, error) {
+	limited, cancel := context.WithTimeout(ctx, verifyLimit)
+	defer cancel()
+	v := verifier{join: j, began: time.Now(), reader: nodeReader{agent: j.machine.agent, server: j.access.server, name: j.identity.name}}
+	defer v.reader.close()
+
+	var told string
+	backoff := retry.Backoff{First: 50 * time.Millisecond, Max: 500 * time.Millisecond}
+	err := backoff.Until(limited, func() (bool, error) {
+		err := v.check(limited)
+		if err == nil || fault.From(err).Kind != fault.Passing {
+			return true, err
+		}
+		if limited.Err() == nil && err.Error() != told {
+			told = err.Error()
+			j.sink.Waiting(err)
+		}
+		return false, err
+	})
+	if err != nil {
+		return "", err
+	}
+	j.state.NodeUID = v.node.UID
+	if err := j.saveState(); err != nil {
+		return "", err
+	}
+	changes, err := j.envChanges() // The identity may have given way to the Node's provider ID.
+	if err == nil {
+		err = plan.Apply(ctx, changes, j.sink)
+	}
+	return "Node " + j.identity.name + " is Ready", err
+}
+
+type verifier struct {
+	*join
+	reader     nodeReader
+	began      time.Time
+	restarts   *int // as first seen
+	passwordOK bool
+	node       *kube.Node
+}
+
+// check returns nil once the join is complete, and else what it lacks.
+func (v *verifier) check(ctx context.Context) error {
+	unit, err := v.systemd.State(ctx, systemd.K3sAgent)
+	if err != nil {
+		return err
+	}
+	if v.restarts == nil || unit.Restarts < *v.restarts {
+		v.restarts = &unit.Restarts
+	}
+	if unit.Restarts-*v.restarts >= crashLimit {
+		return &fault.Error{Kind: fault.Final, What: "k3s keeps exiting", Why: "most often it refuses a k3s-arg or kubelet-arg", Fix: seeK3sLog}
+	}
+	if !unit.Running() && !unit.Queued && unit.Active != "deactivating" {
+		return &fault.Error{Kind: fault.Final, What: "k3s-agent.service is " + unit.Active, Fix: seeK3sLog}
+	}
+
+	if v.node, err = v.reader.read(ctx); err == nil {
+		if v.node.ProviderID != "" || !v.node.Uninitialized { // The cloud controller may yet fill it in.
+			if err := v.identity.meet(k3sinstall.ProviderID(v.node.ProviderID)); err != nil {
+				return err
+			}
+		}
+		err = judgeNode(v.node, v.identity.name, v.access.tunnel.Address())
+	}
+	if err == nil && unit.Active != "active" {
+		err = &fault.Error{What: "k3s has not finished starting", Fix: seeK3sLog}
+	}
+	if password := v.machine.agent.Password(); err != nil && !v.passwordOK && password != (secret.Text{}) && time.Since(v.began) > passwordDelay {
+		verdict := v.preflight().CheckPassword(ctx, v.cluster, password.Reveal())
+		if v.passwordOK = verdict == nil; verdict != nil && fault.From(verdict).Kind == fault.Final {
+			return verdict
+		}
+	}
+	return err
+}
+
+// judgeNode returns nil if the Node is Ready, and says so from this boot and this address.
+func judgeNode(node *kube.Node, name string, address netip.Addr) error {
+	bootID, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // Without it, the check is left out.
+	lack := &fault.Error{What: "Node " + name, Fix: seeK3sLog}
+	switch ours := strings.TrimSpace(string(bootID)); {
+	case ours != "" && node.BootID != "" && node.BootID != ours:
+		lack.What += " has not reported since this machine booted"
+	case !node.Ready:
+		lack.What, lack.Why = lack.What+" is not Ready", node.Reason
+	case node.Uninitialized:
+		lack.What, lack.Fix = lack.What+" is still tainted as uninitialized", "k3s's cloud controller removes that taint; see on the server: journalctl -u k3s"
+	case !slices.Contains(node.Addresses, address):
+		lack.What += fmt.Sprintf(" has the internal addresses %v, not %s", node.Addresses, address)
+	default:
+		return nil
+	}
+	return lack
+}
+
+// nodeReader reads our own Node with the kubelet's certificate, which k3s replaces at each start.
+type nodeReader struct {
+	agent  k3shost.Agent
+	server *url.URL
+	name   string
+	client *kube.Client
+}
+
+var errNoCertificate = &fault.Error{What: "k3s has no kubelet certificate from the server yet", Fix: seeK3sLog}
+
+func (r *nodeReader) read(ctx context.Context) (*kube.Node, error) {
+	if r.client == nil {
+		certificate, name := r.agent.Certificate()
+		bundle, err := r.agent.ServerCA()
+		client := kube.New(r.server, kube.Credentials{Certificate: certificate})
+		if name != r.name || errors.Join(err, client.Trust(bundle)) != nil {
+			return nil, errNoCertificate
+		}
+		r.client = client
+	}
+	node, err := r.client.Node(ctx, r.name)
+	if err != nil {
+		r.close()
+		return nil, &fault.Error{What: "cannot read Node " + r.name, Why: err.Error(), Fix: "check the tunnel, and on the server: journalctl -u k3s"}
+	}
+	if node == nil {
+		return nil, &fault.Error{What: "there is no Node " + r.name, Fix: seeK3sLog}
+	}
+	return node, nil
+}
+
+func (r *nodeReader) close() {
+	if r.client != nil {
+		r.client.Close()
+		r.client = nil
+	}
+}

@@ -1,0 +1,115 @@
+package settings
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/wgjoin/wgjoin/internal/textfile"
+)
+
+const heading = "# Made by wgjoin. After a change here, run: wgjoin up"
+
+// MadeByUs reports whether Update began this config file, so that it is wgjoin's to remove.
+func MadeByUs(file []byte) bool { return bytes.HasPrefix(file, []byte(heading)) }
+
+// Update returns the config file old with layer's settings put in. The file's form,
+// comments and other settings stay; if it says the same already, so does every byte.
+func Update(old []byte, layer Layer) ([]byte, error) {
+	have := ParseFile(old, "", "").Layer
+	changed := Layer{}
+	for _, d := range All() {
+		if value, given := layer[d.Name]; given && !d.Unsaved {
+			if current, set := have[d.Name]; !set || !slices.Equal(tidy(current.Items), tidy(value.Items)) {
+				changed[d.Name] = value
+			}
+		}
+	}
+	if len(changed) == 0 {
+		return old, nil
+	}
+
+	text := textfile.Clean(old)
+	documents, err := textfile.ParseYAML(text)
+	if err != nil || len(documents) > 1 || len(documents) == 1 && documents[0].Kind != yaml.MappingNode {
+		return nil, errors.New("the config file is not one plain YAML document, so nothing can be saved in it; rewrite or remove it")
+	}
+	var out bytes.Buffer
+	var document yaml.Node
+	if len(documents) == 0 { // Nothing but comments, if that.
+		if strings.TrimSpace(text) == "" {
+			text = heading
+		}
+		out.WriteString(strings.TrimSpace(text) + "\n\n")
+		document = yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{{Kind: yaml.MappingNode}}}
+	} else if err := yaml.Unmarshal([]byte(text), &document); err != nil {
+		return nil, err
+	}
+	mapping := document.Content[0]
+	if nested := findSection(mapping); nested != nil {
+		mapping = nested
+	}
+	mapping.Kind, mapping.Tag, mapping.Value = yaml.MappingNode, "", ""
+	for _, d := range All() {
+		if value, ok := changed[d.Name]; ok {
+			put(mapping, d, tidy(value.Items))
+		}
+		if d.FileOf != "" && changed.Has(d.FileOf) {
+			drop(mapping, d.Name)
+		}
+	}
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	err = errors.Join(encoder.Encode(&document), encoder.Close())
+	return out.Bytes(), err
+}
+
+// tidy trims each line, which lets a wg-quick file be saved as a readable block.
+func tidy(items []string) []string {
+	tidied := make([]string, len(items))
+	for i, item := range items {
+		lines := strings.Split(strings.TrimSpace(strings.ToValidUTF8(item, "?")), "\n")
+		for j := range lines {
+			lines[j] = strings.TrimSpace(lines[j])
+		}
+		tidied[i] = strings.Join(lines, "\n")
+	}
+	return tidied
+}
+
+func put(mapping *yaml.Node, d Definition, items []string) {
+	value := &yaml.Node{Kind: yaml.SequenceNode}
+	for _, item := range items {
+		value.Content = append(value.Content, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: item})
+	}
+	switch text := strings.Join(items, ""); {
+	case d.Shape == Bool && text != "":
+		value = &yaml.Node{Kind: yaml.ScalarNode, Value: text}
+	case d.Shape == Text || d.Shape == Bool:
+		value = &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
+	}
+	if i := indexOf(mapping, d.Name); i >= 0 {
+		value.Anchor, value.LineComment = mapping.Content[i+1].Anchor, mapping.Content[i+1].LineComment
+		mapping.Content[i+1] = value
+		return
+	}
+	mapping.Content = append(mapping.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: string(d.Name)}, value)
+}
+
+func drop(mapping *yaml.Node, name Name) {
+	if i := indexOf(mapping, name); i >= 0 {
+		mapping.Content = slices.Delete(mapping.Content, i, i+2)
+	}
+}
+
+func indexOf(mapping *yaml.Node, name Name) int {
+	for i := 0; i < len(mapping.Content); i += 2 {
+		if keyName(mapping.Content[i]) == name {
+			return i
+		}
+	}
+	return -1
+}

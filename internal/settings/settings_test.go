@@ -1,0 +1,219 @@
+package settings
+
+import (
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/wgjoin/wgjoin/internal/lab/sample"
+)
+
+func TestMain(m *testing.M) {
+	sample.SeedProperties()
+	m.Run()
+}
+
+type values = map[Name][]string
+
+func plain(layer Layer) values {
+	result := values{}
+	for name, value := range layer {
+		result[name] = value.Items
+	}
+	return result
+}
+
+func clean(t require.TestingT, document Document) values {
+	require.NoError(t, document.Problems.Err())
+	return plain(document.Layer)
+}
+
+const ours = "wgjoin:\n  server: https://10.207.0.1:6443\n  node-label: [a=1, b=2]\n"
+
+var ourValues = values{Server: {"https://10.207.0.1:6443"}, NodeLabel: {"a=1", "b=2"}}
+
+func multipart(boundary string, parts ...string) string {
+	text := fmt.Sprintf("Content-Type: multipart/mixed; boundary=%q\nMIME-Version: 1.0\n\n", boundary)
+	for _, part := range parts {
+		text += "--" + boundary + "\n" + part + "\n"
+	}
+	return text + "--" + boundary + "--\n"
+}
+
+func encoded(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
+
+func userDataForms() map[string]string {
+	script := "#!/bin/sh\ncat >/tmp/x <<EOF\nwgjoin:\n  nonsense: [\nEOF\n"
+	mixed := multipart("B", "Content-Type: text/x-shellscript\n\n"+script, "Content-Type: text/plain\n\n{{{ not: yaml",
+		"Content-Type: text/cloud-config\n\n#cloud-config\nruncmd: [wgjoin status]\n", "Content-Type: application/anything\n\n"+ours)
+	return map[string]string{
+		"bare":                ours,
+		"indented":            "  " + strings.ReplaceAll(ours, "\n", "\n  "),
+		"other case":          "WGJoin:\n  Server: https://10.207.0.1:6443  \n  NODE-LABEL: a=1, b=2\n",
+		"labels as a mapping": strings.Replace(ours, "[a=1, b=2]", "{a: 1, b: 2}", 1),
+		"JSON":                `{"wgjoin": {"server": "https://10.207.0.1:6443", "node-label": ["a=1", "b=2"]}}`,
+		"cloud-config":        "#cloud-config\nx: &labels [a=1, b=2]\n" + strings.Replace(ours, "[a=1, b=2]", "*labels", 1) + "packages: [jq]\n",
+		"template":            "## template: jinja\n#cloud-config\n{% if x %}\nhostname: a\n{% endif %}\n" + ours + "packages: [jq]\n",
+		"second document":     "other: 1\n---\n" + ours,
+		"MIME":                mixed,
+		"MIME, unclosed":      strings.TrimSuffix(mixed, "--B--\n"),
+		"MIME, nested":        multipart("outer", mixed),
+		"MIME, two of ours":   multipart("B", "\nwgjoin: {server: 'https://old', node-label: 'a=1,b=2'}", "\nwgjoin: {server: 'https://10.207.0.1:6443'}"),
+		"MIME, gzip part":     multipart("B", "Content-Type: application/x-gzip\nContent-Transfer-Encoding: BASE64\n\n"+encoded(sample.Gzip(ours))),
+		"MIME, printable":     multipart("B", "Content-Transfer-Encoding: quoted-printable\n\n"+strings.ReplaceAll(ours, "=", "=3D")),
+	}
+}
+
+func TestEveryFormOfUserDataGivesTheSameSettings(t *testing.T) {
+	for name, text := range userDataForms() {
+		variants := sample.Saved(text)
+		variants["as it is"], variants["gzip"], variants["base64"] = []byte(text), []byte(sample.Gzip(text)), []byte(encoded(sample.Gzip(text)))
+		for variant, data := range variants {
+			document := ParseUserData(data)
+			assert.Empty(t, document.Problems, "%s, %s", name, variant)
+			assert.Equal(t, ourValues, plain(document.Layer), "%s, %s", name, variant)
+		}
+	}
+	assert.Equal(t, ourValues, clean(t, ParseUserData([]byte(multipart("B", "Content-Type: application/gzip\n\n"+sample.Gzip(ours))))))
+}
+
+func TestOtherPeoplesUserDataSetsNothing(t *testing.T) {
+	for _, text := range []string{
+		"", "server: https://theirs\n", "#!/bin/sh\n" + ours, "#cloud-config\nruncmd:\n- wgjoin up\n: : [", "\x00\xff binary",
+		"#cloud-config\nwrite_files:\n- content: |\n    wgjoin:\n      server: x\n", "1234,john,reboot,true", "MIME-Version: 1.0\nbroken",
+	} {
+		assert.Empty(t, clean(t, ParseUserData([]byte(text))), text)
+	}
+}
+
+func TestAFileMayUseEitherForm(t *testing.T) {
+	for _, text := range []string{ours, strings.TrimPrefix(ours, "wgjoin:\n")} {
+		assert.Equal(t, ourValues, clean(t, ParseFile([]byte(text), "f", "")))
+	}
+}
+
+func TestEachMistakeIsNamedWithItsPlace(t *testing.T) {
+	nested := ours
+	for i := range 12 {
+		nested = multipart(fmt.Sprint("B", i, "x"), nested)
+	}
+	for text, want := range map[string]string{
+		"sever: x":                  "sever (f, line 1): unknown setting; did you mean server?",
+		"node_labels: x":            "did you mean node-label?",
+		"labels: x":                 "did you mean node-label?",
+		"K3S_URL: x":                "did you mean server?",
+		"zzzzzz: x":                 "see the settings with",
+		"root: /x":                  "--root is a flag only",
+		"token: a\nToken: b":        "token (f, line 2): is given twice",
+		"server: [a]":               "takes one value",
+		"token: {{ token }}":        "unfilled placeholder",
+		"kubelet-arg:\n- a: b":      "expected text",
+		"wgjoin:\nserver: x":        "server (f, line 2): stands beside wgjoin:",
+		"wgjoin:\n\tserver: x":      "indent with spaces",
+		"token:hunter2":             "with a space after each colon",
+		"token: *hunter2":           "not valid YAML",
+		"K10abc::server:hunter2: x": "a key (f, line 1): unknown setting",
+		"\x1f\x8bjunk":              "starts as gzip",
+		"MIME-Version: 1.0\n" + ours[:7] + "\nbroken\n":       "MIME header is malformed",
+		sample.Gzip(strings.Repeat(" ", 9<<20)):               "past a limit",
+		multipart("B", slices.Repeat([]string{"\n"}, 201)...): "past a limit",
+		nested: "past a limit",
+		"k3s-arg: [" + strings.Repeat("a,", maxItems+1) + "]": "limit of 500 items",
+	} {
+		err := ParseFile([]byte(text), "f", "").Problems.Err()
+		require.ErrorContains(t, err, want)
+		assert.NotContains(t, err.Error(), "hunter2")
+	}
+}
+
+func TestAStrongerSourceReplacesAListAndAFileTwin(t *testing.T) {
+	environment := FromEnvironment(func(name string) string {
+		return map[string]string{
+			"K3S_URL": "k3s's", "WGJOIN_SERVER": "ours", "K3S_NODE_NAME": "n", "K3S_TOKEN_FILE": "/t",
+			"WGJOIN_NODE_LABEL": "c=3, d=4 e=5", "WGJOIN_KUBELET_ARG": "x=1,2 y=3", "WGJOIN_CLOUD": " ",
+		}[name]
+	})
+	file := ParseFile([]byte("token: t\ncloud: aws\nnode-label: [a=1]\nnode-taint: []"), "f", "").Layer
+	userData := ParseUserData([]byte("wgjoin: {node-taint: 'a:NoSchedule', cloud: none, wg-mtu: 1300}")).Layer
+	merged := Merge(environment, file, userData)
+	assert.Equal(t, values{
+		Server: {"ours"}, NodeName: {"n"}, TokenFile: {"/t"}, NodeLabel: {"c=3", "d=4", "e=5"}, KubeletArg: {"x=1,2", "y=3"},
+		Cloud: {"aws"}, NodeTaint: nil, WGMTU: {"1300"},
+	}, plain(merged))
+	assert.Equal(t, "wg0", merged.Get(WGInterface).Text())
+}
+
+func TestFilesAreReadBesideTheirConfigAndStdinOnlyOnce(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(dir+"/token", []byte("\ufeffsecret\r\n"), 0o600))
+	layer := ParseFile([]byte("token-file: token"), "f", dir).Layer
+	assert.Empty(t, layer.ReadFiles(nil))
+	assert.Equal(t, values{Token: {"secret\n"}}, plain(layer))
+
+	layer = Layer{}
+	layer.Set(TokenFile, "", "-")
+	layer.Set(WGConfig, "", "-")
+	require.ErrorContains(t, layer.ReadFiles(&Stdin{Reader: strings.NewReader("secret")}).Err(), "wg-config: standard input is taken")
+
+	layer.Set(TokenFile, "", "K10abc::server:hunter2")
+	delete(layer, Token)
+	assert.NotContains(t, layer.ReadFiles(nil).Error(), "hunter2")
+}
+
+func TestUpdateKeepsTheOperatorsFormAndComments(t *testing.T) {
+	layer := Layer{}
+	layer.Set(Token, "", "0123")
+	layer.Set(Server, "", "https://new")
+	layer.Set(Timeout, "", "1s")
+	data, err := Update([]byte("# mine\nwgjoin:\n  server: https://old # the VPS\n  token-file: /t\n  cloud: aws\n"), layer)
+	require.NoError(t, err)
+	assert.Equal(t, "# mine\nwgjoin:\n  server: https://new # the VPS\n  cloud: aws\n  token: \"0123\"\n", string(data))
+	assert.False(t, MadeByUs(data))
+}
+
+func TestWhatIsSavedReadsBackTheSameAndIsNotSavedAgain(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var file []byte
+		want := Layer{}
+		for range 2 {
+			layer := Layer{}
+			text := rapid.OneOf(rapid.StringMatching(`[!-~é]{1,8}`), rapid.SampledFrom([]string{"null", "~", "no", "1e3", "0x10"}))
+			layer.Set(rapid.SampledFrom([]Name{Token, NodeName}).Draw(t, "name"), "", text.Draw(t, "text"))
+			layer.Set(KubeletArg, "", rapid.SliceOfN(text, 0, 2).Draw(t, "list")...)
+			layer.Set(WGConfig, "", "[Interface]\n# "+text.Draw(t, "comment")+"\n\nx = y")
+			var err error
+			file, err = Update(file, layer)
+			require.NoError(t, err)
+			maps.Copy(want, layer)
+			assert.Equal(t, plain(want), clean(t, ParseFile(file, "f", "")))
+			assert.True(t, MadeByUs(file))
+
+			again, err := Update(file, layer)
+			require.NoError(t, err)
+			assert.Equal(t, file, again)
+		}
+	})
+}
+
+func FuzzParse(f *testing.F) {
+	for _, text := range userDataForms() {
+		f.Add([]byte(text))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		for _, document := range []Document{ParseUserData(data), ParseFile(data, "f", "")} {
+			for name, value := range document.Layer {
+				_, known := lookup(name)
+				assert.True(t, known)
+				assert.NotContains(t, value.Items, "")
+			}
+		}
+	})
+}

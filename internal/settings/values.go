@@ -1,0 +1,65 @@
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// ParseURL leaves the text out of its errors, since a URL may hold a password.
+func ParseURL(text string) (*url.URL, error) {
+	parsed, err := url.Parse(text)
+	if err != nil || parsed.Scheme != "https" && parsed.Scheme != "http" || parsed.Hostname() == "" || strings.Contains(text, " ") {
+		return nil, errors.New("is not a URL; write it as https://host/path")
+	}
+	if port := parsed.Port(); port != "" {
+		if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
+			return nil, errors.New("has a port outside 1 to 65535")
+		}
+	}
+	return parsed, nil
+}
+
+var hostForm = regexp.MustCompile(`^([a-z0-9._-]+|\[[0-9a-f:.]+\])(:[0-9]+)?$`)
+
+// ParseOrigin accepts a URL that has nothing after its host and port.
+func ParseOrigin(text string) (*url.URL, bool) {
+	parsed, err := ParseURL(strings.ToLower(strings.TrimRight(text, "/")))
+	if err != nil || !hostForm.MatchString(parsed.Host) {
+		return nil, false
+	}
+	origin := &url.URL{Scheme: parsed.Scheme, Host: parsed.Host}
+	return origin, origin.String() == parsed.String()
+}
+
+var linkNameForm = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_=+.-]{0,14}$`)
+
+// ParseLinkName checks a link's name as wg-quick does.
+func ParseLinkName(text string) (string, error) {
+	if !linkNameForm.MatchString(text) {
+		return "", fmt.Errorf("%.30q is not a link's name; use up to 15 letters, digits and _=+.-, such as wg0", text)
+	}
+	return text, nil
+}
+
+// ParseMTU reads a tunnel's MTU.
+func ParseMTU(text string) (int, error) {
+	mtu, err := strconv.Atoi(text)
+	if err != nil || mtu < 576 || mtu > 65535 {
+		return 0, fmt.Errorf("%.30q is not a number from 576 to 65535; 1420 suits a 1500-byte path", text)
+	}
+	return mtu, nil
+}
+
+var channelForm = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{0,30}$`)
+
+// ParseChannel reads the name of a k3s release channel.
+func ParseChannel(text string) (string, error) {
+	if text = strings.ToLower(text); !channelForm.MatchString(text) {
+		return "", fmt.Errorf("%.40q is not a channel; give stable, latest or one such as v1.34", text)
+	}
+	return text, nil
+}
