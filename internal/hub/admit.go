@@ -1,0 +1,251 @@
+package hub
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/subtle"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
+
+	"github.com/wgjoin/wgjoin/internal/enrol"
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/k3sflags"
+	"github.com/wgjoin/wgjoin/internal/report"
+	"github.com/wgjoin/wgjoin/k3sinstall"
+)
+
+const (
+	// sessionLife is how long WireGuard accepts a handshake's keys.
+	sessionLife = 180 * time.Second
+	// settling is how long after an enrolment, or our own start, a missing handshake proves nothing.
+	settling = 30 * time.Second
+)
+
+func refuse(code fault.Code, what, fix string) error {
+	return &fault.Error{Kind: fault.Final, Code: code, What: what, Fix: fix}
+}
+
+// caller is who is on the other end of a connection.
+type caller struct {
+	key    enrol.Fingerprint
+	source netip.Addr
+}
+
+func checkRequest(request enrol.Request) error {
+	key, keyErr := wgtypes.ParseKey(request.WireGuardKey)
+	_, idErr := k3sinstall.ParseProviderID(request.ProviderID)
+	if k3sflags.CheckNodeName(request.Name) != nil || keyErr != nil || key.String() != request.WireGuardKey || key == (wgtypes.Key{}) ||
+		request.ProviderID != "" && idErr != nil || len(request.ProviderID) > 200 || request.InstanceID != "" && k3sflags.CheckNodeName(request.InstanceID) != nil {
+		return refuse(enrol.BadRequest, "the request's name, key, instance or provider ID is malformed", "")
+	}
+	return nil
+}
+
+// admit gives a new key a lease if it has the right to one. The lease is on disk when it returns.
+func (h *Hub) admit(ctx context.Context, who caller, request enrol.Request) (*member, error) {
+	l := lease{Key: who.key, WireGuardKey: request.WireGuardKey, Member: report.Member{
+		Name: request.Name, InstanceID: request.InstanceID, ProviderID: request.ProviderID, State: report.Joining,
+	}}
+	var err error
+	switch {
+	case request.Invite != "":
+		l.Invite, err = h.checkInvite(request.Invite)
+	case len(request.Proofs) > 0:
+		l.Role, err = h.checkProof(ctx, who, request)
+		l.InstanceID, l.Ephemeral = request.Name, true
+	default:
+		err = refuse(enrol.UnknownKey, "the hub does not know this machine, and it has no invite", "get one on the hub with: wgjoin hub invite")
+	}
+	if err == nil {
+		err = h.clearName(ctx, l)
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if m := h.members[who.key]; m != nil { // Its own earlier request got here first.
+		return m, h.checkKnown(m, request)
+	}
+	return h.grant(l)
+}
+
+func (h *Hub) checkInvite(text string) (enrol.InviteID, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	given, err := enrol.ParseInvite(text)
+	stored := h.invites[given.ID]
+	if err != nil || subtle.ConstantTimeCompare(stored.Hash, given.Hash()) != 1 {
+		return "", refuse(enrol.BadInvite, "the hub did not make this invite", "get one on this hub with: wgjoin hub invite")
+	}
+	return given.ID, stored.check()
+}
+
+func (i invite) check() error {
+	if why := i.Spent(time.Now()); why != "" {
+		return refuse(enrol.BadInvite, fmt.Sprintf("the invite %s is %s", i.ID, why), "get another on the hub with: wgjoin hub invite")
+	}
+	return nil
+}
+
+func (h *Hub) checkProof(ctx context.Context, who caller, request enrol.Request) (enrol.Role, error) {
+	binding := enrol.Binding{Hub: h.identity.Keys.Fingerprint(), Node: who.key, WireGuardKey: request.WireGuardKey}
+	i := slices.IndexFunc(request.Proofs, func(p enrol.Proof) bool { return p.Hub == binding.Hub })
+	if i < 0 {
+		return "", refuse(enrol.BadProof, "the instance's proof was made for another hub", "")
+	}
+	if !h.limits.mayAskSTS(who.source, time.Now()) {
+		return "", errSlowDown
+	}
+	h.mu.Lock()
+	roles := h.allowedRoles()
+	h.mu.Unlock()
+	proof := request.Proofs[i]
+	named, err := h.sts.Verify(ctx, binding, proof, roles, time.Now())
+	if err != nil {
+		return "", err
+	}
+	// STS does not tell the zone, so the region is as far as the ID can be checked.
+	zone, instance, _ := strings.Cut(strings.TrimPrefix(request.ProviderID, "aws:///"), "/")
+	if request.Name != named.InstanceID || instance != named.InstanceID || !strings.HasPrefix(zone, proof.Region) || !strings.HasPrefix(request.ProviderID, "aws:///") {
+		return "", refuse(enrol.WrongIdentity, fmt.Sprintf("STS names the instance %s, and the node's name and provider ID must too", named.InstanceID),
+			"leave node-name and provider-id unset on an instance that joins by its role")
+	}
+	return named.Role, nil
+}
+
+// clearName makes sure that the name is free. An instance that STS has named may take its own from a key whose tunnel is dead.
+func (h *Hub) clearName(ctx context.Context, l lease) error {
+	h.mu.Lock()
+	holder := h.find(func(m *member) bool { return m.Name == l.Name && m.Key != l.Key })
+	err := h.checkBans(l)
+	if err == nil && holder != nil && holder.State != report.Leaving {
+		if err = nameTaken(l.Name); l.Role != "" {
+			err = h.retire(holder)
+		}
+	}
+	h.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	if holder != nil {
+		return h.finishLeaving(ctx, holder)
+	}
+	client, _, err := h.cluster.Client()
+	if err != nil {
+		return clusterDown(err)
+	}
+	if l.Role != "" {
+		return nil
+	}
+	node, err := client.Node(ctx, l.Name)
+	if err != nil {
+		return clusterDown(err)
+	} else if node != nil {
+		return nameTaken(l.Name)
+	}
+	return nil
+}
+
+func nameTaken(name string) error {
+	return refuse(enrol.NameTaken, "the name "+name+" is taken in this cluster",
+		fmt.Sprintf("set another node-name; or, if that machine is gone, run on the hub: wgjoin hub remove --forget %s (or, if it never enrolled: kubectl delete node %[1]s)", name))
+}
+
+// retire starts the removal of an instance's old key. The caller holds mu, as for the methods below.
+func (h *Hub) retire(old *member) error {
+	_, _, err := h.observePeers()
+	if err != nil || time.Since(old.Handshake) < sessionLife || time.Since(old.Enrolled) < settling || time.Since(h.started) < settling {
+		return &fault.Error{
+			Code: enrol.InstanceAlive,
+			What: "the instance " + old.Name + " has enrolled with another key, whose tunnel is alive",
+			Fix:  "if that key was lost, this mends itself in 3 minutes; if not, something else holds the instance's role credentials",
+		}
+	}
+	return h.startLeaving(old, "replaced by a new key of the same instance", false)
+}
+
+func (h *Hub) checkBans(l lease) error {
+	for _, key := range []string{string(l.Key), l.InstanceID} {
+		if name, banned := h.bans[key]; banned {
+			return refuse(enrol.Removed, "this machine was removed from the cluster", "to let it join again, run on the hub: wgjoin hub remove --forget "+name)
+		}
+	}
+	return nil
+}
+
+// grant looks again at whatever may have changed while the lock was open.
+func (h *Hub) grant(l lease) (*member, error) {
+	if h.config.Adopt { // The operator may have added a peer a moment ago.
+		if _, _, err := h.observePeers(); err != nil {
+			return nil, linkDown(err)
+		}
+	}
+	var edits []edit
+	used := h.invites[l.Invite]
+	switch {
+	case l.Invite != "" && used.check() != nil:
+		return nil, used.check()
+	case l.Invite == "" && !h.roles[l.Role]:
+		return nil, refuse(enrol.RoleRefused, "the hub no longer allows the role "+string(l.Role), "")
+	case h.checkBans(l) != nil:
+		return nil, h.checkBans(l)
+	case h.find(func(m *member) bool { return m.Name == l.Name }) != nil:
+		return nil, nameTaken(l.Name)
+	case l.WireGuardKey == h.identity.PublicKey(), slices.Contains(h.foreign.keys, l.publicKey()),
+		h.find(func(m *member) bool { return m.WireGuardKey == l.WireGuardKey }) != nil:
+		return nil, refuse(enrol.KeyTaken, "another peer has this WireGuard key", "run `wgjoin down`, and join again")
+	case l.Invite != "":
+		used.Used++
+		l.Ephemeral, edits = used.Ephemeral, []edit{put(invitesBucket, l.Invite, used)}
+	}
+	if l.Address = h.freeAddress(); !l.Address.IsValid() {
+		return nil, &fault.Error{
+			Code: enrol.PoolFull,
+			What: fmt.Sprintf("the hub has no free address in %s", h.config.Address.Masked()),
+			Fix:  "remove the nodes that are gone with: wgjoin hub remove NAME",
+		}
+	}
+	for l.TokenID == "" || h.find(func(m *member) bool { return m.TokenID == l.TokenID }) != nil {
+		l.TokenID = strings.ToLower(rand.Text()[:6])
+	}
+	l.Enrolled, l.TokenLive = time.Now().UTC(), true
+	if err := commit(h.db, append(edits, put(membersBucket, l.Key, l), put(metaBucket, "cursor", l.Address))...); err != nil {
+		return nil, err
+	}
+	m := &member{lease: l}
+	h.members[l.Key], h.cursor = m, l.Address
+	if l.Invite != "" {
+		h.invites[l.Invite] = used
+	}
+	h.history = slices.DeleteFunc(h.history, func(old report.Member) bool { return old.State == report.Refused && old.Name == l.Name })
+	h.historyDirty = true
+	h.log.Info("enrolled", "node", l.Name, "address", l.Address, "role", l.Role, "invite", l.Invite)
+	return m, nil
+}
+
+// freeAddress goes round the range from the last lease on, so that a freed address rests as long as it can.
+func (h *Hub) freeAddress() netip.Addr {
+	network := h.config.Address.Masked()
+	taken := make(map[netip.Addr]bool, len(h.members))
+	for _, m := range h.members {
+		taken[m.Address] = true
+	}
+	addr := h.cursor
+	for range 1 << (32 - network.Bits()) {
+		if addr = addr.Next(); !network.Contains(addr) {
+			addr = network.Addr()
+		}
+		edge := addr == network.Addr() || !network.Contains(addr.Next())
+		if !edge && addr != h.config.Address.Addr() && !taken[addr] && !h.foreign.hold(addr) {
+			return addr
+		}
+	}
+	return netip.Addr{}
+}

@@ -1,0 +1,173 @@
+// Package hub is the service beside the k3s server: it leases addresses to the
+// workers that may join, keeps their WireGuard peers, and mints their tokens.
+package hub
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/netip"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/wgjoin/wgjoin/internal/disk"
+	"github.com/wgjoin/wgjoin/internal/enrol"
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/firewall"
+	"github.com/wgjoin/wgjoin/internal/settings"
+	"github.com/wgjoin/wgjoin/internal/textfile"
+)
+
+// The hub's files.
+const (
+	ConfigFile   = "/etc/wgjoin/hub.yaml"
+	StateDir     = "/var/lib/wgjoin/hub"
+	keysFile     = StateDir + "/keys.json"
+	databaseFile = StateDir + "/hub.db"
+	socketFile   = "/run/wgjoin-hub/admin.sock"
+)
+
+const (
+	configVersion = 1
+	keysVersion   = 1
+	restoreFix    = "bring back a backup with: wgjoin hub restore FILE"
+)
+
+// Config is hub.yaml.
+type Config struct {
+	Version       int    `yaml:"version"`
+	PublicAddress string `yaml:"public-address"`
+	Port          int    `yaml:"port"`
+	// Address is the hub's own, with the length of the tunnel's range.
+	Address     netip.Prefix `yaml:"address"`
+	Interface   string       `yaml:"wg-interface"`
+	MTU         int          `yaml:"wg-mtu"`
+	Adopt       bool         `yaml:"adopt"`
+	PublicAPI   bool         `yaml:"public-api"`
+	STSEndpoint string       `yaml:"sts-endpoint,omitempty"`
+
+	// These are what `hub init` found k3s to have.
+	DataDir       string         `yaml:"k3s-data-dir"`
+	APIPort       int            `yaml:"k3s-port"`
+	PodRanges     []netip.Prefix `yaml:"pod-ranges,flow"`
+	ServiceRanges []netip.Prefix `yaml:"service-ranges,flow"`
+}
+
+// Endpoint is where workers reach the hub, over TCP and UDP alike.
+func (c Config) Endpoint() string { return net.JoinHostPort(c.PublicAddress, strconv.Itoa(c.Port)) }
+
+// ClosedPorts are the ports that must not be public. A removed node's
+// certificate stays valid, so a public API would defeat its removal.
+func (c Config) ClosedPorts() []firewall.Port {
+	if c.PublicAPI {
+		return firewall.AgentPorts()
+	}
+	return append(firewall.AgentPorts(), firewall.Port{Number: uint16(c.APIPort)})
+}
+
+// Check reports every value that the hub cannot run with.
+func (c Config) Check(source string) (problems fault.Problems) {
+	_, err := enrol.ParseHost(c.PublicAddress)
+	if c.PublicAddress == "" {
+		err = errors.New("is missing; give the name or address at which workers reach this machine")
+	}
+	problems.Add("public-address", source, err)
+	for name, port := range map[string]int{"port": c.Port, "k3s-port": c.APIPort} {
+		if port < 1 || port > 65535 {
+			problems.Add(name, source, errors.New("must be from 1 to 65535"))
+		}
+	}
+	for _, port := range append(firewall.AgentPorts(), firewall.Port{Number: uint16(c.APIPort)}) {
+		if int(port.Number) == c.Port {
+			problems.Add("port", source, fmt.Errorf("%d is k3s's; choose another", c.Port))
+		}
+	}
+	if !c.Address.Addr().Is4() || !c.Address.Addr().IsGlobalUnicast() || c.Address.Bits() < 8 || c.Address.Bits() > 30 {
+		problems.Add("network", source, errors.New("must be an IPv4 range from /8 to /30, such as 10.207.0.0/16"))
+	}
+	if public, err := netip.ParseAddr(c.PublicAddress); err == nil && c.Address.Contains(public) {
+		problems.Add("public-address", source, errors.New("lies in the tunnel's own range; give the address that workers reach without the tunnel"))
+	}
+	for kind, ranges := range map[string][]netip.Prefix{"pods'": c.PodRanges, "services'": c.ServiceRanges} {
+		for _, prefix := range ranges {
+			if prefix.Overlaps(c.Address) {
+				problems.Add("network", source, fmt.Errorf("%s overlaps the %s range %s; choose another", c.Address.Masked(), kind, prefix))
+			}
+		}
+	}
+	_, err = settings.ParseLinkName(c.Interface)
+	problems.Add("wg-interface", source, err)
+	_, err = settings.ParseMTU(strconv.Itoa(c.MTU))
+	problems.Add("wg-mtu", source, err)
+	if _, ok := settings.ParseOrigin(c.STSEndpoint); !ok && c.STSEndpoint != "" {
+		problems.Add("sts-endpoint", source, errors.New("must be https://host or https://host:port"))
+	}
+	return problems
+}
+
+// Marshal returns the file's content.
+func (c Config) Marshal() ([]byte, error) {
+	c.Version = configVersion
+	data, err := yaml.Marshal(c)
+	return append([]byte("# Made by `wgjoin hub init`. Change it by running that again, with the flags that should differ.\n"), data...), err
+}
+
+// ParseConfig reads the content of hub.yaml.
+func ParseConfig(data []byte, source string) (Config, error) {
+	var c Config
+	decoder := yaml.NewDecoder(strings.NewReader(textfile.Clean(data)))
+	decoder.KnownFields(true)
+	err := decoder.Decode(&c)
+	if c.Version > configVersion {
+		return Config{}, disk.TooNew(source, c.Version, configVersion)
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		return Config{}, &fault.Error{Kind: fault.Invalid, What: source + " cannot be read", Why: err.Error(), Fix: "mend it, or " + restoreFix}
+	}
+	return c, c.Check(source).Err()
+}
+
+// ErrNoHub means that `hub init` has not been run here.
+var ErrNoHub = &fault.Error{Kind: fault.Invalid, What: "this machine is not a hub", Fix: "make it one with: wgjoin hub init --public-address ADDRESS"}
+
+// ReadConfig reads hub.yaml under root.
+func ReadConfig(root string) (Config, error) {
+	path := filepath.Join(root, ConfigFile)
+	data, err := textfile.Read(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return Config{}, ErrNoHub
+	} else if err != nil {
+		return Config{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return ParseConfig(data, path)
+}
+
+// Identity is keys.json.
+type Identity struct {
+	Version int        `json:"version"`
+	Keys    enrol.Keys `json:"keys"`
+	// Adopted is the public key of an adopted link, which is used in place of our own WireGuard key.
+	Adopted string `json:"adopted-public-key,omitempty"`
+}
+
+// PublicKey returns the WireGuard key that workers are given.
+func (i Identity) PublicKey() string {
+	if i.Adopted != "" {
+		return i.Adopted
+	}
+	return i.Keys.Tunnel().PublicKey().String()
+}
+
+// ReadIdentity reads the hub's keys under root.
+func ReadIdentity(root string) (identity Identity, found bool, err error) {
+	path := filepath.Join(root, keysFile)
+	if identity, found, err = disk.ReadVersioned[Identity](path, keysVersion, restoreFix); found && !identity.Keys.Whole() {
+		return Identity{}, false, &fault.Error{Kind: fault.Final, What: path + " is damaged", Fix: restoreFix}
+	}
+	return identity, found, err
+}

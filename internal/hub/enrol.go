@@ -1,0 +1,160 @@
+package hub
+
+import (
+	"context"
+	"crypto/rand"
+	"net"
+	"net/netip"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/enrol"
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/report"
+)
+
+// known returns the member with this key, or nil, and fails for one that is on its way out. The caller holds mu.
+func (h *Hub) known(key enrol.Fingerprint) (*member, error) {
+	if err := h.checkBans(lease{Key: key}); err != nil {
+		return nil, err
+	}
+	m := h.members[key]
+	if m != nil && m.State == report.Leaving {
+		return nil, &fault.Error{Code: enrol.Unavailable, What: "the hub is still removing this machine's last Node"}
+	}
+	return m, nil
+}
+
+func (h *Hub) checkKnown(m *member, request enrol.Request) error {
+	if m.Name != request.Name || m.WireGuardKey != request.WireGuardKey {
+		return refuse(enrol.WrongIdentity, "this machine is enrolled as "+m.Name+", and cannot change its name or key", "run `wgjoin down`, and join again")
+	}
+	return nil
+}
+
+func linkDown(err error) error {
+	return &fault.Error{Code: enrol.Unavailable, What: "the hub's end of the tunnel is down", Why: err.Error(), Fix: "see on the hub: journalctl -u wgjoin-hub"}
+}
+
+// enrol replies only once lease, peer and token exist: a handshake that comes before its peer costs 5 s.
+func (h *Hub) enrol(ctx context.Context, who caller, request enrol.Request) (enrol.Reply, error) {
+	if err := checkRequest(request); err != nil {
+		return enrol.Reply{}, err
+	}
+	h.mu.Lock()
+	m, err := h.known(who.key)
+	if m != nil {
+		err = h.checkKnown(m, request)
+	}
+	h.mu.Unlock()
+	if m == nil && err == nil {
+		m, err = h.admit(ctx, who, request)
+	}
+	var reply enrol.Reply
+	if err == nil {
+		reply, err = h.equip(ctx, m, request.WantsToken)
+	}
+	if err != nil {
+		return enrol.Reply{}, h.refused(who, request.Name, err)
+	}
+	h.limits.pace(ctx)
+	return reply, nil
+}
+
+// refused notes why. A source that fails too often is told only to slow down, and leaves no trace.
+func (h *Hub) refused(who caller, name string, err error) error {
+	failure := fault.From(err)
+	if failure.Code == enrol.UnknownKey {
+		// This only asks for a proof. If it counted, a group that the hub has forgotten could never get as far as giving one.
+		return failure
+	}
+	if failure.Code == enrol.SlowDown || failure.Code != enrol.Unavailable && !h.limits.failed(who.source, time.Now()) {
+		return errSlowDown
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	why := printable(failure.What, 200)
+	if m := h.members[who.key]; m != nil {
+		if m.State != report.Leaving {
+			m.Error, m.dirty = why, true
+		}
+	} else if h.remember(report.Member{Name: name, State: report.Refused, Error: why}) {
+		h.log.Warn("refused", "node", name, "from", who.source, "why", why, "detail", failure.Why)
+	}
+	return failure
+}
+
+func (h *Hub) equip(ctx context.Context, m *member, wantsToken bool) (enrol.Reply, error) {
+	m.api.Lock()
+	defer m.api.Unlock()
+	h.mu.Lock()
+	_, err := h.known(m.Key)
+	if err == nil && h.members[m.Key] != m {
+		err = errUnknown
+	}
+	if err == nil {
+		if err = h.device.change(m.peer()); err != nil {
+			err = linkDown(err)
+		}
+	}
+	if err == nil && wantsToken && !m.TokenLive {
+		err = h.update(m, func(l *lease) { l.TokenLive = true })
+	}
+	l, version := m.lease, h.version
+	h.mu.Unlock()
+	if err != nil {
+		return enrol.Reply{}, err
+	}
+
+	client, ca, err := h.cluster.Client()
+	if err != nil {
+		return enrol.Reply{}, clusterDown(err)
+	}
+	c := h.config
+	reply := enrol.Reply{Lease: enrol.Lease{
+		Address: netip.PrefixFrom(l.Address, c.Address.Bits()), MTU: c.MTU, Hubs: []string{c.Endpoint()},
+		Peers:  []enrol.Peer{{PublicKey: h.identity.PublicKey(), Endpoint: c.Endpoint(), AllowedIPs: []netip.Prefix{c.Address.Masked()}}},
+		Server: "https://" + net.JoinHostPort(c.Address.Addr().String(), strconv.Itoa(c.APIPort)),
+		CA:     string(ca), K3sVersion: version, PodRanges: c.PodRanges, ServiceRanges: c.ServiceRanges,
+	}}
+	if !wantsToken {
+		return reply, nil
+	}
+	if version == "" { // k3s has only just started.
+		reply.Lease.K3sVersion = h.learnVersion(ctx, client)
+	}
+	// A young token is given again, so that a request which its node gave up on cannot void the one that it uses.
+	if time.Until(m.tokenExpires) < enrol.TokenLife/2 {
+		m.token, m.tokenExpires = l.TokenID+"."+strings.ToLower(rand.Text()[:16]), time.Now().Add(enrol.TokenLife)
+	}
+	if err := putToken(ctx, client, m.token, l.Name, m.tokenExpires); err != nil {
+		return enrol.Reply{}, clusterDown(err)
+	}
+	reply.Token, reply.TokenSeconds = "K10"+kube.HashCA(ca)+"::"+m.token, int(time.Until(m.tokenExpires).Seconds())
+	return reply, nil
+}
+
+func (h *Hub) learnVersion(ctx context.Context, client *kube.Client) string {
+	version, err := client.GitVersion(ctx)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if err == nil {
+		h.version = version
+	}
+	return h.version
+}
+
+var errUnknown = refuse(enrol.UnknownKey, "the hub does not know this machine", "")
+
+// member returns the caller's own entry.
+func (h *Hub) member(who caller) (*member, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	m, err := h.known(who.key)
+	if m == nil && err == nil {
+		err = errUnknown
+	}
+	return m, err
+}

@@ -1,0 +1,169 @@
+package hub
+
+import (
+	"errors"
+	"log/slog"
+	"maps"
+	"net/http"
+	"net/netip"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/wgjoin/wgjoin/internal/enrol"
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/report"
+	"github.com/wgjoin/wgjoin/internal/settings"
+)
+
+// maxHistory bounds each kind of history, so that a flood of refusals cannot push out the nodes that left.
+const maxHistory = 200
+
+// member is a lease, and what is known of its node only while the hub runs.
+type member struct {
+	lease
+	// dirty says that the lease has news which can wait for the next flush.
+	dirty bool
+
+	// api keeps this member's calls to the Kubernetes API in order. It is taken before Hub.mu.
+	api          sync.Mutex
+	token        string
+	tokenExpires time.Time
+}
+
+// Hub is the hub's state. Memory mirrors the database: what must last is committed first.
+type Hub struct {
+	config   Config
+	identity Identity
+	log      *slog.Logger
+	device   device
+	cluster  *Cluster
+	sts      enrol.STS
+	limits   limits
+	started  time.Time
+
+	mu           sync.Mutex
+	db           *bolt.DB
+	members      map[enrol.Fingerprint]*member
+	cursor       netip.Addr
+	invites      map[enrol.InviteID]invite
+	roles        map[enrol.Role]bool
+	bans         map[string]string
+	history      []report.Member
+	historyDirty bool
+	foreign      foreignPeers
+	version      string // k3s's, or "" until it has told
+}
+
+func open(root string, log *slog.Logger) (*Hub, error) {
+	config, err := ReadConfig(root)
+	if err != nil {
+		return nil, err
+	}
+	identity, found, err := ReadIdentity(root)
+	if err == nil && !found {
+		err = &fault.Error{Kind: fault.Final, What: "the hub's keys are missing from " + filepath.Join(root, StateDir), Fix: restoreFix}
+	}
+	if err != nil {
+		return nil, err
+	}
+	db, all, err := openDatabase(filepath.Join(root, databaseFile))
+	if err != nil {
+		return nil, err
+	}
+	h := &Hub{
+		config: config, identity: identity, log: log, device: link(config.Interface), cluster: NewCluster(root, config.DataDir, config.APIPort), started: time.Now(),
+		sts: enrol.STS{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, MaxConnsPerHost: maxSTSCalls, MaxIdleConnsPerHost: maxSTSCalls, IdleConnTimeout: time.Minute}},
+		db:  db, members: map[enrol.Fingerprint]*member{}, cursor: all.cursor, invites: all.invites, roles: all.roles, bans: all.bans, history: all.history,
+	}
+	if config.STSEndpoint != "" {
+		h.sts.Endpoint, _ = settings.ParseOrigin(config.STSEndpoint) // ReadConfig checked it.
+	}
+	for key, l := range all.leases {
+		h.members[key] = &member{lease: l}
+	}
+	return h, nil
+}
+
+func (h *Hub) close() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.cluster.Close()
+	return errors.Join(h.flush(), h.db.Close())
+}
+
+// flush saves what nobody had to wait for. The caller holds mu, as for every method below.
+func (h *Hub) flush() error {
+	var edits []edit
+	for key, m := range h.members {
+		if m.dirty {
+			edits = append(edits, put(membersBucket, key, m.lease))
+		}
+	}
+	if h.historyDirty {
+		edits = append(edits, put(historyBucket, "all", h.history))
+	}
+	if err := commit(h.db, edits...); err != nil {
+		return err
+	}
+	for _, m := range h.members {
+		m.dirty = false
+	}
+	h.historyDirty = false
+	return nil
+}
+
+// update commits a change to a lease, and only then makes it in memory.
+func (h *Hub) update(m *member, change func(*lease), also ...edit) error {
+	next := m.lease
+	change(&next)
+	err := commit(h.db, append(also, put(membersBucket, next.Key, next))...)
+	if err == nil {
+		m.lease, m.dirty = next, false
+	}
+	return err
+}
+
+func (h *Hub) find(match func(*member) bool) *member {
+	for _, m := range h.members {
+		if match(m) {
+			return m
+		}
+	}
+	return nil
+}
+
+func (h *Hub) allowedRoles() []enrol.Role { return slices.Sorted(maps.Keys(h.roles)) }
+
+// remember adds to the history. A node that is refused again replaces its entry. It reports whether this is news.
+func (h *Hub) remember(entry report.Member) (news bool) {
+	entry.Ended, news = time.Now().UTC(), true
+	h.history = slices.DeleteFunc(h.history, func(old report.Member) bool {
+		again := old.State == report.Refused && entry.State == report.Refused && old.Name == entry.Name
+		news = news && (!again || old.Error != entry.Error)
+		return again
+	})
+	h.history, h.historyDirty = append(h.history, entry), true
+	sameKind := func(old report.Member) bool { return old.State == entry.State }
+	if len(slices.DeleteFunc(slices.Clone(h.history), func(old report.Member) bool { return !sameKind(old) })) > maxHistory {
+		oldest := slices.IndexFunc(h.history, sameKind)
+		h.history = slices.Delete(h.history, oldest, oldest+1)
+	}
+	return news
+}
+
+// printable makes a stranger's text safe for a terminal and bounds it.
+func printable(text string, most int) string {
+	runes := []rune(strings.Map(func(r rune) rune {
+		if !unicode.IsPrint(r) {
+			return ' '
+		}
+		return r
+	}, text))
+	return string(runes[:min(len(runes), most)])
+}

@@ -1,0 +1,117 @@
+package hub
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"net/netip"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/wgjoin/wgjoin/internal/enrol"
+	"github.com/wgjoin/wgjoin/internal/fault"
+)
+
+// The listener faces the internet, and a whole Auto Scaling group may stand behind one address.
+// So only failures count against a source, and known keys and good invites pass whatever it has done.
+const (
+	maxBody           = 32 << 10
+	maxHeader         = 4 << 10
+	readTimeout       = 10 * time.Second
+	workTimeout       = 25 * time.Second
+	idleTimeout       = 10 * time.Second
+	maxConnections    = 2048
+	maxPerSource      = 512
+	maxSTSCalls       = 16
+	stsPerSecond      = 100
+	stsBurst          = 1000
+	failuresPerSecond = 1
+	failureBurst      = 50
+	maxSources        = 10000
+	// replyGap keeps a burst of joins from starting its handshakes at once. From 128
+	// queued, WireGuard demands cookies, and nearly all of them then wait 5 s.
+	replyGap = 2 * time.Millisecond
+)
+
+var errSlowDown = &fault.Error{Code: enrol.SlowDown, What: "the hub has had too many failed requests from this address, or is too busy", Fix: "see why on the hub: wgjoin hub nodes"}
+
+// limits is ready to use as its zero value.
+type limits struct {
+	mu        sync.Mutex
+	failures  map[netip.Prefix]*rate.Limiter
+	sts       *rate.Limiter
+	open      map[netip.Prefix]int
+	conns     map[net.Conn]bool
+	nextReply time.Time
+}
+
+// sourceOf counts an IPv6 /64 as one, since a single machine has that many addresses.
+func sourceOf(addr netip.Addr) netip.Prefix {
+	prefix, _ := addr.Prefix(min(addr.BitLen(), 64))
+	return prefix
+}
+
+func remoteAddr(text string) netip.Addr {
+	remote, _ := netip.ParseAddrPort(text)
+	return remote.Addr().Unmap().WithZone("")
+}
+
+// failed counts a failure, and reports whether its source is within its allowance.
+func (l *limits) failed(addr netip.Addr, now time.Time) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	source := sourceOf(addr)
+	if l.failures[source] == nil {
+		if l.failures == nil || len(l.failures) == maxSources {
+			l.failures = map[netip.Prefix]*rate.Limiter{}
+		}
+		l.failures[source] = rate.NewLimiter(failuresPerSecond, failureBurst)
+	}
+	return l.failures[source].AllowN(now, 1)
+}
+
+func (l *limits) mayAskSTS(addr netip.Addr, now time.Time) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.sts == nil {
+		l.sts = rate.NewLimiter(stsPerSecond, stsBurst)
+	}
+	failures := l.failures[sourceOf(addr)]
+	return (failures == nil || failures.TokensAt(now) >= 1) && l.sts.AllowN(now, 1)
+}
+
+// track is the server's ConnState hook. It closes a connection that is one too many.
+func (l *limits) track(conn net.Conn, state http.ConnState) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.conns == nil {
+		l.conns, l.open = map[net.Conn]bool{}, map[netip.Prefix]int{}
+	}
+	source := sourceOf(remoteAddr(conn.RemoteAddr().String()))
+	switch {
+	case state == http.StateNew && (len(l.conns) >= maxConnections || l.open[source] >= maxPerSource):
+		_ = conn.Close()
+	case state == http.StateNew:
+		l.conns[conn] = true
+		l.open[source]++
+	case state == http.StateClosed && l.conns[conn]:
+		delete(l.conns, conn)
+		if l.open[source]--; l.open[source] == 0 {
+			delete(l.open, source)
+		}
+	}
+}
+
+// pace returns when it is the caller's turn to set off a handshake.
+func (l *limits) pace(ctx context.Context) {
+	l.mu.Lock()
+	wait := max(time.Until(l.nextReply), 0)
+	l.nextReply = time.Now().Add(wait + replyGap)
+	l.mu.Unlock()
+	select {
+	case <-time.After(wait):
+	case <-ctx.Done():
+	}
+}

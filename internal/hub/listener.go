@@ -1,0 +1,81 @@
+package hub
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"io"
+	"log"
+	"net/http"
+
+	"github.com/wgjoin/wgjoin/internal/enrol"
+	"github.com/wgjoin/wgjoin/internal/fault"
+)
+
+// publicServer serves the workers' routes, and no others.
+func (h *Hub) publicServer() (*http.Server, error) {
+	mux := http.NewServeMux()
+	mux.Handle("POST "+enrol.EnrolPath, forWorker(h.enrol))
+	mux.Handle("POST "+enrol.ReportPath, forWorker(h.report))
+	mux.Handle("POST "+enrol.GoodbyePath, forWorker(h.goodbye))
+	certificate, err := h.identity.Keys.Certificate()
+	protocols := new(http.Protocols)
+	protocols.SetHTTP1(true) // One request a connection at a time, so that the limit on connections bounds the work.
+	return &http.Server{
+		Handler:   mux,
+		Protocols: protocols,
+		TLSConfig: &tls.Config{
+			MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{certificate},
+			ClientAuth: tls.RequireAnyClientCert, SessionTicketsDisabled: true,
+		},
+		ReadTimeout: readTimeout, WriteTimeout: readTimeout + workTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeader,
+		ConnState: h.limits.track,
+		ErrorLog:  log.New(io.Discard, "", 0), // Port scanners would fill the journal.
+	}, err
+}
+
+func forWorker[In, Out any](serve func(context.Context, caller, In) (Out, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		who := caller{enrol.FingerprintOf(r.TLS.PeerCertificates[0].RawSubjectPublicKeyInfo), remoteAddr(r.RemoteAddr)}
+		handle(func(ctx context.Context, in In) (Out, error) { return serve(ctx, who, in) })(w, r)
+	}
+}
+
+// handle reads a JSON request and writes a JSON reply or refusal. Unknown fields are ignored.
+func handle[In, Out any](serve func(context.Context, In) (Out, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), workTimeout) // Work that has begun is finished.
+		defer cancel()
+		var in In
+		var out Out
+		err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBody)).Decode(&in)
+		if err != nil {
+			err = refuse(enrol.BadRequest, "the request is not JSON of this route's form, or is over 32 KiB", "")
+		} else {
+			out, err = serve(ctx, in)
+		}
+		w.Header().Set("Content-Type", "application/json")
+		if err != nil {
+			failure := fault.From(err)
+			w.WriteHeader(statusOf(failure.Code))
+			_ = json.NewEncoder(w).Encode(failure)
+			return
+		}
+		_ = json.NewEncoder(w).Encode(out) // A node that did not get it asks again.
+	}
+}
+
+func statusOf(code fault.Code) int {
+	switch code {
+	case enrol.BadRequest:
+		return http.StatusBadRequest
+	case enrol.NameTaken, enrol.KeyTaken, enrol.InstanceAlive:
+		return http.StatusConflict
+	case enrol.SlowDown:
+		return http.StatusTooManyRequests
+	case enrol.Unavailable, enrol.PoolFull, "":
+		return http.StatusServiceUnavailable
+	default:
+		return http.StatusForbidden
+	}
+}

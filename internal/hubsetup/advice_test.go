@@ -1,0 +1,19 @@
+package hubsetup
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestUFWAndFirewalldGetTheirOwnCommands(t *testing.T) {
+	config := Defaults()
+	config.APIPort = 6443
+	assert.Empty(t, firewallCommands(config, firewalls{}))
+	assert.Equal(t, []string{
+		"ufw allow 51820",
+		"ufw allow in on wg0 to any port 6443,10250 proto tcp; ufw allow in on wg0 to any port 8472 proto udp",
+		"ufw route allow in on wg0 out on wg0",
+	}, firewallCommands(config, firewalls{ufw: true, legacy: true}))
+	assert.Contains(t, firewallCommands(config, firewalls{firewalld: true}), "firewall-cmd --permanent --zone=wgjoin --add-interface=wg0")
+}
