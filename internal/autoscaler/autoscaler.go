@@ -1,0 +1,105 @@
+// Package autoscaler writes the manifest of a cluster-autoscaler that runs on the k3s server.
+package autoscaler
+
+import (
+	"crypto/sha256"
+	_ "embed"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/secret"
+)
+
+var (
+	//go:embed manifest.yaml
+	manifest string
+
+	regionForm  = regexp.MustCompile(`^[a-z]{2,4}(-[a-z]+){1,3}-[0-9]{1,2}$`)
+	clusterForm = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$`)
+	imageForm   = regexp.MustCompile(`^[a-z0-9][A-Za-z0-9._/:@-]{0,300}$`)
+	versionForm = regexp.MustCompile(`^v1\.[0-9]+\.`)
+)
+
+// Settings are what the operator gives.
+type Settings struct {
+	Region, ClusterName string
+	// Image, if empty, is that of the server's minor version.
+	Image string
+	// Credentials are zero if the Secret exists already.
+	Credentials Credentials
+}
+
+// Check reports every problem. The forms also keep the values plain text in YAML.
+func (s Settings) Check() (problems fault.Problems) {
+	if !regionForm.MatchString(s.Region) {
+		problems.Add("region", "", errors.New("give the groups' region, such as us-east-2"))
+	}
+	if !clusterForm.MatchString(s.ClusterName) {
+		problems.Add("cluster-name", "", errors.New("give the name in the groups' discovery tag: up to 40 letters, digits, - and _"))
+	}
+	if s.Image != "" && !imageForm.MatchString(s.Image) {
+		problems.Add("image", "", errors.New("is not a container image's name"))
+	}
+	return problems
+}
+
+// ImageFor returns the first release of the autoscaler for a server's minor version.
+func ImageFor(serverVersion string) (string, error) {
+	minor := versionForm.FindString(serverVersion)
+	if minor == "" {
+		return "", fmt.Errorf("%q is not a Kubernetes version", serverVersion)
+	}
+	return "registry.k8s.io/autoscaling/cluster-autoscaler:" + minor + "0", nil
+}
+
+// Manifest returns all but the Secret, for the server with this Node and port.
+func (s Settings) Manifest(node string, port int) string {
+	return strings.NewReplacer(
+		"@NODE@", node, "@PORT@", strconv.Itoa(port), "@IMAGE@", s.Image, "@REGION@", s.Region, "@CLUSTER@", s.ClusterName,
+		"@KEY@", fmt.Sprintf("%.4x", sha256.Sum256([]byte(s.Credentials.keyID))),
+	).Replace(manifest)
+}
+
+// Credentials are an IAM user's access key.
+type Credentials struct {
+	keyID  string
+	secret secret.Text
+}
+
+// Secret returns the manifest of the Secret, or "" for zero credentials.
+func (c Credentials) Secret() string {
+	if c.keyID == "" {
+		return ""
+	}
+	return fmt.Sprintf("apiVersion: v1\nkind: Secret\nmetadata: {name: cluster-autoscaler-aws, namespace: kube-system}\n"+
+		"stringData: {AWS_ACCESS_KEY_ID: %q, AWS_SECRET_ACCESS_KEY: %q}\n", c.keyID, c.secret.Reveal())
+}
+
+var (
+	// These match AWS's credentials file, shell variables, and the JSON of `aws iam create-access-key`.
+	namedKeyID  = regexp.MustCompile(`(?im)^[^#;\n]*access_?key_?id"?\s*[=:]\s*["']?(\w{16,128})\b`)
+	namedSecret = regexp.MustCompile(`(?im)^[^#;\n]*secret_?access_?key"?\s*[=:]\s*["']?([\w/+=]{16,})`)
+	// consoleRow is the second line of the CSV that AWS's console offers.
+	consoleRow = regexp.MustCompile(`(?m)^"?([A-Z0-9]{16,128})"?[,;]"?([\w/+=]{16,})"?\s*$`)
+)
+
+// ParseCredentials reads one access key, in any of the forms in which AWS hands it out.
+func ParseCredentials(text string) (Credentials, error) {
+	ids, secrets := namedKeyID.FindAllStringSubmatch(text, 2), namedSecret.FindAllStringSubmatch(text, 2)
+	if row := consoleRow.FindStringSubmatch(text); row != nil {
+		ids, secrets = [][]string{row}, [][]string{row[1:]}
+	}
+	switch {
+	case len(ids) > 1:
+		return Credentials{}, errors.New("holds several keys; give a file with only the autoscaler's")
+	case len(ids) == 0 || len(secrets) != 1:
+		return Credentials{}, errors.New("holds no access key; give aws_access_key_id and aws_secret_access_key, as in AWS's credentials file")
+	case strings.HasPrefix(ids[0][1], "ASIA"):
+		return Credentials{}, errors.New("holds temporary credentials, which would expire; give an IAM user's key")
+	}
+	return Credentials{ids[0][1], secret.New(secrets[0][1])}, nil
+}

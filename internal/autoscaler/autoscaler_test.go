@@ -1,0 +1,61 @@
+package autoscaler
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/wgjoin/wgjoin/internal/lab/sample"
+	"github.com/wgjoin/wgjoin/internal/secret"
+	"github.com/wgjoin/wgjoin/internal/textfile"
+)
+
+const keyID = "AKIAEXAMPLEEXAMPLE00"
+
+func forms(key string) []string {
+	return []string{
+		"[default]\n# aws_access_key_id = AKIAOLDOLDOLDOLDOLD0\naws_access_key_id = " + keyID + "\naws_secret_access_key=" + key + "\n",
+		"export AWS_SECRET_ACCESS_KEY='" + key + "'\nexport AWS_ACCESS_KEY_ID=\"" + keyID + "\"",
+		`{"AccessKey": {"UserName": "ca", "AccessKeyId": "` + keyID + `",` + "\n" + `"SecretAccessKey": "` + key + `"}}`,
+		"Access key ID,Secret access key\n" + keyID + "," + key + "\n",
+	}
+}
+
+func TestAKeyIsReadInEveryFormThatAWSHandsOut(t *testing.T) {
+	sample.SeedProperties()
+	rapid.Check(t, func(t *rapid.T) {
+		key := rapid.StringMatching(`[A-Za-z0-9/+]{40}`).Draw(t, "key")
+		for _, data := range sample.Saved(rapid.SampledFrom(forms(key)).Draw(t, "form")) {
+			credentials, err := ParseCredentials(textfile.Clean(data))
+			require.NoError(t, err)
+			assert.Equal(t, Credentials{keyID, secret.New(key)}, credentials)
+		}
+	})
+}
+
+func TestAFileWithoutOneLastingKeyIsRefused(t *testing.T) {
+	one := forms("hunter2hunter2hunter2")[0]
+	for text, want := range map[string]string{
+		"hunter2": "holds no access key", one + one: "several keys", strings.Replace(one, keyID, "ASIA"+keyID[4:], 1): "temporary",
+	} {
+		_, err := ParseCredentials(text)
+		require.ErrorContains(t, err, want)
+		assert.NotContains(t, err.Error(), "hunter2")
+	}
+}
+
+func FuzzParseCredentials(f *testing.F) {
+	for _, text := range forms("hunter2hunter2hunter2") {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if credentials, err := ParseCredentials(text); err == nil {
+			documents, err := textfile.ParseYAML(credentials.Secret())
+			require.NoError(t, err)
+			assert.Len(t, documents, 1)
+		}
+	})
+}

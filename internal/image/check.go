@@ -1,0 +1,152 @@
+package image
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/wgjoin/wgjoin/internal/disk"
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/hub"
+	"github.com/wgjoin/wgjoin/internal/install"
+	"github.com/wgjoin/wgjoin/internal/k3sflags"
+	"github.com/wgjoin/wgjoin/internal/k3shost"
+	"github.com/wgjoin/wgjoin/internal/report"
+	"github.com/wgjoin/wgjoin/internal/settings"
+	"github.com/wgjoin/wgjoin/systemd"
+)
+
+type checker struct {
+	root     string
+	problems []*fault.Error
+}
+
+func (c *checker) at(path string) string { return filepath.Join(c.root, path) }
+
+func (c *checker) read(path string) string {
+	data, _ := os.ReadFile(c.at(path)) // Most of these files should not exist.
+	return string(data)
+}
+
+func (c *checker) fail(code fault.Code, what, fix string) {
+	c.problems = append(c.problems, &fault.Error{Code: code, What: what, Fix: fix})
+}
+
+func (c *checker) list(dir string) (names []string) {
+	entries, _ := os.ReadDir(c.at(dir))
+	for _, entry := range entries {
+		names = append(names, filepath.Join(dir, entry.Name()))
+	}
+	return names
+}
+
+// Check lists what every copy of this disk would share and must not, and what a worker needs and it lacks.
+func Check(root string) report.ImageCheck {
+	c := &checker{root: root, problems: []*fault.Error{}}
+	command, err := systemd.K3sAgent.Command(root)
+	k3sConfig, configErr := k3shost.ReadConfig(c.at(k3shost.DefaultConfig))
+	if err := cmp.Or(err, configErr); err != nil {
+		c.fail("unreadable", err.Error(), "mend or remove that file")
+	}
+	flags, _ := k3sflags.Parse(command.Words[min(1, len(command.Words)):]) // A join reports what cannot be parsed.
+	for _, setting := range k3sConfig {
+		flags = append(flags, setting.Flag)
+	}
+	c.checkIdentity(flags)
+	c.checkSecrets(command, flags)
+	c.checkUnits(command)
+	c.checkModules()
+	return report.ImageCheck{Fit: len(c.problems) == 0, Problems: c.problems}
+}
+
+func (c *checker) checkIdentity(flags []k3sflags.Flag) {
+	for _, path := range c.list(filepath.Dir(install.NodeState)) {
+		fix := "run: wgjoin down, and then wgjoin install again"
+		if path == hub.StateDir {
+			fix = "build the image on a machine that is not the hub"
+		}
+		c.fail("node-state", path+" holds one machine's keys, lease or state", fix)
+	}
+	agent := k3shost.Agent{Root: c.root, DataDir: cmp.Or(k3sflags.Last(flags, k3sflags.DataDir), k3shost.DefaultDataDir)}
+	if disk.Exists(agent.PasswordFile()) {
+		c.fail("node-password", "k3s's node password is here, with which every copy could take every other's name", "run: rm -r /etc/rancher/node")
+	}
+	if len(agent.CredentialFiles()) > 0 {
+		c.fail("agent-certificate", "k3s's agent certificates are here", fmt.Sprintf("run: cd %s/agent && rm -f *.crt *.key *.kubeconfig", agent.DataDir))
+	}
+	for _, path := range []string{"/etc/machine-id", "/var/lib/dbus/machine-id"} {
+		info, err := os.Lstat(c.at(path))
+		if id := strings.TrimSpace(c.read(path)); err == nil && info.Mode().IsRegular() && id != "" && id != "uninitialized" {
+			c.fail("machine-id", path+" is set, so every copy would have the same", "as the last step, run: truncate -s 0 "+path)
+		}
+	}
+}
+
+var privateKeyLine = regexp.MustCompile(`(?im)^\s*PrivateKey\s*=`)
+
+func (c *checker) checkSecrets(command systemd.Command, flags []k3sflags.Flag) {
+	config := settings.ParseFile([]byte(c.read(install.WorkerConfig)), install.WorkerConfig, "")
+	for _, problem := range config.Problems {
+		c.fail("unreadable", problem.String(), "see: wgjoin validate")
+	}
+	for _, name := range []settings.Name{settings.Token, settings.Invite, settings.WGConfig} {
+		if config.Layer.Has(name) && (name != settings.WGConfig || config.Layer[name].Content) {
+			c.fail("secret", fmt.Sprintf("%s holds a %s", install.WorkerConfig, name), "remove it there, and join through a hub")
+		}
+	}
+	for _, path := range c.list("/etc/wireguard") {
+		if privateKeyLine.MatchString(c.read(path)) {
+			c.fail("secret", path+" holds a WireGuard key, and machines that share one take the tunnel from each other", "remove that file")
+		}
+	}
+	if disk.Exists(c.at(install.EnvFile)) {
+		c.fail("secret", install.EnvFile+" holds a token", "remove that file")
+	}
+	if command.Env["K3S_TOKEN"] != "" || k3sflags.Last(flags, k3sflags.Token) != "" {
+		c.fail("secret", "k3s's unit, its env file or "+k3shost.DefaultConfig+" holds a token", "remove it there")
+	}
+}
+
+func (c *checker) checkUnits(command systemd.Command) {
+	const fix = "run: wgjoin install --k3s-version VERSION"
+	if systemd.K3sServer.Enabled(c.root) {
+		c.fail("k3s-starts", "k3s.service would start a server on every copy", "run: k3s-uninstall.sh")
+	}
+	if systemd.K3sAgent.Installed(c.root) && !systemd.K3sDropIn("").Ours(c.root) {
+		c.fail("k3s-starts", "k3s-agent.service could start without wgjoin, and register with no provider ID", fix)
+	}
+	if !systemd.Service.Installed(c.root) || !systemd.Service.Enabled(c.root) {
+		c.fail("not-installed", "wgjoin.service is not enabled", fix)
+	}
+	if !slices.ContainsFunc(install.SearchPath(), func(dir string) bool { return disk.Exists(c.at(dir + "/wgjoin")) }) {
+		c.fail("not-installed", "wgjoin is not where systemd looks for it", fix)
+	}
+	if _, found := install.FindK3s(c.root, command); !found {
+		c.fail("not-installed", "k3s is missing, so every boot would download it", fix)
+	}
+}
+
+// checkModules looks at every kernel in the image, since the one that boots need not be the one that runs.
+func (c *checker) checkModules() {
+	kernels := 0
+	for _, dir := range c.list("/lib/modules") {
+		index := c.read(dir+"/modules.dep") + c.read(dir+"/modules.builtin")
+		if !strings.Contains(index, ".ko") {
+			continue // What a removed kernel leaves behind.
+		}
+		kernels++
+		for _, module := range []string{"wireguard", "vxlan", "overlay", "br_netfilter", "veth", "nf_tables"} {
+			if !strings.Contains(index, "/"+module+".ko") {
+				c.fail("kernel-module", fmt.Sprintf("the kernel %s lacks the module %s", filepath.Base(dir), module),
+					"install that kernel's extra modules (linux-modules-extra-* on Ubuntu, kernel-modules-extra on Amazon Linux), or remove the kernel")
+			}
+		}
+	}
+	if kernels == 0 {
+		c.fail("kernel-module", "no kernel has its modules in /lib/modules", "install the distribution's kernel")
+	}
+}

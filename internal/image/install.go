@@ -1,0 +1,143 @@
+// Package image makes a machine, or a tree, into a worker image, and checks that it is fit to be one.
+package image
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/wgjoin/wgjoin/internal/disk"
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/install"
+	"github.com/wgjoin/wgjoin/internal/k3shost"
+	"github.com/wgjoin/wgjoin/internal/plan"
+	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/report"
+	"github.com/wgjoin/wgjoin/internal/settings"
+	"github.com/wgjoin/wgjoin/k3sinstall"
+	"github.com/wgjoin/wgjoin/systemd"
+)
+
+const (
+	recordFile    = "/etc/wgjoin/image.json"
+	recordVersion = 1
+	imagesDir     = k3shost.DefaultDataDir + "/agent/images"
+)
+
+// record says what Install put in the image.
+type record struct {
+	Version int `json:"version"`
+	report.Image
+}
+
+// Options say what goes into the image.
+type Options struct {
+	Root    string
+	Release install.Release
+	Airgap  bool
+	// Cloud, if set, is saved as that setting.
+	Cloud string
+	// Own is this wgjoin's version.
+	Own string
+}
+
+// Install starts nothing and asks no IMDS: the machine that builds an image is an instance too.
+func Install(ctx context.Context, o Options, sink progress.Sink) (report.Image, error) {
+	at := func(path string) string { return filepath.Join(o.Root, path) }
+	if o.Root == "" {
+		if err := install.RequireRoot("install"); err != nil {
+			return report.Image{}, err
+		}
+	}
+	if disk.Exists(at(install.NodeState)) || systemd.K3sServer.Installed(o.Root) {
+		return report.Image{}, &fault.Error{Kind: fault.Invalid, What: "this machine has joined a cluster, or is a k3s server", Fix: "build the image on a fresh one"}
+	}
+	config, err := configChanges(at(install.WorkerConfig), o.Cloud)
+	if err != nil {
+		return report.Image{}, err
+	}
+	command, err := systemd.K3sAgent.Command(o.Root)
+	if err != nil {
+		return report.Image{}, err
+	}
+	release := o.Release
+	if release.Version == (k3sinstall.Version{}) && release.Channel == "" {
+		return report.Image{}, fault.Problems{{Field: string(settings.K3sVersion), Message: "is missing; give the server's (k3s --version), since a worker's k3s must not be newer"}}
+	}
+	version, err := release.Choose(ctx)
+	if err != nil {
+		return report.Image{}, err
+	}
+
+	old, _, _ := disk.ReadVersioned[record](at(recordFile), recordVersion, "") // Without it, everything is fetched anew.
+	same := old.K3sVersion == version.String()
+	var fetch []plan.Change
+	release.Watch(version, sink)
+	if !same || !disk.Exists(at(install.K3sPath)) {
+		fetch = plan.Do("put k3s "+version.String()+" at "+at(install.K3sPath), func(ctx context.Context) error {
+			return installK3s(ctx, release, version, at(install.K3sPath))
+		})
+	}
+	made := record{recordVersion, report.Image{WGJoinVersion: o.Own, K3sVersion: version.String(), Airgap: o.Airgap || old.Airgap}}
+	if made.Airgap && (!same || !old.Airgap) {
+		fetch = append(fetch, plan.Do("put its airgap images in "+at(imagesDir), func(ctx context.Context) error {
+			return release.InstallImages(ctx, version, at(imagesDir))
+		})...)
+	}
+	data, err := json.MarshalIndent(made, "", "  ")
+	if err != nil {
+		return report.Image{}, err
+	}
+	return made.Image, plan.Apply(ctx, slices.Concat(fetch, install.PlaceBinary(o.Root, sink), config,
+		unitChanges(o.Root, command.Foreign), plan.Write(at(recordFile), append(data, '\n'), 0o644)), sink)
+}
+
+// installK3s also catches a folder that holds another release than was named, which its own checksums would not.
+func installK3s(ctx context.Context, release install.Release, version k3sinstall.Version, path string) error {
+	if err := release.Install(ctx, version, path); err != nil || release.Dir == "" {
+		return err
+	}
+	if actual, _ := k3sinstall.InstalledVersion(ctx, path); actual != version && actual != (k3sinstall.Version{}) {
+		return errors.Join(&fault.Error{What: release.Dir + " holds k3s " + actual.String(), Fix: "give that as k3s-version, or the other release's files"}, disk.Remove(path))
+	}
+	return nil
+}
+
+func configChanges(path, cloud string) ([]plan.Change, error) {
+	if cloud == "" {
+		return nil, nil
+	}
+	old, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	layer := settings.Layer{}
+	layer.Set(settings.Cloud, "", cloud)
+	data, err := settings.Update(old, layer)
+	return plan.Write(path, data, 0o600), err
+}
+
+// unitChanges writes the very files that a join would, so that a first boot needs no reload. It
+// enables by making the link itself, which works in a chroot, where there is no systemd to ask.
+func unitChanges(root string, foreignK3s bool) (changes []plan.Change) {
+	service := systemd.ServiceFile()
+	files := []systemd.File{service, systemd.K3sDropIn(install.K3sPath)}
+	if !foreignK3s {
+		files = append(files, systemd.K3sAgentFile())
+	}
+	for _, file := range files {
+		changes = append(changes, plan.Write(filepath.Join(root, file.Path), file.Content, 0o644)...)
+	}
+	wants := filepath.Join(root, filepath.Dir(service.Path), "multi-user.target.wants")
+	changes = append(changes, plan.Remove(filepath.Join(wants, string(systemd.K3sAgent)))...)
+	if !systemd.Service.Enabled(root) {
+		changes = append(changes, plan.Do("enable wgjoin.service", func(context.Context) error {
+			return errors.Join(os.MkdirAll(wants, 0o755), os.Symlink(service.Path, filepath.Join(wants, string(systemd.Service))))
+		})...)
+	}
+	return changes
+}

@@ -1,0 +1,81 @@
+# Two pools, both from size zero, in the default VPC's public subnets.
+
+terraform {
+  required_providers {
+    aws = {
+      source  = "hashicorp/aws"
+      version = ">= 5.0"
+    }
+  }
+}
+
+variable "region" {
+  type = string
+}
+
+variable "hub" {
+  type = string
+}
+
+variable "hub_fingerprint" {
+  type = string
+}
+
+variable "ami_id" {
+  type = string
+}
+
+provider "aws" {
+  region = var.region
+}
+
+data "aws_subnets" "default" {
+  filter {
+    name   = "default-for-az"
+    values = ["true"]
+  }
+
+  # Later zones often lack instance types.
+  filter {
+    name   = "availability-zone"
+    values = ["${var.region}a", "${var.region}b"]
+  }
+}
+
+module "workers" {
+  source                 = "./.."
+  cluster_name           = "k3s"
+  hub                    = var.hub
+  hub_fingerprint        = var.hub_fingerprint
+  ami_id                 = var.ami_id
+  subnet_ids             = data.aws_subnets.default.ids
+  create_autoscaler_user = true
+
+  pools = {
+    general = {
+      instance_types = ["t3.medium", "t3a.medium"]
+      labels         = { pool = "general" }
+      max_size       = 5
+    }
+    batch = {
+      instance_types = ["m5.large"]
+      spot           = true
+      per_zone       = true
+      labels         = { pool = "batch" }
+      taints         = ["dedicated=batch:NoSchedule", "interruptible:PreferNoSchedule"]
+    }
+  }
+}
+
+output "role_arn" {
+  value = module.workers.role_arn
+}
+
+output "autoscaler_flags" {
+  value = module.workers.autoscaler_flags
+}
+
+output "autoscaler_credentials" {
+  value     = module.workers.autoscaler_credentials
+  sensitive = true
+}

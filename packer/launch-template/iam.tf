@@ -1,0 +1,70 @@
+data "aws_partition" "current" {}
+
+# It has no permissions. The hub believes the instance ID in its sessions, which holds only while EC2 alone can assume it.
+resource "aws_iam_role" "worker" {
+  name = "${var.cluster_name}-worker"
+  tags = var.tags
+
+  assume_role_policy = jsonencode({
+    Version = "2012-10-17"
+    Statement = [{
+      Effect    = "Allow"
+      Action    = "sts:AssumeRole"
+      Principal = { Service = data.aws_partition.current.partition == "aws-cn" ? "ec2.amazonaws.com.cn" : "ec2.amazonaws.com" }
+    }]
+  })
+}
+
+resource "aws_iam_instance_profile" "worker" {
+  name = aws_iam_role.worker.name
+  role = aws_iam_role.worker.name
+  tags = var.tags
+}
+
+resource "aws_iam_policy" "autoscaler" {
+  name = "${var.cluster_name}-autoscaler"
+  tags = var.tags
+
+  policy = jsonencode({
+    Version = "2012-10-17"
+    Statement = [
+      {
+        # These actions cannot be limited to a resource.
+        Effect   = "Allow"
+        Resource = "*"
+        Action = [
+          "autoscaling:DescribeAutoScalingGroups",
+          "autoscaling:DescribeAutoScalingInstances",
+          "autoscaling:DescribeLaunchConfigurations",
+          "autoscaling:DescribeScalingActivities",
+          "ec2:DescribeImages",
+          "ec2:DescribeInstanceTypes",
+          "ec2:DescribeLaunchTemplateVersions",
+          "ec2:GetInstanceTypesFromInstanceRequirements",
+        ]
+      },
+      {
+        Effect   = "Allow"
+        Resource = [for group in aws_autoscaling_group.group : group.arn]
+        Action   = ["autoscaling:SetDesiredCapacity", "autoscaling:TerminateInstanceInAutoScalingGroup"]
+      },
+    ]
+  })
+}
+
+resource "aws_iam_user" "autoscaler" {
+  count = var.create_autoscaler_user ? 1 : 0
+  name  = aws_iam_policy.autoscaler.name
+  tags  = var.tags
+}
+
+resource "aws_iam_user_policy_attachment" "autoscaler" {
+  count      = length(aws_iam_user.autoscaler)
+  user       = aws_iam_user.autoscaler[0].name
+  policy_arn = aws_iam_policy.autoscaler.arn
+}
+
+resource "aws_iam_access_key" "autoscaler" {
+  count = length(aws_iam_user.autoscaler)
+  user  = aws_iam_user.autoscaler[0].name
+}

@@ -1,0 +1,120 @@
+variable "region" {
+  type = string
+}
+
+variable "k3s_version" {
+  description = "The server's version, or up to three minor versions older."
+  type        = string
+
+  validation {
+    condition     = can(regex("^v1[.][0-9]+[.][0-9]+(-rc[0-9]+)?[+]k3s[0-9]+$", var.k3s_version))
+    error_message = "Give a k3s release in full, such as v1.34.3+k3s1."
+  }
+}
+
+variable "os" {
+  type    = string
+  default = "ubuntu-24.04"
+
+  validation {
+    condition     = contains(["ubuntu-24.04", "debian-12", "al2023"], var.os)
+    error_message = "The os must be ubuntu-24.04, debian-12 or al2023."
+  }
+}
+
+variable "arch" {
+  type    = string
+  default = "amd64"
+
+  validation {
+    condition     = contains(["amd64", "arm64"], var.arch)
+    error_message = "The arch must be amd64 or arm64."
+  }
+}
+
+variable "binary" {
+  description = "The path of a wgjoin for that architecture."
+  type        = string
+}
+
+variable "wgjoin_version" {
+  description = "Its version, for the tags."
+  type        = string
+}
+
+variable "airgap" {
+  description = "Add k3s's own container images. A boot then pulls none of them, but imports them all."
+  type        = bool
+  default     = false
+}
+
+variable "subnet_id" {
+  description = "A public subnet for the builder. Unset, one of the default VPC's."
+  type        = string
+  default     = null
+}
+
+locals {
+  machine = var.arch == "amd64" ? "x86_64" : "arm64"
+  bases = {
+    "ubuntu-24.04" = { owner = "099720109477", user = "ubuntu", device = "/dev/sda1", name = "ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04-${var.arch}-server-*" }
+    "debian-12"    = { owner = "136693071363", user = "admin", device = "/dev/xvda", name = "debian-12-${var.arch}-*" }
+    "al2023"       = { owner = "amazon", user = "ec2-user", device = "/dev/xvda", name = "al2023-ami-2023.*-kernel-6.1-${local.machine}" }
+  }
+  base = local.bases[var.os]
+  name = "wgjoin-${var.os}-${var.arch}-${formatdate("YYYYMMDD-hhmmss", timestamp())}"
+  tags = { Name = local.name, os = var.os, k3s-version = var.k3s_version, wgjoin-version = var.wgjoin_version }
+}
+
+source "amazon-ebs" "worker" {
+  region        = var.region
+  ami_name      = local.name
+  tags          = local.tags
+  snapshot_tags = local.tags
+
+  source_ami_filter {
+    owners      = [local.base.owner]
+    most_recent = true
+    filters     = { name = local.base.name, architecture = local.machine }
+  }
+
+  instance_type               = var.arch == "amd64" ? "t3.small" : "t4g.small"
+  subnet_id                   = var.subnet_id
+  associate_public_ip_address = true
+  ssh_username                = local.base.user
+  temporary_key_pair_type     = "ed25519"
+  ssh_clear_authorized_keys   = true
+
+  metadata_options {
+    http_endpoint               = "enabled"
+    http_tokens                 = "required"
+    http_put_response_hop_limit = 1
+  }
+
+  launch_block_device_mappings {
+    device_name           = local.base.device
+    volume_type           = "gp3"
+    volume_size           = 8
+    delete_on_termination = true
+  }
+}
+
+build {
+  sources = ["source.amazon-ebs.worker"]
+
+  provisioner "file" {
+    source      = var.binary
+    destination = "/tmp/wgjoin"
+  }
+
+  provisioner "shell" {
+    script          = "${path.root}/provision.sh"
+    execute_command = "sudo env {{ .Vars }} sh '{{ .Path }}' /tmp/wgjoin"
+    env             = { K3S_VERSION = var.k3s_version, K3S_AIRGAP = "${var.airgap}" }
+  }
+
+  post-processor "manifest" {
+    output      = "${path.root}/manifest.json"
+    custom_data = local.tags
+  }
+}
