@@ -1,0 +1,66 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/image"
+	"github.com/wgjoin/wgjoin/internal/install"
+	"github.com/wgjoin/wgjoin/internal/settings"
+)
+
+func newInstall() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "install",
+		Short:   "For an image: put wgjoin, its units and k3s in place, and join nothing",
+		Example: "  wgjoin install --cloud aws --k3s-version v1.34.3+k3s1 --airgap",
+		Args:    noArguments,
+	}
+	addReleaseFlags(cmd)
+	addSettings(cmd, settings.Cloud)
+	dir := cmd.Flags().String("k3s-dir", "", "`folder` with the release's files and its checksum file, in place of a download")
+	airgap := cmd.Flags().Bool("airgap", false, "add k3s's container images, so that a boot pulls none of them")
+	addRootFlag(cmd)
+	output := addOutputFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		printer, in := newPrinter(), readInput(cmd)
+		defer printer.Close()
+		checker := &settings.Checker{Layer: in.Given}
+		o := image.Options{Root: in.Root, Release: install.ReadRelease(checker), Airgap: *airgap, Own: version, Cloud: strings.ToLower(in.Given[settings.Cloud].Text())}
+		if o.Release.Dir = *dir; !slices.Contains([]string{"", "auto", "aws", "none"}, o.Cloud) {
+			checker.Add(settings.Cloud, fmt.Errorf("%.30q is not one of auto, aws and none", o.Cloud))
+		}
+		if len(checker.Problems) > 0 {
+			return checker.Problems
+		}
+		result, err := image.Install(cmd.Context(), o, printer.Print)
+		if err != nil {
+			return err
+		}
+		return output.print(cmd, result)
+	}
+	return cmd
+}
+
+func newImage() *cobra.Command {
+	check := &cobra.Command{Use: "check", Short: "Exit 1 if this machine holds an identity, or lacks something that a worker needs", Args: noArguments}
+	addRootFlag(check)
+	output := addOutputFlag(check)
+	check.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := install.RequireRoot("image check"); err != nil { // Others cannot see what it looks for.
+			return err
+		}
+		result := image.Check(readInput(cmd).Root)
+		if err := output.print(cmd, result); err != nil || result.Fit {
+			return err
+		}
+		return fault.ErrReported
+	}
+	cmd := &cobra.Command{Use: "image", Short: "Check a worker's image"}
+	cmd.AddCommand(check)
+	return cmd
+}
