@@ -1,0 +1,213 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/xml"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/wgjoin/wgjoin/internal/enrol"
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/lab"
+	"github.com/wgjoin/wgjoin/internal/report"
+)
+
+// moto plays AWS, on a host's loopback.
+type moto struct {
+	t    *testing.T
+	host *lab.Host
+}
+
+func startMoto(t *testing.T, host *lab.Host) moto {
+	host.Start("PYTHONDONTWRITEBYTECODE=1", lab.Part(t, "moto/bin/moto_server"), "-H", "127.0.0.1", "-p", "5000")
+	return moto{t, host}
+}
+
+func (m moto) post(path, service, account, body string) []byte {
+	lab.Eventually(m.t, "moto listens", func() bool { return m.host.Reaches("127.0.0.1:5000") })
+	request, err := http.NewRequest(http.MethodPost, lab.STSEndpoint+path, strings.NewReader(body))
+	require.NoError(m.t, err)
+	if service != "" {
+		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+		request.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential=lab/20260101/us-east-1/"+service+"/aws4_request, SignedHeaders=host, Signature=0")
+		request.Header.Set("X-Moto-Account-Id", account)
+	}
+	response, err := (&http.Transport{DialContext: m.host.Dial, DisableKeepAlives: true}).RoundTrip(request)
+	require.NoError(m.t, err)
+	defer response.Body.Close()
+	reply, err := io.ReadAll(response.Body)
+	require.NoError(m.t, err)
+	return reply
+}
+
+// assume returns what IMDS would give an instance with this role.
+func (m moto) assume(role, instanceID string) aws.Credentials {
+	account := strings.Split(role, ":")[4]
+	m.post("/", "iam", account, url.Values{"Action": {"CreateRole"}, "RoleName": {role[strings.LastIndex(role, "/")+1:]}, "AssumeRolePolicyDocument": {"{}"}}.Encode())
+	var reply struct {
+		Key    string `xml:"AssumeRoleResult>Credentials>AccessKeyId"`
+		Secret string `xml:"AssumeRoleResult>Credentials>SecretAccessKey"`
+		Token  string `xml:"AssumeRoleResult>Credentials>SessionToken"`
+	}
+	body := m.post("/", "sts", account, url.Values{"Action": {"AssumeRole"}, "RoleArn": {role}, "RoleSessionName": {instanceID}}.Encode())
+	require.NoError(m.t, xml.Unmarshal(body, &reply))
+	require.NotEmpty(m.t, reply.Key, "%s", body)
+	return aws.Credentials{AccessKeyID: reply.Key, SecretAccessKey: reply.Secret, SessionToken: reply.Token}
+}
+
+func (m moto) checkSignatures() { m.post("/moto-api/reset-auth", "", "", "0") }
+
+func (m *machine) tryInit(flags ...string) *lab.Process {
+	return m.Run(append([]string{"wgjoin", "hub", "init", "--public-address", lab.ServerAddress, "--timeout=80s"}, flags...)...)
+}
+
+// initHub runs `hub init`, which must succeed, and returns the hub and what was printed.
+func (m *machine) initHub(flags ...string) (*lab.Hub, string) {
+	m.t.Helper()
+	p := m.tryInit(flags...)
+	require.Zero(m.t, p.Wait(), p.Output())
+	return &lab.Hub{Cluster: lab.Administer(&m.Host)}, p.Output()
+}
+
+// invited makes a machine, and pastes the hub's line on it.
+func invited(t *testing.T, network *lab.Network, hub *lab.Hub, name string) (m *machine, output, invite string) {
+	m = newMachine(t, network, name, false)
+	m.Boot()
+	line := hub.Must("wgjoin", "hub", "invite")
+	m.Write("/root/pasted", strings.Replace(line, "sudo ", "", 1)+" --timeout 80s")
+	p := m.Run("sh", "/root/pasted")
+	require.Zero(t, p.Wait(), p.Output())
+	return m, p.Output(), strings.Fields(line)[1]
+}
+
+func TestWorkersJoinAFreshHubReachEachOtherAndSurviveItsMove(t *testing.T) {
+	t.Parallel()
+	network := lab.NewNetwork(t)
+	vps := newMachine(t, network, "vps", true)
+	var sts moto
+	vps.BeforeBoot = func() { sts = startMoto(t, &vps.Host) }
+	vps.Boot()
+	vps.Must("iptables", "-P", "FORWARD", "DROP")
+	flags := []string{"--aws-role", "arn:aws:iam::123456789012:role/k8s/worker", "--sts-endpoint", lab.STSEndpoint}
+	hub, output := vps.initHub(flags...)
+	assert.Contains(t, output, "Open TCP 51820 and UDP 51820")
+	assert.Contains(t, output, "Back up both")
+	assert.Contains(t, vps.Must("iptables", "-S", "FORWARD"), "-P FORWARD DROP\n-A FORWARD -i wg0 -o wg0 -m comment --comment wgjoin -j ACCEPT")
+	assert.Empty(t, vps.Must("sh", "-c", "systemd-analyze verify wgjoin-hub.service k3s.service 2>&1"))
+	files := vps.Files("/etc")
+	vps.initHub(flags...)
+	assert.Equal(t, files, vps.Files("/etc"), "a second init changes nothing")
+	assert.Len(t, vps.starts(), 1)
+
+	const a, b, other = "i-0000000000000d001", "i-0000000000000d002", "i-0000000000000d003"
+	roles := map[string]aws.Credentials{a: sts.assume(lab.Role, a), b: sts.assume(lab.Role, b), other: sts.assume(lab.Role, other)}
+	for _, role := range []string{"arn:aws:iam::123456789012:role/admin", "arn:aws:iam::999999999999:role/worker", lab.Role + "2"} {
+		roles[role] = sts.assume(role, other)
+	}
+	sts.checkSignatures()
+	outside := network.NewHost(t, "outside")
+	assertProofsAreRefused(t, hub, outside, other, roles)
+	for _, port := range []string{"6443", "10250"} {
+		assert.False(t, outside.Reaches(lab.ServerAddress+":"+port), port)
+	}
+
+	userData := hub.Must("wgjoin", "hub", "user-data")
+	workers := map[string]*machine{}
+	for _, id := range []string{a, b} {
+		workers[id] = newMachine(t, network, "ip-172-31-3-3", false)
+		workers[id].playEC2(instance{id: id, publicIP: "198.51.100.9", userData: userData, role: roles[id]})
+		workers[id].bakeService()
+		workers[id].Boot()
+	}
+	home, output, invite := invited(t, network, hub, "home")
+	home.assertNoSecrets(output+home.Read("/etc/wgjoin/config.yaml")+vps.journal(), invite[13:])
+	assert.NotContains(t, home.Files("/var/lib/wgjoin"), "/var/lib/wgjoin/invite")
+	for id, worker := range workers {
+		worker.awaitVerdict()
+		assert.Equal(t, providerID(id), hub.Node(id).Spec.ProviderID)
+		worker.assertNoSecrets(vps.journal(), roles[id].SessionToken, roles[id].SecretAccessKey)
+	}
+	members := hub.Members(report.Ready)
+	require.Len(t, members, 3)
+	server := hub.Node("vps")
+	assert.Equal(t, "aws:///external/vps", server.Spec.ProviderID)
+	assert.Equal(t, "true", server.Metadata.Labels["svccontroller.k3s.cattle.io/enablelb"])
+	assert.Equal(t, lab.TunnelAddress, server.Address("InternalIP"))
+
+	// Flannel would add these entries.
+	for i, pair := range [][2]string{{a, b}, {b, a}} {
+		workers[pair[0]].Must("sh", "-c", fmt.Sprintf("ip address add 10.42.0.%d/24 dev flannel.1 && bridge fdb append 00:00:00:00:00:00 dev flannel.1 dst %s", i+1, members[pair[1]].Address))
+	}
+	workers[a].Serve("10.42.0.1:80", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 10_000_000)) }))
+	transfer := []string{"curl", "-sS", "-m", "80", "-o", "/dev/null", "-w", "%{size_download}", "http://10.42.0.1/"}
+	assert.Equal(t, "10000000", workers[b].Must(transfer...))
+
+	// The VPS is lost, and another gets its address.
+	assert.Contains(t, vps.Run("wgjoin", "hub", "backup", "/root/backup").Output(), "covers wgjoin only")
+	backup, before := vps.Read("/root/backup"), workers[a].Files(ownDirs...)
+	vps.Shutdown()
+	next := newMachine(t, network, "vps", true)
+	next.Boot()
+	next.Write("/root/backup", backup)
+	assert.Contains(t, next.Run("wgjoin", "hub", "restore", "/root/backup").Output(), "k3s's data is not on this machine")
+	next.Write("/var/lib/rancher/k3s/server/tls/server-ca.crt", "another cluster's")
+	refusal := next.Run("wgjoin", "hub", "restore", "/root/backup")
+	assert.Equal(t, 2, refusal.Wait())
+	assert.Contains(t, refusal.Output(), "the backup is of another cluster")
+	require.NoError(t, exec.Command("cp", "-a", vps.Disk("/var/lib/rancher"), next.Disk("/var/lib/")).Run())
+	require.NoError(t, exec.Command("cp", "-a", vps.Disk("/etc/rancher"), next.Disk("/etc/")).Run())
+	next.Must("wgjoin", "hub", "restore", "/root/backup", "--timeout=80s")
+
+	for _, worker := range []*machine{workers[a], workers[b], home} {
+		lab.Eventually(t, "an old worker is healthy", func() bool { return worker.Run("wgjoin", "status").Wait() == 0 })
+		assert.Len(t, worker.starts(), 1)
+	}
+	assert.Equal(t, before, workers[a].Files(ownDirs...))
+	assert.Equal(t, "10000000", workers[b].Must(transfer...))
+
+	hub = &lab.Hub{Cluster: lab.Administer(&next.Host)}
+	home.Must("wgjoin", "down")
+	assert.Contains(t, hub.Members(report.Gone), "home")
+	assert.Empty(t, hub.Node("home").Metadata.UID)
+}
+
+func assertProofsAreRefused(t *testing.T, hub *lab.Hub, outside *lab.Host, id string, roles map[string]aws.Credentials) {
+	access := lab.Ask[report.HubAccess](hub, "user-data")
+	refused := func(c *lab.Caller, code fault.Code, text string) {
+		t.Helper()
+		_, err := c.Ask()
+		require.ErrorContains(t, err, text)
+		assert.Equal(t, code, fault.From(err).Code)
+	}
+	for role, credentials := range roles {
+		if strings.HasPrefix(role, "arn:") {
+			refused(outside.NewCaller(access, id).Prove(credentials), enrol.RoleRefused, "does not allow the role "+role)
+		}
+	}
+	for _, change := range []func(*enrol.Binding){
+		func(b *enrol.Binding) { b.Hub = enrol.NewKeys().Fingerprint() },
+		func(b *enrol.Binding) { b.Node = enrol.NewKeys().Fingerprint() },
+		func(b *enrol.Binding) { b.WireGuardKey = lab.NewKey(t).String() },
+	} {
+		c := outside.NewCaller(access, id)
+		change(&c.Binding)
+		c.Prove(roles[id]).Request.Proofs[0].Hub = access.Fingerprint
+		refused(c, enrol.BadProof, "SignatureDoesNotMatch")
+	}
+	refused(outside.NewCaller(access, "i-0000000000000ffff").Prove(roles[id]), enrol.WrongIdentity, "STS names the instance "+id)
+	c := outside.NewCaller(access, id).Prove(roles[id])
+	c.Request.ProviderID = providerID("i-0000000000000ffff")
+	refused(c, enrol.WrongIdentity, "STS names the instance "+id)
+	assert.Empty(t, hub.Leases())
+	assert.Empty(t, hub.Device("wg0").Peers)
+}

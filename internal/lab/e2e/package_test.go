@@ -1,0 +1,90 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/wgjoin/wgjoin/internal/lab"
+	"github.com/wgjoin/wgjoin/internal/lab/sample"
+)
+
+// released returns the one file in dist/ that ends in suffix.
+func released(t *testing.T, suffix string) string {
+	found, _ := filepath.Glob(repository + "/dist/wgjoin_*_linux_" + suffix)
+	require.Len(t, found, 1)
+	return found[0]
+}
+
+func TestTheDebJoinsNothingUntilAskedAndAnUpgradeStopsNothing(t *testing.T) {
+	w := newWorker(t, "from-deb")
+	require.NoError(t, os.Remove(w.Disk("/usr/local/bin/wgjoin")))
+	run(t, ".", "cp", released(t, runtime.GOARCH+".deb"), w.Disk("/root/wgjoin.deb"))
+	w.Boot()
+	before := w.Files("/etc")
+	w.Must("dpkg", "-i", "/root/wgjoin.deb")
+	assert.Equal(t, before, w.Files("/etc"))
+	assert.NotContains(t, w.up(), "copy this wgjoin")
+	w.assertReady("from-deb", "aws:///external/from-deb")
+
+	service, link := w.Property("wgjoin", "MainPID"), w.Link("wg0")
+	w.Must("dpkg", "-i", "/root/wgjoin.deb")
+	assert.Equal(t, service, w.Property("wgjoin", "MainPID"))
+	w.Must("wgjoin", "status")
+	assert.Contains(t, w.up(), "restart wgjoin.service", "up moves the service to the new binary")
+	assert.Equal(t, link.Index, w.Link("wg0").Index)
+	assert.Len(t, w.starts(), 1)
+}
+
+func TestAFreshCloneInstallsAndPacksTheSameBytesTwice(t *testing.T) {
+	w := newWorker(t, "from-source")
+	require.NoError(t, os.Remove(w.Disk("/usr/local/bin/wgjoin")))
+	var sums [2]string
+	for i := range sums {
+		clone := t.TempDir()
+		run(t, repository, "git", "clone", "-q", ".", clone)
+		run(t, clone, "make", "dist", "install", "DESTDIR="+w.Disk("/"))
+		run(t, clone+"/dist", "sha256sum", "-c", "SHA256SUMS")
+		sums[i] = run(t, clone, "cat", "dist/SHA256SUMS")
+	}
+	assert.Equal(t, sums[0], sums[1])
+	assert.Equal(t, 8, strings.Count(sums[0], "\n"))
+	w.Boot()
+	w.up()
+	w.assertReady("from-source", "aws:///external/from-source")
+}
+
+func TestEveryPackageHasTheManPageAndCompletions(t *testing.T) {
+	t.Parallel()
+	for _, arch := range []string{"amd64", "arm64"} {
+		for suffix, list := range map[string]string{".deb": "dpkg -c", ".rpm": "rpm -qlp", ".tar.gz": "tar -tf"} {
+			files := run(t, ".", append(strings.Fields(list), released(t, arch+suffix))...)
+			for _, want := range []string{"wgjoin\n", "wgjoin.1", "bash", "fish", "zsh", "config.schema.json"} {
+				assert.Contains(t, files, want, arch+suffix)
+			}
+		}
+	}
+}
+
+func TestTheArm64BinaryMakesAPlan(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(dir+"/wg0.conf", []byte(sample.WGQuick), 0o600))
+	binary, err := filepath.Abs(released(t, "arm64"))
+	require.NoError(t, err)
+	plan := run(t, dir, "K3S_TOKEN=x", "qemu-aarch64-static", binary, "up", "--dry-run", "--cloud=none", "--root=root", "--node-name=arm", "--wg-config=wg0.conf", "--server="+lab.ServerURL)
+	assert.Contains(t, plan, "create wg0")
+	assert.Contains(t, plan, "provider-id=aws:///external/arm ")
+}
+
+func TestTheScriptsPassShellcheck(t *testing.T) {
+	t.Parallel()
+	assert.Empty(t, run(t, repository, "shellcheck", ".ci/run", "packer/provision.sh", "internal/dist/build.sh", "internal/lab/parts.sh"))
+}

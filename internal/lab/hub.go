@@ -1,0 +1,104 @@
+package lab
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/stretchr/testify/require"
+
+	"github.com/wgjoin/wgjoin/internal/enrol"
+	"github.com/wgjoin/wgjoin/internal/lab/stsmock"
+	"github.com/wgjoin/wgjoin/internal/report"
+)
+
+// Role is the role that the lab's hubs allow, and STSEndpoint where they have their mock.
+const (
+	Role        = "arn:aws:iam::123456789012:role/worker"
+	STSEndpoint = "http://127.0.0.1:5000"
+)
+
+// Hub is a k3s server with wgjoin's hub beside it.
+type Hub struct {
+	*Cluster
+	// These are set only by NewHub.
+	STS     *stsmock.Mock
+	Init    *Process
+	Service *Process
+}
+
+// NewHub sets a bare host up with `wgjoin hub init`, and starts the hub and k3s as systemd would.
+func (n *Network) NewHub(t T, flags ...string) *Hub {
+	host := n.NewPublicHost(t, "vps")
+	h := &Hub{Cluster: &Cluster{Host: host}, STS: &stsmock.Mock{}}
+	host.Serve(STSEndpoint[len("http://"):], h.STS)
+	h.Init = host.Run(append([]string{"wgjoin", "hub", "init", "--no-start", "--public-address", ServerAddress, "--aws-role", Role, "--sts-endpoint", STSEndpoint}, flags...)...)
+	require.Zero(t, h.Init.Wait(), h.Init.Output())
+	h.StartService()
+	host.Start("k3s", "server")
+	h.Cluster = Administer(host)
+	return h
+}
+
+// StartService runs `wgjoin hub serve`, and waits until it is ready.
+func (h *Hub) StartService() {
+	h.Service = h.Start("wgjoin", "hub", "serve")
+	h.Service.Await("msg=serving")
+}
+
+// Ask runs an admin command, and decodes its JSON.
+func Ask[Result any](h *Hub, args ...string) (result Result) {
+	h.t.Helper()
+	require.NoError(h.t, json.Unmarshal([]byte(h.Must(slices.Concat([]string{"wgjoin", "hub"}, args, []string{"-o", "json"})...)), &result))
+	return result
+}
+
+// Members returns the nodes that are in one of these states, by name.
+func (h *Hub) Members(states ...report.MemberState) map[string]report.Member {
+	members := map[string]report.Member{}
+	for _, m := range Ask[report.Members](h, "nodes") {
+		if slices.Contains(states, m.State) {
+			members[m.Name] = m
+		}
+	}
+	return members
+}
+
+// Leases returns the nodes that hold an address, by name.
+func (h *Hub) Leases() map[string]report.Member {
+	return h.Members(report.Joining, report.Ready, report.NotReady, report.Leaving)
+}
+
+// Caller speaks the enrolment protocol from a host, in a worker's place.
+type Caller struct {
+	*enrol.Client
+	Keys    enrol.Keys
+	Binding enrol.Binding
+	Request enrol.Request
+	t       T
+}
+
+// NewCaller makes a caller with new keys, whose request has the name and any invite of access.
+func (h *Host) NewCaller(access report.HubAccess, name string) *Caller {
+	c := &Caller{t: h.t, Keys: enrol.NewKeys()}
+	var err error
+	c.Client, err = enrol.NewClient(access.Hub, []enrol.Fingerprint{access.Fingerprint}, c.Keys)
+	require.NoError(h.t, err)
+	c.Transport.DialContext, c.Transport.DisableKeepAlives = h.Dial, true
+	c.Request = enrol.Request{Name: name, Invite: access.Invite, WireGuardKey: c.Keys.Tunnel().PublicKey().String(), WantsToken: true}
+	c.Binding = enrol.Binding{Hub: access.Fingerprint, Node: c.Keys.Fingerprint(), WireGuardKey: c.Request.WireGuardKey}
+	return c
+}
+
+// Prove makes the request that of the instance whose name it has, in us-east-1a, with a proof for c.Binding.
+func (c *Caller) Prove(credentials aws.Credentials) *Caller {
+	proof, err := c.Binding.Prove(context.Background(), credentials, "us-east-1", time.Now())
+	require.NoError(c.t, err)
+	c.Request.Proofs, c.Request.ProviderID = []enrol.Proof{proof}, "aws:///us-east-1a/"+c.Request.Name
+	return c
+}
+
+// Ask sends the request.
+func (c *Caller) Ask() (enrol.Reply, error) { return c.Enrol(context.Background(), c.Request) }

@@ -1,0 +1,120 @@
+// Package imdsmock is an IMDSv2 for tests, with the faults that AWS's own mock cannot show.
+package imdsmock
+
+import (
+	"crypto/rand"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+)
+
+// Mock serves one instance's metadata.
+type Mock struct {
+	mu     sync.Mutex
+	token  string
+	values map[string]string
+	faults map[string]http.HandlerFunc
+	asked  map[string]int
+}
+
+// New returns an on-demand t3.medium in us-east-2a, with no public IP and no user data.
+func New(instanceID string) *Mock {
+	return &Mock{token: rand.Text(), faults: map[string]http.HandlerFunc{}, asked: map[string]int{}, values: map[string]string{
+		"instance-id":                 instanceID,
+		"placement/availability-zone": "us-east-2a",
+		"placement/region":            "us-east-2",
+		"instance-type":               "t3.medium",
+		"instance-life-cycle":         "on-demand",
+	}}
+}
+
+// Set gives a value to a path under meta-data/, or to "user-data".
+func (m *Mock) Set(path, value string) *Mock {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.values[path] = value
+	return m
+}
+
+// Unset makes a path answer 404.
+func (m *Mock) Unset(path string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.values, path)
+}
+
+// Fault lets handler answer for a path, or for "api/token". Nil ends the fault.
+func (m *Mock) Fault(path string, handler http.HandlerFunc) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.faults[path] = handler
+}
+
+// ExpireToken makes the token that was handed out so far invalid.
+func (m *Mock) ExpireToken() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.token = rand.Text()
+}
+
+// Asked returns how many requests a path has had.
+func (m *Mock) Asked(path string) int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.asked[path]
+}
+
+func (m *Mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	_, path, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/") // after "latest" or a date
+	path = strings.TrimPrefix(path, "meta-data/")
+	m.mu.Lock()
+	m.asked[path]++
+	fault, token := m.faults[path], m.token
+	value, found := m.values[path]
+	if !found {
+		value = m.list(path)
+		found = value != ""
+	}
+	m.mu.Unlock()
+
+	const ttlHeader = "X-aws-ec2-metadata-token-ttl-seconds"
+	switch {
+	case fault != nil:
+		fault(w, r)
+	case path == "api/token" && r.Method == http.MethodPut && r.Header.Get(ttlHeader) != "":
+		w.Header().Set(ttlHeader, r.Header.Get(ttlHeader))
+		fmt.Fprint(w, token)
+	case r.Header.Get("X-aws-ec2-metadata-token") != token:
+		w.WriteHeader(http.StatusUnauthorized)
+	case !found:
+		http.NotFound(w, r)
+	default:
+		fmt.Fprint(w, value)
+	}
+}
+
+// list returns a folder's entries, which is how cloud-init finds the paths.
+func (m *Mock) list(dir string) string {
+	if dir != "" {
+		dir = strings.TrimSuffix(dir, "/") + "/"
+	}
+	var names []string
+	for path := range m.values {
+		rest, inside := strings.CutPrefix(path, dir)
+		if name := strings.SplitAfter(rest, "/")[0]; inside && name != "" && name != "user-data" && name != "dynamic/" {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return strings.Join(slices.Compact(names), "\n")
+}
+
+// SetRole gives the instance a role with these credentials.
+func (m *Mock) SetRole(c aws.Credentials) *Mock {
+	return m.Set("iam/security-credentials/", "role").Set("iam/security-credentials/role",
+		fmt.Sprintf(`{"Code": "Success", "AccessKeyId": %q, "SecretAccessKey": %q, "Token": %q}`, c.AccessKeyID, c.SecretAccessKey, c.SessionToken))
+}

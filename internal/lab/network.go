@@ -1,0 +1,137 @@
+package lab
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"sync/atomic"
+
+	"github.com/google/nftables"
+	"github.com/google/nftables/expr"
+	"github.com/stretchr/testify/require"
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/wgjoin/wgjoin/internal/lab/sandbox"
+)
+
+// ServerAddress is the VPS's public address. Other hosts reach it through one NAT address.
+const ServerAddress = "203.0.113.7"
+
+// Network is a router, with one cable to each host and no route to anywhere else.
+type Network struct {
+	router namespaces
+	hosts  atomic.Int32
+}
+
+// NewNetwork makes an empty network.
+func NewNetwork(t T) *Network {
+	require.True(t, sandbox.Inside(), "call lab.Main from TestMain")
+	router, err := newNamespaces(unix.CLONE_NEWNET, func() error {
+		conn := &nftables.Conn{}
+		table := conn.AddTable(&nftables.Table{Family: nftables.TableFamilyIPv4, Name: "nat"})
+		chain := conn.AddChain(&nftables.Chain{
+			Table: table, Name: "out", Type: nftables.ChainTypeNAT, Hooknum: nftables.ChainHookPostrouting, Priority: nftables.ChainPriorityNATSource,
+		})
+		conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: append(matchLink(expr.MetaKeyOIFNAME, "public"), &expr.Masq{})})
+		return errors.Join(conn.Flush(), Forward())
+	}, "net")
+	require.NoError(t, err)
+	t.Cleanup(router.close)
+	return &Network{router: router}
+}
+
+// Forward makes the calling thread's network namespace a router.
+func Forward() error { return os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0o600) }
+
+func matchLink(key expr.MetaKey, name string) []expr.Any {
+	return []expr.Any{&expr.Meta{Key: key, Register: 1}, &expr.Cmp{Register: 1, Data: append([]byte(name), 0)}}
+}
+
+// port is a host's place on the router.
+type port struct {
+	network *Network
+	name    string
+	address netip.Addr
+}
+
+func (n *Network) newPort(public bool) port {
+	if public {
+		return port{n, "public", netip.MustParseAddr(ServerAddress)}
+	}
+	number := n.hosts.Add(1)
+	return port{n, fmt.Sprintf("host%d", number), netip.AddrFrom4([4]byte{172, byte(31 - number/256), byte(number), 10})}
+}
+
+// plug gives a new network namespace an eth0 on this port, in place of whatever was plugged in before.
+func (p port) plug(ns namespaces) error {
+	gateway := p.address.As4()
+	gateway[3] = 1
+	err := p.network.router.do(func() error {
+		if old, err := netlink.LinkByName(p.name); err == nil {
+			_ = netlink.LinkDel(old) // It may be going by itself, with its namespace.
+		}
+		cable := netlink.NewVeth(netlink.LinkAttrs{Name: p.name, TxQLen: -1})
+		cable.PeerName, cable.PeerNamespace = "eth0", netlink.NsFd(ns[0].Fd())
+		return errors.Join(netlink.LinkAdd(cable), SetUp(p.name, netip.PrefixFrom(netip.AddrFrom4(gateway), 24)))
+	})
+	if err != nil {
+		return err
+	}
+	return ns.do(func() error {
+		return errors.Join(SetUp("lo"), SetUp("eth0", netip.PrefixFrom(p.address, 24)), netlink.RouteAdd(&netlink.Route{Gw: net.IP(gateway[:])}))
+	})
+}
+
+// SetUp gives a link of the calling thread's namespace these addresses, and brings it up.
+func SetUp(name string, addresses ...netip.Prefix) error {
+	link, err := netlink.LinkByName(name)
+	if err != nil {
+		return err
+	}
+	for _, address := range addresses {
+		parsed, err := netlink.ParseAddr(address.String())
+		if err != nil {
+			return err
+		}
+		parsed.Flags = unix.IFA_F_NODAD
+		if err := netlink.AddrAdd(link, parsed); err != nil {
+			return err
+		}
+	}
+	return netlink.LinkSetUp(link)
+}
+
+// BlockUDP makes the router drop the UDP that this host sends, until unblock is called.
+func (h *Host) BlockUDP() (unblock func()) {
+	table := &nftables.Table{Family: nftables.TableFamilyIPv4, Name: "block-" + h.port.name}
+	change := func(edit func(*nftables.Conn)) {
+		require.NoError(h.t, h.port.network.router.do(func() error {
+			conn := &nftables.Conn{}
+			edit(conn)
+			return conn.Flush()
+		}))
+	}
+	change(func(conn *nftables.Conn) {
+		chain := conn.AddChain(&nftables.Chain{
+			Table: conn.AddTable(table), Name: "through", Type: nftables.ChainTypeFilter, Hooknum: nftables.ChainHookForward, Priority: nftables.ChainPriorityFilter,
+		})
+		conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: append(matchLink(expr.MetaKeyIIFNAME, h.port.name),
+			&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1}, &expr.Cmp{Register: 1, Data: []byte{unix.IPPROTO_UDP}},
+			&expr.Verdict{Kind: expr.VerdictDrop})})
+	})
+	return func() { change(func(conn *nftables.Conn) { conn.DelTable(table) }) }
+}
+
+// LimitMTU makes the router silently drop the larger packets that this host sends.
+func (h *Host) LimitMTU(mtu int) {
+	require.NoError(h.t, h.port.network.router.do(func() error {
+		link, err := netlink.LinkByName(h.port.name)
+		if err != nil {
+			return err
+		}
+		return netlink.LinkSetMTU(link, mtu)
+	}))
+}

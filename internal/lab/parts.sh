@@ -1,0 +1,52 @@
+#!/usr/bin/env bash
+# Installs the real parts that `make e2e` runs against into the folder $1.
+# Parts that are there already are kept, so only the first run needs the network.
+set -euo pipefail
+
+parts=${1:?usage: parts.sh FOLDER}
+mkdir -p "$parts"
+
+need() { command -v "$1" >/dev/null || { echo "parts.sh: $1 is missing: $2" >&2; exit 1; }; }
+
+# stale NAME RECIPE succeeds, and clears the part, unless NAME was last made whole from RECIPE.
+stale() {
+	[ "$(cat "$parts/$1.recipe" 2>/dev/null)" = "$2" ] && return 1
+	rm -rf "${parts:?}/$1" "$parts/$1.recipe"
+}
+
+# debian NAME PACKAGES makes a Debian 12 tree.
+debian() {
+	stale "$1" "$2" || return 0
+	mmdebstrap --quiet --variant=apt --include="$2" bookworm "$parts/$1"
+	echo "$2" >"$parts/$1.recipe"
+}
+
+# conda NAME PACKAGE... makes an environment from conda-forge.
+conda() {
+	local name=$1
+	shift
+	stale "$name" "$*" || return 0
+	need micromamba "see https://mamba.readthedocs.io"
+	micromamba create -y -q -p "$parts/$name" -c conda-forge "$@"
+	echo "$*" >"$parts/$name.recipe"
+}
+
+for program in systemd-nspawn mmdebstrap qemu-system-x86_64 qemu-aarch64-static mkfs.ext4 shellcheck rpm git; do
+	command -v "$program" >/dev/null && continue
+	need apt-get "install $program with your package manager"
+	apt-get update -qq
+	DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+		systemd-container mmdebstrap debian-archive-keyring qemu-system-x86 qemu-user-static e2fsprogs shellcheck rpm git
+done
+
+debian rootfs systemd,systemd-sysv,dbus,iproute2,wireguard-tools,wireguard-go,nftables,iptables,containerd,procps,curl
+debian vm linux-image-cloud-amd64,cloud-init,systemd,systemd-sysv,udev,dbus,kmod,iproute2,ca-certificates,iptables
+conda kube kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3 etcd
+conda moto moto flask flask-cors
+conda infra opentofu terraform-provider-aws packer=1.9.5
+
+imds_mock=v1.13.0
+if stale imds "$imds_mock"; then
+	CGO_ENABLED=0 GOBIN="$parts/imds" go install "github.com/aws/amazon-ec2-metadata-mock/cmd/ec2-metadata-mock@$imds_mock"
+	echo "$imds_mock" >"$parts/imds.recipe"
+fi

@@ -1,0 +1,392 @@
+package quick
+
+import (
+	"crypto/tls"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/vishvananda/netlink"
+
+	"github.com/wgjoin/wgjoin/internal/enrol"
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/lab"
+	"github.com/wgjoin/wgjoin/internal/lab/imdsmock"
+	"github.com/wgjoin/wgjoin/internal/lab/standin"
+	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/report"
+)
+
+const secrets = "/api/v1/namespaces/kube-system/secrets"
+
+type site struct {
+	*lab.Hub
+	t       *testing.T
+	network *lab.Network
+	outside *lab.Host
+}
+
+func newSite(t *testing.T, flags ...string) *site {
+	t.Parallel()
+	s := &site{t: t, network: lab.NewNetwork(t)}
+	s.Hub, s.outside = s.network.NewHub(t, flags...), s.network.NewHost(t, "outside")
+	return s
+}
+
+func (s *site) invite(flags ...string) report.HubAccess {
+	return lab.Ask[report.HubAccess](s.Hub, append([]string{"invite"}, flags...)...)
+}
+
+func (s *site) tokens() (count int) {
+	for _, secret := range s.Expect(http.StatusOK, http.MethodGet, secrets, nil).Items {
+		if strings.HasPrefix(secret.Metadata.Name, "bootstrap-token-") {
+			count++
+		}
+	}
+	return count
+}
+
+// instance makes an EC2 instance whose user data is all that it is given.
+func (s *site) instance(id, userData string) (*lab.Host, *imdsmock.Mock) {
+	host, mock := s.network.NewHost(s.t, "ec2"), imdsmock.New(id).Set("user-data", userData)
+	host.PlayEC2(mock)
+	return host, mock
+}
+
+func runAgent(h *lab.Host, flags ...string) *lab.Process {
+	return h.Start(append([]string{"wgjoin", "run", "--start-k3s=false"}, flags...)...)
+}
+
+func runInvited(h *lab.Host, access report.HubAccess) *lab.Process {
+	h.Write("/etc/invite", access.Invite+"\r\n")
+	return runAgent(h, "--hub", access.Hub, "--hub-fingerprint", string(access.Fingerprint), "--invite-file", "/etc/invite")
+}
+
+func granted(t *testing.T, c *lab.Caller) enrol.Reply {
+	t.Helper()
+	reply, err := c.Ask()
+	require.NoError(t, err)
+	return reply
+}
+
+func assertRefused(t *testing.T, c *lab.Caller, code fault.Code, text string) {
+	t.Helper()
+	_, err := c.Ask()
+	require.ErrorContains(t, err, text)
+	assert.Equal(t, code, fault.From(err).Code)
+}
+
+func TestAnInstanceEnrolsIsRemovedAndStaysOutUntilForgotten(t *testing.T) {
+	s := newSite(t)
+	userData := s.Must("wgjoin", "hub", "user-data")
+	host, mock := s.instance(instanceID, userData)
+	run := runAgent(host)
+	run.Await("this instance has no IAM role")
+	credentials := s.STS.Assume(lab.Role, instanceID)
+	mock.SetRole(credentials)
+	run.Await(ready)
+	assert.Equal(t, 1, s.tokens())
+	lab.Eventually(t, "the hub has heard of the last step", func() bool { return s.Leases()[instanceID].Step == progress.K3s })
+	k3s := host.StartK3s()
+	lab.Eventually(t, "the Node is Ready, and its token gone", func() bool { return len(s.Members(report.Ready)) == 1 && s.tokens() == 0 })
+	member := s.Leases()[instanceID]
+	assert.Equal(t, "10.207.0.2", member.Address.String())
+	assert.True(t, member.Ephemeral)
+	assert.NotZero(t, member.Handshake)
+	assert.NotZero(t, member.Joined)
+	assert.False(t, s.outside.Reaches(lab.ServerAddress+":6443"), "the API is closed to the public")
+	assert.Contains(t, status(t, host).Node.Hub, lab.ServerAddress)
+
+	serverToken := s.Token()[strings.LastIndex(s.Token(), ":")+1:]
+	assert.NotContains(t, host.Read("/var/lib/wgjoin/enrolment.json")+host.Read(lab.InstallEnv)+userData, serverToken)
+	assert.NotContains(t, s.Service.Output()+run.Output(), credentials.SessionToken)
+
+	access := lab.Ask[report.HubAccess](s.Hub, "user-data")
+	assertRefused(t, s.outside.NewCaller(access, instanceID).Prove(credentials), enrol.InstanceAlive, "whose tunnel is alive")
+
+	s.Must("wgjoin", "hub", "remove", instanceID)
+	assert.Empty(t, s.Device("wg0").Peers)
+	assert.Empty(t, s.Node(instanceID).Metadata.UID)
+	assert.Contains(t, s.Members(report.Gone), instanceID)
+	assertRefused(t, s.outside.NewCaller(access, instanceID).Prove(credentials), enrol.Removed, "--forget "+instanceID)
+
+	k3s.Stop(syscall.SIGKILL)
+	run.Stop(syscall.SIGTERM)
+	s.Must("wgjoin", "hub", "remove", "--forget", instanceID)
+	host.Must("sh", "-c", "wgjoin down; rm -r /var/lib/rancher")
+	runAgent(host).Await(ready)
+	assert.Equal(t, "10.207.0.3", s.Leases()[instanceID].Address.String(), "a freed address rests")
+}
+
+func TestACloneOfAnEnrolledDiskMakesKeysOfItsOwn(t *testing.T) {
+	const clone = "i-0fffffffffffffff0"
+	s := newSite(t)
+	host, mock := s.instance(instanceID, s.Must("wgjoin", "hub", "user-data"))
+	mock.SetRole(s.STS.Assume(lab.Role, instanceID))
+	run := runAgent(host)
+	run.Await(ready)
+	original := host.Device("wg0").PublicKey
+	run.Stop(syscall.SIGTERM)
+
+	mock.Set("instance-id", clone).SetRole(s.STS.Assume(lab.Role, clone))
+	runAgent(host).Await(ready)
+	assert.NotEqual(t, original, host.Device("wg0").PublicKey)
+	assert.Contains(t, host.Read(lab.InstallEnv), clone+" --node-ip=10.207.0.3 ")
+	assert.NotEmpty(t, host.Read("/var/lib/wgjoin/set-aside/"+instanceID+"/enrolment.json"))
+	assert.Len(t, s.Leases(), 2)
+}
+
+func TestANodeWhoseNodeIsGoneGetsANewToken(t *testing.T) {
+	s := newSite(t)
+	host, access := s.network.NewHost(t, "home"), s.invite()
+	run := runInvited(host, access)
+	run.Await(ready)
+	k3s := host.StartK3s()
+	lab.Eventually(t, "its token is gone", func() bool { return len(s.Members(report.Ready)) == 1 && s.tokens() == 0 })
+	k3s.Stop(syscall.SIGKILL)
+	run.Stop(syscall.SIGTERM)
+
+	run = runInvited(host, access)
+	run.Await("leased by the hub at " + access.Hub + " earlier")
+	run.Await(ready)
+	assert.Zero(t, s.tokens(), "a node with a certificate and a Node gets none")
+	run.Stop(syscall.SIGTERM)
+
+	s.Expect(http.StatusOK, http.MethodDelete, "/api/v1/nodes/home", nil)
+	run = runInvited(host, access)
+	run.Await(ready)
+	host.StartK3s()
+	lab.Eventually(t, "it is back", func() bool { return s.Node("home").Ready() })
+
+	run.Stop(syscall.SIGTERM)
+	assert.Contains(t, host.Run("wgjoin", "down").Output(), "leave the hub")
+	assert.Empty(t, s.Leases())
+	assert.Empty(t, s.Node("home").Metadata.UID)
+	assert.Zero(t, s.tokens())
+	s.Expect(http.StatusNotFound, http.MethodGet, secrets+"/home.node-password.k3s", nil)
+	assert.Empty(t, host.Files("/var/lib/wgjoin"))
+}
+
+func TestInvitesServeOnlyOnTheirTerms(t *testing.T) {
+	s := newSite(t)
+	once, expired, revoked, many := s.invite(), s.invite("--ttl=1ns"), s.invite("--uses=0"), s.invite("--uses=0", "--ttl=0", "--ephemeral")
+	first := s.outside.NewCaller(once, "first")
+	reply := granted(t, first)
+	assert.Equal(t, reply.Lease, granted(t, first).Lease, "the same key gets the same lease, and uses nothing up")
+	assert.Equal(t, 1, s.tokens())
+	assert.Equal(t, "10.42.0.0/16 10.43.0.0/16 1420 v1.34.3+k3s1", fmt.Sprint(reply.Lease.PodRanges[0], reply.Lease.ServiceRanges[0], reply.Lease.MTU, " ", reply.Lease.K3sVersion))
+	assert.Contains(t, reply.Lease.CA, "BEGIN CERTIFICATE")
+
+	stays := s.outside.NewCaller(revoked, "stays")
+	granted(t, stays)
+	s.Must("wgjoin", "hub", "revoke", string(revoked.InviteID))
+	forged := many
+	forged.Invite = "wgj-" + string(many.InviteID) + "-" + strings.Repeat("a", 26)
+	for want, access := range map[string]report.HubAccess{"used up": once, "expired": expired, "revoked": revoked, "did not make this invite": forged} {
+		assertRefused(t, s.outside.NewCaller(access, "second"), enrol.BadInvite, want)
+	}
+	for _, name := range []string{"first", "vps"} {
+		lab.Eventually(t, "the server has its Node", func() bool { return s.Node("vps").Ready() })
+		assertRefused(t, s.outside.NewCaller(many, name), enrol.NameTaken, "the name "+name+" is taken")
+	}
+	twin := s.outside.NewCaller(many, "twin")
+	twin.Request.WireGuardKey = first.Request.WireGuardKey
+	assertRefused(t, twin, enrol.KeyTaken, "another peer")
+	assert.Len(t, s.Leases(), 2)
+	assert.Len(t, s.Members(report.Refused), 4)
+
+	s.Must("wgjoin", "hub", "revoke", "--nodes", string(revoked.InviteID))
+	assertRefused(t, stays, enrol.Removed, "was removed")
+	assert.Len(t, lab.Ask[report.Invites](s.Hub, "invite", "--list"), 4)
+	for _, access := range []report.HubAccess{once, many} {
+		assert.NotContains(t, s.Read("/var/lib/wgjoin/hub/hub.db")+s.Service.Output(), access.Invite[13:])
+	}
+
+	s.Write("/etc/once", s.invite().Invite)
+	refusal := s.Run("wgjoin", "hub", "user-data", "--invite-file", "/etc/once")
+	assert.Equal(t, 2, refusal.Wait())
+	assert.Contains(t, refusal.Output(), "serves once")
+	s.Write("/etc/many", many.Invite)
+	userData := s.Run("wgjoin", "hub", "user-data", "--invite-file", "/etc/many")
+	assert.Contains(t, userData.Output(), "holds a secret")
+	host, _ := s.instance(instanceID, userData.Stdout())
+	runAgent(host).Await(ready)
+	assert.True(t, s.Leases()[instanceID].Ephemeral)
+}
+
+func TestAWrongHubIsSentNothing(t *testing.T) {
+	s := newSite(t)
+	host, access := s.network.NewHost(t, "home"), s.invite()
+	right := access.Fingerprint
+	access.Fingerprint = enrol.NewKeys().Fingerprint()
+	run := runInvited(host, access)
+	run.Await("does not have the key that hub-fingerprint names")
+	assert.Empty(t, lab.Ask[report.Members](s.Hub, "nodes"))
+	assert.Zero(t, lab.Ask[report.Invites](s.Hub, "invite", "--list")[0].Used)
+
+	run.Stop(syscall.SIGTERM)
+	access.Fingerprint += "," + right
+	runInvited(host, access).Await(ready)
+}
+
+func TestANodeSaysWhichRangeCollidesAndTheHubHearsOfIt(t *testing.T) {
+	s := newSite(t)
+	host := s.network.NewHost(t, "home")
+	host.Do(func() error { return lab.SetUp("eth0", netip.MustParsePrefix("10.43.7.1/24")) })
+	const want = "the cluster's service range 10.43.0.0/16 overlaps the local network 10.43.7.0/24 on eth0"
+	runInvited(host, s.invite()).Await(want)
+	lab.Eventually(t, "hub nodes shows it", func() bool { return s.Leases()["home"].Error == want })
+	assert.Nil(t, host.Link("wg0"))
+}
+
+func TestANewNodeWaitsForTheHubAndARestartedHubCallsItsWorkers(t *testing.T) {
+	s := newSite(t)
+	s.Service.Stop(syscall.SIGTERM)
+	run := runInvited(s.network.NewHost(t, "home"), s.invite()) // made while the service is down
+	run.Await("no answer from the hub")
+	s.StartService()
+	run.Await(ready)
+
+	s.Service.Stop(syscall.SIGTERM)
+	link := &netlink.Device{LinkAttrs: *s.Link("wg0")}
+	s.Do(func() error { return netlink.LinkDel(link) }) // as a reboot would: the kernel's WireGuard keeps its peers otherwise
+	s.StartService()
+	s.Service.Await("calling workers at their saved endpoints")
+	lab.Eventually(t, "the session is back", func() bool { return !s.Device("wg0").Peers[0].LastHandshakeTime.IsZero() })
+}
+
+func TestAFullPoolIsNamed(t *testing.T) {
+	s := newSite(t, "--network=10.207.0.0/29")
+	access := s.invite("--uses=0")
+	for i := range 5 {
+		assert.Equal(t, fmt.Sprintf("10.207.0.%d/29", i+2), granted(t, s.outside.NewCaller(access, fmt.Sprint("n", i))).Lease.Address.String())
+	}
+	late := s.outside.NewCaller(access, "late")
+	assertRefused(t, late, enrol.PoolFull, "no free address in 10.207.0.0/29")
+	s.Must("wgjoin", "hub", "remove", "n1")
+	assert.Equal(t, "10.207.0.3/29", granted(t, late).Lease.Address.String())
+}
+
+func TestNoConfirmedLeaseIsLostOrGivenTwiceWhenTheHubIsKilled(t *testing.T) {
+	s := newSite(t)
+	access := s.invite("--uses=0")
+	const kills, perLife = 8, 12
+	var confirmed sync.Map
+	var count atomic.Int32
+	var stop atomic.Bool
+	var callers sync.WaitGroup
+	for worker := range 8 {
+		callers.Go(func() {
+			for i := 0; !stop.Load(); i++ {
+				c := s.outside.NewCaller(access, fmt.Sprintf("n%d-%d", worker, i))
+				reply, err := c.Ask()
+				for deadline := time.Now().Add(time.Minute); err != nil && time.Now().Before(deadline); reply, err = c.Ask() {
+					assert.Empty(t, fault.From(err).Code, "the hub may be away, and must not refuse")
+					time.Sleep(5 * time.Millisecond)
+				}
+				if !assert.NoError(t, err) {
+					return
+				}
+				confirmed.Store(c.Request.Name, reply.Lease.Address.Addr())
+				count.Add(1)
+			}
+		})
+	}
+	for range kills {
+		target := count.Load() + perLife
+		lab.Eventually(t, "more have joined", func() bool { return count.Load() >= target })
+		s.Service.Stop(syscall.SIGKILL)
+		s.StartService()
+	}
+	stop.Store(true)
+	callers.Wait()
+
+	leases, addresses := s.Leases(), map[netip.Addr]bool{}
+	for name, address := range confirmed.Range {
+		assert.Equal(t, address, leases[name.(string)].Address)
+		addresses[address.(netip.Addr)] = true
+	}
+	assert.Len(t, addresses, int(count.Load()))
+	assert.Len(t, leases, int(count.Load()))
+	assert.Len(t, s.Device("wg0").Peers, int(count.Load()))
+	assert.Equal(t, int(count.Load()), s.tokens())
+	assert.Equal(t, int(count.Load()), lab.Ask[report.Invites](s.Hub, "invite", "--list")[0].Used)
+}
+
+func TestFailuresAreLimitedAndHonestWorkersBehindOneAddressAreNot(t *testing.T) {
+	s := newSite(t)
+	access := lab.Ask[report.HubAccess](s.Hub, "user-data")
+	var callers sync.WaitGroup
+	for i := range 250 {
+		id := fmt.Sprintf("i-%017x", i)
+		c := s.outside.NewCaller(access, id).Prove(s.STS.Assume(lab.Role, id))
+		callers.Go(func() {
+			_, err := c.Ask()
+			assert.NoError(t, err)
+		})
+	}
+	callers.Wait()
+	assert.Len(t, s.Leases(), 250)
+
+	stranger, slowed := s.outside.NewCaller(access, "stranger"), false
+	for range 60 {
+		assertRefused(t, stranger, enrol.UnknownKey, "does not know this machine") // which is no failure
+	}
+	stranger.Request.Invite = enrol.NewInvite().Text.Reveal()
+	for i := 0; i < 500 && !slowed; i++ {
+		_, err := stranger.Ask()
+		slowed = fault.From(err).Code == enrol.SlowDown
+	}
+	assert.True(t, slowed)
+	granted(t, s.outside.NewCaller(s.invite(), "invited"))
+}
+
+func TestTheListenerTakesOnlyWhatAWorkerSends(t *testing.T) {
+	s := newSite(t)
+	access := s.invite()
+	c := s.outside.NewCaller(access, "n")
+	post := func(path, body string) int {
+		response, err := (&http.Client{Transport: c.Transport}).Post("https://"+access.Hub+path, "application/json", strings.NewReader(body))
+		require.NoError(t, err)
+		require.NoError(t, response.Body.Close())
+		return response.StatusCode
+	}
+	assert.Equal(t, http.StatusNotFound, post("/invite", "{}"), "the admin routes are not here")
+	assert.Equal(t, http.StatusBadRequest, post(enrol.EnrolPath, `{"name": "`+strings.Repeat("a", 40<<10)+`"}`))
+	assert.Equal(t, http.StatusForbidden, post(enrol.ReportPath, "{}"))
+	assert.Equal(t, http.StatusOK, post(enrol.EnrolPath, fmt.Sprintf(`{"name": "n", "wireguard-key": %q, "invite": %q, "from-next-year": [1]}`, c.Request.WireGuardKey, access.Invite)))
+	assert.Equal(t, http.StatusOK, post(enrol.ReportPath, `{"step": "k3s", "error": "a\u001b[2J\nb"}`))
+	assert.Equal(t, "a [2J b", s.Leases()["n"].Error)
+
+	c.Transport.TLSClientConfig.MinVersion, c.Transport.TLSClientConfig.MaxVersion = tls.VersionTLS12, tls.VersionTLS12
+	_, err := c.Ask()
+	require.ErrorContains(t, err, "protocol version")
+	for path, file := range s.Files("/run/wgjoin-hub", "/var/lib/wgjoin", "/etc/wgjoin") {
+		assert.EqualValues(t, 0o600, file.Mode, path)
+	}
+}
+
+func TestAWorkersRepairPrintsTheCommandForIt(t *testing.T) {
+	s := newSite(t)
+	host := s.network.NewHost(t, "home")
+	runInvited(host, s.invite()).Await(ready)
+	host.Start("sh", "-c", "set -a; . "+lab.InstallEnv+"; exec k3s agent --node-ip=10.207.0.2").Await("up and running")
+	lab.Eventually(t, "it has k3s's own ID", func() bool { return s.Node("home").Spec.ProviderID == "k3s://home" })
+
+	assert.Equal(t, 2, s.Run("wgjoin", "provider-id", "repair", "home").Wait(), "not without a yes")
+	repair := s.Run("wgjoin", "provider-id", "repair", "home", "--yes")
+	assert.Contains(t, repair.Output(), "to run on home: systemctl restart k3s-agent")
+	assert.Equal(t, "aws:///external/home", s.Node("home").Spec.ProviderID)
+	assert.Contains(t, s.Run("wgjoin", "provider-id", "repair").Output(), "no repair is needed")
+
+	s.Expect(http.StatusOK, http.MethodPatch, "/api/v1/nodes/home", standin.Patch{"metadata": standin.Patch{"labels": standin.Patch{"node-role.kubernetes.io/etcd": "true"}}})
+	assert.Contains(t, s.Run("wgjoin", "provider-id", "repair", "home", "--provider-id=x://y", "--yes").Output(), "is an etcd member")
+}

@@ -1,0 +1,191 @@
+package standin
+
+import (
+	"bytes"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/vishvananda/netlink"
+)
+
+type agent struct {
+	flags        Flags
+	server, name string
+	dir          string
+	address      string
+	ca           pair
+	certificate  pair
+}
+
+// RunAgent is `k3s agent`, which calls ready once its Node exists. As with k3s,
+// bad flags end it, and bad credentials are tried again for ever.
+func RunAgent(flags Flags, ready func()) error {
+	a := &agent{
+		flags:   flags,
+		server:  flags.last("server", ""),
+		name:    strings.ToLower(flags.last("node-name", must(os.Hostname()))),
+		dir:     filepath.Join(flags.dataDir(), "agent"),
+		address: flags.last("node-ip", "127.0.0.1"),
+	}
+	token := flags.last("token", "")
+	if file := flags.last("token-file", ""); file != "" {
+		token = strings.TrimSpace(string(must(os.ReadFile(file))))
+	}
+	if token == "" || !strings.HasPrefix(a.server, "https://") {
+		return errors.New("--token and an https --server are required")
+	}
+	for err := a.enrol(token); err != nil; err = a.enrol(token) {
+		log.Printf("Waiting to retrieve agent configuration; server is not ready: %v", err)
+		time.Sleep(time.Second)
+	}
+
+	api := API{Base: a.server, Transport: a.transport(a.certificate.tls())}
+	if hasKubernetes() {
+		if err := a.startKubelet(); err != nil {
+			return err
+		}
+	} else if err := a.register(api); err != nil {
+		return err
+	}
+	until(func() bool {
+		_, status := api.Call(http.MethodPatch, nodes+"/"+a.name, a.description())
+		return status == http.StatusOK
+	})
+	if err := a.startFlannel(); err != nil {
+		return err
+	}
+	log.Print("k3s agent is up and running")
+	ready()
+	for {
+		time.Sleep(time.Hour)
+	}
+}
+
+// Main is the k3s command.
+func Main(args []string) error {
+	if len(args) == 1 && (args[0] == "--version" || args[0] == "-v") {
+		fmt.Printf("k3s version %s (standin)\n", Version)
+		return nil
+	}
+	if len(args) == 0 || args[0] != "agent" && args[0] != "server" {
+		return errors.New("the stand-in knows k3s agent, k3s server and k3s --version")
+	}
+	flags, err := ParseFlags(args[0], args[1:])
+	if err != nil {
+		return err
+	}
+	if args[0] == "server" {
+		return RunServer(flags)
+	}
+	return RunAgent(flags, notifyReady)
+}
+
+func (a *agent) transport(certificate *tls.Certificate) *http.Transport {
+	config := &tls.Config{RootCAs: a.ca.pool(), InsecureSkipVerify: a.ca.crt == nil} // as k3s fetches the CA
+	if certificate != nil {
+		config.Certificates = []tls.Certificate{*certificate}
+	}
+	return &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}
+}
+
+func (a *agent) get(path string, header http.Header, certificate *tls.Certificate) ([]byte, int, error) {
+	request := must(http.NewRequest(http.MethodGet, a.server+path, nil))
+	request.Header = header
+	response, err := (&http.Client{Transport: a.transport(certificate), Timeout: 10 * time.Second}).Do(request)
+	if err != nil {
+		return nil, 0, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s", path, response.Status)
+	}
+	return body, response.StatusCode, err
+}
+
+var tokenForm = regexp.MustCompile(`^(?:K10([0-9a-f]{64})?::(?:[^:]*:)?)?(.*)$`)
+
+func (a *agent) enrol(token string) (err error) {
+	parts := tokenForm.FindStringSubmatch(token)
+	a.ca = pair{}
+	if a.ca.crt, _, err = a.get("/cacerts", http.Header{}, nil); err != nil {
+		return err
+	}
+	if parts[1] != "" && parts[1] != fmt.Sprintf("%x", sha256.Sum256(a.ca.crt)) {
+		return errors.New("token CA hash does not match the Cluster CA certificate hash")
+	}
+	const passwordFile = "/etc/rancher/node/password"
+	if _, err := os.Stat(passwordFile); err != nil {
+		writeFile(passwordFile, []byte(rand.Text()+"\n"))
+	}
+	login := http.Request{Header: http.Header{}}
+	if login.SetBasicAuth("node", parts[2]); regexp.MustCompile(`^[a-z0-9]{6}\.[a-z0-9]{16}$`).MatchString(parts[2]) {
+		login.Header.Set("Authorization", "Bearer "+parts[2])
+	}
+	login.Header.Set("k3s-Node-Name", a.name)
+	login.Header.Set("k3s-Node-Password", strings.TrimSpace(string(must(os.ReadFile(passwordFile)))))
+
+	var old *tls.Certificate
+	if loaded, err := tls.LoadX509KeyPair(a.dir+"/client-kubelet.crt", a.dir+"/client-kubelet.key"); err == nil {
+		old = &loaded
+	}
+	body, status, err := a.get("/v1-k3s/client-kubelet.crt", login.Header, old)
+	if status == http.StatusUnauthorized && old != nil {
+		body, status, err = a.get("/v1-k3s/client-kubelet.crt", login.Header, nil)
+	}
+	if status == http.StatusForbidden {
+		return errors.New("Node password rejected, duplicate hostname") //nolint:staticcheck // k3s's own words
+	} else if err != nil {
+		return err
+	}
+	split := bytes.Index(body, []byte("-----BEGIN EC"))
+	a.certificate = pair{body[:split], body[split:]}
+	writeFile(a.dir+"/server-ca.crt", a.ca.crt)
+	a.certificate.save(a.dir + "/client-kubelet")
+	writeFile(a.dir+"/kubelet.kubeconfig", kubeconfig(a.server, a.ca.crt, a.certificate))
+	return nil
+}
+
+// description is what k3s patches onto its Node at each start.
+func (a *agent) description() Patch {
+	labels := Patch{}
+	for _, label := range a.flags["node-label"] {
+		key, value, _ := strings.Cut(label, "=")
+		labels[key] = value
+	}
+	annotations := Patch{"k3s.io/internal-ip": a.address, "k3s.io/external-ip": nil, "k3s.io/node-args": string(must(json.Marshal(os.Args[1:])))}
+	if external := a.flags.last("node-external-ip", ""); external != "" {
+		annotations["k3s.io/external-ip"] = external
+	}
+	return Patch{"metadata": Patch{"labels": labels, "annotations": annotations}}
+}
+
+// startFlannel makes the device that flannel would, and reuses one that exists whatever its MTU.
+func (a *agent) startFlannel() error {
+	name := a.flags.last("flannel-iface", "")
+	if _, err := netlink.LinkByName("flannel.1"); err == nil || name == "" {
+		return nil
+	}
+	var under netlink.Link
+	until(func() bool {
+		under, _ = netlink.LinkByName(name)
+		return under != nil
+	})
+	return netlink.LinkAdd(&netlink.Vxlan{
+		LinkAttrs: netlink.LinkAttrs{Name: "flannel.1", MTU: under.Attrs().MTU - 50, Flags: net.FlagUp, TxQLen: -1},
+		VxlanId:   1, VtepDevIndex: under.Attrs().Index, SrcAddr: net.ParseIP(a.address), Port: 8472,
+	})
+}

@@ -1,0 +1,123 @@
+package standin
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/http/httptest"
+)
+
+// Object is any Kubernetes object, in the fields that the lab looks at.
+type Object struct {
+	Type     string `json:"type,omitempty"`
+	Metadata struct {
+		Name        string            `json:"name,omitempty"`
+		UID         string            `json:"uid,omitempty"`
+		Deleting    string            `json:"deletionTimestamp,omitempty"`
+		Labels      map[string]string `json:"labels,omitempty"`
+		Annotations map[string]string `json:"annotations,omitempty"`
+	} `json:"metadata"`
+	Spec struct {
+		ProviderID    string  `json:"providerID,omitempty"`
+		PodCIDR       string  `json:"podCIDR,omitempty"`
+		Unschedulable bool    `json:"unschedulable,omitempty"`
+		Taints        []Taint `json:"taints,omitempty"`
+	} `json:"spec,omitzero"`
+	Status struct {
+		Conditions []Condition `json:"conditions,omitempty"`
+		Addresses  []Address   `json:"addresses,omitempty"`
+		NodeInfo   struct {
+			BootID string `json:"bootID,omitempty"`
+		} `json:"nodeInfo,omitzero"`
+	} `json:"status,omitzero"`
+	Data  map[string][]byte `json:"data,omitempty"`
+	Items []Object          `json:"items,omitempty"`
+}
+
+// Taint is a Node's taint.
+type Taint struct {
+	Key    string `json:"key"`
+	Value  string `json:"value,omitempty"`
+	Effect string `json:"effect"`
+}
+
+// Condition is a Node's condition.
+type Condition struct {
+	Type   string `json:"type"`
+	Status string `json:"status"`
+}
+
+// Address is a Node's address.
+type Address struct {
+	Type    string `json:"type"`
+	Address string `json:"address"`
+}
+
+// Ready reports whether a Node is Ready.
+func (o Object) Ready() bool {
+	for _, condition := range o.Status.Conditions {
+		if condition.Type == "Ready" {
+			return condition.Status == "True"
+		}
+	}
+	return false
+}
+
+// Address returns a Node's address of one type, or "".
+func (o Object) Address(kind string) string {
+	for _, address := range o.Status.Addresses {
+		if address.Type == kind {
+			return address.Address
+		}
+	}
+	return ""
+}
+
+// Patch is a JSON merge patch, or any object whose fields Object lacks.
+type Patch = map[string]any
+
+// API calls the Kubernetes API at Base.
+type API struct {
+	Base      string
+	Transport http.RoundTripper
+}
+
+// Call returns the reply and its status, which is 0 if there was none. The body is nil, an Object or a Patch.
+func (a API) Call(method, path string, body any) (reply Object, status int) {
+	var content io.Reader = http.NoBody
+	if body != nil {
+		content = bytes.NewReader(must(json.Marshal(body)))
+	}
+	request := must(http.NewRequest(method, a.Base+path, content))
+	request.Header.Set("Content-Type", "application/json")
+	if method == http.MethodPatch {
+		request.Header.Set("Content-Type", "application/merge-patch+json")
+	}
+	response, err := a.Transport.RoundTrip(request)
+	if err != nil {
+		return reply, 0
+	}
+	defer response.Body.Close()
+	if response.StatusCode < 300 {
+		_ = json.NewDecoder(response.Body).Decode(&reply) // A Status has a "status" of another type.
+	}
+	return reply, response.StatusCode
+}
+
+// asAdmin calls a backend in this process, with every right.
+type asAdmin struct{ backend http.Handler }
+
+func (a asAdmin) RoundTrip(request *http.Request) (*http.Response, error) {
+	request.Header.Set(userHeader, "system:admin")
+	request.Header.Set(groupHeader, "system:masters")
+	recorder := httptest.NewRecorder()
+	a.backend.ServeHTTP(recorder, request)
+	return recorder.Result(), nil
+}
+
+func refuse(w http.ResponseWriter, code int, message string) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(code)
+	_ = json.NewEncoder(w).Encode(Patch{"kind": "Status", "apiVersion": "v1", "status": "Failure", "message": message, "code": code})
+}

@@ -1,0 +1,109 @@
+// Package standin plays k3s in tests, where the real one cannot be had. It follows k3s's
+// flags, files, tokens and status codes, and shares no code with the product.
+// With Kubernetes' own binaries in /opt/kube/bin it runs those; without, it keeps Nodes in memory.
+package standin
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Version is the release that the stand-in claims to be.
+const Version = "v1.34.3+k3s1"
+
+const kubeBin = "/opt/kube/bin"
+
+var (
+	agentFlags = []string{
+		"server", "token", "token-file", "node-ip", "node-external-ip", "flannel-iface", "node-name", "node-label",
+		"node-taint", "kubelet-arg", "kube-proxy-arg", "data-dir", "snapshotter", "resolv-conf", "debug", "selinux",
+	}
+	serverFlags = append([]string{
+		"agent-token", "tls-san", "advertise-address", "https-listen-port", "cluster-cidr", "service-cidr",
+		"disable", "disable-agent", "cluster-init", "write-kubeconfig-mode",
+	}, agentFlags...)
+	switches  = []string{"debug", "selinux", "disable-agent", "cluster-init"}
+	variables = map[string]string{"server": "K3S_URL", "token": "K3S_TOKEN", "token-file": "K3S_TOKEN_FILE", "node-name": "K3S_NODE_NAME"}
+)
+
+// Flags holds each flag's values: those from config files, then those from the command line.
+type Flags map[string][]string
+
+func (f Flags) last(name, fallback string) string {
+	if values := f[name]; len(values) > 0 {
+		return values[len(values)-1]
+	}
+	if value := os.Getenv(variables[name]); value != "" {
+		return value
+	}
+	return fallback
+}
+
+func (f Flags) dataDir() string { return f.last("data-dir", "/var/lib/rancher/k3s") }
+
+// ParseFlags reads k3s's config files and then args, for "server" or "agent".
+func ParseFlags(role string, args []string) (Flags, error) {
+	known := agentFlags
+	if role == "server" {
+		known = serverFlags
+	}
+	flags, err := readConfigFiles(known)
+	if err != nil {
+		return nil, err
+	}
+	for i := 0; i < len(args); i++ {
+		name, value, hasValue := strings.Cut(strings.TrimLeft(args[i], "-"), "=")
+		switch {
+		case !strings.HasPrefix(args[i], "-") || !slices.Contains(known, name):
+			return nil, fmt.Errorf("flag provided but not defined: -%s", name)
+		case hasValue:
+		case slices.Contains(switches, name):
+			value = "true"
+		case i+1 == len(args):
+			return nil, fmt.Errorf("flag needs an argument: -%s", name)
+		default:
+			i++
+			value = args[i]
+		}
+		flags[name] = append(flags[name], value)
+	}
+	for _, name := range []string{"node-ip", "node-external-ip"} {
+		if len(flags[name]) > 1 {
+			return nil, fmt.Errorf("invalid %s: %v holds two addresses of one family", name, flags[name])
+		}
+	}
+	return flags, nil
+}
+
+func readConfigFiles(known []string) (Flags, error) {
+	flags := Flags{}
+	dropIns, _ := filepath.Glob("/etc/rancher/k3s/config.yaml.d/*.y*ml")
+	for _, path := range append([]string{"/etc/rancher/k3s/config.yaml"}, dropIns...) {
+		data, _ := os.ReadFile(path)
+		var keys map[string]yaml.Node
+		if err := yaml.Unmarshal(data, &keys); err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		for key, node := range keys {
+			name, appends := strings.CutSuffix(key, "+")
+			values := []string{node.Value}
+			if node.Kind == yaml.SequenceNode {
+				if err := node.Decode(&values); err != nil {
+					return nil, fmt.Errorf("%s: %w", path, err)
+				}
+			}
+			if appends {
+				values = append(flags[name], values...)
+			}
+			if slices.Contains(known, name) {
+				flags[name] = values
+			}
+		}
+	}
+	return flags, nil
+}

@@ -1,0 +1,91 @@
+package standin
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"regexp"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const containerdConfig = `version = 2
+root = "%s/containerd"
+state = "/run/k3s/containerd"
+[grpc]
+address = "/run/k3s/containerd/containerd.sock"
+[plugins."io.containerd.grpc.v1.cri".containerd]
+snapshotter = "native"
+[plugins."io.containerd.grpc.v1.cri".cni]
+conf_dir = "%[1]s/etc/cni/net.d"
+`
+
+func (a *agent) startKubelet() error {
+	var holder unix.Statfs_t
+	if unix.Statfs("/proc/sys/vm/overcommit_memory", &holder) != nil || holder.Type == unix.PROC_SUPER_MAGIC {
+		return errors.New("the kubelet would change kernel-wide settings; bind plain files over them first")
+	}
+	writeFile(a.dir+"/etc/cni/net.d/10-standin.conflist", []byte(`{"cniVersion":"1.0.0","name":"standin","plugins":[{"type":"bridge"}]}`))
+	spawn("/var/log/containerd.log", "/usr/bin/containerd", "--config", writeFile(a.dir+"/etc/containerd.toml", fmt.Appendf(nil, containerdConfig, a.dir)))
+	until(func() bool {
+		_, err := os.Stat("/run/k3s/containerd/containerd.sock")
+		return err == nil
+	})
+	args := []string{
+		"--kubeconfig=" + a.dir + "/kubelet.kubeconfig", "--container-runtime-endpoint=unix:///run/k3s/containerd/containerd.sock",
+		"--hostname-override=" + a.name, "--cloud-provider=external", "--node-labels=" + strings.Join(a.flags["node-label"], ","),
+		"--fail-swap-on=false", "--resolv-conf=", "--cgroups-per-qos=false", "--enforce-node-allocatable=",
+		"--feature-gates=KubeletInUserNamespace=true", "--node-status-update-frequency=1s",
+	}
+	if a.address != "127.0.0.1" {
+		args = append(args, "--node-ip="+a.address)
+	}
+	if taints := a.flags["node-taint"]; len(taints) > 0 {
+		args = append(args, "--register-with-taints="+strings.Join(taints, ","))
+	}
+	for _, arg := range a.flags["kubelet-arg"] {
+		args = append(args, "--"+strings.TrimPrefix(arg, "--"))
+	}
+	spawn("/var/log/kubelet.log", kubeBin+"/kubelet", args...)
+	return nil
+}
+
+var (
+	reservedLabel = regexp.MustCompile(`^([^/]*\.)?(kubernetes|k8s)\.io/`)
+	allowedLabel  = regexp.MustCompile(`^(([^/]*\.)?(node|kubelet)\.kubernetes\.io/|(beta\.|topology\.)?kubernetes\.io/(hostname|os|arch|instance-type|zone|region)=)`)
+	taintForm     = regexp.MustCompile(`^([^=:]+)(?:=([^:]*))?:(NoSchedule|PreferNoSchedule|NoExecute)$`)
+)
+
+// register does a kubelet's part where there is none. The provider ID and taints count only if it creates the Node.
+func (a *agent) register(api API) error {
+	var node Object
+	node.Metadata.Name, node.Spec.Taints = a.name, []Taint{{uninitialized, "true", "NoSchedule"}}
+	for _, label := range a.flags["node-label"] {
+		if !strings.Contains(label, "=") || reservedLabel.MatchString(label) && !allowedLabel.MatchString(label) {
+			return fmt.Errorf("failed to validate kubelet flags: label %s", label)
+		}
+	}
+	for _, taint := range a.flags["node-taint"] {
+		parts := taintForm.FindStringSubmatch(taint)
+		if parts == nil {
+			return fmt.Errorf("invalid taint spec: %s", taint)
+		}
+		node.Spec.Taints = append(node.Spec.Taints, Taint{parts[1], parts[2], parts[3]})
+	}
+	for _, arg := range a.flags["kubelet-arg"] {
+		if id, ok := strings.CutPrefix(strings.TrimPrefix(arg, "--"), "provider-id="); ok {
+			node.Spec.ProviderID = id
+		}
+	}
+	until(func() bool {
+		_, status := api.Call(http.MethodPost, nodes, node)
+		return status == http.StatusCreated || status == http.StatusConflict
+	})
+	api.Call(http.MethodPatch, nodes+"/"+a.name+"/status", Patch{"status": Patch{
+		"conditions": []Condition{{"Ready", "True"}},
+		"nodeInfo":   Patch{"bootID": strings.TrimSpace(string(must(os.ReadFile("/proc/sys/kernel/random/boot_id"))))},
+	}})
+	return nil
+}
