@@ -61,7 +61,7 @@ func newHubInvite() *cobra.Command {
 	var terms hub.InviteTerms
 	cmd.Flags().IntVar(&terms.Uses, "uses", 1, "how many machines it lets in; 0 for any number")
 	cmd.Flags().DurationVar(&terms.TTL, "ttl", time.Hour, "how long it serves; 0 for ever")
-	cmd.Flags().BoolVar(&terms.Ephemeral, "ephemeral", false, "mark its nodes as machines that come and go, as those of a role are")
+	cmd.Flags().BoolVar(&terms.Ephemeral, "ephemeral", false, "reap its nodes when they vanish, as those of a role are")
 	list := cmd.Flags().Bool("list", false, "list the invites, and make none")
 	return reporting(cmd, func(admin hub.Admin, _ []string) (result, error) {
 		if *list {

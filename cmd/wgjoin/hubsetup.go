@@ -97,7 +97,7 @@ func newHubInit() *cobra.Command {
 		Example: "  wgjoin hub init --public-address vps.example.com --aws-role arn:aws:iam::123456789012:role/worker",
 		Args:    noArguments,
 	}
-	flags, defaults := cmd.Flags(), hubsetup.Defaults()
+	flags, defaults := cmd.Flags(), hub.Defaults()
 	flags.SortFlags = false
 	flags.String("public-address", "", "`name` or address at which workers reach this machine; required the first time")
 	roles := flags.StringSlice("aws-role", nil, "`ARN` of an instance role that may join; repeatable")
@@ -107,6 +107,8 @@ func newHubInit() *cobra.Command {
 	flags.Int("wg-mtu", defaults.MTU, "the tunnel's MTU in `bytes`, for every node")
 	flags.Bool("adopt", false, "work beside the wg-quick link that is there, with its key, port and range")
 	flags.Bool("public-api", false, "leave the Kubernetes API open on the public interface")
+	flags.Duration("reap-after", defaults.ReapAfter, "how long an ephemeral node may be silent and not Ready before it is removed; 0 for ever")
+	flags.Int("metrics-port", defaults.MetricsPort, "`port` on 127.0.0.1 for Prometheus metrics; 0 for none")
 	flags.String("sts-endpoint", "", "`URL` to send STS requests to, in place of each region's own")
 	addHubFlags(cmd, func(o hubsetup.Options, _ []string) (report.HubSetup, error) {
 		return hubsetup.Init(cmd.Context(), o, hubsetup.Changes{
@@ -116,6 +118,8 @@ func newHubInit() *cobra.Command {
 			STSEndpoint:   given(cmd, "sts-endpoint", flags.GetString),
 			Port:          given(cmd, "port", flags.GetInt),
 			MTU:           given(cmd, "wg-mtu", flags.GetInt),
+			MetricsPort:   given(cmd, "metrics-port", flags.GetInt),
+			ReapAfter:     given(cmd, "reap-after", flags.GetDuration),
 			Adopt:         given(cmd, "adopt", flags.GetBool),
 			PublicAPI:     given(cmd, "public-api", flags.GetBool),
 		}, *roles)

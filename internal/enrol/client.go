@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/kube"
 )
 
 const (
@@ -71,6 +72,16 @@ func (c *Client) Enrol(ctx context.Context, request Request) (Reply, error) {
 func (c *Client) Report(ctx context.Context, report Report) error {
 	_, err := post[struct{}](ctx, c, ReportPath, report)
 	return err
+}
+
+// Notice has the hub drain this node, or take it back into service.
+func (c *Client) Notice(ctx context.Context, notice Notice) (kube.Remaining, error) {
+	return post[kube.Remaining](ctx, c, NoticePath, notice)
+}
+
+// Status asks for the hub's time, and whether it knows this key.
+func (c *Client) Status(ctx context.Context) (Status, error) {
+	return post[Status](ctx, c, StatusPath, struct{}{})
 }
 
 // Goodbye gives the lease back.

@@ -14,7 +14,9 @@ import (
 const (
 	EnrolPath   = "/v1/enrol"
 	ReportPath  = "/v1/report"
+	NoticePath  = "/v1/notice"
 	GoodbyePath = "/v1/goodbye"
+	StatusPath  = "/v1/status"
 )
 
 // DefaultPort is TCP for enrolment and UDP for the tunnel.
@@ -27,6 +29,8 @@ type Request struct {
 	InstanceID   string `json:"instance-id,omitempty"`
 	WireGuardKey string `json:"wireguard-key"`
 	WantsToken   bool   `json:"wants-token"`
+	// Stalled says that its handshakes get no answer. The hub then forgets their timestamps, which a clock that stepped back cannot exceed.
+	Stalled bool `json:"stalled,omitempty"`
 	// A key that the hub knows needs neither of these.
 	Invite string  `json:"invite,omitempty"`
 	Proofs []Proof `json:"proofs,omitempty"`
@@ -56,7 +60,7 @@ type Peer struct {
 // Reply grants a Request.
 type Reply struct {
 	Lease Lease `json:"lease"`
-	// Token is there if it was wanted. Its life is given as a length, so that clocks need not agree.
+	// Token is there if it was wanted, or the lease is new. Its life is given as a length, so that clocks need not agree.
 	Token        string `json:"token,omitempty"`
 	TokenSeconds int    `json:"token-seconds,omitempty"`
 }
@@ -66,6 +70,34 @@ type Report struct {
 	Step   progress.Step `json:"step,omitempty"`
 	Error  string        `json:"error,omitempty"`
 	Joined bool          `json:"joined,omitempty"`
+}
+
+// NoticeKind is why a node must be drained. The zero value says that nothing is pending, and lifts an earlier notice.
+type NoticeKind string
+
+// The kinds. A hub takes one that it does not know for Stop.
+const (
+	Terminate NoticeKind = "terminate"
+	Down      NoticeKind = "down"
+	Stop      NoticeKind = "stop"
+	Rebalance NoticeKind = "rebalance"
+)
+
+// Final reports whether the node will not come back.
+func (k NoticeKind) Final() bool { return k == Terminate || k == Down }
+
+// Notice asks for one pass of a drain. The node repeats it until no pod remains.
+type Notice struct {
+	Kind NoticeKind `json:"kind,omitempty"`
+	// Expired says that the notice has run out, so that disruption budgets no longer hold. Only the node's clock decides that.
+	Expired bool `json:"expired,omitempty"`
+}
+
+// Status is the hub's answer to any key. Asking for it changes nothing.
+type Status struct {
+	Time time.Time `json:"time"`
+	// Refusal is nil if the key holds a lease.
+	Refusal *fault.Error `json:"refusal,omitempty"`
 }
 
 // TokenLife is how long a bootstrap token is good for.

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"path/filepath"
 	"slices"
@@ -134,113 +133,16 @@ func (h *Hub) allow(_ context.Context, roles []enrol.Role) (report.Roles, error)
 	return append(report.Roles{}, h.allowedRoles()...), nil
 }
 
-// Revocation ends the right that an invite or a role gives.
-type Revocation struct {
-	Invite enrol.InviteID
-	Role   enrol.Role
-	// Nodes also removes those that joined by it.
-	Nodes bool
-}
-
-func (h *Hub) revoke(ctx context.Context, r Revocation) ([]string, error) {
-	h.mu.Lock()
-	var joined []*member
-	for _, m := range h.members {
-		if m.Invite == r.Invite && m.Role == r.Role {
-			joined = append(joined, m)
-		}
-	}
-	var err error
-	switch stored, found := h.invites[r.Invite]; {
-	case found:
-		stored.Revoked = true
-		if err = commit(h.db, put(invitesBucket, r.Invite, stored)); err == nil {
-			h.invites[r.Invite] = stored
-		}
-	case h.roles[r.Role] || len(joined) > 0:
-		if err = commit(h.db, drop(rolesBucket, r.Role)); err == nil {
-			delete(h.roles, r.Role)
-		}
-	default:
-		err = invalid("the hub has no such invite or role", "see: wgjoin hub invite --list, and: wgjoin hub allow")
-	}
-	h.mu.Unlock()
-	if err != nil {
-		return nil, err
-	}
-	what := string(r.Invite) + string(r.Role)
-	h.log.Info("revoked", "what", what)
-	lines := []string{"revoke " + what}
-	if !r.Nodes && len(joined) > 0 {
-		return append(lines, fmt.Sprintf("nodes that joined by it and stay: %d; remove them too with --nodes", len(joined))), nil
-	}
-	removed, err := h.expel(ctx, joined, "removed with "+what, true)
-	return append(lines, removed...), err
-}
-
-// expel cuts all of these off before it turns to the Kubernetes API.
-func (h *Hub) expel(ctx context.Context, members []*member, why string, ban bool) (lines []string, err error) {
-	h.mu.Lock()
-	names := make([]string, len(members))
-	for i, m := range members {
-		if names[i] = m.Name; h.members[m.Key] == m {
-			err = errors.Join(err, h.startLeaving(m, why, ban))
-		}
-	}
-	h.mu.Unlock()
-	if err != nil {
-		return nil, err
-	}
-	for i, m := range members {
-		line := "remove " + names[i]
-		if err := h.finishLeaving(ctx, m); err != nil {
-			line += ": wgjoin-hub.service will finish that, since for now " + fault.From(err).What
-		}
-		lines = append(lines, line)
-	}
-	slices.Sort(lines)
-	return lines, nil
-}
-
-// Removal takes a node out of the cluster.
-type Removal struct {
-	Name string
-	// Forget lets its key and instance join again.
-	Forget bool
-}
-
-func (h *Hub) remove(ctx context.Context, r Removal) (lines []string, err error) {
-	h.mu.Lock()
-	m := h.find(func(m *member) bool { return m.Name == r.Name })
-	for key, name := range h.bans {
-		if name == r.Name && r.Forget && err == nil {
-			if err = commit(h.db, drop(bansBucket, key)); err == nil {
-				delete(h.bans, key)
-				lines = []string{"let " + r.Name + " join again"}
-			}
-		}
-	}
-	h.mu.Unlock()
-	if m == nil && lines == nil && err == nil {
-		err = invalid(fmt.Sprintf("no node %.70q is enrolled", r.Name), "see: wgjoin hub nodes")
-	}
-	if m == nil || err != nil {
-		return lines, err
-	}
-	removed, err := h.expel(ctx, []*member{m}, "removed by the operator", !r.Forget)
-	return append(lines, removed...), err
-}
-
 func (h *Hub) nodes(ctx context.Context, _ struct{}) (report.Members, error) {
 	ctx, cancel := context.WithTimeout(ctx, listLimit)
 	defer cancel()
-	_ = h.watchNodes(ctx) // What was last seen will do, as for the peers.
+	_ = h.listen() // What was last seen will do, here and below.
+	_ = h.watchNodes(ctx)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	_, _, _ = h.observePeers()
 	list := report.Members{}
-	for _, m := range h.members {
-		list = append(list, m.Member)
+	for _, m := range h.members.byKey {
+		list = append(list, m.shown())
 	}
 	slices.SortFunc(list, func(a, b report.Member) int { return a.Address.Compare(b.Address) })
 	return append(list, h.history...), nil

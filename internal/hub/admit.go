@@ -52,7 +52,10 @@ func (h *Hub) admit(ctx context.Context, who caller, request enrol.Request) (*me
 		Name: request.Name, InstanceID: request.InstanceID, ProviderID: request.ProviderID, State: report.Joining,
 	}}
 	var err error
+	back, returning := h.awaited(l)
 	switch {
+	case returning:
+		l.Invite = back.Invite
 	case request.Invite != "":
 		l.Invite, err = h.checkInvite(request.Invite)
 	case len(request.Proofs) > 0:
@@ -70,10 +73,10 @@ func (h *Hub) admit(ctx context.Context, who caller, request enrol.Request) (*me
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if m := h.members[who.key]; m != nil { // Its own earlier request got here first.
+	if m := h.members.byKey[who.key]; m != nil { // Its own earlier request got here first.
 		return m, h.checkKnown(m, request)
 	}
-	return h.grant(l)
+	return h.grant(l, returning)
 }
 
 func (h *Hub) checkInvite(text string) (enrol.InviteID, error) {
@@ -123,7 +126,11 @@ func (h *Hub) checkProof(ctx context.Context, who caller, request enrol.Request)
 // clearName makes sure that the name is free. An instance that STS has named may take its own from a key whose tunnel is dead.
 func (h *Hub) clearName(ctx context.Context, l lease) error {
 	h.mu.Lock()
-	holder := h.find(func(m *member) bool { return m.Name == l.Name && m.Key != l.Key })
+	holder := h.members.byName[l.Name]
+	if holder != nil && holder.Key == l.Key { // Its own earlier request got here first.
+		h.mu.Unlock()
+		return nil
+	}
 	err := h.checkBans(l)
 	if err == nil && holder != nil && holder.State != report.Leaving {
 		if err = nameTaken(l.Name); l.Role != "" {
@@ -168,7 +175,7 @@ func (h *Hub) retire(old *member) error {
 			Fix:  "if that key was lost, this mends itself in 3 minutes; if not, something else holds the instance's role credentials",
 		}
 	}
-	return h.startLeaving(old, "replaced by a new key of the same instance", false)
+	return h.startLeaving(old, replaced, "replaced by a new key of the same instance", false)
 }
 
 func (h *Hub) checkBans(l lease) error {
@@ -181,71 +188,60 @@ func (h *Hub) checkBans(l lease) error {
 }
 
 // grant looks again at whatever may have changed while the lock was open.
-func (h *Hub) grant(l lease) (*member, error) {
+func (h *Hub) grant(l lease, returning bool) (*member, error) {
 	if h.config.Adopt { // The operator may have added a peer a moment ago.
 		if _, _, err := h.observePeers(); err != nil {
 			return nil, linkDown(err)
 		}
 	}
-	var edits []edit
-	used := h.invites[l.Invite]
+	used, by := h.invites[l.Invite], byRole
 	switch {
-	case l.Invite != "" && used.check() != nil:
+	case l.Invite != "" && used.check() != nil && (!returning || used.Revoked):
 		return nil, used.check()
 	case l.Invite == "" && !h.roles[l.Role]:
 		return nil, refuse(enrol.RoleRefused, "the hub no longer allows the role "+string(l.Role), "")
 	case h.checkBans(l) != nil:
 		return nil, h.checkBans(l)
-	case h.find(func(m *member) bool { return m.Name == l.Name }) != nil:
+	case h.members.byName[l.Name] != nil:
 		return nil, nameTaken(l.Name)
-	case l.WireGuardKey == h.identity.PublicKey(), slices.Contains(h.foreign.keys, l.publicKey()),
-		h.find(func(m *member) bool { return m.WireGuardKey == l.WireGuardKey }) != nil:
+	case l.WireGuardKey == h.identity.PublicKey(), slices.Contains(h.foreign.keys, l.publicKey()), h.members.byPeer[l.publicKey()] != nil:
 		return nil, refuse(enrol.KeyTaken, "another peer has this WireGuard key", "run `wgjoin down`, and join again")
+	case returning:
+		l.Ephemeral, by = used.Ephemeral, byKey
 	case l.Invite != "":
 		used.Used++
-		l.Ephemeral, edits = used.Ephemeral, []edit{put(invitesBucket, l.Invite, used)}
+		l.Ephemeral, by = used.Ephemeral, byInvite
 	}
-	if l.Address = h.freeAddress(); !l.Address.IsValid() {
+	l.Address = h.pool.next(func(addr netip.Addr) bool { return h.members.byAddress[addr] != nil || h.foreign.hold(addr) })
+	if !l.Address.IsValid() {
 		return nil, &fault.Error{
 			Code: enrol.PoolFull,
 			What: fmt.Sprintf("the hub has no free address in %s", h.config.Address.Masked()),
-			Fix:  "remove the nodes that are gone with: wgjoin hub remove NAME",
+			Fix:  "wait for the nodes that are gone to be reaped, or remove them with: wgjoin hub remove NAME",
 		}
 	}
-	for l.TokenID == "" || h.find(func(m *member) bool { return m.TokenID == l.TokenID }) != nil {
+	for l.TokenID == "" || h.members.byToken[l.TokenID] != nil {
 		l.TokenID = strings.ToLower(rand.Text()[:6])
 	}
 	l.Enrolled, l.TokenLive = time.Now().UTC(), true
-	if err := commit(h.db, append(edits, put(membersBucket, l.Key, l), put(metaBucket, "cursor", l.Address))...); err != nil {
+	edits := []edit{put(membersBucket, l.Key, l), drop(absentBucket, l.Key), put(metaBucket, "cursor", l.Address), drop(restingBucket, l.Address.String())}
+	if by == byInvite {
+		edits = append(edits, put(invitesBucket, l.Invite, used))
+	}
+	if err := commit(h.db, edits...); err != nil {
 		return nil, err
 	}
-	m := &member{lease: l}
-	h.members[l.Key], h.cursor = m, l.Address
-	if l.Invite != "" {
+	m := newMember(l)
+	h.members.add(m)
+	h.pool.take(l.Address)
+	delete(h.absent, l.Key)
+	if by == byInvite {
 		h.invites[l.Invite] = used
 	}
+	h.counts.joins[by]++
+	before := len(h.history)
 	h.history = slices.DeleteFunc(h.history, func(old report.Member) bool { return old.State == report.Refused && old.Name == l.Name })
-	h.historyDirty = true
-	h.log.Info("enrolled", "node", l.Name, "address", l.Address, "role", l.Role, "invite", l.Invite)
+	h.historyDirty = h.historyDirty || len(h.history) != before
+	h.log.Info("enrolled", "node", l.Name, "address", l.Address, "by", by, "role", l.Role, "invite", l.Invite)
 	return m, nil
-}
-
-// freeAddress goes round the range from the last lease on, so that a freed address rests as long as it can.
-func (h *Hub) freeAddress() netip.Addr {
-	network := h.config.Address.Masked()
-	taken := make(map[netip.Addr]bool, len(h.members))
-	for _, m := range h.members {
-		taken[m.Address] = true
-	}
-	addr := h.cursor
-	for range 1 << (32 - network.Bits()) {
-		if addr = addr.Next(); !network.Contains(addr) {
-			addr = network.Addr()
-		}
-		edge := addr == network.Addr() || !network.Contains(addr.Next())
-		if !edge && addr != h.config.Address.Addr() && !taken[addr] && !h.foreign.hold(addr) {
-			return addr
-		}
-	}
-	return netip.Addr{}
 }

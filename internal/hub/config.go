@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 
@@ -50,6 +51,9 @@ type Config struct {
 	Adopt       bool         `yaml:"adopt"`
 	PublicAPI   bool         `yaml:"public-api"`
 	STSEndpoint string       `yaml:"sts-endpoint,omitempty"`
+	// ReapAfter and MetricsPort are 0 for off.
+	ReapAfter   time.Duration `yaml:"reap-after"`
+	MetricsPort int           `yaml:"metrics-port"`
 
 	// These are what `hub init` found k3s to have.
 	DataDir       string         `yaml:"k3s-data-dir"`
@@ -58,8 +62,19 @@ type Config struct {
 	ServiceRanges []netip.Prefix `yaml:"service-ranges,flow"`
 }
 
+// Defaults is a hub that was given nothing but its address.
+func Defaults() Config {
+	return Config{
+		Port: enrol.DefaultPort, Address: netip.MustParsePrefix("10.207.0.1/16"), Interface: "wg0", MTU: 1420,
+		ReapAfter: 5 * time.Minute, MetricsPort: 9852,
+	}
+}
+
 // Endpoint is where workers reach the hub, over TCP and UDP alike.
 func (c Config) Endpoint() string { return net.JoinHostPort(c.PublicAddress, strconv.Itoa(c.Port)) }
+
+// Capacity is how many workers the range has room for.
+func (c Config) Capacity() int { return 1<<(32-c.Address.Bits()) - 3 }
 
 // ClosedPorts are the ports that must not be public. A removed node's
 // certificate stays valid, so a public API would defeat its removal.
@@ -86,6 +101,12 @@ func (c Config) Check(source string) (problems fault.Problems) {
 		if int(port.Number) == c.Port {
 			problems.Add("port", source, fmt.Errorf("%d is k3s's; choose another", c.Port))
 		}
+	}
+	if c.MetricsPort < 0 || c.MetricsPort > 65535 || c.MetricsPort == c.Port || c.MetricsPort == c.APIPort {
+		problems.Add("metrics-port", source, errors.New("must be a free port, or 0 for no metrics"))
+	}
+	if c.ReapAfter != 0 && c.ReapAfter < time.Second {
+		problems.Add("reap-after", source, errors.New("must be 1s or more, or 0 to reap nothing"))
 	}
 	if !c.Address.Addr().Is4() || !c.Address.Addr().IsGlobalUnicast() || c.Address.Bits() < 8 || c.Address.Bits() > 30 {
 		problems.Add("network", source, errors.New("must be an IPv4 range from /8 to /30, such as 10.207.0.0/16"))
@@ -119,7 +140,7 @@ func (c Config) Marshal() ([]byte, error) {
 
 // ParseConfig reads the content of hub.yaml.
 func ParseConfig(data []byte, source string) (Config, error) {
-	var c Config
+	c := Defaults()
 	decoder := yaml.NewDecoder(strings.NewReader(textfile.Clean(data)))
 	decoder.KnownFields(true)
 	err := decoder.Decode(&c)

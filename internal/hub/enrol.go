@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"net"
@@ -20,7 +21,7 @@ func (h *Hub) known(key enrol.Fingerprint) (*member, error) {
 	if err := h.checkBans(lease{Key: key}); err != nil {
 		return nil, err
 	}
-	m := h.members[key]
+	m := h.members.byKey[key]
 	if m != nil && m.State == report.Leaving {
 		return nil, &fault.Error{Code: enrol.Unavailable, What: "the hub is still removing this machine's last Node"}
 	}
@@ -41,23 +42,25 @@ func linkDown(err error) error {
 // enrol replies only once lease, peer and token exist: a handshake that comes before its peer costs 5 s.
 func (h *Hub) enrol(ctx context.Context, who caller, request enrol.Request) (enrol.Reply, error) {
 	if err := checkRequest(request); err != nil {
-		return enrol.Reply{}, err
+		return enrol.Reply{}, h.countRefusal(err)
 	}
 	h.mu.Lock()
 	m, err := h.known(who.key)
 	if m != nil {
+		m.called()
 		err = h.checkKnown(m, request)
 	}
 	h.mu.Unlock()
 	if m == nil && err == nil {
 		m, err = h.admit(ctx, who, request)
+		request.WantsToken = true
 	}
 	var reply enrol.Reply
 	if err == nil {
-		reply, err = h.equip(ctx, m, request.WantsToken)
+		reply, err = h.equip(ctx, m, request)
 	}
 	if err != nil {
-		return enrol.Reply{}, h.refused(who, request.Name, err)
+		return enrol.Reply{}, h.countRefusal(h.refused(who, request.Name, err))
 	}
 	h.limits.pace(ctx)
 	return reply, nil
@@ -76,7 +79,7 @@ func (h *Hub) refused(who caller, name string, err error) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	why := printable(failure.What, 200)
-	if m := h.members[who.key]; m != nil {
+	if m := h.members.byKey[who.key]; m != nil {
 		if m.State != report.Leaving {
 			m.Error, m.dirty = why, true
 		}
@@ -86,20 +89,23 @@ func (h *Hub) refused(who caller, name string, err error) error {
 	return failure
 }
 
-func (h *Hub) equip(ctx context.Context, m *member, wantsToken bool) (enrol.Reply, error) {
+func (h *Hub) equip(ctx context.Context, m *member, request enrol.Request) (enrol.Reply, error) {
 	m.api.Lock()
 	defer m.api.Unlock()
 	h.mu.Lock()
 	_, err := h.known(m.Key)
-	if err == nil && h.members[m.Key] != m {
+	if err == nil && h.members.byKey[m.Key] != m {
 		err = errUnknown
 	}
 	if err == nil {
+		if request.Stalled {
+			_ = h.device.change(m.removal()) // The next change reports a link that is down.
+		}
 		if err = h.device.change(m.peer()); err != nil {
 			err = linkDown(err)
 		}
 	}
-	if err == nil && wantsToken && !m.TokenLive {
+	if err == nil && request.WantsToken && !m.TokenLive {
 		err = h.update(m, func(l *lease) { l.TokenLive = true })
 	}
 	l, version := m.lease, h.version
@@ -119,7 +125,7 @@ func (h *Hub) equip(ctx context.Context, m *member, wantsToken bool) (enrol.Repl
 		Server: "https://" + net.JoinHostPort(c.Address.Addr().String(), strconv.Itoa(c.APIPort)),
 		CA:     string(ca), K3sVersion: version, PodRanges: c.PodRanges, ServiceRanges: c.ServiceRanges,
 	}}
-	if !wantsToken {
+	if !request.WantsToken {
 		return reply, nil
 	}
 	if version == "" { // k3s has only just started.
@@ -153,8 +159,20 @@ func (h *Hub) member(who caller) (*member, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	m, err := h.known(who.key)
-	if m == nil && err == nil {
+	if m != nil {
+		m.called()
+	} else if err == nil {
 		err = errUnknown
 	}
 	return m, err
+}
+
+func (h *Hub) status(_ context.Context, who caller, _ struct{}) (enrol.Status, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	status := enrol.Status{Time: time.Now().UTC()}
+	if m, err := h.known(who.key); m == nil {
+		status.Refusal = fault.From(cmp.Or(err, errUnknown))
+	}
+	return status, nil
 }

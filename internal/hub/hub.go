@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
-	"net/netip"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -27,13 +26,20 @@ const maxHistory = 200
 // member is a lease, and what is known of its node only while the hub runs.
 type member struct {
 	lease
+	// name repeats the lease's, for use without Hub.mu.
+	name string
 	// dirty says that the lease has news which can wait for the next flush.
 	dirty bool
+	pulse
 
 	// api keeps this member's calls to the Kubernetes API in order. It is taken before Hub.mu.
 	api          sync.Mutex
 	token        string
 	tokenExpires time.Time
+}
+
+func newMember(l lease) *member {
+	return &member{lease: l, name: l.Name, pulse: pulse{heard: l.NodeUID == ""}}
 }
 
 // Hub is the hub's state. Memory mirrors the database: what must last is committed first.
@@ -49,14 +55,16 @@ type Hub struct {
 
 	mu           sync.Mutex
 	db           *bolt.DB
-	members      map[enrol.Fingerprint]*member
-	cursor       netip.Addr
+	members      roster
+	pool         pool
+	absent       map[enrol.Fingerprint]absentee
 	invites      map[enrol.InviteID]invite
 	roles        map[enrol.Role]bool
 	bans         map[string]string
 	history      []report.Member
 	historyDirty bool
 	foreign      foreignPeers
+	counts       counts
 	version      string // k3s's, or "" until it has told
 }
 
@@ -79,13 +87,14 @@ func open(root string, log *slog.Logger) (*Hub, error) {
 	h := &Hub{
 		config: config, identity: identity, log: log, device: link(config.Interface), cluster: NewCluster(root, config.DataDir, config.APIPort), started: time.Now(),
 		sts: enrol.STS{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, MaxConnsPerHost: maxSTSCalls, MaxIdleConnsPerHost: maxSTSCalls, IdleConnTimeout: time.Minute}},
-		db:  db, members: map[enrol.Fingerprint]*member{}, cursor: all.cursor, invites: all.invites, roles: all.roles, bans: all.bans, history: all.history,
+		db:  db, members: newRoster(), pool: newPool(config.Address, all.cursor, all.resting), counts: newCounts(),
+		absent: all.absent, invites: all.invites, roles: all.roles, bans: all.bans, history: all.history,
 	}
 	if config.STSEndpoint != "" {
 		h.sts.Endpoint, _ = settings.ParseOrigin(config.STSEndpoint) // ReadConfig checked it.
 	}
-	for key, l := range all.leases {
-		h.members[key] = &member{lease: l}
+	for _, l := range all.leases {
+		h.members.add(newMember(l))
 	}
 	return h, nil
 }
@@ -100,7 +109,7 @@ func (h *Hub) close() error {
 // flush saves what nobody had to wait for. The caller holds mu, as for every method below.
 func (h *Hub) flush() error {
 	var edits []edit
-	for key, m := range h.members {
+	for key, m := range h.members.byKey {
 		if m.dirty {
 			edits = append(edits, put(membersBucket, key, m.lease))
 		}
@@ -111,7 +120,7 @@ func (h *Hub) flush() error {
 	if err := commit(h.db, edits...); err != nil {
 		return err
 	}
-	for _, m := range h.members {
+	for _, m := range h.members.byKey {
 		m.dirty = false
 	}
 	h.historyDirty = false
@@ -127,15 +136,6 @@ func (h *Hub) update(m *member, change func(*lease), also ...edit) error {
 		m.lease, m.dirty = next, false
 	}
 	return err
-}
-
-func (h *Hub) find(match func(*member) bool) *member {
-	for _, m := range h.members {
-		if match(m) {
-			return m
-		}
-	}
-	return nil
 }
 
 func (h *Hub) allowedRoles() []enrol.Role { return slices.Sorted(maps.Keys(h.roles)) }

@@ -157,14 +157,14 @@ func TestAnInstanceGetsANewKeyOnlyOnceItsOldTunnelIsDead(t *testing.T) {
 	_, err := f.join(old, id, true)
 	require.NoError(t, err)
 	long := time.Now().Add(-time.Hour)
-	f.started, f.members[old.Fingerprint()].Enrolled = long, long
+	f.started, f.members.byKey[old.Fingerprint()].Enrolled = long, long
 	peer := f.link[old.Tunnel().PublicKey()]
 	peer.LastHandshakeTime = time.Now().Add(-2 * time.Minute)
 	f.link[peer.PublicKey] = peer
 	_, err = f.join(fresh, id, true)
 	require.ErrorContains(t, err, "whose tunnel is alive")
 
-	peer.LastHandshakeTime, f.members[old.Fingerprint()].Handshake = long, long
+	peer.LastHandshakeTime, f.members.byKey[old.Fingerprint()].Handshake = long, long
 	f.link[peer.PublicKey] = peer
 	_, err = f.join(fresh, id, true)
 	require.NoError(t, err)
@@ -191,7 +191,7 @@ func TestWithoutTheAPIPeersReturnAndARemovalCutsOffAtOnce(t *testing.T) {
 	_, err = f.syncPeers()
 	require.NoError(t, err)
 	assert.Empty(t, f.link)
-	assert.Equal(t, report.Leaving, f.members[keys.Fingerprint()].State, "its address is freed last")
+	assert.Equal(t, report.Leaving, f.members.byKey[keys.Fingerprint()].State, "its address is freed last")
 }
 
 func TestADamagedDatabaseIsAnErrorAndNeverAnEmptyPool(t *testing.T) {

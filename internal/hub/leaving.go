@@ -1,15 +1,77 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
-	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
-
+	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
+
+// cause is why a lease ends.
+type cause string
+
+const (
+	afterNotice cause = "notice"
+	reaped      cause = "reaped"
+	expired     cause = "expired"
+	saidGoodbye cause = "down"
+	byOperator  cause = "operator"
+	replaced    cause = "replaced"
+)
+
+// notice makes one pass of a drain, or lifts the last notice.
+func (h *Hub) notice(ctx context.Context, who caller, notice enrol.Notice) (remaining kube.Remaining, err error) {
+	m, err := h.member(who)
+	if err != nil {
+		return remaining, err
+	}
+	kind := notice.Kind
+	if !kind.Final() && kind != "" && kind != enrol.Rebalance {
+		kind = enrol.Stop
+	}
+	m.api.Lock()
+	defer m.api.Unlock()
+	h.mu.Lock()
+	if m.Notice != kind && m.State != report.Leaving {
+		if err = h.update(m, func(l *lease) { l.Notice = kind }); err == nil {
+			m.called()
+			h.log.Info("notice", "node", m.name, "kind", cmp.Or(kind, "lifted"))
+		}
+	}
+	h.mu.Unlock()
+	if err != nil {
+		return remaining, err
+	}
+	if remaining, err = h.drain(ctx, m, kind, notice.Expired); err != nil {
+		return remaining, clusterDown(err)
+	}
+	return remaining, nil
+}
+
+func (h *Hub) drain(ctx context.Context, m *member, kind enrol.NoticeKind, force bool) (none kube.Remaining, err error) {
+	client, _, err := h.cluster.Client()
+	if err != nil {
+		return none, err
+	}
+	node, err := client.Node(ctx, m.name)
+	h.mu.Lock()
+	m.claim(node, true)
+	ours := m.owns(node)
+	h.mu.Unlock()
+	switch {
+	case !ours:
+		return none, err
+	case kind == "":
+		return none, client.Uncordon(ctx, node)
+	default:
+		return client.Drain(ctx, node, string(kind), force)
+	}
+}
 
 func (h *Hub) goodbye(ctx context.Context, who caller, _ struct{}) (none struct{}, err error) {
 	m, err := h.member(who)
@@ -17,43 +79,41 @@ func (h *Hub) goodbye(ctx context.Context, who caller, _ struct{}) (none struct{
 		return none, err
 	}
 	h.mu.Lock()
-	err = h.startLeaving(m, "left with wgjoin down", false)
+	err = h.startLeaving(m, saidGoodbye, "left with wgjoin down", false)
 	h.mu.Unlock()
 	if err == nil {
-		_ = h.finishLeaving(ctx, m) // watchNodes tries again.
+		_ = h.finishLeaving(ctx, m) // The patrol tries again.
 	}
 	return none, err
 }
 
 // startLeaving cuts a node off at once, which needs no Kubernetes API. The caller holds mu.
-func (h *Hub) startLeaving(m *member, why string, ban bool) error {
+func (h *Hub) startLeaving(m *member, c cause, why string, ban bool) error {
+	if h.members.byKey[m.Key] != m { // It went while the lock was open, and must not be written back.
+		return nil
+	}
 	var banned []string
-	var edits []edit
 	if ban {
-		banned = slices.DeleteFunc([]string{string(m.Key), m.InstanceID}, func(key string) bool { return key == "" })
+		banned = []string{string(m.Key), m.InstanceID}
 	}
-	for _, key := range banned {
-		edits = append(edits, put(bansBucket, key, m.Name))
-	}
-	if err := h.update(m, func(l *lease) { l.State, l.Error = report.Leaving, why }, edits...); err != nil {
+	edits, done := h.ban(m.Name, banned...)
+	if err := h.update(m, func(l *lease) { l.State, l.Cause, l.Error = report.Leaving, c, why }, edits...); err != nil {
 		return err
 	}
-	for _, key := range banned {
-		h.bans[key] = m.Name
-	}
-	_ = h.device.change(wgtypes.PeerConfig{PublicKey: m.publicKey(), Remove: true}) // finishLeaving makes sure.
+	done()
+	_ = h.device.change(m.removal()) // finishLeaving makes sure.
 	return nil
 }
 
-// finishLeaving removes peer, token, Node and node password, and frees the address last.
+// finishLeaving removes peer, Node, token and node password, and frees the address last.
 func (h *Hub) finishLeaving(ctx context.Context, m *member) error {
 	m.api.Lock()
 	defer m.api.Unlock()
 	h.mu.Lock()
-	l, present := m.lease, h.members[m.Key] == m
+	l, present := m.lease, h.members.byKey[m.Key] == m
 	var err error
 	if present {
-		err = h.device.change(wgtypes.PeerConfig{PublicKey: l.publicKey(), Remove: true})
+		err = h.device.change(l.removal())
 	}
 	h.mu.Unlock()
 	if !present {
@@ -67,13 +127,19 @@ func (h *Hub) finishLeaving(ctx context.Context, m *member) error {
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if err := commit(h.db, drop(membersBucket, l.Key)); err != nil {
+	l = m.lease
+	expect, expected := h.expectBack(l, time.Now())
+	rest, rested := h.pool.release(l.Address)
+	if err := commit(h.db, slices.Concat(expect, rest, []edit{drop(membersBucket, l.Key)})...); err != nil {
 		return err
 	}
-	delete(h.members, l.Key)
+	expected()
+	rested()
+	h.members.remove(m)
+	h.counts.removals[l.Cause]++
 	l.State = report.Gone
 	h.remember(l.Member)
-	h.log.Info("removed", "node", l.Name, "address", l.Address, "why", l.Error)
+	h.log.Info("removed", "node", l.Name, "address", l.Address, "cause", l.Cause, "why", l.Error)
 	return nil
 }
 
@@ -82,18 +148,27 @@ func (h *Hub) removeFromCluster(ctx context.Context, l lease) error {
 	if err != nil {
 		return err
 	}
-	if err := client.Delete(ctx, tokenPath(l.TokenID), ""); err != nil {
-		return err
-	}
 	node, err := client.Node(ctx, l.Name)
-	if err != nil || node != nil && !l.owns(node) {
+	if err == nil && l.owns(node) {
+		l.NodeUID, err = node.UID, client.Delete(ctx, kube.NodePath(l.Name), node.UID)
+	}
+	if err == nil {
+		err = client.Delete(ctx, tokenPath(l.TokenID), "")
+	}
+	if err == nil && (node == nil || l.owns(node)) {
+		// k3s before late 2025 keeps the password of a node that never registered, which would block its name.
+		err = client.Delete(ctx, secretsPath+"/"+l.Name+".node-password.k3s", "")
+	}
+	if err != nil {
 		return err
 	}
-	if node != nil {
-		if err := client.Delete(ctx, kube.NodePath(l.Name), node.UID); err != nil {
-			return err
-		}
+	err = client.Record(ctx, kube.Event{
+		ID: fmt.Sprintf("wgjoin-%s.%x", l.TokenID, l.Enrolled.UnixNano()), NodeName: l.Name, NodeUID: l.NodeUID,
+		Reason: "RemovedByWgjoin", Message: fmt.Sprintf("%s at %s: %s", l.Name, l.Address, l.Error),
+	})
+	if kube.Code(err) != 0 { // A quota on Events must not keep an address.
+		h.log.Warn("cannot record an Event", "node", l.Name, "why", err)
+		return nil
 	}
-	// k3s before late 2025 keeps the password of a node that never registered, which would block its name.
-	return client.Delete(ctx, secretsPath+"/"+l.Name+".node-password.k3s", "")
+	return err
 }

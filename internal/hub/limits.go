@@ -2,8 +2,6 @@ package hub
 
 import (
 	"context"
-	"net"
-	"net/http"
 	"net/netip"
 	"sync"
 	"time"
@@ -22,8 +20,6 @@ const (
 	readTimeout       = 10 * time.Second
 	workTimeout       = 25 * time.Second
 	idleTimeout       = 10 * time.Second
-	maxConnections    = 2048
-	maxPerSource      = 512
 	maxSTSCalls       = 16
 	stsPerSecond      = 100
 	stsBurst          = 1000
@@ -42,8 +38,6 @@ type limits struct {
 	mu        sync.Mutex
 	failures  map[netip.Prefix]*rate.Limiter
 	sts       *rate.Limiter
-	open      map[netip.Prefix]int
-	conns     map[net.Conn]bool
 	nextReply time.Time
 }
 
@@ -80,28 +74,6 @@ func (l *limits) mayAskSTS(addr netip.Addr, now time.Time) bool {
 	}
 	failures := l.failures[sourceOf(addr)]
 	return (failures == nil || failures.TokensAt(now) >= 1) && l.sts.AllowN(now, 1)
-}
-
-// track is the server's ConnState hook. It closes a connection that is one too many.
-func (l *limits) track(conn net.Conn, state http.ConnState) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.conns == nil {
-		l.conns, l.open = map[net.Conn]bool{}, map[netip.Prefix]int{}
-	}
-	source := sourceOf(remoteAddr(conn.RemoteAddr().String()))
-	switch {
-	case state == http.StateNew && (len(l.conns) >= maxConnections || l.open[source] >= maxPerSource):
-		_ = conn.Close()
-	case state == http.StateNew:
-		l.conns[conn] = true
-		l.open[source]++
-	case state == http.StateClosed && l.conns[conn]:
-		delete(l.conns, conn)
-		if l.open[source]--; l.open[source] == 0 {
-			delete(l.open, source)
-		}
-	}
 }
 
 // pace returns when it is the caller's turn to set off a handshake.

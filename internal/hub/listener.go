@@ -14,10 +14,12 @@ import (
 
 // publicServer serves the workers' routes, and no others.
 func (h *Hub) publicServer() (*http.Server, error) {
-	mux := http.NewServeMux()
-	mux.Handle("POST "+enrol.EnrolPath, forWorker(h.enrol))
-	mux.Handle("POST "+enrol.ReportPath, forWorker(h.report))
-	mux.Handle("POST "+enrol.GoodbyePath, forWorker(h.goodbye))
+	mux, open := http.NewServeMux(), &connections{}
+	mux.Handle("POST "+enrol.EnrolPath, forWorker(open, h.enrol))
+	mux.Handle("POST "+enrol.ReportPath, forWorker(open, h.report))
+	mux.Handle("POST "+enrol.NoticePath, forWorker(open, h.notice))
+	mux.Handle("POST "+enrol.GoodbyePath, forWorker(open, h.goodbye))
+	mux.Handle("POST "+enrol.StatusPath, forWorker(open, h.status))
 	certificate, err := h.identity.Keys.Certificate()
 	protocols := new(http.Protocols)
 	protocols.SetHTTP1(true) // One request a connection at a time, so that the limit on connections bounds the work.
@@ -29,15 +31,18 @@ func (h *Hub) publicServer() (*http.Server, error) {
 			ClientAuth: tls.RequireAnyClientCert, SessionTicketsDisabled: true,
 		},
 		ReadTimeout: readTimeout, WriteTimeout: readTimeout + workTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeader,
-		ConnState: h.limits.track,
-		ErrorLog:  log.New(io.Discard, "", 0), // Port scanners would fill the journal.
+		ConnState: open.track, ConnContext: open.attach,
+		ErrorLog: log.New(io.Discard, "", 0), // Port scanners would fill the journal.
 	}, err
 }
 
-func forWorker[In, Out any](serve func(context.Context, caller, In) (Out, error)) http.HandlerFunc {
+func forWorker[In, Out any](open *connections, serve func(context.Context, caller, In) (Out, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		who := caller{enrol.FingerprintOf(r.TLS.PeerCertificates[0].RawSubjectPublicKeyInfo), remoteAddr(r.RemoteAddr)}
-		handle(func(ctx context.Context, in In) (Out, error) { return serve(ctx, who, in) })(w, r)
+		handle(func(ctx context.Context, in In) (Out, error) {
+			defer open.protect(ctx)()
+			return serve(ctx, who, in)
+		})(w, r)
 	}
 }
 

@@ -2,7 +2,7 @@ package hub
 
 import (
 	"context"
-	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -26,19 +26,32 @@ func (h *Hub) report(ctx context.Context, who caller, news enrol.Report) (none s
 			m.Error, m.dirty = failure, true
 		}
 	}
-	name := m.Name
 	h.mu.Unlock()
 	if client, _, err := h.cluster.Client(); err == nil && news.Joined {
-		if node, err := client.Node(ctx, name); err == nil { // Otherwise the next round sees to it.
+		if node, err := client.Node(ctx, m.name); err == nil { // Otherwise the next round sees to it.
 			h.noteNode(ctx, client, m, node, true)
 		}
 	}
 	return none, nil
 }
 
-// owns reports whether node is the one that this lease's machine registered.
+// resembles reports whether node could be the one that this lease's machine registered.
+func (l lease) resembles(node *kube.Node) bool {
+	return node != nil && (slices.Contains(node.Addresses, l.Address) || l.ProviderID != "" && node.ProviderID == l.ProviderID)
+}
+
+// owns reports whether it is. No other Node is ever drained or deleted.
 func (l lease) owns(node *kube.Node) bool {
-	return node != nil && (node.UID == l.NodeUID || slices.Contains(node.Addresses, l.Address) || l.ProviderID != "" && node.ProviderID == l.ProviderID)
+	return l.resembles(node) && (l.NodeUID == "" || l.NodeUID == node.UID)
+}
+
+// shown returns the member as the operator sees it.
+func (m *member) shown() report.Member {
+	shown := m.Member
+	if m.Notice.Final() {
+		shown.State = report.Leaving
+	}
+	return shown
 }
 
 // noteNode sets a member's state, and deletes a token that has done its job. A Node that was Ready
@@ -48,19 +61,23 @@ func (h *Hub) noteNode(ctx context.Context, client *kube.Client, m *member, node
 	defer m.api.Unlock()
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	before := m.lease
-	ready := m.owns(node) && node.Ready
-	switch {
-	case m.State == report.Leaving:
+	if m.State == report.Leaving {
 		return
+	}
+	before := m.lease
+	m.claim(node, confirmed)
+	ready := m.owns(node) && node.Ready
+	m.scaledDown = m.owns(node) && node.ScaledDown
+	switch {
 	case ready:
 		if m.State = report.Ready; m.Joined.IsZero() {
 			m.Joined = time.Now().UTC()
+			h.counts.joinTime.observe(m.Joined.Sub(m.Enrolled))
 		}
 	case !m.Joined.IsZero():
 		m.State = report.NotReady
 	}
-	if ready && (confirmed || node.UID != m.NodeUID) {
+	if ready && (confirmed || node.UID != m.ReadyUID) {
 		var err error
 		if m.TokenLive {
 			h.mu.Unlock()
@@ -68,13 +85,20 @@ func (h *Hub) noteNode(ctx context.Context, client *kube.Client, m *member, node
 			h.mu.Lock()
 		}
 		if err == nil {
-			m.NodeUID, m.TokenLive, m.tokenExpires = node.UID, false, time.Time{}
+			m.ReadyUID, m.TokenLive, m.tokenExpires = node.UID, false, time.Time{}
 		}
 	}
 	m.dirty = m.dirty || m.lease != before
 }
 
-// watchNodes is one round of comparing members with the cluster's Nodes.
+// claim records node as this member's. One that replaces its first must have appeared while the machine was alive.
+func (m *member) claim(node *kube.Node, alive bool) {
+	if m.resembles(node) && m.NodeUID != node.UID && (m.NodeUID == "" || alive || m.heard) {
+		m.NodeUID, m.dirty = node.UID, true
+	}
+}
+
+// watchNodes compares the members with the cluster's Nodes.
 func (h *Hub) watchNodes(ctx context.Context) error {
 	client, _, err := h.cluster.Client()
 	if err != nil {
@@ -82,10 +106,7 @@ func (h *Hub) watchNodes(ctx context.Context) error {
 	}
 	h.learnVersion(ctx, client)
 	h.mu.Lock()
-	members := map[*member]lease{}
-	for _, m := range h.members {
-		members[m] = m.lease
-	}
+	members := slices.Collect(maps.Values(h.members.byKey))
 	h.mu.Unlock()
 	nodes, err := client.Nodes(ctx)
 	if err != nil {
@@ -95,12 +116,8 @@ func (h *Hub) watchNodes(ctx context.Context) error {
 	for _, node := range nodes {
 		byName[node.Name] = node
 	}
-	for m, l := range members {
-		if l.State == report.Leaving {
-			err = errors.Join(err, h.finishLeaving(ctx, m))
-		} else {
-			h.noteNode(ctx, client, m, byName[l.Name], false)
-		}
+	for _, m := range members {
+		h.noteNode(ctx, client, m, byName[m.name], false)
 	}
-	return err
+	return nil
 }

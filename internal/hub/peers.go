@@ -3,6 +3,7 @@ package hub
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
 	"slices"
@@ -62,6 +63,10 @@ func (l lease) peer() wgtypes.PeerConfig {
 	return wgtypes.PeerConfig{PublicKey: l.publicKey(), AllowedIPs: []net.IPNet{*netdump.IPNet(l.host())}}
 }
 
+func (l lease) removal() wgtypes.PeerConfig {
+	return wgtypes.PeerConfig{PublicKey: l.publicKey(), Remove: true}
+}
+
 // foreignPeers are the operator's own, on an adopted link.
 type foreignPeers struct {
 	keys   []wgtypes.Key
@@ -79,10 +84,7 @@ func (h *Hub) observePeers() (changes []wgtypes.PeerConfig, restored []netip.Add
 	if err != nil {
 		return nil, nil, err
 	}
-	unseen := make(map[wgtypes.Key]*member, len(h.members))
-	for _, m := range h.members {
-		unseen[m.publicKey()] = m
-	}
+	unseen := maps.Clone(h.members.byPeer)
 	h.foreign = foreignPeers{}
 	var incomplete []*member
 	for _, peer := range peers {
@@ -124,7 +126,8 @@ func (h *Hub) observePeers() (changes []wgtypes.PeerConfig, restored []netip.Add
 }
 
 func (m *member) observe(peer wgtypes.Peer) {
-	if peer.LastHandshakeTime.After(m.Handshake) {
+	m.count(peer.ReceiveBytes)
+	if !peer.LastHandshakeTime.IsZero() {
 		m.dirty = m.dirty || m.Handshake.IsZero()
 		m.Handshake = peer.LastHandshakeTime.UTC()
 	}

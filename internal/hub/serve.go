@@ -8,17 +8,17 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/firewall"
-	"github.com/wgjoin/wgjoin/internal/pathprobe"
 	"github.com/wgjoin/wgjoin/internal/retry"
 	"github.com/wgjoin/wgjoin/systemd"
 	"github.com/wgjoin/wgjoin/wireguard"
 )
 
-// round is how often link, peers, firewall and Nodes are looked at. It also paces the watchdog.
+// round is how often link, peers and firewall are looked at. It also paces the watchdog.
 const round = 5 * time.Second
 
 // Serve runs the hub until ctx ends. It is ready once its link has every peer, which needs no Kubernetes API.
@@ -57,11 +57,8 @@ func Serve(ctx context.Context, root string, log *slog.Logger) (err error) {
 
 	systemd.NotifyReady()
 	log.Info("serving", "address", h.config.Endpoint(), "fingerprint", h.identity.Keys.Fingerprint())
-	k.work.Go(func() {
-		for trouble := (troubleLog{log: log, what: "cannot follow the cluster's Nodes"}); ctx.Err() == nil; pause(ctx) {
-			trouble.note(ctx, h.watchNodes(ctx))
-		}
-	})
+	k.work.Go(func() { k.patrolUntil(ctx, k.linkUp.Load) })
+	defer h.serveMetrics()()
 	ticker := time.NewTicker(round)
 	defer ticker.Stop()
 	for trouble := (troubleLog{log: log, what: "cannot keep the network in order"}); ; {
@@ -75,13 +72,6 @@ func Serve(ctx context.Context, root string, log *slog.Logger) (err error) {
 			trouble.note(ctx, errors.Join(k.keepLink(ctx), k.keepFirewall()))
 			systemd.NotifyAlive()
 		}
-	}
-}
-
-func pause(ctx context.Context) {
-	select {
-	case <-time.After(round):
-	case <-ctx.Done():
 	}
 }
 
@@ -108,6 +98,7 @@ type keeper struct {
 	tunnel wireguard.Tunnel
 	ports  firewall.Keeper
 	work   sync.WaitGroup
+	linkUp atomic.Bool
 }
 
 func (k *keeper) start(ctx context.Context) error {
@@ -130,6 +121,8 @@ func (k *keeper) start(ctx context.Context) error {
 }
 
 func (k *keeper) keepLink(ctx context.Context) error {
+	up := false
+	defer func() { k.linkUp.Store(up) }()
 	if k.config.Adopt {
 		status, err := wireguard.Inspect(k.config.Interface, netip.Addr{})
 		if err != nil || !status.Running || status.PublicKey != k.identity.Adopted {
@@ -145,20 +138,16 @@ func (k *keeper) keepLink(ctx context.Context) error {
 			return err
 		}
 	}
+	up = true
 	restored, err := k.syncPeers()
 	if len(restored) > 0 {
 		// An idle worker would take two minutes to find that its session is gone.
 		k.log.Info("calling workers at their saved endpoints", "count", len(restored))
-		k.work.Go(func() {
-			for _, address := range restored {
-				k.limits.pace(ctx)
-				pathprobe.Nudge(address)
-			}
-		})
+		k.work.Go(func() { k.call(ctx, restored) })
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	systemd.NotifyStatus(fmt.Sprintf("%d nodes enrolled", len(k.members)))
+	systemd.NotifyStatus(fmt.Sprintf("%d nodes enrolled", len(k.members.byKey)))
 	return err
 }
 

@@ -32,6 +32,8 @@ const (
 	rolesBucket   bucket = "roles"   // by ARN
 	bansBucket    bucket = "bans"    // by TLS key or instance ID; the value is the node's name
 	historyBucket bucket = "history" // "all"
+	absentBucket  bucket = "absent"  // by TLS key
+	restingBucket bucket = "resting" // by address; the value counts up with each that is freed
 )
 
 // lease is a member as it is stored.
@@ -43,7 +45,11 @@ type lease struct {
 	// TokenID never changes, so that a node cannot have two live tokens.
 	TokenID   string `json:"token-id"`
 	TokenLive bool   `json:"token-live,omitempty"`
-	NodeUID   string `json:"node-uid,omitempty"`
+	// NodeUID is the Node that this machine registered, and ReadyUID the last such Node that was seen Ready.
+	NodeUID  string `json:"node-uid,omitempty"`
+	ReadyUID string `json:"ready-uid,omitempty"`
+	// Cause is set once the lease is on its way out.
+	Cause cause `json:"cause,omitempty"`
 }
 
 type invite struct {
@@ -59,6 +65,8 @@ type contents struct {
 	roles   map[enrol.Role]bool
 	bans    map[string]string
 	history []report.Member
+	absent  map[enrol.Fingerprint]absentee
+	resting map[string]uint64
 }
 
 // edit is one write of a transaction.
@@ -127,7 +135,7 @@ func createDatabase(path string) error {
 		return err
 	}
 	var edits []edit
-	for _, b := range []bucket{metaBucket, membersBucket, invitesBucket, rolesBucket, bansBucket, historyBucket} {
+	for _, b := range []bucket{metaBucket, membersBucket, invitesBucket, rolesBucket, bansBucket, historyBucket, absentBucket, restingBucket} {
 		edits = append(edits, func(tx *bolt.Tx) error {
 			_, err := tx.CreateBucket([]byte(b))
 			return err
@@ -184,7 +192,8 @@ func readAll(tx *bolt.Tx) (all contents, err error) {
 		err = json.Unmarshal(cursor, &all.cursor)
 	}
 	err = errors.Join(err, read(tx, membersBucket, &all.leases), read(tx, invitesBucket, &all.invites),
-		read(tx, rolesBucket, &all.roles), read(tx, bansBucket, &all.bans), read(tx, historyBucket, &history))
+		read(tx, rolesBucket, &all.roles), read(tx, bansBucket, &all.bans), read(tx, historyBucket, &history),
+		read(tx, absentBucket, &all.absent), read(tx, restingBucket, &all.resting))
 	all.history = history["all"]
 	taken := map[netip.Addr]bool{}
 	for key, l := range all.leases {

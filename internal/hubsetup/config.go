@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"strconv"
+	"time"
 
 	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
@@ -19,7 +20,8 @@ import (
 // Changes are the flags that were given. A nil one keeps what the hub has, or the default.
 type Changes struct {
 	PublicAddress, Network, Interface, STSEndpoint *string
-	Port, MTU                                      *int
+	Port, MTU, MetricsPort                         *int
+	ReapAfter                                      *time.Duration
 	Adopt, PublicAPI                               *bool
 }
 
@@ -29,11 +31,6 @@ func override[T any](value, given *T) {
 	}
 }
 
-// Defaults is a hub that was given nothing but its address.
-func Defaults() hub.Config {
-	return hub.Config{Port: enrol.DefaultPort, Address: netip.MustParsePrefix("10.207.0.1/16"), Interface: "wg0", MTU: 1420}
-}
-
 // decide works out the hub's config from the old one, the flags, k3s's flags and the link.
 func (s *setup) decide(c hub.Config, given Changes) (problems fault.Problems) {
 	override(&c.PublicAddress, given.PublicAddress)
@@ -41,6 +38,8 @@ func (s *setup) decide(c hub.Config, given Changes) (problems fault.Problems) {
 	override(&c.STSEndpoint, given.STSEndpoint)
 	override(&c.Port, given.Port)
 	override(&c.MTU, given.MTU)
+	override(&c.MetricsPort, given.MetricsPort)
+	override(&c.ReapAfter, given.ReapAfter)
 	override(&c.Adopt, given.Adopt)
 	override(&c.PublicAPI, given.PublicAPI)
 	if host, err := enrol.ParseHost(c.PublicAddress); err == nil {
@@ -72,6 +71,9 @@ func (s *setup) decide(c hub.Config, given Changes) (problems fault.Problems) {
 	s.config = c
 	if len(problems) > 0 {
 		return problems
+	}
+	if given.ReapAfter != nil && c.ReapAfter != 0 && c.ReapAfter < time.Minute {
+		s.Sink.Warn("with reap-after under a minute, a worker that reboots may lose its Node, and has to join anew")
 	}
 	s.own, problems = s.server.wanted(c)
 	return problems

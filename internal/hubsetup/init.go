@@ -78,7 +78,7 @@ func Init(ctx context.Context, o Options, given Changes, roleARNs []string) (rep
 	base, err := hub.ReadConfig(o.Root)
 	if err == nil {
 		s.old = new(base)
-	} else if base = Defaults(); errors.Is(err, fs.ErrPermission) {
+	} else if base = hub.Defaults(); errors.Is(err, fs.ErrPermission) {
 		o.Sink.Warn("not run as root, so this leaves out the files that only root can read")
 	} else if !errors.Is(err, hub.ErrNoHub) {
 		return report.HubSetup{}, err

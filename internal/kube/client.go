@@ -15,14 +15,15 @@ import (
 	"net/http"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/secret"
 )
 
 const (
-	// maxReply has room for the list of a few thousand Nodes.
-	maxReply = 64 << 20
+	// maxReply is above the 1.5 MiB that one object may have. Lists are not held whole.
+	maxReply = 4 << 20
 	// maxConnections bounds a burst of joins. There is no limit on the rate.
 	maxConnections = 32
 	requestTimeout = 10 * time.Second
@@ -43,6 +44,7 @@ type Client struct {
 	server      *url.URL
 	credentials Credentials
 	transport   *http.Transport
+	ahead       atomic.Int64
 
 	mu         sync.Mutex
 	roots      *x509.CertPool
@@ -108,8 +110,9 @@ func (c *Client) verify(roots *x509.CertPool, chain []*x509.Certificate) error {
 }
 
 // CACerts fetches the server's CA bundle, sending no token.
-func (c *Client) CACerts(ctx context.Context) ([]byte, error) {
-	return c.send(ctx, http.MethodGet, "/cacerts", http.Header{}, nil)
+func (c *Client) CACerts(ctx context.Context) (bundle []byte, err error) {
+	err = c.send(ctx, http.MethodGet, "/cacerts", http.Header{}, nil, readInto(&bundle))
+	return bundle, err
 }
 
 // Get reads a path with the client's credentials. A reply other than 2xx is a *StatusError.
@@ -139,11 +142,39 @@ func (c *Client) Delete(ctx context.Context, path, uid string) error {
 	return nil
 }
 
-func (c *Client) call(ctx context.Context, method, path string, header http.Header, body []byte) ([]byte, error) {
+func (c *Client) call(ctx context.Context, method, path string, header http.Header, body []byte) (reply []byte, err error) {
+	if header, err = c.authorize(header); err == nil {
+		err = c.send(ctx, method, path, header, body, readInto(&reply))
+	}
+	return reply, err
+}
+
+// stream is Get for a reply that is too large to hold.
+func (c *Client) stream(ctx context.Context, path string, use func(*json.Decoder) error) error {
+	header, err := c.authorize(nil)
+	if err != nil {
+		return err
+	}
+	return c.send(ctx, http.MethodGet, path, header, nil, func(body io.Reader) error {
+		if err := use(json.NewDecoder(body)); err != nil {
+			return err
+		}
+		_, _ = io.Copy(io.Discard, body) // Only a reply that was read to its end leaves its connection open.
+		return nil
+	})
+}
+
+func readInto(reply *[]byte) func(io.Reader) error {
+	return func(body io.Reader) (err error) {
+		*reply, err = io.ReadAll(http.MaxBytesReader(nil, io.NopCloser(body), maxReply))
+		return err
+	}
+}
+
+func (c *Client) authorize(header http.Header) (http.Header, error) {
 	c.mu.Lock()
-	trusted := c.roots != nil
-	c.mu.Unlock()
-	if !trusted {
+	defer c.mu.Unlock()
+	if c.roots == nil {
 		return nil, errors.New("refusing to send credentials to a server that is not verified")
 	}
 	if header = header.Clone(); header == nil {
@@ -152,34 +183,39 @@ func (c *Client) call(ctx context.Context, method, path string, header http.Head
 	if value := c.credentials.Authorization.Reveal(); value != "" {
 		header.Set("Authorization", value)
 	}
-	return c.send(ctx, method, path, header, body)
+	return header, nil
 }
 
-func (c *Client) send(ctx context.Context, method, path string, header http.Header, content []byte) ([]byte, error) {
+func (c *Client) send(ctx context.Context, method, path string, header http.Header, content []byte, use func(io.Reader) error) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, method, c.server.String()+path, bytes.NewReader(content))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	request.Header = header
 	request.Header.Set("User-Agent", "wgjoin")
 	response, err := c.transport.RoundTrip(request)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer response.Body.Close()
-	body, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxReply))
-	if err != nil {
-		return nil, err
+	if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
+		c.ahead.Store(int64(time.Until(date)))
 	}
-	if response.StatusCode >= http.StatusMultipleChoices {
-		var status struct{ Message string }
+	if response.StatusCode < http.StatusMultipleChoices {
+		return use(response.Body)
+	}
+	var body []byte
+	var status struct{ Message string }
+	if readInto(&body)(response.Body) == nil {
 		_ = json.Unmarshal(body, &status) // Not every refusal is a Status object.
-		return nil, &StatusError{Path: path, Code: response.StatusCode, Message: status.Message}
 	}
-	return body, nil
+	return &StatusError{Path: path, Code: response.StatusCode, Message: status.Message}
 }
+
+// Ahead returns how far the server's clock was ahead of ours in its last reply, to a second.
+func (c *Client) Ahead() time.Duration { return time.Duration(c.ahead.Load()) }
 
 // StatusError is a refusal by the server.
 type StatusError struct {

@@ -10,8 +10,12 @@ import (
 	"slices"
 )
 
-// uninitializedTaint stays on a Node, and keeps pods off it, until k3s's cloud controller has seen it.
-const uninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
+const (
+	// uninitializedTaint stays on a Node, and keeps pods off it, until k3s's cloud controller has seen it.
+	uninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
+	// autoscalerTaint is put on a Node before cluster-autoscaler ends its instance.
+	autoscalerTaint = "ToBeDeletedByClusterAutoscaler"
+)
 
 // Node is the part of a Node object that wgjoin judges.
 type Node struct {
@@ -24,6 +28,15 @@ type Node struct {
 	// Reason is the kubelet's word on the Ready condition.
 	Reason        string
 	Uninitialized bool
+	Unschedulable bool
+	// Drained says that Drain cordoned it.
+	Drained bool
+	// ScaledDown says that cluster-autoscaler has marked it for deletion.
+	ScaledDown bool
+	Version    string // the kubelet's
+	PodRanges  []netip.Prefix
+	// Flannel is the address to which other nodes send its pods' traffic, if it has announced one.
+	Flannel netip.Addr
 }
 
 // Node reads a Node. It returns nil if there is none of that name.
@@ -45,59 +58,63 @@ func NodePath(name string) string { return NodesPath + "/" + url.PathEscape(name
 
 // Nodes lists every Node.
 func (c *Client) Nodes(ctx context.Context) ([]*Node, error) {
-	body, err := c.Get(ctx, NodesPath, nil)
-	if err != nil {
-		return nil, err
+	return list(ctx, c, NodesPath, nodeObject.node)
+}
+
+type taint struct{ Key string }
+
+type nodeObject struct {
+	Metadata struct {
+		Name, UID   string
+		Annotations map[string]string
 	}
-	var list struct{ Items []json.RawMessage }
-	if err := json.Unmarshal(body, &list); err != nil {
-		return nil, fmt.Errorf("list Nodes: %w", err)
+	Spec struct {
+		ProviderID    string
+		PodCIDRs      []netip.Prefix
+		Unschedulable bool
+		Taints        []taint
 	}
-	nodes := make([]*Node, len(list.Items))
-	for i, item := range list.Items {
-		if nodes[i], err = ParseNode(item); err != nil {
-			return nil, err
-		}
+	Status struct {
+		Conditions []struct{ Type, Status, Message string }
+		Addresses  []struct{ Type, Address string }
+		NodeInfo   struct{ BootID, KubeletVersion string }
 	}
-	return nodes, nil
 }
 
 // ParseNode reads a Node object's JSON.
 func ParseNode(body []byte) (*Node, error) {
-	type taint struct{ Key string }
-	var object struct {
-		Metadata struct{ Name, UID string }
-		Spec     struct {
-			ProviderID string
-			Taints     []taint
-		}
-		Status struct {
-			Conditions []struct{ Type, Status, Message string }
-			Addresses  []struct{ Type, Address string }
-			NodeInfo   struct{ BootID string }
-		}
-	}
+	var object nodeObject
 	if err := json.Unmarshal(body, &object); err != nil {
 		return nil, fmt.Errorf("read a Node: %w", err)
 	}
+	return object.node(), nil
+}
+
+func (o nodeObject) node() *Node {
 	node := &Node{
-		Name:          object.Metadata.Name,
-		UID:           object.Metadata.UID,
-		ProviderID:    object.Spec.ProviderID,
-		BootID:        object.Status.NodeInfo.BootID,
-		Uninitialized: slices.Contains(object.Spec.Taints, taint{uninitializedTaint}),
+		Name:          o.Metadata.Name,
+		UID:           o.Metadata.UID,
+		ProviderID:    o.Spec.ProviderID,
+		BootID:        o.Status.NodeInfo.BootID,
+		Uninitialized: slices.Contains(o.Spec.Taints, taint{uninitializedTaint}),
+		Unschedulable: o.Spec.Unschedulable,
+		Drained:       o.Metadata.Annotations[cordonMark] != "",
+		ScaledDown:    slices.Contains(o.Spec.Taints, taint{autoscalerTaint}),
+		Version:       o.Status.NodeInfo.KubeletVersion,
+		PodRanges:     o.Spec.PodCIDRs,
 	}
-	for _, condition := range object.Status.Conditions {
+	node.Flannel, _ = netip.ParseAddr(o.Metadata.Annotations["flannel.alpha.coreos.com/public-ip"])
+	for _, condition := range o.Status.Conditions {
 		if condition.Type == "Ready" {
 			node.Ready, node.Reason = condition.Status == "True", condition.Message
 		}
 	}
-	for _, address := range object.Status.Addresses {
+	for _, address := range o.Status.Addresses {
 		if addr, err := netip.ParseAddr(address.Address); err == nil && address.Type == "InternalIP" {
 			node.Addresses = append(node.Addresses, addr)
 		}
 	}
-	return node, nil
+	return node
 }
 
 // GitVersion returns the server's version, such as v1.34.3+k3s1.

@@ -27,19 +27,20 @@ const (
 
 // Member is a node that the hub knows or knew.
 type Member struct {
-	Name       string         `json:"name"`
-	Address    netip.Addr     `json:"address"`
-	State      MemberState    `json:"state"`
-	InstanceID string         `json:"instance-id,omitempty"`
-	ProviderID string         `json:"provider-id,omitempty"`
-	Role       enrol.Role     `json:"role,omitempty"`
-	Invite     enrol.InviteID `json:"invite-id,omitempty"`
-	Ephemeral  bool           `json:"ephemeral"`
-	Handshake  time.Time      `json:"last-handshake,omitzero"`
-	Enrolled   time.Time      `json:"enrolled,omitzero"`
-	Joined     time.Time      `json:"joined,omitzero"`
-	Ended      time.Time      `json:"ended,omitzero"`
-	Step       progress.Step  `json:"last-step,omitempty"`
+	Name       string           `json:"name"`
+	Address    netip.Addr       `json:"address"`
+	State      MemberState      `json:"state"`
+	InstanceID string           `json:"instance-id,omitempty"`
+	ProviderID string           `json:"provider-id,omitempty"`
+	Role       enrol.Role       `json:"role,omitempty"`
+	Invite     enrol.InviteID   `json:"invite-id,omitempty"`
+	Ephemeral  bool             `json:"ephemeral"`
+	Handshake  time.Time        `json:"last-handshake,omitzero"`
+	Enrolled   time.Time        `json:"enrolled,omitzero"`
+	Joined     time.Time        `json:"joined,omitzero"`
+	Ended      time.Time        `json:"ended,omitzero"`
+	Step       progress.Step    `json:"last-step,omitempty"`
+	Notice     enrol.NoticeKind `json:"notice,omitempty"`
 	// Error is also why a node is gone or was refused.
 	Error string `json:"last-error,omitempty"`
 }
@@ -60,6 +61,8 @@ func (members Members) WriteText(w io.Writer) {
 			state += " (" + string(m.Step) + ")"
 		} else if !m.Ended.IsZero() {
 			state += " " + ago(m.Ended)
+		} else if m.Notice != "" {
+			state += " (" + string(m.Notice) + ")"
 		}
 		if !m.Joined.IsZero() {
 			joined = fmt.Sprintf("%s, in %s", ago(m.Joined), progress.Round(m.Joined.Sub(m.Enrolled)))
