@@ -40,7 +40,7 @@ ami: bin/wgjoin-$(AMI_ARCH)
 		-var 'binary=$<' -var 'wgjoin_version=$(VERSION)' $(PACKER_FLAGS) packer
 
 test:
-	go test $(RACE) -count=1 -timeout 10m $(TESTFLAGS) ./...
+	go test $(RACE) -count=1 -timeout 10m -parallel 8 $(TESTFLAGS) ./...
 
 e2e: build dist
 	internal/lab/parts.sh $(CACHE)/parts

@@ -18,14 +18,6 @@ import (
 	"github.com/wgjoin/wgjoin/wireguard"
 )
 
-type cloud string
-
-const (
-	cloudAuto cloud = "auto"
-	cloudAWS  cloud = "aws"
-	cloudNone cloud = "none"
-)
-
 // choice is a setting that is a value, "none", or left to wgjoin.
 type choice[T any] struct {
 	set   bool
@@ -62,7 +54,7 @@ type config struct {
 	link   string
 	mtu    int
 
-	cloud        cloud
+	cloud        settings.CloudChoice
 	imdsEndpoint string
 	instance     *imds.Instance // nil outside EC2, and before IMDS is read
 
@@ -76,6 +68,9 @@ type config struct {
 	firewall bool
 	startK3s bool
 	timeout  time.Duration
+
+	drainOnRebalance bool
+	drainTimeout     time.Duration
 }
 
 func parseConfig(layer settings.Layer, installExec []string) (*config, fault.Problems) {
@@ -89,7 +84,7 @@ func parseConfig(layer settings.Layer, installExec []string) (*config, fault.Pro
 		},
 		link:         settings.Field(c, settings.WGInterface, settings.ParseLinkName),
 		mtu:          settings.Field(c, settings.WGMTU, settings.ParseMTU),
-		cloud:        settings.Field(c, settings.Cloud, parseCloud),
+		cloud:        settings.Field(c, settings.Cloud, settings.ParseCloud),
 		imdsEndpoint: settings.Field(c, settings.IMDSEndpoint, parseIMDSEndpoint),
 		nodeName:     settings.Field(c, settings.NodeName, parseNodeName),
 		providerID:   settings.Field(c, settings.ProviderID, orNone(k3sinstall.ParseProviderID)),
@@ -97,6 +92,9 @@ func parseConfig(layer settings.Layer, installExec []string) (*config, fault.Pro
 		firewall:     settings.Field(c, settings.Firewall, parseBool),
 		startK3s:     settings.Field(c, settings.StartK3s, parseBool),
 		timeout:      settings.Field(c, settings.Timeout, parseTimeout),
+
+		drainOnRebalance: settings.Field(c, settings.DrainOnRebalance, parseBool),
+		drainTimeout:     settings.Field(c, settings.DrainTimeout, parseDuration),
 	}
 	cfg.release = install.ReadRelease(c)
 	cfg.hub = parseHubConfig(c)
@@ -133,9 +131,9 @@ func checkServerAddress(tunnel *wireguard.Config, addr netip.Addr) error {
 // asksIMDS is false while the settings that decide it have problems.
 func (c *config) asksIMDS() bool {
 	if c.layer.Has(settings.IMDSEndpoint) {
-		return c.imdsEndpoint != "" && (c.cloud == cloudAWS || c.cloud == cloudAuto)
+		return c.imdsEndpoint != "" && (c.cloud == settings.CloudAWS || c.cloud == settings.CloudAuto)
 	}
-	return c.cloud == cloudAWS || c.cloud == cloudAuto && imds.OnEC2()
+	return c.cloud == settings.CloudAWS || c.cloud == settings.CloudAuto && imds.OnEC2()
 }
 
 var (
@@ -197,13 +195,6 @@ func parseIMDSEndpoint(text string) (string, error) {
 	return "", errors.New("must be http://host or http://host:port, such as http://[fd00:ec2::254]")
 }
 
-func parseCloud(text string) (cloud, error) {
-	if value := cloud(strings.ToLower(text)); value == cloudAuto || value == cloudAWS || value == cloudNone {
-		return value, nil
-	}
-	return "", fmt.Errorf("%.30q is not one of auto, aws and none", text)
-}
-
 func parseNodeName(text string) (string, error) {
 	name := strings.ToLower(text)
 	return name, k3sflags.CheckNodeName(name)
@@ -227,10 +218,18 @@ func parseBool(text string) (bool, error) {
 	return false, fmt.Errorf("%.30q is neither true nor false", text)
 }
 
-func parseTimeout(text string) (time.Duration, error) {
-	timeout, err := time.ParseDuration(strings.ToLower(text))
-	if err != nil || timeout <= 0 {
+func parseDuration(text string) (time.Duration, error) {
+	duration, err := time.ParseDuration(strings.ToLower(text))
+	if err != nil || duration < 0 {
 		return 0, fmt.Errorf("%.30q is not a length of time; give one with its unit, such as 90s or 10m", text)
 	}
-	return timeout, nil
+	return duration, nil
+}
+
+func parseTimeout(text string) (time.Duration, error) {
+	timeout, err := parseDuration(text)
+	if err == nil && timeout == 0 {
+		err = errors.New("must be above zero, such as 90s or 10m")
+	}
+	return timeout, err
 }

@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"fmt"
-	"net/netip"
 	"slices"
 	"time"
 
@@ -11,7 +10,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/netdump"
+	"github.com/wgjoin/wgjoin/internal/k3shost"
 )
 
 const (
@@ -28,6 +27,10 @@ type enrolled struct {
 	reporter *reporter
 	// answered says that the hub granted a request in this attempt.
 	answered bool
+	// fresh says that the hub did not know this node, so that any saved lease is void.
+	fresh bool
+	// stalled says that the saved lease has given no handshake.
+	stalled bool
 }
 
 func (e *enrolled) close() {
@@ -65,11 +68,7 @@ func (j *join) credentialsStep(ctx context.Context) (summary string, err error) 
 	case e.Lease == nil, moved, j.machine.certName != j.identity.name && time.Until(e.TokenExpires) < tokenMargin:
 		err = j.askHub(ctx, e.Lease == nil || j.machine.certName != j.identity.name)
 	case j.retrying: // The lease may be what is wrong.
-		brief, cancel := context.WithTimeout(ctx, refreshLimit)
-		defer cancel()
-		if err = j.askHub(brief, false); err != nil && fault.From(err).Kind == fault.Passing {
-			err = nil
-		}
+		err = j.refreshLease(ctx)
 	}
 	if err != nil {
 		return "", err
@@ -78,7 +77,18 @@ func (j *join) credentialsStep(ctx context.Context) (summary string, err error) 
 	if !e.answered {
 		summary += " earlier"
 	}
-	return summary, checkClusterRanges(e.Lease, j.config.link)
+	return summary, k3shost.CheckRanges(e.Lease.PodRanges, e.Lease.ServiceRanges, j.config.link)
+}
+
+// refreshLease asks again for a lease that was saved, and keeps that if the hub cannot answer.
+func (j *join) refreshLease(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, refreshLimit)
+	defer cancel()
+	err := j.askHub(ctx, false)
+	if err != nil && !j.enrolled.fresh && slices.Contains([]fault.Code{"", enrol.Unavailable, enrol.SlowDown}, fault.From(err).Code) && fault.From(err).Kind == fault.Passing {
+		return nil
+	}
+	return err
 }
 
 // askHub gets the lease, and saves it. It proves this node's right to join only if the hub may not know its key.
@@ -86,8 +96,9 @@ func (j *join) askHub(ctx context.Context, wantsToken bool) error {
 	e := &j.enrolled
 	request := enrol.Request{
 		Name: j.identity.name, ProviderID: string(j.identity.providerID), InstanceID: j.remembered().InstanceID,
-		WireGuardKey: e.Keys.Tunnel().PublicKey().String(), WantsToken: wantsToken,
+		WireGuardKey: e.Keys.Tunnel().PublicKey().String(), WantsToken: wantsToken, Stalled: e.stalled,
 	}
+	e.stalled = false
 	j.sink.Waiting(&fault.Error{What: "no answer from the hub at " + e.Hub, Fix: "allow that TCP port inbound at the VPS and its provider"})
 	var reply enrol.Reply
 	var err error
@@ -95,7 +106,7 @@ func (j *join) askHub(ctx context.Context, wantsToken bool) error {
 		reply, err = e.client.Enrol(ctx, request)
 	}
 	if e.Lease == nil || err != nil && fault.From(err).Code == enrol.UnknownKey {
-		request.WantsToken = true
+		request.WantsToken, e.fresh = true, true
 		if err = j.prove(ctx, &request); err == nil {
 			reply, err = e.client.Enrol(ctx, request)
 		}
@@ -135,25 +146,4 @@ func (j *join) prove(ctx context.Context, request *enrol.Request) error {
 		request.Proofs = append(request.Proofs, proof)
 	}
 	return nil
-}
-
-func checkClusterRanges(lease *enrol.Lease, link string) error {
-	networks, err := netdump.Networks(link)
-	for _, prefix := range slices.Concat(lease.PodRanges, lease.ServiceRanges) {
-		if local, found := netdump.Clash(prefix, networks); found {
-			return &fault.Error{
-				Kind: fault.Final,
-				What: fmt.Sprintf("the cluster's %s range %s overlaps the local network %s on %s", rangeKind(lease, prefix), prefix, local.Prefix, local.Link),
-				Fix:  "put this machine in another network; a cluster's ranges cannot be changed",
-			}
-		}
-	}
-	return err
-}
-
-func rangeKind(lease *enrol.Lease, prefix netip.Prefix) string {
-	if slices.Contains(lease.PodRanges, prefix) {
-		return "pod"
-	}
-	return "service"
 }

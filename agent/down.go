@@ -1,12 +1,12 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
@@ -21,11 +21,15 @@ import (
 	"github.com/wgjoin/wgjoin/wireguard"
 )
 
-// Down leaves the cluster and removes what wgjoin made. It can be run again after any failure.
+// Down drains the node, leaves the cluster and removes what wgjoin made. It can be run again after any failure.
 func Down(ctx context.Context, in settings.Input, sink progress.Sink) error {
 	d := teardown{root: root(in.Root)}
 	defer d.systemd.Close()
 	if err := install.RequireRoot("down"); err != nil {
+		return err
+	}
+	drainTimeout, err := readDrainTimeout(in)
+	if err != nil {
 		return err
 	}
 	unlock, err := lockEdits(ctx, d.root, &d.systemd)
@@ -44,6 +48,11 @@ func Down(ctx context.Context, in settings.Input, sink progress.Sink) error {
 		changed = true
 		sink(event)
 	})
+	if d.node.NodeName != "" {
+		if err := drainToLeave(ctx, d.root, drainTimeout, k3shost.AgentRuns(), counted); err != nil {
+			return err
+		}
+	}
 	if err := plan.Apply(ctx, d.stopChanges(), counted); err != nil {
 		return err
 	}
@@ -74,6 +83,18 @@ func Down(ctx context.Context, in settings.Input, sink progress.Sink) error {
 		sink.Warn("the Node is still in the cluster; on the server run: kubectl delete node %s", d.node.NodeName)
 	}
 	return nil
+}
+
+// readDrainTimeout needs no IMDS, and falls back on the default if the config file is damaged.
+func readDrainTimeout(in settings.Input) (time.Duration, error) {
+	s := openSources(in)
+	for _, layer := range []settings.Layer{s.given, s.readFile().Layer} {
+		c := &settings.Checker{Layer: layer}
+		if timeout := settings.Field(c, settings.DrainTimeout, parseDuration); layer.Has(settings.DrainTimeout) && (len(c.Problems) == 0 || s.given.Has(settings.DrainTimeout)) {
+			return timeout, c.Problems.Err()
+		}
+	}
+	return parseDuration(settings.Layer{}.Get(settings.DrainTimeout).Text())
 }
 
 type teardown struct {
@@ -136,8 +157,7 @@ func removeNetwork(sink progress.Sink) error {
 // password stays: while the Node exists, the server lets only that password use its name.
 func (d *teardown) fileChanges(sink progress.Sink) []plan.Change {
 	var changes []plan.Change
-	agent := k3shost.Agent{Root: string(d.root), DataDir: cmp.Or(d.node.DataDir, k3shost.DefaultDataDir)}
-	if files := agent.CredentialFiles(); d.ranK3s && len(files) > 0 {
+	if files := d.node.agent(d.root).CredentialFiles(); d.ranK3s && len(files) > 0 {
 		changes = append(changes, plan.Change{What: "remove k3s's certificates for the cluster", Apply: func(context.Context) error { return disk.Remove(files...) }})
 	}
 	k3sUnit := systemd.K3sAgentFile()

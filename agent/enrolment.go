@@ -135,27 +135,39 @@ func (j *join) inviteChanges() []plan.Change {
 	return nil
 }
 
-// goodbyeLimit keeps a hub that is gone from holding `down` up.
-const goodbyeLimit = 10 * time.Second
+// withHub makes one brief call with the keys on disk. Without keys it makes none, since no hub knows this machine.
+func withHub(ctx context.Context, r root, call func(context.Context, *enrol.Client) error) error {
+	e, err := readEnrolment(r)
+	if !e.Keys.Whole() {
+		return err
+	}
+	client, err := enrol.NewClient(e.Hub, e.Fingerprints, e.Keys)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(ctx, passLimit)
+	defer cancel()
+	return call(ctx, client)
+}
+
+// forgottenBy reports whether a refusal says that the hub holds no lease for this machine.
+func forgottenBy(refusal error) bool {
+	code := fault.From(refusal).Code
+	return code == enrol.UnknownKey || code == enrol.Removed
+}
 
 // sayGoodbye reports whether the hub now knows that this node has left.
-func sayGoodbye(ctx context.Context, r root, sink progress.Sink) bool {
-	e, _ := readEnrolment(r) // Without keys there is nothing to say.
-	if !e.Keys.Whole() {
-		return false
-	}
-	ctx, cancel := context.WithTimeout(ctx, goodbyeLimit)
-	defer cancel()
-	client, err := enrol.NewClient(e.Hub, e.Fingerprints, e.Keys)
-	if err == nil {
-		defer client.Close()
-		err = client.Goodbye(ctx)
-	}
-	if err == nil {
-		sink.Changed("leave the hub at " + e.Hub + ", which removes the Node")
-	} else if code := fault.From(err).Code; code != enrol.UnknownKey && code != enrol.Removed {
+func sayGoodbye(ctx context.Context, r root, sink progress.Sink) (left bool) {
+	err := withHub(ctx, r, func(ctx context.Context, client *enrol.Client) error {
+		err := client.Goodbye(ctx)
+		if left = err == nil || forgottenBy(err); err == nil {
+			sink.Changed("leave the hub, which removes the Node")
+		}
+		return err
+	})
+	if err != nil && !left {
 		sink.Warn("%v", err)
-		return false
 	}
-	return true
+	return left
 }

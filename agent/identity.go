@@ -7,10 +7,10 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
+	"github.com/wgjoin/wgjoin/internal/ec2name"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/k3sflags"
 	"github.com/wgjoin/wgjoin/internal/plan"
@@ -89,12 +89,10 @@ func (id identity) String() string {
 	return text
 }
 
-var instanceIDForm = regexp.MustCompile(`^i-[0-9a-f]{17}$`)
-
 // clonedFrom returns the other instance that this disk's identity belongs to, or "".
 func clonedFrom(cfg *config, m *machine, saved state) string {
 	owner := saved.InstanceID
-	if saved.Version == 0 && m.certName != cfg.nodeName && instanceIDForm.MatchString(m.certName) {
+	if saved.Version == 0 && m.certName != cfg.nodeName && ec2name.InstanceID.MatchString(m.certName) {
 		owner = m.certName
 	}
 	if cfg.instance == nil || owner == cfg.instance.ID {

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/netip"
 	"os"
 	"time"
 
+	"github.com/wgjoin/wgjoin/imds"
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/hub"
@@ -30,7 +32,7 @@ type join struct {
 	network *network
 	systemd systemd.Manager
 	sink    progress.Sink
-	// retrying says that the attempt before this one failed.
+	// retrying says that the attempt before this one failed, or its join has stopped working.
 	retrying bool
 
 	// idle says that the settings are sound, and name no cluster.
@@ -43,7 +45,10 @@ type join struct {
 	access   access
 	enrolled enrolled
 	link     wireguard.Status
-	cluster  k3sinstall.Cluster
+	serverIP netip.Addr
+	// installed gives the version of the k3s that is on the machine.
+	installed func() (k3sinstall.Version, error)
+	cluster   k3sinstall.Cluster
 }
 
 type step struct {
@@ -96,11 +101,19 @@ func (j *join) run(ctx context.Context) error {
 }
 
 func (j *join) configStep(ctx context.Context) (string, error) {
-	if err := j.configure(ctx, func(*config) time.Duration { return imdsLimit }); j.idle {
-		return "", errNothingToJoin
-	} else if err != nil {
-		return "", err
+	for warmed := true; warmed; {
+		if err := j.configure(ctx, func(*config) time.Duration { return imdsLimit }); j.idle {
+			return "", errNothingToJoin
+		} else if err != nil {
+			return "", err
+		}
+		if warmed = j.config.instance != nil && j.config.instance.Lifecycle.Warmed(); warmed {
+			if err := j.awaitService(ctx); err != nil {
+				return "", err
+			}
+		}
 	}
+	j.warmUp(ctx)
 	cfg := j.config
 	if cfg.startK3s {
 		if err := requireSystemd(j.root); err != nil {
@@ -108,10 +121,14 @@ func (j *join) configStep(ctx context.Context) (string, error) {
 		}
 	}
 	j.warn()
-	if instance := cfg.instance; instance != nil {
-		return fmt.Sprintf("EC2 instance %s, %s in %s", instance.ID, instance.Type, instance.Zone), nil
+	return describeInstance(cfg.instance), nil
+}
+
+func describeInstance(instance *imds.Instance) string {
+	if instance == nil {
+		return "not on EC2"
 	}
-	return "not on EC2", nil
+	return fmt.Sprintf("EC2 instance %s, %s in %s", instance.ID, instance.Type, instance.Zone)
 }
 
 // configure reads the settings and the machine, works out who this node is, and reports every problem with those.

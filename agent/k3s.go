@@ -9,6 +9,7 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/install"
+	"github.com/wgjoin/wgjoin/internal/k3shost"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/k3sinstall"
 	"github.com/wgjoin/wgjoin/systemd"
@@ -47,6 +48,8 @@ func (j *join) k3sChanges(ctx context.Context) ([]plan.Change, error) {
 	started, wasStarted := readJSON[launch](j.root.at(readyFile))
 	if j.registersAnew(wasStarted, unit) {
 		reset, unit.Active = plan.Do("stop k3s and clear its certificates, containers and pod network, since its Node is new", j.reset), "inactive"
+	} else if k3shost.StalePodNetwork(j.cluster.PodRanges) {
+		reset, unit.Active = plan.Do("stop k3s and clear its containers and pod network, since its Node has another pod range", j.haltK3s), "inactive"
 	}
 	return slices.Concat(closePorts, fetch, reset, writeEnv, j.unitChanges(unit), j.startChanges(started, unit)), nil
 }

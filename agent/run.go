@@ -15,16 +15,15 @@ import (
 	"github.com/wgjoin/wgjoin/internal/retry"
 	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/systemd"
-	"github.com/wgjoin/wgjoin/wireguard"
 )
 
 // repairEvery also paces the watchdog, so a repair that hangs gets the service restarted.
 const repairEvery = 5 * time.Second
 
-// Run joins, tries again for as long as that fails, and then keeps the tunnel in
-// order until ctx ends. It returns at once if no setting names a cluster.
+// Run joins, tries again for as long as that fails, and then keeps the node joined
+// and watches for notices until ctx ends. It returns at once if no setting names a cluster.
 func Run(ctx context.Context, in settings.Input, sink progress.Sink) error {
-	s := &service{sources: openSources(in), log: sink, supervised: systemd.NotifyReady()}
+	s := &service{sources: openSources(in), log: sink, supervised: systemd.NotifyReady(), stopWatch: func() {}, rejoin: make(chan string, 1)}
 	if in.Root == "" {
 		if err := install.RequireRoot("run"); err != nil {
 			return err
@@ -63,8 +62,10 @@ type service struct {
 	audience audience
 	failed   bool     // whether the last attempt did
 	current  *attempt // nil between attempts
-	// joinedOver is the link that k3s was started on, while the last attempt is a success.
-	joinedOver *wireguard.Status
+	// stopWatch ends the watch over the last attempt, if that was a success.
+	stopWatch context.CancelFunc
+	// rejoin takes the reason for a new attempt.
+	rejoin chan string
 }
 
 // refuseEarly lets a run by hand that has bad settings end before it has made even its lock.
@@ -91,6 +92,8 @@ func (s *service) loop(ctx context.Context, watchers <-chan net.Conn) error {
 	freshBackoff := retry.Backoff{First: 500 * time.Millisecond, Max: 30 * time.Second}
 	backoff := freshBackoff
 	var again <-chan time.Time
+	outcomes := make(chan outcome, 1)
+	go (&noticeWatch{root: s.sources.root, log: s.log.In(progress.Notice), rejoin: s.askToRejoin}).run(ctx, outcomes)
 
 	for s.start(ctx); ; {
 		var result <-chan error
@@ -112,9 +115,17 @@ func (s *service) loop(ctx context.Context, watchers <-chan net.Conn) error {
 		case err := <-result:
 			finished := s.current
 			s.current, s.failed = nil, err != nil
+			if cfg := finished.join.config; cfg != nil {
+				select {
+				case <-outcomes: // Only the latest matters.
+				default:
+				}
+				outcomes <- outcome{cfg, err == nil}
+			}
 			switch {
 			case err == nil:
-				s.joinedOver, backoff = &finished.join.link, freshBackoff
+				backoff = freshBackoff
+				s.watch(ctx, finished.join)
 			case errors.Is(err, errNothingToJoin):
 				s.log(progress.Event{Kind: progress.Changed, Text: err.Error()})
 				return nil
@@ -123,13 +134,30 @@ func (s *service) loop(ctx context.Context, watchers <-chan net.Conn) error {
 			default:
 				again = time.After(backoff.Next())
 			}
+		case why := <-s.rejoin:
+			s.log.Warn("joining again: %s", why)
+			s.failed = true
+			s.start(ctx)
 		case <-ticker.C:
-			link := s.network.repair(ctx, s.log.In(progress.Tunnel))
-			if old := s.joinedOver; old != nil && link.Running && (link.Index != old.Index || link.MTU != old.MTU) {
-				s.start(ctx)
-			}
+			s.network.repair(ctx, s.log.In(progress.Tunnel))
 			systemd.NotifyAlive()
 		}
+	}
+}
+
+func (s *service) watch(ctx context.Context, j *join) {
+	ctx, s.stopWatch = context.WithCancel(ctx)
+	go func() {
+		if why := j.watchHealth(ctx); ctx.Err() == nil {
+			s.askToRejoin(why)
+		}
+	}()
+}
+
+func (s *service) askToRejoin(why string) {
+	select {
+	case s.rejoin <- why:
+	default: // One is on its way.
 	}
 }
 
@@ -161,7 +189,7 @@ func (s *service) start(ctx context.Context) {
 		notifyStatus(event)
 		s.audience.tell(event)
 	}
-	s.current, s.joinedOver = a, nil
+	s.current = a
 	go func() {
 		defer cancel()
 		a.result <- a.join.run(ctx)
@@ -169,6 +197,7 @@ func (s *service) start(ctx context.Context) {
 }
 
 func (s *service) abandon() {
+	s.stopWatch()
 	if s.current != nil {
 		s.current.cancel()
 		_ = <-s.current.result //nolint:staticcheck // Only its end matters, not how it ended.

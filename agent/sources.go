@@ -32,6 +32,8 @@ type sources struct {
 	file     *settings.Document // from --config
 	filePath string
 	problems fault.Problems
+	// remembered lies beneath all other sources.
+	remembered settings.Layer
 }
 
 func openSources(in settings.Input) *sources {
@@ -69,7 +71,7 @@ func (s *sources) resolve(documents ...settings.Document) (*config, fault.Proble
 	for _, document := range documents {
 		layers, problems = append(layers, document.Layer), append(problems, document.Problems...)
 	}
-	layer := settings.Merge(layers...)
+	layer := settings.Merge(append(layers, s.remembered)...)
 	problems = append(problems, layer.ReadFiles(nil)...)
 	cfg, more := parseConfig(layer, strings.Fields(s.exec))
 	return cfg, append(problems, more...)
@@ -103,7 +105,7 @@ func (s *sources) load(ctx context.Context, limit func(*config) time.Duration, s
 	if len(userData.Layer) > 0 || len(userData.Problems) > 0 {
 		cfg, problems = s.resolve(file, userData)
 	}
-	if cfg.cloud != cloudNone {
+	if cfg.cloud != settings.CloudNone {
 		cfg.instance = &instance
 	}
 	return cfg, problems, nil

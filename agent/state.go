@@ -1,11 +1,13 @@
 package agent
 
 import (
+	"cmp"
 	"encoding/json"
 	"net/netip"
 	"os"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
+	"github.com/wgjoin/wgjoin/internal/k3shost"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/k3sinstall"
 )
@@ -43,6 +45,10 @@ func readState(r root) (state, error) {
 func (s state) save(r root) error {
 	s.Version = stateVersion
 	return disk.WriteJSON(r.at(stateFile), s)
+}
+
+func (s state) agent(r root) k3shost.Agent {
+	return k3shost.Agent{Root: string(r), DataDir: cmp.Or(s.DataDir, k3shost.DefaultDataDir)}
 }
 
 func (s state) report() report.Node {

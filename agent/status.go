@@ -12,7 +12,6 @@ import (
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/hub"
 	"github.com/wgjoin/wgjoin/internal/install"
-	"github.com/wgjoin/wgjoin/internal/k3shost"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/k3sinstall"
@@ -21,6 +20,12 @@ import (
 )
 
 const statusLimit = 5 * time.Second
+
+var errNotRunning = &fault.Error{What: "wgjoin does not run, so nothing keeps the tunnel in order", Fix: "run: wgjoin up"}
+
+func errLinkDown(name string) error {
+	return &fault.Error{What: name + " is not up", Fix: "see: journalctl -u wgjoin"}
+}
 
 // Status looks at the tunnel, k3s and the Node as they are now. It changes nothing.
 func Status(ctx context.Context, in settings.Input) (report.Status, error) {
@@ -52,12 +57,12 @@ func Status(ctx context.Context, in settings.Input) (report.Status, error) {
 	switch {
 	case node.NodeName != "":
 		if !status.Agent {
-			note(&fault.Error{What: "wgjoin does not run, so nothing keeps the tunnel in order", Fix: "run: wgjoin up"})
+			note(errNotRunning)
 		}
 		inspect(ctx, r, node, &status, note)
 	case len(status.Problems) > 0:
 	case disk.Exists(r.at(hub.ConfigFile)):
-		note(&fault.Error{What: "this machine is the hub, and `status` is for workers", Fix: "see: wgjoin hub nodes, and: systemctl status wgjoin-hub"})
+		note(&fault.Error{What: "this machine is the hub, and `status` is for workers", Fix: "see: wgjoin hub nodes, and: wgjoin doctor"})
 	case status.Agent:
 		note(&fault.Error{What: "the first join is still under way", Fix: "follow it with: wgjoin up"})
 	default:
@@ -94,7 +99,7 @@ func inspect(ctx context.Context, r root, node state, status *report.Status, not
 		return
 	}
 
-	reader := nodeReader{agent: k3shost.Agent{Root: string(r), DataDir: node.DataDir}, server: server, name: node.NodeName}
+	reader := nodeReader{agent: node.agent(r), server: server, name: node.NodeName}
 	defer reader.close()
 	object, err := reader.read(ctx)
 	if err == nil {
@@ -123,7 +128,7 @@ func inspectTunnel(ctx context.Context, name string, server *url.URL) (*report.T
 	switch {
 	case err != nil:
 	case !link.Running:
-		err = &fault.Error{What: name + " is not up", Fix: "see: journalctl -u wgjoin"}
+		err = errLinkDown(name)
 	case !link.Alive(time.Now()):
 		err = noHandshake(link, false)
 	}

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
+	"github.com/wgjoin/wgjoin/internal/doctor"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/install"
 	"github.com/wgjoin/wgjoin/internal/plan"
@@ -30,6 +32,9 @@ func Up(ctx context.Context, in settings.Input, sink progress.Sink) (report.Node
 		return report.Node{}, fault.From(err)
 	}
 	if err := j.prepare(ctx, untilTimeout); err != nil {
+		if failure := fault.From(err); failure.Code == fault.NoIMDS {
+			err = withFindings(failure, report.Diagnosis{Checks: []report.Check{{ID: doctor.IMDS, Status: report.Failed, Cause: failure.What}}})
+		}
 		return report.Node{}, err
 	}
 	ctx, cancel := context.WithDeadline(ctx, began.Add(j.config.timeout))
@@ -37,8 +42,9 @@ func Up(ctx context.Context, in settings.Input, sink progress.Sink) (report.Node
 	if err := j.startService(ctx, sink); err != nil {
 		return report.Node{}, err
 	}
-	if err := j.follow(ctx, sink); err != nil {
-		return report.Node{}, err
+	findings := examineBeforeDeadline(ctx, j.sources)
+	if failure := j.follow(ctx, sink); failure != nil {
+		return report.Node{}, withFindings(failure, findings())
 	}
 	joined, err := readState(j.root)
 	return joined.report(), err
@@ -115,7 +121,7 @@ func (j *join) serviceChanges(ctx context.Context) ([]plan.Change, error) {
 }
 
 // follow shows the service's join until it succeeds, fails in a way that waiting cannot mend, or ctx ends.
-func (j *join) follow(ctx context.Context, sink progress.Sink) error {
+func (j *join) follow(ctx context.Context, sink progress.Sink) *fault.Error {
 	// The last thing that was waited for is the verdict if time runs out.
 	obstacle := progress.Event{Fault: &fault.Error{What: "wgjoin.service does not answer", Fix: "see: journalctl -u wgjoin"}}
 	var verdict *progress.Event
@@ -134,10 +140,10 @@ func (j *join) follow(ctx context.Context, sink progress.Sink) error {
 		// A service that started at boot may have ended, for lack of settings, just as we saved them.
 		if service, err := j.systemd.State(ctx, systemd.Service); err == nil && !service.Running() && !service.Queued {
 			if !systemd.Service.Enabled("") {
-				return errors.New("wgjoin.service was stopped and disabled while it joined")
+				return &fault.Error{What: "wgjoin.service was stopped and disabled while it joined"}
 			}
 			if err := j.systemd.Start(ctx, systemd.Service); err != nil {
-				return err
+				return fault.From(err)
 			}
 		}
 	}
@@ -158,6 +164,39 @@ func (j *join) follow(ctx context.Context, sink progress.Sink) error {
 	return &fault.Error{
 		What: heading + obstacle.Fault.What,
 		Why:  obstacle.Fault.Why,
-		Fix:  strings.TrimSpace(obstacle.Fault.Fix + "\nwgjoin.service keeps trying; see `wgjoin status`, or stop it with `wgjoin down`"),
+		Fix:  strings.TrimSpace(obstacle.Fault.Fix + "\nwgjoin.service keeps trying; see `wgjoin doctor`, or stop it with `wgjoin down`"),
 	}
+}
+
+// examineBeforeDeadline returns a function that gives the doctor's findings. It starts
+// the checks by itself shortly before ctx's deadline, so that a failed `up` still ends on time.
+func examineBeforeDeadline(ctx context.Context, s *sources) (findings func() report.Diagnosis) {
+	findings = sync.OnceValue(func() (none report.Diagnosis) {
+		if diagnosis := diagnose(ctx, s); !errors.Is(ctx.Err(), context.Canceled) { // Checks that were interrupted prove nothing.
+			return diagnosis
+		}
+		return none
+	})
+	deadline, _ := ctx.Deadline()
+	go func() {
+		if left := time.Until(deadline); retry.Sleep(ctx, max(left-doctor.Limit, left/3)) {
+			findings()
+		}
+	}()
+	return findings
+}
+
+// withFindings adds the checks that failed. One that repeats the failure is only named.
+func withFindings(failure *fault.Error, diagnosis report.Diagnosis) error {
+	for _, check := range diagnosis.Checks {
+		what, _, _ := strings.Cut(check.Cause, "\n")
+		switch {
+		case check.Status != report.Failed:
+		case strings.HasSuffix(failure.What, what):
+			failure.Fix += fmt.Sprintf("\ndoctor: %s failed, as above", check.ID)
+		default:
+			failure.Fix += fmt.Sprintf("\ndoctor: %s failed: %s", check.ID, &fault.Error{What: what, Why: strings.TrimSpace(check.Cause[len(what):]), Fix: check.Remedy})
+		}
+	}
+	return failure
 }

@@ -2,17 +2,14 @@ package agent
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/netip"
-	"net/url"
 	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/k3shost"
 	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/retry"
@@ -34,7 +31,7 @@ const (
 func (j *join) verifyStep(ctx context.Context) (string, error) {
 	limited, cancel := context.WithTimeout(ctx, verifyLimit)
 	defer cancel()
-	v := verifier{join: j, began: time.Now(), reader: nodeReader{agent: j.machine.agent, server: j.access.server, name: j.identity.name}}
+	v := verifier{join: j, began: time.Now(), reader: j.nodeReader()}
 	defer v.reader.close()
 
 	var told string
@@ -126,42 +123,4 @@ func judgeNode(node *kube.Node, name string, address netip.Addr) error {
 		return nil
 	}
 	return lack
-}
-
-// nodeReader reads our own Node with the kubelet's certificate, which k3s replaces at each start.
-type nodeReader struct {
-	agent  k3shost.Agent
-	server *url.URL
-	name   string
-	client *kube.Client
-}
-
-var errNoCertificate = &fault.Error{What: "k3s has no kubelet certificate from the server yet", Fix: seeK3sLog}
-
-func (r *nodeReader) read(ctx context.Context) (*kube.Node, error) {
-	if r.client == nil {
-		certificate, name := r.agent.Certificate()
-		bundle, err := r.agent.ServerCA()
-		client := kube.New(r.server, kube.Credentials{Certificate: certificate})
-		if name != r.name || errors.Join(err, client.Trust(bundle)) != nil {
-			return nil, errNoCertificate
-		}
-		r.client = client
-	}
-	node, err := r.client.Node(ctx, r.name)
-	if err != nil {
-		r.close()
-		return nil, &fault.Error{What: "cannot read Node " + r.name, Why: err.Error(), Fix: "check the tunnel, and on the server: journalctl -u k3s"}
-	}
-	if node == nil {
-		return nil, &fault.Error{What: "there is no Node " + r.name, Fix: seeK3sLog}
-	}
-	return node, nil
-}
-
-func (r *nodeReader) close() {
-	if r.client != nil {
-		r.client.Close()
-		r.client = nil
-	}
 }

@@ -8,10 +8,14 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	sdk "github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
 )
 
 const (
@@ -24,7 +28,10 @@ const (
 	requestTimeout = time.Second
 )
 
-var errNotFound = errors.New("HTTP 404")
+var (
+	errNotFound = errors.New("HTTP 404")
+	errNoReply  = errors.New("no reply in time")
+)
 
 // client is the SDK's, less its defaults: no IMDSv1, no proxy, no redirects,
 // no endless replies, and no retries beneath our own.
@@ -32,6 +39,8 @@ type client struct {
 	endpoint  string
 	sdk       *sdk.Client
 	transport *http.Transport
+	// hadToken says that a request for a token has been answered.
+	hadToken atomic.Bool
 }
 
 func newClient(endpoint string) *client {
@@ -61,6 +70,9 @@ func (c *client) Do(request *http.Request) (*http.Response, error) {
 	if opErr, ok := errors.AsType[*net.OpError](err); ok {
 		cause = opErr.Err
 	}
+	if err == nil && request.Method == http.MethodPut {
+		c.hadToken.Store(true)
+	}
 	switch {
 	case err != nil:
 	case response.StatusCode == http.StatusOK:
@@ -86,20 +98,20 @@ func (c *client) get(ctx context.Context, path string) ([]byte, error) {
 	var cause error
 	ctx, cancel := context.WithTimeout(context.WithValue(ctx, causeKey{}, &cause), requestTimeout)
 	defer cancel()
-	body, err := c.read(ctx, path)
+	body, err := c.fetch(ctx, path)
 	_, tooLong := errors.AsType[*http.MaxBytesError](err)
 	switch {
 	case tooLong:
 		return nil, fmt.Errorf("the reply is longer than %d KiB", maxReply>>10)
 	case err != nil && ctx.Err() != nil:
-		return nil, errors.New("no reply in time")
+		return nil, errNoReply
 	case cause != nil:
 		return nil, cause
 	}
 	return body, err
 }
 
-func (c *client) read(ctx context.Context, path string) ([]byte, error) {
+func (c *client) fetch(ctx context.Context, path string) ([]byte, error) {
 	var body io.ReadCloser
 	if path == userDataPath {
 		out, err := c.sdk.GetUserData(ctx, nil)
@@ -116,4 +128,57 @@ func (c *client) read(ctx context.Context, path string) ([]byte, error) {
 	}
 	defer body.Close()
 	return io.ReadAll(body)
+}
+
+// read is a path, and what to do with its value.
+type read struct {
+	path     string
+	optional bool
+	use      func(body []byte) error
+}
+
+// readAll reads side by side. It names the first path that failed, so that one fault has one message.
+func (c *client) readAll(ctx context.Context, reads []read) error {
+	errs := make([]error, len(reads))
+	var group sync.WaitGroup
+	for i, read := range reads {
+		group.Go(func() {
+			body, err := c.get(ctx, read.path)
+			if err == nil {
+				err = read.use(body)
+			}
+			if err != nil && (!read.optional || !errors.Is(err, errNotFound)) {
+				errs[i] = fmt.Errorf("%s: %w", read.path, err)
+			}
+		})
+	}
+	group.Wait()
+	return cmp.Or(errs...)
+}
+
+func (c *client) explain(ctx context.Context, err error) error {
+	failure := &fault.Error{
+		Code: fault.NoIMDS,
+		What: "no usable answer from IMDS at " + c.endpoint,
+		Why:  err.Error(),
+		Fix:  "check that the instance's metadata options enable the endpoint; if this machine is not on EC2, set cloud: none",
+	}
+	if errors.Is(err, errNoReply) && !c.hadToken.Load() && c.refusesABadToken(ctx) {
+		failure.Why = "it answers, but its reply with a token never arrives: this is more hops away than the hop limit allows, as in a container"
+		failure.Fix = "run wgjoin in the host's network, or: aws ec2 modify-instance-metadata-options --instance-id ID --http-put-response-hop-limit 2"
+	}
+	return failure
+}
+
+// refusesABadToken asks for a reply that the hop limit does not apply to. A request with no token at all would be IMDSv1.
+func (c *client) refusesABadToken(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout/2)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.endpoint+"/latest/meta-data/", nil)
+	if err != nil {
+		return false
+	}
+	request.Header.Set("X-aws-ec2-metadata-token", "none")
+	response, err := c.transport.RoundTrip(request)
+	return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusUnauthorized
 }

@@ -1,4 +1,4 @@
-// Package imds recognises EC2 and reads an instance's identity and user data
+// Package imds recognises EC2 and reads an instance's identity, user data and notices
 // from the instance metadata service. It speaks IMDSv2 only.
 package imds
 
@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+
+	"github.com/wgjoin/wgjoin/internal/ec2name"
 )
 
 // OnEC2 reports whether the firmware says that this machine is an EC2 instance.
@@ -19,7 +21,7 @@ func onEC2(sys fs.FS) bool {
 	}
 	vendor := read("class/dmi/id/sys_vendor")
 	return vendor == "amazon ec2" ||
-		instanceIDForm.MatchString(read("class/dmi/id/board_asset_tag")) ||
+		ec2name.InstanceID.MatchString(read("class/dmi/id/board_asset_tag")) ||
 		vendor == "xen" && strings.Contains(read("class/dmi/id/bios_version"), "amazon") ||
 		strings.HasPrefix(read("hypervisor/uuid"), "ec2")
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/wgjoin/wgjoin/internal/ec2name"
 	"github.com/wgjoin/wgjoin/internal/lab/imdsmock"
 	"github.com/wgjoin/wgjoin/internal/lab/sandbox"
 )
@@ -151,7 +152,7 @@ func TestEveryKindOfZoneRegionAndTypeIsAccepted(t *testing.T) {
 		assert.Regexp(t, zoneForm, zone)
 	}
 	for _, region := range []string{"us-east-1", "us-gov-west-1", "us-isob-east-1", "eusc-de-east-1"} {
-		assert.Regexp(t, regionForm, region)
+		assert.Regexp(t, ec2name.Region, region)
 	}
 	for _, kind := range []string{"t3.micro", "u-6tb1.112xlarge", "m7i-flex.large", "c7i.metal-24xl", "p6e-gb200.36xlarge"} {
 		assert.Regexp(t, typeForm, kind)

@@ -35,7 +35,7 @@ func RoleCredentials(ctx context.Context, endpoint string) (aws.Credentials, err
 		err = errors.New("the role has no credentials; check that its trust policy lets EC2 assume it")
 	}
 	if err != nil {
-		return aws.Credentials{}, explain(client.endpoint, err)
+		return aws.Credentials{}, client.explain(ctx, err)
 	}
 	return aws.Credentials{AccessKeyID: reply.AccessKeyID, SecretAccessKey: reply.SecretAccessKey, SessionToken: reply.Token}, nil
 }

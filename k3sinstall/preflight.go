@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"strings"
 	"time"
@@ -29,6 +30,9 @@ type Preflight struct {
 	// Certificate is the kubelet's, or nil. While it is valid and its Node exists it is
 	// used in the token's place, since a joined node's bootstrap token soon expires.
 	Certificate *tls.Certificate
+	// CA and Version, if they are known already, each save a round trip.
+	CA      []byte
+	Version Version
 }
 
 // Cluster is what a [Preflight] learned.
@@ -36,27 +40,31 @@ type Cluster struct {
 	CA []byte
 	// Version is zero if the server does not tell: it tells a bootstrap token or a certificate, not a password.
 	Version Version
-	// Registered says that the certificate found its Node, which has ProviderID.
+	// Registered says that the certificate found its Node, which has ProviderID and PodRanges.
 	Registered bool
 	ProviderID ProviderID
+	PodRanges  []netip.Prefix
 	// Forgotten says that the certificate's Node is gone, or that it is another cluster's.
 	Forgotten bool
 }
 
 // Run checks the server's CA against the token, and that the server accepts this machine.
 func (p Preflight) Run(ctx context.Context) (Cluster, error) {
-	var cluster Cluster
+	cluster := Cluster{CA: p.CA, Version: p.Version}
 	byCertificate := p.Certificate != nil && time.Now().Before(p.Certificate.Leaf.NotAfter)
 	client := p.client(byCertificate)
 	defer func() { client.Close() }()
 
-	var err error
-	if cluster.CA, err = client.CACerts(ctx); err != nil {
-		return cluster, p.explain(err)
+	if len(cluster.CA) == 0 {
+		var err error
+		if cluster.CA, err = client.CACerts(ctx); err != nil {
+			return cluster, p.explain(err)
+		}
 	}
 	if hash := kube.HashCA(cluster.CA); p.Token.caHash != "" && hash != p.Token.caHash {
 		return cluster, &fault.Error{
 			Kind: fault.Final,
+			Code: fault.UntrustedServer,
 			What: "the CA hash in the token does not match the server at " + p.Server.Host,
 			Why:  fmt.Sprintf("the token pins %.12s..., the server's CA is %.12s...: the token is another cluster's, or the server was installed anew", p.Token.caHash, hash),
 			Fix:  "get a token from this server with: k3s token create",
@@ -70,7 +78,7 @@ func (p Preflight) Run(ctx context.Context) (Cluster, error) {
 		node, err := client.Node(ctx, p.NodeName)
 		switch {
 		case node != nil:
-			cluster.Registered, cluster.ProviderID = true, ProviderID(node.ProviderID)
+			cluster.Registered, cluster.ProviderID, cluster.PodRanges = true, ProviderID(node.ProviderID), node.PodRanges
 		case err == nil || kube.Code(err) == http.StatusUnauthorized:
 			cluster.Forgotten = true
 			client.Close()
@@ -86,6 +94,9 @@ func (p Preflight) Run(ctx context.Context) (Cluster, error) {
 		if err := p.checkToken(ctx, client); err != nil {
 			return cluster, err
 		}
+	}
+	if cluster.Version != (Version{}) {
+		return cluster, nil
 	}
 	if text, err := client.GitVersion(ctx); err == nil {
 		cluster.Version, _ = ParseVersion(text) // A build that is no release tells nothing that we can use.
@@ -157,10 +168,10 @@ func (p Preflight) explain(err error) error {
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
 	switch code := kube.Code(err); {
 	case badName:
-		failure.Kind, failure.What = fault.Final, "the server's certificate does not cover "+p.Server.Hostname()
+		failure.Kind, failure.Code, failure.What = fault.Final, fault.UntrustedServer, "the server's certificate does not cover "+p.Server.Hostname()
 		failure.Fix = "add --tls-san=" + p.Server.Hostname() + " to the k3s server and restart it"
 	case invalid.Reason == x509.Expired:
-		failure.What = "the server's certificate is not valid at this machine's time"
+		failure.Code, failure.What = fault.UntrustedServer, "the server's certificate is not valid at this machine's time"
 		failure.Fix = "set this machine's clock; if it is right, restart k3s on the server to renew the certificate"
 	case errors.Is(err, unix.ECONNREFUSED):
 		failure.What = "nothing listens at " + p.Server.Host

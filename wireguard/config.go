@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
 	"time"
@@ -69,9 +70,21 @@ func (c *Config) Address() netip.Addr {
 
 // Reaches reports whether some peer's AllowedIPs hold addr.
 func (c *Config) Reaches(addr netip.Addr) bool {
-	return slices.ContainsFunc(c.peers, func(p peer) bool {
-		return slices.ContainsFunc(p.allowedIPs, func(prefix netip.Prefix) bool { return prefix.Contains(addr) })
-	})
+	return slices.ContainsFunc(c.peers, func(p peer) bool { return p.reaches(addr) })
+}
+
+func (p peer) reaches(addr netip.Addr) bool {
+	return slices.ContainsFunc(p.allowedIPs, func(prefix netip.Prefix) bool { return prefix.Contains(addr) })
+}
+
+// Hosts returns the name or address of each peer's endpoint.
+func (c *Config) Hosts() (hosts []string) {
+	for _, peer := range c.peers {
+		if host, _, err := net.SplitHostPort(peer.endpoint); err == nil {
+			hosts = append(hosts, host)
+		}
+	}
+	return hosts
 }
 
 // Ignored names the keys of the file that have no effect here, such as hooks and DNS.

@@ -93,7 +93,7 @@ func (d linkDiff) describe(name string) []string {
 // wantsEndpoint reports whether a peer's configured endpoint should be looked up and set.
 // While handshakes succeed it is left alone, since the peer may have roamed.
 func wantsEndpoint(have *wgtypes.Peer, edited bool, now time.Time) bool {
-	return have == nil || have.Endpoint == nil || edited || now.Sub(have.LastHandshakeTime) > staleAfter
+	return have == nil || have.Endpoint == nil || edited || now.Sub(have.LastHandshakeTime).Abs() > staleAfter
 }
 
 // diffDevice returns the smallest change to keys and peers, and a line for each part of it.

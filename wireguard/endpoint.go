@@ -2,11 +2,13 @@ package wireguard
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/netip"
 	"strconv"
 	"time"
 
+	"golang.zx2c4.com/wireguard/wgctrl"
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
@@ -57,4 +59,31 @@ func lookup(ctx context.Context, endpoint string) (netip.AddrPort, error) {
 		return netip.AddrPort{}, err
 	}
 	return netip.AddrPortFrom(addrs[0].Unmap(), uint16(port)), nil
+}
+
+// Redial ends the session with the peer that reaches toward, looks its endpoint up again, and starts a handshake.
+// WireGuard by itself waits 5 s between two. It returns the endpoint if that has moved.
+func (t *Tunnel) Redial(ctx context.Context, config *Config, toward netip.Addr) (moved netip.AddrPort, err error) {
+	have, err := observe(t.Name)
+	if err != nil || !have.ours {
+		return moved, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	existing := peersByKey(have.device)
+	for _, peer := range config.peers {
+		old := existing[peer.publicKey]
+		if !peer.reaches(toward) || peer.endpoint == "" || old == nil {
+			continue
+		}
+		endpoint := addrPort(old.Endpoint)
+		if found, err := lookup(ctx, peer.endpoint); err == nil && found != endpoint && config.checkLoop(config.ranges(), found.Addr()) == nil {
+			endpoint, moved = found, found
+		}
+		anew, _ := diffPeer(peer, nil, endpoint)
+		err = errors.Join(err, withClient(func(client *wgctrl.Client) error {
+			return client.ConfigureDevice(t.Name, wgtypes.Config{Peers: []wgtypes.PeerConfig{{PublicKey: peer.publicKey, Remove: true}, anew}})
+		}))
+	}
+	return moved, err
 }

@@ -21,6 +21,8 @@ type Status struct {
 	// Endpoint and Handshake are zero if there has been none.
 	Endpoint  netip.AddrPort
 	Handshake time.Time
+	// Received counts the bytes from that peer. Unlike Handshake, it shows life whatever the clock has done.
+	Received int64
 }
 
 // Inspect reads the named link, and the peer through which it reaches toward. It needs root.
@@ -43,7 +45,7 @@ func Inspect(name string, toward netip.Addr) (Status, error) {
 	for _, peer := range have.device.Peers {
 		for _, allowed := range peer.AllowedIPs {
 			if prefix := netdump.Prefix(&allowed); prefix.Contains(toward) && prefix.Bits() > bits {
-				bits, status.Endpoint, status.Handshake = prefix.Bits(), addrPort(peer.Endpoint), peer.LastHandshakeTime
+				bits, status.Endpoint, status.Handshake, status.Received = prefix.Bits(), addrPort(peer.Endpoint), peer.LastHandshakeTime, peer.ReceiveBytes
 			}
 		}
 	}
@@ -52,5 +54,5 @@ func Inspect(name string, toward netip.Addr) (Status, error) {
 
 // Alive reports whether there is a session at now. WireGuard refuses keys that are 180 s old.
 func (s Status) Alive(now time.Time) bool {
-	return s.Running && !s.Handshake.IsZero() && now.Sub(s.Handshake) < 180*time.Second
+	return s.Running && !s.Handshake.IsZero() && now.Sub(s.Handshake).Abs() < 180*time.Second
 }

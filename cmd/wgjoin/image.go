@@ -1,13 +1,8 @@
 package main
 
 import (
-	"fmt"
-	"slices"
-	"strings"
-
 	"github.com/spf13/cobra"
 
-	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/image"
 	"github.com/wgjoin/wgjoin/internal/install"
 	"github.com/wgjoin/wgjoin/internal/settings"
@@ -30,9 +25,9 @@ func newInstall() *cobra.Command {
 		printer, in := newPrinter(), readInput(cmd)
 		defer printer.Close()
 		checker := &settings.Checker{Layer: in.Given}
-		o := image.Options{Root: in.Root, Release: install.ReadRelease(checker), Airgap: *airgap, Own: version, Cloud: strings.ToLower(in.Given[settings.Cloud].Text())}
-		if o.Release.Dir = *dir; !slices.Contains([]string{"", "auto", "aws", "none"}, o.Cloud) {
-			checker.Add(settings.Cloud, fmt.Errorf("%.30q is not one of auto, aws and none", o.Cloud))
+		o := image.Options{Root: in.Root, Release: install.ReadRelease(checker), Airgap: *airgap, Own: version}
+		if o.Release.Dir = *dir; in.Given.Has(settings.Cloud) {
+			o.Cloud = settings.Field(checker, settings.Cloud, settings.ParseCloud)
 		}
 		if len(checker.Problems) > 0 {
 			return checker.Problems
@@ -55,10 +50,7 @@ func newImage() *cobra.Command {
 			return err
 		}
 		result := image.Check(readInput(cmd).Root)
-		if err := output.print(cmd, result); err != nil || result.Fit {
-			return err
-		}
-		return fault.ErrReported
+		return output.judge(cmd, result, result.Fit)
 	}
 	cmd := &cobra.Command{Use: "image", Short: "Check a worker's image"}
 	cmd.AddCommand(check)

@@ -60,7 +60,7 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(explainFlagError)
-	root.AddCommand(newUp(), newRun(), newStatus(), newValidate(), newDown(), newInstall(), newImage(), newHub(), newProviderID(), newVersion())
+	root.AddCommand(newUp(), newRun(), newStatus(), newDoctor(), newValidate(), newDown(), newInstall(), newImage(), newHub(), newProviderID(), newVersion())
 	root.InitDefaultCompletionCmd()
 	for _, command := range root.Commands() {
 		if command.HasSubCommands() && !command.Runnable() {

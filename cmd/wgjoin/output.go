@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
+	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/progress"
 )
 
@@ -51,6 +52,14 @@ func (f *format) print(cmd *cobra.Command, r result) error {
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(r)
+}
+
+// judge prints a verdict, and fails without more words if that is not good.
+func (f *format) judge(cmd *cobra.Command, r result, good bool) error {
+	if err := f.print(cmd, r); err != nil || good {
+		return err
+	}
+	return fault.ErrReported
 }
 
 func newPrinter() *progress.Printer {

@@ -1,13 +1,18 @@
 package main
 
 import (
+	"path/filepath"
 	"runtime"
 
 	"github.com/spf13/cobra"
 
 	"github.com/wgjoin/wgjoin/agent"
+	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/hub"
+	"github.com/wgjoin/wgjoin/internal/hubsetup"
 	"github.com/wgjoin/wgjoin/internal/report"
+	"github.com/wgjoin/wgjoin/internal/settings"
 )
 
 func newUp() *cobra.Command {
@@ -64,13 +69,29 @@ func newStatus() *cobra.Command {
 	output := addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		status, err := agent.Status(cmd.Context(), readInput(cmd))
-		if err == nil {
-			err = output.print(cmd, status)
+		if err != nil {
+			return err
 		}
-		if err == nil && !status.Healthy {
-			return fault.ErrReported
+		return output.judge(cmd, status, status.Healthy)
+	}
+	return cmd
+}
+
+func newDoctor() *cobra.Command {
+	cmd := &cobra.Command{Use: "doctor", Short: "Check a worker or the hub, and name each fault's cause and remedy; exit 1 if one fails", Args: noArguments}
+	addSettingFlags(cmd)
+	output := addOutputFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		var diagnosis report.Diagnosis
+		if in := readInput(cmd); disk.Exists(filepath.Join(in.Root, hub.ConfigFile)) {
+			diagnosis, err = hubsetup.Doctor(cmd.Context(), in.Root)
+		} else {
+			diagnosis, err = agent.Doctor(cmd.Context(), in)
 		}
-		return err
+		if err != nil {
+			return err
+		}
+		return output.judge(cmd, diagnosis, diagnosis.Healthy)
 	}
 	return cmd
 }
@@ -106,7 +127,7 @@ Without FILE, check this machine's config file and the environment. Flags apply 
 func newDown() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "down",
-		Short: "Leave the cluster, and remove what wgjoin made",
+		Short: "Drain this node, leave the cluster, and remove what wgjoin made",
 		Args:  noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			printer := newPrinter()
@@ -114,6 +135,7 @@ func newDown() *cobra.Command {
 			return agent.Down(cmd.Context(), readInput(cmd), printer.Print)
 		},
 	}
+	addSettings(cmd, settings.DrainTimeout)
 	addRootFlag(cmd)
 	return cmd
 }

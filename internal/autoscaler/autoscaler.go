@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/wgjoin/wgjoin/internal/ec2name"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/secret"
 )
@@ -18,7 +19,6 @@ var (
 	//go:embed manifest.yaml
 	manifest string
 
-	regionForm  = regexp.MustCompile(`^[a-z]{2,4}(-[a-z]+){1,3}-[0-9]{1,2}$`)
 	clusterForm = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$`)
 	imageForm   = regexp.MustCompile(`^[a-z0-9][A-Za-z0-9._/:@-]{0,300}$`)
 	versionForm = regexp.MustCompile(`^v1\.[0-9]+\.`)
@@ -35,7 +35,7 @@ type Settings struct {
 
 // Check reports every problem. The forms also keep the values plain text in YAML.
 func (s Settings) Check() (problems fault.Problems) {
-	if !regionForm.MatchString(s.Region) {
+	if !ec2name.Region.MatchString(s.Region) {
 		problems.Add("region", "", errors.New("give the groups' region, such as us-east-2"))
 	}
 	if !clusterForm.MatchString(s.ClusterName) {

@@ -9,6 +9,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
 )
 
 // Holds reports whether path has exactly this content and mode.
@@ -49,7 +53,8 @@ func Write(path string, data []byte, mode fs.FileMode) error {
 //
 // The temporary name is fixed, so that a killed run leaves no growing pile
 // behind. Callers hold the lock that covers path.
-func Fill(path string, mode fs.FileMode, fill func(io.Writer) error) error {
+func Fill(path string, mode fs.FileMode, fill func(io.Writer) error) (err error) {
+	defer func() { err = explain(path, err) }()
 	dir := filepath.Dir(path)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
@@ -100,7 +105,7 @@ func WriteJSON[T any](path string, value T) error {
 func Remove(paths ...string) error {
 	for _, path := range paths {
 		if err := remove(path); err != nil {
-			return err
+			return explain(path, err)
 		}
 	}
 	return nil
@@ -108,9 +113,10 @@ func Remove(paths ...string) error {
 
 func remove(path string) error {
 	_ = os.Remove(tempName(path))
-	if err := os.Remove(path); errors.Is(err, fs.ErrNotExist) {
+	if !Exists(path) { // A read-only disk would refuse even so.
 		return nil
-	} else if err != nil {
+	}
+	if err := os.Remove(path); err != nil {
 		return err
 	}
 	return syncDir(filepath.Dir(path))
@@ -126,4 +132,18 @@ func syncDir(dir string) error {
 		return err
 	}
 	return errors.Join(handle.Sync(), handle.Close())
+}
+
+// explain gives the faults of a disk their remedy.
+func explain(path string, err error) error {
+	failure := &fault.Error{What: "cannot write " + path}
+	switch {
+	case errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT):
+		failure.Why, failure.Fix = "its disk is full", "free some space there; see: df -h "+filepath.Dir(path)
+	case errors.Is(err, unix.EROFS):
+		failure.Why, failure.Fix = "its disk is read-only", "mount it writable; if it was, see why that changed in: dmesg"
+	default:
+		return err
+	}
+	return failure
 }

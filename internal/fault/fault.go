@@ -23,8 +23,15 @@ const (
 // Code names a failure that a program acts on. A code, once released, keeps its meaning.
 type Code string
 
-// TokenRejected is a k3s server's 401.
-const TokenRejected Code = "token-rejected"
+// The codes that are not the hub's.
+const (
+	// NoIMDS is any failure to read instance metadata.
+	NoIMDS Code = "no-imds"
+	// UntrustedServer is a k3s server whose CA or certificate does not hold.
+	UntrustedServer Code = "untrusted-server"
+	// TokenRejected is a k3s server's 401.
+	TokenRejected Code = "token-rejected"
+)
 
 // Error is one failure. Only What is required.
 type Error struct {

@@ -33,6 +33,20 @@ func (p Port) String() string {
 	return fmt.Sprintf("TCP %d", p.Number)
 }
 
+func (p Port) protocol() byte {
+	if p.UDP {
+		return unix.IPPROTO_UDP
+	}
+	return unix.IPPROTO_TCP
+}
+
+// linkName returns a name as the kernel compares it.
+func linkName(link string) []byte {
+	name := make([]byte, unix.IFNAMSIZ)
+	copy(name, link)
+	return name
+}
+
 // AgentPorts are flannel's VXLAN, which has no authentication, and the kubelet's API.
 func AgentPorts() []Port { return []Port{{UDP: true, Number: 8472}, {Number: 10250}} }
 
@@ -96,22 +110,16 @@ func ownChain() *nftables.Chain {
 func (r Rules) build(chain *nftables.Chain) []*nftables.Rule {
 	var rules []*nftables.Rule
 	for _, link := range r.Links {
-		name := make([]byte, unix.IFNAMSIZ)
-		copy(name, link)
 		for _, port := range r.Ports {
-			protocol := byte(unix.IPPROTO_TCP)
-			if port.UDP {
-				protocol = unix.IPPROTO_UDP
-			}
 			rules = append(rules, &nftables.Rule{
 				Table:    chain.Table,
 				Chain:    chain,
 				UserData: userdata.AppendString(nil, userdata.TypeComment, fmt.Sprintf("%s on %s", port, link)),
 				Exprs: []expr.Any{
 					&expr.Meta{Key: expr.MetaKeyIIFNAME, Register: 1},
-					&expr.Cmp{Register: 1, Data: name},
+					&expr.Cmp{Register: 1, Data: linkName(link)},
 					&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1},
-					&expr.Cmp{Register: 1, Data: []byte{protocol}},
+					&expr.Cmp{Register: 1, Data: []byte{port.protocol()}},
 					&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2},
 					&expr.Cmp{Register: 1, Data: binary.BigEndian.AppendUint16(nil, port.Number)},
 					&expr.Verdict{Kind: expr.VerdictDrop},

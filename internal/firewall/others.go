@@ -3,6 +3,7 @@ package firewall
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
@@ -16,13 +17,28 @@ type Chain struct {
 
 func (c Chain) String() string { return c.Family + " " + c.Table + " " + c.Name }
 
+// Allow returns the command that lets p through this chain.
+func (c Chain) Allow(p Packet) string {
+	protocol, number, _ := strings.Cut(strings.ToLower(p.Port.String()), " ")
+	if c.Family == "ip" && c.Table == "filter" && c.Name == strings.ToUpper(c.Name) {
+		return fmt.Sprintf("iptables -I %s -i %s -p %s --dport %s -j ACCEPT", c.Name, p.In, protocol, number)
+	}
+	return fmt.Sprintf("nft insert rule %s iifname %s %s dport %s accept", c, p.In, protocol, number)
+}
+
 // dropping lists the IPv4 chains on a hook whose policy is to drop.
 func dropping(conn *nftables.Conn, hook *nftables.ChainHook) ([]*nftables.Chain, error) {
 	chains, err := conn.ListChains()
-	return slices.DeleteFunc(chains, func(c *nftables.Chain) bool {
-		return c.Hooknum == nil || *c.Hooknum != *hook || c.Policy == nil || *c.Policy != nftables.ChainPolicyDrop ||
-			c.Table.Family != nftables.TableFamilyIPv4 && c.Table.Family != nftables.TableFamilyINet
-	}), classify(err)
+	return slices.DeleteFunc(chains, func(c *nftables.Chain) bool { return !hooked(c, hook) || !dropsByPolicy(c) }), classify(err)
+}
+
+func hooked(c *nftables.Chain, hook *nftables.ChainHook) bool {
+	return c.Hooknum != nil && *c.Hooknum == *hook && c.Type == nftables.ChainTypeFilter &&
+		(c.Table.Family == nftables.TableFamilyIPv4 || c.Table.Family == nftables.TableFamilyINet)
+}
+
+func dropsByPolicy(c *nftables.Chain) bool {
+	return c.Policy != nil && *c.Policy == nftables.ChainPolicyDrop
 }
 
 func describe(chain *nftables.Chain) Chain {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/retry"
 )
 
 // The listener faces the internet, and a whole Auto Scaling group may stand behind one address.
@@ -82,8 +83,5 @@ func (l *limits) pace(ctx context.Context) {
 	wait := max(time.Until(l.nextReply), 0)
 	l.nextReply = time.Now().Add(wait + replyGap)
 	l.mu.Unlock()
-	select {
-	case <-time.After(wait):
-	case <-ctx.Done():
-	}
+	retry.Sleep(ctx, wait)
 }

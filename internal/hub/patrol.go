@@ -9,6 +9,7 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/pathprobe"
 	"github.com/wgjoin/wgjoin/internal/report"
+	"github.com/wgjoin/wgjoin/internal/retry"
 )
 
 // lastWord is how long a node that is expected to go may be silent. It is the 25 s keepalive, and two rounds.
@@ -121,9 +122,7 @@ func (h *Hub) patrolUntil(ctx context.Context, linkUp func() bool) {
 		var err error
 		saw, err = h.patrol(ctx, watched)
 		trouble.note(ctx, err)
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, pause) {
 			return
 		}
 	}

@@ -4,10 +4,12 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/wgjoin/wgjoin/internal/hub"
 )
 
 func TestUFWAndFirewalldGetTheirOwnCommands(t *testing.T) {
-	config := Defaults()
+	config := hub.Defaults()
 	config.APIPort = 6443
 	assert.Empty(t, firewallCommands(config, firewalls{}))
 	assert.Equal(t, []string{

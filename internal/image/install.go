@@ -40,7 +40,7 @@ type Options struct {
 	Release install.Release
 	Airgap  bool
 	// Cloud, if set, is saved as that setting.
-	Cloud string
+	Cloud settings.CloudChoice
 	// Own is this wgjoin's version.
 	Own string
 }
@@ -107,7 +107,7 @@ func installK3s(ctx context.Context, release install.Release, version k3sinstall
 	return nil
 }
 
-func configChanges(path, cloud string) ([]plan.Change, error) {
+func configChanges(path string, cloud settings.CloudChoice) ([]plan.Change, error) {
 	if cloud == "" {
 		return nil, nil
 	}
@@ -116,7 +116,7 @@ func configChanges(path, cloud string) ([]plan.Change, error) {
 		return nil, err
 	}
 	layer := settings.Layer{}
-	layer.Set(settings.Cloud, "", cloud)
+	layer.Set(settings.Cloud, "", string(cloud))
 	data, err := settings.Update(old, layer)
 	return plan.Write(path, data, 0o600), err
 }

@@ -37,6 +37,7 @@ const (
 	ClusterCIDR       Name = "cluster-cidr"
 	ServiceCIDR       Name = "service-cidr"
 	ClusterInit       Name = "cluster-init"
+	DisableAgent      Name = "disable-agent"
 	FlannelBackend    Name = "flannel-backend"
 	FlannelExternalIP Name = "flannel-external-ip"
 	// ProviderID is no flag of k3s's. It is the Subject of --kubelet-arg=provider-id=...

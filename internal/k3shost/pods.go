@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,25 +18,55 @@ import (
 	"github.com/wgjoin/wgjoin/internal/netdump"
 )
 
-// vxlanOverhead is what flannel takes off its interface's MTU.
-const vxlanOverhead = 50
+const (
+	// Overlay is flannel's VXLAN device.
+	Overlay = "flannel.1"
+	// OverlayOverhead is what flannel takes off its interface's MTU.
+	OverlayOverhead = 50
+)
 
 // ClearPods ends k3s's containers and removes their mounts and the pod network.
 // All of those outlive k3s, and hold the pod range of a Node that is gone.
 // k3s must be stopped. Containers of Docker or another containerd are left alone.
 func ClearPods() error {
 	return errors.Join(killContainers(), unmountPods(),
-		deleteLinks("cni0", "flannel.1", "flannel-v6.1", "kube-ipvs0"),
+		deleteLinks("cni0", Overlay, "flannel-v6.1", "kube-ipvs0"),
 		os.RemoveAll("/var/lib/cni"), os.RemoveAll("/run/flannel"))
 }
 
 // FitOverlay deletes a flannel.1 that was made for another tunnel MTU, since flannel would reuse it as it is.
 func FitOverlay(tunnelMTU int) error {
-	link, err := netdump.Link("flannel.1")
-	if link == nil || link.Attrs().MTU == tunnelMTU-vxlanOverhead {
+	link, err := netdump.Link(Overlay)
+	if link == nil || link.Attrs().MTU == tunnelMTU-OverlayOverhead {
 		return err
 	}
 	return netlink.LinkDel(link)
+}
+
+// StalePodNetwork reports whether the pods' bridge has an address outside these ranges, which are its Node's.
+func StalePodNetwork(ranges []netip.Prefix) bool {
+	bridge, _ := netdump.Link("cni0")
+	if bridge == nil || len(ranges) == 0 {
+		return false
+	}
+	addresses, _ := netdump.Addresses(bridge) // The next look reads them again.
+	return slices.ContainsFunc(addresses, func(address netlink.Addr) bool {
+		addr := netdump.Prefix(address.IPNet).Addr()
+		return addr.IsGlobalUnicast() && !slices.ContainsFunc(ranges, func(r netip.Prefix) bool { return r.Contains(addr) })
+	})
+}
+
+var agentCommand = regexp.MustCompile(`^(\S*/)?k3s[ -]agent\b`)
+
+// AgentRuns reports whether a k3s agent runs in this network namespace, whoever started it.
+func AgentRuns() bool {
+	ours, _ := os.Readlink("/proc/self/ns/net")
+	dirs, _ := filepath.Glob("/proc/[0-9]*")
+	return slices.ContainsFunc(dirs, func(dir string) bool {
+		cmdline, _ := os.ReadFile(dir + "/cmdline") // A process that has just ended reads as empty.
+		theirs, _ := os.Readlink(dir + "/ns/net")
+		return theirs == ours && agentCommand.Match(bytes.ReplaceAll(cmdline, []byte{0}, []byte{' '}))
+	})
 }
 
 func killContainers() error {

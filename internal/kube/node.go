@@ -116,14 +116,3 @@ func (o nodeObject) node() *Node {
 	}
 	return node
 }
-
-// GitVersion returns the server's version, such as v1.34.3+k3s1.
-func (c *Client) GitVersion(ctx context.Context) (string, error) {
-	body, err := c.Get(ctx, "/version", nil)
-	if err != nil {
-		return "", err
-	}
-	var version struct{ GitVersion string }
-	err = json.Unmarshal(body, &version)
-	return version.GitVersion, err
-}

@@ -3,7 +3,9 @@ package lab
 import (
 	"context"
 	"encoding/json"
+	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -27,6 +29,7 @@ type Hub struct {
 	STS     *stsmock.Mock
 	Init    *Process
 	Service *Process
+	K3s     *Process
 }
 
 // NewHub sets a bare host up with `wgjoin hub init`, and starts the hub and k3s as systemd would.
@@ -37,7 +40,7 @@ func (n *Network) NewHub(t T, flags ...string) *Hub {
 	h.Init = host.Run(append([]string{"wgjoin", "hub", "init", "--no-start", "--public-address", ServerAddress, "--aws-role", Role, "--sts-endpoint", STSEndpoint}, flags...)...)
 	require.Zero(t, h.Init.Wait(), h.Init.Output())
 	h.StartService()
-	host.Start("k3s", "server")
+	h.K3s = host.Start(append([]string{"k3s", "server"}, n.ServerFlags...)...)
 	h.Cluster = Administer(host)
 	return h
 }
@@ -69,6 +72,33 @@ func (h *Hub) Members(states ...report.MemberState) map[string]report.Member {
 // Leases returns the nodes that hold an address, by name.
 func (h *Hub) Leases() map[string]report.Member {
 	return h.Members(report.Joining, report.Ready, report.NotReady, report.Leaving)
+}
+
+// For returns the same hub, with its failures going to another test.
+func (h *Hub) For(t T) *Hub {
+	hub := *h
+	hub.Cluster = h.Cluster.For(t)
+	return &hub
+}
+
+// Tokens counts the bootstrap tokens.
+func (h *Hub) Tokens() (count int) {
+	for _, secret := range h.Expect(http.StatusOK, http.MethodGet, "/api/v1/namespaces/kube-system/secrets", nil).Items {
+		if strings.HasPrefix(secret.Metadata.Name, "bootstrap-token-") {
+			count++
+		}
+	}
+	return count
+}
+
+// Events returns the message of each Kubernetes Event that the hub has recorded.
+func (h *Hub) Events() (messages []string) {
+	for _, event := range h.Expect(http.StatusOK, http.MethodGet, "/api/v1/namespaces/default/events", nil).Items {
+		if event.Reason == "RemovedByWgjoin" {
+			messages = append(messages, event.Message)
+		}
+	}
+	return messages
 }
 
 // Caller speaks the enrolment protocol from a host, in a worker's place.

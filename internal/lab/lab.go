@@ -59,6 +59,7 @@ func build(dir string) error {
 	for _, program := range []struct{ name, given, source string }{
 		{"wgjoin", os.Getenv("LAB_WGJOIN"), module + "/cmd/wgjoin"},
 		{"k3s", os.Getenv("K3S_BIN"), module + "/internal/lab/standin/k3s"},
+		{"tracer", "", module + "/internal/lab/tracer"},
 		{"wireguard-go", "", "golang.zx2c4.com/wireguard"},
 	} {
 		target := filepath.Join(dir, program.name)
@@ -76,7 +77,7 @@ func build(dir string) error {
 	return os.Chmod(dir, 0o755)
 }
 
-// Program returns the path of wgjoin, k3s or wireguard-go.
+// Program returns the path of wgjoin, k3s, tracer or wireguard-go.
 func Program(name string) string { return filepath.Join(os.Getenv(dirVariable), name) }
 
 func tempDir(t T) string {

@@ -22,6 +22,9 @@ const ServerAddress = "203.0.113.7"
 
 // Network is a router, with one cable to each host and no route to anywhere else.
 type Network struct {
+	// ServerFlags are added to those of the k3s server that NewHub starts.
+	ServerFlags []string
+
 	router namespaces
 	hosts  atomic.Int32
 }
@@ -102,36 +105,4 @@ func SetUp(name string, addresses ...netip.Prefix) error {
 		}
 	}
 	return netlink.LinkSetUp(link)
-}
-
-// BlockUDP makes the router drop the UDP that this host sends, until unblock is called.
-func (h *Host) BlockUDP() (unblock func()) {
-	table := &nftables.Table{Family: nftables.TableFamilyIPv4, Name: "block-" + h.port.name}
-	change := func(edit func(*nftables.Conn)) {
-		require.NoError(h.t, h.port.network.router.do(func() error {
-			conn := &nftables.Conn{}
-			edit(conn)
-			return conn.Flush()
-		}))
-	}
-	change(func(conn *nftables.Conn) {
-		chain := conn.AddChain(&nftables.Chain{
-			Table: conn.AddTable(table), Name: "through", Type: nftables.ChainTypeFilter, Hooknum: nftables.ChainHookForward, Priority: nftables.ChainPriorityFilter,
-		})
-		conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: append(matchLink(expr.MetaKeyIIFNAME, h.port.name),
-			&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1}, &expr.Cmp{Register: 1, Data: []byte{unix.IPPROTO_UDP}},
-			&expr.Verdict{Kind: expr.VerdictDrop})})
-	})
-	return func() { change(func(conn *nftables.Conn) { conn.DelTable(table) }) }
-}
-
-// LimitMTU makes the router silently drop the larger packets that this host sends.
-func (h *Host) LimitMTU(mtu int) {
-	require.NoError(h.t, h.port.network.router.do(func() error {
-		link, err := netlink.LinkByName(h.port.name)
-		if err != nil {
-			return err
-		}
-		return netlink.LinkSetMTU(link, mtu)
-	}))
 }

@@ -99,9 +99,12 @@ func (p *Process) Wait() int {
 
 // Stop sends a signal and returns the exit code.
 func (p *Process) Stop(signal os.Signal) int {
-	_ = p.cmd.Process.Signal(signal) // It may have ended.
+	p.Signal(signal)
 	return p.Wait()
 }
+
+// Signal does not wait.
+func (p *Process) Signal(signal os.Signal) { _ = p.cmd.Process.Signal(signal) } // It may have ended.
 
 // Running reports whether the program has yet to end.
 func (p *Process) Running() bool {

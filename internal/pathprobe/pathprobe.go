@@ -80,6 +80,15 @@ func Nudge(addr netip.Addr) {
 	}
 }
 
+// Knock is Nudge with an echo too, so that nearly any host answers at once.
+func Knock(addr netip.Addr) {
+	Nudge(addr)
+	if p, err := open(addr); err == nil {
+		p.send(smallSize)
+		_ = p.conn.Close()
+	}
+}
+
 func ladder(mtu int) []int {
 	sizes := []int{mtu}
 	// Above 1500 the steps are skipped: a path that fails a jumbo MTU is a plain one.

@@ -22,6 +22,8 @@ const (
 	Preflight   Step = "preflight"
 	K3s         Step = "k3s"
 	Verify      Step = "verify"
+	// Notice is no part of a join. It comes when EC2 is about to take the machine away.
+	Notice Step = "notice"
 )
 
 // Kind is what an event tells.

@@ -22,8 +22,11 @@ func (b *Backoff) Next() time.Duration {
 }
 
 // Wait sleeps for the next pause. It returns false if ctx ended first.
-func (b *Backoff) Wait(ctx context.Context) bool {
-	timer := time.NewTimer(b.Next())
+func (b *Backoff) Wait(ctx context.Context) bool { return Sleep(ctx, b.Next()) }
+
+// Sleep returns false if ctx ended first.
+func Sleep(ctx context.Context, pause time.Duration) bool {
+	timer := time.NewTimer(pause)
 	defer timer.Stop()
 	select {
 	case <-timer.C:

@@ -12,32 +12,34 @@ type Name string
 
 // The settings.
 const (
-	Server         Name = "server"
-	Token          Name = "token"
-	TokenFile      Name = "token-file"
-	WGConfig       Name = "wg-config"
-	Hub            Name = "hub"
-	HubFingerprint Name = "hub-fingerprint"
-	Invite         Name = "invite"
-	InviteFile     Name = "invite-file"
-	WGInterface    Name = "wg-interface"
-	WGMTU          Name = "wg-mtu"
-	Cloud          Name = "cloud"
-	IMDSEndpoint   Name = "imds-endpoint"
-	NodeName       Name = "node-name"
-	ProviderID     Name = "provider-id"
-	NodeExternalIP Name = "node-external-ip"
-	NodeLabel      Name = "node-label"
-	NodeTaint      Name = "node-taint"
-	KubeletArg     Name = "kubelet-arg"
-	K3sArg         Name = "k3s-arg"
-	K3sVersion     Name = "k3s-version"
-	K3sChannel     Name = "k3s-channel"
-	K3sChannelURL  Name = "k3s-channel-url"
-	K3sMirror      Name = "k3s-mirror"
-	Firewall       Name = "firewall"
-	StartK3s       Name = "start-k3s"
-	Timeout        Name = "timeout"
+	Server           Name = "server"
+	Token            Name = "token"
+	TokenFile        Name = "token-file"
+	WGConfig         Name = "wg-config"
+	Hub              Name = "hub"
+	HubFingerprint   Name = "hub-fingerprint"
+	Invite           Name = "invite"
+	InviteFile       Name = "invite-file"
+	WGInterface      Name = "wg-interface"
+	WGMTU            Name = "wg-mtu"
+	Cloud            Name = "cloud"
+	IMDSEndpoint     Name = "imds-endpoint"
+	NodeName         Name = "node-name"
+	ProviderID       Name = "provider-id"
+	NodeExternalIP   Name = "node-external-ip"
+	NodeLabel        Name = "node-label"
+	NodeTaint        Name = "node-taint"
+	KubeletArg       Name = "kubelet-arg"
+	K3sArg           Name = "k3s-arg"
+	K3sVersion       Name = "k3s-version"
+	K3sChannel       Name = "k3s-channel"
+	K3sChannelURL    Name = "k3s-channel-url"
+	K3sMirror        Name = "k3s-mirror"
+	Firewall         Name = "firewall"
+	StartK3s         Name = "start-k3s"
+	DrainOnRebalance Name = "drain-on-rebalance"
+	DrainTimeout     Name = "drain-timeout"
+	Timeout          Name = "timeout"
 )
 
 // Shape is the form that a setting's value has.
@@ -98,6 +100,8 @@ func All() []Definition {
 		{Name: K3sMirror, Default: "https://github.com/k3s-io/k3s/releases/download", Help: "`URL` that holds VERSION/k3s and its checksum file"},
 		{Name: Firewall, Shape: Bool, Default: "true", Help: "close k3s's UDP 8472 and TCP 10250 on the default route's interface"},
 		{Name: StartK3s, Shape: Bool, Default: "true", Help: "false brings up the tunnel and writes the install env, and leaves k3s to you"},
+		{Name: DrainOnRebalance, Shape: Bool, Default: "false", Help: "drain when EC2 recommends a rebalance, before any spot notice"},
+		{Name: DrainTimeout, Default: "2m", Help: "`duration` for which disruption budgets hold in a scale-in and in down"},
 		{Name: Timeout, Default: "10m", Unsaved: true, Help: "`duration` that up waits; the service itself never gives up"},
 	}
 }

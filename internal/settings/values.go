@@ -63,3 +63,21 @@ func ParseChannel(text string) (string, error) {
 	}
 	return text, nil
 }
+
+// CloudChoice is a value of the cloud setting.
+type CloudChoice string
+
+// The values.
+const (
+	CloudAuto CloudChoice = "auto"
+	CloudAWS  CloudChoice = "aws"
+	CloudNone CloudChoice = "none"
+)
+
+// ParseCloud reads one, in any letter case.
+func ParseCloud(text string) (CloudChoice, error) {
+	if value := CloudChoice(strings.ToLower(text)); value == CloudAuto || value == CloudAWS || value == CloudNone {
+		return value, nil
+	}
+	return "", fmt.Errorf("%.30q is not one of auto, aws and none", text)
+}

@@ -146,7 +146,8 @@ func (m *machine) playEC2(i instance) {
 			front.Handle("/latest/meta-data/public-ipv4", http.NotFoundHandler())
 			m.Serve("127.0.0.1:1338", front)
 		}
-		mock = m.Start("HOME="+m.Disk("/root"), lab.Part(m.t, "imds/ec2-metadata-mock"), "--hostname", "127.0.0.1", "--port", port, "--imdsv2", "-c", m.Disk("/imds.json"))
+		mock = m.Start("HOME="+m.Disk("/root"), lab.Part(m.t, "imds/ec2-metadata-mock"), "--hostname", "127.0.0.1", "--port", port, "--imdsv2", "-c", m.Disk("/imds.json"),
+			"--mock-delay-sec=9999", "--rebalance-delay-sec=9999", "--asg-termination-delay-sec=9999") // By default it gives every notice at once.
 		lab.Eventually(m.t, "the IMDS mock listens", func() bool { return m.Reaches("127.0.0.1:" + port) })
 	}
 }

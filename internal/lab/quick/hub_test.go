@@ -36,22 +36,15 @@ type site struct {
 
 func newSite(t *testing.T, flags ...string) *site {
 	t.Parallel()
-	s := &site{t: t, network: lab.NewNetwork(t)}
-	s.Hub, s.outside = s.network.NewHub(t, flags...), s.network.NewHost(t, "outside")
-	return s
+	return openSite(t, lab.NewNetwork(t), flags...)
+}
+
+func openSite(t *testing.T, network *lab.Network, flags ...string) *site {
+	return &site{t: t, network: network, Hub: network.NewHub(t, flags...), outside: network.NewHost(t, "outside")}
 }
 
 func (s *site) invite(flags ...string) report.HubAccess {
 	return lab.Ask[report.HubAccess](s.Hub, append([]string{"invite"}, flags...)...)
-}
-
-func (s *site) tokens() (count int) {
-	for _, secret := range s.Expect(http.StatusOK, http.MethodGet, secrets, nil).Items {
-		if strings.HasPrefix(secret.Metadata.Name, "bootstrap-token-") {
-			count++
-		}
-	}
-	return count
 }
 
 // instance makes an EC2 instance whose user data is all that it is given.
@@ -93,10 +86,10 @@ func TestAnInstanceEnrolsIsRemovedAndStaysOutUntilForgotten(t *testing.T) {
 	credentials := s.STS.Assume(lab.Role, instanceID)
 	mock.SetRole(credentials)
 	run.Await(ready)
-	assert.Equal(t, 1, s.tokens())
+	assert.Equal(t, 1, s.Tokens())
 	lab.Eventually(t, "the hub has heard of the last step", func() bool { return s.Leases()[instanceID].Step == progress.K3s })
 	k3s := host.StartK3s()
-	lab.Eventually(t, "the Node is Ready, and its token gone", func() bool { return len(s.Members(report.Ready)) == 1 && s.tokens() == 0 })
+	lab.Eventually(t, "the Node is Ready, and its token gone", func() bool { return len(s.Members(report.Ready)) == 1 && s.Tokens() == 0 })
 	member := s.Leases()[instanceID]
 	assert.Equal(t, "10.207.0.2", member.Address.String())
 	assert.True(t, member.Ephemeral)
@@ -150,14 +143,14 @@ func TestANodeWhoseNodeIsGoneGetsANewToken(t *testing.T) {
 	run := runInvited(host, access)
 	run.Await(ready)
 	k3s := host.StartK3s()
-	lab.Eventually(t, "its token is gone", func() bool { return len(s.Members(report.Ready)) == 1 && s.tokens() == 0 })
+	lab.Eventually(t, "its token is gone", func() bool { return len(s.Members(report.Ready)) == 1 && s.Tokens() == 0 })
 	k3s.Stop(syscall.SIGKILL)
 	run.Stop(syscall.SIGTERM)
 
 	run = runInvited(host, access)
 	run.Await("leased by the hub at " + access.Hub + " earlier")
 	run.Await(ready)
-	assert.Zero(t, s.tokens(), "a node with a certificate and a Node gets none")
+	assert.Zero(t, s.Tokens(), "a node with a certificate and a Node gets none")
 	run.Stop(syscall.SIGTERM)
 
 	s.Expect(http.StatusOK, http.MethodDelete, "/api/v1/nodes/home", nil)
@@ -170,7 +163,7 @@ func TestANodeWhoseNodeIsGoneGetsANewToken(t *testing.T) {
 	assert.Contains(t, host.Run("wgjoin", "down").Output(), "leave the hub")
 	assert.Empty(t, s.Leases())
 	assert.Empty(t, s.Node("home").Metadata.UID)
-	assert.Zero(t, s.tokens())
+	assert.Zero(t, s.Tokens())
 	s.Expect(http.StatusNotFound, http.MethodGet, secrets+"/home.node-password.k3s", nil)
 	assert.Empty(t, host.Files("/var/lib/wgjoin"))
 }
@@ -181,7 +174,7 @@ func TestInvitesServeOnlyOnTheirTerms(t *testing.T) {
 	first := s.outside.NewCaller(once, "first")
 	reply := granted(t, first)
 	assert.Equal(t, reply.Lease, granted(t, first).Lease, "the same key gets the same lease, and uses nothing up")
-	assert.Equal(t, 1, s.tokens())
+	assert.Equal(t, 1, s.Tokens())
 	assert.Equal(t, "10.42.0.0/16 10.43.0.0/16 1420 v1.34.3+k3s1", fmt.Sprint(reply.Lease.PodRanges[0], reply.Lease.ServiceRanges[0], reply.Lease.MTU, " ", reply.Lease.K3sVersion))
 	assert.Contains(t, reply.Lease.CA, "BEGIN CERTIFICATE")
 
@@ -317,7 +310,7 @@ func TestNoConfirmedLeaseIsLostOrGivenTwiceWhenTheHubIsKilled(t *testing.T) {
 	assert.Len(t, addresses, int(count.Load()))
 	assert.Len(t, leases, int(count.Load()))
 	assert.Len(t, s.Device("wg0").Peers, int(count.Load()))
-	assert.Equal(t, int(count.Load()), s.tokens())
+	assert.Equal(t, int(count.Load()), s.Tokens())
 	assert.Equal(t, int(count.Load()), lab.Ask[report.Invites](s.Hub, "invite", "--list")[0].Used)
 }
 

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"net"
 	"net/http"
 	"os"
@@ -17,8 +18,6 @@ import (
 	"regexp"
 	"strings"
 	"time"
-
-	"github.com/vishvananda/netlink"
 )
 
 type agent struct {
@@ -60,11 +59,14 @@ func RunAgent(flags Flags, ready func()) error {
 	} else if err := a.register(api); err != nil {
 		return err
 	}
+	under := a.flannelLink()
+	var node Object
 	until(func() bool {
-		_, status := api.Call(http.MethodPatch, nodes+"/"+a.name, a.description())
+		var status int
+		node, status = api.Call(http.MethodPatch, nodes+"/"+a.name, a.description(firstAddress(under)))
 		return status == http.StatusOK
 	})
-	if err := a.startFlannel(); err != nil {
+	if err := errors.Join(startFlannel(under), startBridge(node.Spec.PodCIDR), a.startProxy()); err != nil {
 		return err
 	}
 	log.Print("k3s agent is up and running")
@@ -98,12 +100,13 @@ func (a *agent) transport(certificate *tls.Certificate) *http.Transport {
 	if certificate != nil {
 		config.Certificates = []tls.Certificate{*certificate}
 	}
-	return &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}
+	return &http.Transport{TLSClientConfig: config, DisableKeepAlives: true,
+		DialContext: (&net.Dialer{Timeout: 3 * time.Second}).DialContext, TLSHandshakeTimeout: 10 * time.Second, ResponseHeaderTimeout: 10 * time.Second}
 }
 
 func (a *agent) get(path string, header http.Header, certificate *tls.Certificate) ([]byte, int, error) {
 	request := must(http.NewRequest(http.MethodGet, a.server+path, nil))
-	request.Header = header
+	maps.Copy(request.Header, header)
 	response, err := (&http.Client{Transport: a.transport(certificate), Timeout: 10 * time.Second}).Do(request)
 	if err != nil {
 		return nil, 0, err
@@ -160,32 +163,16 @@ func (a *agent) enrol(token string) (err error) {
 }
 
 // description is what k3s patches onto its Node at each start.
-func (a *agent) description() Patch {
+func (a *agent) description(flannel net.IP) Patch {
 	labels := Patch{}
 	for _, label := range a.flags["node-label"] {
 		key, value, _ := strings.Cut(label, "=")
 		labels[key] = value
 	}
 	annotations := Patch{"k3s.io/internal-ip": a.address, "k3s.io/external-ip": nil, "k3s.io/node-args": string(must(json.Marshal(os.Args[1:])))}
+	annotations["flannel.alpha.coreos.com/public-ip"] = flannel.String()
 	if external := a.flags.last("node-external-ip", ""); external != "" {
 		annotations["k3s.io/external-ip"] = external
 	}
 	return Patch{"metadata": Patch{"labels": labels, "annotations": annotations}}
-}
-
-// startFlannel makes the device that flannel would, and reuses one that exists whatever its MTU.
-func (a *agent) startFlannel() error {
-	name := a.flags.last("flannel-iface", "")
-	if _, err := netlink.LinkByName("flannel.1"); err == nil || name == "" {
-		return nil
-	}
-	var under netlink.Link
-	until(func() bool {
-		under, _ = netlink.LinkByName(name)
-		return under != nil
-	})
-	return netlink.LinkAdd(&netlink.Vxlan{
-		LinkAttrs: netlink.LinkAttrs{Name: "flannel.1", MTU: under.Attrs().MTU - 50, Flags: net.FlagUp, TxQLen: -1},
-		VxlanId:   1, VtepDevIndex: under.Attrs().Index, SrcAddr: net.ParseIP(a.address), Port: 8472,
-	})
 }

@@ -6,11 +6,14 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"time"
 )
 
 // Object is any Kubernetes object, in the fields that the lab looks at.
 type Object struct {
 	Type     string `json:"type,omitempty"`
+	Reason   string `json:"reason,omitempty"`
+	Message  string `json:"message,omitempty"`
 	Metadata struct {
 		Name        string            `json:"name,omitempty"`
 		UID         string            `json:"uid,omitempty"`
@@ -44,8 +47,9 @@ type Taint struct {
 
 // Condition is a Node's condition.
 type Condition struct {
-	Type   string `json:"type"`
-	Status string `json:"status"`
+	Type      string    `json:"type"`
+	Status    string    `json:"status"`
+	Heartbeat time.Time `json:"lastHeartbeatTime,omitzero"`
 }
 
 // Address is a Node's address.

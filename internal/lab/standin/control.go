@@ -33,7 +33,14 @@ func RunServer(flags Flags) error {
 		return err
 	}
 	local := "https://127.0.0.1:" + port
-	writeFile("/etc/rancher/k3s/k3s.yaml", kubeconfig(local, s.serverCA.crt, s.clientCA.issue("system:admin", "system:masters")))
+	admin := writeFile("/etc/rancher/k3s/k3s.yaml", kubeconfig(local, s.serverCA.crt, s.clientCA.issue("system:admin", "system:masters")))
+	if args := flags["kube-controller-manager-arg"]; hasKubernetes() && len(args) > 0 { // Most tests do without its cost.
+		own := []string{"--kubeconfig=" + admin, "--leader-elect=false", "--secure-port=0", "--allocate-node-cidrs", "--cluster-cidr=" + flags.last("cluster-cidr", "10.42.0.0/16")}
+		for _, arg := range args {
+			own = append(own, "--"+arg)
+		}
+		spawn("/var/log/kube-controller-manager.log", kubeBin+"/kube-controller-manager", own...)
+	}
 	go s.control()
 	if flags.last("disable-agent", "") == "" {
 		own := Flags{"server": {local}, "token": {s.agentPassword}}
@@ -76,7 +83,7 @@ func (s *Server) startKubernetes() {
 	spawn("/var/log/etcd.log", kubeBin+"/etcd", "--data-dir="+dir+"/db/standin")
 	spawn("/var/log/kube-apiserver.log", kubeBin+"/kube-apiserver",
 		"--etcd-servers=http://127.0.0.1:2379", "--bind-address=127.0.0.1", "--secure-port=6445",
-		"--advertise-address="+s.flags.last("advertise-address", s.flags.last("node-ip", "192.0.2.1")),
+		"--advertise-address="+s.advertised(),
 		"--tls-cert-file="+crt, "--tls-private-key-file="+key, "--anonymous-auth=false",
 		"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction",
 		"--requestheader-client-ca-file="+dir+"/tls/request-header-ca.crt",

@@ -25,7 +25,7 @@ var (
 	}
 	serverFlags = append([]string{
 		"agent-token", "tls-san", "advertise-address", "https-listen-port", "cluster-cidr", "service-cidr",
-		"disable", "disable-agent", "cluster-init", "write-kubeconfig-mode",
+		"disable", "disable-agent", "cluster-init", "write-kubeconfig-mode", "kube-controller-manager-arg",
 	}, agentFlags...)
 	switches  = []string{"debug", "selinux", "disable-agent", "cluster-init"}
 	variables = map[string]string{"server": "K3S_URL", "token": "K3S_TOKEN", "token-file": "K3S_TOKEN_FILE", "node-name": "K3S_NODE_NAME"}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -83,9 +84,19 @@ func (a *agent) register(api API) error {
 		_, status := api.Call(http.MethodPost, nodes, node)
 		return status == http.StatusCreated || status == http.StatusConflict
 	})
-	api.Call(http.MethodPatch, nodes+"/"+a.name+"/status", Patch{"status": Patch{
-		"conditions": []Condition{{"Ready", "True"}},
-		"nodeInfo":   Patch{"bootID": strings.TrimSpace(string(must(os.ReadFile("/proc/sys/kernel/random/boot_id"))))},
-	}})
+	a.beat(api)
+	go func() {
+		for range time.Tick(time.Second) {
+			a.beat(api)
+		}
+	}()
 	return nil
+}
+
+// beat reports the Node's status. As with a kubelet, a Node that was deleted is not made again.
+func (a *agent) beat(api API) {
+	api.Call(http.MethodPatch, nodes+"/"+a.name+"/status", Patch{"status": Patch{
+		"conditions": []Condition{{"Ready", "True", time.Now().UTC().Truncate(time.Second)}},
+		"nodeInfo":   Patch{"kubeletVersion": Version, "bootID": strings.TrimSpace(string(must(os.ReadFile("/proc/sys/kernel/random/boot_id"))))},
+	}})
 }

@@ -3,74 +3,122 @@ package standin
 import (
 	"crypto/rand"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"net/http"
 	"path"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 )
 
-// memory is a Kubernetes API without etcd: objects by path, and the Node authorizer's main rule.
+// BudgetLabel on a pod stands for a disruption budget that allows no eviction, where the API is in memory.
+const BudgetLabel = "lab/budget"
+
+// Pods is where the in-memory API keeps them all.
+const Pods = "/api/v1/namespaces/default/pods"
+
+// memory is a Kubernetes API without etcd, with the Node authorizer's main rules and the controller manager's care of Nodes.
 type memory struct {
-	mu      sync.Mutex
-	objects map[string]Patch
+	mu sync.Mutex
+	// objects are by collection and name.
+	objects   map[string]map[string]Patch
+	beats     map[string]time.Time
+	grace     time.Duration
+	podRanges int
+}
+
+func newMemory(grace time.Duration) *memory {
+	return &memory{objects: map[string]map[string]Patch{}, beats: map[string]time.Time{}, grace: grace}
 }
 
 func (m *memory) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var body Patch
 	_ = json.NewDecoder(r.Body).Decode(&body) // Reads have none.
-	key := strings.TrimSuffix(r.URL.Path, "/status")
-	if r.Method == http.MethodPost {
+	key, evicts := strings.CutSuffix(strings.TrimSuffix(r.URL.Path, "/status"), "/eviction")
+	if r.Method == http.MethodPost && !evicts {
 		name, _ := child(body, "metadata")["name"].(string)
 		key = path.Join(key, name)
 	}
-	ownNode := "/api/v1/nodes/" + strings.TrimPrefix(r.Header.Get(userHeader), "system:node:")
-	if r.Header.Get(groupHeader) != "system:masters" && (key != ownNode || r.Method == http.MethodDelete) {
-		refuse(w, http.StatusForbidden, "forbidden")
-		return
-	}
+	collection, name := path.Dir(key), path.Base(key)
+	onNode := strings.TrimPrefix(r.URL.Query().Get("fieldSelector"), "spec.nodeName=")
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	object, exists := m.objects[key]
+	m.expireNodes()
+	object, exists := m.objects[collection][name]
+	caller := strings.TrimPrefix(r.Header.Get(userHeader), "system:node:")
+	own := collection == nodes && name == caller && r.Method != http.MethodDelete || onNode == caller || child(object, "spec")["nodeName"] == caller
 	status := http.StatusOK
 	switch {
+	case r.Header.Get(groupHeader) != "system:masters" && !own:
+		status = http.StatusForbidden
 	case key == "/readyz":
-	case r.Method == http.MethodGet && slices.Contains([]string{"nodes", "secrets", "pods", "events"}, path.Base(key)):
-		object = m.list(key)
-	case r.Method == http.MethodPost && exists:
-		refuse(w, http.StatusConflict, "already exists")
-		return
-	case r.Method == http.MethodPost:
-		object, status = body, http.StatusCreated
-		child(object, "metadata")["uid"] = rand.Text()
-		m.objects[key] = object
-	case !exists:
-		refuse(w, http.StatusNotFound, "not found")
-		return
-	case r.Method == http.MethodDelete:
-		if uid := child(body, "preconditions")["uid"]; uid != nil && uid != child(object, "metadata")["uid"] {
-			refuse(w, http.StatusConflict, "precondition failed")
-			return
+	case key == "/api/v1/pods":
+		object = m.list(Pods, onNode)
+	case r.Method == http.MethodGet && slices.Contains([]string{"nodes", "secrets", "pods", "events"}, name):
+		object = m.list(key, "")
+	case r.Method == http.MethodPost && !evicts:
+		if status = http.StatusConflict; !exists {
+			object, status = m.create(collection, name, body), http.StatusCreated
 		}
-		delete(m.objects, key)
+	case !exists:
+		status = http.StatusNotFound
+	case evicts && child(child(object, "metadata"), "labels")[BudgetLabel] != nil:
+		status = http.StatusTooManyRequests
+	case evicts || r.Method == http.MethodDelete:
+		if uid := child(body, "preconditions")["uid"]; uid != nil && uid != child(object, "metadata")["uid"] {
+			status = http.StatusConflict
+		} else {
+			delete(m.objects[collection], name)
+		}
 	case r.Method == http.MethodPatch:
 		if old, patched := child(object, "spec")["providerID"], child(body, "spec")["providerID"]; old != nil && patched != nil && old != patched {
-			refuse(w, http.StatusUnprocessableEntity, "node updates may not change providerID")
-			return
+			status = http.StatusUnprocessableEntity
+			break
 		}
-		merge(object, body)
+		if merge(object, body); collection == nodes && name == caller {
+			m.beats[name] = time.Now()
+		}
+	}
+	if status >= http.StatusBadRequest {
+		refuse(w, status, strings.ToLower(http.StatusText(status)))
+		return
 	}
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(object)
 }
 
-func (m *memory) list(collection string) Patch {
+func (m *memory) create(collection, name string, object Patch) Patch {
+	child(object, "metadata")["uid"] = rand.Text()
+	if collection == nodes && child(object, "spec")["podCIDR"] == nil {
+		pods := fmt.Sprintf("10.42.%d.0/24", m.podRanges%256)
+		m.podRanges++
+		merge(object, Patch{"spec": Patch{"podCIDR": pods, "podCIDRs": []string{pods}}})
+	}
+	if m.objects[collection] == nil {
+		m.objects[collection] = map[string]Patch{}
+	}
+	m.objects[collection][name] = object
+	return object
+}
+
+func (m *memory) expireNodes() {
+	for name, last := range m.beats {
+		if node := m.objects[nodes][name]; node == nil || time.Since(last) > m.grace {
+			if delete(m.beats, name); node != nil {
+				merge(node, Patch{"status": Patch{"conditions": []Condition{{Type: "Ready", Status: "Unknown"}}}})
+			}
+		}
+	}
+}
+
+func (m *memory) list(collection, onNode string) Patch {
 	items := []Patch{}
-	for _, key := range slices.Sorted(maps.Keys(m.objects)) {
-		if path.Dir(key) == collection {
-			items = append(items, m.objects[key])
+	for _, name := range slices.Sorted(maps.Keys(m.objects[collection])) {
+		if object := m.objects[collection][name]; onNode == "" || child(object, "spec")["nodeName"] == onNode {
+			items = append(items, object)
 		}
 	}
 	return Patch{"items": items}

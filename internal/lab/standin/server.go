@@ -50,7 +50,13 @@ func NewServer(flags Flags) *Server {
 		writeFile(dir+"/agent-token", []byte(s.Token("node:"+s.agentPassword)+"\n"))
 	}
 	s.clientCA.issue("system:admin", "system:masters").save(dir + "/tls/client-admin")
-	s.backend = &memory{objects: map[string]Patch{}}
+	grace := "50s"
+	for _, arg := range flags["kube-controller-manager-arg"] {
+		if value, found := strings.CutPrefix(arg, "node-monitor-grace-period="); found {
+			grace = value
+		}
+	}
+	s.backend = newMemory(must(time.ParseDuration(grace)))
 	s.Admin = API{Base: "http://backend", Transport: asAdmin{s.backend}}
 	return s
 }
@@ -148,6 +154,8 @@ func (s *Server) supervise(w http.ResponseWriter, r *http.Request, route string,
 		_, pods, _ := net.ParseCIDR(s.flags.last("cluster-cidr", "10.42.0.0/16"))
 		_, services, _ := net.ParseCIDR(s.flags.last("service-cidr", "10.43.0.0/16"))
 		_ = json.NewEncoder(w).Encode(Patch{"ClusterIPRange": pods, "ServiceIPRange": services})
+	case "apiservers":
+		_ = json.NewEncoder(w).Encode([]string{net.JoinHostPort(s.advertised(), s.flags.last("https-listen-port", "6443"))})
 	case "client-ca.crt":
 		_, _ = w.Write(s.clientCA.crt)
 	case "server-ca.crt":
@@ -183,4 +191,8 @@ func (s *Server) checkNode(w http.ResponseWriter, r *http.Request, who user) (na
 		return "", false
 	}
 	return name, true
+}
+
+func (s *Server) advertised() string {
+	return s.flags.last("advertise-address", s.flags.last("node-ip", "192.0.2.1"))
 }

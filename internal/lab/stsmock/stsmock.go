@@ -20,6 +20,14 @@ import (
 type Mock struct {
 	mu       sync.Mutex
 	sessions map[string]session
+	fault    http.HandlerFunc
+}
+
+// Fault lets handler answer in the mock's place. Nil ends the fault.
+func (m *Mock) Fault(handler http.HandlerFunc) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.fault = handler
 }
 
 type session struct {
@@ -46,8 +54,12 @@ func (m *Mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	parts := append(authorization.FindStringSubmatch(r.Header.Get("Authorization")), "", "", "", "")
 	m.mu.Lock()
-	caller := m.sessions[parts[1]]
+	caller, fault := m.sessions[parts[1]], m.fault
 	m.mu.Unlock()
+	if fault != nil {
+		fault(w, r)
+		return
+	}
 
 	again, _ := http.NewRequest(r.Method, "https://"+r.Host+r.URL.Path, strings.NewReader(string(body)))
 	for name := range strings.SplitSeq(parts[3], ";") {

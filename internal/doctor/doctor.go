@@ -1,0 +1,167 @@
+// Package doctor runs read-only checks side by side, and holds those that a worker and the hub share.
+package doctor
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/report"
+)
+
+// The checks. docs/troubleshooting.md has a row for each.
+const (
+	Config         report.CheckID = "config"
+	IMDS           report.CheckID = "imds"
+	WarmPool       report.CheckID = "warm-pool"
+	Service        report.CheckID = "service"
+	DNS            report.CheckID = "dns"
+	Hub            report.CheckID = "hub"
+	Lease          report.CheckID = "lease"
+	Clock          report.CheckID = "clock"
+	Ranges         report.CheckID = "ranges"
+	NetworkManager report.CheckID = "network-manager"
+	Link           report.CheckID = "link"
+	Handshake      report.CheckID = "handshake"
+	MTU            report.CheckID = "mtu"
+	Server         report.CheckID = "server"
+	CA             report.CheckID = "ca"
+	Token          report.CheckID = "token"
+	Version        report.CheckID = "version"
+	K3s            report.CheckID = "k3s"
+	NodePassword   report.CheckID = "node-password"
+	Node           report.CheckID = "node"
+	ProviderID     report.CheckID = "provider-id"
+	Flannel        report.CheckID = "flannel"
+	Forwarding     report.CheckID = "forwarding"
+	Firewall       report.CheckID = "firewall"
+	ServiceAddress report.CheckID = "service-address"
+	DeadNodes      report.CheckID = "dead-nodes"
+	UnleasedNodes  report.CheckID = "unleased-nodes"
+	Capacity       report.CheckID = "capacity"
+)
+
+const (
+	// Limit is how long all checks together may take, which leaves `doctor` done in 10 s.
+	Limit = 9 * time.Second
+	// Patience is how long one answer from the network is waited for.
+	Patience = 3 * time.Second
+	// leastTime is below which a check is not begun, since running out of time would pass for a fault.
+	leastTime = time.Second
+)
+
+// Check looks at one thing.
+type Check struct {
+	ID report.CheckID
+	// Needs are the checks that must have passed.
+	Needs []report.CheckID
+	// Run returns what it saw, or a fault with its remedy.
+	Run func(context.Context, *Exam) (detail string, err error)
+}
+
+type skip struct{ why string }
+
+func (s skip) Error() string { return s.why }
+
+// Skip is the error of a check that cannot tell.
+func Skip(why string) error { return skip{why} }
+
+type warning struct{ error }
+
+// Warn makes a fault one that leaves the machine healthy.
+func Warn(err error) error { return warning{err} }
+
+// Exam is a run of checks.
+type Exam struct{ results map[report.CheckID]*result }
+
+type result struct {
+	done chan struct{}
+	report.Check
+}
+
+// Need waits for these checks, and returns the error that skips its caller unless all have passed.
+func (e *Exam) Need(ids ...report.CheckID) error {
+	for _, id := range ids {
+		r := e.results[id]
+		if <-r.done; r.Status == report.Skipped {
+			return Skip(r.Detail)
+		} else if r.Status == report.Failed {
+			return Skip("since " + string(id) + " failed")
+		}
+	}
+	return nil
+}
+
+// Unless waits for these checks, and returns err unless one of them has failed, and so may be its cause.
+func (e *Exam) Unless(err error, ids ...report.CheckID) error {
+	for _, id := range ids {
+		r := e.results[id]
+		if <-r.done; r.Status == report.Failed {
+			return e.Need(id)
+		}
+	}
+	return err
+}
+
+// Run takes at most Limit, or until ctx's deadline, and a moment.
+func Run(ctx context.Context, checks []Check) report.Diagnosis {
+	ctx, cancel := context.WithTimeout(ctx, Limit)
+	defer cancel()
+	deadline, _ := ctx.Deadline()
+	exam := &Exam{results: map[report.CheckID]*result{}}
+	for _, check := range checks {
+		exam.results[check.ID] = &result{done: make(chan struct{})}
+	}
+	for _, check := range checks {
+		go func() {
+			var detail string
+			err := exam.Need(check.Needs...)
+			if err == nil && time.Until(deadline) < leastTime {
+				err = Skip("no time was left")
+			} else if err == nil {
+				detail, err = check.Run(ctx, exam)
+			}
+			exam.results[check.ID].Check = conclude(check.ID, detail, err)
+			close(exam.results[check.ID].done)
+		}()
+	}
+
+	overdue, stop := context.WithDeadline(context.WithoutCancel(ctx), deadline.Add(200*time.Millisecond))
+	defer stop()
+	diagnosis := report.Diagnosis{Healthy: true}
+	for _, check := range checks {
+		r := exam.results[check.ID]
+		select {
+		case <-r.done:
+		case <-overdue.Done():
+		}
+		found := conclude(check.ID, "", &fault.Error{What: "this check did not end in time", Fix: "see whether the machine is overloaded, and run it again"})
+		select {
+		case <-r.done:
+			found = r.Check
+		default:
+		}
+		diagnosis.Checks, diagnosis.Healthy = append(diagnosis.Checks, found), diagnosis.Healthy && found.Status != report.Failed
+	}
+	return diagnosis
+}
+
+func conclude(id report.CheckID, detail string, err error) report.Check {
+	if err == nil {
+		return report.Check{ID: id, Status: report.Passed, Detail: detail}
+	}
+	if skipped, ok := errors.AsType[skip](err); ok {
+		return report.Check{ID: id, Status: report.Skipped, Detail: skipped.why}
+	}
+	status := report.Failed
+	if warned, ok := errors.AsType[warning](err); ok {
+		status, err = report.Warned, warned.error
+	}
+	failure := fault.From(err)
+	if failure.Fix == "" {
+		failure.Fix = "mend what it names, and run `wgjoin doctor` again"
+	}
+	return report.Check{ID: id, Status: status, Cause: strings.TrimSpace(failure.What + "\n" + failure.Why), Remedy: failure.Fix}
+}

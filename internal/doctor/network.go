@@ -1,0 +1,139 @@
+package doctor
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/vishvananda/netlink"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/firewall"
+	"github.com/wgjoin/wgjoin/internal/k3shost"
+	"github.com/wgjoin/wgjoin/internal/netdump"
+)
+
+// CheckNames resolves those of the hosts that are no addresses.
+func CheckNames(ctx context.Context, hosts ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, Patience)
+	defer cancel()
+	detail := "no name needs it"
+	for _, host := range hosts {
+		if _, err := netip.ParseAddr(host); err == nil {
+			continue
+		}
+		addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+		if err != nil {
+			return "", &fault.Error{What: "cannot resolve " + host, Why: err.Error(), Fix: "check that name's record, and this machine's /etc/resolv.conf"}
+		}
+		detail = fmt.Sprintf("%s is %s", host, addrs[0].Unmap())
+	}
+	return detail, nil
+}
+
+var (
+	networkdFile = regexp.MustCompile(`(?m)^NETWORK_FILE=(.+)$`)
+	nmManaged    = regexp.MustCompile(`(?m)^managed=(true|1)$`)
+)
+
+// CheckManagers reads what systemd-networkd and NetworkManager note of each link.
+func CheckManagers(name string) (string, error) {
+	link, err := netdump.Link(name)
+	if link == nil {
+		return "", errors.Join(err, Skip("there is no "+name))
+	}
+	const harm = "it may remove the link's address and routes, or change its port"
+	state, _ := os.ReadFile(fmt.Sprint("/run/systemd/netif/links/", link.Attrs().Index)) // Neither need be installed.
+	if match := networkdFile.FindSubmatch(state); match != nil && !strings.Contains(string(state), "ADMIN_STATE=unmanaged") {
+		return "", &fault.Error{
+			What: fmt.Sprintf("systemd-networkd has taken %s, through %s", name, match[1]), Why: harm,
+			Fix: fmt.Sprintf(`printf '[Match]\nName=%s\n[Link]\nUnmanaged=yes\n' >/etc/systemd/network/00-%[1]s.network; networkctl reload`, name),
+		}
+	}
+	if state, _ = os.ReadFile(fmt.Sprint("/run/NetworkManager/devices/", link.Attrs().Index)); nmManaged.Match(state) {
+		return "", &fault.Error{
+			What: "NetworkManager has taken " + name, Why: harm,
+			Fix: fmt.Sprintf(`printf '[keyfile]\nunmanaged-devices+=interface-name:%s\n' >/etc/NetworkManager/conf.d/%[1]s.conf; systemctl reload NetworkManager`, name),
+		}
+	}
+	return "none has taken " + name, nil
+}
+
+// CheckOverlay compares flannel's device with the tunnel. fix says how this machine's k3s gets --flannel-iface.
+func CheckOverlay(tunnelName, fix string) (string, error) {
+	tunnel, _ := netdump.Link(tunnelName)
+	link, err := netdump.Link(k3shost.Overlay)
+	overlay, isVXLAN := link.(*netlink.Vxlan)
+	if tunnel == nil || !isVXLAN {
+		return "", errors.Join(err, Skip("there is no "+k3shost.Overlay+"; k3s may use another backend"))
+	}
+	if overlay.VtepDevIndex != tunnel.Attrs().Index {
+		under := "another link"
+		if link, err := netlink.LinkByIndex(overlay.VtepDevIndex); err == nil {
+			under = link.Attrs().Name
+		}
+		return "", &fault.Error{What: fmt.Sprintf("flannel runs on %s, not on %s", under, tunnelName), Why: "the Node turns Ready, but its pods cannot reach those of other nodes", Fix: fix}
+	}
+	if room := tunnel.Attrs().MTU - k3shost.OverlayOverhead; overlay.MTU > room {
+		return "", &fault.Error{What: fmt.Sprintf("%s has an MTU of %d, and %s carries %d", k3shost.Overlay, overlay.MTU, tunnelName, room), Fix: "delete that link, and restart k3s"}
+	}
+	return k3shost.Overlay + " runs on " + tunnelName, nil
+}
+
+// CheckForwarding looks at the kernel's switches for the whole machine and for the tunnel.
+func CheckForwarding(link string) (string, error) {
+	for _, key := range []string{"net/ipv4/ip_forward", "net/ipv4/conf/" + link + "/forwarding"} {
+		if value, _ := os.ReadFile("/proc/sys/" + key); string(value) == "0\n" { // Without the link, its check says so.
+			return "", &fault.Error{What: "IPv4 forwarding is off, so traffic for other machines and pods ends here", Fix: "run `sysctl -w " + key + "=1`, and remove what turns it off from /etc/sysctl.d"}
+		}
+	}
+	return "on", nil
+}
+
+// CheckPassage fails if nftables, which holds the rules of iptables-nft, ufw and firewalld too, would drop one of these packets.
+func CheckPassage(packets ...firewall.Packet) (string, error) {
+	for _, p := range packets {
+		chain, blocked, err := firewall.Blocker(p)
+		if errors.Is(err, firewall.ErrUnavailable) {
+			return "", Skip(err.Error())
+		} else if err != nil {
+			return "", err
+		}
+		if blocked {
+			way := "that arrives on " + p.In
+			if p.Out != "" {
+				way += " to be forwarded"
+			}
+			return "", &fault.Error{
+				What: fmt.Sprintf("the nftables chain %s drops %s %s", chain, p.Port, way),
+				Fix:  "allow it in the tool that keeps that chain, or for now: " + chain.Allow(p),
+			}
+		}
+	}
+	return "nftables lets the cluster's traffic in", nil
+}
+
+// CheckServiceAddress connects to the address at which pods find the API: the first of the services' range.
+func CheckServiceAddress(ctx context.Context, services []netip.Prefix) (string, error) {
+	if len(services) == 0 {
+		return "", Skip("the services' range is not known")
+	}
+	ctx, cancel := context.WithTimeout(ctx, Patience)
+	defer cancel()
+	address := netip.AddrPortFrom(services[0].Masked().Addr().Next(), 443).String()
+	conn, err := (&tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true}}).DialContext(ctx, "tcp", address) //nolint:gosec // Nothing is sent.
+	if err != nil {
+		return "", &fault.Error{
+			What: "the API's service address " + address + " cannot be reached from this node, so its pods cannot use the API",
+			Why:  err.Error(),
+			Fix:  "`kubectl get endpoints kubernetes` must show the server's tunnel address; if not, set its advertise-address. If it does, see kube-proxy's lines in k3s's journal here",
+		}
+	}
+	return address + " answers", conn.Close()
+}

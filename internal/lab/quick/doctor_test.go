@@ -1,0 +1,281 @@
+package quick
+
+import (
+	"fmt"
+	"maps"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/google/nftables"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/vishvananda/netlink"
+	"golang.org/x/net/ipv4"
+	"golang.org/x/sys/unix"
+
+	"github.com/wgjoin/wgjoin/internal/lab"
+	"github.com/wgjoin/wgjoin/internal/lab/imdsmock"
+	"github.com/wgjoin/wgjoin/internal/lab/standin"
+	"github.com/wgjoin/wgjoin/internal/report"
+)
+
+// ailment is a fault, and what `doctor` must say of it. Its key in a table starts with the check's ID.
+type ailment[Machine any] struct {
+	cause func(Machine)
+	says  string
+}
+
+func checkOf(key string) report.CheckID { return report.CheckID(strings.Fields(key)[0]) }
+
+// assertAllCovered fails for a check that no ailment makes fail, or that the manual lacks.
+func assertAllCovered(t *testing.T, healthy report.Diagnosis, keys []string) {
+	manual, err := os.ReadFile("../../../docs/troubleshooting.md")
+	require.NoError(t, err)
+	assert.True(t, healthy.Healthy, "%v", healthy)
+	for _, check := range healthy.Checks {
+		assert.True(t, slices.ContainsFunc(keys, func(key string) bool { return checkOf(key) == check.ID }), "no test causes %s", check.ID)
+		assert.True(t, strings.Contains(string(manual), "\n| `"+string(check.ID)+"` |"), "the manual lacks %s", check.ID)
+		assert.Equal(t, report.Passed, check.Status, "%v", check)
+	}
+}
+
+func takeWithNetworkd(h *lab.Host) {
+	h.Write(fmt.Sprint("/run/systemd/netif/links/", h.Link("wg0").Index), "ADMIN_STATE=configured\nNETWORK_FILE=/etc/systemd/network/99-all.network\n")
+}
+
+func moveFlannel(h *lab.Host) {
+	overlay, under := h.Link("flannel.1"), h.Link("eth0")
+	h.Do(func() error { return netlink.LinkDel(&netlink.Device{LinkAttrs: *overlay}) })
+	h.Do(func() error {
+		return netlink.LinkAdd(&netlink.Vxlan{LinkAttrs: netlink.LinkAttrs{Name: "flannel.1"}, VxlanId: 1, VtepDevIndex: under.Index, Port: 8472})
+	})
+}
+
+func flushProxy(h *lab.Host) {
+	h.Do(func() error {
+		conn := &nftables.Conn{}
+		conn.DelTable(standin.ProxyTable())
+		return conn.Flush()
+	})
+}
+
+func addNetwork(h *lab.Host, prefix string) {
+	h.Do(func() error { return lab.SetUp("eth0", netip.MustParsePrefix(prefix)) })
+}
+
+func stopForwarding(h *lab.Host) { h.Write("/proc/sys/net/ipv4/ip_forward", "0") }
+
+// patient is an instance that has joined the site's hub.
+type patient struct {
+	*member
+	site *site
+	// command is what runs `doctor`.
+	command []string
+}
+
+// behindTwoHops moves IMDS to the other side of the router, with EC2's hop limit of 1 on the reply that holds a token.
+func behindTwoHops(p *patient) {
+	far, mock := p.site.network.NewHost(p.site.t, "far"), imdsmock.New(p.name)
+	mock.Fault("api/token", func(w http.ResponseWriter, _ *http.Request) {
+		conn, _, err := http.NewResponseController(w).Hijack()
+		if assert.NoError(p.site.t, err) && assert.NoError(p.site.t, ipv4.NewConn(conn).SetTTL(1)) {
+			fmt.Fprint(conn, "HTTP/1.1 200 OK\r\nContent-Length: 1\r\nX-Aws-Ec2-Metadata-Token-Ttl-Seconds: 60\r\n\r\nt")
+			_ = conn.Close()
+		}
+	})
+	far.Serve(":1338", mock)
+	p.command = append(p.command, "--imds-endpoint=http://"+net.JoinHostPort(far.Address().String(), "1338"))
+}
+
+var enrolledAilments = map[string]ailment[*patient]{
+	"config": {func(p *patient) { p.Write("/etc/wgjoin/config.yaml", "node-lable: a=b\n") }, "did you mean node-label?"},
+	"imds off": {func(p *patient) {
+		p.imds.Fault("api/token", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) })
+	}, "enable the endpoint"},
+	"imds hop limit": {behindTwoHops, "--http-put-response-hop-limit 2"},
+	"warm-pool":      {func(p *patient) { p.imds.Set(lifecyclePath, "Warmed:Stopped") }, "Warmed:Stopped"},
+	"service":        {func(p *patient) { p.run.Stop(syscall.SIGTERM) }, "wgjoin does not run"},
+	"dns":            {func(p *patient) { p.Write("/etc/hosts", "") }, "cannot resolve vps.test"},
+	"hub cut off":    {func(p *patient) { p.Partition() }, "no answer from the hub"},
+	"hub TCP alone":  {func(p *patient) { p.BlockTCP() }, "allow TCP 51820"},
+	"lease":          {func(p *patient) { p.site.Must("wgjoin", "hub", "remove", p.name) }, "was removed"},
+	"clock":          {func(p *patient) { p.command = append(p.SetClock(-24*time.Hour), p.command...) }, "24h0m0s behind"},
+	"ranges":         {func(p *patient) { addNetwork(p.Host, "10.43.0.9/24") }, "service range 10.43.0.0/16 overlaps the local network 10.43.0.0/24"},
+	"ranges tunnel":  {func(p *patient) { addNetwork(p.Host, "10.207.0.250/24") }, "tunnel's range 10.207.0.0/16 overlaps"},
+
+	"network-manager networkd": {func(p *patient) { takeWithNetworkd(p.Host) }, "99-all.network"},
+	"network-manager NetworkManager": {func(p *patient) {
+		p.Write(fmt.Sprint("/run/NetworkManager/devices/", p.Link("wg0").Index), "[device]\nmanaged=true\n")
+	}, "unmanaged-devices"},
+	"handshake": {func(p *patient) { p.BlockUDP() }, "the hub answers over TCP, so UDP is probably blocked"},
+	"mtu":       {func(p *patient) { p.LimitMTU(1300) }, "set wg-mtu: 1232"},
+	"server": {func(p *patient) {
+		p.site.Firewall(nftables.ChainHookInput, "wg0", unix.IPPROTO_TCP, 6443, p.site.Leases()[p.name].Address)
+	}, "no answer from k3s at 10.207.0.1:6443"},
+	"version": {func(p *patient) {
+		p.Must("sh", "-c", `cd /usr/local/bin; rm k3s; printf '#!/bin/sh\necho k3s version v1.35.0+k3s1\n' >k3s; chmod +x k3s`)
+	}, "k3s v1.35.0+k3s1 cannot join"},
+	"k3s": {func(p *patient) {
+		p.k3s.Stop(syscall.SIGKILL)
+		p.command = append(p.command, "--start-k3s")
+	}, "does not run"},
+	"node-password": {func(p *patient) { p.Write("/etc/rancher/node/password", "another\n") }, "rejected the node password"},
+	"node":          {func(p *patient) { p.site.Expect(http.StatusOK, http.MethodDelete, "/api/v1/nodes/"+p.name, nil) }, "there is no Node"},
+	"provider-id": {func(p *patient) {
+		p.site.Must("wgjoin", "provider-id", "repair", p.name, "--provider-id=aws:///us-east-2a/i-other", "--yes")
+	}, `already has provider ID "aws:///us-east-2a/i-other"`},
+	"flannel":         {func(p *patient) { moveFlannel(p.Host) }, "flannel runs on eth0, not on wg0"},
+	"forwarding":      {func(p *patient) { stopForwarding(p.Host) }, "forwarding is off"},
+	"firewall":        {func(p *patient) { p.Firewall(nftables.ChainHookInput, "wg0", unix.IPPROTO_UDP, 8472, netip.Addr{}) }, "drops UDP 8472 that arrives on wg0"},
+	"service-address": {func(p *patient) { flushProxy(p.Host) }, "10.43.0.1:443 cannot be reached"},
+}
+
+// These strike before the first join.
+var staticAilments = map[string]ailment[*worker]{
+	"link":  {func(w *worker) { w.Write("/etc/systemd/system/multi-user.target.wants/wg-quick@wg0.service", "") }, "wg-quick@wg0.service is enabled"},
+	"ca":    {func(w *worker) { w.Write("/etc/token", "K10"+strings.Repeat("0", 64)+w.cluster.Token()[67:]) }, "the CA hash in the token does not match"},
+	"token": {func(w *worker) { w.Write("/etc/token", w.cluster.Token()+"x") }, "rejected the token"},
+	"dns at first": {func(w *worker) {
+		w.Write("/etc/wg0.conf", strings.Replace(w.peer.File, lab.ServerAddress, "vps.test", 1))
+	}, "cannot resolve vps.test"},
+	"handshake with another key": {func(w *worker) {
+		w.Write("/etc/wg0.conf", strings.Replace(w.peer.File, w.peer.Key.String(), lab.NewKey(w.t).String(), 1))
+	}, "one end does not have the other's key"},
+}
+
+func TestDoctorNamesEachFaultOfAnEnrolledWorkerAndNoOther(t *testing.T) {
+	shared := newSite(t, "--public-address=vps.test")
+	userData := shared.Must("wgjoin", "hub", "user-data")
+	var count atomic.Int32
+	admit := func(t *testing.T) *patient {
+		t.Parallel()
+		s := &site{Hub: shared.For(t), t: t, network: shared.network}
+		m := &member{name: fmt.Sprintf("i-%017x", count.Add(1))}
+		m.Host, m.imds = s.instance(m.name, userData)
+		m.imds.SetRole(s.STS.Assume(lab.Role, m.name))
+		m.Write("/etc/hosts", lab.ServerAddress+" vps.test\n")
+		m.run = runAgent(m.Host)
+		return &patient{s.await(m), s, []string{"wgjoin", "doctor"}}
+	}
+	t.Run("healthy", func(t *testing.T) {
+		p := admit(t)
+		files := p.Files("/etc", "/var", "/run")
+		assertAllCovered(t, p.Diagnose(p.command...), slices.AppendSeq(slices.Collect(maps.Keys(enrolledAilments)), maps.Keys(staticAilments)))
+		assert.Equal(t, files, p.Files("/etc", "/var", "/run"), "it is read-only")
+	})
+	for key, a := range enrolledAilments {
+		t.Run(key, func(t *testing.T) {
+			p := admit(t)
+			a.cause(p)
+			lab.AssertOnlyFailure(t, p.Diagnose(p.command...), checkOf(key), a.says)
+		})
+	}
+}
+
+func TestDoctorNamesEachFaultOfAStaticJoinAndNoOther(t *testing.T) {
+	t.Parallel()
+	command := append([]string{"wgjoin", "doctor", "--start-k3s=false"}, static...)
+	for key, a := range staticAilments {
+		t.Run(key, func(t *testing.T) {
+			w := newWorker(t)
+			a.cause(w)
+			run := w.run()
+			lab.Eventually(t, "the join is stuck", func() bool {
+				return strings.Contains(run.Output(), "not joined") || strings.Contains(run.Output(), "tunnel: ok")
+			})
+			lab.AssertOnlyFailure(t, w.Diagnose(command...), checkOf(key), a.says)
+		})
+	}
+	t.Run("clock, and the cluster's ranges", func(t *testing.T) {
+		w := newWorker(t)
+		w.joined()
+		w.StartK3s()
+		lab.Eventually(t, "it is healthy", func() bool { return w.Diagnose(command...).Healthy })
+		lab.AssertOnlyFailure(t, w.Diagnose(append(w.SetClock(24*time.Hour), command...)...), "clock", "24h0m0s ahead")
+		addNetwork(w.Host, "10.42.200.1/24")
+		lab.AssertOnlyFailure(t, w.Diagnose(command...), "ranges", "pod range 10.42.0.0/16 overlaps")
+	})
+}
+
+// addNode makes a Node that has a lease if asked, and no machine.
+func (s *site) addNode(name, providerID string, ready, leased bool) {
+	if leased {
+		granted(s.t, s.outside.NewCaller(s.invite(), name))
+	}
+	condition := standin.Condition{Type: "Ready", Status: map[bool]string{true: "True", false: "Unknown"}[ready]}
+	s.Expect(http.StatusCreated, http.MethodPost, "/api/v1/nodes", standin.Patch{
+		"metadata": standin.Patch{"name": name}, "spec": standin.Patch{"providerID": providerID}, "status": standin.Patch{"conditions": []standin.Condition{condition}},
+	})
+}
+
+func (s *site) patchNode(name string, patch standin.Patch) {
+	s.addNode(name, "aws:///z/"+name, true, true)
+	s.Expect(http.StatusOK, http.MethodPatch, "/api/v1/nodes/"+name, patch)
+}
+
+func (s *site) editConfig(from, to string) {
+	s.Write("/etc/wgjoin/hub.yaml", strings.Replace(s.Read("/etc/wgjoin/hub.yaml"), from, to, 1))
+}
+
+var hubAilments = map[string]ailment[*site]{
+	"config":          {func(s *site) { s.editConfig("reap-after: 5m0s", "reap-after: -1m") }, "reap-after"},
+	"service":         {func(s *site) { s.Service.Stop(syscall.SIGTERM) }, "the hub does not run"},
+	"dns":             {func(s *site) { s.editConfig(lab.ServerAddress, "vps.test") }, "cannot resolve vps.test"},
+	"ranges":          {func(s *site) { addNetwork(s.Host, "10.207.9.1/24") }, "overlaps the local network 10.207.9.0/24"},
+	"network-manager": {func(s *site) { takeWithNetworkd(s.Host) }, "systemd-networkd has taken wg0"},
+	"link": {func(s *site) { // as when the keys are restored under a hub that runs
+		s.Write("/var/lib/wgjoin/hub/keys.json", fmt.Sprintf(`{"version": 1, "keys": {"wireguard": %q, "tls": %[1]q}}`, lab.NewKey(s.t)))
+	}, "not up with the hub's key"},
+	"forwarding":          {func(s *site) { stopForwarding(s.Host) }, "forwarding is off"},
+	"firewall at eth0":    {func(s *site) { s.Firewall(nftables.ChainHookInput, "eth0", unix.IPPROTO_UDP, 51820, netip.Addr{}) }, "drops UDP 51820 that arrives on eth0"},
+	"firewall in between": {func(s *site) { s.Firewall(nftables.ChainHookForward, "wg0", unix.IPPROTO_UDP, 8472, netip.Addr{}) }, "to be forwarded"},
+	"server":              {func(s *site) { s.K3s.Stop(syscall.SIGKILL) }, "the Kubernetes API does not answer"},
+	"flannel here":        {func(s *site) { moveFlannel(s.Host) }, "flannel runs on eth0"},
+	"flannel elsewhere": {func(s *site) {
+		s.patchNode("stray", standin.Patch{"metadata": standin.Patch{"annotations": standin.Patch{"flannel.alpha.coreos.com/public-ip": "172.31.0.5"}}})
+	}, "stray at 172.31.0.5"},
+	"service-address": {func(s *site) { flushProxy(s.Host) }, "10.43.0.1:443 cannot be reached"},
+	"version": {func(s *site) {
+		s.patchNode("newer", standin.Patch{"status": standin.Patch{"nodeInfo": standin.Patch{"kubeletVersion": "v1.35.0+k3s1"}}})
+	}, "newer runs v1.35.0+k3s1"},
+	"provider-id": {func(s *site) { s.addNode("recipe", "aws:////", true, true) }, `recipe has "aws:////"`},
+	"dead-nodes": {func(s *site) {
+		for i := range 3 {
+			s.addNode(fmt.Sprint("dead", i), fmt.Sprint("aws:///z/i", i), false, true)
+		}
+		assert.True(s.t, s.Diagnose("wgjoin", "doctor").Healthy, "three do not stop the autoscaler")
+		s.addNode("dead3", "aws:///z/i3", false, true)
+	}, "4 of 5 Nodes are not Ready"},
+	"unleased-nodes": {func(s *site) { s.addNode("static", "aws:///z/static", false, false) }, "no lease: static"},
+	"capacity":       {func(s *site) { s.editConfig("10.42.0.0/16", "10.42.0.0/24") }, "1 of 1 pod ranges"},
+}
+
+func TestDoctorNamesEachFaultOfTheHubAndNoOther(t *testing.T) {
+	t.Parallel()
+	open := func(t *testing.T) *site {
+		s := newSite(t)
+		s.K3s.Await("k3s agent is up and running")
+		return s
+	}
+	t.Run("healthy", func(t *testing.T) {
+		s := open(t)
+		files := s.Files("/etc", "/var", "/run")
+		assertAllCovered(t, s.Diagnose("wgjoin", "doctor"), slices.Collect(maps.Keys(hubAilments)))
+		assert.Equal(t, files, s.Files("/etc", "/var", "/run"), "it is read-only")
+	})
+	for key, a := range hubAilments {
+		t.Run(key, func(t *testing.T) {
+			s := open(t)
+			a.cause(s)
+			lab.AssertOnlyFailure(t, s.Diagnose("wgjoin", "doctor"), checkOf(key), a.says)
+		})
+	}
+}

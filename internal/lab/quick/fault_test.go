@@ -1,0 +1,180 @@
+package quick
+
+import (
+	"crypto/tls"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/vishvananda/netlink"
+
+	"github.com/wgjoin/wgjoin/internal/lab"
+)
+
+func (s *site) roleInstance() *lab.Host {
+	host, mock := s.instance(instanceID, s.Must("wgjoin", "hub", "user-data"))
+	mock.SetRole(s.STS.Assume(lab.Role, instanceID))
+	return host
+}
+
+func TestAFullOrReadOnlyDiskIsNamedAndTheJoinGoesOnOnceItIsMended(t *testing.T) {
+	const dir = "/var/lib/wgjoin"
+	s := newSite(t)
+	host := s.roleInstance()
+	fill, free := host.SmallDisk(dir)
+	fill()
+	run := runAgent(host)
+	run.Await("its disk is full\n  free some space")
+	host.Remount(dir, true)
+	run.Await("its disk is read-only\n  mount it writable")
+	assert.Empty(t, s.Leases(), "it asks only with keys that are saved")
+	host.Remount(dir, false)
+	free()
+	run.Await(ready)
+	host.StartK3s()
+
+	run.Stop(syscall.SIGTERM)
+	host.Remount(dir, true)
+	assert.NotContains(t, s.ready(runAgent(host)), "not joined", "a node that has joined needs no write")
+}
+
+func (*site) ready(run *lab.Process) string {
+	run.Await(ready)
+	return run.Output()
+}
+
+func TestAHubWhoseDiskIsFullSaysSoAndLeasesNothingHalf(t *testing.T) {
+	const dir = "/var/lib/wgjoin/hub"
+	s := newSite(t)
+	access := s.invite("--uses=0")
+	s.Service.Stop(syscall.SIGTERM)
+	s.Must("cp", "-a", dir, "/var/kept")
+	fill, free := s.SmallDisk(dir)
+	s.Must("cp", "-a", "/var/kept/.", dir)
+	s.StartService()
+	fill()
+
+	var refused *lab.Caller
+	granted := 0
+	for ; refused == nil; granted++ {
+		c := s.outside.NewCaller(access, fmt.Sprint("n", granted))
+		if _, err := c.Ask(); err != nil {
+			require.ErrorContains(t, err, "the hub cannot write its database")
+			refused = c
+		}
+		require.Less(t, granted, 1000)
+	}
+	assert.Len(t, s.Leases(), granted-1)
+	assert.Len(t, s.Device("wg0").Peers, granted-1)
+	free()
+	_, err := refused.Ask()
+	require.NoError(t, err)
+}
+
+func TestAFileThatWasCutShortIsWrittenAgainOrNamedWithItsRemedy(t *testing.T) {
+	s := newSite(t)
+	host := s.roleInstance()
+	run := runAgent(host)
+	run.Await(ready)
+	for path, says := range map[string]string{
+		lab.InstallEnv:                   "write " + lab.InstallEnv,
+		"/run/wgjoin/last-join.json":     ready,
+		"/var/lib/wgjoin/node.json":      "node.json is damaged\n  if this disk was not cloned",
+		"/var/lib/wgjoin/enrolment.json": "enrolment.json is damaged\n  run `wgjoin down`",
+	} {
+		run.Stop(syscall.SIGTERM)
+		whole := host.Read(path)
+		host.Write(path, whole[:len(whole)/2])
+		run = runAgent(host)
+		if run.Await(says); strings.Contains(says, "damaged") {
+			host.Write(path, whole)
+		}
+		run.Await(ready)
+	}
+	assert.Equal(t, "10.207.0.2", s.Leases()[instanceID].Address.String())
+
+	run.Stop(syscall.SIGTERM)
+	host.Write("/var/lib/wgjoin/enrolment.json", "")
+	host.Must("wgjoin", "down")
+	s.Must("wgjoin", "hub", "remove", "--forget", instanceID)
+	runAgent(host).Await(ready)
+}
+
+func TestAJoinGetsThroughWhenAFifthOfAllPacketsIsLost(t *testing.T) {
+	s := newSite(t)
+	host := s.roleInstance()
+	host.LosePackets(20)
+	run := runAgent(host)
+	lab.Within(t, 4*time.Minute, "it has joined", func() bool { return strings.Contains(run.Output(), ready) })
+	assert.Len(t, s.Leases(), 1)
+}
+
+func TestAClockThatIsADayOffIsNamedAndTheJoinGoesOnOnceItIsSet(t *testing.T) {
+	s := newSite(t)
+	byRole, invited, access := s.roleInstance(), s.network.NewHost(t, "home"), s.invite()
+	ahead := byRole.Start(append(byRole.SetClock(24*time.Hour), "wgjoin", "run", "--start-k3s=false")...)
+	invited.Write("/etc/invite", access.Invite)
+	behind := invited.Start(append(invited.SetClock(-24*time.Hour),
+		"wgjoin", "run", "--start-k3s=false", "--hub", access.Hub, "--hub-fingerprint", string(access.Fingerprint), "--invite-file=/etc/invite")...)
+	ahead.Await("the clocks of the instance and the hub are over 15 minutes apart")
+	behind.Await("set this machine's clock")
+	byRole.SetClock(0)
+	invited.SetClock(0)
+	ahead.Await(ready)
+	behind.Await(ready)
+}
+
+func TestAClockThatStepsBackDoesNotStallTheTunnel(t *testing.T) {
+	s := newSite(t)
+	host := s.roleInstance()
+	first := host.Start(append(host.SetClock(10*time.Minute), "wgjoin", "run", "--start-k3s=false")...)
+	first.Await(ready)
+	first.Stop(syscall.SIGTERM)
+	link := &netlink.Device{LinkAttrs: *host.Link("wg0")}
+	host.Do(func() error { return netlink.LinkDel(link) })
+	assert.NotContains(t, s.ready(runAgent(host)), "not joined")
+}
+
+func TestAnSTSOrAnAPIThatIsDownOrSlowIsWaitedOut(t *testing.T) {
+	s := newSite(t)
+	s.STS.Fault(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) })
+	run := runAgent(s.roleInstance())
+	run.Await("the hub gets no answer from sts.us-east-2.amazonaws.com\n  HTTP 503")
+	s.STS.Fault(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+	run.Await("context deadline exceeded\n  let the hub reach that host")
+
+	s.K3s.Signal(syscall.SIGSTOP)
+	s.STS.Fault(nil)
+	run.Await("the hub cannot use the Kubernetes API")
+	s.K3s.Signal(syscall.SIGCONT)
+	run.Await(ready)
+	assert.Len(t, s.Leases(), 1)
+	assert.Equal(t, 1, s.Tokens())
+}
+
+func TestIdleSlowAndOversizedConnectionsKeepNoWorkerOut(t *testing.T) {
+	s := newSite(t)
+	access := s.invite("--uses=0")
+	c := s.outside.NewCaller(access, "slow")
+	dial := func() net.Conn {
+		conn, err := s.outside.Dial(t.Context(), "tcp", access.Hub)
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = conn.Close() })
+		return conn
+	}
+	// They share the worker's address, and are more than that may have open.
+	for i := range 700 {
+		conn := dial()
+		if i%10 == 0 {
+			body := []string{"{", `{"name": "` + strings.Repeat("a", 64<<10)}[i/10%2]
+			_, _ = fmt.Fprint(tls.Client(conn, c.Transport.TLSClientConfig), "POST /v1/enrol HTTP/1.1\r\nHost: hub\r\nContent-Length: 99999999\r\n\r\n"+body)
+		}
+	}
+	assert.NotContains(t, s.ready(runInvited(s.network.NewHost(t, "home"), access)), "not joined")
+}
