@@ -9,11 +9,13 @@ import (
 	"log/slog"
 	"maps"
 	"net"
+	"net/http"
 	"net/http/httptest"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -57,23 +59,32 @@ func (t table) change(peers ...wgtypes.PeerConfig) error {
 
 type fixture struct {
 	*Hub
-	t     *testing.T
-	root  string
-	link  table
-	k3s   *httptest.Server
-	mock  *stsmock.Mock
-	guest string
+	t       *testing.T
+	root    string
+	link    table
+	k3s     *httptest.Server
+	mock    *stsmock.Mock
+	guest   string
+	api     standin.API
+	apiDown atomic.Bool
 }
 
 func newFixture(t *testing.T) *fixture {
 	f := &fixture{t: t, root: t.TempDir(), link: table{}, mock: &stsmock.Mock{}}
 	server := standin.NewServer(standin.Flags{"data-dir": {f.root + "/k3s"}})
-	f.k3s = httptest.NewUnstartedServer(server)
+	f.api = server.Admin
+	f.k3s = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if f.apiDown.Load() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		} else {
+			server.ServeHTTP(w, r)
+		}
+	}))
 	f.k3s.TLS = server.TLS()
 	f.k3s.StartTLS()
 	sts := httptest.NewServer(f.mock)
 	settings, err := Config{
-		PublicAddress: "vps.test", Port: 51820, Address: netip.MustParsePrefix("10.207.0.1/29"), Interface: "wg0", MTU: 1420,
+		PublicAddress: "vps.test", Port: 51820, Address: netip.MustParsePrefix("10.207.0.1/28"), Interface: "wg0", MTU: 1420, ReapAfter: 5 * time.Minute,
 		DataDir: "/k3s", APIPort: f.k3s.Listener.Addr().(*net.TCPAddr).Port, STSEndpoint: sts.URL,
 	}.Marshal()
 	require.NoError(t, err)
@@ -122,14 +133,14 @@ func TestLeasesStayUniqueUnderAnyOrderOfJoinLeaveAndRestart(t *testing.T) {
 	keys, held := map[string]enrol.Keys{}, map[string]netip.Addr{}
 	rapid.Check(t, func(t *rapid.T) {
 		for range 3 {
-			name := fmt.Sprint("n", rapid.IntRange(0, 6).Draw(t, "node"))
+			name := fmt.Sprint("n", rapid.IntRange(0, 19).Draw(t, "node"))
 			if !keys[name].Whole() {
 				keys[name] = enrol.NewKeys()
 			}
-			switch rapid.SampledFrom([]string{"join", "join", "leave", "restart"}).Draw(t, "action") {
+			switch rapid.SampledFrom([]string{"join", "join", "join", "leave", "restart"}).Draw(t, "action") {
 			case "join":
 				reply, err := f.join(keys[name], name, false)
-				if !held[name].IsValid() && len(held) == 5 {
+				if !held[name].IsValid() && len(held) == 13 {
 					require.Equal(t, enrol.PoolFull, fault.From(err).Code)
 					continue
 				}
@@ -242,7 +253,7 @@ func TestASourceThatFailsGetsNoSTSCallsForAWhile(t *testing.T) {
 	assert.True(t, l.mayAskSTS(bad, now.Add(time.Second)))
 }
 
-func TestOneSourceGetsOnlySoManyConnections(t *testing.T) {
+func TestASourceWithTooManyConnectionsLosesItsOldest(t *testing.T) {
 	f := newFixture(t)
 	server, err := f.publicServer()
 	require.NoError(t, err)
@@ -256,13 +267,41 @@ func TestOneSourceGetsOnlySoManyConnections(t *testing.T) {
 		t.Cleanup(func() { _ = conn.Close() })
 		return conn
 	}
-	for range maxPerSource {
+	oldest := dial("127.0.0.2")
+	for range maxPerSource - 1 {
 		dial("127.0.0.2")
 	}
 	config := &tls.Config{InsecureSkipVerify: true}
-	require.Error(t, tls.Client(dial("127.0.0.2"), config).Handshake())
-	require.NoError(t, tls.Client(dial("127.0.0.3"), config).Handshake())
+	require.NoError(t, tls.Client(dial("127.0.0.2"), config).Handshake())
+	require.NoError(t, oldest.SetReadDeadline(time.Now().Add(readTimeout/2)))
+	_, err = oldest.Read(make([]byte, 1))
+	require.ErrorIs(t, err, io.EOF)
 }
+
+func TestAFullListenerDropsFromTheFullestSourceAndNeverARequestAtWork(t *testing.T) {
+	var c connections
+	open := func(source byte) net.Conn {
+		conn, _ := net.Pipe()
+		conn = &remote{conn, &net.TCPAddr{IP: net.IPv4(198, 51, 100, source)}}
+		c.track(conn, http.StateNew)
+		return conn
+	}
+	honest, busy := open(1), open(2)
+	defer c.protect(c.attach(t.Context(), busy))()
+	for i := range 2 * maxConnections {
+		open(byte(2 + i%8))
+	}
+	assert.Len(t, c.working, maxConnections)
+	assert.Contains(t, c.working, honest)
+	assert.Contains(t, c.working, busy)
+}
+
+type remote struct {
+	net.Conn
+	addr net.Addr
+}
+
+func (r *remote) RemoteAddr() net.Addr { return r.addr }
 
 func TestABackupOfFormat1OpensWhole(t *testing.T) {
 	file, err := os.Open("../../testdata/format-1/hub-backup.json.gz")

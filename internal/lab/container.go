@@ -39,6 +39,8 @@ type Container struct {
 	Host
 	// BeforeBoot, if set, is called at each boot once the network is there, and may use only that.
 	BeforeBoot func()
+	// InMemory leaves Kubernetes' binaries out, so that k3s starts in no time.
+	InMemory bool
 
 	root   string
 	nspawn *Process
@@ -112,7 +114,11 @@ func (c *Container) Boot() {
 	cmd := exec.Command("sh", "-c", script+`exec systemd-nspawn "$@"`, "sh",
 		"--boot", "--quiet", "--register=no", "--keep-unit", "--console=read-only", "--machine="+machine, "--directory="+c.root,
 		"--network-namespace-path=/proc/self/fd/3", "--capability=CAP_NET_ADMIN", "--resolv-conf=off", "--timezone=off", "--link-journal=no",
-		"--bind-ro="+Part(t, "kube/bin")+":/opt/kube/bin", "--bind=/dev/null:/dev/kmsg", "systemd.show_status=false")
+		"--bind=/dev/null:/dev/kmsg")
+	if !c.InMemory {
+		cmd.Args = append(cmd.Args, "--bind-ro="+Part(t, "kube/bin")+":/opt/kube/bin")
+	}
+	cmd.Args = append(cmd.Args, "systemd.show_status=false")
 	cmd.Env, cmd.ExtraFiles = append(os.Environ(), "SYSTEMD_NSPAWN_API_VFS_WRITABLE=network"), network
 	c.nspawn = start(t, func(work func() error) error { return work() }, c.Name+"'s console", cmd)
 	nspawn := c.nspawn

@@ -127,15 +127,6 @@ func (m *machine) playEC2(i instance) {
 		if mock != nil {
 			mock.Stop(syscall.SIGKILL)
 		}
-		type tree = standin.Patch
-		config, err := json.Marshal(tree{
-			"metadata": tree{"values": tree{"instance-id": m.ec2.id, "public-ipv4": m.ec2.publicIP, "iam-security-credentials": tree{
-				"Code": "Success", "AccessKeyId": m.ec2.role.AccessKeyID, "SecretAccessKey": m.ec2.role.SecretAccessKey, "Token": m.ec2.role.SessionToken,
-			}}},
-			"userdata": tree{"values": tree{"userdata": base64.StdEncoding.EncodeToString([]byte(m.ec2.userData))}},
-		})
-		require.NoError(m.t, err)
-		m.Bake("/imds.json", string(config), 0o600)
 		port := "1338"
 		if m.ec2.publicIP == "" { // AWS's mock has no way to answer 404 for a path, so that comes from in front of it.
 			port = "1339"
@@ -146,10 +137,28 @@ func (m *machine) playEC2(i instance) {
 			front.Handle("/latest/meta-data/public-ipv4", http.NotFoundHandler())
 			m.Serve("127.0.0.1:1338", front)
 		}
-		mock = m.Start("HOME="+m.Disk("/root"), lab.Part(m.t, "imds/ec2-metadata-mock"), "--hostname", "127.0.0.1", "--port", port, "--imdsv2", "-c", m.Disk("/imds.json"),
-			"--mock-delay-sec=9999", "--rebalance-delay-sec=9999", "--asg-termination-delay-sec=9999") // By default it gives every notice at once.
-		lab.Eventually(m.t, "the IMDS mock listens", func() bool { return m.Reaches("127.0.0.1:" + port) })
+		mock = startAWSMock(m.t, &m.Host, m.ec2, port)
 	}
+}
+
+// startAWSMock gives no notice unless flags say so. By default the mock would give them all at once.
+func startAWSMock(t testing.TB, host *lab.Host, i instance, port string, flags ...string) *lab.Process {
+	type tree = standin.Patch
+	config, err := json.Marshal(tree{
+		"metadata": tree{"values": tree{"instance-id": i.id, "public-ipv4": i.publicIP, "iam-security-credentials": tree{
+			"Code": "Success", "AccessKeyId": i.role.AccessKeyID, "SecretAccessKey": i.role.SecretAccessKey, "Token": i.role.SessionToken,
+		}}},
+		"userdata": tree{"values": tree{"userdata": base64.StdEncoding.EncodeToString([]byte(i.userData))}},
+	})
+	require.NoError(t, err)
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(dir+"/imds.json", config, 0o600))
+	mock := host.Start(append([]string{
+		"HOME=" + dir, lab.Part(t, "imds/ec2-metadata-mock"), "--hostname", "127.0.0.1", "--port", port, "--imdsv2", "-c", dir + "/imds.json",
+		"--mock-delay-sec=9999", "--rebalance-delay-sec=9999", "--asg-termination-delay-sec=9999",
+	}, flags...)...)
+	lab.Eventually(t, "the IMDS mock listens", func() bool { return host.Reaches("127.0.0.1:" + port) })
+	return mock
 }
 
 // providerID is the ID that an instance of AWS's mock must get.

@@ -15,11 +15,12 @@ type Object struct {
 	Reason   string `json:"reason,omitempty"`
 	Message  string `json:"message,omitempty"`
 	Metadata struct {
-		Name        string            `json:"name,omitempty"`
-		UID         string            `json:"uid,omitempty"`
-		Deleting    string            `json:"deletionTimestamp,omitempty"`
-		Labels      map[string]string `json:"labels,omitempty"`
-		Annotations map[string]string `json:"annotations,omitempty"`
+		Name        string                  `json:"name,omitempty"`
+		UID         string                  `json:"uid,omitempty"`
+		Deleting    string                  `json:"deletionTimestamp,omitempty"`
+		Owners      []struct{ Kind string } `json:"ownerReferences,omitempty"`
+		Labels      map[string]string       `json:"labels,omitempty"`
+		Annotations map[string]string       `json:"annotations,omitempty"`
 	} `json:"metadata"`
 	Spec struct {
 		ProviderID    string  `json:"providerID,omitempty"`

@@ -1,0 +1,184 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/wgjoin/wgjoin/internal/lab"
+	"github.com/wgjoin/wgjoin/internal/lab/imdsmock"
+	"github.com/wgjoin/wgjoin/internal/report"
+)
+
+// The tracer tells changes by their system calls. Each test kills at the first, then the second,
+// and so on until a run ends unharmed, so a step that is added later is killed at as well.
+
+// victim is one command, and what the tracer has seen of it.
+type victim struct {
+	name string
+	// killedAt holds the change that each kill came before.
+	killedAt []string
+	spared   bool
+}
+
+func (v *victim) log() string { return "/run/" + v.name + ".trace" }
+
+func (v *victim) command(args ...string) []string {
+	return append([]string{"tracer", "-log", v.log(), "-kill-at", fmt.Sprint(len(v.killedAt) + 1)}, args...)
+}
+
+// note reads the trace of the last run, and fails for a file that was not replaced whole.
+func (v *victim) note(m *machine) {
+	trace := m.Read(v.log())
+	m.Write(v.log(), "")
+	for line := range strings.Lines(trace) {
+		if _, path, found := strings.Cut(line, "write in place "); found {
+			assert.Regexp(m.t, `^/proc/sys/`, path, "%s writes a file in place", v.name)
+		}
+	}
+	_, change, killed := strings.Cut(trace, "killed before: ")
+	if v.spared = v.spared || !killed; !v.spared {
+		v.killedAt = append(v.killedAt, strings.TrimSpace(change))
+		m.t.Logf("%s, change %d: %s", v.name, len(v.killedAt), strings.TrimSpace(change))
+	}
+}
+
+// assertKilledAt shows that the tracer has recognised each kind of change.
+func (v *victim) assertKilledAt(t *testing.T, changes ...string) {
+	for _, change := range changes {
+		assert.True(t, slices.ContainsFunc(v.killedAt, func(at string) bool { return strings.HasPrefix(at, change) }), "%s was never killed before: %s", v.name, change)
+	}
+}
+
+func newVictim(t *testing.T, network *lab.Network, name string, public bool) *machine {
+	m := newMachine(t, network, name, public)
+	m.InMemory = true
+	tracer, err := os.ReadFile(lab.Program("tracer"))
+	require.NoError(t, err)
+	m.Bake("/usr/local/bin/tracer", string(tracer), 0o755)
+	return m
+}
+
+// assertWhole reads every file that wgjoin keeps.
+func (m *machine) assertWhole() {
+	for path := range m.Files("/etc/wgjoin", "/var/lib/wgjoin", "/etc/rancher/k3s/config.yaml.d") {
+		switch text := m.Read(path); {
+		case text == "": // The service may have removed it meanwhile.
+		case strings.HasSuffix(path, ".json"):
+			assert.True(m.t, json.Valid([]byte(text)), path)
+		case strings.HasSuffix(path, ".yaml"):
+			assert.NoError(m.t, yaml.Unmarshal([]byte(text), new(yaml.Node)), path)
+		case strings.HasSuffix(path, ".env"):
+			assert.Regexp(m.t, `^(\w+='[^']*'\n){3}$`, text)
+		}
+	}
+}
+
+func TestAWorkerThatIsKilledAtEveryChangeConverges(t *testing.T) {
+	const id = "i-0000000000000a101"
+	t.Parallel()
+	network := lab.NewNetwork(t)
+	hub := network.NewHub(t)
+	m := newVictim(t, network, "ip-172-31-5-5", false)
+	m.PointAtIMDS()
+	// The service's first start in each round is traced.
+	m.Bake("/etc/systemd/system/wgjoin.service.d/lab.conf", "[Service]\nNotifyAccess=all\nRestartSec=10ms\nExecStart=\nExecStart=sh /run/service.sh\n", 0o644)
+	m.Boot()
+	m.Serve(lab.IMDSEndpoint[len("http://"):], imdsmock.New(id))
+
+	up, run, down := &victim{name: "up"}, &victim{name: "run"}, &victim{name: "down"}
+	for round := 1; !up.spared || !run.spared || !down.spared; round++ {
+		access := lab.Ask[report.HubAccess](hub, "invite") // It serves once, so a second identity would be refused.
+		m.Write("/run/invite", access.Invite)
+		m.Write("/run/service.sh", "echo exec wgjoin run >/run/service.new; mv /run/service.new /run/service.sh; exec "+strings.Join(run.command("wgjoin", "run"), " "))
+		join := []string{"wgjoin", "up", "--hub", access.Hub, "--hub-fingerprint", string(access.Fingerprint), "--invite-file=/run/invite", "--timeout=80s"}
+		if !up.spared {
+			m.Run(up.command(join...)...)
+			up.note(m)
+			m.assertWhole()
+		}
+		m.Must(join...)
+		run.note(m)
+		m.assertWhole()
+		require.Equal(t, []string{id}, slices.Collect(maps.Keys(hub.Members(report.Ready))))
+		require.Len(t, hub.Members(report.Gone), min(round-1, 1))
+		require.Len(t, hub.Device("wg0").Peers, 1)
+		require.Equal(t, m.Device("wg0").PublicKey, hub.Device("wg0").Peers[0].PublicKey)
+		require.Equal(t, fmt.Sprint("10.207.0.", round+1), hub.Node(id).Address("InternalIP"), "each round has had one lease")
+		require.Equal(t, "aws:///us-east-2a/"+id, hub.Node(id).Spec.ProviderID)
+		require.False(t, hub.Node(id).Spec.Unschedulable)
+
+		if !down.spared {
+			m.Run(down.command("wgjoin", "down")...)
+			down.note(m)
+			m.assertWhole()
+		}
+		m.Must("wgjoin", "down")
+		require.Empty(t, hub.Leases())
+		require.Empty(t, hub.Node(id).Metadata.UID)
+		require.Empty(t, m.Files("/etc/wgjoin", "/var/lib/wgjoin", "/etc/systemd/system/k3s-agent.service.d", "/etc/systemd/system/wgjoin.service", "/etc/systemd/system/k3s-agent.service"))
+		require.Equal(t, "not-found\n\nnot-found", m.Must("systemctl", "show", "--value", "-p", "LoadState", "wgjoin", "k3s-agent"))
+		require.NotRegexp(t, "wg0|flannel|cni0|inet wgjoin|k3s agent", m.Must("sh", "-c", "ip link; nft list tables; exec ps -eo args"))
+		require.Empty(t, m.Read("/var/lib/rancher/k3s/agent/client-kubelet.key"))
+	}
+	for _, start := range m.starts() {
+		assert.Regexp(t, `^start handshake=\d* agent --kubelet-arg=provider-id=aws:///us-east-2a/`+id+" ", start)
+	}
+	up.assertKilledAt(t, "rename to /etc/wgjoin/config.yaml", "systemd: EnableUnitFiles", "systemd: Reload", "systemd: StartUnit wgjoin.service")
+	run.assertKilledAt(t, "rename to /var/lib/wgjoin/enrolment.json", "remove /var/lib/wgjoin/invite", "change a link", "change an address",
+		"configure WireGuard", "change nftables", "rename to /run/wgjoin/ready", "systemd: StartUnit k3s-agent.service")
+	down.assertKilledAt(t, "systemd: DisableUnitFiles", "systemd: StopUnit", "change a link", "change nftables", "remove /var/lib/wgjoin/node.json")
+}
+
+func TestAHubInitThatIsKilledAtEveryChangeConverges(t *testing.T) {
+	t.Parallel()
+	network := lab.NewNetwork(t)
+	vps := newVictim(t, network, "vps", true)
+	vps.Boot()
+	outside := network.NewHost(t, "outside")
+	converge := func(v *victim, port string, flags ...string) {
+		command := append([]string{"wgjoin", "hub", "init", "--yes", "--timeout=80s", "--aws-role", lab.Role, "--port", port}, flags...)
+		vps.Run(v.command(command...)...)
+		v.note(vps)
+		vps.assertWhole()
+		keys := vps.Read("/var/lib/wgjoin/hub/keys.json")
+		vps.Must(command...)
+		if keys != "" {
+			require.Equal(t, keys, vps.Read("/var/lib/wgjoin/hub/keys.json"))
+		}
+		hub := &lab.Hub{Cluster: lab.Administer(&vps.Host)}
+		require.Equal(t, lab.Role, hub.Must("wgjoin", "hub", "allow"))
+		require.True(t, outside.Reaches(lab.ServerAddress+":"+port), "the hub runs with its settings")
+		require.Equal(t, "enabled\nenabled", vps.Must("systemctl", "is-enabled", "wgjoin-hub", "k3s"))
+		lab.Eventually(t, "the server has its Node", func() bool { return hub.Node("vps").Metadata.UID != "" })
+		require.Equal(t, "aws:///external/vps", hub.Node("vps").Spec.ProviderID)
+	}
+
+	first := &victim{name: "first-init"}
+	for !first.spared {
+		if len(first.killedAt) > 0 {
+			vps.Must("sh", "-ec", `systemctl disable --no-reload k3s wgjoin-hub; systemctl stop k3s wgjoin-hub; ip link del wg0; nft flush ruleset; sysctl net.ipv4.ip_forward=0
+				rm -r /etc/wgjoin /var/lib/wgjoin /etc/rancher /var/lib/rancher /etc/sysctl.d/90-wgjoin.conf /etc/systemd/system/k3s* /etc/systemd/system/wgjoin*; systemctl daemon-reload`)
+		}
+		converge(first, "51820", "--public-address", lab.ServerAddress)
+	}
+	first.assertKilledAt(t, "commit /var/lib/wgjoin/hub/hub.db", "rename to /var/lib/wgjoin/hub/keys.json", "write in place /proc/sys", "systemd: StartUnit k3s.service")
+
+	// Here both services run, and each must be restarted for what changes.
+	for change := (&victim{name: "later-init"}); !change.spared; {
+		round := len(change.killedAt)
+		name := fmt.Sprintf("vps%d.test", round)
+		converge(change, fmt.Sprint(51900+round), "--public-address", name)
+		vps.Must("curl", "-sS", "--cacert", "/var/lib/rancher/k3s/server/tls/server-ca.crt", "--resolve", name+":6443:127.0.0.1", "https://"+name+":6443/ping")
+	}
+}
