@@ -17,7 +17,10 @@ GO_BUILD      = CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '-s -w
 AMI_OS   ?= ubuntu-24.04
 AMI_ARCH ?= amd64
 
-.PHONY: build install dist ami test e2e demo lint clean FORCE
+BENCH    ?= .
+FUZZTIME ?= 2m
+
+.PHONY: build install dist ami test e2e bench fuzz demo lint clean FORCE
 
 build:
 	$(GO_BUILD) -o bin/wgjoin ./cmd/wgjoin
@@ -46,8 +49,16 @@ e2e: build dist
 	internal/lab/parts.sh $(CACHE)/parts
 	LAB_PARTS=$(CACHE)/parts LAB_WGJOIN=$(CURDIR)/bin/wgjoin go test -tags e2e -count=1 -timeout 30m -parallel 4 $(TESTFLAGS) ./internal/lab/e2e
 
+bench: build
+	internal/lab/parts.sh $(CACHE)/parts
+	LAB_PARTS=$(CACHE)/parts LAB_WGJOIN=$(CURDIR)/bin/wgjoin go test -tags e2e -timeout 60m -run '^$$' -bench '$(BENCH)' -benchtime 1x $(TESTFLAGS) ./internal/lab/e2e
+
 demo: build
 	LAB_WGJOIN=$(CURDIR)/bin/wgjoin go run ./internal/lab/demo
+
+fuzz:
+	@set -e; for package in $$(go list ./...); do for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
+		echo "$$package $$target"; go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) $$package; done; done
 
 lint: $(LINT)
 	go vet -tags e2e ./...

@@ -177,7 +177,7 @@ func (d *teardown) fileChanges(sink progress.Sink) []plan.Change {
 			units = append(units, plan.Remove(d.root.at(file.Path))...)
 		}
 	}
-	if len(units) > 0 && d.live() {
+	if (len(units) > 0 || d.node.NodeName != "") && d.live() { // An earlier `down` may have got no further than the files.
 		units = append(units, plan.Change{What: "reload systemd", Apply: d.systemd.Reload})
 	}
 	changes = slices.Concat(changes, plan.Remove(d.root.at(envFile), d.root.at(readyFile), d.root.at(recordFile)), units)

@@ -35,6 +35,11 @@ func (s *setup) plan(ctx context.Context, roles []enrol.Role) (changes []plan.Ch
 		_, keys, _ := strings.Cut(string(own), "\n")
 		writeOwn[0].What += ", with " + strings.Join(strings.Fields(strings.ReplaceAll(keys, "- ", "")), " ")
 	}
+	hubDebt, k3sDebt := s.debtOf(systemd.Hub), s.debtOf(systemd.K3sServer)
+	if !s.NoStart {
+		hubDebt.incurBy(writeSettings)
+		k3sDebt.incurBy(writeOwn)
+	}
 	binary, hasBinary := install.FindK3s(s.Root, s.server.command)
 	if !hasBinary && !s.NoStart {
 		changes = plan.Do("download k3s to "+s.at(binary), s.download)
@@ -59,21 +64,24 @@ func (s *setup) plan(ctx context.Context, roles []enrol.Role) (changes []plan.Ch
 		return append(changes, writeOwn...), ask(risks), nil
 	}
 
-	service, err := install.Service(ctx, &s.systemd, s.Root, systemd.Hub, systemd.HubFile(), len(writeSettings) > 0 || s.backup != nil, s.Sink)
+	service, err := install.Service(ctx, &s.systemd, s.Root, systemd.Hub, systemd.HubFile(), len(writeSettings) > 0 || s.backup != nil || hubDebt.owed(), s.Sink)
 	if len(service) > 0 {
-		service = append(service, plan.Do(fmt.Sprintf("wait for the hub, which brings %s to order and closes k3s's ports", s.config.Interface), s.awaitHub)...)
+		service = append(hubDebt.payBy(service), plan.Do(fmt.Sprintf("wait for the hub, which brings %s to order and closes k3s's ports", s.config.Interface), s.awaitHub)...)
 	}
 	files := []systemd.File{systemd.K3sServerDropIn()}
 	if !s.server.command.Foreign {
 		files = append(files, systemd.K3sServerFile(binary))
 	}
-	if s.old != nil && s.old.MTU != s.config.MTU {
-		writeOwn = append(writeOwn, plan.Do("remove flannel.1, which k3s makes again for the new MTU", func(context.Context) error { return k3shost.FitOverlay(s.config.MTU) })...)
+	if s.Root == "" && s.old != nil && !k3shost.OverlayFits(s.config.MTU) {
+		refit := plan.Do("remove flannel.1, which k3s makes again for the new MTU", func(context.Context) error { return k3shost.FitOverlay(s.config.MTU) })
+		k3sDebt.incurBy(refit)
+		writeOwn = append(writeOwn, refit...)
 	}
-	if len(writeOwn) > 0 && k3s.Running() {
+	restart := len(writeOwn) > 0 || k3sDebt.owed()
+	if restart && k3s.Running() {
 		risks = append(risks, "restart k3s")
 	}
-	return slices.Concat(changes, service, writeOwn, install.Unit(&s.systemd, s.Root, systemd.K3sServer, k3s, len(writeOwn) > 0, files...)), ask(risks), err
+	return slices.Concat(changes, service, writeOwn, k3sDebt.payBy(install.Unit(&s.systemd, s.Root, systemd.K3sServer, k3s, restart, files...))), ask(risks), err
 }
 
 func ask(risks []string) string {

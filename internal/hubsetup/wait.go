@@ -92,6 +92,7 @@ func (s *setup) prepareUndo(ctx context.Context) func(cause error) error {
 		if now.PID != k3s.PID {
 			errs = append(errs, install.Restart(ctx, &s.systemd, systemd.K3sServer), s.awaitK3s(ctx))
 		}
+		errs = append(errs, s.debtOf(systemd.Hub).pay(), s.debtOf(systemd.K3sServer).pay())
 		failure := *fault.From(cause)
 		failure.Kind, failure.Fix = fault.Final, failure.Fix+"\nthe changes were rolled back, and k3s runs as before"
 		if err := errors.Join(errs...); err != nil {

@@ -34,13 +34,18 @@ func ClearPods() error {
 		os.RemoveAll("/var/lib/cni"), os.RemoveAll("/run/flannel"))
 }
 
-// FitOverlay deletes a flannel.1 that was made for another tunnel MTU, since flannel would reuse it as it is.
+// OverlayFits is false for a flannel.1 that was made for another tunnel MTU.
+func OverlayFits(tunnelMTU int) bool {
+	link, _ := netdump.Link(Overlay)
+	return link == nil || link.Attrs().MTU == tunnelMTU-OverlayOverhead
+}
+
+// FitOverlay deletes such a one, since flannel would reuse it as it is.
 func FitOverlay(tunnelMTU int) error {
-	link, err := netdump.Link(Overlay)
-	if link == nil || link.Attrs().MTU == tunnelMTU-OverlayOverhead {
-		return err
+	if OverlayFits(tunnelMTU) {
+		return nil
 	}
-	return netlink.LinkDel(link)
+	return deleteLinks(Overlay)
 }
 
 // StalePodNetwork reports whether the pods' bridge has an address outside these ranges, which are its Node's.

@@ -3,13 +3,16 @@ package lab
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/lab/stsmock"
@@ -36,6 +39,12 @@ type Hub struct {
 func (n *Network) NewHub(t T, flags ...string) *Hub {
 	host := n.NewPublicHost(t, "vps")
 	h := &Hub{Cluster: &Cluster{Host: host}, STS: &stsmock.Mock{}}
+	if n.OnDisk {
+		dir := tempDir(t)
+		host.Do(func() error {
+			return errors.Join(os.MkdirAll("/var/lib/wgjoin", 0o755), unix.Mount(dir, "/var/lib/wgjoin", "", unix.MS_BIND, ""))
+		})
+	}
 	host.Serve(STSEndpoint[len("http://"):], h.STS)
 	h.Init = host.Run(append([]string{"wgjoin", "hub", "init", "--no-start", "--public-address", ServerAddress, "--aws-role", Role, "--sts-endpoint", STSEndpoint}, flags...)...)
 	require.Zero(t, h.Init.Wait(), h.Init.Output())

@@ -24,6 +24,8 @@ const ServerAddress = "203.0.113.7"
 type Network struct {
 	// ServerFlags are added to those of the k3s server that NewHub starts.
 	ServerFlags []string
+	// OnDisk gives that hub's database a real disk, where a bare host has memory.
+	OnDisk bool
 
 	router namespaces
 	hosts  atomic.Int32

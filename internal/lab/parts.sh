@@ -40,7 +40,7 @@ for program in systemd-nspawn mmdebstrap qemu-system-x86_64 qemu-aarch64-static 
 done
 
 debian rootfs systemd,systemd-sysv,dbus,iproute2,wireguard-tools,wireguard-go,nftables,iptables,containerd,procps,curl
-debian vm linux-image-cloud-amd64,cloud-init,systemd,systemd-sysv,udev,dbus,kmod,iproute2,ca-certificates,iptables
+debian vm linux-image-cloud-amd64,cloud-init,systemd,systemd-sysv,udev,dbus,kmod,iproute2,ca-certificates,iptables,wireguard-tools,curl
 conda kube kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3 etcd
 conda moto moto flask flask-cors
 conda infra opentofu terraform-provider-aws packer=1.9.5

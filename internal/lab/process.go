@@ -1,8 +1,11 @@
 package lab
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -114,6 +117,15 @@ func (p *Process) Running() bool {
 	default:
 		return true
 	}
+}
+
+// WaitsIn reports whether a thread of the program sleeps in this function of the kernel.
+func (p *Process) WaitsIn(function string) bool {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/wchan", p.cmd.Process.Pid))
+	return slices.ContainsFunc(threads, func(path string) bool {
+		name, _ := os.ReadFile(path)
+		return string(name) == function
+	})
 }
 
 // Stdout returns the standard output so far.

@@ -84,24 +84,35 @@ func (m *machine) assertWhole() {
 	}
 }
 
-func TestAWorkerThatIsKilledAtEveryChangeConverges(t *testing.T) {
-	const id = "i-0000000000000a101"
+func victimWorker(t *testing.T, id string) (hub *lab.Hub, m *machine, mock *imdsmock.Mock) {
 	t.Parallel()
 	network := lab.NewNetwork(t)
-	hub := network.NewHub(t)
-	m := newVictim(t, network, "ip-172-31-5-5", false)
+	hub = network.NewHub(t)
+	m = newVictim(t, network, "ip-172-31-5-5", false)
 	m.PointAtIMDS()
-	// The service's first start in each round is traced.
 	m.Bake("/etc/systemd/system/wgjoin.service.d/lab.conf", "[Service]\nNotifyAccess=all\nRestartSec=10ms\nExecStart=\nExecStart=sh /run/service.sh\n", 0o644)
 	m.Boot()
-	m.Serve(lab.IMDSEndpoint[len("http://"):], imdsmock.New(id))
+	mock = imdsmock.New(id)
+	m.Serve(lab.IMDSEndpoint[len("http://"):], mock)
+	return hub, m, mock
+}
 
+// traceService has the service's next start, and no later one, run under the tracer.
+func (v *victim) traceService(m *machine) {
+	m.Write("/run/service.sh", "echo exec wgjoin run >/run/service.new; mv /run/service.new /run/service.sh; exec "+strings.Join(v.command("wgjoin", "run"), " "))
+}
+
+func TestAWorkerThatIsKilledAtEveryChangeConverges(t *testing.T) {
+	const id = "i-0000000000000a101"
+	hub, m, _ := victimWorker(t, id)
+	require.NoError(t, os.Remove(m.Disk("/usr/local/bin/k3s")))
+	m.serveMirror()
 	up, run, down := &victim{name: "up"}, &victim{name: "run"}, &victim{name: "down"}
 	for round := 1; !up.spared || !run.spared || !down.spared; round++ {
 		access := lab.Ask[report.HubAccess](hub, "invite") // It serves once, so a second identity would be refused.
 		m.Write("/run/invite", access.Invite)
-		m.Write("/run/service.sh", "echo exec wgjoin run >/run/service.new; mv /run/service.new /run/service.sh; exec "+strings.Join(run.command("wgjoin", "run"), " "))
-		join := []string{"wgjoin", "up", "--hub", access.Hub, "--hub-fingerprint", string(access.Fingerprint), "--invite-file=/run/invite", "--timeout=80s"}
+		run.traceService(m)
+		join := []string{"wgjoin", "up", "--hub", access.Hub, "--hub-fingerprint", string(access.Fingerprint), "--invite-file=/run/invite", "--k3s-mirror", mirrorURL, "--timeout=80s"}
 		if !up.spared {
 			m.Run(up.command(join...)...)
 			up.note(m)
@@ -126,7 +137,7 @@ func TestAWorkerThatIsKilledAtEveryChangeConverges(t *testing.T) {
 		m.Must("wgjoin", "down")
 		require.Empty(t, hub.Leases())
 		require.Empty(t, hub.Node(id).Metadata.UID)
-		require.Empty(t, m.Files("/etc/wgjoin", "/var/lib/wgjoin", "/etc/systemd/system/k3s-agent.service.d", "/etc/systemd/system/wgjoin.service", "/etc/systemd/system/k3s-agent.service"))
+		require.Empty(t, m.Files("/usr/local/bin/k3s", "/etc/wgjoin", "/var/lib/wgjoin", "/etc/systemd/system/k3s-agent.service.d", "/etc/systemd/system/wgjoin.service", "/etc/systemd/system/k3s-agent.service"))
 		require.Equal(t, "not-found\n\nnot-found", m.Must("systemctl", "show", "--value", "-p", "LoadState", "wgjoin", "k3s-agent"))
 		require.NotRegexp(t, "wg0|flannel|cni0|inet wgjoin|k3s agent", m.Must("sh", "-c", "ip link; nft list tables; exec ps -eo args"))
 		require.Empty(t, m.Read("/var/lib/rancher/k3s/agent/client-kubelet.key"))
@@ -136,8 +147,49 @@ func TestAWorkerThatIsKilledAtEveryChangeConverges(t *testing.T) {
 	}
 	up.assertKilledAt(t, "rename to /etc/wgjoin/config.yaml", "systemd: EnableUnitFiles", "systemd: Reload", "systemd: StartUnit wgjoin.service")
 	run.assertKilledAt(t, "rename to /var/lib/wgjoin/enrolment.json", "remove /var/lib/wgjoin/invite", "change a link", "change an address",
-		"configure WireGuard", "change nftables", "rename to /run/wgjoin/ready", "systemd: StartUnit k3s-agent.service")
+		"configure WireGuard", "change nftables", "rename to /usr/local/bin/k3s", "rename to /run/wgjoin/ready", "systemd: StartUnit k3s-agent.service")
 	down.assertKilledAt(t, "systemd: DisableUnitFiles", "systemd: StopUnit", "change a link", "change nftables", "remove /var/lib/wgjoin/node.json")
+}
+
+func TestAWorkerThatIsKilledAtEveryChangeOfItsReturnConverges(t *testing.T) {
+	id := "i-0000000000000a200"
+	hub, m, mock := victimWorker(t, id)
+	mock.Set("user-data", hub.Must("wgjoin", "hub", "user-data")).SetRole(hub.STS.Assume(lab.Role, id))
+	m.Write("/run/service.sh", "exec wgjoin run")
+	m.Must("wgjoin", "up", "--timeout=80s")
+	converge := func(v *victim, upset func()) {
+		m.Must("systemctl", "stop", "wgjoin")
+		upset()
+		v.traceService(m)
+		starts := len(m.starts())
+		m.Must("wgjoin", "up", "--timeout=80s")
+		v.note(m)
+		m.assertWhole()
+		node := hub.Node(id)
+		require.Equal(t, hub.Members(report.Ready)[id].Address.String(), node.Address("InternalIP"))
+		require.Contains(t, m.Must("ip", "address", "show", "cni0"), strings.Replace(node.Spec.PodCIDR, ".0/", ".1/", 1))
+		for _, start := range m.starts()[starts:] {
+			require.Contains(t, start, "provider-id=aws:///us-east-2a/"+id+" --node-ip="+node.Address("InternalIP")+" ")
+		}
+	}
+	reaped := &victim{name: "reaped"}
+	for !reaped.spared {
+		converge(reaped, func() { hub.Must("wgjoin", "hub", "remove", "--forget", id) })
+		require.Len(t, hub.Leases(), 1)
+	}
+	reaped.assertKilledAt(t, "systemd: StopUnit k3s-agent.service", "remove /var/lib/rancher/k3s/agent/client-kubelet.key")
+
+	cloned := &victim{name: "cloned"}
+	for round := 1; !cloned.spared; round++ {
+		password := m.Read("/etc/rancher/node/password")
+		converge(cloned, func() {
+			id = fmt.Sprintf("i-0000000000000a3%02d", round)
+			mock.Set("instance-id", id).SetRole(hub.STS.Assume(lab.Role, id))
+		})
+		require.Len(t, hub.Leases(), 1+round)
+		require.NotEqual(t, password, m.Read("/etc/rancher/node/password"))
+	}
+	cloned.assertKilledAt(t, "rename to /var/lib/wgjoin/set-aside/", "remove /etc/rancher/node/password")
 }
 
 func TestAHubInitThatIsKilledAtEveryChangeConverges(t *testing.T) {

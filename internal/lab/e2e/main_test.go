@@ -67,7 +67,7 @@ func staticCluster(t *testing.T) (*lab.Network, *lab.Cluster) {
 // machine is a container whose k3s notes each call in a log.
 type machine struct {
 	*lab.Container
-	t   *testing.T
+	t   testing.TB
 	ec2 instance
 }
 
@@ -83,7 +83,7 @@ fi
 exec /usr/local/lib/k3s "$@"
 `
 
-func newMachine(t *testing.T, network *lab.Network, name string, public bool) *machine {
+func newMachine(t testing.TB, network *lab.Network, name string, public bool) *machine {
 	t.Helper()
 	m := &machine{Container: network.NewContainer(t, name, public), t: t}
 	require.NoError(t, os.Rename(m.Disk("/usr/local/bin/k3s"), m.Disk("/usr/local/lib/k3s")))

@@ -26,7 +26,7 @@ import (
 const repository = "../../.."
 
 // run runs a program of this machine in the sandbox, which must succeed.
-func run(t *testing.T, dir string, args ...string) string {
+func run(t testing.TB, dir string, args ...string) string {
 	t.Helper()
 	cmd := exec.Command("env", args...)
 	cmd.Dir = dir
@@ -36,7 +36,7 @@ func run(t *testing.T, dir string, args ...string) string {
 }
 
 // writeRelease makes a folder with the files of a k3s release whose binary is k3s.
-func writeRelease(t *testing.T, dir string, k3s []byte) {
+func writeRelease(t testing.TB, dir string, k3s []byte) {
 	sums := ""
 	for name, data := range map[string][]byte{k3sAsset: k3s, "k3s-airgap-images-" + runtime.GOARCH + ".tar.zst": []byte("images")} {
 		require.NoError(t, os.MkdirAll(dir, 0o755))
@@ -49,8 +49,8 @@ func writeRelease(t *testing.T, dir string, k3s []byte) {
 // guestIMDS is the loopback of the host that QEMU runs on, as its guest sees that.
 const guestIMDS = "http://10.0.2.2:1338"
 
-// bakeImage runs Packer's script in a Debian tree with a cloud kernel and cloud-init, and makes a disk of that.
-func bakeImage(t *testing.T) (disk string) {
+// bakeImage runs Packer's script in a Debian tree with a cloud kernel and cloud-init, and makes a disk of that once change has had its turn.
+func bakeImage(t testing.TB, change func(root string)) (disk string) {
 	dir := t.TempDir()
 	root := dir + "/root"
 	run(t, dir, "mkdir", "root", "upper", "work")
@@ -80,8 +80,31 @@ func bakeImage(t *testing.T) (disk string) {
 	output := run(t, dir, "K3S_VERSION="+standin.Version, "K3S_DIR=/tmp/k3s", "K3S_AIRGAP=true", "chroot", root, "sh", "/tmp/provision.sh", "/tmp/wgjoin")
 	require.NoError(t, unix.Unmount(root+"/proc", 0))
 	assert.Contains(t, output, "This is fit to be a worker's image.")
+	change(root)
 	run(t, dir, "mkfs.ext4", "-q", "-d", root, "disk", "2G")
 	return dir + "/disk"
+}
+
+// vmInstance has what cloud-init asks for, too.
+func vmInstance(id, userData string) *imdsmock.Mock {
+	return imdsmock.New(id).Set("user-data", userData).Set("local-hostname", "ip-10-0-2-15").
+		Set("dynamic/instance-identity/document", `{"instanceId": "`+id+`", "region": "us-east-2"}`)
+}
+
+// bootVM boots a copy of image on host, and returns its serial console. nic adds to QEMU's options for the network.
+func bootVM(t testing.TB, host *lab.Host, image string, mock *imdsmock.Mock, nic string) *lab.Process {
+	boot := func(pattern string) string {
+		found, _ := filepath.Glob(lab.Part(t, "vm/boot") + "/" + pattern)
+		require.Len(t, found, 1)
+		return found[0]
+	}
+	const uuid = "ec2e1916-9099-7caf-fd21-012345abcdef"
+	disk := t.TempDir() + "/disk"
+	run(t, ".", "cp", "--sparse=always", image, disk)
+	host.PlayEC2(mock)
+	return host.Start("qemu-system-x86_64", "-accel", "tcg", "-m", "768", "-nographic", "-nic", "user,model=virtio-net-pci,ipv6=off"+nic,
+		"-smbios", "type=1,manufacturer=Amazon EC2,uuid="+uuid+",serial="+uuid, "-drive", "format=raw,if=virtio,cache=unsafe,file="+disk,
+		"-kernel", boot("vmlinuz-*"), "-initrd", boot("initrd.img-*"), "-append", "root=/dev/vda rw console=ttyS0 quiet")
 }
 
 // afterJoin is the operator's own cloud-init part. It holds cloud-final until k3s has been started, which
@@ -97,22 +120,10 @@ func TestTwoCopiesOfOneImageJoinOnKernelWireGuardAndSurviveAReboot(t *testing.T)
 	hub := network.NewHub(t)
 	hub.Write("/etc/own.sh", afterJoin)
 	userData := hub.Must("wgjoin", "hub", "user-data", "--format=mime", "--include=/etc/own.sh", "--node-label=pool=vm")
-	image := bakeImage(t)
-	boot := func(pattern string) string {
-		found, _ := filepath.Glob(lab.Part(t, "vm/boot") + "/" + pattern)
-		require.Len(t, found, 1)
-		return found[0]
-	}
-
+	image := bakeImage(t, func(string) {})
 	consoles := map[string]*lab.Process{}
 	for _, id := range []string{"i-0000000000000e001", "i-0000000000000e002"} {
-		host, uuid := network.NewHost(t, "hypervisor"), "ec2e1916-9099-7caf-fd21-"+id[7:]
-		host.PlayEC2(imdsmock.New(id).Set("user-data", userData).SetRole(hub.STS.Assume(lab.Role, id)).
-			Set("local-hostname", "ip-10-0-2-15").Set("dynamic/instance-identity/document", `{"instanceId": "`+id+`", "region": "us-east-2"}`))
-		run(t, ".", "cp", "--sparse=always", image, image+id)
-		consoles[id] = host.Start("qemu-system-x86_64", "-accel", "tcg", "-m", "768", "-nographic", "-nic", "user,model=virtio-net-pci,ipv6=off",
-			"-smbios", "type=1,manufacturer=Amazon EC2,uuid="+uuid+",serial="+uuid, "-drive", "format=raw,if=virtio,cache=unsafe,file="+image+id,
-			"-kernel", boot("vmlinuz-*"), "-initrd", boot("initrd.img-*"), "-append", "root=/dev/vda rw console=ttyS0 quiet")
+		consoles[id] = bootVM(t, network.NewHost(t, "hypervisor"), image, vmInstance(id, userData).SetRole(hub.STS.Assume(lab.Role, id)), "")
 	}
 
 	first := map[string]standin.Object{}

@@ -1,0 +1,116 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/wgjoin/wgjoin/internal/lab"
+	"github.com/wgjoin/wgjoin/internal/lab/standin"
+	"github.com/wgjoin/wgjoin/systemd"
+)
+
+// awaitNumber returns the last number that a console has shown after these words.
+func awaitNumber(b *testing.B, console *lab.Process, words string, count int) float64 {
+	var found [][]string
+	lab.Within(b, 10*time.Minute, "the console shows: "+words, func() bool {
+		require.True(b, console.Running())
+		found = regexp.MustCompile(words+`\s*([\d.]+)\s`).FindAllStringSubmatch(console.Output(), -1)
+		return len(found) >= count
+	})
+	number, err := strconv.ParseFloat(found[len(found)-1][1], 64)
+	require.NoError(b, err)
+	return number
+}
+
+func BenchmarkVMBoot(b *testing.B) {
+	s := newBooter(b)
+	stamp := func(root string) {
+		run(b, root, "mv", "usr/local/bin/k3s", "usr/local/lib/k3s")
+		require.NoError(b, os.WriteFile(root+"/usr/local/bin/k3s", []byte(stampingK3s), 0o755))
+	}
+	withWgjoin := bakeImage(b, stamp)
+	without := bakeImage(b, func(root string) {
+		stamp(root)
+		run(b, root, "sh", "-c", "rm -r etc/systemd/system/wgjoin.service etc/systemd/system/*/wgjoin.service etc/systemd/system/k3s-agent*")
+	})
+	boot := func(image, userData string) time.Duration {
+		console := bootVM(b, s.network.NewHost(b, "hypervisor"), image, s.instance(userData), "")
+		defer console.Stop(syscall.SIGKILL)
+		return time.Duration(awaitNumber(b, console, "k3s executed at", 1) * float64(time.Second))
+	}
+	var ours, baseline []time.Duration
+	for range 3 {
+		ours, baseline = append(ours, boot(withWgjoin, s.userData)), append(baseline, boot(without, recipe(b, s.hub, guestIMDS)))
+	}
+	compare("In the VM: kernel start to k3s executed", ours, baseline, 0.8)
+}
+
+// showMemory prints a service's resident size every 10 s.
+const showMemory = `while sleep 10; do grep VmRSS /proc/$(systemctl show --value -p MainPID %s)/status; done >/dev/console`
+
+// idleMB waits for a minute and a half, and returns the size then.
+func idleMB(b *testing.B, console *lab.Process) float64 {
+	before := strings.Count(console.Output(), "VmRSS:")
+	return awaitNumber(b, console, "VmRSS:", before+9) * 1024 / 1e6
+}
+
+func BenchmarkIdleWorker(b *testing.B) {
+	s := newBooter(b)
+	s.hub.Write("/etc/own.sh", "#!/bin/sh\n"+fmt.Sprintf(showMemory, "wgjoin"))
+	userData := s.hub.Must("wgjoin", "hub", "user-data", "--format=mime", "--include=/etc/own.sh")
+	console := bootVM(b, s.network.NewHost(b, "hypervisor"), bakeImage(b, func(string) {}), s.instance(userData), "")
+	size := idleMB(b, console)
+	require.Regexp(b, `(?s)kernel WireGuard.*\]: joined: `, console.Output())
+	result("Idle worker on kernel WireGuard", fmt.Sprintf("%.1f MB resident", size), "at most 20 MB", size <= 20)
+}
+
+// The hub's files are made on a bare host, and run in the VM, whose ports QEMU passes on.
+func BenchmarkIdleHub(b *testing.B) {
+	const nodes = 1000
+	network := lab.NewNetwork(b)
+	hub := network.NewHub(b, "--public-api")
+	e := newEnroller(b, network, hub)
+	hub.Service.Stop(syscall.SIGTERM)
+	hub.K3s.Stop(syscall.SIGKILL)
+	image := bakeImage(b, func(root string) {
+		for path := range hub.Files("/etc/wgjoin", "/etc/rancher", "/var/lib") {
+			require.NoError(b, os.MkdirAll(filepath.Dir(root+path), 0o755))
+			require.NoError(b, os.WriteFile(root+path, []byte(hub.Read(path)), 0o600))
+		}
+		require.NoError(b, os.WriteFile(root+systemd.HubFile().Path, systemd.HubFile().Content, 0o644))
+		run(b, root, "rm", "etc/systemd/system/multi-user.target.wants/wgjoin.service")
+	})
+	script := "#!/bin/sh\nsystemctl start wgjoin-hub\nk3s server --disable-agent &\n" + fmt.Sprintf(showMemory, "wgjoin-hub")
+	console := bootVM(b, hub.Host, image, vmInstance("i-0000000000000e009", script), ",hostfwd=tcp::51820-:51820,hostfwd=tcp::6443-:6443")
+	awaitNumber(b, console, "VmRSS:", 1)
+
+	e.enrol(nodes)
+	images := make([]standin.Patch, 50) // A kubelet lists this many, which is most of a Node's size.
+	for i := range images {
+		images[i] = standin.Patch{"names": []string{fmt.Sprintf("example.com/some/image@sha256:%064d", i), "example.com/some/image:v1.2.3"}, "sizeBytes": 1e8}
+	}
+	for i := range nodes {
+		hub.Expect(http.StatusCreated, http.MethodPost, "/api/v1/nodes", standin.Patch{
+			"metadata": standin.Patch{"name": fmt.Sprint("n", i)}, "spec": standin.Patch{"providerID": fmt.Sprint("aws:///external/n", i)},
+			"status": standin.Patch{"images": images, "conditions": []standin.Condition{{Type: "Ready", Status: "True"}}},
+		})
+	}
+	lab.Within(b, 5*time.Minute, "the hub has seen them all", func() bool {
+		time.Sleep(2 * time.Second)
+		return hub.Tokens() == 0
+	})
+	size := idleMB(b, console)
+	result("Idle hub on kernel WireGuard, with 1,000 Ready nodes", fmt.Sprintf("%.1f MB resident", size), "at most 60 MB", size <= 60)
+}
