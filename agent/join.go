@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"net/netip"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/wgjoin/wgjoin/imds"
@@ -31,7 +32,8 @@ type join struct {
 	sources *sources
 	network *network
 	systemd systemd.Manager
-	sink    progress.Sink
+	// sink files events under the current step, and anyStep under none.
+	sink, anyStep progress.Sink
 	// retrying says that the attempt before this one failed, or its join has stopped working.
 	retrying bool
 
@@ -46,6 +48,7 @@ type join struct {
 	enrolled enrolled
 	link     wireguard.Status
 	serverIP netip.Addr
+	ahead    sync.WaitGroup
 	// installed gives the version of the k3s that is on the machine.
 	installed func() (k3sinstall.Version, error)
 	cluster   k3sinstall.Cluster
@@ -62,8 +65,9 @@ func (j *join) run(ctx context.Context) error {
 	defer j.enrolled.close()
 	began, outer := time.Now(), j.sink
 	sink := progress.Sink(func(event progress.Event) {
-		outer(event)
-		j.enrolled.reporter.tell(event, j.config != nil && j.config.startK3s)
+		if outer(event); event.Kind != progress.Changed { // Those come from other goroutines too.
+			j.enrolled.reporter.tell(event, j.config != nil && j.config.startK3s)
+		}
 	})
 	var verdict string
 	for _, s := range []step{
@@ -82,11 +86,11 @@ func (j *join) run(ctx context.Context) error {
 		if s.name == progress.Credentials && !j.config.enrols() {
 			continue
 		}
-		j.sink = sink.In(s.name)
+		j.sink, j.anyStep = sink.In(s.name), sink
 		start := time.Now()
 		summary, err := s.run(ctx)
 		if err != nil {
-			if ctx.Err() == nil && !errors.Is(err, errNothingToJoin) {
+			if j.ahead.Wait(); ctx.Err() == nil && !errors.Is(err, errNothingToJoin) {
 				j.sink(progress.Event{Kind: progress.Failed, Fault: fault.From(err), Took: time.Since(start)})
 			}
 			return err
@@ -113,7 +117,6 @@ func (j *join) configStep(ctx context.Context) (string, error) {
 			}
 		}
 	}
-	j.warmUp(ctx)
 	cfg := j.config
 	if cfg.startK3s {
 		if err := requireSystemd(j.root); err != nil {
@@ -187,7 +190,11 @@ func (j *join) warn() {
 }
 
 func (j *join) identityStep(ctx context.Context) (string, error) {
-	return j.identity.String(), plan.Apply(ctx, j.identityChanges(), j.sink)
+	err := plan.Apply(ctx, j.identityChanges(), j.sink)
+	if err == nil {
+		j.workAhead(ctx)
+	}
+	return j.identity.String(), err
 }
 
 func (j *join) identityChanges() []plan.Change {

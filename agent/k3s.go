@@ -11,11 +11,13 @@ import (
 	"github.com/wgjoin/wgjoin/internal/install"
 	"github.com/wgjoin/wgjoin/internal/k3shost"
 	"github.com/wgjoin/wgjoin/internal/plan"
+	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/k3sinstall"
 	"github.com/wgjoin/wgjoin/systemd"
 )
 
 func (j *join) k3sStep(ctx context.Context) (string, error) {
+	j.ahead.Wait()
 	changes, err := j.k3sChanges(ctx)
 	if err == nil {
 		err = plan.Apply(ctx, changes, j.sink)
@@ -28,7 +30,7 @@ func (j *join) k3sStep(ctx context.Context) (string, error) {
 
 // k3sChanges is ordered so that k3s can start, at this boot or a later one, only with its ports closed and its flags in place.
 func (j *join) k3sChanges(ctx context.Context) ([]plan.Change, error) {
-	closePorts, err := j.firewallChanges()
+	closePorts, err := j.firewallChanges(j.sink)
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +56,7 @@ func (j *join) k3sChanges(ctx context.Context) ([]plan.Change, error) {
 	return slices.Concat(closePorts, fetch, reset, writeEnv, j.unitChanges(unit), j.startChanges(started, unit)), nil
 }
 
-func (j *join) firewallChanges() ([]plan.Change, error) {
+func (j *join) firewallChanges(sink progress.Sink) ([]plan.Change, error) {
 	var rules firewall.Rules
 	var err error
 	if j.config.firewall {
@@ -67,7 +69,7 @@ func (j *join) firewallChanges() ([]plan.Change, error) {
 	switch {
 	case errors.Is(err, firewall.ErrUnavailable):
 		if j.config.firewall {
-			j.sink.Warn("%v, so UDP 8472 and TCP 10250 stay open; close them to the internet in another way", err)
+			sink.Warn("%v, so UDP 8472 and TCP 10250 stay open; close them to the internet in another way", err)
 		}
 		return nil, nil
 	case errors.Is(err, fs.ErrPermission): // A dry run need not be root.

@@ -4,11 +4,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/pathprobe"
 	"github.com/wgjoin/wgjoin/k3sinstall"
@@ -105,16 +103,6 @@ func narrowPath(link wireguard.Status, largest int) error {
 		failure.Fix = fmt.Sprintf("set MTU = %d in the wg-quick file at both ends, and restart the links", largest)
 	}
 	return failure
-}
-
-// warmUp begins what is slow on a new EBS volume, whose blocks come from the snapshot as they are first read.
-func (j *join) warmUp(ctx context.Context) {
-	binary := j.root.at(j.machine.binary)
-	j.installed = sync.OnceValues(func() (k3sinstall.Version, error) { return k3sinstall.InstalledVersion(ctx, binary) })
-	if j.machine.hasBinary {
-		go disk.ReadAhead(ctx, binary)
-		go j.installed() //nolint:errcheck // checkSkew takes the result.
-	}
 }
 
 // checkSkew only warns a node that has joined: keeping it out at a reboot would make things worse.

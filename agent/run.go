@@ -6,6 +6,8 @@ import (
 	"errors"
 	"net"
 	"os"
+	"runtime/debug"
+	"sync"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
@@ -23,7 +25,10 @@ const repairEvery = 5 * time.Second
 // Run joins, tries again for as long as that fails, and then keeps the node joined
 // and watches for notices until ctx ends. It returns at once if no setting names a cluster.
 func Run(ctx context.Context, in settings.Input, sink progress.Sink) error {
-	s := &service{sources: openSources(in), log: sink, supervised: systemd.NotifyReady(), stopWatch: func() {}, rejoin: make(chan string, 1)}
+	// Collecting garbage would only slow the first join. The limit bounds one that goes on for long.
+	restoreGC := sync.OnceFunc(pauseGC())
+	defer restoreGC()
+	s := &service{restoreGC: restoreGC, sources: openSources(in), log: sink, supervised: systemd.NotifyReady(), stopWatch: func() {}, rejoin: make(chan string, 1)}
 	if in.Root == "" {
 		if err := install.RequireRoot("run"); err != nil {
 			return err
@@ -51,6 +56,15 @@ func Run(ctx context.Context, in settings.Input, sink progress.Sink) error {
 	return s.loop(ctx, watchers)
 }
 
+func pauseGC() (restore func()) {
+	limit, percent := debug.SetMemoryLimit(96<<20), debug.SetGCPercent(-1)
+	return func() {
+		debug.SetGCPercent(percent)
+		debug.SetMemoryLimit(limit)
+		debug.FreeOSMemory()
+	}
+}
+
 // service is the resident loop.
 type service struct {
 	sources *sources
@@ -64,6 +78,7 @@ type service struct {
 	current  *attempt // nil between attempts
 	// stopWatch ends the watch over the last attempt, if that was a success.
 	stopWatch context.CancelFunc
+	restoreGC func()
 	// rejoin takes the reason for a new attempt.
 	rejoin chan string
 }
@@ -115,6 +130,7 @@ func (s *service) loop(ctx context.Context, watchers <-chan net.Conn) error {
 		case err := <-result:
 			finished := s.current
 			s.current, s.failed = nil, err != nil
+			s.restoreGC()
 			if cfg := finished.join.config; cfg != nil {
 				select {
 				case <-outcomes: // Only the latest matters.

@@ -6,12 +6,12 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/wgjoin/wgjoin/internal/ec2name"
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/lazy"
 	"github.com/wgjoin/wgjoin/internal/secret"
 )
 
@@ -19,9 +19,9 @@ var (
 	//go:embed manifest.yaml
 	manifest string
 
-	clusterForm = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$`)
-	imageForm   = regexp.MustCompile(`^[a-z0-9][A-Za-z0-9._/:@-]{0,300}$`)
-	versionForm = regexp.MustCompile(`^v1\.[0-9]+\.`)
+	clusterForm = lazy.Regexp(`^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$`)
+	imageForm   = lazy.Regexp(`^[a-z0-9][A-Za-z0-9._/:@-]{0,300}$`)
+	versionForm = lazy.Regexp(`^v1\.[0-9]+\.`)
 )
 
 // Settings are what the operator gives.
@@ -38,10 +38,10 @@ func (s Settings) Check() (problems fault.Problems) {
 	if !ec2name.Region.MatchString(s.Region) {
 		problems.Add("region", "", errors.New("give the groups' region, such as us-east-2"))
 	}
-	if !clusterForm.MatchString(s.ClusterName) {
+	if !clusterForm().MatchString(s.ClusterName) {
 		problems.Add("cluster-name", "", errors.New("give the name in the groups' discovery tag: up to 40 letters, digits, - and _"))
 	}
-	if s.Image != "" && !imageForm.MatchString(s.Image) {
+	if s.Image != "" && !imageForm().MatchString(s.Image) {
 		problems.Add("image", "", errors.New("is not a container image's name"))
 	}
 	return problems
@@ -49,7 +49,7 @@ func (s Settings) Check() (problems fault.Problems) {
 
 // ImageFor returns the first release of the autoscaler for a server's minor version.
 func ImageFor(serverVersion string) (string, error) {
-	minor := versionForm.FindString(serverVersion)
+	minor := versionForm().FindString(serverVersion)
 	if minor == "" {
 		return "", fmt.Errorf("%q is not a Kubernetes version", serverVersion)
 	}
@@ -81,16 +81,16 @@ func (c Credentials) Secret() string {
 
 var (
 	// These match AWS's credentials file, shell variables, and the JSON of `aws iam create-access-key`.
-	namedKeyID  = regexp.MustCompile(`(?im)^[^#;\n]*access_?key_?id"?\s*[=:]\s*["']?(\w{16,128})\b`)
-	namedSecret = regexp.MustCompile(`(?im)^[^#;\n]*secret_?access_?key"?\s*[=:]\s*["']?([\w/+=]{16,})`)
+	namedKeyID  = lazy.Regexp(`(?im)^[^#;\n]*access_?key_?id"?\s*[=:]\s*["']?(\w{16,128})\b`)
+	namedSecret = lazy.Regexp(`(?im)^[^#;\n]*secret_?access_?key"?\s*[=:]\s*["']?([\w/+=]{16,})`)
 	// consoleRow is the second line of the CSV that AWS's console offers.
-	consoleRow = regexp.MustCompile(`(?m)^"?([A-Z0-9]{16,128})"?[,;]"?([\w/+=]{16,})"?\s*$`)
+	consoleRow = lazy.Regexp(`(?m)^"?([A-Z0-9]{16,128})"?[,;]"?([\w/+=]{16,})"?\s*$`)
 )
 
 // ParseCredentials reads one access key, in any of the forms in which AWS hands it out.
 func ParseCredentials(text string) (Credentials, error) {
-	ids, secrets := namedKeyID.FindAllStringSubmatch(text, 2), namedSecret.FindAllStringSubmatch(text, 2)
-	if row := consoleRow.FindStringSubmatch(text); row != nil {
+	ids, secrets := namedKeyID().FindAllStringSubmatch(text, 2), namedSecret().FindAllStringSubmatch(text, 2)
+	if row := consoleRow().FindStringSubmatch(text); row != nil {
 		ids, secrets = [][]string{row}, [][]string{row[1:]}
 	}
 	switch {

@@ -11,13 +11,13 @@ import (
 	"io"
 	"net"
 	"net/netip"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
+	"github.com/wgjoin/wgjoin/internal/lazy"
 	"github.com/wgjoin/wgjoin/internal/secret"
 )
 
@@ -70,14 +70,14 @@ func FingerprintOf(der []byte) Fingerprint {
 }
 
 var (
-	fingerprintForm = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
-	inviteForm      = regexp.MustCompile(`\bwgj-([a-z2-7]{8})-[a-z2-7]{26}\b`)
-	hostForm        = regexp.MustCompile(`^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9.])?$`)
+	fingerprintForm = lazy.Regexp(`^sha256:[0-9a-f]{64}$`)
+	inviteForm      = lazy.Regexp(`\bwgj-([a-z2-7]{8})-[a-z2-7]{26}\b`)
+	hostForm        = lazy.Regexp(`^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9.])?$`)
 )
 
 // ParseFingerprint reads a fingerprint in either letter case.
 func ParseFingerprint(text string) (Fingerprint, error) {
-	if text = strings.ToLower(text); !fingerprintForm.MatchString(text) {
+	if text = strings.ToLower(text); !fingerprintForm().MatchString(text) {
 		return "", errors.New("is not sha256: and 64 hex digits; copy it from `wgjoin hub user-data` or `wgjoin hub invite`")
 	}
 	return Fingerprint(text), nil
@@ -100,7 +100,7 @@ func NewInvite() Invite {
 
 // ParseInvite finds the invite in text, which may be all that `wgjoin hub invite` printed.
 func ParseInvite(text string) (Invite, error) {
-	match := inviteForm.FindStringSubmatch(strings.ToLower(text))
+	match := inviteForm().FindStringSubmatch(strings.ToLower(text))
 	if match == nil {
 		return Invite{}, errors.New("is not an invite; copy all of the wgj-... word that `wgjoin hub invite` printed")
 	}
@@ -119,7 +119,7 @@ func ParseHost(text string) (string, error) {
 	if addr, err := netip.ParseAddr(text); err == nil && addr.Zone() == "" && !addr.IsUnspecified() {
 		return addr.String(), nil
 	}
-	if !hostForm.MatchString(text) || strings.Trim(text, "0123456789.") == "" {
+	if !hostForm().MatchString(text) || strings.Trim(text, "0123456789.") == "" {
 		return "", fmt.Errorf("%.60q is not a DNS name or an IP address; give one such as vps.example.com, with no port", text)
 	}
 	return text, nil

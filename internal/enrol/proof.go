@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +16,7 @@ import (
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/lazy"
 )
 
 const (
@@ -85,19 +85,19 @@ type STS struct {
 }
 
 var (
-	authorizationForm = regexp.MustCompile(`^AWS4-HMAC-SHA256 Credential=\w{1,128}/[0-9]{8}/([a-z0-9-]+)/sts/aws4_request, SignedHeaders=([a-z0-9;-]+), Signature=[0-9a-f]{64}$`)
-	tokenForm         = regexp.MustCompile(`^[!-~]+$`)
-	errorCodeForm     = regexp.MustCompile(`<Code>(\w{1,60})</Code>`)
+	authorizationForm = lazy.Regexp(`^AWS4-HMAC-SHA256 Credential=\w{1,128}/[0-9]{8}/([a-z0-9-]+)/sts/aws4_request, SignedHeaders=([a-z0-9;-]+), Signature=[0-9a-f]{64}$`)
+	tokenForm         = lazy.Regexp(`^[!-~]+$`)
+	errorCodeForm     = lazy.Regexp(`<Code>(\w{1,60})</Code>`)
 )
 
 // Verify returns the caller if the proof holds for this binding and its role is one of those allowed.
 // It builds the request itself, so that a node cannot choose its host, action or unsigned headers.
 func (s STS) Verify(ctx context.Context, b Binding, proof Proof, allowed []Role, now time.Time) (Caller, error) {
 	host, partitionName := stsHost(proof.Region)
-	parts := authorizationForm.FindStringSubmatch(proof.Authorization)
+	parts := authorizationForm().FindStringSubmatch(proof.Authorization)
 	signedAt, err := time.Parse(dateFormat, proof.Date)
 	switch {
-	case host == "" || err != nil || parts == nil || parts[1] != proof.Region || !tokenForm.MatchString(proof.SecurityToken),
+	case host == "" || err != nil || parts == nil || parts[1] != proof.Region || !tokenForm().MatchString(proof.SecurityToken),
 		!slices.Contains(strings.Split(parts[2], ";"), strings.ToLower(bindingHeader)):
 		return Caller{}, &fault.Error{Kind: fault.Final, Code: BadProof, What: "the instance's proof is malformed, or does not cover its keys"}
 	case !slices.ContainsFunc(allowed, func(r Role) bool { return r.partition() == partitionName }):
@@ -122,7 +122,7 @@ func (s STS) Verify(ctx context.Context, b Binding, proof Proof, allowed []Role,
 	if err != nil {
 		return Caller{}, err
 	}
-	match := sessionForm.FindStringSubmatch(arn)
+	match := sessionForm().FindStringSubmatch(arn)
 	if match == nil || match[1] != partitionName {
 		return Caller{}, &fault.Error{Kind: fault.Final, Code: RoleRefused, What: fmt.Sprintf("%.200q is not an instance's session of a role", arn)}
 	}
@@ -153,7 +153,7 @@ func (s STS) ask(request *http.Request) (arn string, err error) {
 	}
 	// Only the code is passed on: STS's message repeats the request, token and all.
 	unavailable.Why = fmt.Sprintf("HTTP %d", response.StatusCode)
-	if code := errorCodeForm.FindSubmatch(body); code != nil {
+	if code := errorCodeForm().FindSubmatch(body); code != nil {
 		unavailable.Why += ", " + string(code[1])
 	}
 	switch {

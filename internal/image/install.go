@@ -22,17 +22,7 @@ import (
 	"github.com/wgjoin/wgjoin/systemd"
 )
 
-const (
-	recordFile    = "/etc/wgjoin/image.json"
-	recordVersion = 1
-	imagesDir     = k3shost.DefaultDataDir + "/agent/images"
-)
-
-// record says what Install put in the image.
-type record struct {
-	Version int `json:"version"`
-	report.Image
-}
+const imagesDir = k3shost.DefaultDataDir + "/agent/images"
 
 // Options say what goes into the image.
 type Options struct {
@@ -73,27 +63,30 @@ func Install(ctx context.Context, o Options, sink progress.Sink) (report.Image, 
 		return report.Image{}, err
 	}
 
-	old, _, _ := disk.ReadVersioned[record](at(recordFile), recordVersion, "") // Without it, everything is fetched anew.
+	old := readRecord(o.Root) // Without it, everything is fetched anew.
 	same := old.K3sVersion == version.String()
 	var fetch []plan.Change
 	release.Watch(version, sink)
-	if !same || !disk.Exists(at(install.K3sPath)) {
+	if !same || old.Stamp != stampOf(at(install.K3sPath)) {
 		fetch = plan.Do("put k3s "+version.String()+" at "+at(install.K3sPath), func(ctx context.Context) error {
 			return installK3s(ctx, release, version, at(install.K3sPath))
 		})
 	}
-	made := record{recordVersion, report.Image{WGJoinVersion: o.Own, K3sVersion: version.String(), Airgap: o.Airgap || old.Airgap}}
+	made := record{Version: recordVersion, Image: report.Image{WGJoinVersion: o.Own, K3sVersion: version.String(), Airgap: o.Airgap || old.Airgap}}
 	if made.Airgap && (!same || !old.Airgap) {
 		fetch = append(fetch, plan.Do("put its airgap images in "+at(imagesDir), func(ctx context.Context) error {
 			return release.InstallImages(ctx, version, at(imagesDir))
 		})...)
 	}
+	if err := plan.Apply(ctx, slices.Concat(fetch, install.PlaceBinary(o.Root, sink), config, unitChanges(o.Root, command.Foreign)), sink); err != nil {
+		return report.Image{}, err
+	}
+	made.Stamp = stampOf(at(install.K3sPath))
 	data, err := json.MarshalIndent(made, "", "  ")
 	if err != nil {
 		return report.Image{}, err
 	}
-	return made.Image, plan.Apply(ctx, slices.Concat(fetch, install.PlaceBinary(o.Root, sink), config,
-		unitChanges(o.Root, command.Foreign), plan.Write(at(recordFile), append(data, '\n'), 0o644)), sink)
+	return made.Image, plan.Apply(ctx, plan.Write(at(recordFile), append(data, '\n'), 0o644), sink)
 }
 
 // installK3s also catches a folder that holds another release than was named, which its own checksums would not.

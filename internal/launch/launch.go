@@ -7,11 +7,11 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/k3sflags"
+	"github.com/wgjoin/wgjoin/internal/lazy"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/settings"
 )
@@ -44,7 +44,7 @@ type Options struct {
 }
 
 var (
-	sumForm = regexp.MustCompile(`^[0-9a-fA-F]{64}$`)
+	sumForm = lazy.Regexp(`^[0-9a-fA-F]{64}$`)
 	//go:embed script.sh
 	script string
 )
@@ -76,7 +76,7 @@ func (o Options) Check() (problems fault.Problems) {
 	need(err == nil, "binary-url", "give the URL of the wgjoin binary; {arch} in it becomes amd64 or arm64")
 	need(len(o.SHA256) > 0, "binary-sha256", "is missing; give the binary's SHA-256, once for each architecture")
 	for _, sum := range o.SHA256 {
-		need(sumForm.MatchString(sum), "binary-sha256", "must be 64 hex digits")
+		need(sumForm().MatchString(sum), "binary-sha256", "must be 64 hex digits")
 	}
 	return problems
 }

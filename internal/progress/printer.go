@@ -59,7 +59,9 @@ func (p *Printer) Print(event Event) {
 		p.wait(event)
 		return
 	}
-	p.endWait()
+	if event.Kind != Changed || p.waiting == nil || p.waiting.Step == event.Step { // Another step may work ahead.
+		p.endWait()
+	}
 	switch event.Kind {
 	case Changed:
 		p.write(6, prefix+event.Text, "")

@@ -66,8 +66,6 @@ cat >/etc/systemd/system/k3s-agent.service <<END
 [Service]
 Type=notify
 Environment=K3S_URL=%s K3S_TOKEN=token
-ExecStartPre=-/sbin/modprobe br_netfilter
-ExecStartPre=-/sbin/modprobe overlay
 ExecStart=/usr/local/bin/k3s agent --kubelet-arg=provider-id=aws:///${place%%/} --node-ip=10.207.200.2 --node-external-ip=$address --flannel-iface=wg0
 KillMode=process
 Delegate=yes
