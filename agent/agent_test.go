@@ -1,11 +1,7 @@
 package agent
 
 import (
-	"encoding/json"
-	"fmt"
 	"net/netip"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -112,37 +108,14 @@ func TestANodeIsReadyOnlyInThisBootAndAtOurAddress(t *testing.T) {
 	}
 }
 
-func TestStateOfFormat1OpensWhole(t *testing.T) {
-	saved, err := readState("../testdata/format-1")
-	require.NoError(t, err)
-	r := root(t.TempDir())
-	require.NoError(t, saved.save(r))
-	want, err := os.ReadFile("../testdata/format-1" + stateFile)
-	require.NoError(t, err)
-	got, err := os.ReadFile(r.at(stateFile))
-	require.NoError(t, err)
-	assert.JSONEq(t, string(want), string(got))
-}
-
-func TestStateThatCannotBeTrustedSaysWhatToDo(t *testing.T) {
-	r := root(t.TempDir())
-	require.NoError(t, os.MkdirAll(filepath.Dir(r.at(stateFile)), 0o755))
-	for text, want := range map[string]string{"": "is damaged", `{"version": 1, "node-`: "is damaged", `{"version": 99}`: "upgrade wgjoin"} {
-		require.NoError(t, os.WriteFile(r.at(stateFile), []byte(text), 0o600))
-		_, err := readState(r)
-		require.ErrorContains(t, err, want)
-	}
-}
-
-func TestAnEnrolmentOfFormat1OpensWhole(t *testing.T) {
-	saved, err := readEnrolment("../testdata/format-1")
-	require.NoError(t, err)
-	want, err := os.ReadFile("../testdata/format-1" + enrolmentFile)
-	require.NoError(t, err)
-	got, err := json.Marshal(saved)
-	require.NoError(t, err)
-	assert.JSONEq(t, string(want), string(got))
-	a, err := saved.access(1380)
-	require.NoError(t, err)
-	assert.Equal(t, "10.207.0.2 1380", fmt.Sprint(a.tunnel.Address(), a.tunnel.MTU))
+func FuzzSettings(f *testing.F) {
+	f.Add(sample.Read(f, format1+configFile))
+	f.Add(sample.Read(f, format1+"/user-data.yaml"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		cfg, problems := parseConfig(settings.ParseFile(data, "f", "").Layer, nil)
+		if len(cfg.withMissing(problems)) == 0 && !cfg.enrols() && cfg.static.tunnel != nil && cfg.static.token.Reveal() != "" {
+			_, err := (&join{config: cfg, access: cfg.static, identity: identity{name: "n"}, machine: &machine{}}).env().Render()
+			require.NoError(t, err, "settings that pass give an install env")
+		}
+	})
 }

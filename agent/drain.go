@@ -56,7 +56,7 @@ func drainSelf(ctx context.Context, r root, node state, notice enrol.Notice) (no
 	if err != nil {
 		return none, err
 	}
-	reader := nodeReader{agent: node.agent(r), server: server, name: node.NodeName}
+	reader := node.nodeReader(r, server)
 	defer reader.close()
 	if reader.connect() != nil {
 		return none, nil // k3s has not joined.

@@ -28,6 +28,10 @@ func (j *join) nodeReader() nodeReader {
 	return nodeReader{agent: j.machine.agent, server: j.access.server, name: j.identity.name}
 }
 
+func (s state) nodeReader(r root, server *url.URL) nodeReader {
+	return nodeReader{agent: s.agent(r), server: server, name: s.NodeName}
+}
+
 func (r *nodeReader) connect() error {
 	if r.client != nil {
 		return nil

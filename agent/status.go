@@ -99,7 +99,7 @@ func inspect(ctx context.Context, r root, node state, status *report.Status, not
 		return
 	}
 
-	reader := nodeReader{agent: node.agent(r), server: server, name: node.NodeName}
+	reader := node.nodeReader(r, server)
 	defer reader.close()
 	object, err := reader.read(ctx)
 	if err == nil {

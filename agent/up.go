@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
 	"time"
 
-	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/doctor"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/install"
@@ -81,31 +79,6 @@ func (j *join) startService(ctx context.Context, sink progress.Sink) error {
 	return plan.Apply(ctx, changes, sink)
 }
 
-// lockEdits keeps calls of `up` and `down` apart, and refuses beside a `run` that systemd does not know of.
-func lockEdits(ctx context.Context, r root, manager *systemd.Manager) (unlock func(), err error) {
-	backoff := retry.Backoff{First: 10 * time.Millisecond, Max: 200 * time.Millisecond}
-	err = backoff.Until(ctx, func() (bool, error) {
-		unlock, err = disk.Lock(r.at(editLockFile))
-		return !errors.Is(err, disk.ErrLocked), err
-	})
-	if err != nil {
-		return nil, fmt.Errorf("wait for another `wgjoin up` or `down`: %w", err)
-	}
-	var service systemd.State
-	running := disk.Locked(r.at(runLockFile))
-	if running && r == "" && systemd.Booted() {
-		service, err = manager.State(ctx, systemd.Service)
-	}
-	if err == nil && running && service.PID == 0 && disk.Locked(r.at(runLockFile)) {
-		err = &fault.Error{Kind: fault.Invalid, What: "a `wgjoin run` that is not wgjoin.service is at work on this machine", Fix: "stop it first"}
-	}
-	if err != nil {
-		unlock()
-		return nil, err
-	}
-	return unlock, nil
-}
-
 func (j *join) serviceChanges(ctx context.Context) ([]plan.Change, error) {
 	file, err := j.sources.updatedFile(j.config)
 	if err != nil {
@@ -166,37 +139,4 @@ func (j *join) follow(ctx context.Context, sink progress.Sink) *fault.Error {
 		Why:  obstacle.Fault.Why,
 		Fix:  strings.TrimSpace(obstacle.Fault.Fix + "\nwgjoin.service keeps trying; see `wgjoin doctor`, or stop it with `wgjoin down`"),
 	}
-}
-
-// examineBeforeDeadline returns a function that gives the doctor's findings. It starts
-// the checks by itself shortly before ctx's deadline, so that a failed `up` still ends on time.
-func examineBeforeDeadline(ctx context.Context, s *sources) (findings func() report.Diagnosis) {
-	findings = sync.OnceValue(func() (none report.Diagnosis) {
-		if diagnosis := diagnose(ctx, s); !errors.Is(ctx.Err(), context.Canceled) { // Checks that were interrupted prove nothing.
-			return diagnosis
-		}
-		return none
-	})
-	deadline, _ := ctx.Deadline()
-	go func() {
-		if left := time.Until(deadline); retry.Sleep(ctx, max(left-doctor.Limit, left/3)) {
-			findings()
-		}
-	}()
-	return findings
-}
-
-// withFindings adds the checks that failed. One that repeats the failure is only named.
-func withFindings(failure *fault.Error, diagnosis report.Diagnosis) error {
-	for _, check := range diagnosis.Checks {
-		what, _, _ := strings.Cut(check.Cause, "\n")
-		switch {
-		case check.Status != report.Failed:
-		case strings.HasSuffix(failure.What, what):
-			failure.Fix += fmt.Sprintf("\ndoctor: %s failed, as above", check.ID)
-		default:
-			failure.Fix += fmt.Sprintf("\ndoctor: %s failed: %s", check.ID, &fault.Error{What: what, Why: strings.TrimSpace(check.Cause[len(what):]), Fix: check.Remedy})
-		}
-	}
-	return failure
 }

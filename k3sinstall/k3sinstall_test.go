@@ -71,12 +71,21 @@ func TestAMalformedTokenIsNamedAndNotRepeated(t *testing.T) {
 	}
 }
 
-func FuzzParseToken(f *testing.F) {
+func FuzzParse(f *testing.F) {
+	f.Add("v1.34.3+k3s1")
+	f.Add("aws:///us-east-2a/i-0123456789abcdef0")
 	f.Add("K10" + strings.Repeat("a", 64) + "::server:x")
 	f.Fuzz(func(t *testing.T, text string) {
 		if parsed, err := ParseToken(text); err == nil {
 			assert.Equal(t, parsed, token(t, parsed.Reveal()))
 			assert.NotRegexp(t, `['\\\s]`, parsed.Reveal())
+		}
+		if version, err := ParseVersion(text); err == nil {
+			again, _ := ParseVersion(version.String())
+			assert.Equal(t, version, again)
+		}
+		if id, err := ParseProviderID(text); err == nil {
+			assert.NotRegexp(t, `['"\\\s]`, id)
 		}
 	})
 }

@@ -88,6 +88,9 @@ func FuzzSplitWords(f *testing.F) {
 		for _, word := range splitWords(text) {
 			assert.Equal(t, []string{word}, splitWords(quote(word)))
 		}
+		if expanded := expand(splitWords(text), map[string]string{"A": "b c"}); !strings.Contains(text, "$") {
+			assert.Equal(t, splitWords(text), expanded)
+		}
 		for _, pair := range assignments(text) {
 			assert.NotContains(t, pair.value, "\n")
 		}

@@ -25,6 +25,8 @@ const (
 	// defaultKeepalive is below the 30 s for which a security group tracks a UDP exchange.
 	defaultKeepalive = 25 * time.Second
 	maxPeers         = 4096
+	maxAddresses     = 64
+	maxAllowedIPs    = 16384
 )
 
 // Config is the wanted state of a link. Get one from [Parse] or [Listener]. Printing it shows no key.
@@ -95,7 +97,7 @@ func (c *Config) routes() []route {
 	if c.table == 0 {
 		return nil
 	}
-	covered := map[netip.Prefix]bool{}
+	covered := prefixSet{}
 	if c.table == unix.RT_TABLE_MAIN {
 		for _, address := range c.addresses {
 			covered[address.Masked()] = true
@@ -109,11 +111,7 @@ func (c *Config) routes() []route {
 
 	var routes []route
 	for _, prefix := range allowed {
-		needed := true
-		for bits := 0; needed && bits <= prefix.Bits(); bits++ {
-			needed = !covered[netip.PrefixFrom(prefix.Addr(), bits).Masked()]
-		}
-		if needed {
+		if _, found := covered.covering(prefix); !found {
 			covered[prefix] = true
 			routes = append(routes, route{prefix, c.table})
 		}
@@ -133,17 +131,33 @@ func (c *Config) ranges() []netip.Prefix {
 	return ranges
 }
 
-// checkLoop fails if packets to a peer's endpoint would be routed into the tunnel itself.
-func (c *Config) checkLoop(ranges []netip.Prefix, endpoint netip.Addr) error {
-	if c.fwMark != 0 { // The operator's own rules may keep marked packets out.
-		return nil
-	}
-	for _, prefix := range ranges {
-		if prefix.Contains(endpoint) {
-			return fmt.Errorf("the endpoint %s lies in the tunnel's own range %s; give the peer's public address as Endpoint, or narrow AllowedIPs", endpoint, prefix)
+// loopCheck returns a check that fails if packets to a peer's endpoint would be routed into the tunnel itself.
+func (c *Config) loopCheck() func(endpoint netip.Addr) error {
+	ranges := prefixSet{}
+	if c.fwMark == 0 { // With a mark, the operator's own rules may keep those packets out.
+		for _, prefix := range c.ranges() {
+			ranges[prefix] = true
 		}
 	}
-	return nil
+	return func(endpoint netip.Addr) error {
+		if prefix, found := ranges.covering(netip.PrefixFrom(endpoint, endpoint.BitLen())); found {
+			return fmt.Errorf("the endpoint %s lies in the tunnel's own range %s; give the peer's public address as Endpoint, or narrow AllowedIPs", endpoint, prefix)
+		}
+		return nil
+	}
+}
+
+// prefixSet holds masked prefixes.
+type prefixSet map[netip.Prefix]bool
+
+// covering returns the widest member that holds all of inner.
+func (s prefixSet) covering(inner netip.Prefix) (netip.Prefix, bool) {
+	for bits := range inner.Bits() + 1 {
+		if outer := netip.PrefixFrom(inner.Addr(), bits).Masked(); s[outer] {
+			return outer, true
+		}
+	}
+	return netip.Prefix{}, false
 }
 
 func parseKey(text string) (wgtypes.Key, error) {

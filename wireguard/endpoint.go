@@ -22,7 +22,7 @@ func (t *Tunnel) resolve(ctx context.Context, config *Config, have wgtypes.Devic
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 
-	existing, ranges := peersByKey(have), config.ranges()
+	existing, checkLoop := peersByKey(have), config.loopCheck()
 	endpoints := map[wgtypes.Key]netip.AddrPort{}
 	var failure error
 	for _, peer := range config.peers {
@@ -33,7 +33,7 @@ func (t *Tunnel) resolve(ctx context.Context, config *Config, have wgtypes.Devic
 		}
 		endpoint, err := lookup(ctx, peer.endpoint)
 		if err == nil {
-			err = config.checkLoop(ranges, endpoint.Addr())
+			err = checkLoop(endpoint.Addr())
 		}
 		if err == nil {
 			endpoints[peer.publicKey] = endpoint
@@ -77,7 +77,7 @@ func (t *Tunnel) Redial(ctx context.Context, config *Config, toward netip.Addr) 
 			continue
 		}
 		endpoint := addrPort(old.Endpoint)
-		if found, err := lookup(ctx, peer.endpoint); err == nil && found != endpoint && config.checkLoop(config.ranges(), found.Addr()) == nil {
+		if found, err := lookup(ctx, peer.endpoint); err == nil && found != endpoint && config.loopCheck()(found.Addr()) == nil {
 			endpoint, moved = found, found
 		}
 		anew, _ := diffPeer(peer, nil, endpoint)

@@ -3,6 +3,7 @@ package wireguard
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -32,6 +33,9 @@ func Parse(data []byte) (*Config, error) {
 		p.line++
 		if err := p.readLine(line); err != nil {
 			p.problems = append(p.problems, fmt.Errorf("line %d: %w", p.line, err))
+			if errors.As(err, new(limitError)) {
+				return nil, errors.Join(p.problems...)
+			}
 		}
 		if len(p.problems) == maxProblems {
 			return nil, errors.Join(append(p.problems, errors.New("too many problems to go on; is this a wg-quick file?"))...)
@@ -44,6 +48,16 @@ func Parse(data []byte) (*Config, error) {
 	return p.config, nil
 }
 
+// limitError ends the reading at once.
+type limitError struct {
+	most int
+	of   string
+}
+
+func (e limitError) Error() string {
+	return fmt.Sprintf("more than the limit of %d %s; a worker needs only its own address, the server and the tunnel's range", e.most, e.of)
+}
+
 type section int
 
 const (
@@ -53,17 +67,21 @@ const (
 )
 
 type parser struct {
-	config   *Config
-	section  section
-	line     int
-	seen     map[string]bool // [Interface] keys, even with a bad value, so that one fault is one problem
-	starts   []peerStart
+	config  *Config
+	section section
+	line    int
+	seen    map[string]bool // [Interface] keys, even with a bad value, so that one fault is one problem
+	drafts  []peerDraft
+	// ranges counts the items of AllowedIPs.
+	ranges   int
 	problems []error
 }
 
-type peerStart struct {
-	line   int
-	hasKey bool
+// peerDraft is what is known of a peer only while the file is read.
+type peerDraft struct {
+	line    int
+	hasKey  bool
+	allowed prefixSet
 }
 
 func (p *parser) readLine(line string) error {
@@ -85,7 +103,7 @@ func (p *parser) readLine(line string) error {
 			return nil
 		}
 	case key == "publickey":
-		p.starts[len(p.starts)-1].hasKey = true
+		p.drafts[len(p.drafts)-1].hasKey = true
 	}
 
 	// A line that is only a key splits at its final "=", so a long name may be a secret.
@@ -93,9 +111,13 @@ func (p *parser) readLine(line string) error {
 		return errors.New("not of the form Key = value; is a long line broken in two?")
 	}
 	err := textfile.CheckFilled(value)
-	if err == nil && p.section == interfaceSection {
+	switch {
+	case err != nil:
+	case p.section == interfaceSection:
 		err = p.config.set(key, value)
-	} else if err == nil {
+	case key == "allowedips":
+		err = p.addAllowedIPs(dropSpace(value))
+	default:
 		err = p.config.peers[len(p.config.peers)-1].set(key, dropSpace(value))
 	}
 	if err != nil {
@@ -111,11 +133,11 @@ func (p *parser) readHeading(heading string) error {
 		p.section = interfaceSection
 	case "[peer]":
 		if len(p.config.peers) == maxPeers {
-			return fmt.Errorf("more than the limit of %d peers", maxPeers)
+			return limitError{maxPeers, "peers"}
 		}
 		p.section = peerSection
 		p.config.peers = append(p.config.peers, peer{keepalive: defaultKeepalive})
-		p.starts = append(p.starts, peerStart{line: p.line})
+		p.drafts = append(p.drafts, peerDraft{line: p.line, allowed: prefixSet{}})
 	default:
 		return errors.New("expected [Interface], [Peer] or Key = value; comments start with #")
 	}
@@ -145,7 +167,7 @@ func (c *Config) set(key, value string) (err error) {
 }
 
 func (c *Config) addAddresses(list string) error {
-	for _, item := range strings.FieldsFunc(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+	for item := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
 		address, err := parsePrefix(item)
 		if err != nil {
 			return err
@@ -155,6 +177,9 @@ func (c *Config) addAddresses(list string) error {
 		}
 		if !slices.Contains(c.addresses, address) {
 			c.addresses = append(c.addresses, address)
+		}
+		if len(c.addresses) > maxAddresses {
+			return limitError{maxAddresses, "addresses"}
 		}
 	}
 	return nil
@@ -169,8 +194,6 @@ func (p *peer) set(key, value string) (err error) {
 		p.presharedKey = secret.New(value)
 	case "endpoint":
 		p.endpoint, err = parseEndpoint(value)
-	case "allowedips":
-		err = p.addAllowedIPs(value)
 	case "persistentkeepalive":
 		var seconds int
 		if !strings.EqualFold(value, "off") {
@@ -183,17 +206,21 @@ func (p *peer) set(key, value string) (err error) {
 	return err
 }
 
-func (p *peer) addAllowedIPs(list string) error {
-	for _, item := range strings.FieldsFunc(list, func(r rune) bool { return r == ',' }) {
+func (p *parser) addAllowedIPs(list string) error {
+	allowed := p.drafts[len(p.drafts)-1].allowed
+	for item := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' }) {
+		if p.ranges++; p.ranges > maxAllowedIPs {
+			return limitError{maxAllowedIPs, "ranges in all peers"}
+		}
 		item, remove := strings.CutPrefix(strings.TrimPrefix(item, "+"), "-")
 		prefix, err := parsePrefix(item)
 		switch {
 		case err != nil:
 			return err
 		case remove:
-			p.allowedIPs = slices.DeleteFunc(p.allowedIPs, func(p netip.Prefix) bool { return p == prefix.Masked() })
+			delete(allowed, prefix.Masked())
 		default:
-			p.allowedIPs = append(p.allowedIPs, prefix.Masked())
+			allowed[prefix.Masked()] = true
 		}
 	}
 	return nil
@@ -215,9 +242,9 @@ func (p *parser) checkWhole() {
 	own := revealKey(c.privateKey).PublicKey()
 	keys, owners := map[wgtypes.Key]int{}, map[netip.Prefix]int{}
 	for i := range c.peers {
-		peer, line := &c.peers[i], p.starts[i].line
+		peer, line := &c.peers[i], p.drafts[i].line
 		switch first, twice := keys[peer.publicKey]; {
-		case !p.starts[i].hasKey:
+		case !p.drafts[i].hasKey:
 			add("line %d: this [Peer] has no PublicKey; add it", line)
 		case peer.publicKey == own:
 			add("line %d: this [Peer] has this machine's own public key; give the server's", line)
@@ -226,8 +253,7 @@ func (p *parser) checkWhole() {
 		}
 		keys[peer.publicKey] = line
 
-		slices.SortFunc(peer.allowedIPs, netip.Prefix.Compare)
-		peer.allowedIPs = slices.Compact(peer.allowedIPs)
+		peer.allowedIPs = slices.SortedFunc(maps.Keys(p.drafts[i].allowed), netip.Prefix.Compare)
 		for _, prefix := range peer.allowedIPs {
 			owners[prefix] = i
 		}
@@ -236,11 +262,11 @@ func (p *parser) checkWhole() {
 		// As in WireGuard, a prefix that is given twice belongs to the later peer.
 		c.peers[i].allowedIPs = slices.DeleteFunc(c.peers[i].allowedIPs, func(p netip.Prefix) bool { return owners[p] != i })
 	}
-	ranges := c.ranges()
+	checkLoop := c.loopCheck()
 	for i, peer := range c.peers {
 		if endpoint, err := netip.ParseAddrPort(peer.endpoint); err == nil {
-			if err := c.checkLoop(ranges, endpoint.Addr()); err != nil {
-				add("line %d: %w", p.starts[i].line, err)
+			if err := checkLoop(endpoint.Addr()); err != nil {
+				add("line %d: %w", p.drafts[i].line, err)
 			}
 		}
 	}

@@ -121,14 +121,34 @@ func TestEachMistakeIsNamedWithoutItsKey(t *testing.T) {
 		edit("\n\n", "\nTable = vpn\n"):                        "the table's number",
 		sample.WGQuick + "[Peer]\nPublicKey=" + sample.PeerKey: "same PublicKey as the one at line 5",
 		"": "there is no [Peer]",
-		sample.WGQuick + strings.Repeat("[Peer]\n", maxPeers): "limit of 4096 peers",
-		strings.Repeat("junk\n", 1000):                        "is this a wg-quick file?",
-		strings.Repeat("#", textfile.MaxSize+1):               "limit of 1 MiB",
 	} {
 		_, err := Parse([]byte(text))
 		require.ErrorContains(t, err, want)
 		assert.NotContains(t, err.Error(), sample.PrivateKey[1:30])
 	}
+}
+
+func TestAFilePastALimitIsRefusedUnderTheMemoryCap(t *testing.T) {
+	hosts := sample.Each(70_000, func(i int) string { return fmt.Sprintf("1.%d.%d.%d,", i>>16, i>>8&255, i&255) })
+	for want, text := range map[string]string{
+		"limit of 4096 peers":      sample.WGQuick + strings.Repeat("[Peer]\n", 100_000),
+		"limit of 64 addresses":    edit("10.207.0.2/16", hosts),
+		"limit of 16384 ranges":    edit("10.207.0.0/16", hosts),
+		"is this a wg-quick file?": strings.Repeat("junk\n", 200_000),
+		"limit of 1 MiB":           strings.Repeat("#", textfile.MaxSize+1),
+	} {
+		var err error
+		assert.Less(t, sample.Allocated(func() { _, err = Parse([]byte(text)) }), uint64(sample.MemoryCap), want)
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestTenTimesThePeersTakeAboutTenTimesTheMemory(t *testing.T) {
+	cost := func(size int) uint64 {
+		text := sample.WGQuickOfSize(size)
+		return sample.Allocated(func() { assert.Len(t, parse(t, text).peers, 40*size+1) })
+	}
+	assert.Less(t, cost(100), 15*cost(10))
 }
 
 func TestEveryProblemIsReportedAtOnce(t *testing.T) {

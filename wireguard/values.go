@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"golang.org/x/sys/unix"
 
@@ -88,4 +89,11 @@ func quoteShort(text string) string {
 	return fmt.Sprintf("%.60q", text)
 }
 
-func dropSpace(text string) string { return strings.Join(strings.Fields(text), "") }
+func dropSpace(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) {
+			return -1
+		}
+		return r
+	}, text)
+}

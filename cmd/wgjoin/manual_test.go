@@ -5,6 +5,8 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -27,30 +29,71 @@ func assertGenerated(t *testing.T, path, want string) {
 	assert.Equal(t, want, string(got), "run: go test ./cmd/wgjoin -run Manual -update")
 }
 
+// leaves returns the commands that do something themselves.
+func leaves(cmd *cobra.Command) (all []*cobra.Command) {
+	if !cmd.HasSubCommands() || cmd.Name() == "completion" {
+		return []*cobra.Command{cmd}
+	}
+	for _, child := range cmd.Commands() {
+		all = append(all, leaves(child)...)
+	}
+	return all
+}
+
+func describeFlag(f *pflag.Flag) (form, usage string) {
+	value, usage := pflag.UnquoteUsage(f)
+	if f.DefValue != "" && f.DefValue != "[]" && f.DefValue != "false" {
+		usage += " (default " + f.DefValue + ")"
+	}
+	return strings.TrimSpace("--" + f.Name + " " + value), usage
+}
+
+func TestTheManualsTableIsTheCommands(t *testing.T) {
+	isSetting := func(f *pflag.Flag) bool {
+		return slices.ContainsFunc(settings.All(), func(d settings.Definition) bool {
+			return string(d.Name) == f.Name && strings.HasPrefix(f.Usage, d.Help)
+		})
+	}
+	table := "| Command | Flag | Meaning |\n|---|---|---|\n"
+	row := func(cells ...string) {
+		table += "| " + strings.ReplaceAll(strings.ReplaceAll(strings.Join(cells, "\x00"), "|", `\|`), "\x00", " | ") + " |\n"
+	}
+	for _, cmd := range leaves(newRoot()) {
+		row("`"+strings.TrimPrefix(cmd.Parent().CommandPath()+" "+cmd.Use, "wgjoin ")+"`", "", "**"+cmd.Short+"**")
+		var given []string
+		cmd.Flags().VisitAll(func(f *pflag.Flag) {
+			if form, usage := describeFlag(f); isSetting(f) {
+				given = append(given, "`--"+f.Name+"`")
+			} else if !slices.Contains([]string{"root", "output", "config"}, f.Name) {
+				row("", "`"+form+"`", usage)
+			}
+		})
+		if len(given) == len(settings.All()) {
+			given = []string{"`--config`, and every setting"}
+		}
+		if len(given) > 0 {
+			row("", strings.Join(given, ", "), "see [Settings](settings.md)")
+		}
+	}
+	const path = "../../docs/commands.md"
+	page, err := os.ReadFile(path)
+	require.NoError(t, err)
+	assertGenerated(t, path, regexp.MustCompile(`(?m)^\| Command \| Flag \|.*\n(\|.*\n)*`).ReplaceAllLiteralString(string(page), table))
+	assert.Contains(t, string(page), "| Command | Flag |")
+}
+
 func TestTheManualsManPageIsTheCommands(t *testing.T) {
 	roff := func(text string) string {
 		return `\&` + strings.NewReplacer(`\`, `\e`, "-", `\-`, "\n\n", "\n.PP\n", "\n", "\n\\&").Replace(text)
 	}
-	root := newRoot()
-	page := ".TH WGJOIN 1\n.SH NAME\nwgjoin \\- " + root.Short + "\n.SH COMMANDS\n"
-	var describe func(*cobra.Command)
-	describe = func(cmd *cobra.Command) {
-		if cmd.HasSubCommands() && cmd.Name() != "completion" {
-			for _, child := range cmd.Commands() {
-				describe(child)
-			}
-			return
-		}
+	page := ".TH WGJOIN 1\n.SH NAME\nwgjoin \\- " + newRoot().Short + "\n.SH COMMANDS\n"
+	for _, cmd := range leaves(newRoot()) {
 		page += fmt.Sprintf(".SS %s\n%s.\n", roff(cmd.Parent().CommandPath()+" "+cmd.Use), roff(cmd.Short))
 		cmd.Flags().VisitAll(func(f *pflag.Flag) {
-			value, usage := pflag.UnquoteUsage(f)
-			if f.DefValue != "" && f.DefValue != "[]" && f.DefValue != "false" {
-				usage += " (default " + f.DefValue + ")"
-			}
-			page += fmt.Sprintf(".TP\n.B %s\n%s\n", roff(strings.TrimSpace("--"+f.Name+" "+value)), roff(usage))
+			form, usage := describeFlag(f)
+			page += fmt.Sprintf(".TP\n.B %s\n%s\n", roff(form), roff(usage))
 		})
 	}
-	describe(root)
 	assertGenerated(t, "../../docs/wgjoin.1", page+".SH EXIT STATUS\n0 if done; 1 if failed or unhealthy; 2 for bad usage or settings, with nothing changed.\n")
 }
 

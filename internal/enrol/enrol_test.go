@@ -167,6 +167,8 @@ func TestAnInviteIsFoundHoweverItWasPasted(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add("arn:aws:iam::123456789012:role/a/b")
 	f.Add("[::1]:51820")
+	f.Add(NewInvite().Text.Reveal())
+	f.Add(string(NewKeys().Fingerprint()))
 	f.Fuzz(func(t *testing.T, text string) {
 		if role, err := ParseRole(text); err == nil {
 			again, _ := ParseRole(string(role))
@@ -175,6 +177,13 @@ func FuzzParse(f *testing.F) {
 		if address, err := ParseAddress(text); err == nil {
 			again, _ := ParseAddress(address)
 			assert.Equal(t, address, again)
+		}
+		if fingerprint, err := ParseFingerprint(text); err == nil {
+			assert.Regexp(t, `^sha256:[0-9a-f]{64}$`, fingerprint)
+		}
+		if invite, err := ParseInvite(text); err == nil {
+			again, _ := ParseInvite(invite.Text.Reveal())
+			assert.Equal(t, invite, again)
 		}
 		if host, _ := stsHost(text); host != "" {
 			assert.Regexp(t, `^sts\.[a-z-]+-[0-9]+\.[a-z0-9.-]+$`, host)

@@ -22,6 +22,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/internal/textfile"
+	"github.com/wgjoin/wgjoin/wireguard"
 )
 
 // The hub's files.
@@ -35,8 +36,9 @@ const (
 
 const (
 	configVersion = 1
-	keysVersion   = 1
-	restoreFix    = "bring back a backup with: wgjoin hub restore FILE"
+	// maxConfig keeps the YAML library, which compares each key with every other, quick.
+	maxConfig  = 16 << 10
+	restoreFix = "bring back a backup with: wgjoin hub restore FILE"
 )
 
 // Config is hub.yaml.
@@ -83,6 +85,15 @@ func (c Config) ClosedPorts() []firewall.Port {
 		return firewall.AgentPorts()
 	}
 	return append(firewall.AgentPorts(), firewall.Port{Number: uint16(c.APIPort)})
+}
+
+// Link returns the state of a link that the hub runs itself.
+func (c Config) Link(identity Identity) (*wireguard.Config, error) {
+	config, err := wireguard.Listener(identity.Keys.Tunnel().String(), c.Address, c.Port)
+	if err == nil {
+		config.MTU = c.MTU
+	}
+	return config, err
 }
 
 // Check reports every value that the hub cannot run with.
@@ -140,6 +151,9 @@ func (c Config) Marshal() ([]byte, error) {
 
 // ParseConfig reads the content of hub.yaml.
 func ParseConfig(data []byte, source string) (Config, error) {
+	if len(data) > maxConfig {
+		return Config{}, &fault.Error{Kind: fault.Invalid, What: source + " is larger than the limit of 16 KiB", Fix: "check that it is the right file"}
+	}
 	c := Defaults()
 	decoder := yaml.NewDecoder(strings.NewReader(textfile.Clean(data)))
 	decoder.KnownFields(true)
@@ -166,29 +180,4 @@ func ReadConfig(root string) (Config, error) {
 		return Config{}, fmt.Errorf("%s: %w", path, err)
 	}
 	return ParseConfig(data, path)
-}
-
-// Identity is keys.json.
-type Identity struct {
-	Version int        `json:"version"`
-	Keys    enrol.Keys `json:"keys"`
-	// Adopted is the public key of an adopted link, which is used in place of our own WireGuard key.
-	Adopted string `json:"adopted-public-key,omitempty"`
-}
-
-// PublicKey returns the WireGuard key that workers are given.
-func (i Identity) PublicKey() string {
-	if i.Adopted != "" {
-		return i.Adopted
-	}
-	return i.Keys.Tunnel().PublicKey().String()
-}
-
-// ReadIdentity reads the hub's keys under root.
-func ReadIdentity(root string) (identity Identity, found bool, err error) {
-	path := filepath.Join(root, keysFile)
-	if identity, found, err = disk.ReadVersioned[Identity](path, keysVersion, restoreFix); found && !identity.Keys.Whole() {
-		return Identity{}, false, &fault.Error{Kind: fault.Final, What: path + " is damaged", Fix: restoreFix}
-	}
-	return identity, found, err
 }

@@ -79,12 +79,6 @@ func (c *connections) forget(conn net.Conn) {
 	}
 }
 
-func (c *connections) mark(conn net.Conn, working bool) {
-	if _, open := c.working[conn]; open {
-		c.working[conn] = working
-	}
-}
-
 type connectionKey struct{}
 
 // attach is the server's ConnContext hook.
@@ -98,7 +92,9 @@ func (c *connections) protect(ctx context.Context) (done func()) {
 	set := func(working bool) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.mark(conn, working)
+		if _, open := c.working[conn]; open {
+			c.working[conn] = working
+		}
 	}
 	set(true)
 	return func() { set(false) }

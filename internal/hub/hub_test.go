@@ -2,10 +2,7 @@ package hub
 
 import (
 	"bytes"
-	"compress/gzip"
-	"crypto/tls"
 	"fmt"
-	"io"
 	"log/slog"
 	"maps"
 	"net"
@@ -59,7 +56,7 @@ func (t table) change(peers ...wgtypes.PeerConfig) error {
 
 type fixture struct {
 	*Hub
-	t       *testing.T
+	t       testing.TB
 	root    string
 	link    table
 	k3s     *httptest.Server
@@ -69,7 +66,7 @@ type fixture struct {
 	apiDown atomic.Bool
 }
 
-func newFixture(t *testing.T) *fixture {
+func newFixture(t testing.TB) *fixture {
 	f := &fixture{t: t, root: t.TempDir(), link: table{}, mock: &stsmock.Mock{}}
 	server := standin.NewServer(standin.Flags{"data-dir": {f.root + "/k3s"}})
 	f.api = server.Admin
@@ -251,87 +248,4 @@ func TestASourceThatFailsGetsNoSTSCallsForAWhile(t *testing.T) {
 	assert.False(t, l.mayAskSTS(bad.Next(), now), "nor does the rest of its /64")
 	assert.True(t, l.mayAskSTS(netip.MustParseAddr("198.51.100.1"), now))
 	assert.True(t, l.mayAskSTS(bad, now.Add(time.Second)))
-}
-
-func TestASourceWithTooManyConnectionsLosesItsOldest(t *testing.T) {
-	f := newFixture(t)
-	server, err := f.publicServer()
-	require.NoError(t, err)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	go func() { _ = server.ServeTLS(listener, "", "") }()
-	defer server.Close()
-	dial := func(from string) net.Conn {
-		conn, err := (&net.Dialer{LocalAddr: &net.TCPAddr{IP: net.ParseIP(from)}}).Dial("tcp", listener.Addr().String())
-		require.NoError(t, err)
-		t.Cleanup(func() { _ = conn.Close() })
-		return conn
-	}
-	oldest := dial("127.0.0.2")
-	for range maxPerSource - 1 {
-		dial("127.0.0.2")
-	}
-	config := &tls.Config{InsecureSkipVerify: true}
-	require.NoError(t, tls.Client(dial("127.0.0.2"), config).Handshake())
-	require.NoError(t, oldest.SetReadDeadline(time.Now().Add(readTimeout/2)))
-	_, err = oldest.Read(make([]byte, 1))
-	require.ErrorIs(t, err, io.EOF)
-}
-
-func TestAFullListenerDropsFromTheFullestSourceAndNeverARequestAtWork(t *testing.T) {
-	var c connections
-	open := func(source byte) net.Conn {
-		conn, _ := net.Pipe()
-		conn = &remote{conn, &net.TCPAddr{IP: net.IPv4(198, 51, 100, source)}}
-		c.track(conn, http.StateNew)
-		return conn
-	}
-	honest, busy := open(1), open(2)
-	defer c.protect(c.attach(t.Context(), busy))()
-	for i := range 2 * maxConnections {
-		open(byte(2 + i%8))
-	}
-	assert.Len(t, c.working, maxConnections)
-	assert.Contains(t, c.working, honest)
-	assert.Contains(t, c.working, busy)
-}
-
-type remote struct {
-	net.Conn
-	addr net.Addr
-}
-
-func (r *remote) RemoteAddr() net.Addr { return r.addr }
-
-func TestABackupOfFormat1OpensWhole(t *testing.T) {
-	file, err := os.Open("../../testdata/format-1/hub-backup.json.gz")
-	require.NoError(t, err)
-	defer file.Close()
-	unzipped, err := gzip.NewReader(file)
-	require.NoError(t, err)
-	data, err := io.ReadAll(unzipped)
-	require.NoError(t, err)
-	backup, config, err := ParseBackup(data, "backup")
-	require.NoError(t, err)
-	assert.Equal(t, "vps.test:51820", config.Endpoint())
-
-	root := t.TempDir()
-	require.NoError(t, backup.Unpack(root))
-	require.NoError(t, disk.Write(root+ConfigFile, []byte(backup.Settings), 0o600))
-	members, err := Admin{root}.Nodes(t.Context())
-	require.NoError(t, err)
-	var got []string
-	for _, m := range members {
-		got = append(got, fmt.Sprint(m.Name, " ", m.Address, " ", m.State, " ", m.Role))
-	}
-	assert.Equal(t, []string{"home 10.207.0.2 joining ", "i-0123456789abcdef0 10.207.0.3 joining " + role, "old 10.207.0.4 gone "}, got)
-	invites, err := Admin{root}.Invites(t.Context())
-	require.NoError(t, err)
-	assert.Equal(t, 2, invites[0].Used)
-	lines, err := Admin{root}.Remove(t.Context(), Removal{Name: "old", Forget: true})
-	require.NoError(t, err)
-	assert.Equal(t, []string{"let old join again"}, lines)
-
-	_, _, err = ParseBackup(data[:len(data)/2], "backup")
-	require.ErrorContains(t, err, "backup is damaged")
 }

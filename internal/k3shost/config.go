@@ -67,15 +67,22 @@ func merge(settings []Setting, file string, data []byte) ([]Setting, error) {
 	if documents[0].Kind != yaml.MappingNode {
 		return nil, errors.New("not a YAML mapping, so k3s would not start; write key: value lines")
 	}
+	replacedAt := map[k3sflags.Name]int{}
 	for key, value := range textfile.Pairs(documents[0]) {
 		text, appends := strings.CutSuffix(key.Value, "+")
 		name := k3sflags.Name(text)
 		if !appends {
-			settings = slices.DeleteFunc(settings, func(s Setting) bool { return s.Name == name })
+			replacedAt[name] = len(settings)
 		}
 		for _, item := range textfile.Items(value) {
 			settings = append(settings, Setting{k3sflags.Flag{Name: name, Value: item.Value}, file, appends})
 		}
 	}
-	return settings, nil
+	var kept []Setting
+	for i, setting := range settings {
+		if i >= replacedAt[setting.Name] {
+			kept = append(kept, setting)
+		}
+	}
+	return kept, nil
 }

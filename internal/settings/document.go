@@ -14,8 +14,7 @@ import (
 )
 
 const (
-	sectionKey = "wgjoin"
-	// maxItems, maxValueSize and the size of a file bound what YAML aliases can multiply to.
+	sectionKey   = "wgjoin"
 	maxItems     = 500
 	maxValueSize = 4096
 )
@@ -77,6 +76,7 @@ func (r *reader) readPart(text string, bareAllowed bool) {
 	r.Problems.Add(r.source, "", err)
 	for _, top := range documents {
 		switch mapping := findSection(top); {
+		case r.flooded():
 		case mapping != nil:
 			r.checkNeighbours(top)
 			r.readMapping(mapping)
@@ -85,6 +85,9 @@ func (r *reader) readPart(text string, bareAllowed bool) {
 		}
 	}
 }
+
+// flooded reports whether there are more problems than anybody will read.
+func (r *reader) flooded() bool { return len(r.Problems) >= maxItems }
 
 func findSection(top *yaml.Node) *yaml.Node {
 	if top.Kind == yaml.MappingNode {
@@ -100,6 +103,9 @@ func findSection(top *yaml.Node) *yaml.Node {
 func (r *reader) checkNeighbours(top *yaml.Node) {
 	sections := 0
 	for key := range textfile.Pairs(top) {
+		if r.flooded() {
+			break
+		}
 		if _, known := lookup(keyName(key)); known {
 			r.Problems.Add(key.Value, r.at(key), errors.New("stands beside wgjoin:, where it has no effect; indent it"))
 		}
@@ -124,7 +130,7 @@ func (r *reader) readMapping(mapping *yaml.Node) {
 	}
 	layer := Layer{}
 	for key, value := range textfile.Pairs(mapping) {
-		if len(r.Problems) >= maxItems {
+		if r.flooded() {
 			break
 		}
 		name := keyName(key)
@@ -142,7 +148,9 @@ func (r *reader) readMapping(mapping *yaml.Node) {
 			layer.Set(name, r.at(key), items...)
 		}
 	}
-	r.Layer = Merge(layer, r.Layer)
+	if len(layer) > 0 {
+		r.Layer = Merge(layer, r.Layer)
+	}
 }
 
 var plainKey = regexp.MustCompile(`^[A-Za-z0-9_ +<-]{1,30}$`)
@@ -163,9 +171,6 @@ func (r *reader) unknown(key *yaml.Node) {
 
 func readValue(d Definition, node *yaml.Node) ([]string, error) {
 	isList := d.Shape == List || d.Shape == CommaList
-	if len(node.Content) > maxItems {
-		return nil, fmt.Errorf("has more than the limit of %d items", maxItems)
-	}
 	if node.Kind == yaml.SequenceNode && !isList {
 		return nil, errors.New("takes one value, not a list")
 	}
@@ -189,6 +194,15 @@ func readValue(d Definition, node *yaml.Node) ([]string, error) {
 		if d.Name != WGConfig && len(item.Value) > maxValueSize {
 			return nil, fmt.Errorf("is longer than the limit of %d characters", maxValueSize)
 		}
+	}
+	count := len(items)
+	if d.Shape == CommaList {
+		for _, item := range items {
+			count += strings.Count(item, ",")
+		}
+	}
+	if count > maxItems {
+		return nil, fmt.Errorf("has more than the limit of %d items", maxItems)
 	}
 	return items, nil
 }

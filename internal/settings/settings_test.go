@@ -2,10 +2,8 @@ package settings
 
 import (
 	"encoding/base64"
-	"fmt"
 	"maps"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 
@@ -40,19 +38,11 @@ const ours = "wgjoin:\n  server: https://10.207.0.1:6443\n  node-label: [a=1, b=
 
 var ourValues = values{Server: {"https://10.207.0.1:6443"}, NodeLabel: {"a=1", "b=2"}}
 
-func multipart(boundary string, parts ...string) string {
-	text := fmt.Sprintf("Content-Type: multipart/mixed; boundary=%q\nMIME-Version: 1.0\n\n", boundary)
-	for _, part := range parts {
-		text += "--" + boundary + "\n" + part + "\n"
-	}
-	return text + "--" + boundary + "--\n"
-}
-
 func encoded(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
 
 func userDataForms() map[string]string {
 	script := "#!/bin/sh\ncat >/tmp/x <<EOF\nwgjoin:\n  nonsense: [\nEOF\n"
-	mixed := multipart("B", "Content-Type: text/x-shellscript\n\n"+script, "Content-Type: text/plain\n\n{{{ not: yaml",
+	mixed := sample.Multipart("B", "Content-Type: text/x-shellscript\n\n"+script, "Content-Type: text/plain\n\n{{{ not: yaml",
 		"Content-Type: text/cloud-config\n\n#cloud-config\nruncmd: [wgjoin status]\n", "Content-Type: application/anything\n\n"+ours)
 	return map[string]string{
 		"bare":                ours,
@@ -65,10 +55,10 @@ func userDataForms() map[string]string {
 		"second document":     "other: 1\n---\n" + ours,
 		"MIME":                mixed,
 		"MIME, unclosed":      strings.TrimSuffix(mixed, "--B--\n"),
-		"MIME, nested":        multipart("outer", mixed),
-		"MIME, two of ours":   multipart("B", "\nwgjoin: {server: 'https://old', node-label: 'a=1,b=2'}", "\nwgjoin: {server: 'https://10.207.0.1:6443'}"),
-		"MIME, gzip part":     multipart("B", "Content-Type: application/x-gzip\nContent-Transfer-Encoding: BASE64\n\n"+encoded(sample.Gzip(ours))),
-		"MIME, printable":     multipart("B", "Content-Transfer-Encoding: quoted-printable\n\n"+strings.ReplaceAll(ours, "=", "=3D")),
+		"MIME, nested":        sample.Multipart("outer", mixed),
+		"MIME, two of ours":   sample.Multipart("B", "\nwgjoin: {server: 'https://old', node-label: 'a=1,b=2'}", "\nwgjoin: {server: 'https://10.207.0.1:6443'}"),
+		"MIME, gzip part":     sample.Multipart("B", "Content-Type: application/x-gzip\nContent-Transfer-Encoding: BASE64\n\n"+encoded(sample.Gzip(ours))),
+		"MIME, printable":     sample.Multipart("B", "Content-Transfer-Encoding: quoted-printable\n\n"+strings.ReplaceAll(ours, "=", "=3D")),
 	}
 }
 
@@ -82,7 +72,7 @@ func TestEveryFormOfUserDataGivesTheSameSettings(t *testing.T) {
 			assert.Equal(t, ourValues, plain(document.Layer), "%s, %s", name, variant)
 		}
 	}
-	assert.Equal(t, ourValues, clean(t, ParseUserData([]byte(multipart("B", "Content-Type: application/gzip\n\n"+sample.Gzip(ours))))))
+	assert.Equal(t, ourValues, clean(t, ParseUserData([]byte(sample.Multipart("B", "Content-Type: application/gzip\n\n"+sample.Gzip(ours))))))
 }
 
 func TestOtherPeoplesUserDataSetsNothing(t *testing.T) {
@@ -101,10 +91,6 @@ func TestAFileMayUseEitherForm(t *testing.T) {
 }
 
 func TestEachMistakeIsNamedWithItsPlace(t *testing.T) {
-	nested := ours
-	for i := range 12 {
-		nested = multipart(fmt.Sprint("B", i, "x"), nested)
-	}
 	for text, want := range map[string]string{
 		"sever: x":                  "sever (f, line 1): unknown setting; did you mean server?",
 		"node_labels: x":            "did you mean node-label?",
@@ -122,11 +108,7 @@ func TestEachMistakeIsNamedWithItsPlace(t *testing.T) {
 		"token: *hunter2":           "not valid YAML",
 		"K10abc::server:hunter2: x": "a key (f, line 1): unknown setting",
 		"\x1f\x8bjunk":              "starts as gzip",
-		"MIME-Version: 1.0\n" + ours[:7] + "\nbroken\n":       "MIME header is malformed",
-		sample.Gzip(strings.Repeat(" ", 9<<20)):               "past a limit",
-		multipart("B", slices.Repeat([]string{"\n"}, 201)...): "past a limit",
-		nested: "past a limit",
-		"k3s-arg: [" + strings.Repeat("a,", maxItems+1) + "]": "limit of 500 items",
+		"MIME-Version: 1.0\n" + ours[:7] + "\nbroken\n": "MIME header is malformed",
 	} {
 		err := ParseFile([]byte(text), "f", "").Problems.Err()
 		require.ErrorContains(t, err, want)

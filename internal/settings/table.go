@@ -3,7 +3,6 @@
 package settings
 
 import (
-	"slices"
 	"strings"
 )
 
@@ -112,9 +111,10 @@ func (n Name) Variable() string {
 }
 
 func lookup(name Name) (Definition, bool) {
-	all := All()
-	if i := slices.IndexFunc(all, func(d Definition) bool { return d.Name == name }); i >= 0 {
-		return all[i], true
+	for _, d := range All() {
+		if d.Name == name {
+			return d, true
+		}
 	}
 	return Definition{}, false
 }

@@ -13,7 +13,7 @@ import (
 	"unicode/utf16"
 )
 
-// MaxSize limits every file that holds settings, and user data once unzipped.
+// MaxSize limits every file that holds settings, and each YAML part of user data.
 const MaxSize = 1 << 20
 
 // ErrTooLarge is returned for input past MaxSize.

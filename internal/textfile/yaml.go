@@ -6,16 +6,60 @@ import (
 	"io"
 	"iter"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
 
-var quoted = regexp.MustCompile(`anchor '.*'`)
+const (
+	// maxMarks bounds the parser's memory before it starts: each node needs one of the marks, and takes some 200 bytes.
+	maxMarks = 50_000
+	marks    = "-:,?[{"
+	// maxNodes is out of reach without aliases, since a mark makes at most a collection, a key and a value.
+	maxNodes = 3*maxMarks + 1
+)
 
-// ParseYAML returns the top node of each document that is not empty. Aliases
-// are not expanded, so the cost is linear. The error repeats nothing of the text.
+var (
+	quoted     = regexp.MustCompile(`anchor '.*'`)
+	errMarks   = fmt.Errorf("past the limit of %d YAML marks (%s); move the bulk out of it", maxMarks, marks)
+	errAliases = errors.New("its YAML aliases expand past the limit of 1 MiB; write the values out")
+)
+
+// ParseYAML returns the top node of each document that is not empty. Even
+// with its aliases followed, the result is bounded. The error repeats nothing of the text.
 func ParseYAML(text string) ([]*yaml.Node, error) {
+	if len(text) > MaxSize {
+		return nil, ErrTooLarge
+	}
+	count := 0
+	for _, mark := range marks {
+		count += strings.Count(text, string(mark))
+	}
+	if count > maxMarks {
+		return nil, errMarks
+	}
+	documents, err := decode(text)
+	if err == nil && !fits(documents) {
+		return nil, errAliases
+	}
+	return documents, err
+}
+
+// fits walks the documents as a reader that follows every alias would, and gives up at a limit.
+func fits(documents []*yaml.Node) bool {
+	size, nodes := 0, len(documents)
+	for pending := slices.Clone(documents); len(pending) > 0; {
+		node := follow(pending[len(pending)-1])
+		if size, nodes = size+len(node.Value), nodes+len(node.Content); size > MaxSize || nodes > maxNodes {
+			return false
+		}
+		pending = append(pending[:len(pending)-1], node.Content...)
+	}
+	return true
+}
+
+func decode(text string) ([]*yaml.Node, error) {
 	var documents []*yaml.Node
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var document yaml.Node

@@ -25,7 +25,7 @@ const (
 	maxDepth = 10
 	maxParts = 200
 	// maxTotal bounds the bytes of all layers together.
-	maxTotal = 8 << 20
+	maxTotal = 2 << 20
 )
 
 var errLimit = fmt.Errorf("past a limit: it may unpack to %d MiB, in %d parts and %d layers; move the bulk out of it", maxTotal>>20, maxParts, maxDepth)

@@ -15,7 +15,10 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/lab"
 	"github.com/wgjoin/wgjoin/internal/lab/imdsmock"
+	"github.com/wgjoin/wgjoin/internal/lab/sample"
 	"github.com/wgjoin/wgjoin/internal/lab/standin"
+	"github.com/wgjoin/wgjoin/internal/settings"
+	"github.com/wgjoin/wgjoin/wireguard"
 )
 
 // `make bench` runs each benchmark once. They take their own samples, in turn with their baseline, and a miss fails nothing.
@@ -164,4 +167,31 @@ func BenchmarkBinary(b *testing.B) {
 	info, err := os.Stat(lab.Program("wgjoin"))
 	require.NoError(b, err)
 	result("Binary", fmt.Sprintf("%.1f MB", float64(info.Size())/1e6), "at most 16 MB", info.Size() <= 16e6)
+}
+
+func BenchmarkInputSize(b *testing.B) {
+	for _, input := range []struct {
+		name string
+		make func(size int) string
+		read func([]byte) error
+	}{
+		{"user data", sample.UserDataOfSize, func(data []byte) error { return settings.ParseUserData(data).Problems.Err() }},
+		{"a wg-quick file", sample.WGQuickOfSize, func(data []byte) error {
+			_, err := wireguard.Parse(data)
+			return err
+		}},
+	} {
+		var took [3]time.Duration
+		for i, size := range []int{1, 10, 100} {
+			data, samples := []byte(input.make(size)), make([]time.Duration, 51)
+			for run := range samples {
+				began := time.Now()
+				require.NoError(b, input.read(data))
+				samples[run] = time.Since(began)
+			}
+			took[i] = median(samples).Round(time.Microsecond)
+		}
+		growth := max(float64(took[1])/float64(took[0]), float64(took[2])/float64(took[1]))
+		result("Reading "+input.name+" of 1, 10 and 100 times the size", fmt.Sprintf("%s: at most %.1f times as long at each step", took, growth), "linear, so below 15", growth < 15)
+	}
 }

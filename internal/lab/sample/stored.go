@@ -1,0 +1,25 @@
+package sample
+
+import (
+	"encoding/json"
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// Read returns a fixture's content.
+func Read(t testing.TB, path string) []byte {
+	data, err := os.ReadFile(path)
+	require.NoError(t, err)
+	return data
+}
+
+// AssertWhole checks that value, which was read from stored, has lost none of it.
+func AssertWhole[T any](t testing.TB, stored []byte, value T) {
+	t.Helper()
+	again, err := json.Marshal(value)
+	require.NoError(t, err)
+	assert.JSONEq(t, string(stored), string(again))
+}
