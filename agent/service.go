@@ -47,9 +47,9 @@ func (s *service) loop(ctx context.Context, watchers <-chan net.Conn) error {
 	go (&noticeWatch{root: s.sources.root, log: s.log.In(progress.Notice), rejoin: s.askToRejoin}).run(ctx, outcomes)
 
 	for s.start(ctx); ; {
-		var result <-chan error
+		var done <-chan struct{}
 		if s.current != nil {
-			result, again = s.current.result, nil
+			done, again = s.current.done, nil
 		}
 		select {
 		case <-ctx.Done():
@@ -63,8 +63,8 @@ func (s *service) loop(ctx context.Context, watchers <-chan net.Conn) error {
 			}
 			backoff = freshBackoff
 			s.audience.admit(watcher)
-		case err := <-result:
-			finished := s.current
+		case <-done:
+			finished, err := s.current, s.current.err
 			s.current, s.failed = nil, err != nil
 			s.restoreGC()
 			if cfg := finished.join.config; cfg != nil {
@@ -118,7 +118,9 @@ type attempt struct {
 	join       *join
 	configFile []byte
 	cancel     context.CancelFunc
-	result     chan error
+	// err is set before done is closed.
+	done chan struct{}
+	err  error
 }
 
 func (s *service) readConfigFile() []byte {
@@ -132,7 +134,7 @@ func (s *service) start(ctx context.Context) {
 	s.abandon()
 	ctx, cancel := context.WithCancel(ctx)
 	s.audience.reset()
-	a := &attempt{configFile: s.readConfigFile(), cancel: cancel, result: make(chan error, 1)}
+	a := &attempt{configFile: s.readConfigFile(), cancel: cancel, done: make(chan struct{})}
 	a.join = &join{root: s.sources.root, sources: s.sources, network: &s.network, retrying: s.failed}
 	record := newRecorder(a.join)
 	a.join.sink = func(event progress.Event) {
@@ -143,8 +145,9 @@ func (s *service) start(ctx context.Context) {
 	}
 	s.current = a
 	go func() {
+		defer close(a.done)
 		defer cancel()
-		a.result <- a.join.run(ctx)
+		a.err = a.join.run(ctx)
 	}()
 }
 
@@ -152,7 +155,7 @@ func (s *service) abandon() {
 	s.stopWatch()
 	if s.current != nil {
 		s.current.cancel()
-		<-s.current.result
+		<-s.current.done
 		s.current = nil
 	}
 }

@@ -64,7 +64,7 @@ func (c *connections) evict(sources ...netip.Prefix) {
 		for _, conn := range c.bySource[source] {
 			if !c.working[conn] {
 				c.forget(conn)
-				go conn.Close() //nolint:errcheck // A TLS close can wait for the other end, and nobody needs its result.
+				go conn.Close() // A TLS close can wait for the other end.
 				return
 			}
 		}

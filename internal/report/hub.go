@@ -57,11 +57,12 @@ func (members Members) WriteText(w io.Writer) {
 		if m.Address.IsValid() {
 			address = m.Address.String()
 		}
-		if m.State == Joining && m.Step != "" {
+		switch {
+		case m.State == Joining && m.Step != "":
 			state += " (" + string(m.Step) + ")"
-		} else if !m.Ended.IsZero() {
+		case !m.Ended.IsZero():
 			state += " " + ago(m.Ended)
-		} else if m.Notice != "" {
+		case m.Notice != "":
 			state += " (" + string(m.Notice) + ")"
 		}
 		if !m.Joined.IsZero() {
