@@ -3,13 +3,13 @@ package agent
 import (
 	"context"
 	"errors"
-	"runtime/debug"
 	"sync"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/install"
+	"github.com/wgjoin/wgjoin/internal/memory"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/systemd"
@@ -18,8 +18,7 @@ import (
 // Run joins, tries again for as long as that fails, and then keeps the node joined
 // and watches for notices until ctx ends. It returns at once if no setting names a cluster.
 func Run(ctx context.Context, in settings.Input, sink progress.Sink) error {
-	// Collecting garbage would only slow the first join. The limit bounds one that goes on for long.
-	restoreGC := sync.OnceFunc(pauseGC())
+	restoreGC := sync.OnceFunc(memory.Splurge()) // until the first attempt has ended
 	defer restoreGC()
 	s := &service{restoreGC: restoreGC, sources: openSources(in), log: sink, supervised: systemd.NotifyReady(), stopWatch: func() {}, rejoin: make(chan string, 1)}
 	if in.Root == "" {
@@ -47,15 +46,6 @@ func Run(ctx context.Context, in settings.Input, sink progress.Sink) error {
 	}
 	defer stop()
 	return s.loop(ctx, watchers)
-}
-
-func pauseGC() (restore func()) {
-	limit, percent := debug.SetMemoryLimit(96<<20), debug.SetGCPercent(-1)
-	return func() {
-		debug.SetGCPercent(percent)
-		debug.SetMemoryLimit(limit)
-		debug.FreeOSMemory()
-	}
 }
 
 // refuseEarly lets a run by hand that has bad settings end before it has made even its lock.

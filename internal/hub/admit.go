@@ -2,7 +2,6 @@ package hub
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/subtle"
 	"fmt"
 	"net/netip"
@@ -70,13 +69,7 @@ func (h *Hub) admit(ctx context.Context, who caller, request enrol.Request) (*me
 	if err != nil {
 		return nil, err
 	}
-
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if m := h.members.byKey[who.key]; m != nil { // Its own earlier request got here first.
-		return m, h.checkKnown(m, request)
-	}
-	return h.grant(l, returning)
+	return h.grant(&application{lease: l, request: request, returning: returning})
 }
 
 func (h *Hub) checkInvite(text string) (enrol.InviteID, error) {
@@ -185,63 +178,4 @@ func (h *Hub) checkBans(l lease) error {
 		}
 	}
 	return nil
-}
-
-// grant looks again at whatever may have changed while the lock was open.
-func (h *Hub) grant(l lease, returning bool) (*member, error) {
-	if h.config.Adopt { // The operator may have added a peer a moment ago.
-		if _, _, err := h.observePeers(); err != nil {
-			return nil, linkDown(err)
-		}
-	}
-	used, by := h.invites[l.Invite], byRole
-	switch {
-	case l.Invite != "" && used.check() != nil && (!returning || used.Revoked):
-		return nil, used.check()
-	case l.Invite == "" && !h.roles[l.Role]:
-		return nil, refuse(enrol.RoleRefused, "the hub no longer allows the role "+string(l.Role), "")
-	case h.checkBans(l) != nil:
-		return nil, h.checkBans(l)
-	case h.members.byName[l.Name] != nil:
-		return nil, nameTaken(l.Name)
-	case l.WireGuardKey == h.identity.PublicKey(), slices.Contains(h.foreign.keys, l.publicKey()), h.members.byPeer[l.publicKey()] != nil:
-		return nil, refuse(enrol.KeyTaken, "another peer has this WireGuard key", "run `wgjoin down`, and join again")
-	case returning:
-		l.Ephemeral, by = used.Ephemeral, byKey
-	case l.Invite != "":
-		used.Used++
-		l.Ephemeral, by = used.Ephemeral, byInvite
-	}
-	l.Address = h.pool.next(func(addr netip.Addr) bool { return h.members.byAddress[addr] != nil || h.foreign.hold(addr) })
-	if !l.Address.IsValid() {
-		return nil, &fault.Error{
-			Code: enrol.PoolFull,
-			What: fmt.Sprintf("the hub has no free address in %s", h.config.Address.Masked()),
-			Fix:  "wait for the nodes that are gone to be reaped, or remove them with: wgjoin hub remove NAME",
-		}
-	}
-	for l.TokenID == "" || h.members.byToken[l.TokenID] != nil {
-		l.TokenID = strings.ToLower(rand.Text()[:6])
-	}
-	l.Enrolled, l.TokenLive = time.Now().UTC(), true
-	edits := []edit{put(membersBucket, l.Key, l), drop(absentBucket, l.Key), put(metaBucket, "cursor", l.Address), drop(restingBucket, l.Address.String())}
-	if by == byInvite {
-		edits = append(edits, put(invitesBucket, l.Invite, used))
-	}
-	if err := commit(h.db, edits...); err != nil {
-		return nil, err
-	}
-	m := newMember(l)
-	h.members.add(m)
-	h.pool.take(l.Address)
-	delete(h.absent, l.Key)
-	if by == byInvite {
-		h.invites[l.Invite] = used
-	}
-	h.counts.joins[by]++
-	before := len(h.history)
-	h.history = slices.DeleteFunc(h.history, func(old report.Member) bool { return old.State == report.Refused && old.Name == l.Name })
-	h.historyDirty = h.historyDirty || len(h.history) != before
-	h.log.Info("enrolled", "node", l.Name, "address", l.Address, "by", by, "role", l.Role, "invite", l.Invite)
-	return m, nil
 }

@@ -53,6 +53,8 @@ type Hub struct {
 	limits   limits
 	started  time.Time
 
+	applications applications
+
 	mu           sync.Mutex
 	db           *bolt.DB
 	members      roster

@@ -159,6 +159,33 @@ func TestLeasesStayUniqueUnderAnyOrderOfJoinLeaveAndRestart(t *testing.T) {
 	})
 }
 
+func TestLeasesThatShareACommitKeepTheirLimitsAndFailTogether(t *testing.T) {
+	f := newFixture(t)
+	invite := f.useInvite(InviteTerms{Uses: 2})
+	apply := func(names ...string) (all []*application) {
+		for _, name := range names {
+			keys := enrol.NewKeys()
+			all = append(all, &application{lease: lease{Key: keys.Fingerprint(), WireGuardKey: keys.Tunnel().PublicKey().String(), Member: report.Member{Name: name, Invite: invite}}})
+		}
+		f.grantAll(all)
+		return all
+	}
+	require.NoError(t, f.db.Close())
+	for _, a := range apply("a", "b", "c") {
+		require.ErrorContains(t, a.err, "cannot write its database")
+	}
+	assert.Equal(t, newRoster(), f.members)
+	assert.Zero(t, f.invites[invite].Used)
+	assert.Zero(t, f.pool.cursor)
+
+	f.reopen()
+	all := apply("a", "a", "b", "c")
+	require.ErrorContains(t, all[1].err, "is taken")
+	require.ErrorContains(t, all[3].err, "used up")
+	f.reopen()
+	assert.Equal(t, "10.207.0.2 10.207.0.3 2", fmt.Sprint(f.members.byName["a"].Address, f.members.byName["b"].Address, f.invites[invite].Used))
+}
+
 func TestAnInstanceGetsANewKeyOnlyOnceItsOldTunnelIsDead(t *testing.T) {
 	const id = "i-0123456789abcdef0"
 	f, old, fresh := newFixture(t), enrol.NewKeys(), enrol.NewKeys()

@@ -107,13 +107,22 @@ func (h *Hub) call(ctx context.Context, addresses []netip.Addr) {
 	}
 }
 
+// pause is the time between two rounds. Each lists every Node, so a large cluster gets fewer of them, and the API server a steady load.
+func (h *Hub) pause() time.Duration {
+	const perNode = 20 * time.Millisecond
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	pause := max(round, time.Duration(len(h.members.byKey))*perNode)
+	if after := h.config.ReapAfter; after != 0 {
+		return min(pause, after/5)
+	}
+	return pause
+}
+
 // patrolUntil counts only the pause between two rounds that both saw the link and the API.
 func (h *Hub) patrolUntil(ctx context.Context, linkUp func() bool) {
-	pause := round
-	if after := h.config.ReapAfter; after != 0 {
-		pause = min(round, after/5)
-	}
 	trouble := troubleLog{log: h.log, what: "cannot follow the cluster's Nodes"}
+	var pause time.Duration
 	for saw := false; ; {
 		var watched time.Duration
 		if saw && linkUp() {
@@ -122,7 +131,7 @@ func (h *Hub) patrolUntil(ctx context.Context, linkUp func() bool) {
 		var err error
 		saw, err = h.patrol(ctx, watched)
 		trouble.note(ctx, err)
-		if !retry.Sleep(ctx, pause) {
+		if pause = h.pause(); !retry.Sleep(ctx, pause) {
 			return
 		}
 	}

@@ -53,9 +53,16 @@ func (p *pool) oldest(skip func(netip.Addr) bool) netip.Addr {
 	return slices.MinFunc(free, func(a, b netip.Addr) int { return cmp.Compare(p.resting[a], p.resting[b]) })
 }
 
-func (p *pool) take(addr netip.Addr) {
+func (p *pool) take(addr netip.Addr) (undo func()) {
+	cursor := p.cursor
+	number, rested := p.resting[addr]
 	p.cursor = addr
 	delete(p.resting, addr)
+	return func() {
+		if p.cursor = cursor; rested {
+			p.resting[addr] = number
+		}
+	}
 }
 
 // release returns the edits that free addr, and what to call once they are committed.

@@ -76,14 +76,14 @@ func BenchmarkIdleWorker(b *testing.B) {
 	result("Idle worker on kernel WireGuard", fmt.Sprintf("%.1f MB resident", size), "at most 20 MB", size <= 20)
 }
 
-// The hub's files are made on a bare host, and run in the VM, whose ports QEMU passes on.
+// The hub's files are made on a bare host, and run in the VM. The API server stays outside, where it is not emulated.
 func BenchmarkIdleHub(b *testing.B) {
 	const nodes = 1000
 	network := lab.NewNetwork(b)
-	hub := network.NewHub(b, "--public-api")
+	network.ServerFlags = []string{"--disable-agent"}
+	hub := network.NewHub(b, "--public-api", "--reap-after=0")
 	e := newEnroller(b, network, hub)
 	hub.Service.Stop(syscall.SIGTERM)
-	hub.K3s.Stop(syscall.SIGKILL)
 	image := bakeImage(b, func(root string) {
 		for path := range hub.Files("/etc/wgjoin", "/etc/rancher", "/var/lib") {
 			require.NoError(b, os.MkdirAll(filepath.Dir(root+path), 0o755))
@@ -92,8 +92,9 @@ func BenchmarkIdleHub(b *testing.B) {
 		require.NoError(b, os.WriteFile(root+systemd.HubFile().Path, systemd.HubFile().Content, 0o644))
 		run(b, root, "rm", "etc/systemd/system/multi-user.target.wants/wgjoin.service")
 	})
-	script := "#!/bin/sh\nsystemctl start wgjoin-hub\nk3s server --disable-agent &\n" + fmt.Sprintf(showMemory, "wgjoin-hub")
-	console := bootVM(b, hub.Host, image, vmInstance("i-0000000000000e009", script), ",hostfwd=tcp::51820-:51820,hostfwd=tcp::6443-:6443")
+	script := "#!/bin/sh\nsystemd-socket-activate -l 127.0.0.1:6443 /lib/systemd/systemd-socket-proxyd 10.0.2.2:6443 &\nsystemctl start wgjoin-hub\n" +
+		fmt.Sprintf(showMemory, "wgjoin-hub")
+	console := bootVM(b, hub.Host, image, vmInstance("i-0000000000000e009", script), ",hostfwd=tcp::51820-:51820")
 	awaitNumber(b, console, "VmRSS:", 1)
 
 	e.enrol(nodes)
