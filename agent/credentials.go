@@ -49,19 +49,14 @@ func (j *join) credentialsStep(ctx context.Context) (summary string, err error) 
 	moved := e.Hub != hub.address || j.state.NodeName != j.identity.name
 	if !e.Keys.Whole() {
 		// The state goes first, since it is what binds the keys to this instance.
-		if err := j.saveState(); err != nil {
-			return "", err
-		}
+		j.saveStateAhead()
 		e.Keys = enrol.NewKeys()
 		j.sink.Changed("make keys in " + j.root.at(enrolmentFile))
 	}
 	e.Version, e.Hub, e.Fingerprints = enrolmentVersion, hub.address, hub.fingerprints
-	if err := disk.WriteJSON(j.root.at(enrolmentFile), e.enrolment); err != nil {
-		return "", err
-	}
-	if e.client, err = enrol.NewClient(hub.address, hub.fingerprints, e.Keys); err != nil {
-		return "", err
-	}
+	keys := e.enrolment
+	e.client = enrol.NewClient(hub.address, hub.fingerprints, e.Keys)
+	e.client.Ready = j.saveAhead(func() error { return disk.WriteJSON(j.root.at(enrolmentFile), keys) })
 	e.reporter = newReporter(e.client)
 
 	switch {
@@ -77,7 +72,10 @@ func (j *join) credentialsStep(ctx context.Context) (summary string, err error) 
 	if !e.answered {
 		summary += " earlier"
 	}
-	return summary, k3shost.CheckRanges(e.Lease.PodRanges, e.Lease.ServiceRanges, j.config.link)
+	if err = k3shost.CheckRanges(e.Lease.PodRanges, e.Lease.ServiceRanges, j.config.link); err == nil {
+		j.saveEnvAhead(ctx)
+	}
+	return summary, err
 }
 
 // refreshLease asks again for a lease that was saved, and keeps that if the hub cannot answer.
@@ -123,10 +121,13 @@ func (j *join) askHub(ctx context.Context, wantsToken bool) error {
 		return err
 	}
 	e.enrolment, e.answered = granted, true
-	if err := disk.WriteJSON(j.root.at(enrolmentFile), granted); err != nil {
-		return err
-	}
-	return disk.Remove(j.root.at(inviteFile))
+	j.saveAhead(func() error { // If this is lost, the same keys get the same lease again.
+		if err := disk.WriteJSON(j.root.at(enrolmentFile), granted); err != nil {
+			return err
+		}
+		return disk.Remove(j.root.at(inviteFile))
+	})
+	return nil
 }
 
 func (j *join) prove(ctx context.Context, request *enrol.Request) error {

@@ -38,7 +38,7 @@ func (p *patient) checkDNS(ctx context.Context, _ *doctor.Exam) (string, error) 
 	return doctor.CheckNames(ctx, append(p.access.tunnel.Hosts(), host)...)
 }
 
-func (p *patient) checkHub(ctx context.Context, _ *doctor.Exam) (string, error) {
+func (p *patient) checkHub(ctx context.Context, _ *doctor.Exam) (_ string, err error) {
 	if !p.config.enrols() {
 		return "", errStatic
 	}
@@ -46,10 +46,7 @@ func (p *patient) checkHub(ctx context.Context, _ *doctor.Exam) (string, error) 
 	if !keys.Whole() {
 		keys = enrol.NewKeys()
 	}
-	client, err := enrol.NewClient(p.config.hub.address, p.config.hub.fingerprints, keys)
-	if err != nil {
-		return "", err
-	}
+	client := enrol.NewClient(p.config.hub.address, p.config.hub.fingerprints, keys)
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(ctx, doctor.Patience)
 	defer cancel()

@@ -141,10 +141,7 @@ func withHub(ctx context.Context, r root, call func(context.Context, *enrol.Clie
 	if !e.Keys.Whole() {
 		return err
 	}
-	client, err := enrol.NewClient(e.Hub, e.Fingerprints, e.Keys)
-	if err != nil {
-		return err
-	}
+	client := enrol.NewClient(e.Hub, e.Fingerprints, e.Keys)
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(ctx, passLimit)
 	defer cancel()

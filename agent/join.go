@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,10 +49,14 @@ type join struct {
 	enrolled enrolled
 	link     wireguard.Status
 	serverIP netip.Addr
-	ahead    sync.WaitGroup
+	cluster  k3sinstall.Cluster
+
+	// These belong to ahead.go.
+	ahead  sync.WaitGroup
+	saving func() error
+	unit   systemd.State
 	// installed gives the version of the k3s that is on the machine.
 	installed func() (k3sinstall.Version, error)
-	cluster   k3sinstall.Cluster
 }
 
 type step struct {
@@ -90,6 +95,7 @@ func (j *join) run(ctx context.Context) error {
 		start := time.Now()
 		summary, err := s.run(ctx)
 		if err != nil {
+			err = cmp.Or(j.awaitSaved(), err)
 			if j.ahead.Wait(); ctx.Err() == nil && !errors.Is(err, errNothingToJoin) {
 				j.sink(progress.Event{Kind: progress.Failed, Fault: fault.From(err), Took: time.Since(start)})
 			}

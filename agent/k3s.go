@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,7 +14,6 @@ import (
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/k3sinstall"
-	"github.com/wgjoin/wgjoin/systemd"
 )
 
 func (j *join) k3sStep(ctx context.Context) (string, error) {
@@ -39,7 +39,7 @@ func (j *join) k3sChanges(ctx context.Context) ([]plan.Change, error) {
 		return slices.Concat(closePorts, j.releaseChanges(), writeEnv), err
 	}
 
-	unit, err := install.UnitState(ctx, &j.systemd, string(j.root), systemd.K3sAgent)
+	unit, err := j.k3sUnit(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -107,7 +107,7 @@ func (j *join) env() k3sinstall.Env {
 // envChanges saves the state with the env, so that no identity is in use that a later boot would not know.
 func (j *join) envChanges() ([]plan.Change, error) {
 	data, err := j.env().Render()
-	if err != nil {
+	if err = cmp.Or(j.awaitSaved(), err); err != nil {
 		return nil, err
 	}
 	var changes []plan.Change
@@ -118,8 +118,8 @@ func (j *join) envChanges() ([]plan.Change, error) {
 }
 
 func (j *join) saveState() error {
-	j.state = j.remembered()
-	return j.state.save(j.root)
+	j.saveStateAhead()
+	return j.awaitSaved()
 }
 
 func (j *join) download(ctx context.Context) error {

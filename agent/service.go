@@ -26,6 +26,7 @@ type service struct {
 
 	network  network
 	audience audience
+	status   statusLine
 	failed   bool     // whether the last attempt did
 	current  *attempt // nil between attempts
 	// stopWatch ends the watch over the last attempt, if that was a success.
@@ -140,7 +141,7 @@ func (s *service) start(ctx context.Context) {
 	a.join.sink = func(event progress.Event) {
 		record.note(event) // First, so that `status` knows of a verdict as soon as anybody does.
 		s.log(event)
-		notifyStatus(event)
+		s.status.note(event)
 		s.audience.tell(event)
 	}
 	s.current = a
@@ -157,19 +158,5 @@ func (s *service) abandon() {
 		s.current.cancel()
 		<-s.current.done
 		s.current = nil
-	}
-}
-
-func notifyStatus(event progress.Event) {
-	switch event.Kind {
-	case progress.Waiting:
-		systemd.NotifyStatus("joining: " + string(event.Step) + ": " + event.Fault.What)
-	case progress.StepDone:
-		systemd.NotifyStatus("joining: " + string(event.Step) + " is done")
-	case progress.Failed:
-		systemd.NotifyStatus("not joined: " + string(event.Step) + ": " + event.Fault.What)
-	case progress.Succeeded:
-		systemd.NotifyStatus(event.Text)
-	default:
 	}
 }

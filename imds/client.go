@@ -26,6 +26,8 @@ const (
 	// IMDS answers from the same host within milliseconds, but drops packets when
 	// throttled. One second is when TCP would first send again.
 	requestTimeout = time.Second
+	// More connections than this cost more to open than they save.
+	maxConnections = 3
 )
 
 var (
@@ -46,7 +48,7 @@ type client struct {
 func newClient(endpoint string) *client {
 	c := &client{
 		endpoint:  cmp.Or(endpoint, defaultEndpoint),
-		transport: &http.Transport{Proxy: nil, DisableCompression: true, MaxIdleConnsPerHost: 8, MaxResponseHeaderBytes: 8 << 10},
+		transport: &http.Transport{Proxy: nil, DisableCompression: true, MaxConnsPerHost: maxConnections, MaxIdleConnsPerHost: maxConnections, MaxResponseHeaderBytes: 8 << 10},
 	}
 	c.sdk = sdk.New(sdk.Options{
 		Endpoint:          c.endpoint,

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
@@ -29,12 +30,22 @@ type Client struct {
 	address string
 	// Transport is exported so that a caller can change how it dials.
 	Transport *http.Transport
+	// Ready, if set, must return nil before the hub is shown our key. The connection is made meanwhile.
+	Ready func() error
 }
 
 // NewClient trusts the hub at address if its key has one of these fingerprints. The
 // check comes before the client's own certificate, so a wrong hub is sent nothing.
-func NewClient(address string, trusted []Fingerprint, keys Keys) (*Client, error) {
-	certificate, err := keys.Certificate()
+func NewClient(address string, trusted []Fingerprint, keys Keys) *Client {
+	c, certificate := &Client{address: address}, sync.OnceValues(keys.Certificate)
+	go certificate() //nolint:errcheck // The handshake gets the error.
+	show := func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		made, err := certificate()
+		if err == nil && c.Ready != nil {
+			err = c.Ready()
+		}
+		return &made, err
+	}
 	verify := func(state tls.ConnectionState) error {
 		seen := FingerprintOf(state.PeerCertificates[0].RawSubjectPublicKeyInfo)
 		if slices.Contains(trusted, seen) {
@@ -47,17 +58,18 @@ func NewClient(address string, trusted []Fingerprint, keys Keys) (*Client, error
 			Fix:  "take the address and the fingerprint from `wgjoin hub user-data` on the hub",
 		}
 	}
-	return &Client{address: address, Transport: &http.Transport{
+	c.Transport = &http.Transport{
 		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
 		TLSHandshakeTimeout: dialTimeout,
 		IdleConnTimeout:     5 * time.Second, // below the hub's
 		TLSClientConfig: &tls.Config{
-			MinVersion:         tls.VersionTLS13,
-			Certificates:       []tls.Certificate{certificate},
-			InsecureSkipVerify: true, //nolint:gosec // The key is pinned instead.
-			VerifyConnection:   verify,
+			MinVersion:           tls.VersionTLS13,
+			GetClientCertificate: show,
+			InsecureSkipVerify:   true, //nolint:gosec // The key is pinned instead.
+			VerifyConnection:     verify,
 		},
-	}}, err
+	}
+	return c
 }
 
 // Close ends the client's connections.

@@ -122,9 +122,7 @@ type Caller struct {
 // NewCaller makes a caller with new keys, whose request has the name and any invite of access.
 func (h *Host) NewCaller(access report.HubAccess, name string) *Caller {
 	c := &Caller{t: h.t, Keys: enrol.NewKeys()}
-	var err error
-	c.Client, err = enrol.NewClient(access.Hub, []enrol.Fingerprint{access.Fingerprint}, c.Keys)
-	require.NoError(h.t, err)
+	c.Client = enrol.NewClient(access.Hub, []enrol.Fingerprint{access.Fingerprint}, c.Keys)
 	c.Transport.DialContext, c.Transport.DisableKeepAlives = h.Dial, true
 	c.Request = enrol.Request{Name: name, Invite: access.Invite, WireGuardKey: c.Keys.Tunnel().PublicKey().String(), WantsToken: true}
 	c.Binding = enrol.Binding{Hub: access.Fingerprint, Node: c.Keys.Fingerprint(), WireGuardKey: c.Request.WireGuardKey}
