@@ -27,6 +27,18 @@ const (
 	// While attempts fail, a line is repeated this seldom. The serial console keeps only its last 64 KB.
 	repeatAfter = 10 * time.Minute
 	barWidth    = 30
+	// journalDelay keeps routine lines from slowing a quick join: journald copies each to the console as it comes.
+	journalDelay = 200 * time.Millisecond
+)
+
+// priority is syslog's.
+type priority int
+
+const (
+	failure priority = 3 + iota
+	warning
+	verdict
+	routine
 )
 
 // Printer writes events as lines.
@@ -40,6 +52,7 @@ type Printer struct {
 	waiting *Event
 	timer   *time.Timer
 	barOpen bool
+	held    []byte // for the journal
 }
 
 // NewPrinter returns a printer that writes to out. Close it when the work is over.
@@ -64,19 +77,19 @@ func (p *Printer) Print(event Event) {
 	}
 	switch event.Kind {
 	case Changed:
-		p.write(6, prefix+event.Text, "")
+		p.write(routine, prefix+event.Text, "")
 	case Warning:
-		p.write(4, prefix+"warning: "+event.Text, "")
+		p.write(warning, prefix+"warning: "+event.Text, "")
 	case Bytes:
 		p.drawBar(event.Done, event.Total)
 	case StepDone:
-		p.write(6, prefix+"ok, "+event.Text, fmt.Sprintf(" (%s)", Round(event.Took)))
+		p.write(routine, prefix+"ok, "+event.Text, fmt.Sprintf(" (%s)", Round(event.Took)))
 	case Failed:
-		p.write(3, "not joined: "+prefix+event.Fault.Error(), "")
+		p.write(failure, "not joined: "+prefix+event.Fault.Error(), "")
 		p.failing = true
 	case Succeeded:
 		p.failing = false
-		p.write(5, event.Text, fmt.Sprintf(" (%s)", Round(event.Took)))
+		p.write(verdict, event.Text, fmt.Sprintf(" (%s)", Round(event.Took)))
 		clear(p.seen)
 	case Waiting:
 	}
@@ -88,6 +101,7 @@ func (p *Printer) Close() {
 	defer p.mu.Unlock()
 	p.endWait()
 	p.endBar()
+	p.flush()
 }
 
 func (p *Printer) wait(event Event) {
@@ -101,7 +115,7 @@ func (p *Printer) wait(event Event) {
 		if p.timer == timer {
 			p.timer = nil
 			if line := fmt.Sprintf("%s: waiting: %s", p.waiting.Step, p.waiting.Fault); !p.repeats(line) {
-				p.emit(4, line)
+				p.emit(warning, line)
 			}
 		}
 	})
@@ -115,9 +129,9 @@ func (p *Printer) endWait() {
 	}
 }
 
-func (p *Printer) write(priority int, text, suffix string) {
+func (p *Printer) write(level priority, text, suffix string) {
 	if !p.repeats(text) || !p.failing {
-		p.emit(priority, text+suffix)
+		p.emit(level, text+suffix)
 	}
 }
 
@@ -140,13 +154,28 @@ func (p *Printer) repeats(text string) bool {
 	return shown
 }
 
-func (p *Printer) emit(priority int, text string) {
-	p.endBar()
-	if p.style == Journal {
-		mark := fmt.Sprintf("<%d>", priority)
-		text = mark + strings.ReplaceAll(text, "\n", "\n"+mark)
+func (p *Printer) emit(level priority, text string) {
+	if p.endBar(); p.style != Journal {
+		fmt.Fprintln(p.out, text)
+		return
 	}
-	fmt.Fprintln(p.out, text)
+	first, mark := len(p.held) == 0, fmt.Sprintf("<%d>", level)
+	if p.held = fmt.Appendln(p.held, mark+strings.ReplaceAll(text, "\n", "\n"+mark)); level != routine {
+		p.flush()
+	} else if first {
+		time.AfterFunc(journalDelay, func() {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.flush()
+		})
+	}
+}
+
+func (p *Printer) flush() {
+	if len(p.held) > 0 {
+		_, _ = p.out.Write(p.held) // There is nowhere else to tell.
+		p.held = nil
+	}
 }
 
 func (p *Printer) drawBar(done, total int64) {

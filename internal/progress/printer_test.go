@@ -1,6 +1,7 @@
 package progress
 
 import (
+	"bytes"
 	"errors"
 	"strings"
 	"testing"
@@ -44,5 +45,23 @@ func TestOnlyAWaitThatLastsIsShown(t *testing.T) {
 		time.Sleep(2 * patience)
 		printer.Close()
 		assert.Equal(t, "verify: moved on\nverify: waiting: latest\n", out.String())
+	})
+}
+
+func TestTheJournalGetsRoutineLinesSoonAndOthersAtOnceAndAllInOrder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var out bytes.Buffer
+		printer := NewPrinter(&out, Journal)
+		sink := Sink(printer.Print)
+		sink.Changed("a")
+		sink.Warn("b")
+		assert.Equal(t, "<6>a\n<4>warning: b\n", out.String())
+		sink.Changed("c")
+		time.Sleep(journalDelay)
+		synctest.Wait()
+		sink.Changed("d")
+		assert.Equal(t, "<6>a\n<4>warning: b\n<6>c\n", out.String())
+		printer.Close()
+		assert.Contains(t, out.String(), "<6>c\n<6>d\n")
 	})
 }
