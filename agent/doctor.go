@@ -33,6 +33,8 @@ type patient struct {
 	hubStatus  enrol.Status
 	hubAhead   time.Duration
 	endpoint   netip.AddrPort
+	// echoes says that the server answered the probe of the MTU.
+	echoes bool
 	// preflighted is the error of the preflight, which the checks of server, CA and token share out.
 	preflighted error
 	services    []netip.Prefix

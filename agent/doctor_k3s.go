@@ -10,6 +10,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/k3shost"
 	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/k3sinstall"
 )
 
@@ -19,7 +20,11 @@ func (p *patient) checkServer(ctx context.Context, e *doctor.Exam) (string, erro
 	ctx, cancel := context.WithTimeout(ctx, doctor.Patience+doctor.Patience/2) // A token that is rejected is tried for 2 s.
 	defer cancel()
 	if p.cluster, p.preflighted = p.preflight().Run(ctx); p.preflighted != nil && fault.From(p.preflighted).Code == "" {
-		return "", e.Unless(p.preflighted, doctor.Firewall)
+		causes := []report.CheckID{doctor.Firewall}
+		if !p.echoes { // What passed for a live tunnel may have been the last packet before the VPS was cut off.
+			causes = append(causes, doctor.Hub)
+		}
+		return "", e.Unless(p.preflighted, causes...)
 	}
 	return "k3s answers at " + p.access.server.Host, nil
 }

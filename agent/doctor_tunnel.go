@@ -203,7 +203,7 @@ func (p *patient) explainSilence(link wireguard.Status, e *doctor.Exam) error {
 
 func (p *patient) checkMTU(ctx context.Context, _ *doctor.Exam) (string, error) {
 	largest, err := pathprobe.Largest(ctx, p.serverIP, p.link.MTU, nil)
-	switch {
+	switch p.echoes = largest > 0; {
 	case errors.Is(err, context.DeadlineExceeded):
 		return "", doctor.Skip("no time was left")
 	case err != nil:
