@@ -4,14 +4,17 @@ CACHE   ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/wgjoin
 
 # EBS loads an image's blocks on first read, so size is boot time.
 MAX_BYTES    := 16000000
-LINT_VERSION := v2.15.0
-LINT         := $(CACHE)/lint-$(LINT_VERSION)/golangci-lint
+LINT_VERSION := v2.12.2
+LINT         ?= $(CACHE)/lint-$(LINT_VERSION)/golangci-lint
 # The race detector needs cgo, and cgo a C compiler.
-RACE = $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC)" >/dev/null && echo -race)
+RACE = $(shell command -v "$$(go env CC)" >/dev/null && echo -race)
+# All other work compiles as the release does, and so shares its cache.
+export CGO_ENABLED := 0
+export GOFLAGS     := -trimpath
 
 NFPM_VERSION := v2.48.0
 NFPM         := $(CACHE)/nfpm-$(NFPM_VERSION)/nfpm
-GO_BUILD      = CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '-s -w -X main.version=$(VERSION)'
+GO_BUILD      = go build -buildvcs=false -ldflags '-s -w -X main.version=$(VERSION)'
 
 # For `make ami`, beside REGION and K3S_VERSION.
 AMI_OS   ?= ubuntu-24.04
@@ -20,7 +23,7 @@ AMI_ARCH ?= amd64
 BENCH    ?= .
 FUZZTIME ?= 2m
 
-.PHONY: build install dist ami test e2e bench fuzz demo lint clean FORCE
+.PHONY: build install dist ami test parts e2e bench fuzz demo lint clean FORCE
 
 build:
 	$(GO_BUILD) -o bin/wgjoin ./cmd/wgjoin
@@ -43,14 +46,15 @@ ami: bin/wgjoin-$(AMI_ARCH)
 		-var 'binary=$<' -var 'wgjoin_version=$(VERSION)' $(PACKER_FLAGS) packer
 
 test:
-	go test $(RACE) -count=1 -timeout 10m -parallel 8 $(TESTFLAGS) ./...
+	$(if $(RACE),CGO_ENABLED=1) go test $(RACE) -count=1 -timeout 15m -parallel 8 $(TESTFLAGS) ./...
 
-e2e: build dist
+parts:
 	internal/lab/parts.sh $(CACHE)/parts
+
+e2e: build dist parts
 	LAB_PARTS=$(CACHE)/parts LAB_WGJOIN=$(CURDIR)/bin/wgjoin go test -tags e2e -count=1 -timeout 30m -parallel 4 $(TESTFLAGS) ./internal/lab/e2e
 
-bench: build
-	internal/lab/parts.sh $(CACHE)/parts
+bench: build parts
 	LAB_PARTS=$(CACHE)/parts LAB_WGJOIN=$(CURDIR)/bin/wgjoin go test -tags e2e -timeout 60m -run '^$$' -bench '$(BENCH)' -benchtime 1x $(TESTFLAGS) ./internal/lab/e2e
 
 demo: build
@@ -64,8 +68,8 @@ lint: $(LINT)
 	go vet -tags e2e ./...
 	$(LINT) run ./...
 
-$(LINT):
-	GOBIN=$(dir $(LINT)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+$(CACHE)/lint-$(LINT_VERSION)/golangci-lint:
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 
 $(NFPM):
 	GOBIN=$(dir $(NFPM)) go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)

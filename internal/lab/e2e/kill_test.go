@@ -20,8 +20,8 @@ import (
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
-// The tracer tells changes by their system calls. Each test kills at the first, then the second,
-// and so on until a run ends unharmed, so a step that is added later is killed at as well.
+// The tracer tells changes by their system calls. Each test kills at the first that it has not
+// killed at yet, until a run ends unharmed, so a step that is added later is killed at as well.
 
 // victim is one command, and what the tracer has seen of it.
 type victim struct {
@@ -34,7 +34,7 @@ type victim struct {
 func (v *victim) log() string { return "/run/" + v.name + ".trace" }
 
 func (v *victim) command(args ...string) []string {
-	return append([]string{"tracer", "-log", v.log(), "-kill-at", fmt.Sprint(len(v.killedAt) + 1)}, args...)
+	return append([]string{"tracer", "-log", v.log(), "-spare", strings.Join(v.killedAt, "\n")}, args...)
 }
 
 // note reads the trace of the last run, and fails for a file that was not replaced whole.
@@ -99,7 +99,7 @@ func victimWorker(t *testing.T, id string) (hub *lab.Hub, m *machine, mock *imds
 
 // traceService has the service's next start, and no later one, run under the tracer.
 func (v *victim) traceService(m *machine) {
-	m.Write("/run/service.sh", "echo exec wgjoin run >/run/service.new; mv /run/service.new /run/service.sh; exec "+strings.Join(v.command("wgjoin", "run"), " "))
+	m.Write("/run/service.sh", "echo exec wgjoin run >/run/service.new; mv /run/service.new /run/service.sh; exec '"+strings.Join(v.command("wgjoin", "run"), "' '")+"'")
 }
 
 func TestAWorkerThatIsKilledAtEveryChangeConverges(t *testing.T) {

@@ -91,6 +91,9 @@ func vmInstance(id, userData string) *imdsmock.Mock {
 		Set("dynamic/instance-identity/document", `{"instanceId": "`+id+`", "region": "us-east-2"}`)
 }
 
+// emulationSavers turn off the kernel's hardening, which costs an emulator far more than a CPU.
+const emulationSavers = "mitigations=off norandmaps nokaslr init_on_alloc=0"
+
 // bootVM boots a copy of image on host, and returns its serial console. nic adds to QEMU's options for the network.
 func bootVM(t testing.TB, host *lab.Host, image string, mock *imdsmock.Mock, nic string) *lab.Process {
 	boot := func(pattern string) string {
@@ -104,7 +107,7 @@ func bootVM(t testing.TB, host *lab.Host, image string, mock *imdsmock.Mock, nic
 	host.PlayEC2(mock)
 	return host.Start("qemu-system-x86_64", "-accel", "tcg", "-m", "768", "-nographic", "-nic", "user,model=virtio-net-pci,ipv6=off"+nic,
 		"-smbios", "type=1,manufacturer=Amazon EC2,uuid="+uuid+",serial="+uuid, "-drive", "format=raw,if=virtio,cache=unsafe,file="+disk,
-		"-kernel", boot("vmlinuz-*"), "-initrd", boot("initrd.img-*"), "-append", "root=/dev/vda rw console=ttyS0 quiet")
+		"-kernel", boot("vmlinuz-*"), "-initrd", boot("initrd.img-*"), "-append", "root=/dev/vda rw console=ttyS0 quiet "+emulationSavers)
 }
 
 // afterJoin is the operator's own cloud-init part. It holds cloud-final until k3s has been started, which

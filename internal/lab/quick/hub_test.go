@@ -256,6 +256,24 @@ func TestANewNodeWaitsForTheHubAndARestartedHubCallsItsWorkers(t *testing.T) {
 	lab.Eventually(t, "the session is back", func() bool { return !s.Device("wg0").Peers[0].LastHandshakeTime.IsZero() })
 }
 
+func TestTheManualsStepsGiveTheHubNewKeys(t *testing.T) {
+	s := newSite(t)
+	old := s.invite()
+	host := s.network.NewHost(t, "home")
+	run := runInvited(host, old)
+	run.Await(ready)
+	run.Stop(syscall.SIGTERM)
+	host.Must("wgjoin", "down")
+
+	s.Service.Stop(syscall.SIGTERM)
+	s.Must("mv", "/var/lib/wgjoin/hub", "/etc/wgjoin/hub.yaml", "/var")
+	s.Must("wgjoin", "hub", "init", "--no-start", "--yes", "--public-address", lab.ServerAddress, "--aws-role", lab.Role)
+	s.StartService()
+	fresh := s.invite()
+	assert.NotEqual(t, old.Fingerprint, fresh.Fingerprint)
+	runInvited(host, fresh).Await(ready)
+}
+
 func TestAFullPoolIsNamed(t *testing.T) {
 	s := newSite(t, "--network=10.207.0.0/29")
 	access := s.invite("--uses=0")

@@ -1,5 +1,5 @@
 // Command tracer runs a program under ptrace, to do to it what no switch in the product may:
-// kill it at its Nth change to the machine, or give it a wall clock of its own.
+// kill it at a change to the machine, or give it a wall clock of its own.
 package main
 
 import (
@@ -10,7 +10,10 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"regexp"
 	"runtime"
+	"slices"
+	"strings"
 	"syscall"
 	"unsafe"
 
@@ -18,12 +21,12 @@ import (
 )
 
 func main() {
-	killAt := flag.Int("kill-at", 0, "send SIGKILL in place of this change, counted from 1")
-	logFile := flag.String("log", "", "file to note each change in, and the kill")
+	spare := flag.String("spare", "", "the changes, a line each, that the program has been killed at before")
+	logFile := flag.String("log", "", "file to note each change in; with it, SIGKILL comes in place of the first that is not spared")
 	clockFile := flag.String("clock", "", "file that holds the clock's offset, such as -24h")
 	flag.Parse()
 	runtime.LockOSThread() // Only the thread that started the program may trace it.
-	t := &tracer{killAt: *killAt, clock: clock{file: *clockFile, asked: map[int]uintptr{}}}
+	t := &tracer{spare: strings.Split(*spare, "\n"), seen: map[string]int{}, clock: clock{file: *clockFile, asked: map[int]uintptr{}}}
 	if *logFile != "" {
 		t.log = must(os.OpenFile(*logFile, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600))
 	}
@@ -49,9 +52,12 @@ func must[T any](value T, err error) T {
 }
 
 type tracer struct {
-	pid, killAt, changes int
-	log                  *os.File
-	clock                clock
+	pid    int
+	spare  []string
+	seen   map[string]int
+	killed bool
+	log    *os.File
+	clock  clock
 }
 
 // call is the kernel's ptrace_syscall_info. When a call returns, number holds its result.
@@ -89,15 +95,21 @@ func (t *tracer) follow() int {
 	}
 }
 
+var instanceID = regexp.MustCompile(`i-[0-9a-f]{17}`)
+
 func (t *tracer) inspect(thread int) {
 	var c call
 	_, _, _ = unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_GET_SYSCALL_INFO, uintptr(thread), unsafe.Sizeof(c), uintptr(unsafe.Pointer(&c)), 0, 0)
 	t.clock.adjust(thread, c)
-	if c.op != unix.PTRACE_SYSCALL_INFO_ENTRY || t.log == nil || t.changes == t.killAt && t.killAt > 0 {
+	if c.op != unix.PTRACE_SYSCALL_INFO_ENTRY || t.log == nil || t.killed {
 		return
 	}
 	if what := describeChange(thread, c); what != "" {
-		if t.changes++; t.changes == t.killAt {
+		// A change is known by what it is, not by its place: some are made side by side.
+		what = instanceID.ReplaceAllString(what, "INSTANCE")
+		t.seen[what]++
+		what = fmt.Sprintf("%s (%d)", what, t.seen[what])
+		if t.killed = !slices.Contains(t.spare, what); t.killed {
 			check(unix.Kill(t.pid, unix.SIGKILL)) // The kernel does not carry out the call of a thread that is dying.
 			what = "killed before: " + what
 		}
