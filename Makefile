@@ -10,7 +10,7 @@ LINT         ?= $(CACHE)/lint-$(LINT_VERSION)/golangci-lint
 RACE = $(shell command -v "$$(go env CC)" >/dev/null && echo -race)
 # All other work compiles as the release does, and so shares its cache.
 export CGO_ENABLED := 0
-export GOFLAGS     := -trimpath
+export GOFLAGS     += -trimpath
 
 NFPM_VERSION := v2.48.0
 NFPM         := $(CACHE)/nfpm-$(NFPM_VERSION)/nfpm

@@ -65,6 +65,8 @@ func decode(text string) ([]*yaml.Node, error) {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return documents, nil
+		} else if err != nil && strings.Contains("\n"+text, "\n```") {
+			return nil, errors.New("not valid YAML, since it has the ``` lines of Markdown; remove them")
 		} else if err != nil {
 			message := quoted.ReplaceAllString(strings.TrimPrefix(err.Error(), "yaml: "), "anchor")
 			return nil, fmt.Errorf("not valid YAML (%s); indent with spaces, and quote values that start with punctuation", message)

@@ -1,9 +1,7 @@
 package quick
 
 import (
-	"crypto/tls"
 	"fmt"
-	"net"
 	"net/http"
 	"strings"
 	"syscall"
@@ -156,25 +154,4 @@ func TestAnSTSOrAnAPIThatIsDownOrSlowIsWaitedOut(t *testing.T) {
 	run.Await(ready)
 	assert.Len(t, s.Leases(), 1)
 	assert.Equal(t, 1, s.Tokens())
-}
-
-func TestIdleSlowAndOversizedConnectionsKeepNoWorkerOut(t *testing.T) {
-	s := newSite(t)
-	access := s.invite("--uses=0")
-	c := s.outside.NewCaller(access, "slow")
-	dial := func() net.Conn {
-		conn, err := s.outside.Dial(t.Context(), "tcp", access.Hub)
-		require.NoError(t, err)
-		t.Cleanup(func() { _ = conn.Close() })
-		return conn
-	}
-	// They share the worker's address, and are more than that may have open.
-	for i := range 700 {
-		conn := dial()
-		if i%10 == 0 {
-			body := []string{"{", `{"name": "` + strings.Repeat("a", 64<<10)}[i/10%2]
-			_, _ = fmt.Fprint(tls.Client(conn, c.Transport.TLSClientConfig), "POST /v1/enrol HTTP/1.1\r\nHost: hub\r\nContent-Length: 99999999\r\n\r\n"+body)
-		}
-	}
-	assert.NotContains(t, s.ready(runInvited(s.network.NewHost(t, "home"), access)), "not joined")
 }

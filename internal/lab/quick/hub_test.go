@@ -1,7 +1,6 @@
 package quick
 
 import (
-	"crypto/tls"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -13,69 +12,17 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	"github.com/vishvananda/netlink"
 
 	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/lab"
-	"github.com/wgjoin/wgjoin/internal/lab/imdsmock"
 	"github.com/wgjoin/wgjoin/internal/lab/standin"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
 const secrets = "/api/v1/namespaces/kube-system/secrets"
-
-type site struct {
-	*lab.Hub
-	t       *testing.T
-	network *lab.Network
-	outside *lab.Host
-}
-
-func newSite(t *testing.T, flags ...string) *site {
-	t.Parallel()
-	return openSite(t, lab.NewNetwork(t), flags...)
-}
-
-func openSite(t *testing.T, network *lab.Network, flags ...string) *site {
-	return &site{t: t, network: network, Hub: network.NewHub(t, flags...), outside: network.NewHost(t, "outside")}
-}
-
-func (s *site) invite(flags ...string) report.HubAccess {
-	return lab.Ask[report.HubAccess](s.Hub, append([]string{"invite"}, flags...)...)
-}
-
-// instance makes an EC2 instance whose user data is all that it is given.
-func (s *site) instance(id, userData string) (*lab.Host, *imdsmock.Mock) {
-	host, mock := s.network.NewHost(s.t, "ec2"), imdsmock.New(id).Set("user-data", userData)
-	host.PlayEC2(mock)
-	return host, mock
-}
-
-func runAgent(h *lab.Host, flags ...string) *lab.Process {
-	return h.Start(append([]string{"wgjoin", "run", "--start-k3s=false"}, flags...)...)
-}
-
-func runInvited(h *lab.Host, access report.HubAccess) *lab.Process {
-	h.Write("/etc/invite", access.Invite+"\r\n")
-	return runAgent(h, "--hub", access.Hub, "--hub-fingerprint", string(access.Fingerprint), "--invite-file", "/etc/invite")
-}
-
-func granted(t *testing.T, c *lab.Caller) enrol.Reply {
-	t.Helper()
-	reply, err := c.Ask()
-	require.NoError(t, err)
-	return reply
-}
-
-func assertRefused(t *testing.T, c *lab.Caller, code fault.Code, text string) {
-	t.Helper()
-	_, err := c.Ask()
-	require.ErrorContains(t, err, text)
-	assert.Equal(t, code, fault.From(err).Code)
-}
 
 func TestAnInstanceEnrolsIsRemovedAndStaysOutUntilForgotten(t *testing.T) {
 	s := newSite(t)
@@ -330,59 +277,6 @@ func TestNoConfirmedLeaseIsLostOrGivenTwiceWhenTheHubIsKilled(t *testing.T) {
 	assert.Len(t, s.Device("wg0").Peers, int(count.Load()))
 	assert.Equal(t, int(count.Load()), s.Tokens())
 	assert.Equal(t, int(count.Load()), lab.Ask[report.Invites](s.Hub, "invite", "--list")[0].Used)
-}
-
-func TestFailuresAreLimitedAndHonestWorkersBehindOneAddressAreNot(t *testing.T) {
-	s := newSite(t)
-	access := lab.Ask[report.HubAccess](s.Hub, "user-data")
-	var callers sync.WaitGroup
-	for i := range 250 {
-		id := fmt.Sprintf("i-%017x", i)
-		c := s.outside.NewCaller(access, id).Prove(s.STS.Assume(lab.Role, id))
-		callers.Go(func() {
-			_, err := c.Ask()
-			assert.NoError(t, err)
-		})
-	}
-	callers.Wait()
-	assert.Len(t, s.Leases(), 250)
-
-	stranger, slowed := s.outside.NewCaller(access, "stranger"), false
-	for range 60 {
-		assertRefused(t, stranger, enrol.UnknownKey, "does not know this machine") // which is no failure
-	}
-	stranger.Request.Invite = enrol.NewInvite().Text.Reveal()
-	for i := 0; i < 500 && !slowed; i++ {
-		_, err := stranger.Ask()
-		slowed = fault.From(err).Code == enrol.SlowDown
-	}
-	assert.True(t, slowed)
-	granted(t, s.outside.NewCaller(s.invite(), "invited"))
-}
-
-func TestTheListenerTakesOnlyWhatAWorkerSends(t *testing.T) {
-	s := newSite(t)
-	access := s.invite()
-	c := s.outside.NewCaller(access, "n")
-	post := func(path, body string) int {
-		response, err := (&http.Client{Transport: c.Transport}).Post("https://"+access.Hub+path, "application/json", strings.NewReader(body))
-		require.NoError(t, err)
-		require.NoError(t, response.Body.Close())
-		return response.StatusCode
-	}
-	assert.Equal(t, http.StatusNotFound, post("/invite", "{}"), "the admin routes are not here")
-	assert.Equal(t, http.StatusBadRequest, post(enrol.EnrolPath, `{"name": "`+strings.Repeat("a", 40<<10)+`"}`))
-	assert.Equal(t, http.StatusForbidden, post(enrol.ReportPath, "{}"))
-	assert.Equal(t, http.StatusOK, post(enrol.EnrolPath, fmt.Sprintf(`{"name": "n", "wireguard-key": %q, "invite": %q, "from-next-year": [1]}`, c.Request.WireGuardKey, access.Invite)))
-	assert.Equal(t, http.StatusOK, post(enrol.ReportPath, `{"step": "k3s", "error": "a\u001b[2J\nb"}`))
-	assert.Equal(t, "a [2J b", s.Leases()["n"].Error)
-
-	c.Transport.TLSClientConfig.MinVersion, c.Transport.TLSClientConfig.MaxVersion = tls.VersionTLS12, tls.VersionTLS12
-	_, err := c.Ask()
-	require.ErrorContains(t, err, "protocol version")
-	for path, file := range s.Files("/run/wgjoin-hub", "/var/lib/wgjoin", "/etc/wgjoin") {
-		assert.EqualValues(t, 0o600, file.Mode, path)
-	}
 }
 
 func TestAWorkersRepairPrintsTheCommandForIt(t *testing.T) {

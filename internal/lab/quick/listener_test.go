@@ -1,0 +1,93 @@
+package quick
+
+import (
+	"crypto/tls"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/wgjoin/wgjoin/internal/enrol"
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/lab"
+	"github.com/wgjoin/wgjoin/internal/report"
+)
+
+func TestFailuresAreLimitedAndHonestWorkersBehindOneAddressAreNot(t *testing.T) {
+	s := newSite(t)
+	access := lab.Ask[report.HubAccess](s.Hub, "user-data")
+	var callers sync.WaitGroup
+	for i := range 250 {
+		id := fmt.Sprintf("i-%017x", i)
+		c := s.outside.NewCaller(access, id).Prove(s.STS.Assume(lab.Role, id))
+		callers.Go(func() {
+			_, err := c.Ask()
+			assert.NoError(t, err)
+		})
+	}
+	callers.Wait()
+	assert.Len(t, s.Leases(), 250)
+
+	stranger, slowed := s.outside.NewCaller(access, "stranger"), false
+	for range 60 {
+		assertRefused(t, stranger, enrol.UnknownKey, "does not know this machine") // which is no failure
+	}
+	stranger.Request.Invite = enrol.NewInvite().Text.Reveal()
+	for i := 0; i < 500 && !slowed; i++ {
+		_, err := stranger.Ask()
+		slowed = fault.From(err).Code == enrol.SlowDown
+	}
+	assert.True(t, slowed)
+	granted(t, s.outside.NewCaller(s.invite(), "invited"))
+}
+
+func TestTheListenerTakesOnlyWhatAWorkerSends(t *testing.T) {
+	s := newSite(t)
+	access := s.invite()
+	c := s.outside.NewCaller(access, "n")
+	post := func(path, body string) int {
+		response, err := (&http.Client{Transport: c.Transport}).Post("https://"+access.Hub+path, "application/json", strings.NewReader(body))
+		require.NoError(t, err)
+		require.NoError(t, response.Body.Close())
+		return response.StatusCode
+	}
+	assert.Equal(t, http.StatusNotFound, post("/invite", "{}"), "the admin routes are not here")
+	assert.Equal(t, http.StatusBadRequest, post(enrol.EnrolPath, `{"name": "`+strings.Repeat("a", 40<<10)+`"}`))
+	assert.Equal(t, http.StatusForbidden, post(enrol.ReportPath, "{}"))
+	assert.Equal(t, http.StatusOK, post(enrol.EnrolPath, fmt.Sprintf(`{"name": "n", "wireguard-key": %q, "invite": %q, "from-next-year": [1]}`, c.Request.WireGuardKey, access.Invite)))
+	assert.Equal(t, http.StatusOK, post(enrol.ReportPath, `{"step": "k3s", "error": "a\u001b[2J\nb"}`))
+	assert.Equal(t, "a [2J b", s.Leases()["n"].Error)
+
+	c.Transport.TLSClientConfig.MinVersion, c.Transport.TLSClientConfig.MaxVersion = tls.VersionTLS12, tls.VersionTLS12
+	_, err := c.Ask()
+	require.ErrorContains(t, err, "protocol version")
+	for path, file := range s.Files("/run/wgjoin-hub", "/var/lib/wgjoin", "/etc/wgjoin") {
+		assert.EqualValues(t, 0o600, file.Mode, path)
+	}
+}
+
+func TestIdleSlowAndOversizedConnectionsKeepNoWorkerOut(t *testing.T) {
+	s := newSite(t)
+	access := s.invite("--uses=0")
+	c := s.outside.NewCaller(access, "slow")
+	dial := func() net.Conn {
+		conn, err := s.outside.Dial(t.Context(), "tcp", access.Hub)
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = conn.Close() })
+		return conn
+	}
+	// They share the worker's address, and are more than that may have open.
+	for i := range 700 {
+		conn := dial()
+		if i%10 == 0 {
+			body := []string{"{", `{"name": "` + strings.Repeat("a", 64<<10)}[i/10%2]
+			_, _ = fmt.Fprint(tls.Client(conn, c.Transport.TLSClientConfig), "POST /v1/enrol HTTP/1.1\r\nHost: hub\r\nContent-Length: 99999999\r\n\r\n"+body)
+		}
+	}
+	assert.NotContains(t, s.ready(runInvited(s.network.NewHost(t, "home"), access)), "not joined")
+}
