@@ -7,7 +7,7 @@ MAX_BYTES    := 16000000
 LINT_VERSION := v2.12.2
 LINT         ?= $(CACHE)/lint-$(LINT_VERSION)/golangci-lint
 # The race detector needs cgo, and cgo a C compiler.
-RACE = $(shell command -v "$$(go env CC)" >/dev/null && echo -race)
+RACE = $(shell { command -v gcc || command -v clang; } >/dev/null && echo -race)
 # All other work compiles as the release does, and so shares its cache.
 export CGO_ENABLED := 0
 export GOFLAGS     += -trimpath
@@ -24,6 +24,9 @@ BENCH    ?= .
 FUZZTIME ?= 2m
 
 .PHONY: build install dist ami test parts e2e bench fuzz demo lint clean FORCE
+
+# These need root, and sudo drops Go's usual place from PATH.
+test demo e2e bench fuzz: export PATH := $(PATH):/usr/local/go/bin
 
 build:
 	$(GO_BUILD) -o bin/wgjoin ./cmd/wgjoin

@@ -31,6 +31,8 @@ type config struct {
 	cloud        settings.CloudChoice
 	imdsEndpoint string
 	instance     *imds.Instance // nil outside EC2, and before IMDS is read
+	// ownsUserData says that all of the user data is settings, so that it asks nothing of cloud-init.
+	ownsUserData bool
 
 	nodeName   string
 	providerID choice[k3sinstall.ProviderID]

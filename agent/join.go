@@ -17,6 +17,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/hub"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/retry"
 	"github.com/wgjoin/wgjoin/k3sinstall"
 	"github.com/wgjoin/wgjoin/systemd"
 	"github.com/wgjoin/wgjoin/wireguard"
@@ -24,6 +25,8 @@ import (
 
 // imdsLimit is how long one attempt of the service waits for IMDS before it gives a verdict.
 const imdsLimit = 30 * time.Second
+
+const sysinit systemd.Unit = "sysinit.target"
 
 var errNothingToJoin = errors.New("nothing to join: no flag, variable, config file or user data names a cluster")
 
@@ -37,6 +40,8 @@ type join struct {
 	sink, anyStep progress.Sink
 	// retrying says that the attempt before this one failed, or its join has stopped working.
 	retrying bool
+	// early says that the boot may not have got past cloud-init yet.
+	early bool
 
 	// idle says that the settings are sound, and name no cluster.
 	idle     bool
@@ -112,7 +117,13 @@ func (j *join) run(ctx context.Context) error {
 
 func (j *join) configStep(ctx context.Context) (string, error) {
 	for warmed := true; warmed; {
-		if err := j.configure(ctx, func(*config) time.Duration { return imdsLimit }); j.idle {
+		limit := func(*config) time.Duration { return imdsLimit }
+		err := j.configure(ctx, limit)
+		if j.early && (err != nil || !j.config.ownsUserData) {
+			j.awaitSysinit(ctx)
+			err = j.configure(ctx, limit)
+		}
+		if j.idle {
 			return "", errNothingToJoin
 		} else if err != nil {
 			return "", err
@@ -131,6 +142,17 @@ func (j *join) configStep(ctx context.Context) (string, error) {
 	}
 	j.warn()
 	return describeInstance(cfg.instance), nil
+}
+
+// awaitSysinit lets cloud-init set the hostname, mount disks and write files, any of which may change the join.
+func (j *join) awaitSysinit(ctx context.Context) {
+	j.sink.Waiting(&fault.Error{What: "the boot has not reached " + string(sysinit), Fix: "see what holds it up: systemctl list-jobs"})
+	backoff := retry.Backoff{First: 10 * time.Millisecond, Max: 250 * time.Millisecond}
+	_ = backoff.Until(ctx, func() (bool, error) { // If ctx ends, so does the next step.
+		target, err := j.systemd.State(ctx, sysinit)
+		return err == nil && !target.Queued, err
+	})
+	j.systemd.Close() // It may be a direct connection, which is sent every signal.
 }
 
 func describeInstance(instance *imds.Instance) string {

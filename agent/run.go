@@ -21,6 +21,7 @@ func Run(ctx context.Context, in settings.Input, sink progress.Sink) error {
 	restoreGC := sync.OnceFunc(memory.Splurge()) // until the first attempt has ended
 	defer restoreGC()
 	s := &service{restoreGC: restoreGC, sources: openSources(in), log: sink, supervised: systemd.NotifyReady(), stopWatch: func() {}, rejoin: make(chan string, 1)}
+	s.early = s.supervised && in.Root == "" && systemd.Booted()
 	if in.Root == "" {
 		if err := install.RequireRoot("run"); err != nil {
 			return err

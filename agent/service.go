@@ -23,6 +23,8 @@ type service struct {
 	log     progress.Sink
 	// supervised says that systemd runs us, so nobody is there to mend a bad config and start again.
 	supervised bool
+	// early says that systemd may have started us during the boot, and that no attempt has read sound settings yet.
+	early bool
 
 	network  network
 	audience audience
@@ -69,6 +71,7 @@ func (s *service) loop(ctx context.Context, watchers <-chan net.Conn) error {
 			s.current, s.failed = nil, err != nil
 			s.restoreGC()
 			if cfg := finished.join.config; cfg != nil {
+				s.early = false
 				select {
 				case <-outcomes: // Only the latest matters.
 				default:
@@ -136,7 +139,7 @@ func (s *service) start(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
 	s.audience.reset()
 	a := &attempt{configFile: s.readConfigFile(), cancel: cancel, done: make(chan struct{})}
-	a.join = &join{root: s.sources.root, sources: s.sources, network: &s.network, retrying: s.failed}
+	a.join = &join{root: s.sources.root, sources: s.sources, network: &s.network, retrying: s.failed, early: s.early}
 	record := newRecorder(a.join)
 	a.join.sink = func(event progress.Event) {
 		record.note(event) // First, so that `status` knows of a verdict as soon as anybody does.

@@ -106,7 +106,7 @@ func (s *sources) load(ctx context.Context, limit func(*config) time.Duration, s
 		cfg, problems = s.resolve(file, userData)
 	}
 	if cfg.cloud != settings.CloudNone {
-		cfg.instance = &instance
+		cfg.instance, cfg.ownsUserData = &instance, userData.Alone
 	}
 	return cfg, problems, nil
 }

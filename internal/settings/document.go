@@ -25,6 +25,8 @@ type Document struct {
 	Problems fault.Problems
 	// Shared says that it is user data with parts for other programs too.
 	Shared bool
+	// Alone says that it has a wgjoin: section and nothing else, so that it asks nothing of cloud-init.
+	Alone bool
 }
 
 // ParseUserData reads the settings under a top-level wgjoin: key, and ignores everything else.
@@ -40,7 +42,7 @@ func parse(data []byte, source, dir string, bareAllowed bool) Document {
 	r.Shared = len(parts) == 0
 	for _, part := range parts {
 		r.Shared = r.Shared || part.Shared
-		r.readPart(part.Text, bareAllowed && !part.Shared)
+		r.Alone = r.readPart(part.Text, bareAllowed && !part.Shared) && !part.Part
 	}
 	for name, value := range r.Layer {
 		value.Dir = dir
@@ -60,17 +62,18 @@ var (
 	section = regexp.MustCompile(`(?im)^["']?wgjoin["']?[ \t]*:.*(\n([ \t#].*)?$)*`)
 )
 
-func (r *reader) readPart(text string, bareAllowed bool) {
+func (r *reader) readPart(text string, bareAllowed bool) (alone bool) {
 	if !bareAllowed && !strings.Contains(strings.ToLower(text), sectionKey) {
-		return
+		return false
 	}
 	documents, err := textfile.ParseYAML(text)
+	alone = len(documents) == 1 && len(documents[0].Content) == 2 && findSection(documents[0]) != nil
 	if err != nil && !bareAllowed {
 		// Other people's keys need not be YAML yet: cloud-init fills in templates first.
 		if at := section.FindStringIndex(text); at != nil {
 			documents, err = textfile.ParseYAML(strings.Repeat("\n", strings.Count(text[:at[0]], "\n")) + text[at[0]:at[1]])
 		} else if !sectionLine.MatchString(text) {
-			return
+			return false
 		}
 	}
 	r.Problems.Add(r.source, "", err)
@@ -84,6 +87,7 @@ func (r *reader) readPart(text string, bareAllowed bool) {
 			r.readMapping(top)
 		}
 	}
+	return alone
 }
 
 // flooded reports whether there are more problems than anybody will read.

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"maps"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -73,6 +74,14 @@ func TestEveryFormOfUserDataGivesTheSameSettings(t *testing.T) {
 		}
 	}
 	assert.Equal(t, ourValues, clean(t, ParseUserData([]byte(sample.Multipart("B", "Content-Type: application/gzip\n\n"+sample.Gzip(ours))))))
+}
+
+func TestUserDataIsAloneOnlyIfItAsksNothingOfCloudInit(t *testing.T) {
+	assert.True(t, ParseUserData([]byte("#cloud-config\n"+ours)).Alone)
+	assert.False(t, ParseUserData(nil).Alone)
+	for name, text := range userDataForms() {
+		assert.Equal(t, slices.Contains([]string{"bare", "indented", "other case", "labels as a mapping", "JSON"}, name), ParseUserData([]byte(text)).Alone, name)
+	}
 }
 
 func TestOtherPeoplesUserDataSetsNothing(t *testing.T) {

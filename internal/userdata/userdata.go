@@ -35,6 +35,8 @@ type Document struct {
 	Text string
 	// Shared says that it is #cloud-config or a MIME part, so that its top level is not wgjoin's alone.
 	Shared bool
+	// Part says that it came out of MIME, where scripts may stand beside it.
+	Part bool
 }
 
 // Documents returns data's parts in order. Plain text is its own only part.
@@ -89,7 +91,7 @@ func (u *unwrapper) unwrap(data []byte, depth int, inPart bool) error {
 			return u.unwrap(decoded, depth+1, inPart)
 		}
 	}
-	u.documents = append(u.documents, Document{Text: text, Shared: inPart || cloudInit.MatchString(start)})
+	u.documents = append(u.documents, Document{Text: text, Shared: inPart || cloudInit.MatchString(start), Part: inPart})
 	return nil
 }
 

@@ -21,6 +21,9 @@ import (
 	"github.com/wgjoin/wgjoin/systemd"
 )
 
+// cores is what the smallest instances that can be a worker have.
+const cores = 2
+
 // awaitNumber returns the last number that a console has shown after these words.
 func awaitNumber(b *testing.B, console *lab.Process, words string, count int) float64 {
 	var found [][]string
@@ -46,7 +49,7 @@ func BenchmarkVMBoot(b *testing.B) {
 		run(b, root, "sh", "-c", "rm -r etc/systemd/system/wgjoin.service etc/systemd/system/*/wgjoin.service etc/systemd/system/k3s-agent*")
 	})
 	boot := func(image, userData string) time.Duration {
-		console := bootVM(b, s.network.NewHost(b, "hypervisor"), image, s.instance(userData), "")
+		console := bootVM(b, s.network.NewHost(b, "hypervisor"), image, s.instance(userData), cores, "")
 		defer console.Stop(syscall.SIGKILL)
 		return time.Duration(awaitNumber(b, console, "k3s executed at", 1) * float64(time.Second))
 	}
@@ -70,7 +73,7 @@ func BenchmarkIdleWorker(b *testing.B) {
 	s := newBooter(b)
 	s.hub.Write("/etc/own.sh", "#!/bin/sh\n"+fmt.Sprintf(showMemory, "wgjoin"))
 	userData := s.hub.Must("wgjoin", "hub", "user-data", "--format=mime", "--include=/etc/own.sh")
-	console := bootVM(b, s.network.NewHost(b, "hypervisor"), bakeImage(b, func(string) {}), s.instance(userData), "")
+	console := bootVM(b, s.network.NewHost(b, "hypervisor"), bakeImage(b, func(string) {}), s.instance(userData), cores, "")
 	size := idleMB(b, console)
 	require.Regexp(b, `(?s)kernel WireGuard.*\]: joined: `, console.Output())
 	result("Idle worker on kernel WireGuard", fmt.Sprintf("%.1f MB resident", size), "at most 20 MB", size <= 20)
@@ -94,7 +97,7 @@ func BenchmarkIdleHub(b *testing.B) {
 	})
 	script := "#!/bin/sh\nsystemd-socket-activate -l 127.0.0.1:6443 /lib/systemd/systemd-socket-proxyd 10.0.2.2:6443 &\nsystemctl start wgjoin-hub\n" +
 		fmt.Sprintf(showMemory, "wgjoin-hub")
-	console := bootVM(b, hub.Host, image, vmInstance("i-0000000000000e009", script), ",hostfwd=tcp::51820-:51820")
+	console := bootVM(b, hub.Host, image, vmInstance("i-0000000000000e009", script), cores, ",hostfwd=tcp::51820-:51820")
 	awaitNumber(b, console, "VmRSS:", 1)
 
 	e.enrol(nodes)

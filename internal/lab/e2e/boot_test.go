@@ -111,3 +111,33 @@ func TestK3sIsRestartedOnlyForNewFlagsOrANewLink(t *testing.T) {
 	watchdog := w.Property("wgjoin", "WatchdogTimestampMonotonic")
 	lab.Eventually(t, "the watchdog is fed", func() bool { return w.Property("wgjoin", "WatchdogTimestampMonotonic") != watchdog })
 }
+
+// earlyUnit holds sysinit.target up as cloud-init does, until it has run this script.
+func (m *machine) earlyUnit(script string) {
+	m.Bake("/etc/early.sh", script, 0o644)
+	m.Bake("/etc/systemd/system/early.service", "[Unit]\nDefaultDependencies=no\nBefore=sysinit.target\n[Service]\nType=oneshot\nExecStart=sh /etc/early.sh\n", 0o644)
+	m.Enable("early.service")
+}
+
+func TestTheJoinGoesOnBesideCloudInitOnlyIfThatHasNoSayInIt(t *testing.T) {
+	t.Parallel()
+	network := lab.NewNetwork(t)
+	hub := network.NewHub(t)
+	userData := hub.Must("wgjoin", "hub", "user-data")
+	boot := func(id, userData, script string) *machine {
+		m := newMachine(t, network, "ip-172-31-7-7", false)
+		m.InMemory = true
+		m.bakeService()
+		m.earlyUnit(script)
+		m.playEC2(instance{id: id, publicIP: "198.51.100.7", userData: userData, role: hub.STS.Assume(lab.Role, id)})
+		m.Boot()
+		m.awaitVerdict()
+		return m
+	}
+	own := boot("i-0000000000000b001", userData, "until [ -e /run/wgjoin/ready ]; do sleep 0.1; done; sleep 1; [ -e "+k3sLog+" ] || echo held >/run/k3s")
+	assert.Equal(t, "held\n", own.Read("/run/k3s"), "k3s waits for the target")
+
+	shared := boot("i-0000000000000b002", userData+"\nwrite_files: []",
+		"until [ -e /run/wgjoin/agent.sock ]; do sleep 0.1; done; sleep 1; mkdir -p /etc/wgjoin; echo 'node-label: late=yes' >/etc/wgjoin/config.yaml")
+	assert.Contains(t, shared.starts()[0], "--node-label=late=yes")
+}

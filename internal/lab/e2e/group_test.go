@@ -66,7 +66,8 @@ func TestTheExampleMakesGroupsWhoseTagsAreWhatTheirWorkersGet(t *testing.T) {
 	laptop.Env = append(laptop.Env, "HOME="+dir, "AWS_ENDPOINT_URL="+lab.STSEndpoint, "AWS_EC2_METADATA_DISABLED=true", "AWS_ACCESS_KEY_ID=lab", "AWS_SECRET_ACCESS_KEY=lab",
 		"TF_VAR_region=us-east-1", "TF_VAR_hub="+access.Hub, "TF_VAR_hub_fingerprint="+string(access.Fingerprint))
 	aws := startMoto(t, laptop)
-	laptop.Env = append(laptop.Env, "TF_VAR_ami_id="+string(regexp.MustCompile(`ami-[0-9a-f]+`).Find(aws.post("/", "ec2", "123456789012", "Action=DescribeImages&Version=2016-11-15"))))
+	ami := string(regexp.MustCompile(`ami-[0-9a-f]+`).Find(aws.post("/", "ec2", "123456789012", "Action=DescribeImages&Version=2016-11-15")))
+	laptop.Env = append(laptop.Env, "TF_VAR_ami_id="+ami)
 
 	providers := strings.Fields(run(t, ".", "find", lab.Part(t, "infra"), "-type", "f", "-name", "terraform-provider-aws*", "-size", "+10M"))
 	require.Len(t, providers, 1)
@@ -78,8 +79,9 @@ func TestTheExampleMakesGroupsWhoseTagsAreWhatTheirWorkersGet(t *testing.T) {
 	tofu := func(args ...string) string {
 		return laptop.Must(append([]string{lab.Part(t, "infra/bin/tofu"), "-chdir=" + dir + "/launch-template/example"}, args...)...)
 	}
-	tofu("init", "-no-color", "-plugin-dir="+dir+"/plugins")
-	tofu("apply", "-no-color", "-auto-approve")
+	laptop.Must("-C", dir, "TF_CLI_ARGS_init=-plugin-dir="+dir+"/plugins", "TF_CLI_ARGS_apply=-auto-approve", "sh", "-ec", strings.NewReplacer(
+		"packer/", "", "\ntofu", "\n"+lab.Part(t, "infra/bin/tofu"), "us-east-2", "us-east-1", "ami-...", ami, "vps.example.com", access.Hub, "sha256:...", string(access.Fingerprint),
+	).Replace(fromManual(t, "docs/aws.md", "cd packer/")))
 	const group = "batch-us-east-1b"
 	aws.post("/", "autoscaling", "123456789012", "Action=SetDesiredCapacity&DesiredCapacity=2&AutoScalingGroupName=k3s-"+group)
 	tofu("apply", "-no-color", "-auto-approve")
@@ -109,8 +111,11 @@ func TestTheExampleMakesGroupsWhoseTagsAreWhatTheirWorkersGet(t *testing.T) {
 	laptop.Write("/etc/user-data", string(userData))
 	laptop.Must("wgjoin", "validate", "/etc/user-data")
 	const id = "i-0000000000000f001"
-	role, worker := tofu("output", "-raw", "role_arn"), network.NewHost(t, "ec2")
-	hub.Must("wgjoin", "hub", "allow", role)
+	for _, output := range []string{"role_arn", "autoscaler_credentials", "autoscaler_flags"} {
+		hub.Write("/etc/outputs/"+output, tofu("output", "-raw", output))
+	}
+	hub.Must("sh", "-ec", asRoot+`tofu() { cat /etc/outputs/$3; }; `+fromManual(t, "docs/aws.md", "ssh root@"))
+	role, worker := hub.Read("/etc/outputs/role_arn"), network.NewHost(t, "ec2")
 	worker.PlayEC2(imdsmock.New(id).Set("user-data", string(userData)).SetRole(hub.STS.Assume(role, id)).Set("instance-life-cycle", "spot").
 		Set("instance-type", "m5.large").Set("placement/region", "us-east-1").Set("placement/availability-zone", "us-east-1b"))
 	worker.Start("wgjoin", "run", "--start-k3s=false").Await("ready for k3s")
@@ -133,8 +138,6 @@ func TestTheExampleMakesGroupsWhoseTagsAreWhatTheirWorkersGet(t *testing.T) {
 	}
 	assert.Equal(t, want, tags)
 
-	hub.Write("/etc/key", tofu("output", "-raw", "autoscaler_credentials"))
-	hub.Must(append([]string{"wgjoin", "hub", "autoscaler", "--apply", "--credentials-file=/etc/key"}, strings.Fields(tofu("output", "-raw", "autoscaler_flags"))...)...)
 	manifest := hub.Read("/var/lib/rancher/k3s/server/manifests/wgjoin-autoscaler.yaml")
 	assert.Contains(t, manifest, "cluster-autoscaler:v1.34.0")
 	assert.Contains(t, manifest, prefix+"enabled,"+prefix+"k3s\n")

@@ -91,11 +91,8 @@ func vmInstance(id, userData string) *imdsmock.Mock {
 		Set("dynamic/instance-identity/document", `{"instanceId": "`+id+`", "region": "us-east-2"}`)
 }
 
-// emulationSavers turn off the kernel's hardening, which costs an emulator far more than a CPU.
-const emulationSavers = "mitigations=off norandmaps nokaslr init_on_alloc=0"
-
 // bootVM boots a copy of image on host, and returns its serial console. nic adds to QEMU's options for the network.
-func bootVM(t testing.TB, host *lab.Host, image string, mock *imdsmock.Mock, nic string) *lab.Process {
+func bootVM(t testing.TB, host *lab.Host, image string, mock *imdsmock.Mock, cores int, nic string) *lab.Process {
 	boot := func(pattern string) string {
 		found, _ := filepath.Glob(lab.Part(t, "vm/boot") + "/" + pattern)
 		require.Len(t, found, 1)
@@ -105,9 +102,9 @@ func bootVM(t testing.TB, host *lab.Host, image string, mock *imdsmock.Mock, nic
 	disk := t.TempDir() + "/disk"
 	run(t, ".", "cp", "--sparse=always", image, disk)
 	host.PlayEC2(mock)
-	return host.Start("qemu-system-x86_64", "-accel", "tcg", "-m", "768", "-nographic", "-nic", "user,model=virtio-net-pci,ipv6=off"+nic,
+	return host.Start("qemu-system-x86_64", "-accel", "tcg", "-m", "768", "-smp", fmt.Sprint(cores), "-nographic", "-nic", "user,model=virtio-net-pci,ipv6=off"+nic,
 		"-smbios", "type=1,manufacturer=Amazon EC2,uuid="+uuid+",serial="+uuid, "-drive", "format=raw,if=virtio,cache=unsafe,file="+disk,
-		"-kernel", boot("vmlinuz-*"), "-initrd", boot("initrd.img-*"), "-append", "root=/dev/vda rw console=ttyS0 quiet "+emulationSavers)
+		"-kernel", boot("vmlinuz-*"), "-initrd", boot("initrd.img-*"), "-append", "root=/dev/vda rw console=ttyS0 quiet")
 }
 
 // afterJoin is the operator's own cloud-init part. It holds cloud-final until k3s has been started, which
@@ -126,7 +123,7 @@ func TestTwoCopiesOfOneImageJoinOnKernelWireGuardAndSurviveAReboot(t *testing.T)
 	image := bakeImage(t, func(string) {})
 	consoles := map[string]*lab.Process{}
 	for _, id := range []string{"i-0000000000000e001", "i-0000000000000e002"} {
-		consoles[id] = bootVM(t, network.NewHost(t, "hypervisor"), image, vmInstance(id, userData).SetRole(hub.STS.Assume(lab.Role, id)), "")
+		consoles[id] = bootVM(t, network.NewHost(t, "hypervisor"), image, vmInstance(id, userData).SetRole(hub.STS.Assume(lab.Role, id)), 1, "")
 	}
 
 	first := map[string]standin.Object{}

@@ -1,0 +1,46 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/wgjoin/wgjoin/internal/lab"
+	"github.com/wgjoin/wgjoin/internal/lab/sample"
+)
+
+// fromManual returns the commands of a page that begin with these words, up to the next empty line or the end of their block.
+func fromManual(t *testing.T, page, first string) string {
+	_, rest, found := strings.Cut(string(sample.Read(t, repository+"/"+page)), "\n"+first)
+	require.True(t, found, "%s lacks: %s", page, first)
+	rest, _, _ = strings.Cut(rest, "\n```")
+	rest, _, _ = strings.Cut(rest, "\n\n")
+	return first + rest
+}
+
+// asRoot lets root's shell take the manual's commands as they are, and play both ends of ssh.
+const asRoot = `sudo() { "$@"; }; ssh() { shift; sh -c "$*"; }; `
+
+func TestTheManualsCommandsWorkAsWritten(t *testing.T) {
+	t.Parallel()
+	network := lab.NewNetwork(t)
+	boot := func(name string, public bool) *machine {
+		m := newMachine(t, network, name, public)
+		m.InMemory = true
+		m.Bake("/etc/hosts", "127.0.0.1 localhost\n"+lab.ServerAddress+" vps.example.com\n", 0o644)
+		m.Boot()
+		return m
+	}
+	vps, home := boot("vps", true), boot("home", false)
+	vps.Must("sh", "-ec", asRoot+fromManual(t, "docs/aws.md", "sudo wgjoin hub init"))
+	printed := vps.Must("sh", "-ec", asRoot+fromManual(t, "README.md", "sudo wgjoin hub init"))
+	assert.Contains(t, printed, `hub: "vps.example.com:51820"`)
+	assert.Equal(t, "home", home.Must("sh", "-ec", asRoot+printed[strings.LastIndex(printed, "\n"):]))
+	for _, m := range []*machine{vps, home} {
+		assert.NotContains(t, m.Must("sh", "-ec", asRoot+fromManual(t, "README.md", "sudo wgjoin doctor")), "failed")
+	}
+}
