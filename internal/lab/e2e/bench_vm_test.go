@@ -79,7 +79,7 @@ func BenchmarkIdleWorker(b *testing.B) {
 	result("Idle worker on kernel WireGuard", fmt.Sprintf("%.1f MB resident", size), "at most 20 MB", size <= 20)
 }
 
-// The hub's files are made on a bare host, and run in the VM. The API server stays outside, where it is not emulated.
+// The hub's files are made on a bare host, and run in a VM of one core. The API server stays outside, where it is not emulated.
 func BenchmarkIdleHub(b *testing.B) {
 	const nodes = 1000
 	network := lab.NewNetwork(b)
@@ -97,7 +97,7 @@ func BenchmarkIdleHub(b *testing.B) {
 	})
 	script := "#!/bin/sh\nsystemd-socket-activate -l 127.0.0.1:6443 /lib/systemd/systemd-socket-proxyd 10.0.2.2:6443 &\nsystemctl start wgjoin-hub\n" +
 		fmt.Sprintf(showMemory, "wgjoin-hub")
-	console := bootVM(b, hub.Host, image, vmInstance("i-0000000000000e009", script), cores, ",hostfwd=tcp::51820-:51820")
+	console := bootVM(b, hub.Host, image, vmInstance("i-0000000000000e009", script), 1, ",hostfwd=tcp::51820-:51820")
 	awaitNumber(b, console, "VmRSS:", 1)
 
 	e.enrol(nodes)
