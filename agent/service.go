@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/memory"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/retry"
 	"github.com/wgjoin/wgjoin/systemd"
@@ -16,6 +17,9 @@ import (
 
 // repairEvery also paces the watchdog, so a repair that hangs gets the service restarted.
 const repairEvery = 5 * time.Second
+
+// quietAfter is when a join's last reports are sent, and the watch over it has made its connection.
+const quietAfter = (nodeEvery + 1) * repairEvery
 
 // service is the resident loop.
 type service struct {
@@ -45,7 +49,7 @@ func (s *service) loop(ctx context.Context, watchers <-chan net.Conn) error {
 	defer ticker.Stop()
 	freshBackoff := retry.Backoff{First: 500 * time.Millisecond, Max: 30 * time.Second}
 	backoff := freshBackoff
-	var again <-chan time.Time
+	var again, quiet <-chan time.Time
 	outcomes := make(chan outcome, 1)
 	go (&noticeWatch{root: s.sources.root, log: s.log.In(progress.Notice), rejoin: s.askToRejoin}).run(ctx, outcomes)
 
@@ -82,6 +86,7 @@ func (s *service) loop(ctx context.Context, watchers <-chan net.Conn) error {
 			case err == nil:
 				backoff = freshBackoff
 				s.watch(ctx, finished.join)
+				quiet = time.After(quietAfter)
 			case errors.Is(err, errNothingToJoin):
 				s.log(progress.Event{Kind: progress.Changed, Text: err.Error()})
 				return nil
@@ -94,6 +99,8 @@ func (s *service) loop(ctx context.Context, watchers <-chan net.Conn) error {
 			s.log.Warn("joining again: %s", why)
 			s.failed = true
 			s.start(ctx)
+		case <-quiet:
+			memory.Settle()
 		case <-ticker.C:
 			s.network.repair(ctx, s.log.In(progress.Tunnel))
 			systemd.NotifyAlive()

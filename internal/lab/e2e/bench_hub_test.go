@@ -3,10 +3,10 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -17,6 +17,7 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/lab"
 	"github.com/wgjoin/wgjoin/internal/lab/standin"
+	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
@@ -75,19 +76,20 @@ func BenchmarkEnrolmentsWithARealAPIServer(b *testing.B) {
 }
 
 // held is workers that run, each waiting to open its config file, which is a pipe. They give way to the hub and the mocks, which really have machines of their own.
-func held(b *testing.B, s *booter, pipes []string) (runs []*lab.Process) {
+func held(b *testing.B, s *booter, pipes []string) (hosts []*lab.Host, runs []*lab.Process) {
 	for _, pipe := range pipes {
 		_ = unix.Mkfifo(pipe, 0o600) // Several may share one.
 		host := s.network.NewHost(b, "ec2")
 		host.PlayEC2(s.instance(s.userData))
 		host.Must("rm", "/usr/local/bin/k3s")
 		host.Must("wgjoin", "install", "--k3s-version", standin.Version, "--k3s-dir", s.release)
+		hosts = append(hosts, host)
 		runs = append(runs, host.Start("nice", "-n19", "wgjoin", "run", "--start-k3s=false", "--config", pipe))
 	}
 	for _, run := range runs {
 		lab.Eventually(b, "a worker waits for its pipe", func() bool { return run.WaitsIn("wait_for_partner") })
 	}
-	return runs
+	return hosts, runs
 }
 
 func release(b *testing.B, pipe string) {
@@ -103,14 +105,24 @@ func lastHandshake(hub *lab.Hub, began time.Time) (last time.Duration) {
 	return last
 }
 
-var preflightTime = regexp.MustCompile(`preflight: ok, .* \((.+)\)`)
-
-// longestPreflight bounds every wait for a handshake, which is that step's first part.
-func longestPreflight(b *testing.B, runs []*lab.Process) (longest time.Duration) {
-	for _, run := range runs {
-		took, err := time.ParseDuration(preflightTime.FindStringSubmatch(run.Output())[1])
-		require.NoError(b, err)
-		longest = max(longest, took)
+// longestHandshake is the most that any worker waited from the end of its tunnel step to its last handshake.
+func longestHandshake(b *testing.B, hub *lab.Hub, hosts []*lab.Host) (longest time.Duration) {
+	leases := hub.Leases()
+	for _, host := range hosts {
+		var record struct {
+			Join report.Join
+			Node struct {
+				Name string `json:"node-name"`
+			}
+		}
+		require.NoError(b, json.Unmarshal([]byte(host.Read("/run/wgjoin/last-join.json")), &record))
+		up := record.Join.Began
+		for _, step := range record.Join.Steps {
+			if up = up.Add(time.Duration(step.Seconds * float64(time.Second))); step.Name == progress.Tunnel {
+				break
+			}
+		}
+		longest = max(longest, leases[record.Node.Name].Handshake.Sub(up))
 	}
 	return longest
 }
@@ -127,7 +139,7 @@ func BenchmarkBurst(b *testing.B) {
 				pipes[i] = pipes[0]
 			}
 		}
-		runs := held(b, s, pipes)
+		hosts, runs := held(b, s, pipes)
 		began := time.Now()
 		for i, run := range runs {
 			if i == 0 || !atOnce {
@@ -139,7 +151,7 @@ func BenchmarkBurst(b *testing.B) {
 			}
 		}
 		if last := lastHandshake(s.hub, began); atOnce {
-			together, longest = append(together, last), max(longest, longestPreflight(b, runs))
+			together, longest = append(together, last), max(longest, longestHandshake(b, s.hub, hosts))
 		} else {
 			inTurn = append(inTurn, last)
 		}
@@ -149,6 +161,6 @@ func BenchmarkBurst(b *testing.B) {
 		b.Run("in-turn", func(b *testing.B) { measure(b, false) })
 	}
 	result("200 running workers behind one NAT: last tunnel up",
-		fmt.Sprintf("together %s, one after another %s; longest preflight %s", spread(together), spread(inTurn), longest.Round(time.Millisecond)),
+		fmt.Sprintf("together %s, one after another %s; longest wait for a handshake %s", spread(together), spread(inTurn), longest.Round(time.Millisecond)),
 		"sooner together, and no 5 s retry", median(together) < median(inTurn) && longest < 5*time.Second)
 }

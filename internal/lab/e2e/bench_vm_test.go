@@ -61,7 +61,7 @@ func BenchmarkVMBoot(b *testing.B) {
 }
 
 // showMemory prints a service's resident size every 10 s.
-const showMemory = `while sleep 10; do grep VmRSS /proc/$(systemctl show --value -p MainPID %s)/status; done >/dev/console`
+const showMemory = `while sleep 10; do grep -E "VmRSS|RssFile" /proc/$(systemctl show --value -p MainPID %s)/status; done >/dev/console`
 
 // idleMB waits for a minute and a half, and returns the size then.
 func idleMB(b *testing.B, console *lab.Process) float64 {
@@ -76,7 +76,7 @@ func BenchmarkIdleWorker(b *testing.B) {
 	console := bootVM(b, s.network.NewHost(b, "hypervisor"), bakeImage(b, func(string) {}), s.instance(userData), cores, "")
 	size := idleMB(b, console)
 	require.Regexp(b, `(?s)kernel WireGuard.*\]: joined: `, console.Output())
-	result("Idle worker on kernel WireGuard", fmt.Sprintf("%.1f MB resident", size), "at most 20 MB", size <= 20)
+	result("Idle worker on kernel WireGuard", fmt.Sprintf("%.1f MB resident, %.1f MB of it the binary's", size, awaitNumber(b, console, "RssFile:", 1)*1024/1e6), "at most 20 MB", size <= 20)
 }
 
 // The hub's files are made on a bare host, and run in a VM of one core. The API server stays outside, where it is not emulated.
