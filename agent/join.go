@@ -119,7 +119,7 @@ func (j *join) configStep(ctx context.Context) (string, error) {
 	for warmed := true; warmed; {
 		limit := func(*config) time.Duration { return imdsLimit }
 		err := j.configure(ctx, limit)
-		if j.early && (err != nil || !j.config.ownsUserData) {
+		if noIMDS := err != nil && fault.From(err).Code == fault.NoIMDS; j.early && !noIMDS && (err != nil || !j.config.ownsUserData) {
 			j.awaitSysinit(ctx)
 			err = j.configure(ctx, limit)
 		}

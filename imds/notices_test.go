@@ -1,6 +1,7 @@
 package imds
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -43,11 +44,12 @@ func TestAMalformedNoticeIsAnErrorAndHidesNoOther(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add(spotNotice)
 	f.Add("198.51.100.4")
+	f.Add("")
 	f.Fuzz(func(t *testing.T, text string) {
 		notice, err := parseInterruption([]byte(text))
 		assert.Equal(t, err == nil, notice != nil)
 		if addr, err := parsePublicIP(text); err == nil {
-			assert.True(t, addr.Is4())
+			assert.Equal(t, strings.TrimSpace(text) != "", addr.Is4(), "an empty reply means none")
 		}
 	})
 }
