@@ -1,12 +1,14 @@
 package agent
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
 	"time"
 
 	"github.com/wgjoin/wgjoin/imds"
+	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/install"
 	"github.com/wgjoin/wgjoin/internal/settings"
@@ -145,4 +147,24 @@ func (c *config) withMissing(problems fault.Problems) fault.Problems {
 	need("give token-file or token; make one on the server with: k3s token create", settings.Token, settings.TokenFile)
 	need("give the wg-quick file that connects this machine to the server", settings.WGConfig)
 	return problems
+}
+
+// hubConfig is the settings of an enrolled join.
+type hubConfig struct {
+	address      string
+	fingerprints []enrol.Fingerprint
+	invite       enrol.Invite
+}
+
+func parseHubConfig(c *settings.Checker) hubConfig {
+	h := hubConfig{address: settings.Field(c, settings.Hub, enrol.ParseAddress), invite: settings.Field(c, settings.Invite, enrol.ParseInvite)}
+	for _, text := range c.Layer[settings.HubFingerprint].Items {
+		fingerprint, err := enrol.ParseFingerprint(text)
+		c.Add(settings.HubFingerprint, err)
+		h.fingerprints = append(h.fingerprints, fingerprint)
+	}
+	if i := slices.IndexFunc(staticSettings, c.Layer.Has); i >= 0 && slices.ContainsFunc(hubSettings, c.Layer.Has) {
+		c.Add(staticSettings[i], errors.New("is for a static join, and a hub is set too; keep one way to join (`wgjoin down` forgets the saved one)"))
+	}
+	return h
 }

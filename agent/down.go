@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
+	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/hub"
@@ -185,4 +186,19 @@ func (d *teardown) fileChanges(sink progress.Sink) []plan.Change {
 		changes = append(changes, plan.Change{What: "remove " + dir, Apply: func(context.Context) error { return os.RemoveAll(dir) }})
 	}
 	return append(changes, plan.Remove(d.root.at(inviteFile), d.root.at(enrolmentFile), d.root.at(stateFile))...)
+}
+
+// sayGoodbye reports whether the hub now knows that this node has left.
+func sayGoodbye(ctx context.Context, r root, sink progress.Sink) (left bool) {
+	err := withHub(ctx, r, func(ctx context.Context, client *enrol.Client) error {
+		err := client.Goodbye(ctx)
+		if left = err == nil || forgottenBy(err); err == nil {
+			sink.Changed("leave the hub, which removes the Node")
+		}
+		return err
+	})
+	if err != nil && !left {
+		sink.Warn("%v", err)
+	}
+	return left
 }

@@ -100,3 +100,22 @@ func drainToLeave(ctx context.Context, r root, budgetsHold time.Duration, k3sRun
 		}
 	}
 }
+
+// withHub makes one brief call with the keys on disk. Without keys it makes none, since no hub knows this machine.
+func withHub(ctx context.Context, r root, call func(context.Context, *enrol.Client) error) error {
+	e, err := readEnrolment(r)
+	if !e.Keys.Whole() {
+		return err
+	}
+	client := enrol.NewClient(e.Hub, e.Fingerprints, e.Keys)
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(ctx, passLimit)
+	defer cancel()
+	return call(ctx, client)
+}
+
+// forgottenBy reports whether a refusal says that the hub holds no lease for this machine.
+func forgottenBy(refusal error) bool {
+	code := fault.From(refusal).Code
+	return code == enrol.UnknownKey || code == enrol.Removed
+}

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,31 +14,10 @@ import (
 	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/plan"
-	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/k3sinstall"
 	"github.com/wgjoin/wgjoin/wireguard"
 )
-
-// hubConfig is the settings of an enrolled join.
-type hubConfig struct {
-	address      string
-	fingerprints []enrol.Fingerprint
-	invite       enrol.Invite
-}
-
-func parseHubConfig(c *settings.Checker) hubConfig {
-	h := hubConfig{address: settings.Field(c, settings.Hub, enrol.ParseAddress), invite: settings.Field(c, settings.Invite, enrol.ParseInvite)}
-	for _, text := range c.Layer[settings.HubFingerprint].Items {
-		fingerprint, err := enrol.ParseFingerprint(text)
-		c.Add(settings.HubFingerprint, err)
-		h.fingerprints = append(h.fingerprints, fingerprint)
-	}
-	if i := slices.IndexFunc(staticSettings, c.Layer.Has); i >= 0 && slices.ContainsFunc(hubSettings, c.Layer.Has) {
-		c.Add(staticSettings[i], errors.New("is for a static join, and a hub is set too; keep one way to join (`wgjoin down` forgets the saved one)"))
-	}
-	return h
-}
 
 const enrolmentVersion = 1
 
@@ -133,38 +111,4 @@ func (j *join) inviteChanges() []plan.Change {
 		return plan.Write(j.root.at(inviteFile), []byte(invite.Text.Reveal()+"\n"), 0o600)
 	}
 	return nil
-}
-
-// withHub makes one brief call with the keys on disk. Without keys it makes none, since no hub knows this machine.
-func withHub(ctx context.Context, r root, call func(context.Context, *enrol.Client) error) error {
-	e, err := readEnrolment(r)
-	if !e.Keys.Whole() {
-		return err
-	}
-	client := enrol.NewClient(e.Hub, e.Fingerprints, e.Keys)
-	defer client.Close()
-	ctx, cancel := context.WithTimeout(ctx, passLimit)
-	defer cancel()
-	return call(ctx, client)
-}
-
-// forgottenBy reports whether a refusal says that the hub holds no lease for this machine.
-func forgottenBy(refusal error) bool {
-	code := fault.From(refusal).Code
-	return code == enrol.UnknownKey || code == enrol.Removed
-}
-
-// sayGoodbye reports whether the hub now knows that this node has left.
-func sayGoodbye(ctx context.Context, r root, sink progress.Sink) (left bool) {
-	err := withHub(ctx, r, func(ctx context.Context, client *enrol.Client) error {
-		err := client.Goodbye(ctx)
-		if left = err == nil || forgottenBy(err); err == nil {
-			sink.Changed("leave the hub, which removes the Node")
-		}
-		return err
-	})
-	if err != nil && !left {
-		sink.Warn("%v", err)
-	}
-	return left
 }

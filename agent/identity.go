@@ -126,3 +126,18 @@ func (j *join) setAside(owner string) plan.Change {
 		return j.state.save(j.root)
 	}}
 }
+
+func (j *join) identityStep(ctx context.Context) (string, error) {
+	err := plan.Apply(ctx, j.identityChanges(), j.sink)
+	if err == nil {
+		j.workAhead(ctx)
+	}
+	return j.identity.String(), err
+}
+
+func (j *join) identityChanges() []plan.Change {
+	if j.clonedOf == "" {
+		return nil
+	}
+	return []plan.Change{j.setAside(j.clonedOf)}
+}

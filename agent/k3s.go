@@ -1,18 +1,13 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
 	"slices"
 
-	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/install"
 	"github.com/wgjoin/wgjoin/internal/k3shost"
 	"github.com/wgjoin/wgjoin/internal/plan"
-	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/k3sinstall"
 )
 
@@ -54,72 +49,6 @@ func (j *join) k3sChanges(ctx context.Context) ([]plan.Change, error) {
 		reset, unit.Active = plan.Do("stop k3s and clear its containers and pod network, since its Node has another pod range", j.haltK3s), "inactive"
 	}
 	return slices.Concat(closePorts, fetch, reset, writeEnv, j.unitChanges(unit), j.startChanges(started, unit)), nil
-}
-
-func (j *join) firewallChanges(sink progress.Sink) ([]plan.Change, error) {
-	var rules firewall.Rules
-	var err error
-	if j.config.firewall {
-		if rules, err = firewall.Public(j.config.link, firewall.AgentPorts()); err != nil {
-			return nil, err
-		}
-	}
-	j.network.keepRules(nil)
-	inForce, err := rules.InForce()
-	switch {
-	case errors.Is(err, firewall.ErrUnavailable):
-		if j.config.firewall {
-			sink.Warn("%v, so UDP 8472 and TCP 10250 stay open; close them to the internet in another way", err)
-		}
-		return nil, nil
-	case errors.Is(err, fs.ErrPermission): // A dry run need not be root.
-		inForce = len(rules.Links) == 0
-	case err != nil:
-		return nil, fmt.Errorf("read nftables: %w", err)
-	}
-	keep := func() {
-		if j.config.firewall {
-			j.network.keepRules(rules.Keep())
-		}
-	}
-	if inForce {
-		keep()
-		return nil, nil
-	}
-	return []plan.Change{{What: rules.String(), Apply: func(context.Context) error {
-		defer keep()
-		return rules.Apply()
-	}}}, nil
-}
-
-func (j *join) env() k3sinstall.Env {
-	flags, _ := j.agentFlags()
-	env := k3sinstall.Env{Server: j.access.serverURL(), Token: j.access.token}
-	for _, flag := range flags {
-		env.Args = append(env.Args, flag.String())
-	}
-	if !j.config.startK3s {
-		env.Version, env.Channel = j.config.release.Version, j.config.release.Channel
-	}
-	return env
-}
-
-// envChanges saves the state with the env, so that no identity is in use that a later boot would not know.
-func (j *join) envChanges() ([]plan.Change, error) {
-	data, err := j.env().Render()
-	if err = cmp.Or(j.awaitSaved(), err); err != nil {
-		return nil, err
-	}
-	var changes []plan.Change
-	if want := j.remembered(); want != j.state {
-		changes = []plan.Change{{What: "write " + j.root.at(stateFile), Apply: func(context.Context) error { return j.saveState() }}}
-	}
-	return append(changes, plan.Write(j.root.at(envFile), data, 0o600)...), nil
-}
-
-func (j *join) saveState() error {
-	j.saveStateAhead()
-	return j.awaitSaved()
 }
 
 func (j *join) download(ctx context.Context) error {

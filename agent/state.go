@@ -68,3 +68,24 @@ func readJSON[T any](path string) (value T, found bool) {
 	found = err == nil && json.Unmarshal(data, &value) == nil
 	return value, found
 }
+
+func (j *join) saveState() error {
+	j.saveStateAhead()
+	return j.awaitSaved()
+}
+
+// remembered returns the state as it is with this pass's decisions in it.
+func (j *join) remembered() state {
+	s := j.state
+	s.Version = stateVersion
+	if j.config.instance != nil {
+		s.InstanceID = j.config.instance.ID
+	}
+	s.NodeName, s.ProviderID, s.ExternalIP = j.identity.name, j.identity.providerID, j.identity.externalIP
+	s.Hub, s.Interface = j.config.hub.address, j.config.link
+	if j.access.tunnel != nil {
+		s.Server, s.Address = j.access.server.String(), j.access.tunnel.Address()
+	}
+	s.DataDir, s.StartK3s = j.machine.agent.DataDir, j.config.startK3s
+	return s
+}

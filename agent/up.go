@@ -51,21 +51,6 @@ func Up(ctx context.Context, in settings.Input, sink progress.Sink) (report.Node
 // untilTimeout gives IMDS all of `up`'s time.
 func untilTimeout(c *config) time.Duration { return max(c.timeout, time.Second) }
 
-// prepare makes every check that needs no change to the machine.
-func (j *join) prepare(ctx context.Context, imdsLimit func(*config) time.Duration) error {
-	if err := j.configure(ctx, imdsLimit); err != nil {
-		return err
-	}
-	if j.access.tunnel == nil {
-		return j.checkEnrolment()
-	}
-	tunnel := j.tunnel()
-	if err := tunnel.Check(j.access.tunnel); err != nil && fault.From(err).Kind != fault.Passing {
-		return err
-	}
-	return nil
-}
-
 func (j *join) startService(ctx context.Context, sink progress.Sink) error {
 	unlock, err := lockEdits(ctx, j.root, &j.systemd)
 	if err != nil {

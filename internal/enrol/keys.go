@@ -9,9 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
-	"net/netip"
-	"strconv"
 	"strings"
 	"time"
 
@@ -69,11 +66,7 @@ func FingerprintOf(der []byte) Fingerprint {
 	return Fingerprint(fmt.Sprintf("sha256:%x", sha256.Sum256(der)))
 }
 
-var (
-	fingerprintForm = lazy.Regexp(`^sha256:[0-9a-f]{64}$`)
-	inviteForm      = lazy.Regexp(`\bwgj-([a-z2-7]{8})-[a-z2-7]{26}\b`)
-	hostForm        = lazy.Regexp(`^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9.])?$`)
-)
+var fingerprintForm = lazy.Regexp(`^sha256:[0-9a-f]{64}$`)
 
 // ParseFingerprint reads a fingerprint in either letter case.
 func ParseFingerprint(text string) (Fingerprint, error) {
@@ -81,60 +74,4 @@ func ParseFingerprint(text string) (Fingerprint, error) {
 		return "", errors.New("is not sha256: and 64 hex digits; copy it from `wgjoin hub user-data` or `wgjoin hub invite`")
 	}
 	return Fingerprint(text), nil
-}
-
-// InviteID names an invite, and is no secret.
-type InviteID string
-
-// Invite is a right to join.
-type Invite struct {
-	ID   InviteID
-	Text secret.Text
-}
-
-// NewInvite makes an invite with 130 secret bits.
-func NewInvite() Invite {
-	id := strings.ToLower(rand.Text()[:8])
-	return Invite{InviteID(id), secret.New("wgj-" + id + "-" + strings.ToLower(rand.Text()[:26]))}
-}
-
-// ParseInvite finds the invite in text, which may be all that `wgjoin hub invite` printed.
-func ParseInvite(text string) (Invite, error) {
-	match := inviteForm().FindStringSubmatch(strings.ToLower(text))
-	if match == nil {
-		return Invite{}, errors.New("is not an invite; copy all of the wgj-... word that `wgjoin hub invite` printed")
-	}
-	return Invite{InviteID(match[1]), secret.New(match[0])}, nil
-}
-
-// Hash is what the hub stores. The secret is random and long, so it needs no salt.
-func (i Invite) Hash() []byte {
-	sum := sha256.Sum256([]byte(i.Text.Reveal()))
-	return sum[:]
-}
-
-// ParseHost reads a DNS name or an IP address.
-func ParseHost(text string) (string, error) {
-	text = strings.ToLower(strings.Trim(text, "[]"))
-	if addr, err := netip.ParseAddr(text); err == nil && addr.Zone() == "" && !addr.IsUnspecified() {
-		return addr.String(), nil
-	}
-	if !hostForm().MatchString(text) || strings.Trim(text, "0123456789.") == "" {
-		return "", fmt.Errorf("%.60q is not a DNS name or an IP address; give one such as vps.example.com, with no port", text)
-	}
-	return text, nil
-}
-
-// ParseAddress reads a hub's host or host:port, and returns host:port.
-func ParseAddress(text string) (string, error) {
-	text = strings.TrimRight(strings.TrimPrefix(strings.ToLower(text), "https://"), "/")
-	host, port, err := net.SplitHostPort(text)
-	if err != nil {
-		host, port = text, strconv.Itoa(DefaultPort)
-	}
-	number, portErr := strconv.ParseUint(port, 10, 16)
-	if host, err = ParseHost(host); err != nil || portErr != nil || number == 0 {
-		return "", errors.New("is not host or host:port, such as vps.example.com:51820")
-	}
-	return net.JoinHostPort(host, strconv.FormatUint(number, 10)), nil
 }

@@ -1,5 +1,6 @@
 // Package firewall keeps one nftables table of wgjoin's own, which drops traffic
-// for k3s's ports that arrives from outside the tunnel. It touches no other table.
+// for k3s's ports that arrives from outside the tunnel. It reads other firewalls' chains,
+// and changes them only in [AllowForwarding].
 package firewall
 
 import (
@@ -161,33 +162,6 @@ func (r Rules) Apply() error {
 	}
 	return classify(conn.Flush())
 }
-
-// Keeper keeps ports closed while routes change and others flush the ruleset.
-type Keeper struct {
-	Ports []Port
-	// links only grows: a link stays closed while its default route is away.
-	links []string
-}
-
-// Repair applies the rules if they are not in force, and then returns a line that says so.
-func (k *Keeper) Repair(tunnel string) ([]string, error) {
-	rules, err := Public(tunnel, k.Ports)
-	if err != nil {
-		return nil, err
-	}
-	k.links = slices.Compact(slices.Sorted(slices.Values(append(rules.Links, k.links...))))
-	rules.Links = k.links
-	if inForce, err := rules.InForce(); inForce || err != nil {
-		return nil, err
-	}
-	if err := rules.Apply(); err != nil {
-		return nil, err
-	}
-	return []string{rules.String()}, nil
-}
-
-// Keep returns a Keeper that starts from these rules.
-func (r Rules) Keep() *Keeper { return &Keeper{Ports: r.Ports, links: r.Links} }
 
 func classify(err error) error {
 	// No netfilter netlink at all, no nf_tables behind it, or no inet family.

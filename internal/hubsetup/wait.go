@@ -3,17 +3,12 @@ package hubsetup
 import (
 	"context"
 	"errors"
-	"os"
 	"time"
 
-	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/hub"
-	"github.com/wgjoin/wgjoin/internal/install"
 	"github.com/wgjoin/wgjoin/internal/retry"
 	"github.com/wgjoin/wgjoin/systemd"
-	"github.com/wgjoin/wgjoin/wireguard"
 )
 
 // await waits until unit is active and ready returns nil. Two exits in a row end the wait.
@@ -59,58 +54,4 @@ func (s *setup) awaitK3s(ctx context.Context) error {
 		}
 		return err
 	})
-}
-
-// prepareUndo notes how a k3s that runs is set up. The function that it returns puts that back after a
-// failure, and says so in the error. Where k3s did not run, or a backup replaces the hub, there is nothing to go back to.
-func (s *setup) prepareUndo(ctx context.Context) func(cause error) error {
-	k3s, _ := install.UnitState(ctx, &s.systemd, s.Root, systemd.K3sServer) // plan has read it once already.
-	if s.NoStart || s.backup != nil || k3s.Active != "active" {
-		return func(cause error) error { return cause }
-	}
-	before := map[string][]byte{}
-	for _, path := range []string{s.server.ownPath, hub.ConfigFile} {
-		before[path], _ = os.ReadFile(path) // nil if there is none
-	}
-	return func(cause error) error {
-		ctx := context.WithoutCancel(ctx)
-		now, _ := s.systemd.State(ctx, systemd.K3sServer)
-		settingsChanged := !disk.Holds(hub.ConfigFile, before[hub.ConfigFile], 0o600)
-		var errs []error
-		for path, data := range before {
-			if data == nil {
-				errs = append(errs, disk.Remove(path))
-			} else {
-				errs = append(errs, disk.Write(path, data, 0o600))
-			}
-		}
-		if s.old == nil {
-			errs = append(errs, s.removeHub(ctx))
-		} else if settingsChanged {
-			errs = append(errs, install.Restart(ctx, &s.systemd, systemd.Hub))
-		}
-		if now.PID != k3s.PID {
-			errs = append(errs, install.Restart(ctx, &s.systemd, systemd.K3sServer), s.awaitK3s(ctx))
-		}
-		errs = append(errs, s.debtOf(systemd.Hub).pay(), s.debtOf(systemd.K3sServer).pay())
-		failure := *fault.From(cause)
-		failure.Kind, failure.Fix = fault.Final, failure.Fix+"\nthe changes were rolled back, and k3s runs as before"
-		if err := errors.Join(errs...); err != nil {
-			failure.Fix = fault.From(cause).Fix + "\nrolling the changes back failed too: " + err.Error()
-		}
-		return &failure
-	}
-}
-
-// removeHub takes back a first `hub init`, but for its keys.
-func (s *setup) removeHub(ctx context.Context) error {
-	err := s.systemd.Stop(ctx, systemd.Hub)
-	if systemd.Hub.Enabled("") {
-		err = errors.Join(err, s.systemd.Disable(ctx, systemd.Hub))
-	}
-	if open := (firewall.Rules{}).Apply(); !errors.Is(open, firewall.ErrUnavailable) {
-		err = errors.Join(err, open)
-	}
-	_, linkErr := wireguard.RemoveAll()
-	return errors.Join(err, linkErr, disk.Remove(systemd.HubFile().Path, systemd.K3sServerDropIn().Path, sysctlFile), s.systemd.Reload(ctx))
 }

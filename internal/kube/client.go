@@ -29,9 +29,6 @@ const (
 	requestTimeout = 10 * time.Second
 )
 
-// ErrNoCA means that what should be a CA bundle is none.
-var ErrNoCA = errors.New("the CA bundle holds no certificate")
-
 // Credentials are what a client proves itself with. Either or both may be empty.
 type Credentials struct {
 	Certificate *tls.Certificate
@@ -71,43 +68,6 @@ func New(server *url.URL, credentials Credentials) *Client {
 
 // Close ends the client's connections.
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
-
-// Trust makes bundle the client's CA. It also verifies the connection that
-// fetched the bundle, which saves the round trips of making another.
-func (c *Client) Trust(bundle []byte) error {
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(bundle) {
-		return ErrNoCA
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, chain := range c.unverified {
-		if err := c.verify(roots, chain); err != nil {
-			return err
-		}
-	}
-	c.roots, c.unverified = roots, nil
-	return nil
-}
-
-func (c *Client) verifyConnection(state tls.ConnectionState) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.roots == nil {
-		c.unverified = append(c.unverified, state.PeerCertificates)
-		return nil
-	}
-	return c.verify(c.roots, state.PeerCertificates)
-}
-
-func (c *Client) verify(roots *x509.CertPool, chain []*x509.Certificate) error {
-	options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool(), DNSName: c.server.Hostname()}
-	for _, intermediate := range chain[1:] {
-		options.Intermediates.AddCert(intermediate)
-	}
-	_, err := chain[0].Verify(options)
-	return err
-}
 
 // CACerts fetches the server's CA bundle, sending no token.
 func (c *Client) CACerts(ctx context.Context) (bundle []byte, err error) {

@@ -1,0 +1,68 @@
+package wireguard
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"slices"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/netdump"
+)
+
+// Check fails if the link cannot carry config: its range is in use on this
+// machine, or something else runs the link with another key or address.
+func (t *Tunnel) Check(config *Config) error {
+	have, err := observe(t.Name)
+	if err != nil && !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	if have.index != 0 && !have.ours {
+		if err != nil { // Only root can tell whose key it has.
+			return nil
+		}
+		return t.checkForeign(config, have)
+	}
+	networks, err := netdump.Networks(t.Name)
+	if err != nil {
+		return err
+	}
+	return checkOverlap(config.ranges(), networks)
+}
+
+func checkOverlap(ranges []netip.Prefix, networks []netdump.Network) error {
+	for _, tunnel := range ranges {
+		if local, found := netdump.Clash(tunnel, networks); found {
+			return &fault.Error{
+				Kind: fault.Invalid,
+				What: fmt.Sprintf("the tunnel's range %s overlaps the local network %s on %s", tunnel, local.Prefix, local.Link),
+				Why:  "traffic for one would go to the other",
+				Fix:  fmt.Sprintf("choose another range for the tunnel, on the server too; if %s is this same tunnel, set wg-interface: %[1]s", local.Link),
+			}
+		}
+	}
+	return nil
+}
+
+func (t *Tunnel) checkForeign(config *Config, have observed) error {
+	refusal := &fault.Error{
+		Kind: fault.Invalid,
+		What: t.Name + " exists, and wgjoin did not make it",
+		Fix:  fmt.Sprintf("give the file that %s runs from, or take it down (wg-quick down %[1]s), or set another wg-interface", t.Name),
+	}
+	switch {
+	case have.device.Name == "":
+		refusal.Why = "no WireGuard answers for it"
+	case have.device.PublicKey != revealKey(config.privateKey).PublicKey():
+		refusal.Why = "it has another private key than wg-config"
+	case !slices.ContainsFunc(have.addresses, func(p netip.Prefix) bool { return p.Addr() == config.Address() }):
+		refusal.Why = fmt.Sprintf("it lacks the address %s", config.Address())
+	default:
+		return nil
+	}
+	if t.Foreign && !have.up { // wg-quick brings the link up last, so it is still at work.
+		refusal.Kind = fault.Passing
+	}
+	return refusal
+}
