@@ -3,21 +3,14 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
-	"os"
-	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sys/unix"
 
 	"github.com/wgjoin/wgjoin/internal/lab"
-	"github.com/wgjoin/wgjoin/internal/lab/standin"
-	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
@@ -73,94 +66,4 @@ func BenchmarkEnrolmentsWithARealAPIServer(b *testing.B) {
 	vps.Boot()
 	hub, _ := vps.initHub()
 	fmt.Printf("\n>> Enrolments a second, with kube-apiserver and etcd\n   %.0f around 500 leases\n", newEnroller(b, network, hub).enrol(1000))
-}
-
-// held is workers that run, each waiting to open its config file, which is a pipe. They give way to the hub and the mocks, which really have machines of their own.
-func held(b *testing.B, s *booter, pipes []string) (hosts []*lab.Host, runs []*lab.Process) {
-	for _, pipe := range pipes {
-		_ = unix.Mkfifo(pipe, 0o600) // Several may share one.
-		host := s.network.NewHost(b, "ec2")
-		host.PlayEC2(s.instance(s.userData))
-		host.Must("rm", "/usr/local/bin/k3s")
-		host.Must("wgjoin", "install", "--k3s-version", standin.Version, "--k3s-dir", s.release)
-		hosts = append(hosts, host)
-		runs = append(runs, host.Start("nice", "-n19", "wgjoin", "run", "--start-k3s=false", "--config", pipe))
-	}
-	for _, run := range runs {
-		lab.Eventually(b, "a worker waits for its pipe", func() bool { return run.WaitsIn("wait_for_partner") })
-	}
-	return hosts, runs
-}
-
-func release(b *testing.B, pipe string) {
-	file, err := os.OpenFile(pipe, os.O_WRONLY, 0)
-	require.NoError(b, err)
-	require.NoError(b, file.Close())
-}
-
-func lastHandshake(hub *lab.Hub, began time.Time) (last time.Duration) {
-	for _, m := range hub.Leases() {
-		last = max(last, m.Handshake.Sub(began))
-	}
-	return last
-}
-
-// longestHandshake is the most that any worker waited from the end of its tunnel step to its last handshake.
-func longestHandshake(b *testing.B, hub *lab.Hub, hosts []*lab.Host) (longest time.Duration) {
-	leases := hub.Leases()
-	for _, host := range hosts {
-		var record struct {
-			Join report.Join
-			Node struct {
-				Name string `json:"node-name"`
-			}
-		}
-		require.NoError(b, json.Unmarshal([]byte(host.Read("/run/wgjoin/last-join.json")), &record))
-		up := record.Join.Began
-		for _, step := range record.Join.Steps {
-			if up = up.Add(time.Duration(step.Seconds * float64(time.Second))); step.Name == progress.Tunnel {
-				break
-			}
-		}
-		longest = max(longest, leases[record.Node.Name].Handshake.Sub(up))
-	}
-	return longest
-}
-
-func BenchmarkBurst(b *testing.B) {
-	const workers = 200
-	var together, inTurn []time.Duration
-	var longest time.Duration
-	measure := func(b *testing.B, atOnce bool) {
-		s, dir := newBooter(b), b.TempDir()
-		pipes := make([]string, workers)
-		for i := range pipes {
-			if pipes[i] = filepath.Join(dir, fmt.Sprint(i)); atOnce {
-				pipes[i] = pipes[0]
-			}
-		}
-		hosts, runs := held(b, s, pipes)
-		began := time.Now()
-		for i, run := range runs {
-			if i == 0 || !atOnce {
-				release(b, pipes[i])
-			}
-			for !strings.Contains(run.Output(), "ready for k3s") {
-				require.Less(b, time.Since(began), 3*time.Minute, run.Output())
-				time.Sleep(time.Millisecond)
-			}
-		}
-		if last := lastHandshake(s.hub, began); atOnce {
-			together, longest = append(together, last), max(longest, longestHandshake(b, s.hub, hosts))
-		} else {
-			inTurn = append(inTurn, last)
-		}
-	}
-	for range 3 {
-		b.Run("together", func(b *testing.B) { measure(b, true) })
-		b.Run("in-turn", func(b *testing.B) { measure(b, false) })
-	}
-	result("200 running workers behind one NAT: last tunnel up",
-		fmt.Sprintf("together %s, one after another %s; longest wait for a handshake %s", spread(together), spread(inTurn), longest.Round(time.Millisecond)),
-		"sooner together, and no 5 s retry", median(together) < median(inTurn) && longest < 5*time.Second)
 }

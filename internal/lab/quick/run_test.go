@@ -154,6 +154,24 @@ func TestIMDSThatComesLateIsWaitedFor(t *testing.T) {
 	run.Await("node " + instanceID)
 }
 
+func TestAHandshakeThatGetsNoAnswerIsBegunAnewAheadOfWireGuardsOwnRetry(t *testing.T) {
+	w := newWorker(t)
+	known := w.cluster.Device("wg0").Peers[0]
+	require.NoError(t, w.cluster.TryConfigure("wg0", wgtypes.Config{ReplacePeers: true}))
+	seen, run := w.cluster.WatchHandshakes(), w.run()
+	// WireGuard's own retries add to the bytes that a peer has sent. Ours make the peer anew.
+	lab.Eventually(t, "more initiations have arrived than the peer has sent", func() bool {
+		arrived := seen()
+		peers := w.Device("wg0").Peers
+		return len(arrived) == 1 && len(peers) == 1 && len(arrived[0].Initiations) > max(int(peers[0].TransmitBytes)/lab.InitiationBytes, 1)
+	})
+	require.NoError(t, w.cluster.TryConfigure("wg0", wgtypes.Config{Peers: []wgtypes.PeerConfig{
+		{PublicKey: known.PublicKey, PresharedKey: &known.PresharedKey, AllowedIPs: known.AllowedIPs},
+	}}))
+	run.Await(ready)
+	assert.NotContains(t, run.Output(), "not joined")
+}
+
 func TestAServerThatAnswersNoEchoPasses(t *testing.T) {
 	w := newWorker(t)
 	w.cluster.Write("/proc/sys/net/ipv4/icmp_echo_ignore_all", "1")

@@ -1,0 +1,93 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/wgjoin/wgjoin/internal/lab"
+	"github.com/wgjoin/wgjoin/internal/lab/standin"
+)
+
+// held is workers that run, each waiting to open its config file, which is a pipe.
+func held(b *testing.B, s *booter, pipes []string) (runs []*lab.Process) {
+	for _, pipe := range pipes {
+		_ = unix.Mkfifo(pipe, 0o600) // Several may share one.
+		host := s.network.NewHost(b, "ec2")
+		host.PlayEC2(s.instance(s.userData))
+		host.Must("rm", "/usr/local/bin/k3s")
+		host.Must("wgjoin", "install", "--k3s-version", standin.Version, "--k3s-dir", s.release)
+		runs = append(runs, host.Start("wgjoin", "run", "--start-k3s=false", "--config", pipe))
+	}
+	for _, run := range runs {
+		lab.Eventually(b, "a worker waits for its pipe", func() bool { return run.WaitsIn("wait_for_partner") })
+	}
+	return runs
+}
+
+func release(b *testing.B, pipe string) {
+	file, err := os.OpenFile(pipe, os.O_WRONLY, 0)
+	require.NoError(b, err)
+	require.NoError(b, file.Close())
+}
+
+// releaseWorkers returns when the last tunnel was up, and each handshake as it reached the hub's machine.
+func releaseWorkers(b *testing.B, workers int, atOnce bool) (last time.Duration, handshakes []lab.Handshake) {
+	s, dir := newBooter(b), b.TempDir()
+	pipes := make([]string, workers)
+	for i := range pipes {
+		if pipes[i] = filepath.Join(dir, fmt.Sprint(i)); atOnce {
+			pipes[i] = pipes[0]
+		}
+	}
+	runs, seen := held(b, s, pipes), s.hub.WatchHandshakes()
+	began := time.Now()
+	for i, run := range runs {
+		if i == 0 || !atOnce {
+			release(b, pipes[i])
+		}
+		for !strings.Contains(run.Output(), "ready for k3s") {
+			require.Less(b, time.Since(began), 3*time.Minute, "a worker does not join")
+			time.Sleep(time.Millisecond)
+		}
+	}
+	require.Len(b, seen(), workers)
+	for _, h := range seen() {
+		require.NotZero(b, h.Up)
+		last = max(last, h.Up.Sub(began))
+	}
+	return last, seen()
+}
+
+func BenchmarkBurst(b *testing.B) {
+	const workers = 200
+	var together, inTurn []time.Duration
+	var all []lab.Handshake
+	for range 5 {
+		b.Run("together", func(b *testing.B) {
+			last, handshakes := releaseWorkers(b, workers, true)
+			together, all = append(together, last), append(all, handshakes...)
+		})
+		b.Run("in-turn", func(b *testing.B) {
+			last, _ := releaseWorkers(b, workers, false)
+			inTurn = append(inTurn, last)
+		})
+	}
+	var longest time.Duration
+	var repeated, cookies int
+	for _, h := range all {
+		longest, repeated, cookies = max(longest, h.Up.Sub(h.Initiations[0])), repeated+min(len(h.Initiations)-1, 1), cookies+h.Cookies
+	}
+	result("200 running workers behind one NAT: last tunnel up",
+		fmt.Sprintf("together %s, one after another %s\n   of %d handshakes together, the longest took %s and %d were begun again; cookies: %d",
+			spread(together), spread(inTurn), len(all), longest.Round(time.Millisecond), repeated, cookies),
+		"sooner together, and no 5 s retry", median(together) < median(inTurn) && longest < 5*time.Second)
+}
