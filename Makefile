@@ -63,9 +63,10 @@ bench: build parts
 demo: build
 	LAB_WGJOIN=$(CURDIR)/bin/wgjoin go run ./internal/lab/demo
 
+# By default, each input that finds new code is shrunk for up to a minute, in which nothing else is tried.
 fuzz:
 	@set -e; for package in $$(go list ./...); do for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
-		echo "$$package $$target"; go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) $$package; done; done
+		echo "$$package $$target"; go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x $$package; done; done
 
 lint: $(LINT)
 	go vet -tags e2e ./...

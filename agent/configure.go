@@ -28,7 +28,7 @@ func (j *join) configStep(ctx context.Context) (string, error) {
 		limit := func(*config) time.Duration { return imdsLimit }
 		err := j.configure(ctx, limit)
 		if noIMDS := err != nil && fault.From(err).Code == fault.NoIMDS; j.early && !noIMDS && (err != nil || !j.config.ownsUserData) {
-			j.awaitSysinit(ctx)
+			j.awaitSysinit(ctx) // Even if that takes no time, the target may have been reached only since we read.
 			err = j.configure(ctx, limit)
 		}
 		if j.idle {

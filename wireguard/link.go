@@ -25,19 +25,11 @@ const (
 // observe reads the named link. Its device stays empty if no WireGuard answers
 // for it, and also, with an error that wraps fs.ErrPermission, for a caller who is not root.
 func observe(name string) (observed, error) {
-	link, err := netdump.Link(name)
-	if link == nil {
-		return observed{}, err
+	have, err := observeLink(name)
+	if have.index == 0 {
+		return have, err
 	}
-	attrs := link.Attrs()
-	have := observed{
-		index:     attrs.Index,
-		ours:      attrs.Group == ownGroup,
-		userspace: link.Type() != "wireguard",
-		up:        attrs.Flags&net.FlagUp != 0,
-		mtu:       attrs.MTU,
-	}
-	addresses, err := netdump.Addresses(link)
+	addresses, err := netdump.Addresses(linkAt(have.index))
 	if err != nil {
 		return have, err
 	}
@@ -58,6 +50,22 @@ func observe(name string) (observed, error) {
 	}
 	have.device, err = readDevice(name)
 	return have, err
+}
+
+// observeLink leaves out addresses, routes and device.
+func observeLink(name string) (observed, error) {
+	link, err := netdump.Link(name)
+	if link == nil {
+		return observed{}, err
+	}
+	attrs := link.Attrs()
+	return observed{
+		index:     attrs.Index,
+		ours:      attrs.Group == ownGroup,
+		userspace: link.Type() != "wireguard",
+		up:        attrs.Flags&net.FlagUp != 0,
+		mtu:       attrs.MTU,
+	}, nil
 }
 
 func readDevice(name string) (device wgtypes.Device, err error) {

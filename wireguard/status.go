@@ -27,7 +27,10 @@ type Status struct {
 
 // Inspect reads the named link, and the peer through which it reaches toward. It needs root.
 func Inspect(name string, toward netip.Addr) (Status, error) {
-	have, err := observe(name)
+	have, err := observeLink(name) // It is called often, and a node has a route for every other.
+	if have.index != 0 {
+		have.device, err = readDevice(name)
+	}
 	if err != nil || have.index == 0 {
 		return Status{}, err
 	}

@@ -138,7 +138,7 @@ func newHubRestore() *cobra.Command {
 			}
 			defer file.Close()
 		}
-		data, err := io.ReadAll(io.LimitReader(file, hub.MaxBackup))
+		data, err := io.ReadAll(io.LimitReader(file, hub.MaxBackup+1))
 		if err != nil {
 			return report.HubSetup{}, err
 		}

@@ -23,7 +23,7 @@ type absentee struct {
 }
 
 // awaited returns the absentee whose key asks for l, if that may still return.
-func (h *Hub) awaited(l lease) (absentee, bool) {
+func (h *hub) awaited(l lease) (absentee, bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	back, found := h.absent[l.Key]
@@ -32,7 +32,7 @@ func (h *Hub) awaited(l lease) (absentee, bool) {
 
 // expectBack returns the edits that let l's node return and forget those that no longer
 // may, and what to call once they are committed. The caller holds mu, as for the method below.
-func (h *Hub) expectBack(l lease, now time.Time) (edits []edit, committed func()) {
+func (h *hub) expectBack(l lease, now time.Time) (edits []edit, committed func()) {
 	if l.Invite == "" || !slices.Contains([]cause{afterNotice, reaped, expired}, l.Cause) {
 		return nil, func() {}
 	}
@@ -60,7 +60,7 @@ func (h *Hub) expectBack(l lease, now time.Time) (edits []edit, committed func()
 }
 
 // removeAbsent ends the right of a node that is gone already to come back by itself.
-func (h *Hub) removeAbsent(r Removal) (lines []string, err error) {
+func (h *hub) removeAbsent(r Removal) (lines []string, err error) {
 	var keys []enrol.Fingerprint
 	var banned []string
 	var edits []edit

@@ -22,7 +22,7 @@ import (
 const listLimit = 2 * time.Second
 
 // serveAdmin may replace an old socket, because the database's lock is ours.
-func (h *Hub) serveAdmin(root string) (stop func(), err error) {
+func (h *hub) serveAdmin(root string) (stop func(), err error) {
 	listener, err := unixsock.Listen(filepath.Join(root, socketFile))
 	if err != nil {
 		return nil, err
@@ -43,7 +43,7 @@ func (h *Hub) serveAdmin(root string) (stop func(), err error) {
 
 func invalid(what, fix string) error { return &fault.Error{Kind: fault.Invalid, What: what, Fix: fix} }
 
-func (h *Hub) access() report.HubAccess {
+func (h *hub) access() report.HubAccess {
 	return report.HubAccess{Hub: h.config.Endpoint(), Fingerprint: h.identity.Keys.Fingerprint()}
 }
 
@@ -54,7 +54,7 @@ type InviteTerms struct {
 	Ephemeral bool
 }
 
-func (h *Hub) invite(_ context.Context, terms InviteTerms) (report.Invitation, error) {
+func (h *hub) invite(_ context.Context, terms InviteTerms) (report.Invitation, error) {
 	if terms.Uses < 0 || terms.TTL < 0 {
 		return report.Invitation{}, invalid("--uses and --ttl cannot be negative", "give 0 for no limit")
 	}
@@ -75,7 +75,7 @@ func (h *Hub) invite(_ context.Context, terms InviteTerms) (report.Invitation, e
 	return report.Invitation{HubAccess: access}, nil
 }
 
-func (h *Hub) listInvites(context.Context, struct{}) (report.Invites, error) {
+func (h *hub) listInvites(context.Context, struct{}) (report.Invites, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	list := report.Invites{}
@@ -91,7 +91,7 @@ type userDataReply struct {
 	Warnings []string
 }
 
-func (h *Hub) userData(_ context.Context, inviteText string) (reply userDataReply, err error) {
+func (h *hub) userData(_ context.Context, inviteText string) (reply userDataReply, err error) {
 	access := h.access()
 	if inviteText != "" {
 		if access.InviteID, err = h.checkInvite(inviteText); err != nil {
@@ -117,7 +117,7 @@ func (h *Hub) userData(_ context.Context, inviteText string) (reply userDataRepl
 	return reply, nil
 }
 
-func (h *Hub) allow(_ context.Context, roles []enrol.Role) (report.Roles, error) {
+func (h *hub) allow(_ context.Context, roles []enrol.Role) (report.Roles, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, role := range roles {
@@ -133,7 +133,7 @@ func (h *Hub) allow(_ context.Context, roles []enrol.Role) (report.Roles, error)
 	return append(report.Roles{}, h.allowedRoles()...), nil
 }
 
-func (h *Hub) nodes(ctx context.Context, _ struct{}) (report.Members, error) {
+func (h *hub) nodes(ctx context.Context, _ struct{}) (report.Members, error) {
 	ctx, cancel := context.WithTimeout(ctx, listLimit)
 	defer cancel()
 	_ = h.listen() // What was last seen will do, here and below.
@@ -148,7 +148,7 @@ func (h *Hub) nodes(ctx context.Context, _ struct{}) (report.Members, error) {
 	return append(list, h.history...), nil
 }
 
-func (h *Hub) snapshot(context.Context, struct{}) ([]byte, error) {
+func (h *hub) snapshot(context.Context, struct{}) ([]byte, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	_, _, _ = h.observePeers() // Fresh endpoints let a restored hub call its workers.

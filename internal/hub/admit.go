@@ -46,7 +46,7 @@ func checkRequest(request enrol.Request) error {
 }
 
 // admit gives a new key a lease if it has the right to one. The lease is on disk when it returns.
-func (h *Hub) admit(ctx context.Context, who caller, request enrol.Request) (*member, error) {
+func (h *hub) admit(ctx context.Context, who caller, request enrol.Request) (*member, error) {
 	l := lease{Key: who.key, WireGuardKey: request.WireGuardKey, Member: report.Member{
 		Name: request.Name, InstanceID: request.InstanceID, ProviderID: request.ProviderID, State: report.Joining,
 	}}
@@ -72,7 +72,7 @@ func (h *Hub) admit(ctx context.Context, who caller, request enrol.Request) (*me
 	return h.grant(&application{lease: l, request: request, returning: returning})
 }
 
-func (h *Hub) checkInvite(text string) (enrol.InviteID, error) {
+func (h *hub) checkInvite(text string) (enrol.InviteID, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	given, err := enrol.ParseInvite(text)
@@ -90,7 +90,7 @@ func (i invite) check() error {
 	return nil
 }
 
-func (h *Hub) checkProof(ctx context.Context, who caller, request enrol.Request) (enrol.Role, error) {
+func (h *hub) checkProof(ctx context.Context, who caller, request enrol.Request) (enrol.Role, error) {
 	binding := enrol.Binding{Hub: h.identity.Keys.Fingerprint(), Node: who.key, WireGuardKey: request.WireGuardKey}
 	i := slices.IndexFunc(request.Proofs, func(p enrol.Proof) bool { return p.Hub == binding.Hub })
 	if i < 0 {
@@ -117,7 +117,7 @@ func (h *Hub) checkProof(ctx context.Context, who caller, request enrol.Request)
 }
 
 // clearName makes sure that the name is free. An instance that STS has named may take its own from a key whose tunnel is dead.
-func (h *Hub) clearName(ctx context.Context, l lease) error {
+func (h *hub) clearName(ctx context.Context, l lease) error {
 	h.mu.Lock()
 	holder := h.members.byName[l.Name]
 	if holder != nil && holder.Key == l.Key { // Its own earlier request got here first.
@@ -159,7 +159,7 @@ func nameTaken(name string) error {
 }
 
 // retire starts the removal of an instance's old key. The caller holds mu, as for the methods below.
-func (h *Hub) retire(old *member) error {
+func (h *hub) retire(old *member) error {
 	_, _, err := h.observePeers()
 	if err != nil || time.Since(old.Handshake) < sessionLife || time.Since(old.Enrolled) < settling || time.Since(h.started) < settling {
 		return &fault.Error{
@@ -171,7 +171,7 @@ func (h *Hub) retire(old *member) error {
 	return h.startLeaving(old, replaced, "replaced by a new key of the same instance", false)
 }
 
-func (h *Hub) checkBans(l lease) error {
+func (h *hub) checkBans(l lease) error {
 	for _, key := range []string{string(l.Key), l.InstanceID} {
 		if name, banned := h.bans[key]; banned {
 			return refuse(enrol.Removed, "this machine was removed from the cluster", "to let it join again, run on the hub: wgjoin hub remove --forget "+name)

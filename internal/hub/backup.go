@@ -53,6 +53,9 @@ func (a Admin) Backup(ctx context.Context) ([]byte, error) {
 // ParseBackup checks a backup from end to end, and returns it with its settings.
 func ParseBackup(data []byte, name string) (Backup, Config, error) {
 	const fix = "give a file that `wgjoin hub backup` wrote"
+	if len(data) > MaxBackup {
+		return Backup{}, Config{}, invalid(fmt.Sprintf("%s is larger than the limit of %d MiB", name, MaxBackup>>20), fix)
+	}
 	b, err := disk.DecodeVersioned[Backup](name, data, backupVersion, fix)
 	if err == nil && (!b.Identity.Keys.Whole() || !opens(b.Database)) {
 		err = &fault.Error{What: name + " is damaged", Fix: fix}
@@ -62,7 +65,7 @@ func ParseBackup(data []byte, name string) (Backup, Config, error) {
 		failure.Kind = fault.Invalid
 		return Backup{}, Config{}, failure
 	}
-	config, err := ParseConfig([]byte(b.Settings), name)
+	config, err := parseConfig([]byte(b.Settings), name)
 	return b, config, err
 }
 

@@ -84,6 +84,11 @@ func (c Config) ClosedPorts() []firewall.Port {
 	if c.PublicAPI {
 		return firewall.AgentPorts()
 	}
+	return c.K3sPorts()
+}
+
+// K3sPorts are the ports that the server listens on.
+func (c Config) K3sPorts() []firewall.Port {
 	return append(firewall.AgentPorts(), firewall.Port{Number: uint16(c.APIPort)})
 }
 
@@ -108,7 +113,7 @@ func (c Config) Check(source string) (problems fault.Problems) {
 			problems.Add(name, source, errors.New("must be from 1 to 65535"))
 		}
 	}
-	for _, port := range append(firewall.AgentPorts(), firewall.Port{Number: uint16(c.APIPort)}) {
+	for _, port := range c.K3sPorts() {
 		if int(port.Number) == c.Port {
 			problems.Add("port", source, fmt.Errorf("%d is k3s's; choose another", c.Port))
 		}
@@ -149,8 +154,8 @@ func (c Config) Marshal() ([]byte, error) {
 	return append([]byte("# Made by `wgjoin hub init`. Change it by running that again, with the flags that should differ.\n"), data...), err
 }
 
-// ParseConfig reads the content of hub.yaml.
-func ParseConfig(data []byte, source string) (Config, error) {
+// parseConfig reads the content of hub.yaml.
+func parseConfig(data []byte, source string) (Config, error) {
 	if len(data) > maxConfig {
 		return Config{}, &fault.Error{Kind: fault.Invalid, What: source + " is larger than the limit of 16 KiB", Fix: "check that it is the right file"}
 	}
@@ -179,5 +184,5 @@ func ReadConfig(root string) (Config, error) {
 	} else if err != nil {
 		return Config{}, fmt.Errorf("%s: %w", path, err)
 	}
-	return ParseConfig(data, path)
+	return parseConfig(data, path)
 }

@@ -17,7 +17,7 @@ import (
 )
 
 // known returns the member with this key, or nil, and fails for one that is on its way out. The caller holds mu.
-func (h *Hub) known(key enrol.Fingerprint) (*member, error) {
+func (h *hub) known(key enrol.Fingerprint) (*member, error) {
 	if err := h.checkBans(lease{Key: key}); err != nil {
 		return nil, err
 	}
@@ -28,7 +28,7 @@ func (h *Hub) known(key enrol.Fingerprint) (*member, error) {
 	return m, nil
 }
 
-func (h *Hub) checkKnown(m *member, request enrol.Request) error {
+func (h *hub) checkKnown(m *member, request enrol.Request) error {
 	if m.Name != request.Name || m.WireGuardKey != request.WireGuardKey {
 		return refuse(enrol.WrongIdentity, "this machine is enrolled as "+m.Name+", and cannot change its name or key", "run `wgjoin down`, and join again")
 	}
@@ -40,7 +40,7 @@ func linkDown(err error) error {
 }
 
 // enrol replies only once lease, peer and token exist: a handshake that comes before its peer costs 5 s.
-func (h *Hub) enrol(ctx context.Context, who caller, request enrol.Request) (enrol.Reply, error) {
+func (h *hub) enrol(ctx context.Context, who caller, request enrol.Request) (enrol.Reply, error) {
 	if err := checkRequest(request); err != nil {
 		return enrol.Reply{}, h.countRefusal(err)
 	}
@@ -67,7 +67,7 @@ func (h *Hub) enrol(ctx context.Context, who caller, request enrol.Request) (enr
 }
 
 // refused notes why. A source that fails too often is told only to slow down, and leaves no trace.
-func (h *Hub) refused(who caller, name string, err error) error {
+func (h *hub) refused(who caller, name string, err error) error {
 	failure := fault.From(err)
 	if failure.Code == enrol.UnknownKey {
 		// This only asks for a proof. If it counted, a group that the hub has forgotten could never get as far as giving one.
@@ -89,7 +89,7 @@ func (h *Hub) refused(who caller, name string, err error) error {
 	return failure
 }
 
-func (h *Hub) equip(ctx context.Context, m *member, request enrol.Request) (enrol.Reply, error) {
+func (h *hub) equip(ctx context.Context, m *member, request enrol.Request) (enrol.Reply, error) {
 	m.api.Lock()
 	defer m.api.Unlock()
 	h.mu.Lock()
@@ -142,7 +142,7 @@ func (h *Hub) equip(ctx context.Context, m *member, request enrol.Request) (enro
 	return reply, nil
 }
 
-func (h *Hub) learnVersion(ctx context.Context, client *kube.Client) string {
+func (h *hub) learnVersion(ctx context.Context, client *kube.Client) string {
 	version, err := client.GitVersion(ctx)
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -155,7 +155,7 @@ func (h *Hub) learnVersion(ctx context.Context, client *kube.Client) string {
 var errUnknown = refuse(enrol.UnknownKey, "the hub does not know this machine", "")
 
 // member returns the caller's own entry.
-func (h *Hub) member(who caller) (*member, error) {
+func (h *hub) member(who caller) (*member, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	m, err := h.known(who.key)
@@ -167,7 +167,7 @@ func (h *Hub) member(who caller) (*member, error) {
 	return m, err
 }
 
-func (h *Hub) status(_ context.Context, who caller, _ struct{}) (enrol.Status, error) {
+func (h *hub) status(_ context.Context, who caller, _ struct{}) (enrol.Status, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	status := enrol.Status{Time: time.Now().UTC()}

@@ -18,7 +18,7 @@ type Revocation struct {
 	Nodes bool
 }
 
-func (h *Hub) revoke(ctx context.Context, r Revocation) ([]string, error) {
+func (h *hub) revoke(ctx context.Context, r Revocation) ([]string, error) {
 	h.mu.Lock()
 	var joined []*member
 	for _, m := range h.members.byKey {
@@ -55,7 +55,7 @@ func (h *Hub) revoke(ctx context.Context, r Revocation) ([]string, error) {
 }
 
 // expel cuts all of these off before it turns to the Kubernetes API.
-func (h *Hub) expel(ctx context.Context, members []*member, why string, ban bool) (lines []string, err error) {
+func (h *hub) expel(ctx context.Context, members []*member, why string, ban bool) (lines []string, err error) {
 	h.mu.Lock()
 	names := make([]string, len(members))
 	for i, m := range members {
@@ -85,7 +85,7 @@ type Removal struct {
 	Forget bool
 }
 
-func (h *Hub) remove(ctx context.Context, r Removal) (lines []string, err error) {
+func (h *hub) remove(ctx context.Context, r Removal) (lines []string, err error) {
 	h.mu.Lock()
 	m := h.members.byName[r.Name]
 	for key, name := range h.bans {
@@ -113,7 +113,7 @@ func (h *Hub) remove(ctx context.Context, r Removal) (lines []string, err error)
 }
 
 // ban returns the edits that keep these keys and instances out, and what to call once they are committed. The caller holds mu.
-func (h *Hub) ban(name string, keys ...string) (edits []edit, committed func()) {
+func (h *hub) ban(name string, keys ...string) (edits []edit, committed func()) {
 	keys = slices.DeleteFunc(keys, func(key string) bool { return key == "" })
 	for _, key := range keys {
 		edits = append(edits, put(bansBucket, key, name))

@@ -25,13 +25,13 @@ const format1 = "../../testdata/format-1"
 func TestSettingsOfFormat1OpenWholeHoweverTheyWereSaved(t *testing.T) {
 	text := string(sample.Read(t, format1+ConfigFile))
 	for name, data := range sample.Saved(text) {
-		config, err := ParseConfig(data, name)
+		config, err := parseConfig(data, name)
 		require.NoError(t, err)
 		again, err := config.Marshal()
 		require.NoError(t, err)
 		assert.YAMLEq(t, text, string(again), name)
 	}
-	_, err := ParseConfig([]byte(text+strings.Repeat("#", maxConfig)), "f")
+	_, err := parseConfig([]byte(text+strings.Repeat("#", maxConfig)), "f")
 	require.ErrorContains(t, err, "limit of 16 KiB")
 }
 
@@ -93,16 +93,18 @@ func TestABackupOfFormat1ServesItsMembers(t *testing.T) {
 	data := storedBackup(t)
 	_, _, err = ParseBackup(data[:len(data)/2], "backup")
 	require.ErrorContains(t, err, "backup is damaged")
+	_, _, err = ParseBackup(make([]byte, MaxBackup+1), "backup")
+	require.ErrorContains(t, err, "larger than the limit of 256 MiB")
 }
 
 func FuzzParseConfig(f *testing.F) {
 	f.Add(sample.Read(f, format1+ConfigFile))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if config, err := ParseConfig(data, "f"); err == nil {
+		if config, err := parseConfig(data, "f"); err == nil {
 			assert.Positive(t, config.Capacity())
 			saved, err := config.Marshal()
 			require.NoError(t, err)
-			_, err = ParseConfig(saved, "f")
+			_, err = parseConfig(saved, "f")
 			require.NoError(t, err)
 		}
 	})

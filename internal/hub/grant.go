@@ -21,14 +21,14 @@ type application struct {
 	request   enrol.Request
 	returning bool
 
-	// These are set under Hub.mu.
+	// These are set under hub.mu.
 	member *member
 	err    error
 	// by is empty unless the lease is new.
 	by admission
 }
 
-// applications wait for Hub.mu. Whoever gets that first commits them all, so that a burst of joins shares the disk's flushes.
+// applications wait for hub.mu. Whoever gets that first commits them all, so that a burst of joins shares the disk's flushes.
 type applications struct {
 	mu      sync.Mutex
 	waiting []*application
@@ -47,14 +47,14 @@ func (q *applications) take() (all []*application) {
 	return all
 }
 
-// batch is leases that are in memory and not yet on disk. Hub.mu is held for all of its life, so nobody else sees them.
+// batch is leases that are in memory and not yet on disk. hub.mu is held for all of its life, so nobody else sees them.
 type batch struct {
 	edits []edit
 	undo  []func()
 }
 
 // grant returns once the lease is on disk.
-func (h *Hub) grant(a *application) (*member, error) {
+func (h *hub) grant(a *application) (*member, error) {
 	h.applications.add(a)
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -68,7 +68,7 @@ func (h *Hub) grant(a *application) (*member, error) {
 }
 
 // grantAll's caller holds mu, as for the methods below.
-func (h *Hub) grantAll(all []*application) {
+func (h *hub) grantAll(all []*application) {
 	var b batch
 	for _, a := range all {
 		if a.member = h.members.byKey[a.lease.Key]; a.member != nil { // Its own earlier request got here first.
@@ -91,7 +91,7 @@ func (h *Hub) grantAll(all []*application) {
 }
 
 // reserve looks again at whatever may have changed while the lock was open, and adds the lease to the batch.
-func (h *Hub) reserve(a *application, b *batch) error {
+func (h *hub) reserve(a *application, b *batch) error {
 	l := a.lease
 	if h.config.Adopt { // The operator may have added a peer a moment ago.
 		if _, _, err := h.observePeers(); err != nil {
@@ -147,7 +147,7 @@ func (h *Hub) reserve(a *application, b *batch) error {
 	return nil
 }
 
-func (h *Hub) welcome(l lease, by admission) {
+func (h *hub) welcome(l lease, by admission) {
 	h.counts.joins[by]++
 	before := len(h.history)
 	h.history = slices.DeleteFunc(h.history, func(old report.Member) bool { return old.State == report.Refused && old.Name == l.Name })

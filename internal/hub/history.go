@@ -13,7 +13,7 @@ import (
 const maxHistory = 200
 
 // remember adds to the history. A node that is refused again replaces its entry. It reports whether this is news.
-func (h *Hub) remember(entry report.Member) (news bool) {
+func (h *hub) remember(entry report.Member) (news bool) {
 	entry.Ended, news = time.Now().UTC(), true
 	h.history = slices.DeleteFunc(h.history, func(old report.Member) bool {
 		again := old.State == report.Refused && entry.State == report.Refused && old.Name == entry.Name

@@ -21,13 +21,13 @@ import (
 // member is a lease, and what is known of its node only while the hub runs.
 type member struct {
 	lease
-	// name repeats the lease's, for use without Hub.mu.
+	// name repeats the lease's, for use without hub.mu.
 	name string
 	// dirty says that the lease has news which can wait for the next flush.
 	dirty bool
 	pulse
 
-	// api keeps this member's calls to the Kubernetes API in order. It is taken before Hub.mu.
+	// api keeps this member's calls to the Kubernetes API in order. It is taken before hub.mu.
 	api          sync.Mutex
 	token        string
 	tokenExpires time.Time
@@ -37,8 +37,8 @@ func newMember(l lease) *member {
 	return &member{lease: l, name: l.Name, pulse: pulse{heard: l.NodeUID == ""}}
 }
 
-// Hub is the hub's state. Memory mirrors the database: what must last is committed first.
-type Hub struct {
+// hub is the hub's state. Memory mirrors the database: what must last is committed first.
+type hub struct {
 	config   Config
 	identity Identity
 	log      *slog.Logger
@@ -65,7 +65,7 @@ type Hub struct {
 	version      string // k3s's, or "" until it has told
 }
 
-func open(root string, log *slog.Logger) (*Hub, error) {
+func open(root string, log *slog.Logger) (*hub, error) {
 	config, err := ReadConfig(root)
 	if err != nil {
 		return nil, err
@@ -81,7 +81,7 @@ func open(root string, log *slog.Logger) (*Hub, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &Hub{
+	h := &hub{
 		config: config, identity: identity, log: log, device: link(config.Interface), cluster: NewCluster(root, config.DataDir, config.APIPort), started: time.Now(),
 		sts: enrol.STS{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, MaxConnsPerHost: maxSTSCalls, MaxIdleConnsPerHost: maxSTSCalls, IdleConnTimeout: time.Minute}},
 		db:  db, members: newRoster(), pool: newPool(config.Address, all.cursor, all.resting), counts: newCounts(),
@@ -96,7 +96,7 @@ func open(root string, log *slog.Logger) (*Hub, error) {
 	return h, nil
 }
 
-func (h *Hub) close() error {
+func (h *hub) close() error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.cluster.Close()
@@ -104,7 +104,7 @@ func (h *Hub) close() error {
 }
 
 // flush saves what nobody had to wait for. The caller holds mu, as for every method below.
-func (h *Hub) flush() error {
+func (h *hub) flush() error {
 	var edits []edit
 	for key, m := range h.members.byKey {
 		if m.dirty {
@@ -125,7 +125,7 @@ func (h *Hub) flush() error {
 }
 
 // update commits a change to a lease, and only then makes it in memory.
-func (h *Hub) update(m *member, change func(*lease), also ...edit) error {
+func (h *hub) update(m *member, change func(*lease), also ...edit) error {
 	next := m.lease
 	change(&next)
 	err := commit(h.db, append(also, put(membersBucket, next.Key, next))...)
@@ -135,4 +135,4 @@ func (h *Hub) update(m *member, change func(*lease), also ...edit) error {
 	return err
 }
 
-func (h *Hub) allowedRoles() []enrol.Role { return slices.Sorted(maps.Keys(h.roles)) }
+func (h *hub) allowedRoles() []enrol.Role { return slices.Sorted(maps.Keys(h.roles)) }

@@ -55,7 +55,7 @@ func (t table) change(peers ...wgtypes.PeerConfig) error {
 }
 
 type fixture struct {
-	*Hub
+	*hub
 	t       testing.TB
 	root    string
 	link    table
@@ -103,12 +103,12 @@ func newFixture(t testing.TB) *fixture {
 
 // reopen is a kill and a start: nothing is flushed.
 func (f *fixture) reopen() {
-	if f.Hub != nil {
+	if f.hub != nil {
 		f.cluster.Close()
 		require.NoError(f.t, f.db.Close())
 	}
 	var err error
-	f.Hub, err = open(f.root, slog.New(slog.DiscardHandler))
+	f.hub, err = open(f.root, slog.New(slog.DiscardHandler))
 	require.NoError(f.t, err)
 	f.device = f.link
 }
@@ -256,7 +256,7 @@ func TestADamagedDatabaseIsAnErrorAndNeverAnEmptyPool(t *testing.T) {
 }
 
 func TestRefusalsCannotPushOutTheNodesThatLeft(t *testing.T) {
-	var h Hub
+	var h hub
 	h.remember(report.Member{Name: "left", State: report.Gone})
 	for i := range 3 * maxHistory {
 		assert.True(t, h.remember(report.Member{Name: fmt.Sprint(i), State: report.Refused}))

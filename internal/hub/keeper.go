@@ -17,7 +17,7 @@ import (
 
 // keeper keeps the machine's network as the hub needs it.
 type keeper struct {
-	*Hub
+	*hub
 	tunnel wireguard.Tunnel
 	ports  firewall.Keeper
 	work   sync.WaitGroup

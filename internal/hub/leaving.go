@@ -25,7 +25,7 @@ const (
 )
 
 // notice makes one pass of a drain, or lifts the last notice.
-func (h *Hub) notice(ctx context.Context, who caller, notice enrol.Notice) (remaining kube.Remaining, err error) {
+func (h *hub) notice(ctx context.Context, who caller, notice enrol.Notice) (remaining kube.Remaining, err error) {
 	m, err := h.member(who)
 	if err != nil {
 		return remaining, err
@@ -53,7 +53,7 @@ func (h *Hub) notice(ctx context.Context, who caller, notice enrol.Notice) (rema
 	return remaining, nil
 }
 
-func (h *Hub) drain(ctx context.Context, m *member, kind enrol.NoticeKind, force bool) (none kube.Remaining, err error) {
+func (h *hub) drain(ctx context.Context, m *member, kind enrol.NoticeKind, force bool) (none kube.Remaining, err error) {
 	client, _, err := h.cluster.Client()
 	if err != nil {
 		return none, err
@@ -73,7 +73,7 @@ func (h *Hub) drain(ctx context.Context, m *member, kind enrol.NoticeKind, force
 	}
 }
 
-func (h *Hub) goodbye(ctx context.Context, who caller, _ struct{}) (none struct{}, err error) {
+func (h *hub) goodbye(ctx context.Context, who caller, _ struct{}) (none struct{}, err error) {
 	m, err := h.member(who)
 	if err != nil {
 		return none, err
@@ -88,7 +88,7 @@ func (h *Hub) goodbye(ctx context.Context, who caller, _ struct{}) (none struct{
 }
 
 // startLeaving cuts a node off at once, which needs no Kubernetes API. The caller holds mu.
-func (h *Hub) startLeaving(m *member, c cause, why string, ban bool) error {
+func (h *hub) startLeaving(m *member, c cause, why string, ban bool) error {
 	if h.members.byKey[m.Key] != m { // It went while the lock was open, and must not be written back.
 		return nil
 	}
@@ -106,7 +106,7 @@ func (h *Hub) startLeaving(m *member, c cause, why string, ban bool) error {
 }
 
 // finishLeaving removes peer, Node, token and node password, and frees the address last.
-func (h *Hub) finishLeaving(ctx context.Context, m *member) error {
+func (h *hub) finishLeaving(ctx context.Context, m *member) error {
 	m.api.Lock()
 	defer m.api.Unlock()
 	h.mu.Lock()
@@ -143,7 +143,7 @@ func (h *Hub) finishLeaving(ctx context.Context, m *member) error {
 	return nil
 }
 
-func (h *Hub) removeFromCluster(ctx context.Context, l lease) error {
+func (h *hub) removeFromCluster(ctx context.Context, l lease) error {
 	client, _, err := h.cluster.Client()
 	if err != nil {
 		return err

@@ -13,7 +13,7 @@ import (
 )
 
 // publicServer serves the workers' routes, and no others.
-func (h *Hub) publicServer() (*http.Server, error) {
+func (h *hub) publicServer() (*http.Server, error) {
 	mux, open := http.NewServeMux(), &connections{}
 	mux.Handle("POST "+enrol.EnrolPath, forWorker(open, h.enrol))
 	mux.Handle("POST "+enrol.ReportPath, forWorker(open, h.report))

@@ -67,7 +67,7 @@ func (h *histogram) observe(took time.Duration) {
 	}
 }
 
-func (h *Hub) countRefusal(err error) error {
+func (h *hub) countRefusal(err error) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.counts.refusals[cmp.Or(fault.From(err).Code, enrol.Unavailable)]++
@@ -75,7 +75,7 @@ func (h *Hub) countRefusal(err error) error {
 }
 
 // serveMetrics only warns if its port is taken: workers matter more.
-func (h *Hub) serveMetrics() (stop func()) {
+func (h *hub) serveMetrics() (stop func()) {
 	if h.config.MetricsPort == 0 {
 		return func() {}
 	}
@@ -95,7 +95,7 @@ func (h *Hub) serveMetrics() (stop func()) {
 }
 
 // metrics writes Prometheus's text format by hand: its client library would start up in every worker's boot too.
-func (h *Hub) metrics() []byte {
+func (h *hub) metrics() []byte {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	states, ages := zeroes(report.Joining, report.Ready, report.NotReady, report.Leaving), map[string]int{}

@@ -12,7 +12,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
-func (h *Hub) report(ctx context.Context, who caller, news enrol.Report) (none struct{}, err error) {
+func (h *hub) report(ctx context.Context, who caller, news enrol.Report) (none struct{}, err error) {
 	m, err := h.member(who)
 	if err != nil {
 		return none, err
@@ -56,7 +56,7 @@ func (m *member) shown() report.Member {
 
 // noteNode sets a member's state, and deletes a token that has done its job. A Node that was Ready
 // before may be so only in memory while k3s fetches a new certificate, so that takes the node's own word.
-func (h *Hub) noteNode(ctx context.Context, client *kube.Client, m *member, node *kube.Node, confirmed bool) {
+func (h *hub) noteNode(ctx context.Context, client *kube.Client, m *member, node *kube.Node, confirmed bool) {
 	m.api.Lock()
 	defer m.api.Unlock()
 	h.mu.Lock()
@@ -99,7 +99,7 @@ func (m *member) claim(node *kube.Node, alive bool) {
 }
 
 // watchNodes compares the members with the cluster's Nodes.
-func (h *Hub) watchNodes(ctx context.Context) error {
+func (h *hub) watchNodes(ctx context.Context) error {
 	client, _, err := h.cluster.Client()
 	if err != nil {
 		return err

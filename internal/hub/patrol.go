@@ -61,7 +61,7 @@ func (m *member) judge(watched, reapAfter time.Duration) (c cause, why string) {
 }
 
 // listen notes who has been heard on the tunnel.
-func (h *Hub) listen() error {
+func (h *hub) listen() error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	_, _, err := h.observePeers()
@@ -69,7 +69,7 @@ func (h *Hub) listen() error {
 }
 
 // patrol is one round, which counts as the time watched. It removes the members that are gone, and calls those that seem to be.
-func (h *Hub) patrol(ctx context.Context, watched time.Duration) (saw bool, err error) {
+func (h *hub) patrol(ctx context.Context, watched time.Duration) (saw bool, err error) {
 	if err := h.listen(); err != nil {
 		return false, err
 	}
@@ -100,7 +100,7 @@ func (h *Hub) patrol(ctx context.Context, watched time.Duration) (saw bool, err 
 }
 
 // call makes idle workers answer.
-func (h *Hub) call(ctx context.Context, addresses []netip.Addr) {
+func (h *hub) call(ctx context.Context, addresses []netip.Addr) {
 	for _, address := range addresses {
 		h.limits.pace(ctx)
 		pathprobe.Nudge(address)
@@ -108,7 +108,7 @@ func (h *Hub) call(ctx context.Context, addresses []netip.Addr) {
 }
 
 // pause is the time between two rounds. Each lists every Node, so a large cluster gets fewer of them, and the API server a steady load.
-func (h *Hub) pause() time.Duration {
+func (h *hub) pause() time.Duration {
 	const perNode = 20 * time.Millisecond
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -120,7 +120,7 @@ func (h *Hub) pause() time.Duration {
 }
 
 // patrolUntil counts only the pause between two rounds that both saw the link and the API.
-func (h *Hub) patrolUntil(ctx context.Context, linkUp func() bool) {
+func (h *hub) patrolUntil(ctx context.Context, linkUp func() bool) {
 	trouble := troubleLog{log: h.log, what: "cannot follow the cluster's Nodes"}
 	var pause time.Duration
 	for saw := false; ; {

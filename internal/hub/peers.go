@@ -79,7 +79,7 @@ func (f foreignPeers) hold(addr netip.Addr) bool {
 
 // observePeers notes handshakes, endpoints and foreign peers. It returns the changes that would make the link
 // match the leases, and the members that those bring back with a saved endpoint. The caller holds mu.
-func (h *Hub) observePeers() (changes []wgtypes.PeerConfig, restored []netip.Addr, err error) {
+func (h *hub) observePeers() (changes []wgtypes.PeerConfig, restored []netip.Addr, err error) {
 	peers, err := h.device.peers()
 	if err != nil {
 		return nil, nil, err
@@ -138,7 +138,7 @@ func (m *member) observe(peer wgtypes.Peer) {
 }
 
 // syncPeers makes the link match the leases, and returns the members that should be called.
-func (h *Hub) syncPeers() ([]netip.Addr, error) {
+func (h *hub) syncPeers() ([]netip.Addr, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	changes, restored, err := h.observePeers()

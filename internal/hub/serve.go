@@ -25,7 +25,7 @@ func Serve(ctx context.Context, root string, log *slog.Logger) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, h.close()) }()
-	k := &keeper{Hub: h, tunnel: wireguard.Tunnel{Name: h.config.Interface}, ports: firewall.Keeper{Ports: h.config.ClosedPorts()}}
+	k := &keeper{hub: h, tunnel: wireguard.Tunnel{Name: h.config.Interface}, ports: firewall.Keeper{Ports: h.config.ClosedPorts()}}
 	defer k.tunnel.Close()
 	ctx, cancel := context.WithCancel(ctx)
 	defer k.work.Wait()

@@ -135,7 +135,7 @@ func (p *patient) checkFirewall() (string, error) {
 		}
 	}
 	worker := c.Address.Addr().Next()
-	for _, port := range append(firewall.AgentPorts(), firewall.Port{Number: uint16(c.APIPort)}) {
+	for _, port := range c.K3sPorts() {
 		packets = append(packets, firewall.Packet{In: c.Interface, From: worker, To: c.Address.Addr(), Port: port})
 	}
 	return doctor.CheckPassage(append(packets, firewall.Packet{In: c.Interface, Out: c.Interface, From: worker, To: worker.Next(), Port: firewall.AgentPorts()[0]})...)

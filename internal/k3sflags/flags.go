@@ -29,7 +29,6 @@ const (
 	KubeletArg        Name = "kubelet-arg"
 	DataDir           Name = "data-dir"
 	Config            Name = "config"
-	VPNAuth           Name = "vpn-auth"
 	TLSSAN            Name = "tls-san"
 	AdvertiseAddress  Name = "advertise-address"
 	BindAddress       Name = "bind-address"
@@ -60,7 +59,7 @@ func (f Flag) String() string {
 }
 
 // Secret reports whether the flag's value must stay out of arguments and messages.
-func (f Flag) Secret() bool { return f.Name == Token || f.Name == VPNAuth }
+func (f Flag) Secret() bool { return f.Name == Token || f.Name == "vpn-auth" }
 
 // Subject returns what the flag sets and to what, seeing through --kubelet-arg
 // where that sets the node's identity.

@@ -75,7 +75,7 @@ func (c *Client) CACerts(ctx context.Context) (bundle []byte, err error) {
 	return bundle, err
 }
 
-// Get reads a path with the client's credentials. A reply other than 2xx is a *StatusError.
+// Get reads a path with the client's credentials. [Code] gives the status of a reply other than 2xx.
 func (c *Client) Get(ctx context.Context, path string, header http.Header) ([]byte, error) {
 	return c.call(ctx, http.MethodGet, path, header, nil)
 }
@@ -171,20 +171,20 @@ func (c *Client) send(ctx context.Context, method, path string, header http.Head
 	if readInto(&body)(response.Body) == nil {
 		_ = json.Unmarshal(body, &status) // Not every refusal is a Status object.
 	}
-	return &StatusError{Path: path, Code: response.StatusCode, Message: status.Message}
+	return &statusError{Path: path, Code: response.StatusCode, Message: status.Message}
 }
 
 // Ahead returns how far the server's clock was ahead of ours in its last reply, to a second.
 func (c *Client) Ahead() time.Duration { return time.Duration(c.ahead.Load()) }
 
-// StatusError is a refusal by the server.
-type StatusError struct {
+// statusError is a refusal by the server.
+type statusError struct {
 	Path    string
 	Code    int
 	Message string
 }
 
-func (e *StatusError) Error() string {
+func (e *statusError) Error() string {
 	if e.Message == "" {
 		return fmt.Sprintf("%s: HTTP %d", e.Path, e.Code)
 	}
@@ -193,7 +193,7 @@ func (e *StatusError) Error() string {
 
 // Code returns the HTTP status of a refusal, or 0 for any other error.
 func Code(err error) int {
-	if status, ok := errors.AsType[*StatusError](err); ok {
+	if status, ok := errors.AsType[*statusError](err); ok {
 		return status.Code
 	}
 	return 0

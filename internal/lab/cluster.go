@@ -94,7 +94,7 @@ func (h *Host) Device(name string) (device wgtypes.Device) {
 }
 
 func (h *Host) withWireGuard(use func(*wgctrl.Client) error) error {
-	return h.Try(func() error {
+	return h.try(func() error {
 		client, err := wgctrl.New()
 		if err != nil {
 			return err

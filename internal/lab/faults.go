@@ -96,7 +96,7 @@ func (h *Host) SmallDisk(dir string) (fill, free func()) {
 	h.Do(func() error { return unix.Mount("tmpfs", dir, "tmpfs", 0, "size=1m") })
 	filler := dir + "/filler"
 	return func() {
-			require.ErrorIs(h.t, h.Try(func() error { return os.WriteFile(filler, make([]byte, 2<<20), 0o600) }), unix.ENOSPC)
+			require.ErrorIs(h.t, h.try(func() error { return os.WriteFile(filler, make([]byte, 2<<20), 0o600) }), unix.ENOSPC)
 		}, func() {
 			h.Do(func() error { return os.Remove(filler) })
 		}
@@ -108,7 +108,7 @@ func (h *Host) Remount(dir string, readOnly bool) {
 	if readOnly {
 		flags |= unix.MS_RDONLY
 	}
-	if err := h.Try(func() error { return unix.Mount("", dir, "", flags, "") }); err != nil {
+	if err := h.try(func() error { return unix.Mount("", dir, "", flags, "") }); err != nil {
 		require.NoError(h.t, fmt.Errorf("remount %s: %w", dir, err))
 	}
 }

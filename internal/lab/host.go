@@ -65,13 +65,13 @@ func (n *Network) newBareHost(t T, name string, public bool) *Host {
 // Address returns the address of the host's eth0.
 func (h *Host) Address() netip.Addr { return h.port.address }
 
-// Try runs work on a thread that is inside the host.
-func (h *Host) Try(work func() error) error { return h.ns.do(work) }
+// try runs work on a thread that is inside the host.
+func (h *Host) try(work func() error) error { return h.ns.do(work) }
 
-// Do is Try for work that must succeed.
+// Do is try for work that must succeed.
 func (h *Host) Do(work func() error) {
 	h.t.Helper()
-	require.NoError(h.t, h.Try(work))
+	require.NoError(h.t, h.try(work))
 }
 
 // Write makes a file that only root can read, and its folders.
@@ -88,7 +88,7 @@ func write(path, content string, mode fs.FileMode) error {
 func (h *Host) Read(path string) string {
 	h.t.Helper()
 	var data []byte
-	err := h.Try(func() (err error) {
+	err := h.try(func() (err error) {
 		data, err = os.ReadFile(path)
 		return err
 	})
@@ -136,7 +136,7 @@ func (h *Host) Link(name string) (attrs *netlink.LinkAttrs) {
 
 // Dial connects from the host to an address, not a name.
 func (h *Host) Dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
-	err = h.Try(func() error {
+	err = h.try(func() error {
 		conn, err = new(net.Dialer).DialContext(ctx, network, address)
 		return err
 	})

@@ -41,15 +41,15 @@ func NewNetwork(t T) *Network {
 			Table: table, Name: "out", Type: nftables.ChainTypeNAT, Hooknum: nftables.ChainHookPostrouting, Priority: nftables.ChainPriorityNATSource,
 		})
 		conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: append(matchLink(expr.MetaKeyOIFNAME, "public"), &expr.Masq{})})
-		return errors.Join(conn.Flush(), Forward())
+		return errors.Join(conn.Flush(), forward())
 	}, "net")
 	require.NoError(t, err)
 	t.Cleanup(router.close)
 	return &Network{router: router}
 }
 
-// Forward makes the calling thread's network namespace a router.
-func Forward() error { return os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0o600) }
+// forward makes the calling thread's network namespace a router.
+func forward() error { return os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0o600) }
 
 func matchLink(key expr.MetaKey, name string) []expr.Any {
 	return []expr.Any{&expr.Meta{Key: key, Register: 1}, &expr.Cmp{Register: 1, Data: append([]byte(name), 0)}}

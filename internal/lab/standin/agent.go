@@ -29,9 +29,9 @@ type agent struct {
 	certificate  pair
 }
 
-// RunAgent is `k3s agent`, which calls ready once its Node exists. As with k3s,
+// runAgent is `k3s agent`, which calls ready once its Node exists. As with k3s,
 // bad flags end it, and bad credentials are tried again for ever.
-func RunAgent(flags Flags, ready func()) error {
+func runAgent(flags Flags, ready func()) error {
 	a := &agent{
 		flags:   flags,
 		server:  flags.last("server", ""),
@@ -85,14 +85,14 @@ func Main(args []string) error {
 	if len(args) == 0 || args[0] != "agent" && args[0] != "server" {
 		return errors.New("the stand-in knows k3s agent, k3s server and k3s --version")
 	}
-	flags, err := ParseFlags(args[0], args[1:])
+	flags, err := parseFlags(args[0], args[1:])
 	if err != nil {
 		return err
 	}
 	if args[0] == "server" {
-		return RunServer(flags)
+		return runServer(flags)
 	}
-	return RunAgent(flags, notifyReady)
+	return runAgent(flags, notifyReady)
 }
 
 func (a *agent) transport(certificate *tls.Certificate) *http.Transport {

@@ -21,8 +21,8 @@ import (
 
 const uninitialized = "node.cloudprovider.kubernetes.io/uninitialized"
 
-// RunServer is `k3s server`. It returns only with an error.
-func RunServer(flags Flags) error {
+// runServer is `k3s server`. It returns only with an error.
+func runServer(flags Flags) error {
 	s := NewServer(flags)
 	if hasKubernetes() {
 		s.startKubernetes()
@@ -49,7 +49,7 @@ func RunServer(flags Flags) error {
 				own[name] = flags[name]
 			}
 		}
-		go func() { log.Fatal(RunAgent(own, func() {})) }()
+		go func() { log.Fatal(runAgent(own, func() {})) }()
 	}
 	notifyReady()
 	return (&http.Server{Handler: s, ReadHeaderTimeout: time.Minute}).Serve(listener)

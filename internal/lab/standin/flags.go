@@ -46,8 +46,8 @@ func (f Flags) last(name, fallback string) string {
 
 func (f Flags) dataDir() string { return f.last("data-dir", "/var/lib/rancher/k3s") }
 
-// ParseFlags reads k3s's config files and then args, for "server" or "agent".
-func ParseFlags(role string, args []string) (Flags, error) {
+// parseFlags reads k3s's config files and then args, for "server" or "agent".
+func parseFlags(role string, args []string) (Flags, error) {
 	known := agentFlags
 	if role == "server" {
 		known = serverFlags
