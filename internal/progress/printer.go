@@ -64,10 +64,7 @@ func NewPrinter(out io.Writer, style Style) *Printer {
 func (p *Printer) Print(event Event) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	prefix := ""
-	if event.Step != "" {
-		prefix = string(event.Step) + ": "
-	}
+	prefix := event.Step.prefix()
 	if event.Kind == Waiting {
 		p.wait(event)
 		return
@@ -95,6 +92,14 @@ func (p *Printer) Print(event Event) {
 	}
 }
 
+// prefix is empty for the work of a command that has no steps.
+func (s Step) prefix() string {
+	if s == "" {
+		return ""
+	}
+	return string(s) + ": "
+}
+
 // Close ends the bar, and any wait that is yet to be shown.
 func (p *Printer) Close() {
 	p.mu.Lock()
@@ -114,7 +119,7 @@ func (p *Printer) wait(event Event) {
 		defer p.mu.Unlock()
 		if p.timer == timer {
 			p.timer = nil
-			if line := fmt.Sprintf("%s: waiting: %s", p.waiting.Step, p.waiting.Fault); !p.repeats(line) {
+			if line := p.waiting.Step.prefix() + "waiting: " + p.waiting.Fault.Error(); !p.repeats(line) {
 				p.emit(warning, line)
 			}
 		}

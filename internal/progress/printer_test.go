@@ -43,8 +43,10 @@ func TestOnlyAWaitThatLastsIsShown(t *testing.T) {
 		sink.Waiting(errors.New("first"))
 		sink.Waiting(errors.New("latest"))
 		time.Sleep(2 * patience)
+		Sink(printer.Print).Waiting(errors.New("in no step"))
+		time.Sleep(2 * patience)
 		printer.Close()
-		assert.Equal(t, "verify: moved on\nverify: waiting: latest\n", out.String())
+		assert.Equal(t, "verify: moved on\nverify: waiting: latest\nwaiting: in no step\n", out.String())
 	})
 }
 
