@@ -23,10 +23,10 @@ AMI_ARCH ?= amd64
 BENCH    ?= .
 FUZZTIME ?= 2m
 
-.PHONY: build install dist ami test parts e2e bench fuzz demo lint clean FORCE
+.PHONY: build install dist ami test parts e2e walkthrough bench fuzz demo lint clean FORCE
 
 # These need root, and sudo drops Go's usual place from PATH.
-test demo e2e bench fuzz: export PATH := $(PATH):/usr/local/go/bin
+test demo e2e walkthrough bench fuzz: export PATH := $(PATH):/usr/local/go/bin
 
 build:
 	$(GO_BUILD) -o bin/wgjoin ./cmd/wgjoin
@@ -57,6 +57,10 @@ parts:
 e2e: build dist parts
 	LAB_PARTS=$(CACHE)/parts LAB_WGJOIN=$(CURDIR)/bin/wgjoin go test -tags e2e -count=1 -timeout 30m -parallel 4 $(TESTFLAGS) ./internal/lab/e2e
 
+walkthrough: build
+	internal/lab/parts.sh $(CACHE)/parts walkthrough
+	LAB_PARTS=$(CACHE)/parts LAB_WGJOIN=$(CURDIR)/bin/wgjoin go test -tags e2e,walkthrough -count=1 -timeout 60m -run Walkthrough $(TESTFLAGS) ./internal/lab/e2e
+
 bench: build parts
 	LAB_PARTS=$(CACHE)/parts LAB_WGJOIN=$(CURDIR)/bin/wgjoin go test -tags e2e -timeout 60m -run '^$$' -bench '$(BENCH)' -benchtime 1x $(TESTFLAGS) ./internal/lab/e2e
 
@@ -69,7 +73,7 @@ fuzz:
 		echo "$$package $$target"; go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x $$package; done; done
 
 lint: $(LINT)
-	go vet -tags e2e ./...
+	go vet -tags e2e,walkthrough ./...
 	$(LINT) run ./...
 
 $(CACHE)/lint-$(LINT_VERSION)/golangci-lint:

@@ -48,23 +48,29 @@ type Container struct {
 
 // NewContainer makes the disk of a machine behind the NAT, or at ServerAddress if public. Call Boot next.
 func (n *Network) NewContainer(t T, name string, public bool) *Container {
+	c := n.NewContainerOf(t, "rootfs", name, public)
+	for _, program := range []string{"wgjoin", "k3s"} {
+		data, err := os.ReadFile(Program(program))
+		require.NoError(t, err)
+		c.Bake("/usr/local/bin/"+program, string(data), 0o755)
+	}
+	return c
+}
+
+// NewContainerOf starts from another of the parts' Debian trees, and leaves wgjoin and k3s out.
+func (n *Network) NewContainerOf(t T, tree, name string, public bool) *Container {
 	dir := tempDir(t)
 	c := &Container{Host: newHost(t, name, n.newPort(public)), root: dir + "/root"}
 	for _, sub := range []string{"root", "upper", "work"} {
 		require.NoError(t, os.Mkdir(filepath.Join(dir, sub), 0o755))
 	}
-	require.NoError(t, unix.Mount("overlay", c.root, "overlay", 0, fmt.Sprintf("lowerdir=%s,upperdir=%s/upper,workdir=%[2]s/work", Part(t, "rootfs"), dir)))
+	require.NoError(t, unix.Mount("overlay", c.root, "overlay", 0, fmt.Sprintf("lowerdir=%s,upperdir=%s/upper,workdir=%[2]s/work", Part(t, tree), dir)))
 	t.Cleanup(func() { _, _ = unix.Unmount(c.root, unix.MNT_DETACH), os.RemoveAll(dir) })
 
 	c.Bake("/etc/hostname", name+"\n", 0o644)
 	c.Bake("/etc/resolv.conf", "nameserver 127.0.0.1\n", 0o644)
 	c.Bake("/etc/machine-id", "", 0o644)
 	c.Bake("/etc/hosts", "127.0.0.1 localhost\n", 0o644)
-	for _, program := range []string{"wgjoin", "k3s"} {
-		data, err := os.ReadFile(Program(program))
-		require.NoError(t, err)
-		c.Bake("/usr/local/bin/"+program, string(data), 0o755)
-	}
 	c.Bake("/etc/systemd/system/lab-kernel.service", kernelUnit, 0o644)
 	c.Enable("lab-kernel.service")
 	for _, unit := range []string{"containerd.service", "console-getty.service", "apt-daily.timer", "apt-daily-upgrade.timer"} {

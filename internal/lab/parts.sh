@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Installs the real parts that `make e2e` runs against into the folder $1.
+# Installs the real parts that `make e2e` runs against into the folder $1, and with a second argument that of `make walkthrough`.
 # Parts that are there already are kept, so only the first run needs the network.
 set -euo pipefail
 
-parts=${1:?usage: parts.sh FOLDER}
+parts=${1:?usage: parts.sh FOLDER [walkthrough]}
 mkdir -p "$parts"
 
 need() { command -v "$1" >/dev/null || { echo "parts.sh: $1 is missing: $2" >&2; exit 1; }; }
@@ -41,6 +41,9 @@ done
 
 debian rootfs systemd,systemd-sysv,dbus,iproute2,wireguard-tools,wireguard-go,nftables,iptables,containerd,procps,curl
 debian vm linux-image-cloud-amd64,cloud-init,systemd,systemd-sysv,udev,dbus,kmod,iproute2,ca-certificates,iptables,wireguard-tools,curl
+if [ $# -gt 1 ]; then
+	debian fresh linux-image-cloud-amd64,cloud-init,systemd,systemd-sysv,dbus,ca-certificates,sudo,openssh-server,make,git,iproute2,iptables,containerd
+fi
 conda kube kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3 etcd
 conda moto moto flask flask-cors
 conda infra opentofu terraform-provider-aws packer=1.9.5

@@ -58,6 +58,15 @@ type resource struct {
 	}
 }
 
+// linkProvider makes mirror a folder from which OpenTofu takes the AWS provider. infra is where it will see that part.
+func linkProvider(t *testing.T, mirror, infra string) {
+	providers := strings.Fields(run(t, lab.Part(t, "infra"), "find", ".", "-type", "f", "-name", "terraform-provider-aws*", "-size", "+10M"))
+	require.Len(t, providers, 1)
+	dir := filepath.Join(mirror, "registry.opentofu.org/hashicorp/aws", regexp.MustCompile(`\d+\.\d+\.\d+`).FindString(providers[0]), "linux_"+runtime.GOARCH)
+	require.NoError(t, os.MkdirAll(dir, 0o755))
+	require.NoError(t, os.Symlink(filepath.Join(infra, providers[0]), dir+"/terraform-provider-aws"))
+}
+
 func TestTheExampleMakesGroupsWhoseTagsAreWhatTheirWorkersGet(t *testing.T) {
 	t.Parallel()
 	network, dir := lab.NewNetwork(t), t.TempDir()
@@ -69,11 +78,7 @@ func TestTheExampleMakesGroupsWhoseTagsAreWhatTheirWorkersGet(t *testing.T) {
 	ami := string(regexp.MustCompile(`ami-[0-9a-f]+`).Find(aws.post("/", "ec2", "123456789012", "Action=DescribeImages&Version=2016-11-15")))
 	laptop.Env = append(laptop.Env, "TF_VAR_ami_id="+ami)
 
-	providers := strings.Fields(run(t, ".", "find", lab.Part(t, "infra"), "-type", "f", "-name", "terraform-provider-aws*", "-size", "+10M"))
-	require.Len(t, providers, 1)
-	plugins := filepath.Join(dir, "plugins/registry.opentofu.org/hashicorp/aws", regexp.MustCompile(`\d+\.\d+\.\d+`).FindString(providers[0]), "linux_"+runtime.GOARCH)
-	require.NoError(t, os.MkdirAll(plugins, 0o755))
-	require.NoError(t, os.Symlink(providers[0], plugins+"/terraform-provider-aws"))
+	linkProvider(t, dir+"/plugins", lab.Part(t, "infra"))
 	run(t, repository, "cp", "-r", "packer/launch-template", dir)
 	run(t, dir, lab.Part(t, "infra/bin/tofu"), "fmt", "-check", "-diff", "-recursive", "launch-template")
 	tofu := func(args ...string) string {
@@ -114,7 +119,7 @@ func TestTheExampleMakesGroupsWhoseTagsAreWhatTheirWorkersGet(t *testing.T) {
 	for _, output := range []string{"role_arn", "autoscaler_credentials", "autoscaler_flags"} {
 		hub.Write("/etc/outputs/"+output, tofu("output", "-raw", output))
 	}
-	hub.Must("sh", "-ec", asRoot+`tofu() { cat /etc/outputs/$3; }; `+fromManual(t, "docs/aws.md", "ssh root@"))
+	hub.Must("sh", "-ec", asRoot+`tofu() { cat /etc/outputs/$3; }; `+fromManual(t, "docs/aws.md", "ssh root@vps.example.com wgjoin"))
 	role, worker := hub.Read("/etc/outputs/role_arn"), network.NewHost(t, "ec2")
 	worker.PlayEC2(imdsmock.New(id).Set("user-data", string(userData)).SetRole(hub.STS.Assume(role, id)).Set("instance-life-cycle", "spot").
 		Set("instance-type", "m5.large").Set("placement/region", "us-east-1").Set("placement/availability-zone", "us-east-1b"))

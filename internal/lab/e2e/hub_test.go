@@ -24,13 +24,14 @@ import (
 
 // moto plays AWS, on a host's loopback.
 type moto struct {
-	t    *testing.T
-	host *lab.Host
+	t      *testing.T
+	host   *lab.Host
+	region string
 }
 
 func startMoto(t *testing.T, host *lab.Host) moto {
 	host.Start("PYTHONDONTWRITEBYTECODE=1", lab.Part(t, "moto/bin/moto_server"), "-H", "127.0.0.1", "-p", "5000")
-	return moto{t, host}
+	return moto{t, host, "us-east-1"}
 }
 
 func (m moto) post(path, service, account, body string) []byte {
@@ -39,7 +40,7 @@ func (m moto) post(path, service, account, body string) []byte {
 	require.NoError(m.t, err)
 	if service != "" {
 		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-		request.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential=lab/20260101/us-east-1/"+service+"/aws4_request, SignedHeaders=host, Signature=0")
+		request.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential=lab/20260101/"+m.region+"/"+service+"/aws4_request, SignedHeaders=host, Signature=0")
 		request.Header.Set("X-Moto-Account-Id", account)
 	}
 	response, err := (&http.Transport{DialContext: m.host.Dial, DisableKeepAlives: true}).RoundTrip(request)

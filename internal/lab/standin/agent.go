@@ -17,6 +17,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -82,8 +83,11 @@ func Main(args []string) error {
 		fmt.Printf("k3s version %s (standin)\n", Version)
 		return nil
 	}
+	if len(args) > 0 && args[0] == "kubectl" {
+		return syscall.Exec(kubeBin+"/kubectl", args, append(os.Environ(), "KUBECONFIG=/etc/rancher/k3s/k3s.yaml"))
+	}
 	if len(args) == 0 || args[0] != "agent" && args[0] != "server" {
-		return errors.New("the stand-in knows k3s agent, k3s server and k3s --version")
+		return errors.New("the stand-in knows k3s agent, k3s server, k3s kubectl and k3s --version")
 	}
 	flags, err := parseFlags(args[0], args[1:])
 	if err != nil {

@@ -1,0 +1,157 @@
+//go:build e2e && walkthrough
+
+package e2e
+
+import (
+	"bytes"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"encoding/xml"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/wgjoin/wgjoin/internal/lab"
+	"github.com/wgjoin/wgjoin/internal/lab/standin"
+)
+
+// internet is one host of the lab, which answers under the names that the manual's commands ask for.
+type internet struct {
+	t       *testing.T
+	network *lab.Network
+	host    *lab.Host
+	aws     moto
+	ca      []byte
+	// builder is the instance that Packer launches. Set it before that.
+	builder *fresh
+}
+
+var internetNames = []string{
+	"proxy.golang.org", "github.com",
+	"iam.amazonaws.com", "sts.amazonaws.com", "sts.us-east-2.amazonaws.com", "ec2.us-east-2.amazonaws.com", "autoscaling.us-east-2.amazonaws.com",
+}
+
+// baseImage is Canonical's, by its name and owner.
+const baseImage = `[{"ami_id": "ami-0000000000000000b", "name": "ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04-amd64-server-20260101", "owner_id": "099720109477",
+"description": "", "state": "available", "public": true, "image_location": "", "sriov": "simple", "root_device_type": "ebs", "root_device_name": "/dev/sda1",
+"image_type": "machine", "platform": null, "architecture": "x86_64", "virtualization_type": "hvm", "hypervisor": "xen"}]`
+
+func newInternet(t *testing.T) *internet {
+	network := lab.NewNetwork(t)
+	i := &internet{t: t, network: network, host: network.NewHost(t, "internet")}
+	i.host.Write("/etc/amis.json", baseImage)
+	i.host.Env = append(i.host.Env, "MOTO_AMIS_PATH=/etc/amis.json")
+	i.aws = startMoto(t, i.host)
+	i.aws.region = "us-east-2"
+
+	k3s, err := os.ReadFile(lab.Program("k3s"))
+	require.NoError(t, err)
+	releases := t.TempDir()
+	writeRelease(t, releases+"/"+standin.Version, k3s)
+	toMoto := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: lab.STSEndpoint[len("http://"):]})
+	toMoto.Transport, toMoto.ModifyResponse = &http.Transport{DialContext: i.host.Dial}, i.launchBuilder
+	sites := http.NewServeMux()
+	sites.Handle("proxy.golang.org/", http.FileServer(http.Dir(goEnv(t, "GOMODCACHE")+"/cache/download")))
+	sites.Handle("github.com/", http.StripPrefix("/k3s-io/k3s/releases/download", http.FileServer(http.Dir(releases))))
+	sites.Handle("/", toMoto)
+
+	server := &http.Server{Handler: sites, ReadHeaderTimeout: time.Minute, TLSConfig: &tls.Config{Certificates: []tls.Certificate{i.certify()}}}
+	t.Cleanup(func() { _ = server.Close() })
+	i.host.Do(func() error {
+		listener, err := net.Listen("tcp", ":443")
+		if err == nil {
+			go func() { _ = server.ServeTLS(listener, "", "") }()
+		}
+		return err
+	})
+	return i
+}
+
+func goEnv(t *testing.T, name string) string {
+	return strings.TrimSpace(run(t, ".", "go", "env", name))
+}
+
+func (i *internet) certify() tls.Certificate {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	require.NoError(i.t, err)
+	template := &x509.Certificate{DNSNames: internetNames, NotAfter: time.Now().Add(24 * time.Hour)}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	require.NoError(i.t, err)
+	i.ca = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
+	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}
+}
+
+var motoPublicIP = regexp.MustCompile(`>54\.214\.\d+\.\d+<`)
+
+// launchBuilder does what moto only records: it lets Packer's key into the builder, and gives out that machine's address.
+func (i *internet) launchBuilder(response *http.Response) error {
+	if i.builder == nil {
+		return nil
+	}
+	body, err := io.ReadAll(response.Body)
+	var pair struct {
+		Name    string `xml:"keyName"`
+		Private string `xml:"keyMaterial"`
+	}
+	if xml.Unmarshal(body, &pair) == nil && pair.Private != "" {
+		i.builder.Write("/run/key", pair.Private+"\n")
+		i.builder.types("echo " + i.builder.Must("ssh-keygen", "-yf", "/run/key") + " " + pair.Name + " >.ssh/authorized_keys")
+	}
+	body = motoPublicIP.ReplaceAll(body, []byte(">"+i.builder.Address().String()+"<"))
+	response.Body, response.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+	response.Header.Set("Content-Length", strconv.Itoa(len(body)))
+	return err
+}
+
+// fresh is a Debian with sudo, sshd and nothing of ours, and the user who types on it.
+type fresh struct {
+	*lab.Container
+	t    *testing.T
+	user string
+}
+
+// newFresh boots one, with these folders of this machine mounted at their keys.
+func (i *internet) newFresh(name, user string, mounts map[string]string) *fresh {
+	t := i.t
+	f := &fresh{Container: i.network.NewContainerOf(t, "fresh", name, name == "vps"), t: t, user: user}
+	f.Bake("/etc/hosts", "127.0.0.1 localhost "+name+"\n"+lab.ServerAddress+" vps.example.com\n"+i.host.Address().String()+" "+strings.Join(internetNames, " ")+"\n", 0o644)
+	f.Bake("/etc/ssl/certs/ca-certificates.crt", string(i.ca), 0o644)
+	f.Bake("/etc/cloud/cloud-init.disabled", "", 0o644)
+	f.Bake("/etc/sudoers.d/user", user+" ALL=(ALL) NOPASSWD:ALL\n", 0o440)
+	for path, source := range mounts {
+		require.NoError(t, os.MkdirAll(f.Disk(path), 0o755))
+		require.NoError(t, unix.Mount(source, f.Disk(path), "", unix.MS_BIND, ""))
+		require.NoError(t, unix.Mount("", f.Disk(path), "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY, ""))
+	}
+	f.Boot()
+	if user != "root" {
+		f.Must("useradd", "--create-home", "--shell=/bin/bash", user)
+	}
+	f.types("mkdir -p -m 700 .ssh")
+	return f
+}
+
+// types runs lines in a login shell of the machine's user, and returns all that they printed. Each must succeed.
+func (f *fresh) types(lines string) string {
+	f.t.Helper()
+	began, p := time.Now(), f.Start("runuser", "--login", f.user, "--command", "set -eo pipefail\n"+lines)
+	lab.Within(f.t, 20*time.Minute, "the commands end", func() bool { return !p.Running() })
+	f.t.Logf("%s@%s, in %s:\n%s\n-----\n%s", f.user, f.Name, time.Since(began).Round(time.Second), lines, p.Output())
+	require.Zero(f.t, p.Wait())
+	return p.Output()
+}

@@ -1,0 +1,153 @@
+//go:build e2e && walkthrough
+
+package e2e
+
+import (
+	"encoding/base64"
+	"encoding/xml"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/wgjoin/wgjoin/internal/lab"
+	"github.com/wgjoin/wgjoin/internal/lab/imdsmock"
+	"github.com/wgjoin/wgjoin/internal/lab/standin"
+	"github.com/wgjoin/wgjoin/internal/report"
+)
+
+// `make walkthrough` types the manual's commands into fresh machines, with a real sudo, ssh, make, Packer and OpenTofu.
+
+// newLaptop has what the manual says that you need, and a clone of the last commit.
+func (i *internet) newLaptop() *fresh {
+	t := i.t
+	laptop := i.newFresh("laptop", "dev", map[string]string{"/usr/local/go": goEnv(t, "GOROOT"), "/opt/infra": lab.Part(t, "infra")})
+	run(t, repository, "git", "clone", "-q", "--no-hardlinks", ".", laptop.Disk("/home/dev/wgjoin"))
+	linkProvider(t, laptop.Disk("/home/dev/.terraform.d/plugins"), "/opt/infra")
+	for _, tool := range []string{"packer", "tofu"} {
+		require.NoError(t, os.Symlink("/opt/infra/bin/"+tool, laptop.Disk("/usr/local/bin/"+tool)))
+	}
+	laptop.Bake("/home/dev/.aws/credentials", "[default]\naws_access_key_id = lab\naws_secret_access_key = lab\n", 0o600)
+	laptop.Bake("/home/dev/.ssh/config", "StrictHostKeyChecking accept-new\n", 0o600)
+	laptop.Bake("/etc/profile.d/lab.sh", "export PATH=$PATH:/usr/local/go/bin CHECKPOINT_DISABLE=1 AWS_EC2_METADATA_DISABLED=true\n", 0o644)
+	laptop.Must("chown", "-hR", "dev:", "/home/dev")
+	laptop.types("ssh-keygen -q -t ed25519 -N '' -f .ssh/id_ed25519")
+	return laptop
+}
+
+// newVPS lets the laptop's key in, as a provider does.
+func (i *internet) newVPS(laptop *fresh) *fresh {
+	vps := i.newFresh("vps", "root", nil)
+	vps.Write("/root/.ssh/authorized_keys", laptop.Read("/home/dev/.ssh/id_ed25519.pub"))
+	// k3s always runs the controllers, and the stand-in only if it is given an argument for them.
+	vps.Write("/etc/rancher/k3s/config.yaml", "kube-controller-manager-arg: [v=0]\n")
+	return vps
+}
+
+const inClone = "cd wgjoin\n"
+
+func printed(t *testing.T, pattern, output string) string {
+	found := regexp.MustCompile(pattern).FindAllString(output, -1)
+	require.NotEmpty(t, found, pattern)
+	return found[len(found)-1]
+}
+
+func TestWalkthroughOfTheREADME(t *testing.T) {
+	laptop := newInternet(t).newLaptop()
+	laptop.types(inClone + fromManual(t, "README.md", "make build"))
+	assert.Contains(t, laptop.types("sudo wgjoin version"), "wgjoin ")
+	laptop.types(inClone + fromManual(t, "README.md", "sudo make demo"))
+	laptop.types(inClone + "make build clean") // Root has left nothing in the user's way.
+}
+
+func TestWalkthroughOfTheAWSPage(t *testing.T) {
+	const page, id = "docs/aws.md", "i-0000000000000a001"
+	i := newInternet(t)
+	laptop := i.newLaptop()
+	vps, builder := i.newVPS(laptop), i.newFresh("builder", "ubuntu", nil)
+
+	laptop.types(inClone + fromManual(t, page, "make bin/wgjoin-amd64"))
+	fingerprint := printed(t, `sha256:\w+`, vps.types(fromManual(t, page, "sudo wgjoin hub init")))
+
+	// This Packer has the Amazon builder in it, and the lab cannot offer the plugin.
+	laptop.types(inClone + "rm packer/plugins.pkr.hcl")
+	i.builder = builder
+	ami := printed(t, `ami-\w+`, laptop.types(inClone+fromManual(t, page, "make ami")))
+	assert.Contains(t, laptop.Read("/home/dev/wgjoin/packer/manifest.json"), ami)
+	assert.Empty(t, strings.TrimSpace(builder.Read("/home/ubuntu/.ssh/authorized_keys")), "Packer's key is not in the image")
+	builder.Shutdown()
+
+	filledIn := strings.NewReplacer("ami-...", ami, "sha256:...", fingerprint).Replace(fromManual(t, page, "cd packer/"))
+	laptop.types(inClone + "exec <<<yes\n" + filledIn)
+	laptop.types("cd wgjoin/packer/launch-template/example\n" + fromManual(t, page, "ssh root@vps.example.com wgjoin"))
+	vps.types(fromManual(t, page, "sudo k3s kubectl run"))
+
+	// The autoscaler's and EC2's part: the builder's disk boots as an instance of the pool that the pod asks for.
+	pool := vps.Must("k3s", "kubectl", "get", "pod", "hello", "-o", "jsonpath={.spec.nodeSelector.pool}")
+	role := laptop.Must("runuser", "--login", "dev", "--command", "tofu -chdir=wgjoin/packer/launch-template/example output -raw role_arn")
+	image, userData := i.launchTemplate("k3s-" + pool)
+	assert.Equal(t, ami, image)
+	builder.PointAtIMDS()
+	builder.BeforeBoot = func() {
+		builder.Serve(lab.IMDSEndpoint[len("http://"):], imdsmock.New(id).Set("user-data", userData).SetRole(i.aws.assume(role, id)))
+	}
+	builder.Boot()
+	hub := &lab.Hub{Cluster: lab.Administer(&vps.Host)}
+	lab.Eventually(t, "the worker is Ready", func() bool { return len(hub.Members(report.Ready)) == 1 })
+	assert.Equal(t, "aws:///us-east-2a/"+id, hub.Node(id).Spec.ProviderID)
+	assert.Equal(t, pool, hub.Node(id).Metadata.Labels["pool"])
+	assert.Regexp(t, id+` .* ready `, vps.types("sudo wgjoin hub nodes; sudo wgjoin doctor"))
+}
+
+// launchTemplate returns what a group's instances start from.
+func (i *internet) launchTemplate(group string) (image, userData string) {
+	id := printed(i.t, `lt-\w+`, string(i.aws.post("/", "autoscaling", "123456789012", "Action=DescribeAutoScalingGroups&AutoScalingGroupNames.member.1="+group)))
+	var reply struct {
+		Image    string `xml:"launchTemplateVersionSet>item>launchTemplateData>imageId"`
+		UserData string `xml:"launchTemplateVersionSet>item>launchTemplateData>userData"`
+	}
+	require.NoError(i.t, xml.Unmarshal(i.aws.post("/", "ec2", "123456789012", "Action=DescribeLaunchTemplateVersions&Version=2016-11-15&LaunchTemplateId="+id), &reply))
+	text, err := base64.StdEncoding.DecodeString(reply.UserData)
+	require.NoError(i.t, err)
+	return reply.Image, string(text)
+}
+
+// firstRelease is the commit that first stored format 1.
+const firstRelease = "d9c3ac6"
+
+func TestWalkthroughOfAnUpgradeFromTheFirstRelease(t *testing.T) {
+	i := newInternet(t)
+	laptop := i.newLaptop()
+	vps, home, late := i.newVPS(laptop), i.newFresh("home", "me", nil), i.newFresh("late", "me", nil)
+	install := func(on *fresh) {
+		on.Write("/tmp/wgjoin", laptop.Read("/home/dev/wgjoin/bin/wgjoin-amd64"))
+		on.types("sudo install /tmp/wgjoin /usr/local/bin")
+	}
+	laptop.types(inClone + "git checkout -q " + firstRelease + "\n" + fromManual(t, "docs/aws.md", "make bin/wgjoin-amd64"))
+	install(home)
+	install(late)
+	vps.types(fromManual(t, "docs/aws.md", "sudo wgjoin hub init"))
+	home.types(vps.Must("wgjoin", "hub", "invite"))
+	hub := &lab.Hub{Cluster: lab.Administer(&vps.Host)}
+	steady := func() []string {
+		return []string{vps.Property("k3s", "MainPID"), home.Property("k3s-agent", "MainPID"), hub.Node("home").Metadata.UID, hub.Leases()["home"].Address.String()}
+	}
+	before := steady()
+
+	laptop.types(inClone + "git checkout -q -\n" + fromManual(t, "docs/aws.md", "make bin/wgjoin-amd64"))
+	assert.Contains(t, vps.types("sudo wgjoin hub init"), "restart wgjoin-hub.service")
+	late.types(vps.Must("wgjoin", "hub", "invite")) // An old worker joins the new hub.
+	install(home)
+	assert.Contains(t, home.types("sudo wgjoin up"), "restart wgjoin.service")
+	assert.NotContains(t, home.types("wgjoin version"), firstRelease)
+	assert.Equal(t, before, steady())
+
+	vps.types("systemctl restart k3s")
+	for _, m := range []*fresh{home, late} {
+		lab.Eventually(t, m.Name+" is healthy", func() bool { return m.Run("wgjoin", "status").Wait() == 0 })
+		assert.Equal(t, standin.Version, strings.Fields(m.Must("k3s", "--version"))[2])
+	}
+}
