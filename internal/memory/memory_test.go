@@ -28,13 +28,17 @@ func TestASplurgeStopsTheCollectorWithinALimitAndThenRestartsIt(t *testing.T) {
 	assert.Equal(t, before, metric(limit))
 }
 
-func residentFileKB(t *testing.T) (kB int) {
-	status, err := os.ReadFile("/proc/self/status")
+// mappedKB is the resident memory that files back, on a disk or in a tmpfs.
+func mappedKB(t *testing.T) int {
+	totals, err := os.ReadFile("/proc/self/smaps_rollup")
 	require.NoError(t, err)
-	_, rest, _ := strings.Cut(string(status), "RssFile:")
-	_, err = fmt.Sscan(rest, &kB)
-	require.NoError(t, err)
-	return kB
+	field := func(name string) (kB int) {
+		_, rest, _ := strings.Cut(string(totals), "\n"+name+":")
+		_, err := fmt.Sscan(rest, &kB)
+		require.NoError(t, err)
+		return kB
+	}
+	return field("Rss") - field("Anonymous")
 }
 
 // inBinary has its first value in the binary's own pages.
@@ -42,8 +46,8 @@ var inBinary = [...]int{1, 2, 3}
 
 func TestSettlingUnmapsTheBinaryAndLosesNothingThatWasWritten(t *testing.T) {
 	inBinary[1] = 7
-	before := residentFileKB(t)
+	before := mappedKB(t)
 	Settle()
-	assert.Less(t, residentFileKB(t), before)
+	assert.Less(t, mappedKB(t), before)
 	assert.Equal(t, [...]int{1, 7, 3}, inBinary)
 }
