@@ -2,12 +2,15 @@ package settings
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/wgjoin/wgjoin/internal/lazy"
 	"github.com/wgjoin/wgjoin/internal/textfile"
 )
 
@@ -19,7 +22,30 @@ func MadeByUs(file []byte) bool { return bytes.HasPrefix(file, []byte(heading)) 
 // Update returns the config file old with layer's settings put in. The file's form,
 // comments and other settings stay; if it says the same already, so does every byte.
 func Update(old []byte, layer Layer) ([]byte, error) {
-	have := ParseFile(old, "", "").Layer
+	before := ParseFile(old, "", "")
+	changed := differing(layer, before.Layer)
+	if len(changed) == 0 {
+		return old, nil
+	}
+	data, err := rewrite(old, changed)
+	if err != nil {
+		return nil, err
+	}
+	// The service reads this at every boot, so nothing is saved that it would refuse or overlook.
+	after := ParseFile(data, "", "")
+	if len(after.Problems) > len(before.Problems) {
+		return nil, fmt.Errorf("with these settings in it, the config file could not be read: %s", after.Problems[len(after.Problems)-1].Message)
+	}
+	for name := range changed {
+		if _, found := after.Layer[name]; !found {
+			return nil, errors.New("the config file starts as a script or as cloud-init's, so settings in it would be ignored; remove its first line, or the file")
+		}
+	}
+	return data, nil
+}
+
+// differing returns the settings of layer that are saved, and that have lacks or has otherwise.
+func differing(layer, have Layer) Layer {
 	changed := Layer{}
 	for _, d := range All() {
 		if value, given := layer[d.Name]; given && !d.Unsaved {
@@ -28,10 +54,12 @@ func Update(old []byte, layer Layer) ([]byte, error) {
 			}
 		}
 	}
-	if len(changed) == 0 {
-		return old, nil
-	}
+	return changed
+}
 
+var commentLine = lazy.Regexp(`(?m)#.*$`)
+
+func rewrite(old []byte, changed Layer) ([]byte, error) {
 	text := textfile.Clean(old)
 	documents, err := textfile.ParseYAML(text)
 	if err != nil || len(documents) > 1 || len(documents) == 1 && documents[0].Kind != yaml.MappingNode {
@@ -39,11 +67,8 @@ func Update(old []byte, layer Layer) ([]byte, error) {
 	}
 	var out bytes.Buffer
 	var document yaml.Node
-	if len(documents) == 0 { // Nothing but comments, if that.
-		if strings.TrimSpace(text) == "" {
-			text = heading
-		}
-		out.WriteString(strings.TrimSpace(text) + "\n\n")
+	if len(documents) == 0 { // It may have comments, and a null that templates write for no settings.
+		out.WriteString(cmp.Or(strings.Join(commentLine().FindAllString(text, -1), "\n"), heading) + "\n\n")
 		document = yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{{Kind: yaml.MappingNode}}}
 	} else if err := yaml.Unmarshal([]byte(text), &document); err != nil {
 		return nil, err

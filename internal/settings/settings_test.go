@@ -1,9 +1,11 @@
 package settings
 
 import (
+	"bytes"
 	"encoding/base64"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -209,3 +211,51 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestSettingsAreSavedInAFileThatSaysNothing(t *testing.T) {
+	given := Layer{}
+	given.Set(NodeName, "flag", "a")
+	for old, want := range map[string]string{
+		"null\n": heading, "--- ~\n": heading, "---\n...\n": heading, "# mine\r\n--- null # none yet\r\n...\r\n": "# mine\n# none yet",
+	} {
+		saved, err := Update([]byte(old), given)
+		require.NoError(t, err, old)
+		assert.Equal(t, want+"\n\nnode-name: a\n", string(saved))
+	}
+}
+
+func TestNothingIsSavedThatTheServiceCouldNotRead(t *testing.T) {
+	token, long := Layer{}, Layer{}
+	token.Set(Token, "flag", "x")
+	_, err := Update([]byte("token-file: &path /t\nwg-config: *path\n"), token)
+	require.ErrorContains(t, err, "could not be read: not valid YAML")
+	for _, old := range []string{"#!/bin/sh\n", "#cloud-config\npackages: [curl]\n"} {
+		_, err = Update([]byte(old), token)
+		require.ErrorContains(t, err, "settings in it would be ignored")
+	}
+	long.Set(K3sArg, "flag", strings.Repeat("x", maxValueSize+1))
+	_, err = Update(nil, long)
+	require.ErrorContains(t, err, "could not be read: is longer than the limit")
+}
+
+func FuzzUpdate(f *testing.F) {
+	f.Add([]byte("# mine\nnode-name: a # here\ntoken-file: t\nnode-label: [a=b]\n"), "b")
+	f.Add([]byte("wgjoin:\r\n  server: &s https://10.207.0.1:6443\r\n  hub: *s\r\nother: 1\r\n"), "0x10")
+	f.Fuzz(func(t *testing.T, old []byte, text string) {
+		before, given := ParseFile(old, "f", ""), Layer{}
+		given.Set(NodeName, "flag", text)
+		saved, err := Update(old, given)
+		if err != nil || len(before.Problems) > 0 || !nameLike.MatchString(text) { // `up` saves only what has passed its checks.
+			return
+		}
+		after := ParseFile(saved, "f", "")
+		require.Empty(t, after.Problems, "%s", saved)
+		for name, want := range Merge(given, before.Layer) {
+			if name == NodeName || !bytes.Contains(old, []byte("*")) { // An alias follows the value that it names.
+				assert.Equal(t, want.Items, after.Layer[name].Items, "%s in\n%s", name, saved)
+			}
+		}
+	})
+}
+
+var nameLike = regexp.MustCompile(`^[a-z0-9.-]{1,63}$`)
