@@ -84,6 +84,7 @@ func FuzzParse(f *testing.F) {
 			again, _ := ParseVersion(version.String())
 			assert.Equal(t, version, again)
 		}
+		assert.Contains(t, text, findChecksum(text, "k3s"))
 		if id, err := ParseProviderID(text); err == nil {
 			assert.NotRegexp(t, `['"\\\s]`, id)
 		}
