@@ -149,16 +149,13 @@ func (s *booter) time(withWgjoin bool, delay time.Duration) time.Duration {
 
 func BenchmarkFirstBoot(b *testing.B) {
 	s := newBooter(b)
+	const delay = 100 * time.Millisecond
 	var ours, baseline, delayed []time.Duration
 	for range 15 {
-		ours, baseline = append(ours, s.time(true, 0)), append(baseline, s.time(false, 0))
+		ours, baseline, delayed = append(ours, s.time(true, 0)), append(baseline, s.time(false, 0)), append(delayed, s.time(true, delay))
 	}
 	compare("Baked image, first boot: systemctl start to k3s executed", ours, baseline, 0.4)
 
-	const delay = 100 * time.Millisecond
-	for range 5 {
-		delayed = append(delayed, s.time(true, delay))
-	}
 	trips := float64(median(delayed)-median(ours)) / float64(delay)
 	result("Sequential round trips to the VPS", fmt.Sprintf("%.1f: %s with %s of delay", trips, spread(delayed), delay), "at most 8", trips <= 8)
 }
