@@ -1,7 +1,6 @@
 package autoscaler
 
 import (
-	_ "embed"
 	"errors"
 	"fmt"
 	"strings"
