@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -23,6 +24,8 @@ const (
 	verifyLimit = 3 * time.Minute
 	// passwordDelay spares the server a question that most joins answer by succeeding.
 	passwordDelay = 2 * time.Second
+	// unitEvery spares systemd, which has the rest of the boot to run, and answers with hundreds of properties.
+	unitEvery = 2 * time.Second
 	// crashLimit is how many exits of k3s make a crash loop. It restarts every 5 s.
 	crashLimit = 2
 	seeK3sLog  = "see: journalctl -u k3s-agent"
@@ -31,7 +34,7 @@ const (
 func (j *join) verifyStep(ctx context.Context) (string, error) {
 	limited, cancel := context.WithTimeout(ctx, verifyLimit)
 	defer cancel()
-	v := verifier{join: j, began: time.Now(), reader: j.nodeReader()}
+	v := verifier{join: j, began: time.Now(), unitSeen: time.Now(), reader: j.nodeReader()}
 	defer v.reader.close()
 
 	var told string
@@ -65,6 +68,7 @@ type verifier struct {
 	*join
 	reader     nodeReader
 	began      time.Time
+	unitSeen   time.Time
 	restarts   *int // as first seen
 	passwordOK bool
 	node       *kube.Node
@@ -72,38 +76,63 @@ type verifier struct {
 
 // check returns nil once the join is complete, and else what it lacks.
 func (v *verifier) check(ctx context.Context) error {
+	lack := v.checkNode(ctx)
+	if lack == nil || fault.From(lack).Kind != fault.Passing || time.Since(v.unitSeen) >= unitEvery {
+		active, err := v.checkUnit(ctx)
+		if err != nil {
+			return err
+		}
+		if lack == nil && !active {
+			lack = &fault.Error{What: "k3s has not finished starting", Fix: seeK3sLog}
+		}
+	}
+	if lack == nil || fault.From(lack).Kind != fault.Passing {
+		return lack
+	}
+	return cmp.Or(v.checkPassword(ctx), lack)
+}
+
+// checkUnit fails if k3s neither runs nor is on its way there.
+func (v *verifier) checkUnit(ctx context.Context) (active bool, err error) {
 	unit, err := v.systemd.State(ctx, systemd.K3sAgent)
 	if err != nil {
-		return err
+		return false, err
 	}
-	if v.restarts == nil || unit.Restarts < *v.restarts {
+	if v.unitSeen = time.Now(); v.restarts == nil || unit.Restarts < *v.restarts {
 		v.restarts = &unit.Restarts
 	}
 	if unit.Restarts-*v.restarts >= crashLimit {
-		return &fault.Error{Kind: fault.Final, What: "k3s keeps exiting", Why: "most often it refuses a k3s-arg or kubelet-arg", Fix: seeK3sLog}
+		return false, &fault.Error{Kind: fault.Final, What: "k3s keeps exiting", Why: "most often it refuses a k3s-arg or kubelet-arg", Fix: seeK3sLog}
 	}
 	if !unit.Running() && !unit.Queued && unit.Active != "deactivating" {
-		return &fault.Error{Kind: fault.Final, What: "k3s-agent.service is " + unit.Active, Fix: seeK3sLog}
+		return false, &fault.Error{Kind: fault.Final, What: "k3s-agent.service is " + unit.Active, Fix: seeK3sLog}
 	}
+	return unit.Active == "active", nil
+}
 
-	if v.node, err = v.reader.read(ctx); err == nil {
-		if v.node.ProviderID != "" || !v.node.Uninitialized { // The cloud controller may yet fill it in.
-			if err := v.identity.meet(k3sinstall.ProviderID(v.node.ProviderID)); err != nil {
-				return err
-			}
-		}
-		err = judgeNode(v.node, v.identity.name, v.access.tunnel.Address())
+func (v *verifier) checkNode(ctx context.Context) (err error) {
+	if v.node, err = v.reader.read(ctx); err != nil {
+		return err
 	}
-	if err == nil && unit.Active != "active" {
-		err = &fault.Error{What: "k3s has not finished starting", Fix: seeK3sLog}
-	}
-	if password := v.machine.agent.Password(); err != nil && !v.passwordOK && password != (secret.Text{}) && time.Since(v.began) > passwordDelay {
-		verdict := v.preflight().CheckPassword(ctx, v.cluster, password.Reveal())
-		if v.passwordOK = verdict == nil; verdict != nil && fault.From(verdict).Kind == fault.Final {
-			return verdict
+	if v.node.ProviderID != "" || !v.node.Uninitialized { // The cloud controller may yet fill it in.
+		if err := v.identity.meet(k3sinstall.ProviderID(v.node.ProviderID)); err != nil {
+			return err
 		}
 	}
-	return err
+	return judgeNode(v.node, v.identity.name, v.access.tunnel.Address())
+}
+
+// checkPassword fails only if the server has rejected the node password.
+func (v *verifier) checkPassword(ctx context.Context) error {
+	password := v.machine.agent.Password()
+	if v.passwordOK || password == (secret.Text{}) || time.Since(v.began) < passwordDelay {
+		return nil
+	}
+	err := v.preflight().CheckPassword(ctx, v.cluster, password.Reveal())
+	if v.passwordOK = err == nil; err != nil && fault.From(err).Kind == fault.Final {
+		return err
+	}
+	return nil
 }
 
 // judgeNode returns nil if the Node is Ready, and says so from this boot and this address.
