@@ -18,7 +18,7 @@ import (
 // Run joins, tries again for as long as that fails, and then keeps the node joined
 // and watches for notices until ctx ends. It returns at once if no setting names a cluster.
 func Run(ctx context.Context, in settings.Input, sink progress.Sink) error {
-	restoreGC := sync.OnceFunc(memory.Splurge()) // until the first attempt has ended
+	restoreGC := sync.OnceFunc(memory.Splurge()) // until an attempt has failed, or a join has settled
 	defer restoreGC()
 	s := &service{restoreGC: restoreGC, sources: openSources(in), log: sink, supervised: systemd.NotifyReady(), stopWatch: func() {}, rejoin: make(chan string, 1)}
 	s.early = s.supervised && in.Root == "" && systemd.Booted()

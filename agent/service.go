@@ -73,7 +73,9 @@ func (s *service) loop(ctx context.Context, watchers <-chan net.Conn) error {
 		case <-done:
 			finished, err := s.current, s.current.err
 			s.current, s.failed = nil, err != nil
-			s.restoreGC()
+			if err != nil {
+				s.restoreGC()
+			}
 			if cfg := finished.join.config; cfg != nil {
 				s.early = false
 				select {
@@ -100,6 +102,7 @@ func (s *service) loop(ctx context.Context, watchers <-chan net.Conn) error {
 			s.failed = true
 			s.start(ctx)
 		case <-quiet:
+			s.restoreGC()
 			memory.Settle()
 		case <-ticker.C:
 			s.network.repair(ctx, s.log.In(progress.Tunnel))

@@ -21,7 +21,6 @@ func Splurge() (end func()) {
 	return func() {
 		debug.SetGCPercent(idleGCPercent)
 		debug.SetMemoryLimit(limit)
-		debug.FreeOSMemory()
 	}
 }
 
