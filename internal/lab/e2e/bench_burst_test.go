@@ -17,7 +17,8 @@ import (
 	"github.com/wgjoin/wgjoin/internal/lab/standin"
 )
 
-// held is workers that run, each waiting to open its config file, which is a pipe.
+// held is workers that run, each waiting to open its config file, which is a pipe. They give way to the hub and the mocks,
+// which really have machines of their own, and would here get a two-hundredth of the cores.
 func held(b *testing.B, s *booter, pipes []string) (runs []*lab.Process) {
 	for _, pipe := range pipes {
 		_ = unix.Mkfifo(pipe, 0o600) // Several may share one.
@@ -25,7 +26,7 @@ func held(b *testing.B, s *booter, pipes []string) (runs []*lab.Process) {
 		host.PlayEC2(s.instance(s.userData))
 		host.Must("rm", "/usr/local/bin/k3s")
 		host.Must("wgjoin", "install", "--k3s-version", standin.Version, "--k3s-dir", s.release)
-		runs = append(runs, host.Start("wgjoin", "run", "--start-k3s=false", "--config", pipe))
+		runs = append(runs, host.Start("nice", "-n19", "wgjoin", "run", "--start-k3s=false", "--config", pipe))
 	}
 	for _, run := range runs {
 		lab.Eventually(b, "a worker waits for its pipe", func() bool { return run.WaitsIn("wait_for_partner") })

@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -178,16 +179,17 @@ func BenchmarkInputSize(b *testing.B) {
 			return err
 		}},
 	} {
-		var took [3]time.Duration
-		for i, size := range []int{1, 10, 100} {
-			data, samples := []byte(input.make(size)), make([]time.Duration, 51)
-			for run := range samples {
+		texts := [][]byte{[]byte(input.make(1)), []byte(input.make(10)), []byte(input.make(100))}
+		var samples [3][]time.Duration
+		for range 51 {
+			for i, text := range texts {
+				runtime.GC() // None pays for the garbage of another.
 				began := time.Now()
-				require.NoError(b, input.read(data))
-				samples[run] = time.Since(began)
+				require.NoError(b, input.read(text))
+				samples[i] = append(samples[i], time.Since(began).Round(time.Microsecond))
 			}
-			took[i] = median(samples).Round(time.Microsecond)
 		}
+		took := []time.Duration{median(samples[0]), median(samples[1]), median(samples[2])}
 		growth := max(float64(took[1])/float64(took[0]), float64(took[2])/float64(took[1]))
 		result("Reading "+input.name+" of 1, 10 and 100 times the size", fmt.Sprintf("%s: at most %.1f times as long at each step", took, growth), "linear, so below 15", growth < 15)
 	}

@@ -51,10 +51,14 @@ func BenchmarkVMBoot(b *testing.B) {
 	boot := func(image, userData string) time.Duration {
 		console := bootVM(b, s.network.NewHost(b, "hypervisor"), image, s.instance(userData), cores, "")
 		defer console.Stop(syscall.SIGKILL)
-		return time.Duration(awaitNumber(b, console, "k3s executed at", 1) * float64(time.Second))
+		seconds := awaitNumber(b, console, "k3s executed at", 1)
+		if testing.Verbose() {
+			b.Log(console.Output())
+		}
+		return time.Duration(seconds * float64(time.Second))
 	}
 	var ours, baseline []time.Duration
-	for range 3 {
+	for range 5 {
 		ours, baseline = append(ours, boot(withWgjoin, s.userData)), append(baseline, boot(without, recipe(b, s.hub, guestIMDS)))
 	}
 	compare("In the VM: kernel start to k3s executed", ours, baseline, 0.8)
