@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/lab"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
@@ -20,6 +21,8 @@ type enroller struct {
 	host   *lab.Host
 	access report.HubAccess
 	count  int
+	// retries is how often a caller asks again after no answer, as a worker would.
+	retries int
 }
 
 // enrol returns the leases a second. The callers' keys are made beforehand.
@@ -36,6 +39,9 @@ func (e *enroller) enrol(nodes int) (rate float64) {
 	for _, c := range callers {
 		group.Go(func() error {
 			_, err := c.Ask()
+			for left := e.retries; left > 0 && err != nil && fault.From(err).Code == ""; left-- {
+				_, err = c.Ask()
+			}
 			return err
 		})
 	}

@@ -104,6 +104,7 @@ func BenchmarkIdleHub(b *testing.B) {
 	console := bootVM(b, hub.Host, image, vmInstance("i-0000000000000e009", script), 1, ",hostfwd=tcp::51820-:51820")
 	awaitNumber(b, console, "VmRSS:", 1)
 
+	e.retries = 3 // QEMU's forwarded port has a backlog of 1, and resets some connections past it.
 	e.enrol(nodes)
 	images := make([]standin.Patch, 50) // A kubelet lists this many, which is most of a Node's size.
 	for i := range images {
