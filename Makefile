@@ -57,7 +57,9 @@ parts:
 e2e: build dist parts
 	LAB_PARTS=$(CACHE)/parts LAB_WGJOIN=$(CURDIR)/bin/wgjoin go test -tags e2e -count=1 -timeout 30m -parallel 4 $(TESTFLAGS) ./internal/lab/e2e
 
+# The lab's Go proxy serves this machine's module cache.
 walkthrough: build
+	go mod download
 	internal/lab/parts.sh $(CACHE)/parts walkthrough
 	LAB_PARTS=$(CACHE)/parts LAB_WGJOIN=$(CURDIR)/bin/wgjoin go test -tags e2e,walkthrough -count=1 -timeout 60m -run Walkthrough $(TESTFLAGS) ./internal/lab/e2e
 
