@@ -152,7 +152,7 @@ func BenchmarkFirstBoot(b *testing.B) {
 	s := newBooter(b)
 	const delay = 100 * time.Millisecond
 	var ours, baseline, delayed []time.Duration
-	for range 45 { // With 15, the ratio moves by a sixth between one run and the next.
+	for range 45 { // The kernel's waits spread the samples widely.
 		ours, baseline, delayed = append(ours, s.time(true, 0)), append(baseline, s.time(false, 0)), append(delayed, s.time(true, delay))
 	}
 	compare("Baked image, first boot: systemctl start to k3s executed", ours, baseline, 0.4)
