@@ -44,3 +44,10 @@ func TestTheManualsCommandsWorkAsWritten(t *testing.T) {
 		assert.NotContains(t, m.Must("sh", "-ec", asRoot+fromManual(t, "README.md", "sudo wgjoin doctor")), "failed")
 	}
 }
+
+func TestTheREADMEsStaticJoinWorksAsWritten(t *testing.T) {
+	w := newWorker(t, "by-the-book")
+	w.Boot()
+	w.Must("sh", "-ec", asRoot+"cd /root; "+fromManual(t, "README.md", "sudo wgjoin up"))
+	w.assertReady(w.Name, "aws:///external/"+w.Name)
+}
