@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/wgjoin/wgjoin/imds"
-	"github.com/wgjoin/wgjoin/internal/k3sflags"
+	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/lab/sample"
 	"github.com/wgjoin/wgjoin/internal/settings"
@@ -20,8 +20,8 @@ var onEC2 = &imds.Instance{ID: "i-0123456789abcdef0", Zone: "us-east-2a", Region
 
 const trueID = "aws:///us-east-2a/i-0123456789abcdef0"
 
-func flags(t *testing.T, line string) []k3sflags.Flag {
-	parsed, err := k3sflags.Parse(strings.Fields(line))
+func flags(t *testing.T, line string) []k3s.Flag {
+	parsed, err := k3s.ParseFlags(strings.Fields(line))
 	require.NoError(t, err)
 	return parsed
 }

@@ -5,8 +5,8 @@ import (
 	"sync"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
+	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/image"
-	"github.com/wgjoin/wgjoin/internal/install"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/k3sinstall"
@@ -30,7 +30,7 @@ func (j *join) workAhead(ctx context.Context) {
 		}
 	})
 	if j.config.startK3s {
-		j.ahead.Go(func() { j.unit, _ = install.UnitState(ctx, &j.systemd, string(j.root), systemd.K3sAgent) })
+		j.ahead.Go(func() { j.unit, _ = host.UnitState(ctx, &j.systemd, string(j.root), systemd.K3sAgent) })
 	}
 }
 
@@ -39,7 +39,7 @@ func (j *join) k3sUnit(ctx context.Context) (systemd.State, error) {
 	if u := j.unit; u.HeldBack && !u.Stale && !u.Queued && u.Active == "inactive" && !disk.Exists(j.root.at(readyFile)) {
 		return u, nil
 	}
-	return install.UnitState(ctx, &j.systemd, string(j.root), systemd.K3sAgent)
+	return host.UnitState(ctx, &j.systemd, string(j.root), systemd.K3sAgent)
 }
 
 // saveAhead writes in the background, after what it was given before and only if that worked. It returns what waits for the outcome.

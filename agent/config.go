@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/wgjoin/wgjoin/imds"
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/install"
+	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/k3sinstall"
 	"github.com/wgjoin/wgjoin/wireguard"
@@ -41,7 +41,7 @@ type config struct {
 	externalIP choice[netip.Addr]
 	extraFlags
 
-	release install.Release
+	release host.Release
 
 	firewall bool
 	startK3s bool
@@ -74,7 +74,7 @@ func parseConfig(layer settings.Layer, installExec []string) (*config, fault.Pro
 		drainOnRebalance: settings.Field(c, settings.DrainOnRebalance, parseBool),
 		drainTimeout:     settings.Field(c, settings.DrainTimeout, parseDuration),
 	}
-	cfg.release = install.ReadRelease(c)
+	cfg.release = host.ReadRelease(c)
 	cfg.hub = parseHubConfig(c)
 	cfg.extraFlags = parseExtraFlags(c, installExec, !cfg.startK3s)
 
@@ -152,14 +152,14 @@ func (c *config) withMissing(problems fault.Problems) fault.Problems {
 // hubConfig is the settings of an enrolled join.
 type hubConfig struct {
 	address      string
-	fingerprints []enrol.Fingerprint
-	invite       enrol.Invite
+	fingerprints []protocol.Fingerprint
+	invite       protocol.Invite
 }
 
 func parseHubConfig(c *settings.Checker) hubConfig {
-	h := hubConfig{address: settings.Field(c, settings.Hub, enrol.ParseAddress), invite: settings.Field(c, settings.Invite, enrol.ParseInvite)}
+	h := hubConfig{address: settings.Field(c, settings.Hub, protocol.ParseAddress), invite: settings.Field(c, settings.Invite, protocol.ParseInvite)}
 	for _, text := range c.Layer[settings.HubFingerprint].Items {
-		fingerprint, err := enrol.ParseFingerprint(text)
+		fingerprint, err := protocol.ParseFingerprint(text)
 		c.Add(settings.HubFingerprint, err)
 		h.fingerprints = append(h.fingerprints, fingerprint)
 	}

@@ -8,9 +8,9 @@ import (
 
 	"github.com/wgjoin/wgjoin/imds"
 	"github.com/wgjoin/wgjoin/internal/disk"
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/k3shost"
+	"github.com/wgjoin/wgjoin/internal/k3s"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 // enrolled is a join's dealings with the hub.
 type enrolled struct {
 	enrolment
-	client   *enrol.Client
+	client   *protocol.Client
 	reporter *reporter
 	// answered says that the hub granted a request in this attempt.
 	answered bool
@@ -50,12 +50,12 @@ func (j *join) credentialsStep(ctx context.Context) (summary string, err error) 
 	if !e.Keys.Whole() {
 		// The state goes first, since it is what binds the keys to this instance.
 		j.saveStateAhead()
-		e.Keys = enrol.NewKeys()
+		e.Keys = protocol.NewKeys()
 		j.sink.Changed("make keys in " + j.root.at(enrolmentFile))
 	}
 	e.Version, e.Hub, e.Fingerprints = enrolmentVersion, hub.address, hub.fingerprints
 	keys := e.enrolment
-	e.client = enrol.NewClient(hub.address, hub.fingerprints, e.Keys)
+	e.client = protocol.NewClient(hub.address, hub.fingerprints, e.Keys)
 	e.client.Ready = j.saveAhead(func() error { return disk.WriteJSON(j.root.at(enrolmentFile), keys) })
 	e.reporter = newReporter(e.client)
 
@@ -72,7 +72,7 @@ func (j *join) credentialsStep(ctx context.Context) (summary string, err error) 
 	if !e.answered {
 		summary += " earlier"
 	}
-	if err = k3shost.CheckRanges(e.Lease.PodRanges, e.Lease.ServiceRanges, j.config.link); err == nil {
+	if err = k3s.CheckRanges(e.Lease.PodRanges, e.Lease.ServiceRanges, j.config.link); err == nil {
 		j.saveEnvAhead(ctx)
 	}
 	return summary, err
@@ -83,7 +83,7 @@ func (j *join) refreshLease(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, refreshLimit)
 	defer cancel()
 	err := j.askHub(ctx, false)
-	if err != nil && !j.enrolled.fresh && slices.Contains([]fault.Code{"", enrol.Unavailable, enrol.SlowDown}, fault.From(err).Code) && fault.From(err).Kind == fault.Passing {
+	if err != nil && !j.enrolled.fresh && slices.Contains([]fault.Code{"", protocol.Unavailable, protocol.SlowDown}, fault.From(err).Code) && fault.From(err).Kind == fault.Passing {
 		return nil
 	}
 	return err
@@ -92,18 +92,18 @@ func (j *join) refreshLease(ctx context.Context) error {
 // askHub gets the lease, and saves it. It proves this node's right to join only if the hub may not know its key.
 func (j *join) askHub(ctx context.Context, wantsToken bool) error {
 	e := &j.enrolled
-	request := enrol.Request{
+	request := protocol.Request{
 		Name: j.identity.name, ProviderID: string(j.identity.providerID), InstanceID: j.remembered().InstanceID,
 		WireGuardKey: e.Keys.Tunnel().PublicKey().String(), WantsToken: wantsToken, Stalled: e.stalled,
 	}
 	e.stalled = false
 	j.sink.Waiting(&fault.Error{What: "no answer from the hub at " + e.Hub, Fix: "allow that TCP port inbound at the VPS and its provider"})
-	var reply enrol.Reply
+	var reply protocol.Reply
 	var err error
 	if e.Lease != nil {
 		reply, err = e.client.Enrol(ctx, request)
 	}
-	if e.Lease == nil || err != nil && fault.From(err).Code == enrol.UnknownKey {
+	if e.Lease == nil || err != nil && fault.From(err).Code == protocol.UnknownKey {
 		request.WantsToken, e.fresh = true, true
 		if err = j.prove(ctx, &request); err == nil {
 			reply, err = e.client.Enrol(ctx, request)
@@ -130,7 +130,7 @@ func (j *join) askHub(ctx context.Context, wantsToken bool) error {
 	return nil
 }
 
-func (j *join) prove(ctx context.Context, request *enrol.Request) error {
+func (j *join) prove(ctx context.Context, request *protocol.Request) error {
 	if request.Invite = j.config.hub.invite.Text.Reveal(); request.Invite != "" || j.config.instance == nil {
 		return nil
 	}
@@ -139,7 +139,7 @@ func (j *join) prove(ctx context.Context, request *enrol.Request) error {
 		return err
 	}
 	for _, hub := range j.config.hub.fingerprints { // We cannot know yet which key the hub will show.
-		binding := enrol.Binding{Hub: hub, Node: j.enrolled.Keys.Fingerprint(), WireGuardKey: request.WireGuardKey}
+		binding := protocol.Binding{Hub: hub, Node: j.enrolled.Keys.Fingerprint(), WireGuardKey: request.WireGuardKey}
 		proof, err := binding.Prove(ctx, credentials, j.config.instance.Region, time.Now())
 		if err != nil {
 			return err

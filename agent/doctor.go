@@ -9,17 +9,17 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/doctor"
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/install"
+	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/settings"
 )
 
 // Doctor checks every link in the chain from this worker's settings to its pod network. It changes nothing.
 func Doctor(ctx context.Context, in settings.Input) (report.Diagnosis, error) {
-	if err := install.RequireRoot("doctor"); err != nil {
+	if err := host.RequireRoot("doctor"); err != nil {
 		return report.Diagnosis{}, err
 	}
 	return diagnose(ctx, openSources(in)), nil
@@ -30,7 +30,7 @@ type patient struct {
 	*join
 	// configured is the error of reading IMDS and the settings.
 	configured func() error
-	hubStatus  enrol.Status
+	hubStatus  protocol.Status
 	hubAhead   time.Duration
 	endpoint   netip.AddrPort
 	// echoes says that the server answered the probe of the MTU.

@@ -8,7 +8,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/doctor"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/firewall"
-	"github.com/wgjoin/wgjoin/internal/k3shost"
+	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/k3sinstall"
@@ -68,7 +68,7 @@ func (p *patient) checkVersion(ctx context.Context, _ *doctor.Exam) (string, err
 
 func (p *patient) checkK3s(_ context.Context, e *doctor.Exam) (string, error) {
 	switch {
-	case k3shost.AgentRuns():
+	case k3s.AgentRuns():
 		return "the agent runs", nil
 	case !p.config.startK3s:
 		return "", doctor.Skip("k3s does not run, and start-k3s is false")
@@ -114,7 +114,7 @@ func (p *patient) checkProviderID(context.Context, *doctor.Exam) (string, error)
 }
 
 func (p *patient) checkFlannel(context.Context, *doctor.Exam) (string, error) {
-	return doctor.CheckOverlay(p.config.link, "k3s must get its flags from "+envFile+"; stop it, delete "+k3shost.Overlay+", and run: wgjoin up")
+	return doctor.CheckOverlay(p.config.link, "k3s must get its flags from "+envFile+"; stop it, delete "+k3s.Overlay+", and run: wgjoin up")
 }
 
 func (p *patient) checkForwarding(context.Context, *doctor.Exam) (string, error) {

@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/doctor"
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/k3shost"
+	"github.com/wgjoin/wgjoin/internal/host/pathprobe"
+	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/kube"
-	"github.com/wgjoin/wgjoin/internal/pathprobe"
 	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/retry"
 	"github.com/wgjoin/wgjoin/wireguard"
 )
@@ -44,9 +44,9 @@ func (p *patient) checkHub(ctx context.Context, _ *doctor.Exam) (_ string, err e
 	}
 	keys := p.enrolled.Keys
 	if !keys.Whole() {
-		keys = enrol.NewKeys()
+		keys = protocol.NewKeys()
 	}
-	client := enrol.NewClient(p.config.hub.address, p.config.hub.fingerprints, keys)
+	client := protocol.NewClient(p.config.hub.address, p.config.hub.fingerprints, keys)
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(ctx, doctor.Patience)
 	defer cancel()
@@ -84,7 +84,7 @@ func (p *patient) checkLease(_ context.Context, e *doctor.Exam) (string, error) 
 	switch {
 	case refusal == nil && p.enrolled.Lease != nil:
 		return p.enrolled.Lease.Address.String(), nil
-	case refusal != nil && refusal.Code == enrol.Removed:
+	case refusal != nil && refusal.Code == protocol.Removed:
 		return "", refusal
 	}
 	none := &fault.Error{What: "the hub holds no lease for this machine, which has not enrolled yet or was reaped", Fix: "wgjoin.service asks for one; follow it with: wgjoin up"}
@@ -100,7 +100,7 @@ func (p *patient) tunnelOverlap() error {
 		}
 	}
 	if lease := p.enrolled.Lease; lease != nil {
-		return k3shost.CheckRanges(lease.PodRanges, lease.ServiceRanges, p.config.link)
+		return k3s.CheckRanges(lease.PodRanges, lease.ServiceRanges, p.config.link)
 	}
 	return nil
 }
@@ -134,7 +134,7 @@ func (p *patient) checkRanges(ctx context.Context, e *doctor.Exam) (string, erro
 	if p.services = services; err != nil {
 		return fine, nil //nolint:nilerr // The part that needs no server has passed.
 	}
-	return fine + " or the cluster's", k3shost.CheckRanges(pods, services, p.config.link)
+	return fine + " or the cluster's", k3s.CheckRanges(pods, services, p.config.link)
 }
 
 func (p *patient) checkManagers(context.Context, *doctor.Exam) (string, error) {

@@ -9,14 +9,14 @@ import (
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/firewall"
+	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub"
-	"github.com/wgjoin/wgjoin/internal/install"
-	"github.com/wgjoin/wgjoin/internal/k3shost"
+	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/systemd"
 	"github.com/wgjoin/wgjoin/wireguard"
@@ -26,7 +26,7 @@ import (
 func Down(ctx context.Context, in settings.Input, sink progress.Sink) error {
 	d := teardown{root: root(in.Root)}
 	defer d.systemd.Close()
-	if err := install.RequireRoot("down"); err != nil {
+	if err := host.RequireRoot("down"); err != nil {
 		return err
 	}
 	drainTimeout, err := readDrainTimeout(in)
@@ -50,7 +50,7 @@ func Down(ctx context.Context, in settings.Input, sink progress.Sink) error {
 		sink(event)
 	})
 	if d.node.NodeName != "" {
-		if err := drainToLeave(ctx, d.root, drainTimeout, k3shost.AgentRuns(), counted); err != nil {
+		if err := drainToLeave(ctx, d.root, drainTimeout, k3s.AgentRuns(), counted); err != nil {
 			return err
 		}
 	}
@@ -190,7 +190,7 @@ func (d *teardown) fileChanges(sink progress.Sink) []plan.Change {
 
 // sayGoodbye reports whether the hub now knows that this node has left.
 func sayGoodbye(ctx context.Context, r root, sink progress.Sink) (left bool) {
-	err := withHub(ctx, r, func(ctx context.Context, client *enrol.Client) error {
+	err := withHub(ctx, r, func(ctx context.Context, client *protocol.Client) error {
 		err := client.Goodbye(ctx)
 		if left = err == nil || forgottenBy(err); err == nil {
 			sink.Changed("leave the hub, which removes the Node")

@@ -8,10 +8,10 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/retry"
 	"github.com/wgjoin/wgjoin/wireguard"
 )
@@ -31,11 +31,11 @@ type pass struct {
 }
 
 // tellNotice has the hub drain this node or take it back. Without a hub, or while that is away, the node does so with the kubelet's rights.
-func tellNotice(ctx context.Context, r root, notice enrol.Notice) (p pass, err error) {
+func tellNotice(ctx context.Context, r root, notice protocol.Notice) (p pass, err error) {
 	node, _ := readState(r) // Without state there is no Node to drain.
 	var hubErr error
 	if node.Hub != "" {
-		hubErr = withHub(ctx, r, func(ctx context.Context, client *enrol.Client) (err error) {
+		hubErr = withHub(ctx, r, func(ctx context.Context, client *protocol.Client) (err error) {
 			p.remaining, err = client.Notice(ctx, notice)
 			return err
 		})
@@ -49,7 +49,7 @@ func tellNotice(ctx context.Context, r root, notice enrol.Notice) (p pass, err e
 	return p, err
 }
 
-func drainSelf(ctx context.Context, r root, node state, notice enrol.Notice) (none kube.Remaining, err error) {
+func drainSelf(ctx context.Context, r root, node state, notice protocol.Notice) (none kube.Remaining, err error) {
 	ctx, cancel := context.WithTimeout(ctx, passLimit)
 	defer cancel()
 	server, err := url.Parse(node.Server)
@@ -82,7 +82,7 @@ func drainToLeave(ctx context.Context, r root, budgetsHold time.Duration, k3sRun
 	var told kube.Remaining
 	backoff := retry.Backoff{First: 100 * time.Millisecond, Max: 2 * time.Second}
 	for began := time.Now(); ; {
-		p, err := tellNotice(ctx, r, enrol.Notice{Kind: enrol.Down, Expired: time.Since(began) >= budgetsHold})
+		p, err := tellNotice(ctx, r, protocol.Notice{Kind: protocol.Down, Expired: time.Since(began) >= budgetsHold})
 		switch left := p.remaining; {
 		case ctx.Err() != nil:
 		case err != nil:
@@ -95,19 +95,19 @@ func drainToLeave(ctx context.Context, r root, budgetsHold time.Duration, k3sRun
 			sink.Changed("drain: " + left.String())
 		}
 		if !backoff.Wait(ctx) {
-			_, err := tellNotice(context.WithoutCancel(ctx), r, enrol.Notice{})
+			_, err := tellNotice(context.WithoutCancel(ctx), r, protocol.Notice{})
 			return errors.Join(errors.New("interrupted while it drained, so this machine stays in the cluster"), err)
 		}
 	}
 }
 
 // withHub makes one brief call with the keys on disk. Without keys it makes none, since no hub knows this machine.
-func withHub(ctx context.Context, r root, call func(context.Context, *enrol.Client) error) error {
+func withHub(ctx context.Context, r root, call func(context.Context, *protocol.Client) error) error {
 	e, err := readEnrolment(r)
 	if !e.Keys.Whole() {
 		return err
 	}
-	client := enrol.NewClient(e.Hub, e.Fingerprints, e.Keys)
+	client := protocol.NewClient(e.Hub, e.Fingerprints, e.Keys)
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(ctx, passLimit)
 	defer cancel()
@@ -117,5 +117,5 @@ func withHub(ctx context.Context, r root, call func(context.Context, *enrol.Clie
 // forgottenBy reports whether a refusal says that the hub holds no lease for this machine.
 func forgottenBy(refusal error) bool {
 	code := fault.From(refusal).Code
-	return code == enrol.UnknownKey || code == enrol.Removed
+	return code == protocol.UnknownKey || code == protocol.Removed
 }

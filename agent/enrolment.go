@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/plan"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/k3sinstall"
 	"github.com/wgjoin/wgjoin/wireguard"
@@ -23,11 +23,11 @@ const enrolmentVersion = 1
 
 // enrolment is an enrolled node's keys, which are saved before it asks, and what the hub last answered.
 type enrolment struct {
-	Version      int                 `json:"version"`
-	Keys         enrol.Keys          `json:"keys"`
-	Hub          string              `json:"hub"`
-	Fingerprints []enrol.Fingerprint `json:"hub-fingerprints"`
-	Lease        *enrol.Lease        `json:"lease,omitempty"`
+	Version      int                    `json:"version"`
+	Keys         protocol.Keys          `json:"keys"`
+	Hub          string                 `json:"hub"`
+	Fingerprints []protocol.Fingerprint `json:"hub-fingerprints"`
+	Lease        *protocol.Lease        `json:"lease,omitempty"`
 	// Token stays after it has expired, because k3s does not start without one.
 	Token        string    `json:"token,omitempty"`
 	TokenExpires time.Time `json:"token-expires,omitzero"`
@@ -77,9 +77,9 @@ func (j *join) loadEnrolment() (err error) {
 		}
 	}
 	if data, err := os.ReadFile(j.root.at(inviteFile)); err == nil && !j.sources.given.Has(settings.Invite) {
-		wanted.invite, _ = enrol.ParseInvite(string(data)) // `up` checked it.
+		wanted.invite, _ = protocol.ParseInvite(string(data)) // `up` checked it.
 	}
-	sameHub := slices.ContainsFunc(e.Fingerprints, func(f enrol.Fingerprint) bool { return slices.Contains(wanted.fingerprints, f) })
+	sameHub := slices.ContainsFunc(e.Fingerprints, func(f protocol.Fingerprint) bool { return slices.Contains(wanted.fingerprints, f) })
 	if !sameHub || e.Lease == nil {
 		e.Lease = nil
 		return nil

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/wgjoin/wgjoin/internal/k3shost"
-	"github.com/wgjoin/wgjoin/internal/pathprobe"
+	"github.com/wgjoin/wgjoin/internal/host/pathprobe"
+	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/wireguard"
 )
 
@@ -52,7 +52,7 @@ func (j *join) watchHealth(ctx context.Context) (why string) {
 		switch {
 		case gone && missed: // One miss may be `provider-id repair` at work.
 			return "its Node is gone"
-		case err == nil && j.config.startK3s && k3shost.StalePodNetwork(node.PodRanges):
+		case err == nil && j.config.startK3s && k3s.StalePodNetwork(node.PodRanges):
 			return "its Node has another pod range"
 		}
 		hadNode, missed = hadNode || err == nil, gone

@@ -9,10 +9,10 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/wgjoin/wgjoin/internal/cloud/aws/ec2name"
 	"github.com/wgjoin/wgjoin/internal/disk"
-	"github.com/wgjoin/wgjoin/internal/ec2name"
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/k3sflags"
+	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/k3sinstall"
@@ -33,7 +33,7 @@ func decideIdentity(cfg *config, m *machine, saved state, hostname string) (iden
 		joinedName = saved.NodeName
 	}
 	var id identity
-	id.name = cmp.Or(cfg.nodeName, m.certName, joinedName, k3sflags.Last(m.configFlags(), k3sflags.NodeName))
+	id.name = cmp.Or(cfg.nodeName, m.certName, joinedName, k3s.LastFlag(m.configFlags(), k3s.FlagNodeName))
 	if instance := cfg.instance; instance != nil {
 		id.name = strings.ToLower(cmp.Or(id.name, instance.ID))
 		id.providerID, id.externalIP = k3sinstall.EC2ProviderID(instance.Zone, instance.ID), instance.PublicIP
@@ -44,8 +44,8 @@ func decideIdentity(cfg *config, m *machine, saved state, hostname string) (iden
 			kept = saved.ProviderID
 		}
 		// What the installer's unit has in either place counts only if it is well-formed.
-		fromUnit, _ := k3sinstall.ParseProviderID(k3sflags.Last(m.unitFlags, k3sflags.ProviderID))
-		id.externalIP, _ = netip.ParseAddr(k3sflags.Last(m.unitFlags, k3sflags.NodeExternalIP))
+		fromUnit, _ := k3sinstall.ParseProviderID(k3s.LastFlag(m.unitFlags, k3s.FlagProviderID))
+		id.externalIP, _ = netip.ParseAddr(k3s.LastFlag(m.unitFlags, k3s.FlagNodeExternalIP))
 		id.providerID, id.yields = cmp.Or(kept, fromUnit, k3sinstall.ExternalProviderID(id.name)), true
 	}
 	if cfg.providerID.set {
@@ -54,7 +54,7 @@ func decideIdentity(cfg *config, m *machine, saved state, hostname string) (iden
 	if cfg.externalIP.set {
 		id.externalIP = cfg.externalIP.value
 	}
-	if err := k3sflags.CheckNodeName(id.name); err != nil {
+	if err := k3s.CheckNodeName(id.name); err != nil {
 		return id, fault.Problems{{Field: string(settings.NodeName), Source: "hostname", Message: err.Error()}}
 	}
 	return id, nil

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/wgjoin/wgjoin/internal/install"
-	"github.com/wgjoin/wgjoin/internal/k3shost"
+	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/k3sinstall"
 )
@@ -40,12 +40,12 @@ func (j *join) k3sChanges(ctx context.Context) ([]plan.Change, error) {
 	}
 	var fetch, reset []plan.Change
 	if !j.machine.hasBinary {
-		fetch = plan.Do("download k3s to "+j.root.at(install.K3sPath), j.download)
+		fetch = plan.Do("download k3s to "+j.root.at(host.K3sPath), j.download)
 	}
 	started, wasStarted := readJSON[launch](j.root.at(readyFile))
 	if j.registersAnew(wasStarted, unit) {
 		reset, unit.Active = plan.Do("stop k3s and clear its certificates, containers and pod network, since its Node is new", j.reset), "inactive"
-	} else if k3shost.StalePodNetwork(j.cluster.PodRanges) {
+	} else if k3s.StalePodNetwork(j.cluster.PodRanges) {
 		reset, unit.Active = plan.Do("stop k3s and clear its containers and pod network, since its Node has another pod range", j.haltK3s), "inactive"
 	}
 	return slices.Concat(closePorts, fetch, reset, writeEnv, j.unitChanges(unit), j.startChanges(started, unit)), nil
@@ -68,7 +68,7 @@ func (j *join) download(ctx context.Context) error {
 	if err := version.CheckSkew(j.cluster.Version); err != nil {
 		return err
 	}
-	j.state.Downloaded = install.K3sPath
+	j.state.Downloaded = host.K3sPath
 	if err := j.saveState(); err != nil {
 		return err
 	}

@@ -7,8 +7,7 @@ import (
 	"slices"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
-	"github.com/wgjoin/wgjoin/internal/k3sflags"
-	"github.com/wgjoin/wgjoin/internal/k3shost"
+	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/systemd"
 )
@@ -61,9 +60,9 @@ type launch struct {
 
 func (j *join) launch() launch {
 	flags, _ := j.agentFlags()
-	flags = slices.DeleteFunc(flags, func(f k3sflags.Flag) bool {
+	flags = slices.DeleteFunc(flags, func(f k3s.Flag) bool {
 		subject, _ := f.Subject()
-		return subject == k3sflags.ProviderID
+		return subject == k3s.FlagProviderID
 	})
 	digest := func(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
 	return launch{
@@ -87,7 +86,7 @@ func (j *join) startChanges(started launch, unit systemd.State) []plan.Change {
 				return err
 			}
 		}
-		if err := k3shost.FitOverlay(j.link.MTU); err != nil {
+		if err := k3s.FitOverlay(j.link.MTU); err != nil {
 			return err
 		}
 		if err := disk.WriteJSON(readyFile, want); err != nil {

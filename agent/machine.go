@@ -9,23 +9,22 @@ import (
 	"slices"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/install"
-	"github.com/wgjoin/wgjoin/internal/k3sflags"
-	"github.com/wgjoin/wgjoin/internal/k3shost"
+	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/systemd"
 )
 
 // machine is what k3s, and whoever installed it, have left here.
 type machine struct {
-	agent       k3shost.Agent
+	agent       k3s.Agent
 	certificate *tls.Certificate
 	certName    string
-	k3sConfig   []k3shost.Setting
+	k3sConfig   []k3s.Setting
 
 	// foreignUnit says that k3s-agent.service is not ours; unitFlags and unitName are its say.
 	foreignUnit bool
-	unitFlags   []k3sflags.Flag
+	unitFlags   []k3s.Flag
 	unitName    string
 
 	// binary is where k3s is, or will be if hasBinary is false.
@@ -38,32 +37,32 @@ func survey(r root, cfg *config) (*machine, fault.Problems) {
 	command, err := systemd.K3sAgent.Command(string(r))
 	problems.Add(string(systemd.K3sAgent), "", err)
 	m := &machine{foreignUnit: command.Foreign}
-	m.binary, m.hasBinary = install.FindK3s(string(r), command)
+	m.binary, m.hasBinary = host.FindK3s(string(r), command)
 
-	var unitFlags []k3sflags.Flag
+	var unitFlags []k3s.Flag
 	if len(command.Words) > 0 {
-		unitFlags, err = k3sflags.Parse(command.Words[1:])
+		unitFlags, err = k3s.ParseFlags(command.Words[1:])
 	}
 	// Without start-k3s the unit is made from our install env, so it has nothing to add to that.
 	if cfg.startK3s {
 		m.unitFlags = unitFlags
-		m.unitName = cmp.Or(k3sflags.Last(unitFlags, k3sflags.NodeName), command.Env["K3S_NODE_NAME"])
+		m.unitName = cmp.Or(k3s.LastFlag(unitFlags, k3s.FlagNodeName), command.Env["K3S_NODE_NAME"])
 		problems.Add("ExecStart", string(systemd.K3sAgent), err)
 	}
 
 	flags := slices.Concat(unitFlags, cfg.flags)
-	path := cmp.Or(command.Env["K3S_CONFIG_FILE"], k3sflags.Last(flags, k3sflags.Config), k3shost.DefaultConfig)
-	if m.k3sConfig, err = k3shost.ReadConfig(r.at(path)); !errors.Is(err, fs.ErrPermission) {
+	path := cmp.Or(command.Env["K3S_CONFIG_FILE"], k3s.LastFlag(flags, k3s.FlagConfig), k3s.DefaultConfig)
+	if m.k3sConfig, err = k3s.ReadConfig(r.at(path)); !errors.Is(err, fs.ErrPermission) {
 		problems.Add("k3s's config", "", err)
 	}
-	m.agent = k3shost.Agent{Root: string(r), DataDir: cmp.Or(
-		k3sflags.Last(slices.Concat(m.configFlags(), flags), k3sflags.DataDir), command.Env["K3S_DATA_DIR"], k3shost.DefaultDataDir)}
+	m.agent = k3s.Agent{Root: string(r), DataDir: cmp.Or(
+		k3s.LastFlag(slices.Concat(m.configFlags(), flags), k3s.FlagDataDir), command.Env["K3S_DATA_DIR"], k3s.DefaultDataDir)}
 	m.certificate, m.certName = m.agent.Certificate()
 	return m, append(problems, m.conflicts(cfg)...)
 }
 
-func (m *machine) configFlags() []k3sflags.Flag {
-	flags := make([]k3sflags.Flag, len(m.k3sConfig))
+func (m *machine) configFlags() []k3s.Flag {
+	flags := make([]k3s.Flag, len(m.k3sConfig))
 	for i, setting := range m.k3sConfig {
 		flags[i] = setting.Flag
 	}
@@ -77,26 +76,26 @@ func (m *machine) conflicts(cfg *config) (problems fault.Problems) {
 		advice := ""
 		var clash bool
 		switch subject {
-		case k3sflags.NodeIP, k3sflags.TokenFile: // k3s would take node-ip twice, and stop.
+		case k3s.FlagNodeIP, k3s.FlagTokenFile: // k3s would take node-ip twice, and stop.
 			clash = true
-		case k3sflags.WithNodeID:
+		case k3s.FlagWithNodeID:
 			clash = value != "false"
-		case k3sflags.ProviderID:
+		case k3s.FlagProviderID:
 			clash, advice = !cfg.providerID.set || cfg.providerID.value != "", ", or set provider-id: none"
-		case k3sflags.NodeExternalIP:
+		case k3s.FlagNodeExternalIP:
 			clash = cfg.externalIP.value.IsValid() || !cfg.externalIP.set && cfg.instance != nil
 			advice = ", or set node-external-ip: none"
-		case k3sflags.FlannelIface:
+		case k3s.FlagFlannelIface:
 			clash = value != cfg.link
-		case k3sflags.NodeName:
+		case k3s.FlagNodeName:
 			clash = cfg.nodeName != "" && value != cfg.nodeName
-		case k3sflags.Server: // k3s's files win over the install env's variables.
+		case k3s.FlagServer: // k3s's files win over the install env's variables.
 			server, err := parseServer(value)
 			clash = cfg.static.server == nil || err != nil || *server != *cfg.static.server
-		case k3sflags.Token:
+		case k3s.FlagToken:
 			clash = value != cfg.static.token.Reveal()
-		case k3sflags.NodeTaint: // The API server refuses a Node with the same taint twice.
-			clash = slices.ContainsFunc(cfg.flags, func(f k3sflags.Flag) bool { return f.Key() == setting.Key() })
+		case k3s.FlagNodeTaint: // The API server refuses a Node with the same taint twice.
+			clash = slices.ContainsFunc(cfg.flags, func(f k3s.Flag) bool { return f.Key() == setting.Key() })
 		default:
 		}
 		if clash {

@@ -7,13 +7,13 @@ import (
 	"net/url"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/k3shost"
+	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/kube"
 )
 
 // nodeReader reads our own Node with the kubelet's certificate, which k3s replaces at each start.
 type nodeReader struct {
-	agent  k3shost.Agent
+	agent  k3s.Agent
 	server *url.URL
 	name   string
 	client *kube.Client

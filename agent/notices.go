@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/wgjoin/wgjoin/imds"
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 
 // pending is the notice that stands.
 type pending struct {
-	kind enrol.NoticeKind
+	kind protocol.NoticeKind
 	// deadline is when disruption budgets stop holding. Zero is never.
 	deadline time.Time
 }
@@ -29,18 +29,18 @@ func pendingOf(n imds.Notices, cfg *config, now time.Time) pending {
 	var p pending
 	switch {
 	case n.Spot != nil:
-		p = pending{enrol.Stop, now.Add(spotWarning)}
+		p = pending{protocol.Stop, now.Add(spotWarning)}
 		// A time that makes no sense says that our clock is wrong, and is no reason to break a budget.
 		if left := n.Spot.Time.Sub(now); left.Abs() <= spotWarning {
 			p.deadline = now.Add(left)
 		}
 	case n.Lifecycle.Terminating() || n.Lifecycle.Warmed():
-		p = pending{enrol.Stop, now.Add(cfg.drainTimeout)}
+		p = pending{protocol.Stop, now.Add(cfg.drainTimeout)}
 	case n.Rebalance && cfg.drainOnRebalance:
-		p.kind = enrol.Rebalance
+		p.kind = protocol.Rebalance
 	}
 	if n.Lifecycle.Terminating() || n.Spot != nil && n.Spot.Terminates {
-		p.kind = enrol.Terminate
+		p.kind = protocol.Terminate
 	}
 	return p
 }
@@ -120,7 +120,7 @@ func (w *noticeWatch) tell(ctx context.Context) {
 	if w.settled || kind == "" && !w.joined {
 		return
 	}
-	p, err := tellNotice(ctx, w.root, enrol.Notice{Kind: kind, Expired: !deadline.IsZero() && time.Now().After(deadline)})
+	p, err := tellNotice(ctx, w.root, protocol.Notice{Kind: kind, Expired: !deadline.IsZero() && time.Now().After(deadline)})
 	w.settled = err == nil && !p.unheard && p.remaining.Held+p.remaining.Stopping == 0
 	switch {
 	case ctx.Err() != nil:

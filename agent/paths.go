@@ -10,7 +10,7 @@ package agent
 import (
 	"path/filepath"
 
-	"github.com/wgjoin/wgjoin/internal/install"
+	"github.com/wgjoin/wgjoin/internal/host"
 )
 
 // root is the prefix of wgjoin's and k3s's own files. It is empty on a real machine.
@@ -19,9 +19,9 @@ type root string
 func (r root) at(path string) string { return filepath.Join(string(r), path) }
 
 const (
-	configFile    = install.WorkerConfig
-	envFile       = install.EnvFile
-	stateFile     = install.NodeState
+	configFile    = host.WorkerConfig
+	envFile       = host.EnvFile
+	stateFile     = host.NodeState
 	enrolmentFile = "/var/lib/wgjoin/enrolment.json"
 	inviteFile    = "/var/lib/wgjoin/invite"
 	setAsideDir   = "/var/lib/wgjoin/set-aside"
@@ -29,5 +29,5 @@ const (
 	recordFile    = "/run/wgjoin/last-join.json"
 	controlFile   = "/run/wgjoin/agent.sock"
 	runLockFile   = "/run/wgjoin/run.lock"
-	editLockFile  = install.EditLock
+	editLockFile  = host.EditLock
 )

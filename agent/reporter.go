@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
 // reportLimit is how long one report may take. The join never waits for it.
@@ -13,12 +13,12 @@ const reportLimit = 5 * time.Second
 
 // reporter tells the hub of each step, in order and in the background. A nil reporter tells nobody.
 type reporter struct {
-	queue chan enrol.Report
+	queue chan protocol.Report
 	done  chan struct{}
 }
 
-func newReporter(client *enrol.Client) *reporter {
-	r := &reporter{queue: make(chan enrol.Report, 16), done: make(chan struct{})}
+func newReporter(client *protocol.Client) *reporter {
+	r := &reporter{queue: make(chan protocol.Report, 16), done: make(chan struct{})}
 	go func() {
 		defer close(r.done)
 		reachable := true
@@ -36,7 +36,7 @@ func newReporter(client *enrol.Client) *reporter {
 
 // tell takes events from the join's own goroutine. verified says that success means a Ready Node.
 func (r *reporter) tell(event progress.Event, verified bool) {
-	report := enrol.Report{Step: event.Step}
+	report := protocol.Report{Step: event.Step}
 	switch event.Kind {
 	case progress.StepDone:
 	case progress.Failed:

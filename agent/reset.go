@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
-	"github.com/wgjoin/wgjoin/internal/k3shost"
+	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/systemd"
 )
 
@@ -47,5 +47,5 @@ func haltK3s(ctx context.Context, manager *systemd.Manager) error {
 	if err := manager.Stop(ctx, systemd.K3sAgent); err != nil {
 		return err
 	}
-	return k3shost.ClearPods()
+	return k3s.ClearPods()
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/install"
+	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/memory"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/settings"
@@ -23,7 +23,7 @@ func Run(ctx context.Context, in settings.Input, sink progress.Sink) error {
 	s := &service{restoreGC: restoreGC, sources: openSources(in), log: sink, supervised: systemd.NotifyReady(), stopWatch: func() {}, rejoin: make(chan string, 1)}
 	s.early = s.supervised && in.Root == "" && systemd.Booted()
 	if in.Root == "" {
-		if err := install.RequireRoot("run"); err != nil {
+		if err := host.RequireRoot("run"); err != nil {
 			return err
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"os"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
-	"github.com/wgjoin/wgjoin/internal/k3shost"
+	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/k3sinstall"
 )
@@ -47,8 +47,8 @@ func (s state) save(r root) error {
 	return disk.WriteJSON(r.at(stateFile), s)
 }
 
-func (s state) agent(r root) k3shost.Agent {
-	return k3shost.Agent{Root: string(r), DataDir: cmp.Or(s.DataDir, k3shost.DefaultDataDir)}
+func (s state) agent(r root) k3s.Agent {
+	return k3s.Agent{Root: string(r), DataDir: cmp.Or(s.DataDir, k3s.DefaultDataDir)}
 }
 
 func (s state) report() report.Node {

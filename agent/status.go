@@ -10,8 +10,8 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub"
-	"github.com/wgjoin/wgjoin/internal/install"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/k3sinstall"
@@ -31,7 +31,7 @@ func errLinkDown(name string) error {
 func Status(ctx context.Context, in settings.Input) (report.Status, error) {
 	r := root(in.Root)
 	if r == "" {
-		if err := install.RequireRoot("status"); err != nil {
+		if err := host.RequireRoot("status"); err != nil {
 			return report.Status{}, err
 		}
 	}

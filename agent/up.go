@@ -9,7 +9,7 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/doctor"
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/install"
+	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/report"
@@ -23,7 +23,7 @@ func Up(ctx context.Context, in settings.Input, sink progress.Sink) (report.Node
 	began := time.Now()
 	j := &join{root: root(in.Root), sources: openSources(in), sink: sink.In(progress.Config)}
 	defer j.systemd.Close()
-	if err := errors.Join(requireSystemd(j.root), install.RequireRoot("up")); err != nil {
+	if err := errors.Join(requireSystemd(j.root), host.RequireRoot("up")); err != nil {
 		if _, problems := j.sources.resolve(j.sources.readFile()); len(problems) > 0 {
 			return report.Node{}, problems
 		}
@@ -74,7 +74,7 @@ func (j *join) serviceChanges(ctx context.Context) ([]plan.Change, error) {
 		save = plan.Write(j.root.at(configFile), file, 0o600)
 	}
 	save = append(save, j.inviteChanges()...)
-	service, err := install.Service(ctx, &j.systemd, string(j.root), systemd.Service, systemd.ServiceFile(), false, j.sink)
+	service, err := host.Service(ctx, &j.systemd, string(j.root), systemd.Service, systemd.ServiceFile(), false, j.sink)
 	return append(save, service...), err
 }
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/wgjoin/wgjoin/internal/k3sflags"
+	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/settings"
 )
 
@@ -40,7 +40,7 @@ func parseIMDSEndpoint(text string) (string, error) {
 
 func parseNodeName(text string) (string, error) {
 	name := strings.ToLower(text)
-	return name, k3sflags.CheckNodeName(name)
+	return name, k3s.CheckNodeName(name)
 }
 
 func parseExternalIP(text string) (netip.Addr, error) {

@@ -7,7 +7,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/wgjoin/wgjoin/internal/ec2name"
+	"github.com/wgjoin/wgjoin/internal/cloud/aws/ec2name"
 )
 
 // OnEC2 reports whether the firmware says that this machine is an EC2 instance.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/wgjoin/wgjoin/internal/ec2name"
+	"github.com/wgjoin/wgjoin/internal/cloud/aws/ec2name"
 	"github.com/wgjoin/wgjoin/internal/retry"
 )
 

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/wgjoin/wgjoin/internal/k3sflags"
+	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/secret"
 )
 
@@ -25,7 +25,7 @@ type Env struct {
 // Render returns the file's content. It fails if a value could be read in two ways.
 func (e Env) Render() ([]byte, error) {
 	for _, word := range append([]string{e.Server, e.Channel}, e.Args...) {
-		if err := k3sflags.CheckText(word, false); err != nil {
+		if err := k3s.CheckText(word, false); err != nil {
 			return nil, fmt.Errorf("%.100q %w", word, err)
 		}
 	}

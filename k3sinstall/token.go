@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/wgjoin/wgjoin/internal/k3sflags"
+	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/secret"
 )
 
@@ -30,7 +30,7 @@ var (
 func ParseToken(text string) (Token, error) {
 	const whole = "; copy the whole token, as `k3s token create` prints it or /var/lib/rancher/k3s/server/agent-token holds it"
 	text = strings.TrimSpace(text)
-	switch err := k3sflags.CheckText(text, false); {
+	switch err := k3s.CheckText(text, false); {
 	case text == "":
 		return Token{}, errors.New("is empty" + whole)
 	case len(text) > maxTokenLength:

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/netdump"
+	"github.com/wgjoin/wgjoin/internal/host/netdump"
 )
 
 // Check fails if the link cannot carry config: its range is in use on this

@@ -4,7 +4,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/wgjoin/wgjoin/internal/netdump"
+	"github.com/wgjoin/wgjoin/internal/host/netdump"
 )
 
 // Status is a link as it is now, and its session with one peer.

@@ -15,8 +15,8 @@ import (
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 	"pgregory.net/rapid"
 
+	"github.com/wgjoin/wgjoin/internal/host/netdump"
 	"github.com/wgjoin/wgjoin/internal/lab/sample"
-	"github.com/wgjoin/wgjoin/internal/netdump"
 )
 
 // newTunnel is in the sandbox's own namespace, so these tests take turns.

@@ -5,13 +5,12 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/wgjoin/wgjoin/internal/lazy"
 )
 
 func parsePrefix(text string) (netip.Prefix, error) {
@@ -28,14 +27,14 @@ func parsePrefix(text string) (netip.Prefix, error) {
 	return prefix, nil
 }
 
-var hostForm = lazy.Regexp(`^[A-Za-z0-9_]([A-Za-z0-9_.-]{0,252})$`)
+var hostForm = regexp.MustCompile(`^[A-Za-z0-9_]([A-Za-z0-9_.-]{0,252})$`)
 
 func parseEndpoint(text string) (string, error) {
 	if endpoint, err := netip.ParseAddrPort(text); err == nil && endpoint.Port() != 0 {
 		return endpoint.String(), nil
 	}
 	host, port, err := net.SplitHostPort(text)
-	if number, portErr := parseNumber(port, 1); err == nil && portErr == nil && hostForm().MatchString(host) {
+	if number, portErr := parseNumber(port, 1); err == nil && portErr == nil && hostForm.MatchString(host) {
 		return net.JoinHostPort(strings.ToLower(host), strconv.Itoa(number)), nil
 	}
 	return "", fmt.Errorf("%s is not host:port or [IPv6]:port, such as vps.example.com:51820", quoteShort(text))
@@ -79,11 +78,11 @@ func parseTable(text string) (int, error) {
 	return int(table), nil
 }
 
-var keyLike = lazy.Regexp(`[A-Za-z0-9+/]{24}`)
+var keyLike = regexp.MustCompile(`[A-Za-z0-9+/]{24}`)
 
 // quoteShort quotes a value for an error, unless a key may have run into it.
 func quoteShort(text string) string {
-	if keyLike().MatchString(text) {
+	if keyLike.MatchString(text) {
 		return "the value"
 	}
 	return fmt.Sprintf("%.60q", text)

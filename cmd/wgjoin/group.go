@@ -6,12 +6,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wgjoin/wgjoin/internal/autoscaler"
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/hub"
-	"github.com/wgjoin/wgjoin/internal/hubsetup"
-	"github.com/wgjoin/wgjoin/internal/launch"
+	"github.com/wgjoin/wgjoin/internal/hub/autoscaler"
+	"github.com/wgjoin/wgjoin/internal/hub/launch"
+	"github.com/wgjoin/wgjoin/internal/hub/setup"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/internal/textfile"
@@ -44,7 +44,7 @@ func newHubUserData() *cobra.Command {
 	return reporting(cmd, func(admin hub.Admin, _ []string) (result, error) {
 		var problems fault.Problems
 		stdin, given := readInput(cmd).Stdin, readFlags(cmd)
-		invite := parseFile(stdin, "invite-file", *invitePath, enrol.ParseInvite, &problems)
+		invite := parseFile(stdin, "invite-file", *invitePath, protocol.ParseInvite, &problems)
 		for _, path := range *includes {
 			o.Parts = append(o.Parts, parseFile(stdin, "include "+path, path, func(text string) (launch.Part, error) {
 				return launch.Part{Name: path, Text: strings.TrimLeft(text, " \n")}, nil
@@ -86,7 +86,7 @@ func newHubAutoscaler() *cobra.Command {
 		if s.Credentials = parseFile(readInput(cmd).Stdin, "credentials-file", *path, autoscaler.ParseCredentials, &problems); len(problems) > 0 {
 			return problems
 		}
-		manifest, err := hubsetup.Autoscaler(cmd.Context(), admin.Root, s, *apply, printer.Print)
+		manifest, err := setup.Autoscaler(cmd.Context(), admin.Root, s, *apply, printer.Print)
 		fmt.Fprint(cmd.OutOrStdout(), manifest)
 		return err
 	})

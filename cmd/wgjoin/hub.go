@@ -12,10 +12,10 @@ import (
 	"golang.org/x/term"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub"
-	"github.com/wgjoin/wgjoin/internal/install"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
 func newHub() *cobra.Command {
@@ -29,7 +29,7 @@ func newHub() *cobra.Command {
 func asAdmin(cmd *cobra.Command, work func(admin hub.Admin, args []string) error) *cobra.Command {
 	addRootFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := install.RequireRoot("hub " + cmd.Name()); err != nil {
+		if err := host.RequireRoot("hub " + cmd.Name()); err != nil {
 			return err
 		}
 		return work(hub.Admin{Root: readInput(cmd).Root}, args)
@@ -75,10 +75,10 @@ func newHubAllow() *cobra.Command {
 	cmd := &cobra.Command{Use: "allow [ROLE-ARN...]", Short: "Let the instances of an IAM role join, and list the roles that may"}
 	return reporting(cmd, func(admin hub.Admin, args []string) (result, error) {
 		var problems fault.Problems
-		roles := make([]enrol.Role, len(args))
+		roles := make([]protocol.Role, len(args))
 		for i, arn := range args {
 			var err error
-			roles[i], err = enrol.ParseRole(arn)
+			roles[i], err = protocol.ParseRole(arn)
 			problems.Add("ROLE-ARN", "", err)
 		}
 		if len(problems) > 0 {
@@ -99,10 +99,10 @@ func newHubRevoke() *cobra.Command {
 	cmd := &cobra.Command{Use: "revoke INVITE-ID|ROLE-ARN", Short: "Let no more machines join by an invite or a role", Args: cobra.ExactArgs(1)}
 	nodes := cmd.Flags().Bool("nodes", false, "also remove the nodes that joined by it")
 	return asAdmin(cmd, func(admin hub.Admin, args []string) error {
-		r := hub.Revocation{Nodes: *nodes, Invite: enrol.InviteID(strings.ToLower(args[0]))}
-		if role, err := enrol.ParseRole(args[0]); err == nil {
+		r := hub.Revocation{Nodes: *nodes, Invite: protocol.InviteID(strings.ToLower(args[0]))}
+		if role, err := protocol.ParseRole(args[0]); err == nil {
 			r.Role, r.Invite = role, ""
-		} else if invite, err := enrol.ParseInvite(args[0]); err == nil {
+		} else if invite, err := protocol.ParseInvite(args[0]); err == nil {
 			r.Invite = invite.ID
 		}
 		lines, err := admin.Revoke(cmd.Context(), r)

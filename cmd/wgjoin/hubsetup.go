@@ -14,15 +14,15 @@ import (
 	"golang.org/x/term"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub"
-	"github.com/wgjoin/wgjoin/internal/hubsetup"
-	"github.com/wgjoin/wgjoin/internal/install"
+	"github.com/wgjoin/wgjoin/internal/hub/setup"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/settings"
 )
 
 // addSetupFlags makes cmd call work with the options that the commands which change a server share.
-func addSetupFlags(cmd *cobra.Command, work func(o hubsetup.Options, args []string) error) {
+func addSetupFlags(cmd *cobra.Command, work func(o setup.Options, args []string) error) {
 	addRootFlag(cmd)
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask before restarting k3s, closing ports or replacing anything")
 	timeout := cmd.Flags().Duration("timeout", 3*time.Minute, "how long k3s gets to come up")
@@ -32,7 +32,7 @@ func addSetupFlags(cmd *cobra.Command, work func(o hubsetup.Options, args []stri
 		if *timeout <= 0 {
 			return fault.Problems{{Field: "timeout", Message: "must be above zero"}}
 		}
-		return work(hubsetup.Options{Root: readInput(cmd).Root, Timeout: *timeout, Sink: printer.Print, Confirm: func(question string, plan []string) error {
+		return work(setup.Options{Root: readInput(cmd).Root, Timeout: *timeout, Sink: printer.Print, Confirm: func(question string, plan []string) error {
 			if *yes {
 				return nil
 			}
@@ -64,14 +64,14 @@ func confirm(cmd *cobra.Command, question string, plan []string) error {
 }
 
 // addHubFlags is addSetupFlags for the two commands that make a machine a hub.
-func addHubFlags(cmd *cobra.Command, work func(o hubsetup.Options, args []string) (report.HubSetup, error)) {
+func addHubFlags(cmd *cobra.Command, work func(o setup.Options, args []string) (report.HubSetup, error)) {
 	dryRun := cmd.Flags().Bool("dry-run", false, "print the plan, and change nothing")
 	noStart := cmd.Flags().Bool("no-start", false, "write keys and settings only, for a machine without systemd")
 	addReleaseFlags(cmd)
 	output := addOutputFlag(cmd)
-	addSetupFlags(cmd, func(o hubsetup.Options, args []string) error {
+	addSetupFlags(cmd, func(o setup.Options, args []string) error {
 		checker := &settings.Checker{Layer: readInput(cmd).Given}
-		if o.DryRun, o.NoStart, o.Release = *dryRun, *noStart, install.ReadRelease(checker); len(checker.Problems) > 0 {
+		if o.DryRun, o.NoStart, o.Release = *dryRun, *noStart, host.ReadRelease(checker); len(checker.Problems) > 0 {
 			return checker.Problems
 		}
 		result, err := work(o, args)
@@ -110,8 +110,8 @@ func newHubInit() *cobra.Command {
 	flags.Duration("reap-after", defaults.ReapAfter, "how long an ephemeral node may be silent and not Ready before it is removed; 0 for ever")
 	flags.Int("metrics-port", defaults.MetricsPort, "`port` on 127.0.0.1 for Prometheus metrics; 0 for none")
 	flags.String("sts-endpoint", "", "`URL` to send STS requests to, in place of each region's own")
-	addHubFlags(cmd, func(o hubsetup.Options, _ []string) (report.HubSetup, error) {
-		return hubsetup.Init(cmd.Context(), o, hubsetup.Changes{
+	addHubFlags(cmd, func(o setup.Options, _ []string) (report.HubSetup, error) {
+		return setup.Init(cmd.Context(), o, setup.Changes{
 			PublicAddress: given(cmd, "public-address", flags.GetString),
 			Network:       given(cmd, "network", flags.GetString),
 			Interface:     given(cmd, "wg-interface", flags.GetString),
@@ -129,7 +129,7 @@ func newHubInit() *cobra.Command {
 
 func newHubRestore() *cobra.Command {
 	cmd := &cobra.Command{Use: "restore FILE", Short: "Make this machine the hub of a backup (- for standard input); restore k3s's data first", Args: cobra.ExactArgs(1)}
-	addHubFlags(cmd, func(o hubsetup.Options, args []string) (report.HubSetup, error) {
+	addHubFlags(cmd, func(o setup.Options, args []string) (report.HubSetup, error) {
 		file := os.Stdin
 		var err error
 		if args[0] != "-" {
@@ -142,7 +142,7 @@ func newHubRestore() *cobra.Command {
 		if err != nil {
 			return report.HubSetup{}, err
 		}
-		return hubsetup.Restore(cmd.Context(), o, data, args[0])
+		return setup.Restore(cmd.Context(), o, data, args[0])
 	})
 	return cmd
 }
@@ -156,8 +156,8 @@ Its pod range, labels, taints and annotations stay. If this is cut short, run it
 		Args: cobra.MaximumNArgs(1),
 	}
 	id := repair.Flags().String("provider-id", "", "the right `ID`; unset, the one that the hub knows, or for this server a made-up one")
-	addSetupFlags(repair, func(o hubsetup.Options, args []string) error {
-		return hubsetup.Repair(repair.Context(), o, cmp.Or(args...), *id)
+	addSetupFlags(repair, func(o setup.Options, args []string) error {
+		return setup.Repair(repair.Context(), o, cmp.Or(args...), *id)
 	})
 	cmd := &cobra.Command{Use: "provider-id", Short: "Mend a Node's provider ID"}
 	cmd.AddCommand(repair)

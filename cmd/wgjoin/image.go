@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/image"
-	"github.com/wgjoin/wgjoin/internal/install"
 	"github.com/wgjoin/wgjoin/internal/settings"
 )
 
@@ -25,7 +25,7 @@ func newInstall() *cobra.Command {
 		printer, in := newPrinter(), readInput(cmd)
 		defer printer.Close()
 		checker := &settings.Checker{Layer: in.Given}
-		o := image.Options{Root: in.Root, Release: install.ReadRelease(checker), Airgap: *airgap, Own: version}
+		o := image.Options{Root: in.Root, Release: host.ReadRelease(checker), Airgap: *airgap, Own: version}
 		if o.Release.Dir = *dir; in.Given.Has(settings.Cloud) {
 			o.Cloud = settings.Field(checker, settings.Cloud, settings.ParseCloud)
 		}
@@ -46,7 +46,7 @@ func newImage() *cobra.Command {
 	addRootFlag(check)
 	output := addOutputFlag(check)
 	check.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := install.RequireRoot("image check"); err != nil { // Others cannot see what it looks for.
+		if err := host.RequireRoot("image check"); err != nil { // Others cannot see what it looks for.
 			return err
 		}
 		result := image.Check(readInput(cmd).Root)

@@ -10,7 +10,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/hub"
-	"github.com/wgjoin/wgjoin/internal/hubsetup"
+	"github.com/wgjoin/wgjoin/internal/hub/setup"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/settings"
 )
@@ -84,7 +84,7 @@ func newDoctor() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		var diagnosis report.Diagnosis
 		if in := readInput(cmd); disk.Exists(filepath.Join(in.Root, hub.ConfigFile)) {
-			diagnosis, err = hubsetup.Doctor(cmd.Context(), in.Root)
+			diagnosis, err = setup.Doctor(cmd.Context(), in.Root)
 		} else {
 			diagnosis, err = agent.Doctor(cmd.Context(), in)
 		}

@@ -15,8 +15,8 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/firewall"
-	"github.com/wgjoin/wgjoin/internal/k3shost"
-	"github.com/wgjoin/wgjoin/internal/netdump"
+	"github.com/wgjoin/wgjoin/internal/host/netdump"
+	"github.com/wgjoin/wgjoin/internal/k3s"
 )
 
 // CheckNames resolves those of the hosts that are no addresses.
@@ -68,10 +68,10 @@ func CheckManagers(name string) (string, error) {
 // CheckOverlay compares flannel's device with the tunnel. fix says how this machine's k3s gets --flannel-iface.
 func CheckOverlay(tunnelName, fix string) (string, error) {
 	tunnel, _ := netdump.Link(tunnelName)
-	link, err := netdump.Link(k3shost.Overlay)
+	link, err := netdump.Link(k3s.Overlay)
 	overlay, isVXLAN := link.(*netlink.Vxlan)
 	if tunnel == nil || !isVXLAN {
-		return "", errors.Join(err, Skip("there is no "+k3shost.Overlay+"; k3s may use another backend"))
+		return "", errors.Join(err, Skip("there is no "+k3s.Overlay+"; k3s may use another backend"))
 	}
 	if overlay.VtepDevIndex != tunnel.Attrs().Index {
 		under := "another link"
@@ -80,10 +80,10 @@ func CheckOverlay(tunnelName, fix string) (string, error) {
 		}
 		return "", &fault.Error{What: fmt.Sprintf("flannel runs on %s, not on %s", under, tunnelName), Why: "the Node turns Ready, but its pods cannot reach those of other nodes", Fix: fix}
 	}
-	if room := tunnel.Attrs().MTU - k3shost.OverlayOverhead; overlay.MTU > room {
-		return "", &fault.Error{What: fmt.Sprintf("%s has an MTU of %d, and %s carries %d", k3shost.Overlay, overlay.MTU, tunnelName, room), Fix: "delete that link, and restart k3s"}
+	if room := tunnel.Attrs().MTU - k3s.OverlayOverhead; overlay.MTU > room {
+		return "", &fault.Error{What: fmt.Sprintf("%s has an MTU of %d, and %s carries %d", k3s.Overlay, overlay.MTU, tunnelName, room), Fix: "delete that link, and restart k3s"}
 	}
-	return k3shost.Overlay + " runs on " + tunnelName, nil
+	return k3s.Overlay + " runs on " + tunnelName, nil
 }
 
 // CheckForwarding looks at the kernel's switches for the whole machine and for the tunnel.

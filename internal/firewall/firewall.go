@@ -15,7 +15,7 @@ import (
 	"github.com/google/nftables/userdata"
 	"golang.org/x/sys/unix"
 
-	"github.com/wgjoin/wgjoin/internal/netdump"
+	"github.com/wgjoin/wgjoin/internal/host/netdump"
 )
 
 // ErrUnavailable means that the kernel has no nftables.

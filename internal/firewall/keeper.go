@@ -1,8 +1,6 @@
 package firewall
 
-import (
-	"slices"
-)
+import "slices"
 
 // Keeper keeps ports closed while routes change and others flush the ruleset.
 type Keeper struct {

@@ -11,7 +11,7 @@ import (
 	"github.com/google/nftables/xt"
 	"golang.org/x/sys/unix"
 
-	"github.com/wgjoin/wgjoin/internal/netdump"
+	"github.com/wgjoin/wgjoin/internal/host/netdump"
 )
 
 // Packet is the first IPv4 packet of a connection.

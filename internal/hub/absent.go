@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/wgjoin/wgjoin/internal/enrol"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
@@ -16,10 +16,10 @@ const (
 
 // absentee is an invited node that was removed for its silence. Its key stands in for the invite, which may be spent.
 type absentee struct {
-	Name       string         `json:"name"`
-	InstanceID string         `json:"instance-id,omitempty"`
-	Invite     enrol.InviteID `json:"invite-id"`
-	Since      time.Time      `json:"since"`
+	Name       string            `json:"name"`
+	InstanceID string            `json:"instance-id,omitempty"`
+	Invite     protocol.InviteID `json:"invite-id"`
+	Since      time.Time         `json:"since"`
 }
 
 // awaited returns the absentee whose key asks for l, if that may still return.
@@ -36,7 +36,7 @@ func (h *hub) expectBack(l lease, now time.Time) (edits []edit, committed func()
 	if l.Invite == "" || !slices.Contains([]cause{afterNotice, reaped, expired}, l.Cause) {
 		return nil, func() {}
 	}
-	var lapsed, sharing []enrol.Fingerprint
+	var lapsed, sharing []protocol.Fingerprint
 	for key, a := range h.absent {
 		if invite := h.invites[a.Invite]; now.Sub(a.Since) > returnWindow || invite.Revoked {
 			lapsed = append(lapsed, key)
@@ -45,7 +45,7 @@ func (h *hub) expectBack(l lease, now time.Time) (edits []edit, committed func()
 		}
 	}
 	if len(sharing) >= maxSharing {
-		lapsed = append(lapsed, slices.MinFunc(sharing, func(a, b enrol.Fingerprint) int { return h.absent[a].Since.Compare(h.absent[b].Since) }))
+		lapsed = append(lapsed, slices.MinFunc(sharing, func(a, b protocol.Fingerprint) int { return h.absent[a].Since.Compare(h.absent[b].Since) }))
 	}
 	for _, key := range lapsed {
 		edits = append(edits, drop(absentBucket, key))
@@ -61,7 +61,7 @@ func (h *hub) expectBack(l lease, now time.Time) (edits []edit, committed func()
 
 // removeAbsent ends the right of a node that is gone already to come back by itself.
 func (h *hub) removeAbsent(r Removal) (lines []string, err error) {
-	var keys []enrol.Fingerprint
+	var keys []protocol.Fingerprint
 	var banned []string
 	var edits []edit
 	for key, a := range h.absent {

@@ -12,8 +12,8 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/unixsock"
 )
@@ -58,7 +58,7 @@ func (h *hub) invite(_ context.Context, terms InviteTerms) (report.Invitation, e
 	if terms.Uses < 0 || terms.TTL < 0 {
 		return report.Invitation{}, invalid("--uses and --ttl cannot be negative", "give 0 for no limit")
 	}
-	made := enrol.NewInvite()
+	made := protocol.NewInvite()
 	stored := invite{Invite: report.Invite{ID: made.ID, Uses: terms.Uses, Ephemeral: terms.Ephemeral}, Hash: made.Hash()}
 	if terms.TTL > 0 {
 		stored.Expires = time.Now().Add(terms.TTL).UTC()
@@ -117,7 +117,7 @@ func (h *hub) userData(_ context.Context, inviteText string) (reply userDataRepl
 	return reply, nil
 }
 
-func (h *hub) allow(_ context.Context, roles []enrol.Role) (report.Roles, error) {
+func (h *hub) allow(_ context.Context, roles []protocol.Role) (report.Roles, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, role := range roles {

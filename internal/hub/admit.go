@@ -11,9 +11,9 @@ import (
 
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/k3sflags"
+	"github.com/wgjoin/wgjoin/internal/k3s"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/k3sinstall"
 )
@@ -31,22 +31,22 @@ func refuse(code fault.Code, what, fix string) error {
 
 // caller is who is on the other end of a connection.
 type caller struct {
-	key    enrol.Fingerprint
+	key    protocol.Fingerprint
 	source netip.Addr
 }
 
-func checkRequest(request enrol.Request) error {
+func checkRequest(request protocol.Request) error {
 	key, keyErr := wgtypes.ParseKey(request.WireGuardKey)
 	_, idErr := k3sinstall.ParseProviderID(request.ProviderID)
-	if k3sflags.CheckNodeName(request.Name) != nil || keyErr != nil || key.String() != request.WireGuardKey || key == (wgtypes.Key{}) ||
-		request.ProviderID != "" && idErr != nil || len(request.ProviderID) > 200 || request.InstanceID != "" && k3sflags.CheckNodeName(request.InstanceID) != nil {
-		return refuse(enrol.BadRequest, "the request's name, key, instance or provider ID is malformed", "")
+	if k3s.CheckNodeName(request.Name) != nil || keyErr != nil || key.String() != request.WireGuardKey || key == (wgtypes.Key{}) ||
+		request.ProviderID != "" && idErr != nil || len(request.ProviderID) > 200 || request.InstanceID != "" && k3s.CheckNodeName(request.InstanceID) != nil {
+		return refuse(protocol.BadRequest, "the request's name, key, instance or provider ID is malformed", "")
 	}
 	return nil
 }
 
 // admit gives a new key a lease if it has the right to one. The lease is on disk when it returns.
-func (h *hub) admit(ctx context.Context, who caller, request enrol.Request) (*member, error) {
+func (h *hub) admit(ctx context.Context, who caller, request protocol.Request) (*member, error) {
 	l := lease{Key: who.key, WireGuardKey: request.WireGuardKey, Member: report.Member{
 		Name: request.Name, InstanceID: request.InstanceID, ProviderID: request.ProviderID, State: report.Joining,
 	}}
@@ -61,7 +61,7 @@ func (h *hub) admit(ctx context.Context, who caller, request enrol.Request) (*me
 		l.Role, err = h.checkProof(ctx, who, request)
 		l.InstanceID, l.Ephemeral = request.Name, true
 	default:
-		err = refuse(enrol.UnknownKey, "the hub does not know this machine, and it has no invite", "get one on the hub with: wgjoin hub invite")
+		err = refuse(protocol.UnknownKey, "the hub does not know this machine, and it has no invite", "get one on the hub with: wgjoin hub invite")
 	}
 	if err == nil {
 		err = h.clearName(ctx, l)
@@ -72,29 +72,29 @@ func (h *hub) admit(ctx context.Context, who caller, request enrol.Request) (*me
 	return h.grant(&application{lease: l, request: request, returning: returning})
 }
 
-func (h *hub) checkInvite(text string) (enrol.InviteID, error) {
+func (h *hub) checkInvite(text string) (protocol.InviteID, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	given, err := enrol.ParseInvite(text)
+	given, err := protocol.ParseInvite(text)
 	stored := h.invites[given.ID]
 	if err != nil || subtle.ConstantTimeCompare(stored.Hash, given.Hash()) != 1 {
-		return "", refuse(enrol.BadInvite, "the hub did not make this invite", "get one on this hub with: wgjoin hub invite")
+		return "", refuse(protocol.BadInvite, "the hub did not make this invite", "get one on this hub with: wgjoin hub invite")
 	}
 	return given.ID, stored.check()
 }
 
 func (i invite) check() error {
 	if why := i.Spent(time.Now()); why != "" {
-		return refuse(enrol.BadInvite, fmt.Sprintf("the invite %s is %s", i.ID, why), "get another on the hub with: wgjoin hub invite")
+		return refuse(protocol.BadInvite, fmt.Sprintf("the invite %s is %s", i.ID, why), "get another on the hub with: wgjoin hub invite")
 	}
 	return nil
 }
 
-func (h *hub) checkProof(ctx context.Context, who caller, request enrol.Request) (enrol.Role, error) {
-	binding := enrol.Binding{Hub: h.identity.Keys.Fingerprint(), Node: who.key, WireGuardKey: request.WireGuardKey}
-	i := slices.IndexFunc(request.Proofs, func(p enrol.Proof) bool { return p.Hub == binding.Hub })
+func (h *hub) checkProof(ctx context.Context, who caller, request protocol.Request) (protocol.Role, error) {
+	binding := protocol.Binding{Hub: h.identity.Keys.Fingerprint(), Node: who.key, WireGuardKey: request.WireGuardKey}
+	i := slices.IndexFunc(request.Proofs, func(p protocol.Proof) bool { return p.Hub == binding.Hub })
 	if i < 0 {
-		return "", refuse(enrol.BadProof, "the instance's proof was made for another hub", "")
+		return "", refuse(protocol.BadProof, "the instance's proof was made for another hub", "")
 	}
 	if !h.limits.mayAskSTS(who.source, time.Now()) {
 		return "", errSlowDown
@@ -110,7 +110,7 @@ func (h *hub) checkProof(ctx context.Context, who caller, request enrol.Request)
 	// STS does not tell the zone, so the region is as far as the ID can be checked.
 	zone, instance, _ := strings.Cut(strings.TrimPrefix(request.ProviderID, "aws:///"), "/")
 	if request.Name != named.InstanceID || instance != named.InstanceID || !strings.HasPrefix(zone, proof.Region) || !strings.HasPrefix(request.ProviderID, "aws:///") {
-		return "", refuse(enrol.WrongIdentity, fmt.Sprintf("STS names the instance %s, and the node's name and provider ID must too", named.InstanceID),
+		return "", refuse(protocol.WrongIdentity, fmt.Sprintf("STS names the instance %s, and the node's name and provider ID must too", named.InstanceID),
 			"leave node-name and provider-id unset on an instance that joins by its role")
 	}
 	return named.Role, nil
@@ -154,7 +154,7 @@ func (h *hub) clearName(ctx context.Context, l lease) error {
 }
 
 func nameTaken(name string) error {
-	return refuse(enrol.NameTaken, "the name "+name+" is taken in this cluster",
+	return refuse(protocol.NameTaken, "the name "+name+" is taken in this cluster",
 		fmt.Sprintf("set another node-name; or, if that machine is gone, run on the hub: wgjoin hub remove --forget %s (or, if it never enrolled: kubectl delete node %[1]s)", name))
 }
 
@@ -163,7 +163,7 @@ func (h *hub) retire(old *member) error {
 	_, _, err := h.observePeers()
 	if err != nil || time.Since(old.Handshake) < sessionLife || time.Since(old.Enrolled) < settling || time.Since(h.started) < settling {
 		return &fault.Error{
-			Code: enrol.InstanceAlive,
+			Code: protocol.InstanceAlive,
 			What: "the instance " + old.Name + " has enrolled with another key, whose tunnel is alive",
 			Fix:  "if that key was lost, this mends itself in 3 minutes; if not, something else holds the instance's role credentials",
 		}
@@ -174,7 +174,7 @@ func (h *hub) retire(old *member) error {
 func (h *hub) checkBans(l lease) error {
 	for _, key := range []string{string(l.Key), l.InstanceID} {
 		if name, banned := h.bans[key]; banned {
-			return refuse(enrol.Removed, "this machine was removed from the cluster", "to let it join again, run on the hub: wgjoin hub remove --forget "+name)
+			return refuse(protocol.Removed, "this machine was removed from the cluster", "to let it join again, run on the hub: wgjoin hub remove --forget "+name)
 		}
 	}
 	return nil

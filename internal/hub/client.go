@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"path/filepath"
 
-	"github.com/wgjoin/wgjoin/internal/enrol"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/unixsock"
 )
@@ -35,7 +35,7 @@ func call[Out, In any](ctx context.Context, a Admin, route string, in In) (out O
 		}
 		defer stop()
 	}
-	return enrol.Call[Out](ctx, &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+	return protocol.Call[Out](ctx, &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return unixsock.Dial(ctx, filepath.Join(a.Root, socketFile))
 	}}, "http://hub"+route, in)
 }
@@ -51,13 +51,13 @@ func (a Admin) Invites(ctx context.Context) (report.Invites, error) {
 }
 
 // Access returns what a launch template's user data needs, with the invite if that is not zero and can serve a group.
-func (a Admin) Access(ctx context.Context, invite enrol.Invite) (access report.HubAccess, warnings []string, err error) {
+func (a Admin) Access(ctx context.Context, invite protocol.Invite) (access report.HubAccess, warnings []string, err error) {
 	reply, err := call[userDataReply](ctx, a, "/user-data", invite.Text.Reveal())
 	return reply.Access, reply.Warnings, err
 }
 
 // Allow adds roles, and returns all that are allowed.
-func (a Admin) Allow(ctx context.Context, roles []enrol.Role) (report.Roles, error) {
+func (a Admin) Allow(ctx context.Context, roles []protocol.Role) (report.Roles, error) {
 	return call[report.Roles](ctx, a, "/allow", roles)
 }
 

@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
 // Cluster is the k3s server on this machine, reached with its admin certificate.
@@ -70,5 +70,5 @@ func (c *Cluster) Close() {
 }
 
 func clusterDown(err error) error {
-	return &fault.Error{Code: enrol.Unavailable, What: "the hub cannot use the Kubernetes API", Why: err.Error(), Fix: "if this lasts, see on the hub: journalctl -u k3s"}
+	return &fault.Error{Code: protocol.Unavailable, What: "the hub cannot use the Kubernetes API", Why: err.Error(), Fix: "if this lasts, see on the hub: journalctl -u k3s"}
 }

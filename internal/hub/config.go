@@ -17,9 +17,9 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/firewall"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/internal/textfile"
 	"github.com/wgjoin/wgjoin/wireguard"
@@ -67,7 +67,7 @@ type Config struct {
 // Defaults is a hub that was given nothing but its address.
 func Defaults() Config {
 	return Config{
-		Port: enrol.DefaultPort, Address: netip.MustParsePrefix("10.207.0.1/16"), Interface: "wg0", MTU: 1420,
+		Port: protocol.DefaultPort, Address: netip.MustParsePrefix("10.207.0.1/16"), Interface: "wg0", MTU: 1420,
 		ReapAfter: 5 * time.Minute, MetricsPort: 9852,
 	}
 }
@@ -103,7 +103,7 @@ func (c Config) Link(identity Identity) (*wireguard.Config, error) {
 
 // Check reports every value that the hub cannot run with.
 func (c Config) Check(source string) (problems fault.Problems) {
-	_, err := enrol.ParseHost(c.PublicAddress)
+	_, err := protocol.ParseHost(c.PublicAddress)
 	if c.PublicAddress == "" {
 		err = errors.New("is missing; give the name or address at which workers reach this machine")
 	}

@@ -6,14 +6,14 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
 // Revocation ends the right that an invite or a role gives.
 type Revocation struct {
-	Invite enrol.InviteID
-	Role   enrol.Role
+	Invite protocol.InviteID
+	Role   protocol.Role
 	// Nodes also removes those that joined by it.
 	Nodes bool
 }

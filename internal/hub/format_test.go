@@ -15,8 +15,8 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/lab/sample"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
@@ -115,8 +115,8 @@ func FuzzEnrol(f *testing.F) {
 	for _, name := range []string{"enrol-by-invite", "enrol-by-role"} {
 		f.Add(sample.Read(f, format1+"/protocol/"+name+".json"))
 	}
-	hub, who := newFixture(f), caller{key: enrol.NewKeys().Fingerprint()}
-	serve := handle(func(ctx context.Context, request enrol.Request) (enrol.Reply, error) {
+	hub, who := newFixture(f), caller{key: protocol.NewKeys().Fingerprint()}
+	serve := handle(func(ctx context.Context, request protocol.Request) (protocol.Reply, error) {
 		for i := range request.Proofs {
 			request.Proofs[i].Hub = hub.identity.Keys.Fingerprint() // That is no secret, and gets the rest of a proof read.
 		}
@@ -125,7 +125,7 @@ func FuzzEnrol(f *testing.F) {
 	})
 	f.Fuzz(func(t *testing.T, body []byte) {
 		reply := httptest.NewRecorder()
-		serve(reply, httptest.NewRequest(http.MethodPost, enrol.EnrolPath, bytes.NewReader(body)))
+		serve(reply, httptest.NewRequest(http.MethodPost, protocol.EnrolPath, bytes.NewReader(body)))
 		assert.NotEqual(t, http.StatusOK, reply.Code)
 		assert.Empty(t, hub.link)
 	})

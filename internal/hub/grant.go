@@ -10,15 +10,15 @@ import (
 	"sync"
 	"time"
 
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
 // application is a request that has proved its right to a lease.
 type application struct {
 	lease     lease
-	request   enrol.Request
+	request   protocol.Request
 	returning bool
 
 	// These are set under hub.mu.
@@ -104,13 +104,13 @@ func (h *hub) reserve(a *application, b *batch) error {
 	case l.Invite != "" && used.check() != nil && (!a.returning || used.Revoked):
 		return used.check()
 	case l.Invite == "" && !h.roles[l.Role]:
-		return refuse(enrol.RoleRefused, "the hub no longer allows the role "+string(l.Role), "")
+		return refuse(protocol.RoleRefused, "the hub no longer allows the role "+string(l.Role), "")
 	case h.checkBans(l) != nil:
 		return h.checkBans(l)
 	case h.members.byName[l.Name] != nil:
 		return nameTaken(l.Name)
 	case l.WireGuardKey == h.identity.PublicKey(), slices.Contains(h.foreign.keys, l.publicKey()), h.members.byPeer[l.publicKey()] != nil:
-		return refuse(enrol.KeyTaken, "another peer has this WireGuard key", "run `wgjoin down`, and join again")
+		return refuse(protocol.KeyTaken, "another peer has this WireGuard key", "run `wgjoin down`, and join again")
 	case a.returning:
 		l.Ephemeral, a.by = used.Ephemeral, byKey
 	case l.Invite != "":
@@ -120,7 +120,7 @@ func (h *hub) reserve(a *application, b *batch) error {
 	l.Address = h.pool.next(func(addr netip.Addr) bool { return h.members.byAddress[addr] != nil || h.foreign.hold(addr) })
 	if !l.Address.IsValid() {
 		return &fault.Error{
-			Code: enrol.PoolFull,
+			Code: protocol.PoolFull,
 			What: fmt.Sprintf("the hub has no free address in %s", h.config.Address.Masked()),
 			Fix:  "wait for the nodes that are gone to be reaped, or remove them with: wgjoin hub remove NAME",
 		}

@@ -12,8 +12,8 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/settings"
 )
@@ -44,7 +44,7 @@ type hub struct {
 	log      *slog.Logger
 	device   device
 	cluster  *Cluster
-	sts      enrol.STS
+	sts      protocol.STS
 	limits   limits
 	started  time.Time
 
@@ -54,9 +54,9 @@ type hub struct {
 	db           *bolt.DB
 	members      roster
 	pool         pool
-	absent       map[enrol.Fingerprint]absentee
-	invites      map[enrol.InviteID]invite
-	roles        map[enrol.Role]bool
+	absent       map[protocol.Fingerprint]absentee
+	invites      map[protocol.InviteID]invite
+	roles        map[protocol.Role]bool
 	bans         map[string]string
 	history      []report.Member
 	historyDirty bool
@@ -83,7 +83,7 @@ func open(root string, log *slog.Logger) (*hub, error) {
 	}
 	h := &hub{
 		config: config, identity: identity, log: log, device: link(config.Interface), cluster: NewCluster(root, config.DataDir, config.APIPort), started: time.Now(),
-		sts: enrol.STS{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, MaxConnsPerHost: maxSTSCalls, MaxIdleConnsPerHost: maxSTSCalls, IdleConnTimeout: time.Minute}},
+		sts: protocol.STS{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, MaxConnsPerHost: maxSTSCalls, MaxIdleConnsPerHost: maxSTSCalls, IdleConnTimeout: time.Minute}},
 		db:  db, members: newRoster(), pool: newPool(config.Address, all.cursor, all.resting), counts: newCounts(),
 		absent: all.absent, invites: all.invites, roles: all.roles, bans: all.bans, history: all.history,
 	}
@@ -135,4 +135,4 @@ func (h *hub) update(m *member, change func(*lease), also ...edit) error {
 	return err
 }
 
-func (h *hub) allowedRoles() []enrol.Role { return slices.Sorted(maps.Keys(h.roles)) }
+func (h *hub) allowedRoles() []protocol.Role { return slices.Sorted(maps.Keys(h.roles)) }

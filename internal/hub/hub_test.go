@@ -22,12 +22,12 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/lab/sample"
 	"github.com/wgjoin/wgjoin/internal/lab/sandbox"
 	"github.com/wgjoin/wgjoin/internal/lab/standin"
 	"github.com/wgjoin/wgjoin/internal/lab/stsmock"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
@@ -95,7 +95,7 @@ func newFixture(t testing.TB) *fixture {
 	})
 	invitation, err := f.invite(t.Context(), InviteTerms{})
 	require.NoError(t, err)
-	_, err = f.allow(t.Context(), []enrol.Role{role})
+	_, err = f.allow(t.Context(), []protocol.Role{role})
 	require.NoError(t, err)
 	f.guest = invitation.Invite
 	return f
@@ -113,13 +113,13 @@ func (f *fixture) reopen() {
 	f.device = f.link
 }
 
-func (f *fixture) join(keys enrol.Keys, name string, byRole bool) (enrol.Reply, error) {
-	request := enrol.Request{Name: name, WireGuardKey: keys.Tunnel().PublicKey().String(), WantsToken: true, Invite: f.guest}
+func (f *fixture) join(keys protocol.Keys, name string, byRole bool) (protocol.Reply, error) {
+	request := protocol.Request{Name: name, WireGuardKey: keys.Tunnel().PublicKey().String(), WantsToken: true, Invite: f.guest}
 	if byRole {
-		binding := enrol.Binding{Hub: f.identity.Keys.Fingerprint(), Node: keys.Fingerprint(), WireGuardKey: request.WireGuardKey}
+		binding := protocol.Binding{Hub: f.identity.Keys.Fingerprint(), Node: keys.Fingerprint(), WireGuardKey: request.WireGuardKey}
 		proof, err := binding.Prove(f.t.Context(), f.mock.Assume(role, name), "us-east-1", time.Now())
 		require.NoError(f.t, err)
-		request.Invite, request.Proofs, request.ProviderID = "", []enrol.Proof{proof}, "aws:///us-east-1a/"+name
+		request.Invite, request.Proofs, request.ProviderID = "", []protocol.Proof{proof}, "aws:///us-east-1a/"+name
 	}
 	f.limits.failures = nil
 	return f.enrol(f.t.Context(), caller{key: keys.Fingerprint()}, request)
@@ -127,18 +127,18 @@ func (f *fixture) join(keys enrol.Keys, name string, byRole bool) (enrol.Reply, 
 
 func TestLeasesStayUniqueUnderAnyOrderOfJoinLeaveAndRestart(t *testing.T) {
 	f := newFixture(t)
-	keys, held := map[string]enrol.Keys{}, map[string]netip.Addr{}
+	keys, held := map[string]protocol.Keys{}, map[string]netip.Addr{}
 	rapid.Check(t, func(t *rapid.T) {
 		for range 3 {
 			name := fmt.Sprint("n", rapid.IntRange(0, 19).Draw(t, "node"))
 			if !keys[name].Whole() {
-				keys[name] = enrol.NewKeys()
+				keys[name] = protocol.NewKeys()
 			}
 			switch rapid.SampledFrom([]string{"join", "join", "join", "leave", "restart"}).Draw(t, "action") {
 			case "join":
 				reply, err := f.join(keys[name], name, false)
 				if !held[name].IsValid() && len(held) == 13 {
-					require.Equal(t, enrol.PoolFull, fault.From(err).Code)
+					require.Equal(t, protocol.PoolFull, fault.From(err).Code)
 					continue
 				}
 				require.NoError(t, err)
@@ -164,7 +164,7 @@ func TestLeasesThatShareACommitKeepTheirLimitsAndFailTogether(t *testing.T) {
 	invite := f.useInvite(InviteTerms{Uses: 2})
 	apply := func(names ...string) (all []*application) {
 		for _, name := range names {
-			keys := enrol.NewKeys()
+			keys := protocol.NewKeys()
 			all = append(all, &application{lease: lease{Key: keys.Fingerprint(), WireGuardKey: keys.Tunnel().PublicKey().String(), Member: report.Member{Name: name, Invite: invite}}})
 		}
 		f.grantAll(all)
@@ -188,7 +188,7 @@ func TestLeasesThatShareACommitKeepTheirLimitsAndFailTogether(t *testing.T) {
 
 func TestAnInstanceGetsANewKeyOnlyOnceItsOldTunnelIsDead(t *testing.T) {
 	const id = "i-0123456789abcdef0"
-	f, old, fresh := newFixture(t), enrol.NewKeys(), enrol.NewKeys()
+	f, old, fresh := newFixture(t), protocol.NewKeys(), protocol.NewKeys()
 	_, err := f.join(old, id, true)
 	require.NoError(t, err)
 	long := time.Now().Add(-time.Hour)
@@ -207,7 +207,7 @@ func TestAnInstanceGetsANewKeyOnlyOnceItsOldTunnelIsDead(t *testing.T) {
 }
 
 func TestWithoutTheAPIPeersReturnAndARemovalCutsOffAtOnce(t *testing.T) {
-	f, keys := newFixture(t), enrol.NewKeys()
+	f, keys := newFixture(t), protocol.NewKeys()
 	_, err := f.join(keys, "n", false)
 	require.NoError(t, err)
 	f.k3s.Close()
@@ -217,8 +217,8 @@ func TestWithoutTheAPIPeersReturnAndARemovalCutsOffAtOnce(t *testing.T) {
 	require.NoError(t, err)
 	assert.Len(t, f.link, 1)
 
-	_, err = f.join(enrol.NewKeys(), "m", false)
-	assert.Equal(t, enrol.Unavailable, fault.From(err).Code)
+	_, err = f.join(protocol.NewKeys(), "m", false)
+	assert.Equal(t, protocol.Unavailable, fault.From(err).Code)
 	lines, err := f.remove(t.Context(), Removal{Name: "n"})
 	require.NoError(t, err)
 	assert.Contains(t, lines[0], "will finish that")
@@ -231,7 +231,7 @@ func TestWithoutTheAPIPeersReturnAndARemovalCutsOffAtOnce(t *testing.T) {
 
 func TestADamagedDatabaseIsAnErrorAndNeverAnEmptyPool(t *testing.T) {
 	f := newFixture(t)
-	_, err := f.join(enrol.NewKeys(), "n", false)
+	_, err := f.join(protocol.NewKeys(), "n", false)
 	require.NoError(t, err)
 	whole, err := f.snapshot(t.Context(), struct{}{})
 	require.NoError(t, err)

@@ -4,16 +4,16 @@ import (
 	"path/filepath"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
 const keysVersion = 1
 
 // Identity is keys.json.
 type Identity struct {
-	Version int        `json:"version"`
-	Keys    enrol.Keys `json:"keys"`
+	Version int           `json:"version"`
+	Keys    protocol.Keys `json:"keys"`
 	// Adopted is the public key of an adopted link, which is used in place of our own WireGuard key.
 	Adopted string `json:"adopted-public-key,omitempty"`
 }

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
@@ -25,14 +25,14 @@ const (
 )
 
 // notice makes one pass of a drain, or lifts the last notice.
-func (h *hub) notice(ctx context.Context, who caller, notice enrol.Notice) (remaining kube.Remaining, err error) {
+func (h *hub) notice(ctx context.Context, who caller, notice protocol.Notice) (remaining kube.Remaining, err error) {
 	m, err := h.member(who)
 	if err != nil {
 		return remaining, err
 	}
 	kind := notice.Kind
-	if !kind.Final() && kind != "" && kind != enrol.Rebalance {
-		kind = enrol.Stop
+	if !kind.Final() && kind != "" && kind != protocol.Rebalance {
+		kind = protocol.Stop
 	}
 	m.api.Lock()
 	defer m.api.Unlock()
@@ -53,7 +53,7 @@ func (h *hub) notice(ctx context.Context, who caller, notice enrol.Notice) (rema
 	return remaining, nil
 }
 
-func (h *hub) drain(ctx context.Context, m *member, kind enrol.NoticeKind, force bool) (none kube.Remaining, err error) {
+func (h *hub) drain(ctx context.Context, m *member, kind protocol.NoticeKind, force bool) (none kube.Remaining, err error) {
 	client, _, err := h.cluster.Client()
 	if err != nil {
 		return none, err

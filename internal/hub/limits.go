@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/retry"
 )
 
@@ -32,7 +32,7 @@ const (
 	replyGap = 2 * time.Millisecond
 )
 
-var errSlowDown = &fault.Error{Code: enrol.SlowDown, What: "the hub has had too many failed requests from this address, or is too busy", Fix: "see why on the hub: wgjoin hub nodes"}
+var errSlowDown = &fault.Error{Code: protocol.SlowDown, What: "the hub has had too many failed requests from this address, or is too busy", Fix: "see why on the hub: wgjoin hub nodes"}
 
 // limits is ready to use as its zero value.
 type limits struct {

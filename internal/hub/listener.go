@@ -8,18 +8,18 @@ import (
 	"log"
 	"net/http"
 
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
 // publicServer serves the workers' routes, and no others.
 func (h *hub) publicServer() (*http.Server, error) {
 	mux, open := http.NewServeMux(), &connections{}
-	mux.Handle("POST "+enrol.EnrolPath, forWorker(open, h.enrol))
-	mux.Handle("POST "+enrol.ReportPath, forWorker(open, h.report))
-	mux.Handle("POST "+enrol.NoticePath, forWorker(open, h.notice))
-	mux.Handle("POST "+enrol.GoodbyePath, forWorker(open, h.goodbye))
-	mux.Handle("POST "+enrol.StatusPath, forWorker(open, h.status))
+	mux.Handle("POST "+protocol.EnrolPath, forWorker(open, h.enrol))
+	mux.Handle("POST "+protocol.ReportPath, forWorker(open, h.report))
+	mux.Handle("POST "+protocol.NoticePath, forWorker(open, h.notice))
+	mux.Handle("POST "+protocol.GoodbyePath, forWorker(open, h.goodbye))
+	mux.Handle("POST "+protocol.StatusPath, forWorker(open, h.status))
 	certificate, err := h.identity.Keys.Certificate()
 	protocols := new(http.Protocols)
 	protocols.SetHTTP1(true) // One request a connection at a time, so that the limit on connections bounds the work.
@@ -38,7 +38,7 @@ func (h *hub) publicServer() (*http.Server, error) {
 
 func forWorker[In, Out any](open *connections, serve func(context.Context, caller, In) (Out, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		who := caller{enrol.FingerprintOf(r.TLS.PeerCertificates[0].RawSubjectPublicKeyInfo), remoteAddr(r.RemoteAddr)}
+		who := caller{protocol.FingerprintOf(r.TLS.PeerCertificates[0].RawSubjectPublicKeyInfo), remoteAddr(r.RemoteAddr)}
 		handle(func(ctx context.Context, in In) (Out, error) {
 			defer open.protect(ctx)()
 			return serve(ctx, who, in)
@@ -55,7 +55,7 @@ func handle[In, Out any](serve func(context.Context, In) (Out, error)) http.Hand
 		var out Out
 		err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBody)).Decode(&in)
 		if err != nil {
-			err = refuse(enrol.BadRequest, "the request is not JSON of this route's form, or is over 32 KiB", "")
+			err = refuse(protocol.BadRequest, "the request is not JSON of this route's form, or is over 32 KiB", "")
 		} else {
 			out, err = serve(ctx, in)
 		}
@@ -72,13 +72,13 @@ func handle[In, Out any](serve func(context.Context, In) (Out, error)) http.Hand
 
 func statusOf(code fault.Code) int {
 	switch code {
-	case enrol.BadRequest:
+	case protocol.BadRequest:
 		return http.StatusBadRequest
-	case enrol.NameTaken, enrol.KeyTaken, enrol.InstanceAlive:
+	case protocol.NameTaken, protocol.KeyTaken, protocol.InstanceAlive:
 		return http.StatusConflict
-	case enrol.SlowDown:
+	case protocol.SlowDown:
 		return http.StatusTooManyRequests
-	case enrol.Unavailable, enrol.PoolFull, "":
+	case protocol.Unavailable, protocol.PoolFull, "":
 		return http.StatusServiceUnavailable
 	default:
 		return http.StatusForbidden

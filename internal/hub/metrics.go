@@ -10,8 +10,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
@@ -35,8 +35,8 @@ type counts struct {
 func newCounts() counts {
 	return counts{
 		joins: zeroes(byRole, byInvite, byKey),
-		refusals: zeroes(enrol.BadRequest, enrol.UnknownKey, enrol.BadInvite, enrol.BadProof, enrol.RoleRefused, enrol.WrongIdentity,
-			enrol.NameTaken, enrol.KeyTaken, enrol.InstanceAlive, enrol.Removed, enrol.PoolFull, enrol.SlowDown, enrol.Unavailable),
+		refusals: zeroes(protocol.BadRequest, protocol.UnknownKey, protocol.BadInvite, protocol.BadProof, protocol.RoleRefused, protocol.WrongIdentity,
+			protocol.NameTaken, protocol.KeyTaken, protocol.InstanceAlive, protocol.Removed, protocol.PoolFull, protocol.SlowDown, protocol.Unavailable),
 		removals: zeroes(afterNotice, reaped, expired, saidGoodbye, byOperator, replaced),
 	}
 }
@@ -70,7 +70,7 @@ func (h *histogram) observe(took time.Duration) {
 func (h *hub) countRefusal(err error) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.counts.refusals[cmp.Or(fault.From(err).Code, enrol.Unavailable)]++
+	h.counts.refusals[cmp.Or(fault.From(err).Code, protocol.Unavailable)]++
 	return err
 }
 

@@ -6,13 +6,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
-func (h *hub) report(ctx context.Context, who caller, news enrol.Report) (none struct{}, err error) {
+func (h *hub) report(ctx context.Context, who caller, news protocol.Report) (none struct{}, err error) {
 	m, err := h.member(who)
 	if err != nil {
 		return none, err

@@ -14,16 +14,16 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/lab/standin"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
 const instance = "i-0123456789abcdef0"
 
 // register makes the Node that the machine with this lease would.
-func (f *fixture) register(name string, reply enrol.Reply, providerID string, taints ...standin.Taint) {
+func (f *fixture) register(name string, reply protocol.Reply, providerID string, taints ...standin.Taint) {
 	var node standin.Object
 	node.Metadata.Name, node.Spec.ProviderID, node.Spec.Taints = name, providerID, taints
 	node.Status.Addresses = []standin.Address{{Type: "InternalIP", Address: reply.Lease.Address.Addr().String()}}
@@ -32,7 +32,7 @@ func (f *fixture) register(name string, reply enrol.Reply, providerID string, ta
 	require.Equal(f.t, http.StatusCreated, status)
 }
 
-func (f *fixture) mustJoin(keys enrol.Keys, name string, byRole bool) enrol.Reply {
+func (f *fixture) mustJoin(keys protocol.Keys, name string, byRole bool) protocol.Reply {
 	reply, err := f.join(keys, name, byRole)
 	require.NoError(f.t, err)
 	return reply
@@ -49,7 +49,7 @@ func (f *fixture) count(path string) int {
 	return len(list.Items)
 }
 
-func (f *fixture) useInvite(terms InviteTerms) enrol.InviteID {
+func (f *fixture) useInvite(terms InviteTerms) protocol.InviteID {
 	invitation, err := f.invite(f.t.Context(), terms)
 	require.NoError(f.t, err)
 	f.guest = invitation.Invite
@@ -77,9 +77,9 @@ func TestEachKindOfSilenceEndsALeaseAtItsOwnTime(t *testing.T) {
 		"permanent":               {with(func(m *member) { m.Ephemeral, m.scaledDown = false, true }), false, 5 * time.Minute, never},
 		"reaping is off":          {with(func(m *member) { m.scaledDown = true }), false, 0, never},
 		"never a Node":            {with(func(m *member) { m.Ephemeral, m.NodeUID = false, "" }), false, 5 * time.Minute, 5 * time.Minute},
-		"terminating":             {with(func(m *member) { m.State, m.Notice = report.Ready, enrol.Terminate }), false, 0, 35 * time.Second},
-		"terminating, and heard":  {with(func(m *member) { m.Notice = enrol.Terminate }), true, 0, never},
-		"stopping, which may end": {with(func(m *member) { m.Notice = enrol.Stop }), false, 5 * time.Minute, 5 * time.Minute},
+		"terminating":             {with(func(m *member) { m.State, m.Notice = report.Ready, protocol.Terminate }), false, 0, 35 * time.Second},
+		"terminating, and heard":  {with(func(m *member) { m.Notice = protocol.Terminate }), true, 0, never},
+		"stopping, which may end": {with(func(m *member) { m.Notice = protocol.Stop }), false, 5 * time.Minute, 5 * time.Minute},
 	} {
 		after := never
 		for now := round; now < time.Hour && after == never; now += round {
@@ -95,7 +95,7 @@ func TestEachKindOfSilenceEndsALeaseAtItsOwnTime(t *testing.T) {
 }
 
 func TestSilenceIsNotCountedWhileTheAPIOrTheHubIsAwayOrFromTheClock(t *testing.T) {
-	f, keys := newFixture(t), enrol.NewKeys()
+	f, keys := newFixture(t), protocol.NewKeys()
 	f.register(instance, f.mustJoin(keys, instance, true), "")
 	f.watch(0)
 	f.watch(4 * time.Minute)
@@ -120,7 +120,7 @@ func TestSilenceIsNotCountedWhileTheAPIOrTheHubIsAwayOrFromTheClock(t *testing.T
 func TestOnlyTheNodeThatWasEnrolledIsDeleted(t *testing.T) {
 	const providerID = "aws:///us-east-1a/" + instance
 	f := newFixture(t)
-	reply := f.mustJoin(enrol.NewKeys(), instance, true)
+	reply := f.mustJoin(protocol.NewKeys(), instance, true)
 	f.register(instance, reply, providerID)
 	f.watch(0)
 	f.api.Call(http.MethodDelete, "/api/v1/nodes/"+instance, nil)
@@ -130,7 +130,7 @@ func TestOnlyTheNodeThatWasEnrolledIsDeleted(t *testing.T) {
 	assert.Equal(t, 1, f.count("/api/v1/nodes"), "it has another UID, and came while the machine was silent")
 
 	f.api.Call(http.MethodDelete, "/api/v1/nodes/"+instance, nil)
-	f.mustJoin(enrol.NewKeys(), instance, true)
+	f.mustJoin(protocol.NewKeys(), instance, true)
 	f.register(instance, reply, "aws:///us-east-1a/i-0fffffffffffffff0")
 	f.watch(0)
 	f.watch(time.Hour)
@@ -140,14 +140,14 @@ func TestOnlyTheNodeThatWasEnrolledIsDeleted(t *testing.T) {
 
 func TestANodeThatTheAutoscalerMarkedGoesSooner(t *testing.T) {
 	f := newFixture(t)
-	f.register(instance, f.mustJoin(enrol.NewKeys(), instance, true), "", standin.Taint{Key: "ToBeDeletedByClusterAutoscaler", Value: "1", Effect: "NoSchedule"})
+	f.register(instance, f.mustJoin(protocol.NewKeys(), instance, true), "", standin.Taint{Key: "ToBeDeletedByClusterAutoscaler", Value: "1", Effect: "NoSchedule"})
 	f.watch(0)
 	f.watch(lastWord)
 	assert.Zero(t, f.count("/api/v1/nodes"))
 }
 
 func TestAReapedInvitedNodeReturnsForThirtyDaysUnlessItsInviteIsRevoked(t *testing.T) {
-	f, keys := newFixture(t), enrol.NewKeys()
+	f, keys := newFixture(t), protocol.NewKeys()
 	id := f.useInvite(InviteTerms{Uses: 1, Ephemeral: true})
 	f.mustJoin(keys, "n", false)
 	f.guest = ""
@@ -163,7 +163,7 @@ func TestAReapedInvitedNodeReturnsForThirtyDaysUnlessItsInviteIsRevoked(t *testi
 	assertUnknown := func(name string) {
 		_, err := f.join(keys, name, false)
 		require.Error(t, err)
-		assert.Equal(t, enrol.UnknownKey, fault.From(err).Code)
+		assert.Equal(t, protocol.UnknownKey, fault.From(err).Code)
 	}
 	vanish(returnWindow - time.Hour)
 	assertUnknown("another-name")
@@ -211,7 +211,7 @@ func TestAThousandNodesThatVanishLeakNothing(t *testing.T) {
 		for ; cycles < until; cycles += 10 {
 			for i := cycles; i < cycles+10; i++ {
 				name := fmt.Sprintf("i-%017x", i)
-				if reply := f.mustJoin(enrol.NewKeys(), name, i%5 == 0); i%10 != 1 {
+				if reply := f.mustJoin(protocol.NewKeys(), name, i%5 == 0); i%10 != 1 {
 					f.register(name, reply, "")
 				}
 			}

@@ -5,12 +5,12 @@ import (
 
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
-	"github.com/wgjoin/wgjoin/internal/enrol"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
 // roster finds a member by each thing that is its alone, so that a join costs the same in a cluster of any size.
 type roster struct {
-	byKey     map[enrol.Fingerprint]*member
+	byKey     map[protocol.Fingerprint]*member
 	byName    map[string]*member
 	byPeer    map[wgtypes.Key]*member
 	byAddress map[netip.Addr]*member
@@ -18,7 +18,7 @@ type roster struct {
 }
 
 func newRoster() roster {
-	return roster{map[enrol.Fingerprint]*member{}, map[string]*member{}, map[wgtypes.Key]*member{}, map[netip.Addr]*member{}, map[string]*member{}}
+	return roster{map[protocol.Fingerprint]*member{}, map[string]*member{}, map[wgtypes.Key]*member{}, map[netip.Addr]*member{}, map[string]*member{}}
 }
 
 func (r roster) add(m *member) {

@@ -15,8 +15,8 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
@@ -39,9 +39,9 @@ const (
 // lease is a member as it is stored.
 type lease struct {
 	report.Member
-	Key          enrol.Fingerprint `json:"key"`
-	WireGuardKey string            `json:"wireguard-key"`
-	Endpoint     netip.AddrPort    `json:"endpoint,omitzero"`
+	Key          protocol.Fingerprint `json:"key"`
+	WireGuardKey string               `json:"wireguard-key"`
+	Endpoint     netip.AddrPort       `json:"endpoint,omitzero"`
 	// TokenID never changes, so that a node cannot have two live tokens.
 	TokenID   string `json:"token-id"`
 	TokenLive bool   `json:"token-live,omitempty"`
@@ -60,12 +60,12 @@ type invite struct {
 // contents is the whole database.
 type contents struct {
 	cursor  netip.Addr
-	leases  map[enrol.Fingerprint]lease
-	invites map[enrol.InviteID]invite
-	roles   map[enrol.Role]bool
+	leases  map[protocol.Fingerprint]lease
+	invites map[protocol.InviteID]invite
+	roles   map[protocol.Role]bool
 	bans    map[string]string
 	history []report.Member
-	absent  map[enrol.Fingerprint]absentee
+	absent  map[protocol.Fingerprint]absentee
 	resting map[string]uint64
 }
 
@@ -100,7 +100,7 @@ func commit(db *bolt.DB, edits ...edit) error {
 		return nil
 	})
 	if err != nil {
-		return &fault.Error{Code: enrol.Unavailable, What: "the hub cannot write its database", Why: err.Error(), Fix: "check the hub's disk"}
+		return &fault.Error{Code: protocol.Unavailable, What: "the hub cannot write its database", Why: err.Error(), Fix: "check the hub's disk"}
 	}
 	return nil
 }
@@ -122,7 +122,7 @@ func Create(root, adoptedKey string) error {
 	} else if err := createDatabase(path); err != nil {
 		return err
 	}
-	return disk.WriteJSON(filepath.Join(root, keysFile), Identity{Version: keysVersion, Keys: enrol.NewKeys(), Adopted: adoptedKey})
+	return disk.WriteJSON(filepath.Join(root, keysFile), Identity{Version: keysVersion, Keys: protocol.NewKeys(), Adopted: adoptedKey})
 }
 
 func createDatabase(path string) error {

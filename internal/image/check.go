@@ -11,10 +11,9 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub"
-	"github.com/wgjoin/wgjoin/internal/install"
-	"github.com/wgjoin/wgjoin/internal/k3sflags"
-	"github.com/wgjoin/wgjoin/internal/k3shost"
+	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/systemd"
@@ -48,11 +47,11 @@ func (c *checker) list(dir string) (names []string) {
 func Check(root string) report.ImageCheck {
 	c := &checker{root: root, problems: []*fault.Error{}}
 	command, err := systemd.K3sAgent.Command(root)
-	k3sConfig, configErr := k3shost.ReadConfig(c.at(k3shost.DefaultConfig))
+	k3sConfig, configErr := k3s.ReadConfig(c.at(k3s.DefaultConfig))
 	if err := cmp.Or(err, configErr); err != nil {
 		c.fail("unreadable", err.Error(), "mend or remove that file")
 	}
-	flags, _ := k3sflags.Parse(command.Words[min(1, len(command.Words)):]) // A join reports what cannot be parsed.
+	flags, _ := k3s.ParseFlags(command.Words[min(1, len(command.Words)):]) // A join reports what cannot be parsed.
 	for _, setting := range k3sConfig {
 		flags = append(flags, setting.Flag)
 	}
@@ -63,15 +62,15 @@ func Check(root string) report.ImageCheck {
 	return report.ImageCheck{Fit: len(c.problems) == 0, Problems: c.problems}
 }
 
-func (c *checker) checkIdentity(flags []k3sflags.Flag) {
-	for _, path := range c.list(filepath.Dir(install.NodeState)) {
+func (c *checker) checkIdentity(flags []k3s.Flag) {
+	for _, path := range c.list(filepath.Dir(host.NodeState)) {
 		fix := "run: wgjoin down, and then wgjoin install again"
 		if path == hub.StateDir {
 			fix = "build the image on a machine that is not the hub"
 		}
 		c.fail("node-state", path+" holds one machine's keys, lease or state", fix)
 	}
-	agent := k3shost.Agent{Root: c.root, DataDir: cmp.Or(k3sflags.Last(flags, k3sflags.DataDir), k3shost.DefaultDataDir)}
+	agent := k3s.Agent{Root: c.root, DataDir: cmp.Or(k3s.LastFlag(flags, k3s.FlagDataDir), k3s.DefaultDataDir)}
 	if disk.Exists(agent.PasswordFile()) {
 		c.fail("node-password", "k3s's node password is here, with which every copy could take every other's name", "run: rm -r /etc/rancher/node")
 	}
@@ -88,14 +87,14 @@ func (c *checker) checkIdentity(flags []k3sflags.Flag) {
 
 var privateKeyLine = regexp.MustCompile(`(?im)^\s*PrivateKey\s*=`)
 
-func (c *checker) checkSecrets(command systemd.Command, flags []k3sflags.Flag) {
-	config := settings.ParseFile([]byte(c.read(install.WorkerConfig)), install.WorkerConfig, "")
+func (c *checker) checkSecrets(command systemd.Command, flags []k3s.Flag) {
+	config := settings.ParseFile([]byte(c.read(host.WorkerConfig)), host.WorkerConfig, "")
 	for _, problem := range config.Problems {
 		c.fail("unreadable", problem.String(), "see: wgjoin validate")
 	}
 	for _, name := range []settings.Name{settings.Token, settings.Invite, settings.WGConfig} {
 		if config.Layer.Has(name) && (name != settings.WGConfig || config.Layer[name].Content) {
-			c.fail("secret", fmt.Sprintf("%s holds a %s", install.WorkerConfig, name), "remove it there, and join through a hub")
+			c.fail("secret", fmt.Sprintf("%s holds a %s", host.WorkerConfig, name), "remove it there, and join through a hub")
 		}
 	}
 	for _, path := range c.list("/etc/wireguard") {
@@ -103,11 +102,11 @@ func (c *checker) checkSecrets(command systemd.Command, flags []k3sflags.Flag) {
 			c.fail("secret", path+" holds a WireGuard key, and machines that share one take the tunnel from each other", "remove that file")
 		}
 	}
-	if disk.Exists(c.at(install.EnvFile)) {
-		c.fail("secret", install.EnvFile+" holds a token", "remove that file")
+	if disk.Exists(c.at(host.EnvFile)) {
+		c.fail("secret", host.EnvFile+" holds a token", "remove that file")
 	}
-	if command.Env["K3S_TOKEN"] != "" || k3sflags.Last(flags, k3sflags.Token) != "" {
-		c.fail("secret", "k3s's unit, its env file or "+k3shost.DefaultConfig+" holds a token", "remove it there")
+	if command.Env["K3S_TOKEN"] != "" || k3s.LastFlag(flags, k3s.FlagToken) != "" {
+		c.fail("secret", "k3s's unit, its env file or "+k3s.DefaultConfig+" holds a token", "remove it there")
 	}
 }
 
@@ -122,10 +121,10 @@ func (c *checker) checkUnits(command systemd.Command) {
 	if !systemd.Service.Installed(c.root) || !systemd.Service.Enabled(c.root) {
 		c.fail("not-installed", "wgjoin.service is not enabled", fix)
 	}
-	if !slices.ContainsFunc(install.SearchPath(), func(dir string) bool { return disk.Exists(c.at(dir + "/wgjoin")) }) {
+	if !slices.ContainsFunc(host.SearchPath(), func(dir string) bool { return disk.Exists(c.at(dir + "/wgjoin")) }) {
 		c.fail("not-installed", "wgjoin is not where systemd looks for it", fix)
 	}
-	if _, found := install.FindK3s(c.root, command); !found {
+	if _, found := host.FindK3s(c.root, command); !found {
 		c.fail("not-installed", "k3s is missing, so every boot would download it", fix)
 	}
 }

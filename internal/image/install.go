@@ -12,8 +12,8 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/install"
-	"github.com/wgjoin/wgjoin/internal/k3shost"
+	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/report"
@@ -22,12 +22,12 @@ import (
 	"github.com/wgjoin/wgjoin/systemd"
 )
 
-const imagesDir = k3shost.DefaultDataDir + "/agent/images"
+const imagesDir = k3s.DefaultDataDir + "/agent/images"
 
 // Options say what goes into the image.
 type Options struct {
 	Root    string
-	Release install.Release
+	Release host.Release
 	Airgap  bool
 	// Cloud, if set, is saved as that setting.
 	Cloud settings.CloudChoice
@@ -39,14 +39,14 @@ type Options struct {
 func Install(ctx context.Context, o Options, sink progress.Sink) (report.Image, error) {
 	at := func(path string) string { return filepath.Join(o.Root, path) }
 	if o.Root == "" {
-		if err := install.RequireRoot("install"); err != nil {
+		if err := host.RequireRoot("install"); err != nil {
 			return report.Image{}, err
 		}
 	}
-	if disk.Exists(at(install.NodeState)) || systemd.K3sServer.Installed(o.Root) {
+	if disk.Exists(at(host.NodeState)) || systemd.K3sServer.Installed(o.Root) {
 		return report.Image{}, &fault.Error{Kind: fault.Invalid, What: "this machine has joined a cluster, or is a k3s server", Fix: "build the image on a fresh one"}
 	}
-	config, err := configChanges(at(install.WorkerConfig), o.Cloud)
+	config, err := configChanges(at(host.WorkerConfig), o.Cloud)
 	if err != nil {
 		return report.Image{}, err
 	}
@@ -67,9 +67,9 @@ func Install(ctx context.Context, o Options, sink progress.Sink) (report.Image, 
 	same := old.K3sVersion == version.String()
 	var fetch []plan.Change
 	release.Watch(version, sink)
-	if !same || old.Stamp != stampOf(at(install.K3sPath)) {
-		fetch = plan.Do("put k3s "+version.String()+" at "+at(install.K3sPath), func(ctx context.Context) error {
-			return installK3s(ctx, release, version, at(install.K3sPath))
+	if !same || old.Stamp != stampOf(at(host.K3sPath)) {
+		fetch = plan.Do("put k3s "+version.String()+" at "+at(host.K3sPath), func(ctx context.Context) error {
+			return installK3s(ctx, release, version, at(host.K3sPath))
 		})
 	}
 	made := record{Version: recordVersion, Image: report.Image{WGJoinVersion: o.Own, K3sVersion: version.String(), Airgap: o.Airgap || old.Airgap}}
@@ -78,10 +78,10 @@ func Install(ctx context.Context, o Options, sink progress.Sink) (report.Image, 
 			return release.InstallImages(ctx, version, at(imagesDir))
 		})...)
 	}
-	if err := plan.Apply(ctx, slices.Concat(fetch, install.PlaceBinary(o.Root, sink), config, unitChanges(o.Root, command.Foreign)), sink); err != nil {
+	if err := plan.Apply(ctx, slices.Concat(fetch, host.PlaceBinary(o.Root, sink), config, unitChanges(o.Root, command.Foreign)), sink); err != nil {
 		return report.Image{}, err
 	}
-	made.Stamp = stampOf(at(install.K3sPath))
+	made.Stamp = stampOf(at(host.K3sPath))
 	data, err := json.MarshalIndent(made, "", "  ")
 	if err != nil {
 		return report.Image{}, err
@@ -90,7 +90,7 @@ func Install(ctx context.Context, o Options, sink progress.Sink) (report.Image, 
 }
 
 // installK3s also catches a folder that holds another release than was named, which its own checksums would not.
-func installK3s(ctx context.Context, release install.Release, version k3sinstall.Version, path string) error {
+func installK3s(ctx context.Context, release host.Release, version k3sinstall.Version, path string) error {
 	if err := release.Install(ctx, version, path); err != nil || release.Dir == "" {
 		return err
 	}
@@ -118,7 +118,7 @@ func configChanges(path string, cloud settings.CloudChoice) ([]plan.Change, erro
 // enables by making the link itself, which works in a chroot, where there is no systemd to ask.
 func unitChanges(root string, foreignK3s bool) (changes []plan.Change) {
 	service := systemd.ServiceFile()
-	files := []systemd.File{service, systemd.K3sDropIn(install.K3sPath)}
+	files := []systemd.File{service, systemd.K3sDropIn(host.K3sPath)}
 	if !foreignK3s {
 		files = append(files, systemd.K3sAgentFile())
 	}

@@ -8,7 +8,7 @@ import (
 	"net"
 	"net/netip"
 
-	"github.com/wgjoin/wgjoin/internal/netdump"
+	"github.com/wgjoin/wgjoin/internal/host/netdump"
 )
 
 // Ranges returns the ranges of the pods and the services, as k3s's supervisor tells its agents.

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/vishvananda/netlink"
 
-	"github.com/wgjoin/wgjoin/internal/netdump"
+	"github.com/wgjoin/wgjoin/internal/host/netdump"
 )
 
 // Delay makes the router hold back each packet that this host sends, so that every round trip takes that much longer.

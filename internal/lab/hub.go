@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/lab/stsmock"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
@@ -112,20 +112,20 @@ func (h *Hub) Events() (messages []string) {
 
 // Caller speaks the enrolment protocol from a host, in a worker's place.
 type Caller struct {
-	*enrol.Client
-	Keys    enrol.Keys
-	Binding enrol.Binding
-	Request enrol.Request
+	*protocol.Client
+	Keys    protocol.Keys
+	Binding protocol.Binding
+	Request protocol.Request
 	t       T
 }
 
 // NewCaller makes a caller with new keys, whose request has the name and any invite of access.
 func (h *Host) NewCaller(access report.HubAccess, name string) *Caller {
-	c := &Caller{t: h.t, Keys: enrol.NewKeys()}
-	c.Client = enrol.NewClient(access.Hub, []enrol.Fingerprint{access.Fingerprint}, c.Keys)
+	c := &Caller{t: h.t, Keys: protocol.NewKeys()}
+	c.Client = protocol.NewClient(access.Hub, []protocol.Fingerprint{access.Fingerprint}, c.Keys)
 	c.Transport.DialContext, c.Transport.DisableKeepAlives = h.Dial, true
-	c.Request = enrol.Request{Name: name, Invite: access.Invite, WireGuardKey: c.Keys.Tunnel().PublicKey().String(), WantsToken: true}
-	c.Binding = enrol.Binding{Hub: access.Fingerprint, Node: c.Keys.Fingerprint(), WireGuardKey: c.Request.WireGuardKey}
+	c.Request = protocol.Request{Name: name, Invite: access.Invite, WireGuardKey: c.Keys.Tunnel().PublicKey().String(), WantsToken: true}
+	c.Binding = protocol.Binding{Hub: access.Fingerprint, Node: c.Keys.Fingerprint(), WireGuardKey: c.Request.WireGuardKey}
 	return c
 }
 
@@ -133,9 +133,9 @@ func (h *Host) NewCaller(access report.HubAccess, name string) *Caller {
 func (c *Caller) Prove(credentials aws.Credentials) *Caller {
 	proof, err := c.Binding.Prove(context.Background(), credentials, "us-east-1", time.Now())
 	require.NoError(c.t, err)
-	c.Request.Proofs, c.Request.ProviderID = []enrol.Proof{proof}, "aws:///us-east-1a/"+c.Request.Name
+	c.Request.Proofs, c.Request.ProviderID = []protocol.Proof{proof}, "aws:///us-east-1a/"+c.Request.Name
 	return c
 }
 
 // Ask sends the request.
-func (c *Caller) Ask() (enrol.Reply, error) { return c.Enrol(context.Background(), c.Request) }
+func (c *Caller) Ask() (protocol.Reply, error) { return c.Enrol(context.Background(), c.Request) }

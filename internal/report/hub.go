@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
 // MemberState is where a node stands with the hub.
@@ -27,20 +27,20 @@ const (
 
 // Member is a node that the hub knows or knew.
 type Member struct {
-	Name       string           `json:"name"`
-	Address    netip.Addr       `json:"address"`
-	State      MemberState      `json:"state"`
-	InstanceID string           `json:"instance-id,omitempty"`
-	ProviderID string           `json:"provider-id,omitempty"`
-	Role       enrol.Role       `json:"role,omitempty"`
-	Invite     enrol.InviteID   `json:"invite-id,omitempty"`
-	Ephemeral  bool             `json:"ephemeral"`
-	Handshake  time.Time        `json:"last-handshake,omitzero"`
-	Enrolled   time.Time        `json:"enrolled,omitzero"`
-	Joined     time.Time        `json:"joined,omitzero"`
-	Ended      time.Time        `json:"ended,omitzero"`
-	Step       progress.Step    `json:"last-step,omitempty"`
-	Notice     enrol.NoticeKind `json:"notice,omitempty"`
+	Name       string              `json:"name"`
+	Address    netip.Addr          `json:"address"`
+	State      MemberState         `json:"state"`
+	InstanceID string              `json:"instance-id,omitempty"`
+	ProviderID string              `json:"provider-id,omitempty"`
+	Role       protocol.Role       `json:"role,omitempty"`
+	Invite     protocol.InviteID   `json:"invite-id,omitempty"`
+	Ephemeral  bool                `json:"ephemeral"`
+	Handshake  time.Time           `json:"last-handshake,omitzero"`
+	Enrolled   time.Time           `json:"enrolled,omitzero"`
+	Joined     time.Time           `json:"joined,omitzero"`
+	Ended      time.Time           `json:"ended,omitzero"`
+	Step       progress.Step       `json:"last-step,omitempty"`
+	Notice     protocol.NoticeKind `json:"notice,omitempty"`
 	// Error is also why a node is gone or was refused.
 	Error string `json:"last-error,omitempty"`
 }
@@ -86,7 +86,7 @@ func ago(t time.Time) string {
 
 // Invite is an invite without its secret.
 type Invite struct {
-	ID enrol.InviteID `json:"id"`
+	ID protocol.InviteID `json:"id"`
 	// Uses is 0, and Expires zero, where there is no limit.
 	Uses      int       `json:"uses"`
 	Used      int       `json:"used"`
@@ -124,10 +124,10 @@ func (invites Invites) WriteText(w io.Writer) {
 
 // HubAccess is how a worker finds the hub. It holds a secret if Invite is set.
 type HubAccess struct {
-	Hub         string            `json:"hub"`
-	Fingerprint enrol.Fingerprint `json:"hub-fingerprint"`
-	Invite      string            `json:"invite,omitempty"`
-	InviteID    enrol.InviteID    `json:"invite-id,omitempty"`
+	Hub         string               `json:"hub"`
+	Fingerprint protocol.Fingerprint `json:"hub-fingerprint"`
+	Invite      string               `json:"invite,omitempty"`
+	InviteID    protocol.InviteID    `json:"invite-id,omitempty"`
 }
 
 // Invitation is the result of `hub invite`.
@@ -149,7 +149,7 @@ type UserData struct {
 func (u UserData) WriteText(w io.Writer) { fmt.Fprint(w, u.Text) }
 
 // Roles is the result of `hub allow`.
-type Roles []enrol.Role
+type Roles []protocol.Role
 
 // WriteText prints one role a line.
 func (roles Roles) WriteText(w io.Writer) {

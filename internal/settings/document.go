@@ -9,8 +9,8 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/settings/userdata"
 	"github.com/wgjoin/wgjoin/internal/textfile"
-	"github.com/wgjoin/wgjoin/internal/userdata"
 )
 
 const (

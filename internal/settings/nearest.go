@@ -1,8 +1,6 @@
 package settings
 
-import (
-	"strings"
-)
+import "strings"
 
 // Nearest returns the setting that key was probably meant to be, or "" if none is close.
 func Nearest(key string) Name {

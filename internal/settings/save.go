@@ -5,12 +5,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/wgjoin/wgjoin/internal/lazy"
 	"github.com/wgjoin/wgjoin/internal/textfile"
 )
 
@@ -57,7 +57,7 @@ func differing(layer, have Layer) Layer {
 	return changed
 }
 
-var commentLine = lazy.Regexp(`(?m)#.*$`)
+var commentLine = regexp.MustCompile(`(?m)#.*$`)
 
 func rewrite(old []byte, changed Layer) ([]byte, error) {
 	text := textfile.Clean(old)
@@ -68,7 +68,7 @@ func rewrite(old []byte, changed Layer) ([]byte, error) {
 	var out bytes.Buffer
 	var document yaml.Node
 	if len(documents) == 0 { // It may have comments, and a null that templates write for no settings.
-		out.WriteString(cmp.Or(strings.Join(commentLine().FindAllString(text, -1), "\n"), heading) + "\n\n")
+		out.WriteString(cmp.Or(strings.Join(commentLine.FindAllString(text, -1), "\n"), heading) + "\n\n")
 		document = yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{{Kind: yaml.MappingNode}}}
 	} else if err := yaml.Unmarshal([]byte(text), &document); err != nil {
 		return nil, err

@@ -2,9 +2,7 @@
 // the environment, the config file and user data. It knows their shapes, not their meaning.
 package settings
 
-import (
-	"strings"
-)
+import "strings"
 
 // Name serves as flag, YAML key and, in upper case, environment variable.
 type Name string

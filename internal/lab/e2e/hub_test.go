@@ -16,9 +16,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/lab"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
@@ -192,23 +192,23 @@ func assertProofsAreRefused(t *testing.T, hub *lab.Hub, outside *lab.Host, id st
 	}
 	for role, credentials := range roles {
 		if strings.HasPrefix(role, "arn:") {
-			refused(outside.NewCaller(access, id).Prove(credentials), enrol.RoleRefused, "does not allow the role "+role)
+			refused(outside.NewCaller(access, id).Prove(credentials), protocol.RoleRefused, "does not allow the role "+role)
 		}
 	}
-	for _, change := range []func(*enrol.Binding){
-		func(b *enrol.Binding) { b.Hub = enrol.NewKeys().Fingerprint() },
-		func(b *enrol.Binding) { b.Node = enrol.NewKeys().Fingerprint() },
-		func(b *enrol.Binding) { b.WireGuardKey = lab.NewKey(t).String() },
+	for _, change := range []func(*protocol.Binding){
+		func(b *protocol.Binding) { b.Hub = protocol.NewKeys().Fingerprint() },
+		func(b *protocol.Binding) { b.Node = protocol.NewKeys().Fingerprint() },
+		func(b *protocol.Binding) { b.WireGuardKey = lab.NewKey(t).String() },
 	} {
 		c := outside.NewCaller(access, id)
 		change(&c.Binding)
 		c.Prove(roles[id]).Request.Proofs[0].Hub = access.Fingerprint
-		refused(c, enrol.BadProof, "SignatureDoesNotMatch")
+		refused(c, protocol.BadProof, "SignatureDoesNotMatch")
 	}
-	refused(outside.NewCaller(access, "i-0000000000000ffff").Prove(roles[id]), enrol.WrongIdentity, "STS names the instance "+id)
+	refused(outside.NewCaller(access, "i-0000000000000ffff").Prove(roles[id]), protocol.WrongIdentity, "STS names the instance "+id)
 	c := outside.NewCaller(access, id).Prove(roles[id])
 	c.Request.ProviderID = providerID("i-0000000000000ffff")
-	refused(c, enrol.WrongIdentity, "STS names the instance "+id)
+	refused(c, protocol.WrongIdentity, "STS names the instance "+id)
 	assert.Empty(t, hub.Leases())
 	assert.Empty(t, hub.Device("wg0").Peers)
 }

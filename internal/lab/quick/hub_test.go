@@ -14,11 +14,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/vishvananda/netlink"
 
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/lab"
 	"github.com/wgjoin/wgjoin/internal/lab/standin"
 	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
@@ -50,13 +50,13 @@ func TestAnInstanceEnrolsIsRemovedAndStaysOutUntilForgotten(t *testing.T) {
 	assert.NotContains(t, s.Service.Output()+run.Output(), credentials.SessionToken)
 
 	access := lab.Ask[report.HubAccess](s.Hub, "user-data")
-	assertRefused(t, s.outside.NewCaller(access, instanceID).Prove(credentials), enrol.InstanceAlive, "whose tunnel is alive")
+	assertRefused(t, s.outside.NewCaller(access, instanceID).Prove(credentials), protocol.InstanceAlive, "whose tunnel is alive")
 
 	s.Must("wgjoin", "hub", "remove", instanceID)
 	assert.Empty(t, s.Device("wg0").Peers)
 	assert.Empty(t, s.Node(instanceID).Metadata.UID)
 	assert.Contains(t, s.Members(report.Gone), instanceID)
-	assertRefused(t, s.outside.NewCaller(access, instanceID).Prove(credentials), enrol.Removed, "--forget "+instanceID)
+	assertRefused(t, s.outside.NewCaller(access, instanceID).Prove(credentials), protocol.Removed, "--forget "+instanceID)
 
 	k3s.Stop(syscall.SIGKILL)
 	run.Stop(syscall.SIGTERM)
@@ -131,20 +131,20 @@ func TestInvitesServeOnlyOnTheirTerms(t *testing.T) {
 	forged := many
 	forged.Invite = "wgj-" + string(many.InviteID) + "-" + strings.Repeat("a", 26)
 	for want, access := range map[string]report.HubAccess{"used up": once, "expired": expired, "revoked": revoked, "did not make this invite": forged} {
-		assertRefused(t, s.outside.NewCaller(access, "second"), enrol.BadInvite, want)
+		assertRefused(t, s.outside.NewCaller(access, "second"), protocol.BadInvite, want)
 	}
 	for _, name := range []string{"first", "vps"} {
 		lab.Eventually(t, "the server has its Node", func() bool { return s.Node("vps").Ready() })
-		assertRefused(t, s.outside.NewCaller(many, name), enrol.NameTaken, "the name "+name+" is taken")
+		assertRefused(t, s.outside.NewCaller(many, name), protocol.NameTaken, "the name "+name+" is taken")
 	}
 	twin := s.outside.NewCaller(many, "twin")
 	twin.Request.WireGuardKey = first.Request.WireGuardKey
-	assertRefused(t, twin, enrol.KeyTaken, "another peer")
+	assertRefused(t, twin, protocol.KeyTaken, "another peer")
 	assert.Len(t, s.Leases(), 2)
 	assert.Len(t, s.Members(report.Refused), 4)
 
 	s.Must("wgjoin", "hub", "revoke", "--nodes", string(revoked.InviteID))
-	assertRefused(t, stays, enrol.Removed, "was removed")
+	assertRefused(t, stays, protocol.Removed, "was removed")
 	assert.Len(t, lab.Ask[report.Invites](s.Hub, "invite", "--list"), 4)
 	for _, access := range []report.HubAccess{once, many} {
 		assert.NotContains(t, s.Read("/var/lib/wgjoin/hub/hub.db")+s.Service.Output(), access.Invite[13:])
@@ -166,7 +166,7 @@ func TestAWrongHubIsSentNothing(t *testing.T) {
 	s := newSite(t)
 	host, access := s.network.NewHost(t, "home"), s.invite()
 	right := access.Fingerprint
-	access.Fingerprint = enrol.NewKeys().Fingerprint()
+	access.Fingerprint = protocol.NewKeys().Fingerprint()
 	run := runInvited(host, access)
 	run.Await("does not have the key that hub-fingerprint names")
 	assert.Empty(t, lab.Ask[report.Members](s.Hub, "nodes"))
@@ -228,7 +228,7 @@ func TestAFullPoolIsNamed(t *testing.T) {
 		assert.Equal(t, fmt.Sprintf("10.207.0.%d/29", i+2), granted(t, s.outside.NewCaller(access, fmt.Sprint("n", i))).Lease.Address.String())
 	}
 	late := s.outside.NewCaller(access, "late")
-	assertRefused(t, late, enrol.PoolFull, "no free address in 10.207.0.0/29")
+	assertRefused(t, late, protocol.PoolFull, "no free address in 10.207.0.0/29")
 	s.Must("wgjoin", "hub", "remove", "n1")
 	assert.Equal(t, "10.207.0.3/29", granted(t, late).Lease.Address.String())
 }

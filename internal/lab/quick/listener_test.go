@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/lab"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
@@ -35,12 +35,12 @@ func TestFailuresAreLimitedAndHonestWorkersBehindOneAddressAreNot(t *testing.T) 
 
 	stranger, slowed := s.outside.NewCaller(access, "stranger"), false
 	for range 60 {
-		assertRefused(t, stranger, enrol.UnknownKey, "does not know this machine") // which is no failure
+		assertRefused(t, stranger, protocol.UnknownKey, "does not know this machine") // which is no failure
 	}
-	stranger.Request.Invite = enrol.NewInvite().Text.Reveal()
+	stranger.Request.Invite = protocol.NewInvite().Text.Reveal()
 	for i := 0; i < 500 && !slowed; i++ {
 		_, err := stranger.Ask()
-		slowed = fault.From(err).Code == enrol.SlowDown
+		slowed = fault.From(err).Code == protocol.SlowDown
 	}
 	assert.True(t, slowed)
 	granted(t, s.outside.NewCaller(s.invite(), "invited"))
@@ -57,10 +57,10 @@ func TestTheListenerTakesOnlyWhatAWorkerSends(t *testing.T) {
 		return response.StatusCode
 	}
 	assert.Equal(t, http.StatusNotFound, post("/invite", "{}"), "the admin routes are not here")
-	assert.Equal(t, http.StatusBadRequest, post(enrol.EnrolPath, `{"name": "`+strings.Repeat("a", 40<<10)+`"}`))
-	assert.Equal(t, http.StatusForbidden, post(enrol.ReportPath, "{}"))
-	assert.Equal(t, http.StatusOK, post(enrol.EnrolPath, fmt.Sprintf(`{"name": "n", "wireguard-key": %q, "invite": %q, "from-next-year": [1]}`, c.Request.WireGuardKey, access.Invite)))
-	assert.Equal(t, http.StatusOK, post(enrol.ReportPath, `{"step": "k3s", "error": "a\u001b[2J\nb"}`))
+	assert.Equal(t, http.StatusBadRequest, post(protocol.EnrolPath, `{"name": "`+strings.Repeat("a", 40<<10)+`"}`))
+	assert.Equal(t, http.StatusForbidden, post(protocol.ReportPath, "{}"))
+	assert.Equal(t, http.StatusOK, post(protocol.EnrolPath, fmt.Sprintf(`{"name": "n", "wireguard-key": %q, "invite": %q, "from-next-year": [1]}`, c.Request.WireGuardKey, access.Invite)))
+	assert.Equal(t, http.StatusOK, post(protocol.ReportPath, `{"step": "k3s", "error": "a\u001b[2J\nb"}`))
 	assert.Equal(t, "a [2J b", s.Leases()["n"].Error)
 
 	c.Transport.TLSClientConfig.MinVersion, c.Transport.TLSClientConfig.MaxVersion = tls.VersionTLS12, tls.VersionTLS12

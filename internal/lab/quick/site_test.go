@@ -6,10 +6,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/wgjoin/wgjoin/internal/enrol"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/lab"
 	"github.com/wgjoin/wgjoin/internal/lab/imdsmock"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
@@ -49,7 +49,7 @@ func runInvited(h *lab.Host, access report.HubAccess) *lab.Process {
 	return runAgent(h, "--hub", access.Hub, "--hub-fingerprint", string(access.Fingerprint), "--invite-file", "/etc/invite")
 }
 
-func granted(t *testing.T, c *lab.Caller) enrol.Reply {
+func granted(t *testing.T, c *lab.Caller) protocol.Reply {
 	t.Helper()
 	reply, err := c.Ask()
 	require.NoError(t, err)

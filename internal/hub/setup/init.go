@@ -1,0 +1,180 @@
+// Package setup changes the machine that the hub and the k3s server share: `hub init`, `hub restore` and `provider-id repair`.
+package setup
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/disk"
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/hub"
+	"github.com/wgjoin/wgjoin/internal/plan"
+	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/protocol"
+	"github.com/wgjoin/wgjoin/internal/report"
+	"github.com/wgjoin/wgjoin/systemd"
+)
+
+const (
+	sysctlFile  = "/etc/sysctl.d/90-wgjoin.conf"
+	forwardFile = "/proc/sys/net/ipv4/ip_forward"
+)
+
+// Options are how a command should go about its work.
+type Options struct {
+	Root   string
+	DryRun bool
+	// NoStart writes keys and settings, and leaves the services to the operator.
+	NoStart bool
+	Release host.Release
+	// Timeout is how long a service gets to come up.
+	Timeout time.Duration
+	// Confirm shows the plan and returns an error unless the operator agrees.
+	Confirm func(question string, plan []string) error
+	Sink    progress.Sink
+}
+
+type setup struct {
+	Options
+	systemd systemd.Manager
+	server  *server
+	old     *hub.Config // nil on a machine that is no hub yet
+	backup  *hub.Backup
+
+	identity   hub.Identity
+	hasKeys    bool
+	adoptedKey string
+	config     hub.Config
+	own        ownConfig
+}
+
+func (s *setup) at(path string) string { return filepath.Join(s.Root, path) }
+
+func (o Options) check(command string) error {
+	if o.DryRun {
+		return nil
+	}
+	if !o.NoStart && (o.Root != "" || !systemd.Booted()) {
+		return &fault.Error{
+			Kind: fault.Invalid,
+			What: "wgjoin cannot start services: systemd does not run this machine, or --root is given",
+			Fix:  "add --no-start, and run `wgjoin hub serve` and `k3s server` yourself",
+		}
+	}
+	return host.RequireRoot(command)
+}
+
+// Init makes this machine a hub, or changes what differs.
+func Init(ctx context.Context, o Options, given Changes, roleARNs []string) (report.HubSetup, error) {
+	s := &setup{Options: o}
+	defer s.systemd.Close()
+	if err := o.check("hub init"); err != nil {
+		return report.HubSetup{}, err
+	}
+	base, err := hub.ReadConfig(o.Root)
+	if err == nil {
+		s.old = new(base)
+	} else if base = hub.Defaults(); errors.Is(err, fs.ErrPermission) {
+		o.Sink.Warn("not run as root, so this leaves out the files that only root can read")
+	} else if !errors.Is(err, hub.ErrNoHub) {
+		return report.HubSetup{}, err
+	}
+	if s.identity, s.hasKeys, err = hub.ReadIdentity(o.Root); err != nil && !errors.Is(err, fs.ErrPermission) {
+		return report.HubSetup{}, err
+	}
+	if s.old != nil && !s.hasKeys && err == nil {
+		return report.HubSetup{}, &fault.Error{
+			Kind: fault.Invalid,
+			What: "this hub's keys are missing from " + s.at(hub.StateDir),
+			Fix:  "run: wgjoin hub restore FILE; or, for a new hub that no old worker can join, delete " + s.at(hub.ConfigFile),
+		}
+	}
+	var problems fault.Problems
+	var roles []protocol.Role
+	for _, arn := range roleARNs {
+		role, err := protocol.ParseRole(arn)
+		problems.Add("aws-role", "", err)
+		roles = append(roles, role)
+	}
+	return s.run(ctx, base, given, roles, problems)
+}
+
+// Restore makes this machine the hub that a backup is of.
+func Restore(ctx context.Context, o Options, data []byte, name string) (report.HubSetup, error) {
+	if err := o.check("hub restore"); err != nil {
+		return report.HubSetup{}, err
+	}
+	backup, config, err := hub.ParseBackup(data, name)
+	if err != nil {
+		return report.HubSetup{}, err
+	}
+	s := &setup{Options: o, backup: &backup, identity: backup.Identity, hasKeys: true}
+	defer s.systemd.Close()
+	if old, err := hub.ReadConfig(o.Root); err == nil {
+		s.old = &old
+	}
+	if o.NoStart && !o.DryRun && (hub.Admin{Root: o.Root}).Serving(ctx) {
+		return report.HubSetup{}, &fault.Error{Kind: fault.Invalid, What: "the hub is running", Fix: "stop it first"}
+	}
+	return s.run(ctx, config, Changes{}, nil, nil)
+}
+
+func (s *setup) run(ctx context.Context, base hub.Config, given Changes, roles []protocol.Role, problems fault.Problems) (result report.HubSetup, err error) {
+	if systemd.K3sAgent.Installed(s.Root) || disk.Exists(s.at(host.NodeState)) {
+		return result, &fault.Error{Kind: fault.Invalid, What: "this machine is a worker", Fix: "run this on the k3s server; or first: wgjoin down, and k3s-agent-uninstall.sh"}
+	}
+	if s.server, err = surveyServer(s.Root); err != nil {
+		return result, err
+	}
+	if err := append(problems, s.decide(base, given)...).Err(); err != nil {
+		return result, err
+	}
+	if s.backup != nil {
+		if err := s.backup.CheckCluster(s.Root, s.config); err != nil {
+			return result, err
+		}
+	}
+	changes, question, err := s.plan(ctx, roles)
+	if err != nil {
+		return result, err
+	}
+	result = report.HubSetup{DryRun: s.DryRun, Changes: plan.Lines(changes), Next: s.advice()}
+	if result.Hub = s.config.Endpoint(); s.DryRun {
+		return result, nil
+	}
+	if question != "" {
+		if err := s.Confirm(question, result.Changes); err != nil {
+			return result, err
+		}
+	}
+	unlock, err := lock(s.Root)
+	if err != nil {
+		return result, err
+	}
+	defer unlock()
+	undo := s.prepareUndo(ctx)
+	if err := plan.Apply(ctx, changes, s.Sink); err != nil {
+		return result, undo(err)
+	}
+	if !s.NoStart {
+		if err := s.awaitK3s(ctx); err != nil {
+			return result, undo(err)
+		}
+	}
+	identity, _, err := hub.ReadIdentity(s.Root)
+	if err == nil {
+		result.Fingerprint = identity.Keys.Fingerprint()
+	}
+	return result, err
+}
+
+func lock(root string) (unlock func(), err error) {
+	if unlock, err = disk.Lock(filepath.Join(root, host.EditLock)); errors.Is(err, disk.ErrLocked) {
+		return nil, &fault.Error{What: "another wgjoin is changing this machine", Fix: "wait for it to end"}
+	}
+	return unlock, err
+}

@@ -1,0 +1,238 @@
+package setup
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/disk"
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/hub"
+	"github.com/wgjoin/wgjoin/internal/k3s"
+	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/plan"
+	"github.com/wgjoin/wgjoin/internal/report"
+	"github.com/wgjoin/wgjoin/internal/retry"
+	"github.com/wgjoin/wgjoin/k3sinstall"
+	"github.com/wgjoin/wgjoin/systemd"
+)
+
+const (
+	repairDir     = "/var/lib/wgjoin/repair"
+	repairVersion = 1
+)
+
+// savedNode is the part of a Node that outlives its repair. The kubelet reports the status anew.
+type savedNode struct {
+	Metadata struct {
+		Name        string            `json:"name"`
+		Labels      map[string]string `json:"labels,omitempty"`
+		Annotations map[string]string `json:"annotations,omitempty"`
+	} `json:"metadata"`
+	Spec map[string]json.RawMessage `json:"spec"`
+}
+
+// journal is on disk from before the Node is deleted until it is back, so that a repair which was killed can go on.
+type journal struct {
+	Version    int                   `json:"version"`
+	ProviderID k3sinstall.ProviderID `json:"provider-id"`
+	Node       savedNode             `json:"node"`
+}
+
+type repair struct {
+	Options
+	systemd systemd.Manager
+	server  *server
+	client  *kube.Client
+	journal journal
+	name    string
+}
+
+// Repair gives a Node another provider ID, by creating it again. An empty name is this
+// server's; an empty ID is the one that the hub knows, or for this server a made-up one.
+func Repair(ctx context.Context, o Options, name, id string) (err error) {
+	r := &repair{Options: o}
+	defer r.systemd.Close()
+	if err := host.RequireRoot("provider-id repair"); err != nil {
+		return err
+	}
+	if r.server, err = surveyServer(o.Root); err != nil {
+		return err
+	}
+	r.name = cmp.Or(strings.ToLower(name), r.server.name)
+	if err := k3s.CheckNodeName(r.name); err != nil {
+		return fault.Problems{{Field: "NODE", Message: err.Error()}}
+	}
+	cluster := hub.NewCluster(o.Root, r.server.dataDir, r.server.port)
+	defer cluster.Close()
+	if r.client, _, err = cluster.Client(); err != nil {
+		return &fault.Error{Kind: fault.Invalid, What: "this machine is not a k3s server", Why: err.Error(), Fix: "run this on the server"}
+	}
+	unlock, err := lock(o.Root)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+
+	path := filepath.Join(o.Root, repairDir, r.name+".json")
+	var resumed bool
+	if r.journal, resumed, err = disk.ReadVersioned[journal](path, repairVersion, "it held the Node's labels and taints; if the Node exists, delete the file"); err != nil {
+		return err
+	}
+	if resumed {
+		o.Sink.Warn("going on with the repair that %s records", path)
+	} else if needed, err := r.begin(ctx, id); err != nil || !needed {
+		return err
+	}
+	changes, err := r.plan(path)
+	if err != nil {
+		return err
+	}
+	if err := o.Confirm("This will delete Node "+r.name+" and create it again. Its pods keep running.", plan.Lines(changes)); err != nil {
+		return err
+	}
+	return plan.Apply(ctx, changes, o.Sink)
+}
+
+// begin fills in the journal, and reports whether there is anything to repair.
+func (r *repair) begin(ctx context.Context, id string) (needed bool, err error) {
+	body, err := r.client.Get(ctx, kube.NodePath(r.name), nil)
+	if kube.Code(err) == http.StatusNotFound {
+		return false, &fault.Error{Kind: fault.Invalid, What: "there is no Node " + r.name, Fix: "see: kubectl get nodes"}
+	} else if err != nil {
+		return false, err
+	}
+	node, err := kube.ParseNode(body)
+	if err = errors.Join(err, json.Unmarshal(body, &r.journal.Node)); err != nil {
+		return false, err
+	}
+	if meta := r.journal.Node.Metadata; meta.Labels["node-role.kubernetes.io/etcd"] != "" || meta.Annotations["etcd.k3s.cattle.io/node-name"] != "" || r.local() && r.server.usesEtcd {
+		return false, &fault.Error{
+			Kind: fault.Invalid,
+			What: r.name + " is an etcd member, and deleting its Node would remove it from etcd",
+			Fix:  "use cluster-autoscaler 1.33 or later, which skips k3s:// nodes",
+		}
+	}
+	if id = cmp.Or(id, r.usualID(ctx, node)); id == "" {
+		return false, &fault.Error{Kind: fault.Invalid, What: "wgjoin cannot know the right ID of " + r.name, Fix: "give it, as in --provider-id aws:///us-east-2a/i-0123456789abcdef0"}
+	}
+	if r.journal.ProviderID, err = k3sinstall.ParseProviderID(id); err != nil {
+		return false, fault.Problems{{Field: "provider-id", Message: err.Error()}}
+	}
+	if node.ProviderID == id {
+		r.Sink.Changed(fmt.Sprintf("Node %s has provider ID %s, so no repair is needed", r.name, id))
+		return false, nil
+	}
+	if strings.HasPrefix(node.ProviderID, "k3s://") && strings.HasPrefix(id, "aws:///external/") {
+		r.Sink.Warn("this repair is needless with cluster-autoscaler 1.33 or later, which skips k3s:// nodes")
+	}
+	r.journal.Version = repairVersion
+	return true, nil
+}
+
+func (r *repair) local() bool { return r.name == r.server.name }
+
+func (r *repair) usualID(ctx context.Context, node *kube.Node) string {
+	if r.local() {
+		for _, id := range []string{r.server.value(k3s.FlagProviderID), node.ProviderID} {
+			if _, err := k3sinstall.ParseProviderID(id); err == nil && strings.HasPrefix(id, "aws:") {
+				return id
+			}
+		}
+		return string(k3sinstall.ExternalProviderID(r.name))
+	}
+	members, _ := hub.Admin{Root: r.Root}.Nodes(ctx) // There need not be a hub.
+	if i := slices.IndexFunc(members, func(m report.Member) bool { return m.Name == r.name && m.Ended.IsZero() }); i >= 0 {
+		return members[i].ProviderID
+	}
+	return ""
+}
+
+func (r *repair) plan(path string) ([]plan.Change, error) {
+	id := string(r.journal.ProviderID)
+	changes := plan.Do("save the Node in "+path, func(context.Context) error { return disk.WriteJSON(path, r.journal) })
+	if set := r.server.settings(k3s.FlagProviderID); r.local() && len(set) > 0 && r.server.value(k3s.FlagProviderID) != id {
+		return nil, fault.Problems{{Field: "provider-id", Source: set[len(set)-1].File, Message: "is another ID there; change it to " + id + " or remove it, and run this again"}}
+	} else if r.local() && len(set) == 0 {
+		own := r.server.own
+		own.KubeletArg = []string{"provider-id=" + id}
+		data, err := own.marshal()
+		if err = errors.Join(err, r.server.discards(own).Err()); err != nil {
+			return nil, err
+		}
+		changes = append(changes, plan.Write(r.server.ownPath, data, 0o600)...)
+	}
+	changes = append(changes, plan.Do("create Node "+r.name+" again, with provider ID "+id, r.recreate)...)
+
+	switch {
+	case r.local() && r.Root == "" && systemd.Booted():
+		changes = append(changes, plan.Do("restart k3s, and see the Node turn Ready", func(ctx context.Context) error {
+			if err := host.Restart(ctx, &r.systemd, systemd.K3sServer); err != nil {
+				return err
+			}
+			return r.await(ctx, &r.systemd, systemd.K3sServer, r.verify)
+		})...)
+	case r.local():
+		changes = append(changes, plan.Do("leave it to you to restart k3s", nothing)...)
+	default:
+		changes = append(changes, plan.Do(fmt.Sprintf("leave it to you to run on %s: systemctl restart k3s-agent "+
+			"(and if wgjoin does not run it, first give it --kubelet-arg=provider-id=%s)", r.name, id), nothing)...)
+	}
+	return append(changes, plan.Do("remove "+path, func(context.Context) error { return disk.Remove(path) })...), nil
+}
+
+func nothing(context.Context) error { return nil }
+
+// recreate goes round until the Node is ours: finalizers delay a deletion, and a kubelet may register in between.
+func (r *repair) recreate(ctx context.Context) error {
+	want := r.journal.Node
+	var err error
+	if want.Spec == nil {
+		want.Spec = map[string]json.RawMessage{}
+	}
+	if want.Spec["providerID"], err = json.Marshal(r.journal.ProviderID); err != nil {
+		return err
+	}
+	body, err := json.Marshal(want)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
+	defer cancel()
+	backoff := retry.Backoff{First: 10 * time.Millisecond, Max: 500 * time.Millisecond}
+	return backoff.Until(ctx, func() (bool, error) {
+		found, err := r.client.Get(ctx, kube.NodePath(r.name), nil)
+		if kube.Code(err) == http.StatusNotFound {
+			err = r.client.Write(ctx, http.MethodPost, kube.NodesPath, body)
+			return err == nil, err
+		} else if err != nil {
+			return false, err
+		}
+		var have savedNode
+		node, err := kube.ParseNode(found)
+		if err = errors.Join(err, json.Unmarshal(found, &have)); err != nil {
+			return true, err
+		}
+		if node.ProviderID == string(r.journal.ProviderID) && slices.Equal(have.Spec["podCIDR"], want.Spec["podCIDR"]) {
+			err = r.client.Write(ctx, http.MethodPatch, kube.NodePath(r.name), body)
+			return err == nil, err
+		}
+		return false, cmp.Or(r.client.Delete(ctx, kube.NodePath(r.name), node.UID), errors.New("the old Node does not go; look at its finalizers"))
+	})
+}
+
+func (r *repair) verify(ctx context.Context) error {
+	node, err := r.client.Node(ctx, r.name)
+	if err == nil && (node == nil || !node.Ready || node.ProviderID != string(r.journal.ProviderID)) {
+		return fmt.Errorf("the Node %s is not Ready with provider ID %s", r.name, r.journal.ProviderID)
+	}
+	return err
+}

@@ -1,0 +1,87 @@
+// Package k3s reads and clears what k3s itself keeps on a machine: its
+// config files, its credentials, and its containers and pod network.
+package k3s
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/wgjoin/wgjoin/internal/textfile"
+)
+
+// Where k3s looks unless told otherwise.
+const (
+	DefaultConfig  = "/etc/rancher/k3s/config.yaml"
+	DefaultDataDir = "/var/lib/rancher/k3s"
+)
+
+// Setting is a flag that one of k3s's config files sets.
+type Setting struct {
+	Flag
+	File string
+	// Appends says that its key ends in +, so that it discards nothing from earlier files.
+	Appends bool
+}
+
+// ReadConfig merges the file at path and those in path.d as k3s does:
+// a later key replaces an earlier one, unless it ends in +. The files in except are left out.
+func ReadConfig(path string, except ...string) ([]Setting, error) {
+	files := []string{path}
+	entries, err := os.ReadDir(path + ".d")
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	for _, entry := range entries {
+		if ext := strings.ToLower(filepath.Ext(entry.Name())); !entry.IsDir() && (ext == ".yaml" || ext == ".yml") {
+			files = append(files, filepath.Join(path+".d", entry.Name()))
+		}
+	}
+	var settings []Setting
+	for _, file := range files {
+		data, err := textfile.Read(file)
+		if errors.Is(err, fs.ErrNotExist) || slices.Contains(except, file) {
+			continue
+		} else if err == nil {
+			settings, err = merge(settings, file, data)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", file, err)
+		}
+	}
+	return settings, nil
+}
+
+func merge(settings []Setting, file string, data []byte) ([]Setting, error) {
+	documents, err := textfile.ParseYAML(textfile.Clean(data))
+	if err != nil || len(documents) == 0 {
+		return settings, err
+	}
+	if documents[0].Kind != yaml.MappingNode {
+		return nil, errors.New("not a YAML mapping, so k3s would not start; write key: value lines")
+	}
+	replacedAt := map[FlagName]int{}
+	for key, value := range textfile.Pairs(documents[0]) {
+		text, appends := strings.CutSuffix(key.Value, "+")
+		name := FlagName(text)
+		if !appends {
+			replacedAt[name] = len(settings)
+		}
+		for _, item := range textfile.Items(value) {
+			settings = append(settings, Setting{Flag{Name: name, Value: item.Value}, file, appends})
+		}
+	}
+	var kept []Setting
+	for i, setting := range settings {
+		if i >= replacedAt[setting.Name] {
+			kept = append(kept, setting)
+		}
+	}
+	return kept, nil
+}

@@ -1,0 +1,38 @@
+package k3s
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/wgjoin/wgjoin/internal/disk"
+	"github.com/wgjoin/wgjoin/internal/lab/sample"
+)
+
+const config = "node-label: [a=1, b=2]\nnode-taint: old:NoSchedule\ndebug: true\n"
+
+func TestALaterFileReplacesAKeyUnlessThatEndsInPlus(t *testing.T) {
+	for name, data := range sample.Saved(config) {
+		path := t.TempDir() + "/config.yaml"
+		require.NoError(t, disk.Write(path, data, 0o600))
+		require.NoError(t, disk.Write(path+".d/later.yaml", []byte("node-label+: c=3\nnode-taint: new:NoSchedule\ndebug:\n"), 0o600))
+		settings, err := ReadConfig(path)
+		require.NoError(t, err)
+		var got []string
+		for _, setting := range settings {
+			got = append(got, setting.String())
+		}
+		assert.Equal(t, []string{"--node-label=a=1", "--node-label=b=2", "--node-label=c=3", "--node-taint=new:NoSchedule"}, got, name)
+	}
+}
+
+func FuzzMerge(f *testing.F) {
+	f.Add([]byte(config))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		once, err := merge(nil, "f", data)
+		if twice, _ := merge(once, "f", data); err == nil {
+			assert.GreaterOrEqual(t, len(twice), len(once))
+		}
+	})
+}

@@ -1,0 +1,61 @@
+package k3s
+
+import (
+	"crypto/tls"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/wgjoin/wgjoin/internal/secret"
+)
+
+// Agent locates the files of a k3s agent.
+type Agent struct {
+	Root    string
+	DataDir string
+}
+
+func (a Agent) file(name string) string { return filepath.Join(a.Root, a.DataDir, "agent", name) }
+
+// PasswordFile is what ties this machine to its node name.
+func (a Agent) PasswordFile() string { return filepath.Join(a.Root, "/etc/rancher/node/password") }
+
+// Password returns the node password, or the zero Text if k3s has made none yet.
+func (a Agent) Password() secret.Text {
+	data, _ := os.ReadFile(a.PasswordFile())
+	return secret.New(strings.TrimSpace(string(data)))
+}
+
+// Certificate returns the kubelet's client certificate and the node that it names.
+// It returns nil if there is none, or while k3s is writing it.
+func (a Agent) Certificate() (certificate *tls.Certificate, nodeName string) {
+	pair, err := tls.LoadX509KeyPair(a.file("client-kubelet.crt"), a.file("client-kubelet.key"))
+	if err != nil {
+		return nil, ""
+	}
+	name, ok := strings.CutPrefix(pair.Leaf.Subject.CommonName, "system:node:")
+	if !ok {
+		return nil, ""
+	}
+	return &pair, name
+}
+
+// ServerCA returns the bundle that verifies the server.
+func (a Agent) ServerCA() ([]byte, error) { return os.ReadFile(a.file("server-ca.crt")) }
+
+// CredentialFiles lists the agent's certificates, keys and kubeconfigs. k3s gets new ones with a token.
+// The kubelet's come last, so that a removal that was cut short is still seen to be needed.
+func (a Agent) CredentialFiles() []string {
+	var others, kubelet []string
+	entries, _ := os.ReadDir(a.file("")) // No folder, no files.
+	for _, entry := range entries {
+		switch ext := filepath.Ext(entry.Name()); {
+		case ext != ".crt" && ext != ".key" && ext != ".kubeconfig":
+		case strings.HasPrefix(entry.Name(), "client-kubelet."):
+			kubelet = append(kubelet, a.file(entry.Name()))
+		default:
+			others = append(others, a.file(entry.Name()))
+		}
+	}
+	return append(others, kubelet...)
+}

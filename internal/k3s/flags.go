@@ -1,0 +1,200 @@
+package k3s
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// FlagName is a flag's long name without dashes.
+type FlagName string
+
+// The flags that wgjoin sets or reads.
+const (
+	FlagServer            FlagName = "server"
+	FlagToken             FlagName = "token"
+	FlagTokenFile         FlagName = "token-file"
+	FlagNodeName          FlagName = "node-name"
+	FlagWithNodeID        FlagName = "with-node-id"
+	FlagNodeIP            FlagName = "node-ip"
+	FlagNodeExternalIP    FlagName = "node-external-ip"
+	FlagFlannelIface      FlagName = "flannel-iface"
+	FlagNodeLabel         FlagName = "node-label"
+	FlagNodeTaint         FlagName = "node-taint"
+	FlagKubeletArg        FlagName = "kubelet-arg"
+	FlagDataDir           FlagName = "data-dir"
+	FlagConfig            FlagName = "config"
+	FlagTLSSAN            FlagName = "tls-san"
+	FlagAdvertiseAddress  FlagName = "advertise-address"
+	FlagBindAddress       FlagName = "bind-address"
+	FlagHTTPSListenPort   FlagName = "https-listen-port"
+	FlagClusterCIDR       FlagName = "cluster-cidr"
+	FlagServiceCIDR       FlagName = "service-cidr"
+	FlagClusterInit       FlagName = "cluster-init"
+	FlagDisableAgent      FlagName = "disable-agent"
+	FlagFlannelBackend    FlagName = "flannel-backend"
+	FlagFlannelExternalIP FlagName = "flannel-external-ip"
+	// FlagProviderID is no flag of k3s's. It is the Subject of --kubelet-arg=provider-id=...
+	FlagProviderID FlagName = "provider-id"
+)
+
+// Flag is one argument in the form --name or --name=value.
+type Flag struct {
+	Name  FlagName
+	Value string
+	// Bare says that the flag has no value, which differs from an empty one.
+	Bare bool
+}
+
+func (f Flag) String() string {
+	if f.Bare {
+		return "--" + string(f.Name)
+	}
+	return "--" + string(f.Name) + "=" + f.Value
+}
+
+// Secret reports whether the flag's value must stay out of arguments and messages.
+func (f Flag) Secret() bool { return f.Name == FlagToken || f.Name == "vpn-auth" }
+
+// Subject returns what the flag sets and to what, seeing through --kubelet-arg
+// where that sets the node's identity.
+func (f Flag) Subject() (FlagName, string) {
+	if f.Name == FlagKubeletArg {
+		key, value, _ := strings.Cut(strings.TrimLeft(f.Value, "-"), "=")
+		switch strings.TrimRight(key, "+-") {
+		case "provider-id":
+			return FlagProviderID, value
+		case "node-ip":
+			return FlagNodeIP, value
+		case "hostname-override":
+			return FlagNodeName, value
+		}
+	}
+	return f.Name, f.Value
+}
+
+// LastFlag returns the value of the last flag with this subject, or "".
+func LastFlag(flags []Flag, subject FlagName) string {
+	for _, flag := range slices.Backward(flags) {
+		if name, value := flag.Subject(); name == subject {
+			return value
+		}
+	}
+	return ""
+}
+
+var (
+	nameForm   = regexp.MustCompile(`^--?([A-Za-z][A-Za-z0-9_-]*)$`)
+	shortNames = map[string]FlagName{"s": FlagServer, "t": FlagToken, "i": FlagNodeIP, "d": FlagDataDir, "c": FlagConfig}
+)
+
+// ParseFlags reads command-line words, in which a value may follow its flag as a word of
+// its own. A leading "agent" is skipped. Labels and taints are split at commas.
+func ParseFlags(words []string) ([]Flag, error) {
+	if len(words) > 0 && words[0] == "server" {
+		return nil, errors.New("starts with server, but wgjoin joins agents; remove that word and any server flags")
+	}
+	var flags []Flag
+	for i := 0; i < len(words); i++ {
+		if i == 0 && words[i] == "agent" {
+			continue
+		}
+		head, value, hasValue := strings.Cut(words[i], "=")
+		match := nameForm.FindStringSubmatch(head)
+		if match == nil {
+			// The word is not repeated: it may be a token that lost its flag.
+			return nil, fmt.Errorf("argument %d is not a flag; write each as --name or --name=value", i+1)
+		}
+		name, short := shortNames[match[1]]
+		if !short {
+			name = FlagName(match[1])
+		}
+		// The value of a --*-arg flag is itself a flag, with or without its dashes.
+		if !hasValue && i+1 < len(words) && (!strings.HasPrefix(words[i+1], "-") || strings.HasSuffix(string(name), "-arg")) {
+			i++
+			value, hasValue = words[i], true
+		}
+		if name == FlagNodeLabel || name == FlagNodeTaint {
+			for item := range strings.SplitSeq(value, ",") {
+				flags = append(flags, Flag{Name: name, Value: item})
+			}
+			continue
+		}
+		flags = append(flags, Flag{Name: name, Value: value, Bare: !hasValue})
+	}
+	return flags, nil
+}
+
+var specifier = regexp.MustCompile(`%[A-Za-z%]`)
+
+// CheckText fails unless sh and systemd both read text, unescaped between single
+// quotes, as one and the same word. The official installer copies words into a
+// unit file, where systemd expands $ and %, so forInstaller refuses those too.
+func CheckText(text string, forInstaller bool) error {
+	var holds string
+	switch {
+	case !utf8.ValidString(text) || strings.ContainsFunc(text, isNoncharacter):
+		holds = "bytes that are not UTF-8 text"
+	case strings.ContainsFunc(text, unicode.IsSpace):
+		holds = "whitespace"
+	case strings.ContainsFunc(text, unicode.IsControl):
+		holds = "a control character"
+	case strings.ContainsAny(text, `'"`):
+		holds = "a quote"
+	case strings.Contains(text, `\`):
+		holds = "a backslash"
+	case forInstaller && strings.Contains(text, "$"):
+		holds = "a $"
+	case forInstaller && specifier.MatchString(text):
+		holds = "a % before a letter or %"
+	default:
+		return nil
+	}
+	return fmt.Errorf("holds %s, which the install env cannot carry", holds)
+}
+
+// isNoncharacter matches what systemd's own UTF-8 check refuses beyond Go's.
+func isNoncharacter(r rune) bool { return unicode.Is(unicode.Noncharacter_Code_Point, r) }
+
+// Check fails if the install env cannot carry the flag, or the kubelet would refuse it.
+func (f Flag) Check(forInstaller bool) error {
+	if f.Secret() {
+		return fmt.Errorf("--%s would put a secret in k3s's arguments; use the token setting, or /etc/rancher/k3s/config.yaml", f.Name)
+	}
+	var err error
+	switch f.Name {
+	case FlagNodeLabel:
+		err = checkLabel(f.Value)
+	case FlagNodeTaint:
+		err = checkTaint(f.Value)
+	case FlagKubeletArg:
+		err = checkKubeletArg(f.Value)
+	default:
+	}
+	if err != nil {
+		return fmt.Errorf("%.100q: %w", f.Value, err)
+	}
+	if err := CheckText(f.String(), forInstaller); err != nil {
+		return fmt.Errorf("%.100q %w; set it in /etc/rancher/k3s/config.yaml instead", f.String(), err)
+	}
+	return nil
+}
+
+// Key returns what two flags have in common when only one of them can be in force:
+// a label's key, a taint's key and effect, or else the whole flag.
+func (f Flag) Key() string {
+	key, _, _ := strings.Cut(f.Value, "=")
+	switch f.Name {
+	case FlagNodeLabel:
+		return "label " + key
+	case FlagNodeTaint:
+		key, _, _ = strings.Cut(key, ":")
+		return "taint " + key + ":" + f.Value[strings.LastIndex(f.Value, ":")+1:]
+	default:
+		return f.String()
+	}
+}

@@ -1,0 +1,152 @@
+package protocol
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/kube"
+)
+
+const (
+	maxReply = 1 << 20
+	// callTimeout leaves the hub time for STS and the Kubernetes API in a burst of joins.
+	callTimeout = 30 * time.Second
+	dialTimeout = 10 * time.Second
+)
+
+// Client calls one hub, never through a proxy.
+type Client struct {
+	address string
+	// Transport is exported so that a caller can change how it dials.
+	Transport *http.Transport
+	// Ready, if set, must return nil before the hub is shown our key. The connection is made meanwhile.
+	Ready func() error
+}
+
+// NewClient trusts the hub at address if its key has one of these fingerprints. The
+// check comes before the client's own certificate, so a wrong hub is sent nothing.
+func NewClient(address string, trusted []Fingerprint, keys Keys) *Client {
+	c, certificate := &Client{address: address}, sync.OnceValues(keys.Certificate)
+	go certificate() //nolint:errcheck // The handshake gets the error.
+	show := func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		made, err := certificate()
+		if err == nil && c.Ready != nil {
+			err = c.Ready()
+		}
+		return &made, err
+	}
+	verify := func(state tls.ConnectionState) error {
+		seen := FingerprintOf(state.PeerCertificates[0].RawSubjectPublicKeyInfo)
+		if slices.Contains(trusted, seen) {
+			return nil
+		}
+		return &fault.Error{
+			Kind: fault.Final,
+			What: "the hub at " + address + " does not have the key that hub-fingerprint names",
+			Why:  fmt.Sprintf("it shows %s: it is another hub, or one that was set up anew. No credential was sent", seen),
+			Fix:  "take the address and the fingerprint from `wgjoin hub user-data` on the hub",
+		}
+	}
+	c.Transport = &http.Transport{
+		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
+		TLSHandshakeTimeout: dialTimeout,
+		IdleConnTimeout:     5 * time.Second, // below the hub's
+		TLSClientConfig: &tls.Config{
+			MinVersion:           tls.VersionTLS13,
+			GetClientCertificate: show,
+			InsecureSkipVerify:   true, //nolint:gosec // The key is pinned instead.
+			VerifyConnection:     verify,
+		},
+	}
+	return c
+}
+
+// Close ends the client's connections.
+func (c *Client) Close() { c.Transport.CloseIdleConnections() }
+
+// Enrol asks for a lease. Asking again with the same keys gives the same one.
+func (c *Client) Enrol(ctx context.Context, request Request) (Reply, error) {
+	return post[Reply](ctx, c, EnrolPath, request)
+}
+
+// Report tells the hub how the join goes.
+func (c *Client) Report(ctx context.Context, report Report) error {
+	_, err := post[struct{}](ctx, c, ReportPath, report)
+	return err
+}
+
+// Notice has the hub drain this node, or take it back into service.
+func (c *Client) Notice(ctx context.Context, notice Notice) (kube.Remaining, error) {
+	return post[kube.Remaining](ctx, c, NoticePath, notice)
+}
+
+// Status asks for the hub's time, and whether it knows this key.
+func (c *Client) Status(ctx context.Context) (Status, error) {
+	return post[Status](ctx, c, StatusPath, struct{}{})
+}
+
+// Goodbye gives the lease back.
+func (c *Client) Goodbye(ctx context.Context) error {
+	_, err := post[struct{}](ctx, c, GoodbyePath, struct{}{})
+	return err
+}
+
+func post[Out, In any](ctx context.Context, c *Client, path string, in In) (Out, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	out, err := Call[Out](ctx, c.Transport, "https://"+c.address+path, in)
+	if _, known := errors.AsType[*fault.Error](err); err != nil && !known {
+		_, port, _ := net.SplitHostPort(c.address)
+		err = &fault.Error{
+			What: "no answer from the hub at " + c.address,
+			Why:  err.Error(),
+			Fix:  "check that wgjoin-hub.service runs there, and allow TCP " + port + " inbound at the VPS and its provider",
+		}
+	}
+	return out, err
+}
+
+// Call posts in as JSON and decodes the reply. A refusal is returned as the *fault.Error in its body.
+func Call[Out, In any](ctx context.Context, transport http.RoundTripper, url string, in In) (out Out, err error) {
+	body, err := json.Marshal(in)
+	if err != nil {
+		return out, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
+	if err != nil {
+		return out, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return out, err
+	}
+	defer response.Body.Close()
+	reader := io.Reader(response.Body)
+	if request.URL.Scheme == "https" { // The admin socket's replies, which hold backups, have no limit.
+		reader = http.MaxBytesReader(nil, response.Body, maxReply)
+	}
+	if body, err = io.ReadAll(reader); err != nil {
+		return out, err
+	}
+	if response.StatusCode == http.StatusOK {
+		err = json.Unmarshal(body, &out)
+		return out, err
+	}
+	var refusal fault.Error
+	if json.Unmarshal(body, &refusal) != nil || refusal.What == "" {
+		return out, fmt.Errorf("HTTP %d", response.StatusCode)
+	}
+	return out, &refusal
+}

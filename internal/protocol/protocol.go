@@ -1,0 +1,121 @@
+// Package protocol is the protocol between a worker and the hub, which docs/protocol.md describes.
+// An image baked today must join next year's hub: add fields, and never change or remove one.
+package protocol
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/progress"
+)
+
+// The routes. Each takes a POST of JSON, from a client with a TLS certificate.
+const (
+	EnrolPath   = "/v1/enrol"
+	ReportPath  = "/v1/report"
+	NoticePath  = "/v1/notice"
+	GoodbyePath = "/v1/goodbye"
+	StatusPath  = "/v1/status"
+)
+
+// DefaultPort is TCP for enrolment and UDP for the tunnel.
+const DefaultPort = 51820
+
+// Request asks for a lease. It holds secrets, and is never logged.
+type Request struct {
+	Name         string `json:"name"`
+	ProviderID   string `json:"provider-id,omitempty"`
+	InstanceID   string `json:"instance-id,omitempty"`
+	WireGuardKey string `json:"wireguard-key"`
+	WantsToken   bool   `json:"wants-token"`
+	// Stalled says that its handshakes get no answer. The hub then forgets their timestamps, which a clock that stepped back cannot exceed.
+	Stalled bool `json:"stalled,omitempty"`
+	// A key that the hub knows needs neither of these.
+	Invite string  `json:"invite,omitempty"`
+	Proofs []Proof `json:"proofs,omitempty"`
+}
+
+// Lease is a node's place in the cluster.
+type Lease struct {
+	Address       netip.Prefix   `json:"address"`
+	MTU           int            `json:"mtu"`
+	Peers         []Peer         `json:"peers"`
+	Server        string         `json:"server"`
+	CA            string         `json:"ca"`
+	K3sVersion    string         `json:"k3s-version,omitempty"`
+	PodRanges     []netip.Prefix `json:"pod-ranges"`
+	ServiceRanges []netip.Prefix `json:"service-ranges"`
+	// Hubs are the addresses at which the hub can be asked.
+	Hubs []string `json:"hubs"`
+}
+
+// Peer is a WireGuard peer that the node should have.
+type Peer struct {
+	PublicKey  string         `json:"public-key"`
+	Endpoint   string         `json:"endpoint"`
+	AllowedIPs []netip.Prefix `json:"allowed-ips"`
+}
+
+// Reply grants a Request.
+type Reply struct {
+	Lease Lease `json:"lease"`
+	// Token is there if it was wanted, or the lease is new. Its life is given as a length, so that clocks need not agree.
+	Token        string `json:"token,omitempty"`
+	TokenSeconds int    `json:"token-seconds,omitempty"`
+}
+
+// Report tells how far a node's join is.
+type Report struct {
+	Step   progress.Step `json:"step,omitempty"`
+	Error  string        `json:"error,omitempty"`
+	Joined bool          `json:"joined,omitempty"`
+}
+
+// NoticeKind is why a node must be drained. The zero value says that nothing is pending, and lifts an earlier notice.
+type NoticeKind string
+
+// The kinds. A hub takes one that it does not know for Stop.
+const (
+	Terminate NoticeKind = "terminate"
+	Down      NoticeKind = "down"
+	Stop      NoticeKind = "stop"
+	Rebalance NoticeKind = "rebalance"
+)
+
+// Final reports whether the node will not come back.
+func (k NoticeKind) Final() bool { return k == Terminate || k == Down }
+
+// Notice asks for one pass of a drain. The node repeats it until no pod remains.
+type Notice struct {
+	Kind NoticeKind `json:"kind,omitempty"`
+	// Expired says that the notice has run out, so that disruption budgets no longer hold. Only the node's clock decides that.
+	Expired bool `json:"expired,omitempty"`
+}
+
+// Status is the hub's answer to any key. Asking for it changes nothing.
+type Status struct {
+	Time time.Time `json:"time"`
+	// Refusal is nil if the key holds a lease.
+	Refusal *fault.Error `json:"refusal,omitempty"`
+}
+
+// TokenLife is how long a bootstrap token is good for.
+const TokenLife = 15 * time.Minute
+
+// The codes of the hub's refusals, whose body is a fault.Error.
+const (
+	BadRequest    fault.Code = "bad-request"
+	UnknownKey    fault.Code = "unknown-key"
+	BadInvite     fault.Code = "bad-invite"
+	BadProof      fault.Code = "bad-proof"
+	RoleRefused   fault.Code = "role-refused"
+	WrongIdentity fault.Code = "wrong-identity"
+	NameTaken     fault.Code = "name-taken"
+	KeyTaken      fault.Code = "key-taken"
+	InstanceAlive fault.Code = "instance-alive"
+	Removed       fault.Code = "removed"
+	PoolFull      fault.Code = "pool-full"
+	SlowDown      fault.Code = "slow-down"
+	Unavailable   fault.Code = "unavailable"
+)
