@@ -3,13 +3,11 @@ package agent
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
-	"github.com/wgjoin/wgjoin/internal/memory"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/systemd"
@@ -18,7 +16,7 @@ import (
 // Run joins, tries again for as long as that fails, and then keeps the node joined
 // and watches for notices until ctx ends. It returns at once if no setting names a cluster.
 func Run(ctx context.Context, in settings.Input, sink progress.Sink) error {
-	restoreGC := sync.OnceFunc(memory.Splurge()) // until an attempt has failed, or a join has settled
+	restoreGC := func() {}
 	defer restoreGC()
 	s := &service{restoreGC: restoreGC, sources: openSources(in), log: sink, supervised: systemd.NotifyReady(), stopWatch: func() {}, rejoin: make(chan string, 1)}
 	s.early = s.supervised && in.Root == "" && systemd.Booted()

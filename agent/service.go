@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/memory"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/retry"
 	"github.com/wgjoin/wgjoin/systemd"
@@ -103,7 +102,6 @@ func (s *service) loop(ctx context.Context, watchers <-chan net.Conn) error {
 			s.start(ctx)
 		case <-quiet:
 			s.restoreGC()
-			memory.Settle()
 		case <-ticker.C:
 			s.network.repair(ctx, s.log.In(progress.Tunnel))
 			systemd.NotifyAlive()

@@ -1,14 +1,19 @@
 package systemd
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/coreos/go-systemd/v22/unit"
 
 	"github.com/wgjoin/wgjoin/internal/textfile"
 )
@@ -32,22 +37,22 @@ func (u Unit) Command(root string) (Command, error) {
 		if path == "" {
 			continue
 		}
-		data, err := textfile.Read(path)
+		text, options, err := readOptions(path, "")
 		if err != nil {
-			return Command{}, fmt.Errorf("%s: %w", path, err)
+			return Command{}, err
 		}
-		text := textfile.Clean(data)
 		command.Foreign = command.Foreign || i == 0 && !strings.HasPrefix(text, ownMark)
-		for _, pair := range assignments(strings.ReplaceAll(text, "%N", strings.TrimSuffix(string(u), ".service"))) {
-			switch pair.key {
+		for _, option := range options {
+			value := strings.ReplaceAll(option.Value, "%N", strings.TrimSuffix(string(u), ".service"))
+			switch option.Name {
 			case "ExecStart":
-				execStart = pair.value
+				execStart = value
 			case "EnvironmentFile":
-				if envFiles = append(envFiles, strings.TrimPrefix(pair.value, "-")); pair.value == "" {
+				if envFiles = append(envFiles, strings.TrimPrefix(value, "-")); value == "" {
 					envFiles = nil
 				}
 			case "Environment":
-				for _, word := range splitWords(pair.value) {
+				for _, word := range splitWords(value) {
 					name, value, _ := strings.Cut(word, "=")
 					command.Env[name] = value
 				}
@@ -55,13 +60,13 @@ func (u Unit) Command(root string) (Command, error) {
 		}
 	}
 	for _, path := range envFiles {
-		data, err := textfile.Read(filepath.Join(root, path))
+		_, options, err := readOptions(filepath.Join(root, path), "[Service]\n")
 		// A dry run need not be root, and does without the files that only root can read.
 		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
-			return Command{}, fmt.Errorf("%s: %w", path, err)
+			return Command{}, err
 		}
-		for _, pair := range assignments(textfile.Clean(data)) {
-			command.Env[pair.key] = strings.Join(splitWords(pair.value), " ")
+		for _, option := range options {
+			command.Env[option.Name] = strings.Join(splitWords(option.Value), " ")
 		}
 	}
 	command.Words = expand(splitWords(strings.ReplaceAll(execStart, "%%", "%")), command.Env)
@@ -90,28 +95,35 @@ func (u Unit) dropIns(root string) []string {
 	return paths
 }
 
-type assignment struct{ key, value string }
+var (
+	comment      = regexp.MustCompile(`(?m)^[ \t]*[#;].*\n?`)
+	continuation = regexp.MustCompile(`\\[ \t]*(\n|$)`)
+	strayLine    = regexp.MustCompile(`(?m)^[ \t]*[^=\[\s][^=\n]*$`)
+)
 
-// assignments joins continued lines, between which systemd allows comments.
-// go-systemd's unit parser keeps the backslashes and the comments in the value.
-func assignments(text string) []assignment {
-	var pairs []assignment
-	var joined strings.Builder
-	for line := range strings.Lines(text + "\n\n") {
-		if line = strings.TrimSpace(line); strings.HasPrefix(line, "#") || strings.HasPrefix(line, ";") {
-			continue
-		}
-		line, continues := strings.CutSuffix(line, `\`)
-		joined.WriteString(line + " ")
-		if continues {
-			continue
-		}
-		if key, value, ok := strings.Cut(joined.String(), "="); ok {
-			pairs = append(pairs, assignment{strings.TrimSpace(key), strings.TrimSpace(value)})
-		}
-		joined.Reset()
+// serviceOptions returns the [Service] section of a unit file. systemd itself takes more than go-systemd's parser
+// does: comments between continued lines, lines that assign nothing, and lines over 2 KiB, which the parser refuses
+// only if it gets that much in one read. A unit that systemd runs must not keep a machine from joining.
+func serviceOptions(text string) ([]*unit.UnitOption, error) {
+	text = continuation.ReplaceAllString(comment.ReplaceAllString(text, ""), " ")
+	var pieces []io.Reader
+	for piece := range slices.Chunk([]byte(strayLine.ReplaceAllString(text, "")), unit.SYSTEMD_LINE_MAX/2) {
+		pieces = append(pieces, bytes.NewReader(piece))
 	}
-	return pairs
+	options, err := unit.DeserializeOptions(io.MultiReader(pieces...))
+	return slices.DeleteFunc(options, func(o *unit.UnitOption) bool { return o.Section != "Service" }), err
+}
+
+// readOptions returns the text and the options of the file at path, with heading put before it.
+func readOptions(path, heading string) (text string, options []*unit.UnitOption, err error) {
+	data, err := textfile.Read(path)
+	if text = textfile.Clean(data); err == nil {
+		options, err = serviceOptions(heading + text)
+	}
+	if err != nil {
+		return "", nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return text, options, nil
 }
 
 // splitWords undoes systemd's quoting. An escape other than a quote or a backslash keeps its backslash.

@@ -55,6 +55,18 @@ func TestCommandFollowsAnOperatorsDropInAndVariables(t *testing.T) {
 	assert.Equal(t, []string{"/usr/bin/k3s", "agent", "--a", "--b", "--data-dir=/srv/k3s"}, command.Words)
 }
 
+func TestCommandTakesWhatSystemdTakes(t *testing.T) {
+	long := "--node-label=" + strings.Repeat("x", 10_000)
+	command, err := K3sAgent.Command(rootWith(t, map[string]string{
+		unitPath: "[Unit]\nExecStart=/bin/false\n[Service]\na stray line\nEnvironmentFile=/env\n" +
+			"ExecStart=/usr/bin/k3s \\ \n  ; off\n  agent " + long + "\n[X-Notes]\nExecStart=/bin/false\nend",
+		"/env": "unset A\nB=" + long,
+	}))
+	require.NoError(t, err)
+	assert.Equal(t, []string{"/usr/bin/k3s", "agent", long}, command.Words)
+	assert.Equal(t, map[string]string{"B": long}, command.Env)
+}
+
 func TestEnabledLooksInEveryTarget(t *testing.T) {
 	root := rootWith(t, map[string]string{"/etc/systemd/system/network.target.wants/wg-quick@wg0.service": ""})
 	assert.True(t, WGQuick("wg0").Enabled(root))
@@ -74,11 +86,13 @@ func quote(word string) string {
 func TestQuotedWordsComeBackWhole(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		words := rapid.SliceOfN(rapid.StringMatching(`[ -~é]{0,8}`), 1, 4).Draw(t, "words")
-		text := "ExecStart="
+		text := "[Service]\nExecStart="
 		for _, word := range words {
 			text += quote(word) + " \\\n\t"
 		}
-		assert.Equal(t, words, splitWords(assignments(text)[0].value))
+		options, err := serviceOptions(text)
+		require.NoError(t, err)
+		assert.Equal(t, words, splitWords(options[0].Value))
 	})
 }
 
@@ -91,8 +105,9 @@ func FuzzSplitWords(f *testing.F) {
 		if expanded := expand(splitWords(text), map[string]string{"A": "b c"}); !strings.Contains(text, "$") {
 			assert.Equal(t, splitWords(text), expanded)
 		}
-		for _, pair := range assignments(text) {
-			assert.NotContains(t, pair.value, "\n")
+		options, _ := serviceOptions("[Service]\n" + text)
+		for _, option := range options {
+			assert.NotContains(t, strings.TrimSpace(option.Value), "\n")
 		}
 	})
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/firewall"
-	"github.com/wgjoin/wgjoin/internal/memory"
 	"github.com/wgjoin/wgjoin/systemd"
 	"github.com/wgjoin/wgjoin/wireguard"
 )
@@ -53,7 +52,6 @@ func Serve(ctx context.Context, root string, log *slog.Logger) (err error) {
 	defer server.Close()
 
 	systemd.NotifyReady()
-	memory.Settle()
 	log.Info("serving", "address", h.config.Endpoint(), "fingerprint", h.identity.Keys.Fingerprint())
 	k.work.Go(func() { k.patrolUntil(ctx, k.linkUp.Load) })
 	defer h.serveMetrics()()

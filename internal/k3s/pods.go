@@ -1,7 +1,6 @@
 package k3s
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -9,9 +8,10 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
+	"github.com/moby/sys/mountinfo"
+	"github.com/prometheus/procfs"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
@@ -66,35 +66,27 @@ var agentCommand = regexp.MustCompile(`^(\S*/)?k3s[ -]agent\b`)
 // AgentRuns reports whether a k3s agent runs in this network namespace, whoever started it.
 func AgentRuns() bool {
 	ours, _ := os.Readlink("/proc/self/ns/net")
-	dirs, _ := filepath.Glob("/proc/[0-9]*")
-	return slices.ContainsFunc(dirs, func(dir string) bool {
-		cmdline, _ := os.ReadFile(dir + "/cmdline") // A process that has just ended reads as empty.
-		theirs, _ := os.Readlink(dir + "/ns/net")
-		return theirs == ours && agentCommand.Match(bytes.ReplaceAll(cmdline, []byte{0}, []byte{' '}))
+	processes, _ := procfs.AllProcs()
+	return slices.ContainsFunc(processes, func(process procfs.Proc) bool {
+		args, _ := process.CmdLine() // A process that has just ended reads as empty.
+		theirs, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/net", process.PID))
+		return theirs == ours && agentCommand.MatchString(strings.Join(args, " "))
 	})
 }
 
 func killContainers() error {
-	entries, err := os.ReadDir("/proc")
+	processes, err := procfs.AllProcs()
 	if err != nil {
 		return err
 	}
 	var doomed []int
 	children := map[int][]int{}
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil {
-			continue
+	for _, process := range processes { // One that has just ended cannot be read, and needs no ending.
+		if stat, err := process.Stat(); err == nil {
+			children[stat.PPID] = append(children[stat.PPID], process.PID)
 		}
-		// A process that has just ended reads as empty.
-		stat, _ := os.ReadFile(filepath.Join("/proc", entry.Name(), "stat"))
-		if fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])); len(fields) > 1 {
-			parent, _ := strconv.Atoi(fields[1])
-			children[parent] = append(children[parent], pid)
-		}
-		cmdline, _ := os.ReadFile(filepath.Join("/proc", entry.Name(), "cmdline"))
-		if isK3sShim(strings.Split(string(cmdline), "\x00")) {
-			doomed = append(doomed, pid)
+		if args, _ := process.CmdLine(); isK3sShim(args) {
+			doomed = append(doomed, process.PID)
 		}
 	}
 	for i := 0; i < len(doomed); i++ {
@@ -109,27 +101,23 @@ func killContainers() error {
 }
 
 func isK3sShim(args []string) bool {
-	return strings.HasPrefix(filepath.Base(args[0]), "containerd-shim") && slices.Contains(args, "/run/k3s/containerd/containerd.sock")
+	return slices.Contains(args, "/run/k3s/containerd/containerd.sock") &&
+		strings.HasPrefix(filepath.Base(args[0]), "containerd-shim")
 }
 
 // unmountPods deletes nothing beneath the mount points, which may be persistent volumes.
 func unmountPods() error {
-	table, err := os.ReadFile("/proc/self/mounts")
-	if err != nil {
-		return err
-	}
-	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
 	prefixes := []string{"/run/k3s/", "/var/lib/kubelet/pods/", "/var/lib/kubelet/plugins/", "/run/netns/cni-"}
-	for _, line := range slices.Backward(strings.Split(strings.TrimSpace(string(table)), "\n")) {
-		point := unescape.Replace(strings.Fields(line)[1])
-		if !slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(point, prefix) }) {
-			continue
-		}
-		if err := unix.Unmount(point, unix.MNT_DETACH); err != nil && !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.ENOENT) {
-			return fmt.Errorf("unmount %s: %w", point, err)
+	mounts, err := mountinfo.GetMounts(func(mount *mountinfo.Info) (skip, stop bool) {
+		return !slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(mount.Mountpoint, p) }), false
+	})
+	for _, mount := range slices.Backward(mounts) {
+		err := unix.Unmount(mount.Mountpoint, unix.MNT_DETACH)
+		if err != nil && !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.ENOENT) {
+			return fmt.Errorf("unmount %s: %w", mount.Mountpoint, err)
 		}
 	}
-	return nil
+	return err
 }
 
 func deleteLinks(names ...string) error {

@@ -3,6 +3,7 @@
 package progress
 
 import (
+	"context"
 	"fmt"
 	"time"
 
@@ -89,5 +90,28 @@ func Round(d time.Duration) time.Duration {
 		return d.Round(100 * time.Millisecond)
 	default:
 		return max(d.Round(time.Millisecond), time.Millisecond)
+	}
+}
+
+// Discard is a Sink that shows nothing.
+func Discard(Event) {}
+
+// Repeats keeps a lasting state from being told again and again.
+type Repeats struct{ last string }
+
+// Tell calls tell with text, unless that is empty or the same as last time.
+func (r *Repeats) Tell(text string, tell func(text string)) {
+	if text != "" && text != r.last {
+		tell(text)
+	}
+	r.last = text
+}
+
+// Trouble is Tell for an error, which may be nil. One that comes after ctx has ended is no news.
+func (r *Repeats) Trouble(ctx context.Context, err error, tell func(text string)) {
+	if err == nil || ctx.Err() != nil {
+		r.last = ""
+	} else {
+		r.Tell(err.Error(), tell)
 	}
 }

@@ -22,13 +22,11 @@ const (
 )
 
 const (
-	// patience is how long a wait lasts before it is worth a line.
-	patience = 5 * time.Second
+	// longWait is how long a wait lasts before it is worth a line.
+	longWait = 5 * time.Second
 	// While attempts fail, a line is repeated this seldom. The serial console keeps only its last 64 KB.
 	repeatAfter = 10 * time.Minute
 	barWidth    = 30
-	// journalDelay keeps routine lines from slowing a quick join: journald copies each to the console as it comes.
-	journalDelay = 200 * time.Millisecond
 )
 
 // priority is syslog's.
@@ -52,7 +50,6 @@ type Printer struct {
 	waiting *Event
 	timer   *time.Timer
 	barOpen bool
-	held    []byte // for the journal
 }
 
 // NewPrinter returns a printer that writes to out. Close it when the work is over.
@@ -69,9 +66,7 @@ func (p *Printer) Print(event Event) {
 		p.wait(event)
 		return
 	}
-	if event.Kind != Changed || p.waiting == nil || p.waiting.Step == event.Step { // Another step may work ahead.
-		p.endWait()
-	}
+	p.endWait()
 	switch event.Kind {
 	case Changed:
 		p.write(routine, prefix+event.Text, "")
@@ -106,7 +101,6 @@ func (p *Printer) Close() {
 	defer p.mu.Unlock()
 	p.endWait()
 	p.endBar()
-	p.flush()
 }
 
 func (p *Printer) wait(event Event) {
@@ -114,7 +108,7 @@ func (p *Printer) wait(event Event) {
 		return
 	}
 	var timer *time.Timer
-	timer = time.AfterFunc(patience, func() {
+	timer = time.AfterFunc(longWait, func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if p.timer == timer {
@@ -160,27 +154,11 @@ func (p *Printer) repeats(text string) bool {
 }
 
 func (p *Printer) emit(level priority, text string) {
-	if p.endBar(); p.style != Journal {
-		fmt.Fprintln(p.out, text)
-		return
+	if p.endBar(); p.style == Journal {
+		mark := fmt.Sprintf("<%d>", level)
+		text = mark + strings.ReplaceAll(text, "\n", "\n"+mark)
 	}
-	first, mark := len(p.held) == 0, fmt.Sprintf("<%d>", level)
-	if p.held = fmt.Appendln(p.held, mark+strings.ReplaceAll(text, "\n", "\n"+mark)); level != routine {
-		p.flush()
-	} else if first {
-		time.AfterFunc(journalDelay, func() {
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			p.flush()
-		})
-	}
-}
-
-func (p *Printer) flush() {
-	if len(p.held) > 0 {
-		_, _ = p.out.Write(p.held) // There is nowhere else to tell.
-		p.held = nil
-	}
+	fmt.Fprintln(p.out, text)
 }
 
 func (p *Printer) drawBar(done, total int64) {
@@ -192,8 +170,8 @@ func (p *Printer) drawBar(done, total int64) {
 		fmt.Fprintf(p.out, "\r  %.1f MB", float64(done)/1e6)
 		return
 	}
-	filled := int(min(done, total) * barWidth / total)
-	fmt.Fprintf(p.out, "\r  [%-*s] %3d%% of %.1f MB", barWidth, strings.Repeat("#", filled), done*100/total, float64(total)/1e6)
+	bar := strings.Repeat("#", int(min(done, total)*barWidth/total))
+	fmt.Fprintf(p.out, "\r  [%-*s] %3d%% of %.1f MB", barWidth, bar, done*100/total, float64(total)/1e6)
 }
 
 func (p *Printer) endBar() {

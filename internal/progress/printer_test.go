@@ -1,7 +1,6 @@
 package progress
 
 import (
-	"bytes"
 	"errors"
 	"strings"
 	"testing"
@@ -39,31 +38,22 @@ func TestOnlyAWaitThatLastsIsShown(t *testing.T) {
 		sink.Waiting(errors.New("brief"))
 		sink.Changed("moved on")
 		sink(Event{Kind: Bytes, Done: 1, Total: 2})
-		time.Sleep(2 * patience)
+		time.Sleep(2 * longWait)
 		sink.Waiting(errors.New("first"))
 		sink.Waiting(errors.New("latest"))
-		time.Sleep(2 * patience)
+		time.Sleep(2 * longWait)
 		Sink(printer.Print).Waiting(errors.New("in no step"))
-		time.Sleep(2 * patience)
+		time.Sleep(2 * longWait)
 		printer.Close()
 		assert.Equal(t, "verify: moved on\nverify: waiting: latest\nwaiting: in no step\n", out.String())
 	})
 }
 
-func TestTheJournalGetsRoutineLinesSoonAndOthersAtOnceAndAllInOrder(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var out bytes.Buffer
-		printer := NewPrinter(&out, Journal)
-		sink := Sink(printer.Print)
-		sink.Changed("a")
-		sink.Warn("b")
-		assert.Equal(t, "<6>a\n<4>warning: b\n", out.String())
-		sink.Changed("c")
-		time.Sleep(journalDelay)
-		synctest.Wait()
-		sink.Changed("d")
-		assert.Equal(t, "<6>a\n<4>warning: b\n<6>c\n", out.String())
-		printer.Close()
-		assert.Contains(t, out.String(), "<6>c\n<6>d\n")
-	})
+func TestTheJournalGetsEachLineAtOnceWithItsPriority(t *testing.T) {
+	var out strings.Builder
+	sink := Sink(NewPrinter(&out, Journal).Print)
+	sink.Changed("a")
+	assert.Equal(t, "<6>a\n", out.String())
+	sink.Warn("b")
+	assert.Equal(t, "<6>a\n<4>warning: b\n", out.String())
 }

@@ -2,15 +2,15 @@
 package textfile
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
 	"regexp"
 	"strings"
-	"unicode/utf16"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // MaxSize limits every file that holds settings, and each YAML part of user data.
@@ -50,29 +50,16 @@ func withoutPath(err error) error {
 // Clean decodes UTF-16, drops a byte order mark, and turns every line ending into LF
 // and the no-break spaces of text from a web page into plain ones.
 func Clean(data []byte) string {
-	text := string(data)
-	switch {
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}):
-		text = decodeUTF16(data, binary.LittleEndian)
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}):
-		text = decodeUTF16(data, binary.BigEndian)
-	}
-	text = strings.TrimLeft(text, "\ufeff")
+	// Neither decoder fails. Text without a mark passes as it is, since user data may have binary parts.
+	decoded, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	text := strings.TrimLeft(string(decoded), "\ufeff")
 	return strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n", "\u00a0", " ").Replace(text)
-}
-
-func decodeUTF16(data []byte, order binary.ByteOrder) string {
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
-	}
-	return string(utf16.Decode(units))
 }
 
 // The <word> form must start with a letter and stand alone, so that eviction
 // thresholds such as "memory.available<100Mi" are not taken for it.
-var placeholder = regexp.MustCompile(
-	`\$\{[^}]*\}|\{\{[^}]*\}\}|(^|[^A-Za-z0-9])<[A-Za-z][A-Za-z0-9 _.-]*>|^\$[A-Z][A-Z0-9_]*$|^(?i:change[-_]?me|replace[-_]?me)$|^YOUR_[A-Z_]+$`)
+var placeholder = regexp.MustCompile(`\$\{[^}]*\}|\{\{[^}]*\}\}|(^|[^A-Za-z0-9])<[A-Za-z][A-Za-z0-9 _.-]*>|` +
+	`^\$[A-Z][A-Z0-9_]*$|^(?i:change[-_]?me|replace[-_]?me)$|^YOUR_[A-Z_]+$`)
 
 // CheckFilled fails if value still holds a template's placeholder.
 // The error does not repeat the value, which may be a secret.

@@ -12,8 +12,10 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
+// The YAML library's own limit on aliases cannot stand in for these. It counts nodes and not their text, and applies
+// only when decoding into Go values, which compares each key with every other: 49,000 keys take over ten seconds.
 const (
-	// maxMarks bounds the parser's memory before it starts: each node needs one of the marks, and takes some 200 bytes.
+	// maxMarks bounds the parser's memory before it starts: each node needs a mark, and takes some 200 bytes.
 	maxMarks = 50_000
 	marks    = "-:,?[{"
 	// maxNodes is out of reach without aliases, since a mark makes at most a collection, a key and a value.
