@@ -3,7 +3,7 @@ PREFIX  ?= /usr/local
 CACHE   ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/wgjoin
 
 # EBS loads an image's blocks on first read, so size is boot time.
-MAX_BYTES    := 16000000
+MAX_BYTES    := 40000000
 LINT_VERSION := v2.12.2
 LINT         ?= $(CACHE)/lint-$(LINT_VERSION)/golangci-lint
 # The race detector needs cgo, and cgo a C compiler.

@@ -64,10 +64,11 @@ func (p *patient) checkClock(ctx context.Context, e *doctor.Exam) (string, error
 	} else {
 		client := kube.New(p.access.server, kube.Credentials{})
 		defer client.Close()
-		if _, err := client.CACerts(ctx); err != nil {
+		_, date, err := client.CACerts(ctx)
+		if err != nil {
 			return "", doctor.Skip("the server does not tell its time")
 		}
-		ahead = client.Ahead()
+		ahead = time.Until(date)
 	}
 	if ahead.Abs() <= maxClockError {
 		return "agrees with the server's", nil

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/retry"
@@ -25,7 +24,7 @@ const (
 
 // pass is the outcome of telling of a notice once.
 type pass struct {
-	remaining kube.Remaining
+	remaining protocol.Remaining
 	// unheard says that the hub did not answer, and the node acted for itself.
 	unheard bool
 }
@@ -49,7 +48,7 @@ func tellNotice(ctx context.Context, r root, notice protocol.Notice) (p pass, er
 	return p, err
 }
 
-func drainSelf(ctx context.Context, r root, node state, notice protocol.Notice) (none kube.Remaining, err error) {
+func drainSelf(ctx context.Context, r root, node state, notice protocol.Notice) (none protocol.Remaining, err error) {
 	ctx, cancel := context.WithTimeout(ctx, passLimit)
 	defer cancel()
 	server, err := url.Parse(node.Server)
@@ -73,13 +72,14 @@ func drainSelf(ctx context.Context, r root, node state, notice protocol.Notice) 
 	case notice.Kind == "":
 		return none, reader.client.Uncordon(ctx, object)
 	default:
-		return reader.client.Drain(ctx, object, string(notice.Kind), notice.Expired)
+		left, err := reader.client.Drain(ctx, object, string(notice.Kind), notice.Expired)
+		return protocol.Remaining(left), err
 	}
 }
 
 // drainToLeave returns once the pods are gone, or cannot be made to go. It fails only if ctx ends, and then takes its notice back.
 func drainToLeave(ctx context.Context, r root, budgetsHold time.Duration, k3sRuns bool, sink progress.Sink) error {
-	var told kube.Remaining
+	var told protocol.Remaining
 	backoff := retry.Backoff{First: 100 * time.Millisecond, Max: 2 * time.Second}
 	for began := time.Now(); ; {
 		p, err := tellNotice(ctx, r, protocol.Notice{Kind: protocol.Down, Expired: time.Since(began) >= budgetsHold})

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -21,6 +20,8 @@ import (
 
 // tokenGrace is how long a 401 is put down to a token that was minted a moment ago.
 const tokenGrace = 2 * time.Second
+
+const readyPath = "/v1-k3s/readyz"
 
 // Preflight makes the checks that k3s would only retry for ever. It registers nothing.
 type Preflight struct {
@@ -57,7 +58,7 @@ func (p Preflight) Run(ctx context.Context) (Cluster, error) {
 
 	if len(cluster.CA) == 0 {
 		var err error
-		if cluster.CA, err = client.CACerts(ctx); err != nil {
+		if cluster.CA, _, err = client.CACerts(ctx); err != nil {
 			return cluster, p.explain(err)
 		}
 	}
@@ -116,7 +117,7 @@ func (p Preflight) checkToken(ctx context.Context, client *kube.Client) error {
 	defer cancel()
 	backoff := retry.Backoff{First: 10 * time.Millisecond, Max: 500 * time.Millisecond}
 	err := backoff.Until(grace, func() (bool, error) {
-		_, err := client.Get(ctx, "/v1-k3s/readyz", nil)
+		_, err := client.Get(ctx, readyPath, nil)
 		return kube.Code(err) != http.StatusUnauthorized, err
 	})
 	if kube.Code(err) == http.StatusUnauthorized {
@@ -141,16 +142,20 @@ func (p Preflight) CheckPassword(ctx context.Context, cluster Cluster, password 
 	}
 	_, err := client.Get(ctx, "/v1-k3s/client-kubelet.crt",
 		http.Header{"K3s-Node-Name": {p.NodeName}, "K3s-Node-Password": {password}})
-	if kube.Code(err) == http.StatusForbidden && strings.Contains(err.Error(), "password") {
-		return &fault.Error{
-			Kind: fault.Final,
-			What: "the server rejected the node password of " + p.NodeName,
-			Why:  "another machine, or an earlier install of this one, has joined under that name",
-			Fix: fmt.Sprintf("set another node-name; or, if that machine is gone, run on the server:\n"+
-				"kubectl delete node %s; kubectl -n kube-system delete secret %[1]s.node-password.k3s", p.NodeName),
-		}
+	if kube.Code(err) != http.StatusForbidden {
+		return err
 	}
-	return err
+	// k3s also answers 403 to credentials that it does not take for an agent's, but then on every route.
+	if _, err := client.Get(ctx, readyPath, nil); err != nil {
+		return err
+	}
+	return &fault.Error{
+		Kind: fault.Final,
+		What: "the server rejected the node password of " + p.NodeName,
+		Why:  "another machine, or an earlier install of this one, has joined under that name",
+		Fix: fmt.Sprintf("set another node-name; or, if that machine is gone, run on the server:\n"+
+			"kubectl delete node %s; kubectl -n kube-system delete secret %[1]s.node-password.k3s", p.NodeName),
+	}
 }
 
 func (p Preflight) explain(err error) error {
@@ -179,7 +184,7 @@ func (p Preflight) explain(err error) error {
 	case code >= http.StatusInternalServerError || code == http.StatusForbidden || code == http.StatusTooManyRequests:
 		failure.What = "k3s at " + p.Server.Host + " is not ready"
 		failure.Fix = "if this lasts, see on the server: journalctl -u k3s"
-	case unknownCA || notTLS || code != 0 || errors.Is(err, kube.ErrNoCA):
+	case unknownCA, notTLS, code != 0, errors.Is(err, kube.ErrNoCA), errors.Is(err, http.ErrSchemeMismatch):
 		failure.What = p.Server.Host + " does not answer as a k3s server does"
 		failure.Fix = "check the server setting: k3s listens on port 6443"
 	}

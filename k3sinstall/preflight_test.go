@@ -155,6 +155,12 @@ func TestOnlyTheRegisteredNodePasswordPasses(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, p.CheckPassword(t.Context(), cluster, "first"))
 	require.ErrorContains(t, p.CheckPassword(t.Context(), cluster, "second"), "delete secret n1.node-password.k3s")
+
+	s.before = func(w http.ResponseWriter, _ *http.Request) bool { // as k3s is while its API server starts
+		http.Error(w, "the password is beside the point", http.StatusForbidden)
+		return true
+	}
+	assert.Equal(t, fault.Passing, fault.From(p.CheckPassword(t.Context(), cluster, "first")).Kind)
 }
 
 func TestEachServerFaultHasItsOwnWords(t *testing.T) {

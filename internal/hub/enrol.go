@@ -14,6 +14,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
+	"github.com/wgjoin/wgjoin/internal/secret"
 )
 
 // known returns the member with this key, or nil, and fails for one that is on its way out. The caller holds mu.
@@ -135,7 +136,7 @@ func (h *hub) equip(ctx context.Context, m *member, request protocol.Request) (p
 	if time.Until(m.tokenExpires) < protocol.TokenLife/2 {
 		m.token, m.tokenExpires = l.TokenID+"."+strings.ToLower(rand.Text()[:16]), time.Now().Add(protocol.TokenLife)
 	}
-	if err := putToken(ctx, client, m.token, l.Name, m.tokenExpires); err != nil {
+	if err := client.PutToken(ctx, secret.New(m.token), l.Name, m.tokenExpires); err != nil {
 		return protocol.Reply{}, clusterDown(err)
 	}
 	reply.Token, reply.TokenSeconds = "K10"+kube.HashCA(ca)+"::"+m.token, int(time.Until(m.tokenExpires).Seconds())

@@ -25,7 +25,7 @@ const (
 )
 
 // notice makes one pass of a drain, or lifts the last notice.
-func (h *hub) notice(ctx context.Context, who caller, notice protocol.Notice) (remaining kube.Remaining, err error) {
+func (h *hub) notice(ctx context.Context, who caller, notice protocol.Notice) (remaining protocol.Remaining, err error) {
 	m, err := h.member(who)
 	if err != nil {
 		return remaining, err
@@ -53,7 +53,7 @@ func (h *hub) notice(ctx context.Context, who caller, notice protocol.Notice) (r
 	return remaining, nil
 }
 
-func (h *hub) drain(ctx context.Context, m *member, kind protocol.NoticeKind, force bool) (none kube.Remaining, err error) {
+func (h *hub) drain(ctx context.Context, m *member, kind protocol.NoticeKind, force bool) (none protocol.Remaining, err error) {
 	client, _, err := h.cluster.Client()
 	if err != nil {
 		return none, err
@@ -69,7 +69,8 @@ func (h *hub) drain(ctx context.Context, m *member, kind protocol.NoticeKind, fo
 	case kind == "":
 		return none, client.Uncordon(ctx, node)
 	default:
-		return client.Drain(ctx, node, string(kind), force)
+		left, err := client.Drain(ctx, node, string(kind), force)
+		return protocol.Remaining(left), err
 	}
 }
 
@@ -153,11 +154,11 @@ func (h *hub) removeFromCluster(ctx context.Context, l lease) error {
 		l.NodeUID, err = node.UID, client.Delete(ctx, kube.NodePath(l.Name), node.UID)
 	}
 	if err == nil {
-		err = client.Delete(ctx, tokenPath(l.TokenID), "")
+		err = client.DeleteToken(ctx, l.TokenID)
 	}
 	if err == nil && (node == nil || l.owns(node)) {
 		// k3s before late 2025 keeps the password of a node that never registered, which would block its name.
-		err = client.Delete(ctx, secretsPath+"/"+l.Name+".node-password.k3s", "")
+		err = client.DeletePassword(ctx, l.Name)
 	}
 	if err != nil {
 		return err

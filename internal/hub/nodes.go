@@ -81,7 +81,7 @@ func (h *hub) noteNode(ctx context.Context, client *kube.Client, m *member, node
 		var err error
 		if m.TokenLive {
 			h.mu.Unlock()
-			err = client.Delete(ctx, tokenPath(before.TokenID), "")
+			err = client.DeleteToken(ctx, before.TokenID)
 			h.mu.Lock()
 		}
 		if err == nil {

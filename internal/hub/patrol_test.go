@@ -220,7 +220,7 @@ func TestAThousandNodesThatVanishLeakNothing(t *testing.T) {
 			require.NoError(t, f.flush())
 			require.Empty(t, f.link)
 			require.Empty(t, f.members.byKey)
-			require.Zero(t, f.count("/api/v1/nodes")+f.count(secretsPath))
+			require.Zero(t, f.count("/api/v1/nodes")+f.count("/api/v1/namespaces/kube-system/secrets"))
 			events, _ := f.api.Call(http.MethodGet, "/api/v1/namespaces/default/events", nil)
 			require.Len(t, events.Items, 10)
 			for _, event := range events.Items { // The API server lets them expire.

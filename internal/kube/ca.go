@@ -3,10 +3,8 @@ package kube
 import (
 	"bytes"
 	"crypto/sha256"
-	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
-	"errors"
 	"fmt"
 	"slices"
 )
@@ -24,53 +22,14 @@ func HashCA(bundle []byte) string {
 	for at := 0; len(rest) > 1; {
 		child := rest[at]
 		rest = slices.Delete(rest, at, at+1)
-		if at = slices.IndexFunc(rest, func(parent *x509.Certificate) bool { return child.CheckSignatureFrom(parent) == nil }); at < 0 {
+		at = slices.IndexFunc(rest, func(parent *x509.Certificate) bool { return child.CheckSignatureFrom(parent) == nil })
+		if at < 0 {
 			break
 		}
-		if parent := rest[at]; parent.AuthorityKeyId == nil || bytes.Equal(parent.AuthorityKeyId, parent.SubjectKeyId) {
-			bundle = parent.Raw
+		if root := rest[at]; root.AuthorityKeyId == nil || bytes.Equal(root.AuthorityKeyId, root.SubjectKeyId) {
+			bundle = root.Raw
 			break
 		}
 	}
 	return fmt.Sprintf("%x", sha256.Sum256(bundle))
-}
-
-// ErrNoCA means that what should be a CA bundle is none.
-var ErrNoCA = errors.New("the CA bundle holds no certificate")
-
-// Trust makes bundle the client's CA. It also verifies the connection that
-// fetched the bundle, which saves the round trips of making another.
-func (c *Client) Trust(bundle []byte) error {
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(bundle) {
-		return ErrNoCA
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, chain := range c.unverified {
-		if err := c.verify(roots, chain); err != nil {
-			return err
-		}
-	}
-	c.roots, c.unverified = roots, nil
-	return nil
-}
-
-func (c *Client) verifyConnection(state tls.ConnectionState) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.roots == nil {
-		c.unverified = append(c.unverified, state.PeerCertificates)
-		return nil
-	}
-	return c.verify(c.roots, state.PeerCertificates)
-}
-
-func (c *Client) verify(roots *x509.CertPool, chain []*x509.Certificate) error {
-	options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool(), DNSName: c.server.Hostname()}
-	for _, intermediate := range chain[1:] {
-		options.Intermediates.AddCert(intermediate)
-	}
-	_, err := chain[0].Verify(options)
-	return err
 }

@@ -1,200 +1,123 @@
-// Package kube is a small client for a k3s server's port: its supervisor and
-// the Kubernetes API behind it. It stands in for client-go, whose few calls
-// that we would use cost several megabytes of binary.
+// Package kube talks to a k3s server's port: its supervisor, and the Kubernetes API behind it. It builds on client-go's
+// REST client and not its clientset, which would link every API group into the binary.
 package kube
 
 import (
-	"bytes"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/wgjoin/wgjoin/internal/secret"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 )
 
-const (
-	// maxReply is above the 1.5 MiB that one object may have. Lists are not held whole.
-	maxReply = 4 << 20
-	// maxConnections bounds a burst of joins. There is no limit on the rate.
-	maxConnections = 32
-	requestTimeout = 10 * time.Second
-)
+const requestTimeout = 10 * time.Second
 
-// Credentials are what a client proves itself with. Either or both may be empty.
-type Credentials struct {
-	Certificate *tls.Certificate
-	// Authorization is the value of the header of that name.
-	Authorization secret.Text
-}
+var content = sync.OnceValue(func() rest.ClientContentConfig {
+	scheme, version := runtime.NewScheme(), corev1.SchemeGroupVersion
+	_ = corev1.AddToScheme(scheme) // It fails only on a type that is there already.
+	negotiator := runtime.NewClientNegotiator(serializer.NewCodecFactory(scheme).WithoutConversion(), version)
+	return rest.ClientContentConfig{ContentType: runtime.ContentTypeJSON, GroupVersion: version, Negotiator: negotiator}
+})
 
-// Client talks to one server, never through a proxy.
-type Client struct {
-	server      *url.URL
-	credentials Credentials
-	transport   *http.Transport
-	ahead       atomic.Int64
-
-	mu         sync.Mutex
-	roots      *x509.CertPool
-	unverified [][]*x509.Certificate // chains of the connections made before Trust
-}
+// Client talks to one server.
+type Client struct{ transport *transport }
 
 // New returns a client that may only call CACerts until Trust has been called.
 func New(server *url.URL, credentials Credentials) *Client {
-	c := &Client{server: server, credentials: credentials}
-	config := &tls.Config{
-		InsecureSkipVerify: true, //nolint:gosec // VerifyConnection and Trust do the verifying.
-		VerifyConnection:   c.verifyConnection,
-		MinVersion:         tls.VersionTLS12,
-	}
-	if credentials.Certificate != nil {
-		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-			return credentials.Certificate, nil
-		}
-	}
-	c.transport = &http.Transport{TLSClientConfig: config, TLSHandshakeTimeout: requestTimeout, IdleConnTimeout: time.Minute,
-		MaxConnsPerHost: maxConnections, MaxIdleConnsPerHost: maxConnections}
-	return c
+	return &Client{newTransport(server, credentials)}
 }
 
 // Close ends the client's connections.
-func (c *Client) Close() { c.transport.CloseIdleConnections() }
+func (c *Client) Close() { c.transport.http.CloseIdleConnections() }
 
-// CACerts fetches the server's CA bundle, sending no token.
-func (c *Client) CACerts(ctx context.Context) (bundle []byte, err error) {
-	err = c.send(ctx, http.MethodGet, "/cacerts", http.Header{}, nil, readInto(&bundle))
-	return bundle, err
+func (c *Client) request(method string) *rest.Request {
+	client := &http.Client{Transport: c.transport, CheckRedirect: func(*http.Request, []*http.Request) error {
+		return http.ErrUseLastResponse
+	}}
+	return rest.NewRequestWithClient(c.transport.server, "/api/v1", content(), client).Verb(method)
 }
 
-// Get reads a path with the client's credentials. [Code] gives the status of a reply other than 2xx.
-func (c *Client) Get(ctx context.Context, path string, header http.Header) ([]byte, error) {
-	return c.call(ctx, http.MethodGet, path, header, nil)
-}
+// quiet keeps client-go's own logging out of ours: every failure also comes back as an error.
+func quiet(ctx context.Context) context.Context { return klog.NewContext(ctx, klog.Logger{}) }
 
-// Write sends JSON. For PATCH it is a merge patch.
-func (c *Client) Write(ctx context.Context, method, path string, body []byte) error {
-	contentType := "application/json"
-	if method == http.MethodPatch {
-		contentType = "application/merge-patch+json"
+// do sends a request. [Code] gives the status of a reply other than 2xx.
+func do(ctx context.Context, request *rest.Request) (rest.Result, error) {
+	result := request.Timeout(requestTimeout).Do(quiet(ctx))
+	err := result.Error()
+	if status, refused := errors.AsType[*apierrors.StatusError](err); refused {
+		status.ErrStatus.Message = fmt.Sprintf("%s: HTTP %d, %.200q", request.URL().Path, Code(err), status.Error())
 	}
-	_, err := c.call(ctx, method, path, http.Header{"Content-Type": {contentType}}, body)
+	return result, err
+}
+
+// Code returns the HTTP status of a refusal, or 0 for any other error.
+func Code(err error) int {
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		return int(status.ErrStatus.Code)
+	}
+	return 0
+}
+
+// ignore returns nil for a refusal with one of these statuses.
+func ignore(err error, codes ...int) error {
+	if slices.Contains(codes, Code(err)) {
+		return nil
+	}
+	return err
+}
+
+func read(ctx context.Context, request *rest.Request, into runtime.Object) error {
+	result, err := do(ctx, request)
+	if err != nil {
+		return err
+	}
+	return result.Into(into)
+}
+
+// Get reads a path.
+func (c *Client) Get(ctx context.Context, path string, header http.Header) ([]byte, error) {
+	request := c.request(http.MethodGet).AbsPath(path)
+	for name, values := range header {
+		request.SetHeader(name, values...)
+	}
+	result, err := do(ctx, request)
+	body, _ := result.Raw()
+	return body, err
+}
+
+// Write sends body as JSON, for PATCH as a merge patch. It asks once: a disruption budget's
+// refusal says to come back in 10 s, and client-go would wait for that ten times.
+func Write[Body any](ctx context.Context, c *Client, method, path string, body Body) error {
+	data, err := json.Marshal(body)
+	if err != nil {
+		return err
+	}
+	request := c.request(method).AbsPath(path).MaxRetries(0).SetHeader("Content-Type", runtime.ContentTypeJSON)
+	if method == http.MethodPatch {
+		request.SetHeader("Content-Type", string(types.MergePatchType))
+	}
+	_, err = do(ctx, request.Body(data))
 	return err
 }
 
 // Delete removes an object, if uid is empty or is the object's. One that is gone, or has another UID, is no error.
 func (c *Client) Delete(ctx context.Context, path, uid string) error {
-	var options []byte
+	options := &metav1.DeleteOptions{}
 	if uid != "" {
-		options = fmt.Appendf(nil, `{"preconditions": {"uid": %q}}`, uid)
+		options = metav1.NewPreconditionDeleteOptions(uid)
 	}
-	if err := c.Write(ctx, http.MethodDelete, path, options); Code(err) != http.StatusNotFound && Code(err) != http.StatusConflict {
-		return err
-	}
-	return nil
-}
-
-func (c *Client) call(ctx context.Context, method, path string, header http.Header, body []byte) (reply []byte, err error) {
-	if header, err = c.authorize(header); err == nil {
-		err = c.send(ctx, method, path, header, body, readInto(&reply))
-	}
-	return reply, err
-}
-
-// stream is Get for a reply that is too large to hold.
-func (c *Client) stream(ctx context.Context, path string, use func(*json.Decoder) error) error {
-	header, err := c.authorize(nil)
-	if err != nil {
-		return err
-	}
-	return c.send(ctx, http.MethodGet, path, header, nil, func(body io.Reader) error {
-		if err := use(json.NewDecoder(body)); err != nil {
-			return err
-		}
-		_, _ = io.Copy(io.Discard, body) // Only a reply that was read to its end leaves its connection open.
-		return nil
-	})
-}
-
-func readInto(reply *[]byte) func(io.Reader) error {
-	return func(body io.Reader) (err error) {
-		*reply, err = io.ReadAll(http.MaxBytesReader(nil, io.NopCloser(body), maxReply))
-		return err
-	}
-}
-
-func (c *Client) authorize(header http.Header) (http.Header, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.roots == nil {
-		return nil, errors.New("refusing to send credentials to a server that is not verified")
-	}
-	if header = header.Clone(); header == nil {
-		header = http.Header{}
-	}
-	if value := c.credentials.Authorization.Reveal(); value != "" {
-		header.Set("Authorization", value)
-	}
-	return header, nil
-}
-
-func (c *Client) send(ctx context.Context, method, path string, header http.Header, content []byte, use func(io.Reader) error) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, method, c.server.String()+path, bytes.NewReader(content))
-	if err != nil {
-		return err
-	}
-	request.Header = header
-	request.Header.Set("User-Agent", "wgjoin")
-	response, err := c.transport.RoundTrip(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
-		c.ahead.Store(int64(time.Until(date)))
-	}
-	if response.StatusCode < http.StatusMultipleChoices {
-		return use(response.Body)
-	}
-	var body []byte
-	var status struct{ Message string }
-	if readInto(&body)(response.Body) == nil {
-		_ = json.Unmarshal(body, &status) // Not every refusal is a Status object.
-	}
-	return &statusError{Path: path, Code: response.StatusCode, Message: status.Message}
-}
-
-// Ahead returns how far the server's clock was ahead of ours in its last reply, to a second.
-func (c *Client) Ahead() time.Duration { return time.Duration(c.ahead.Load()) }
-
-// statusError is a refusal by the server.
-type statusError struct {
-	Path    string
-	Code    int
-	Message string
-}
-
-func (e *statusError) Error() string {
-	if e.Message == "" {
-		return fmt.Sprintf("%s: HTTP %d", e.Path, e.Code)
-	}
-	return fmt.Sprintf("%s: HTTP %d, %.200q", e.Path, e.Code, e.Message)
-}
-
-// Code returns the HTTP status of a refusal, or 0 for any other error.
-func Code(err error) int {
-	if status, ok := errors.AsType[*statusError](err); ok {
-		return status.Code
-	}
-	return 0
+	return ignore(Write(ctx, c, http.MethodDelete, path, options), http.StatusNotFound, http.StatusConflict)
 }

@@ -2,72 +2,54 @@ package kube
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 const (
 	// cordonMark tells our cordon from the operator's, which is never lifted.
 	cordonMark      = "wgjoin/cordoned-for"
-	mirrorMark      = "kubernetes.io/config.mirror"
 	evictionsAtOnce = 8
 )
 
-// Remaining counts the pods that a drain has yet to see go.
-type Remaining struct {
-	// Held were refused eviction, as a disruption budget does.
-	Held int `json:"held"`
-	// Stopping are shutting down.
-	Stopping int `json:"stopping"`
-}
-
-func (r Remaining) String() string {
-	return fmt.Sprintf("pods held by a disruption budget: %d; shutting down: %d", r.Held, r.Stopping)
-}
-
-type pod struct {
-	Metadata struct {
-		Name, Namespace, UID, DeletionTimestamp string
-		Annotations                             map[string]string
-		OwnerReferences                         []owner
-	}
-	Status struct{ Phase string }
-}
-
-type owner struct {
-	Kind       string
-	Controller bool
-}
+// Remaining counts the pods that a drain has yet to see go: those that were refused eviction, and those that shut down.
+type Remaining struct{ Held, Stopping int }
 
 // stays is true of the pods that would come straight back, and of those that have ended.
-func (p pod) stays() bool {
-	_, mirror := p.Metadata.Annotations[mirrorMark]
-	return mirror || slices.Contains(p.Metadata.OwnerReferences, owner{"DaemonSet", true}) || p.Status.Phase == "Succeeded" || p.Status.Phase == "Failed"
+func stays(pod corev1.Pod) bool {
+	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	owner := metav1.GetControllerOf(&pod)
+	ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	return mirror || owner != nil && owner.Kind == "DaemonSet" || ended
 }
 
 // Drain cordons a Node and asks once for each of its pods to be evicted. With force, it deletes those that are refused.
 func (c *Client) Drain(ctx context.Context, node *Node, reason string, force bool) (Remaining, error) {
 	if !node.Unschedulable {
-		patch := fmt.Appendf(nil, `{"metadata": {"uid": %q, "annotations": {%q: %q}}, "spec": {"unschedulable": true}}`, node.UID, cordonMark, reason)
-		if err := c.Write(ctx, http.MethodPatch, NodePath(node.Name), patch); err != nil {
+		const cordon = `{"metadata": {"uid": %q, "annotations": {%q: %q}}, "spec": {"unschedulable": true}}`
+		if err := c.patch(ctx, node, fmt.Sprintf(cordon, node.UID, cordonMark, reason)); err != nil {
 			return Remaining{}, err
 		}
 	}
-	pods, err := list(ctx, c, "/api/v1/pods?fieldSelector="+url.QueryEscape("spec.nodeName="+node.Name), func(p pod) pod { return p })
-	if err != nil {
+	var pods corev1.PodList
+	request := c.request(http.MethodGet).Resource("pods").Param("fieldSelector", "spec.nodeName="+node.Name)
+	if err := read(ctx, request, &pods); err != nil {
 		return Remaining{}, err
 	}
 	var held, stopping atomic.Int32
 	var group errgroup.Group
 	group.SetLimit(evictionsAtOnce)
-	for _, p := range slices.DeleteFunc(pods, pod.stays) {
+	for _, pod := range slices.DeleteFunc(pods.Items, stays) {
 		group.Go(func() error {
-			refused, err := c.evict(ctx, p, force)
+			refused, err := c.evict(ctx, pod.ObjectMeta, force)
 			if refused {
 				held.Add(1)
 			} else if node.Ready { // With no kubelet at work, nothing would end them.
@@ -76,25 +58,25 @@ func (c *Client) Drain(ctx context.Context, node *Node, reason string, force boo
 			return err
 		})
 	}
-	err = group.Wait()
+	err := group.Wait()
 	return Remaining{int(held.Load()), int(stopping.Load())}, err
 }
 
-func (c *Client) evict(ctx context.Context, p pod, force bool) (refused bool, err error) {
-	meta := p.Metadata
-	if meta.DeletionTimestamp != "" {
+func (c *Client) evict(ctx context.Context, pod metav1.ObjectMeta, force bool) (refused bool, err error) {
+	if pod.DeletionTimestamp != nil {
 		return false, nil
 	}
-	path := "/api/v1/namespaces/" + url.PathEscape(meta.Namespace) + "/pods/" + url.PathEscape(meta.Name)
-	err = c.Write(ctx, http.MethodPost, path+"/eviction", fmt.Appendf(nil,
-		`{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": %q}, "deleteOptions": {"preconditions": {"uid": %q}}}`, meta.Name, meta.UID))
-	switch code := Code(err); {
-	case code == 0:
+	path := "/api/v1/namespaces/" + pod.Namespace + "/pods/" + pod.Name
+	err = Write(ctx, c, http.MethodPost, path+"/eviction", policyv1.Eviction{
+		TypeMeta:      metav1.TypeMeta{APIVersion: "policy/v1", Kind: "Eviction"},
+		ObjectMeta:    metav1.ObjectMeta{Name: pod.Name},
+		DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
+	})
+	switch err = ignore(err, http.StatusNotFound, http.StatusConflict); {
+	case Code(err) == 0:
 		return false, err
-	case code == http.StatusNotFound || code == http.StatusConflict:
-		return false, nil
 	case force:
-		return false, c.Delete(ctx, path, meta.UID)
+		return false, c.Delete(ctx, path, string(pod.UID))
 	default: // A budget answers 429, two budgets for one pod 500, and a webhook what it likes.
 		return true, nil
 	}
@@ -105,5 +87,10 @@ func (c *Client) Uncordon(ctx context.Context, node *Node) error {
 	if !node.Drained {
 		return nil
 	}
-	return c.Write(ctx, http.MethodPatch, NodePath(node.Name), fmt.Appendf(nil, `{"metadata": {"annotations": {%q: null}}, "spec": {"unschedulable": null}}`, cordonMark))
+	const uncordon = `{"metadata": {"annotations": {%q: null}}, "spec": {"unschedulable": null}}`
+	return c.patch(ctx, node, fmt.Sprintf(uncordon, cordonMark))
+}
+
+func (c *Client) patch(ctx context.Context, node *Node, patch string) error {
+	return Write(ctx, c, http.MethodPatch, NodePath(node.Name), json.RawMessage(patch))
 }

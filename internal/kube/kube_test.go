@@ -1,55 +1,96 @@
 package kube
 
 import (
-	"bytes"
-	"encoding/json"
-	"strings"
+	"crypto/x509"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/wgjoin/wgjoin/internal/lab/sample"
 )
 
-const twoNodes = `{"kind": "NodeList", "metadata": {"items": 1}, "items": [
-	{"metadata": {"name": "a"}, "spec": {"podCIDRs": ["10.42.0.0/24"]}, "status": {"conditions": [{"type": "Ready", "status": "True"}]}},
-	{"metadata": {"name": "b"}, "status": {"addresses": [{"type": "InternalIP", "address": "10.207.0.2"}]}}]`
+const twoNodes = `{"kind": "NodeList", "apiVersion": "v1", "metadata": {%s}, "items": [
+	{"metadata": {"name": "a"}, "spec": {"podCIDRs": ["10.42.0.0/24"]},
+		"status": {"conditions": [{"type": "Ready", "status": "True"}]}},
+	{"metadata": {"name": "b"}, "status": {"addresses": [{"type": "InternalIP", "address": "10.207.0.2"}]}}]}`
 
-func decodeNodes(text string) ([]*Node, error) {
-	return decodeItems(json.NewDecoder(strings.NewReader(text)), nodeObject.node)
+// answering returns a client whose requests never leave this process.
+func answering(handler http.HandlerFunc) *Client {
+	c := New(&url.URL{Scheme: "test", Host: "server"}, Credentials{})
+	c.transport.roots = x509.NewCertPool()
+	c.transport.http.RegisterProtocol("test", sample.InProcess{Handler: handler})
+	return c
+}
+
+func replying(body string) *Client {
+	return answering(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprint(w, body)
+	})
 }
 
 func TestOnlyAWholeListPassesForOne(t *testing.T) {
-	nodes, err := decodeNodes(twoNodes + "}")
+	whole := fmt.Sprintf(twoNodes, "")
+	nodes, err := replying(whole).Nodes(t.Context())
 	require.NoError(t, err)
-	require.Len(t, nodes, 2)
-	assert.Equal(t, []string{"a", "b"}, []string{nodes[0].Name, nodes[1].Name})
-	for _, empty := range []string{`{"items": []}`, `{"items": null}`} {
-		nodes, err := decodeNodes(empty)
-		require.NoError(t, err)
-		assert.Empty(t, nodes)
+	assert.Equal(t, []*Node{
+		{Name: "a", Ready: true, PodRanges: []netip.Prefix{netip.MustParsePrefix("10.42.0.0/24")}},
+		{Name: "b", Addresses: []netip.Addr{netip.MustParseAddr("10.207.0.2")}},
+	}, nodes)
+	for length := range len(whole) {
+		_, err := replying(whole[:length]).Nodes(t.Context())
+		require.Error(t, err, whole[:length])
 	}
-	for length := range len(twoNodes) {
-		_, err := decodeNodes(twoNodes[:length])
-		require.Error(t, err, twoNodes[:length])
-	}
-	for _, other := range []string{`{}`, `null`, `{"items": 5}`, `{"items": {}}`, `["items", []]`, `<html>`} {
-		_, err := decodeNodes(other)
-		require.ErrorIs(t, err, errNoList, other)
+	for _, other := range []string{`{"items": 5}`, `{"items": {}}`, `["items", []]`, `<html>`} {
+		_, err := replying(other).Nodes(t.Context())
+		require.Error(t, err, other)
 	}
 }
 
+func TestAListIsReadPageByPage(t *testing.T) {
+	nodes, err := answering(func(w http.ResponseWriter, r *http.Request) {
+		assert.Equal(t, "500", r.URL.Query().Get("limit"))
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, twoNodes, map[string]string{"": `"continue": "more"`}[r.URL.Query().Get("continue")])
+	}).Nodes(t.Context())
+	require.NoError(t, err)
+	assert.Len(t, nodes, 4)
+}
+
+func TestABudgetsRefusalIsNotWaitedOut(t *testing.T) {
+	evictions := 0
+	remaining, err := answering(func(w http.ResponseWriter, r *http.Request) {
+		if w.Header().Set("Content-Type", "application/json"); r.Method == http.MethodGet {
+			fmt.Fprint(w, `{"items": [{"metadata": {"name": "p", "namespace": "n"}}]}`)
+			return
+		}
+		evictions++
+		w.Header().Set("Retry-After", "1")
+		w.WriteHeader(http.StatusTooManyRequests)
+	}).Drain(t.Context(), &Node{Name: "a", Unschedulable: true}, "stop", false)
+	require.NoError(t, err)
+	assert.Equal(t, Remaining{Held: 1}, remaining)
+	assert.Equal(t, 1, evictions)
+}
+
+func TestARedirectIsNotFollowed(t *testing.T) {
+	_, err := answering(http.RedirectHandler("test://elsewhere/", http.StatusFound).ServeHTTP).Node(t.Context(), "a")
+	assert.Equal(t, http.StatusFound, Code(err))
+}
+
 func FuzzReplies(f *testing.F) {
-	f.Add([]byte(twoNodes + "}"))
+	f.Add([]byte(`{"metadata": {"name": "a"}, "spec": {"podCIDRs": ["10.42.0.0/24", "x"]}}`))
 	f.Add([]byte("-----BEGIN CERTIFICATE-----\nMAA=\n-----END CERTIFICATE-----\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		assert.Len(t, HashCA(data), 64)
-		_, _ = decodeNodes(string(data)) // It must not panic.
-		var whole map[string]json.RawMessage
-		items, err := decodeItems(json.NewDecoder(bytes.NewReader(data)), func(item json.RawMessage) json.RawMessage { return item })
-		if once := bytes.Count(data, []byte(`"items"`)) == 1 && !bytes.Contains(data, []byte(`\`)); once && json.Unmarshal(data, &whole) == nil {
-			var want []json.RawMessage
-			assert.Equal(t, json.Unmarshal(whole["items"], &want) == nil, err == nil)
-			assert.Len(t, items, len(want))
+		if node, err := replying(string(data)).Node(t.Context(), "a"); err == nil {
+			require.NotNil(t, node, "only a 404 says that there is no Node")
+			assert.NotContains(t, node.PodRanges, netip.Prefix{})
 		}
 	})
 }

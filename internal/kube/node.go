@@ -2,12 +2,14 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"net/http"
 	"net/netip"
-	"net/url"
 	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/pager"
 )
 
 const (
@@ -39,78 +41,59 @@ type Node struct {
 	Flannel netip.Addr
 }
 
-// Node reads a Node. It returns nil if there is none of that name.
-func (c *Client) Node(ctx context.Context, name string) (*Node, error) {
-	body, err := c.Get(ctx, NodePath(name), nil)
-	if Code(err) == http.StatusNotFound {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	return ParseNode(body)
-}
-
 // NodesPath is the collection of Nodes.
 const NodesPath = "/api/v1/nodes"
 
 // NodePath returns the path of one Node.
-func NodePath(name string) string { return NodesPath + "/" + url.PathEscape(name) }
+func NodePath(name string) string { return NodesPath + "/" + name }
+
+// Node reads a Node. It returns nil if there is none of that name.
+func (c *Client) Node(ctx context.Context, name string) (*Node, error) {
+	var object corev1.Node
+	if err := read(ctx, c.request(http.MethodGet).Resource("nodes").Name(name), &object); err != nil {
+		return nil, ignore(err, http.StatusNotFound)
+	}
+	return Summarise(&object), nil
+}
 
 // Nodes lists every Node.
-func (c *Client) Nodes(ctx context.Context) ([]*Node, error) {
-	return list(ctx, c, NodesPath, nodeObject.node)
+func (c *Client) Nodes(ctx context.Context) (nodes []*Node, err error) {
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		var page corev1.NodeList
+		request := c.request(http.MethodGet).Resource("nodes").VersionedParams(&options, metav1.ParameterCodec)
+		return &page, read(ctx, request, &page)
+	})
+	err = pages.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
+		nodes = append(nodes, Summarise(object.(*corev1.Node)))
+		return nil
+	})
+	return nodes, err
 }
 
-type taint struct{ Key string }
-
-type nodeObject struct {
-	Metadata struct {
-		Name, UID   string
-		Annotations map[string]string
+// Summarise takes from a Node object what wgjoin judges.
+func Summarise(o *corev1.Node) *Node {
+	tainted := func(key string) bool {
+		return slices.ContainsFunc(o.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == key })
 	}
-	Spec struct {
-		ProviderID    string
-		PodCIDRs      []netip.Prefix
-		Unschedulable bool
-		Taints        []taint
-	}
-	Status struct {
-		Conditions []struct{ Type, Status, Message string }
-		Addresses  []struct{ Type, Address string }
-		NodeInfo   struct{ BootID, KubeletVersion string }
-	}
-}
-
-// ParseNode reads a Node object's JSON.
-func ParseNode(body []byte) (*Node, error) {
-	var object nodeObject
-	if err := json.Unmarshal(body, &object); err != nil {
-		return nil, fmt.Errorf("read a Node: %w", err)
-	}
-	return object.node(), nil
-}
-
-func (o nodeObject) node() *Node {
 	node := &Node{
-		Name:          o.Metadata.Name,
-		UID:           o.Metadata.UID,
-		ProviderID:    o.Spec.ProviderID,
-		BootID:        o.Status.NodeInfo.BootID,
-		Uninitialized: slices.Contains(o.Spec.Taints, taint{uninitializedTaint}),
-		Unschedulable: o.Spec.Unschedulable,
-		Drained:       o.Metadata.Annotations[cordonMark] != "",
-		ScaledDown:    slices.Contains(o.Spec.Taints, taint{autoscalerTaint}),
-		Version:       o.Status.NodeInfo.KubeletVersion,
-		PodRanges:     o.Spec.PodCIDRs,
+		Name: o.Name, UID: string(o.UID), ProviderID: o.Spec.ProviderID,
+		BootID: o.Status.NodeInfo.BootID, Version: o.Status.NodeInfo.KubeletVersion,
+		Unschedulable: o.Spec.Unschedulable, Drained: o.Annotations[cordonMark] != "",
+		Uninitialized: tainted(uninitializedTaint), ScaledDown: tainted(autoscalerTaint),
 	}
-	node.Flannel, _ = netip.ParseAddr(o.Metadata.Annotations["flannel.alpha.coreos.com/public-ip"])
+	node.Flannel, _ = netip.ParseAddr(o.Annotations["flannel.alpha.coreos.com/public-ip"])
+	for _, text := range o.Spec.PodCIDRs {
+		if prefix, err := netip.ParsePrefix(text); err == nil {
+			node.PodRanges = append(node.PodRanges, prefix)
+		}
+	}
 	for _, condition := range o.Status.Conditions {
-		if condition.Type == "Ready" {
-			node.Ready, node.Reason = condition.Status == "True", condition.Message
+		if condition.Type == corev1.NodeReady {
+			node.Ready, node.Reason = condition.Status == corev1.ConditionTrue, condition.Message
 		}
 	}
 	for _, address := range o.Status.Addresses {
-		if addr, err := netip.ParseAddr(address.Address); err == nil && address.Type == "InternalIP" {
+		if addr, err := netip.ParseAddr(address.Address); err == nil && address.Type == corev1.NodeInternalIP {
 			node.Addresses = append(node.Addresses, addr)
 		}
 	}

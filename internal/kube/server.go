@@ -21,7 +21,8 @@ func (c *Client) Ranges(ctx context.Context) (pods, services []netip.Prefix, err
 	if err != nil || config.ClusterIPRange.IP == nil || config.ServiceIPRange.IP == nil {
 		return nil, nil, cmp.Or(err, errors.New("k3s does not tell its ranges"))
 	}
-	return []netip.Prefix{netdump.Prefix(&config.ClusterIPRange)}, []netip.Prefix{netdump.Prefix(&config.ServiceIPRange)}, nil
+	pods = []netip.Prefix{netdump.Prefix(&config.ClusterIPRange)}
+	return pods, []netip.Prefix{netdump.Prefix(&config.ServiceIPRange)}, nil
 }
 
 // GitVersion returns the server's version, such as v1.34.3+k3s1.
@@ -33,4 +34,10 @@ func (c *Client) GitVersion(ctx context.Context) (string, error) {
 	var version struct{ GitVersion string }
 	err = json.Unmarshal(body, &version)
 	return version.GitVersion, err
+}
+
+// Ready fails unless the API server and its datastore work.
+func (c *Client) Ready(ctx context.Context) error {
+	_, err := c.Get(ctx, "/readyz", nil)
+	return err
 }

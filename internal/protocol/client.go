@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/kube"
 )
 
 const (
@@ -87,8 +86,8 @@ func (c *Client) Report(ctx context.Context, report Report) error {
 }
 
 // Notice has the hub drain this node, or take it back into service.
-func (c *Client) Notice(ctx context.Context, notice Notice) (kube.Remaining, error) {
-	return post[kube.Remaining](ctx, c, NoticePath, notice)
+func (c *Client) Notice(ctx context.Context, notice Notice) (Remaining, error) {
+	return post[Remaining](ctx, c, NoticePath, notice)
 }
 
 // Status asks for the hub's time, and whether it knows this key.

@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/lab/sample"
 )
 
@@ -28,7 +27,7 @@ func TestMessagesOfVersion1AreReadAndWrittenWhole(t *testing.T) {
 	stored[Reply](t, "enrol-reply")
 	stored[Report](t, "report")
 	assert.Equal(t, Terminate, stored[Notice](t, "notice").Kind)
-	stored[kube.Remaining](t, "notice-reply")
+	stored[Remaining](t, "notice-reply")
 	stored[Status](t, "status-reply")
 	assert.Equal(t, Removed, stored[fault.Error](t, "refusal").Code)
 }

@@ -3,6 +3,7 @@
 package protocol
 
 import (
+	"fmt"
 	"net/netip"
 	"time"
 
@@ -91,6 +92,18 @@ type Notice struct {
 	Kind NoticeKind `json:"kind,omitempty"`
 	// Expired says that the notice has run out, so that disruption budgets no longer hold. Only the node's clock decides that.
 	Expired bool `json:"expired,omitempty"`
+}
+
+// Remaining answers a Notice. It counts the pods that the drain has yet to see go.
+type Remaining struct {
+	// Held were refused eviction, as a disruption budget does.
+	Held int `json:"held"`
+	// Stopping are shutting down.
+	Stopping int `json:"stopping"`
+}
+
+func (r Remaining) String() string {
+	return fmt.Sprintf("pods held by a disruption budget: %d; shutting down: %d", r.Held, r.Stopping)
 }
 
 // Status is the hub's answer to any key. Asking for it changes nothing.

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
@@ -104,16 +106,13 @@ func Repair(ctx context.Context, o Options, name, id string) (err error) {
 
 // begin fills in the journal, and reports whether there is anything to repair.
 func (r *repair) begin(ctx context.Context, id string) (needed bool, err error) {
-	body, err := r.client.Get(ctx, kube.NodePath(r.name), nil)
-	if kube.Code(err) == http.StatusNotFound {
+	node, saved, err := r.read(ctx)
+	if err != nil {
+		return false, err
+	} else if node == nil {
 		return false, &fault.Error{Kind: fault.Invalid, What: "there is no Node " + r.name, Fix: "see: kubectl get nodes"}
-	} else if err != nil {
-		return false, err
 	}
-	node, err := kube.ParseNode(body)
-	if err = errors.Join(err, json.Unmarshal(body, &r.journal.Node)); err != nil {
-		return false, err
-	}
+	r.journal.Node = saved
 	if meta := r.journal.Node.Metadata; meta.Labels["node-role.kubernetes.io/etcd"] != "" || meta.Annotations["etcd.k3s.cattle.io/node-name"] != "" || r.local() && r.server.usesEtcd {
 		return false, &fault.Error{
 			Kind: fault.Invalid,
@@ -136,6 +135,19 @@ func (r *repair) begin(ctx context.Context, id string) (needed bool, err error) 
 	}
 	r.journal.Version = repairVersion
 	return true, nil
+}
+
+// read returns a nil Node if there is none.
+func (r *repair) read(ctx context.Context) (node *kube.Node, saved savedNode, err error) {
+	body, err := r.client.Get(ctx, kube.NodePath(r.name), nil)
+	if kube.Code(err) == http.StatusNotFound {
+		return nil, saved, nil
+	} else if err != nil {
+		return nil, saved, err
+	}
+	var object corev1.Node
+	err = errors.Join(json.Unmarshal(body, &object), json.Unmarshal(body, &saved))
+	return kube.Summarise(&object), saved, err
 }
 
 func (r *repair) local() bool { return r.name == r.server.name }
@@ -201,31 +213,22 @@ func (r *repair) recreate(ctx context.Context) error {
 	if want.Spec["providerID"], err = json.Marshal(r.journal.ProviderID); err != nil {
 		return err
 	}
-	body, err := json.Marshal(want)
-	if err != nil {
-		return err
-	}
 	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
 	defer cancel()
 	backoff := retry.Backoff{First: 10 * time.Millisecond, Max: 500 * time.Millisecond}
 	return backoff.Until(ctx, func() (bool, error) {
-		found, err := r.client.Get(ctx, kube.NodePath(r.name), nil)
-		if kube.Code(err) == http.StatusNotFound {
-			err = r.client.Write(ctx, http.MethodPost, kube.NodesPath, body)
-			return err == nil, err
-		} else if err != nil {
-			return false, err
+		node, have, err := r.read(ctx)
+		switch {
+		case err != nil:
+		case node == nil:
+			err = kube.Write(ctx, r.client, http.MethodPost, kube.NodesPath, want)
+		case node.ProviderID == string(r.journal.ProviderID) && slices.Equal(have.Spec["podCIDR"], want.Spec["podCIDR"]):
+			err = kube.Write(ctx, r.client, http.MethodPatch, kube.NodePath(r.name), want)
+		default:
+			err = r.client.Delete(ctx, kube.NodePath(r.name), node.UID)
+			err = cmp.Or(err, errors.New("the old Node does not go; look at its finalizers"))
 		}
-		var have savedNode
-		node, err := kube.ParseNode(found)
-		if err = errors.Join(err, json.Unmarshal(found, &have)); err != nil {
-			return true, err
-		}
-		if node.ProviderID == string(r.journal.ProviderID) && slices.Equal(have.Spec["podCIDR"], want.Spec["podCIDR"]) {
-			err = r.client.Write(ctx, http.MethodPatch, kube.NodePath(r.name), body)
-			return err == nil, err
-		}
-		return false, cmp.Or(r.client.Delete(ctx, kube.NodePath(r.name), node.UID), errors.New("the old Node does not go; look at its finalizers"))
+		return err == nil, err
 	})
 }
 

@@ -50,7 +50,7 @@ func (s *setup) awaitK3s(ctx context.Context) error {
 	return s.await(ctx, &s.systemd, systemd.K3sServer, func(ctx context.Context) error {
 		client, _, err := cluster.Client()
 		if err == nil {
-			_, err = client.Get(ctx, "/readyz", nil)
+			err = client.Ready(ctx)
 		}
 		return err
 	})

@@ -27,13 +27,20 @@ type memory struct {
 	beats     map[string]time.Time
 	grace     time.Duration
 	podRanges int
+	// version counts the changes to Nodes, which are all that can be watched.
+	version  int
+	watchers map[chan event]bool
 }
 
 func newMemory(grace time.Duration) *memory {
-	return &memory{objects: map[string]map[string]Patch{}, beats: map[string]time.Time{}, grace: grace}
+	return &memory{objects: map[string]map[string]Patch{}, beats: map[string]time.Time{}, grace: grace, version: 1, watchers: map[chan event]bool{}}
 }
 
 func (m *memory) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path == nodes && r.URL.Query().Has("watch") && r.Header.Get(groupHeader) == "system:masters" {
+		m.watchNodes(w, r)
+		return
+	}
 	var body Patch
 	_ = json.NewDecoder(r.Body).Decode(&body) // Reads have none.
 	key, evicts := strings.CutSuffix(strings.TrimSuffix(r.URL.Path, "/status"), "/eviction")
@@ -72,6 +79,7 @@ func (m *memory) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			status = http.StatusConflict
 		} else {
 			delete(m.objects[collection], name)
+			m.changed("DELETED", collection, object)
 		}
 	case r.Method == http.MethodPatch:
 		if old, patched := child(object, "spec")["providerID"], child(body, "spec")["providerID"]; old != nil && patched != nil && old != patched {
@@ -81,11 +89,13 @@ func (m *memory) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if merge(object, body); collection == nodes && name == caller {
 			m.beats[name] = time.Now()
 		}
+		m.changed("MODIFIED", collection, object)
 	}
 	if status >= http.StatusBadRequest {
 		refuse(w, status, strings.ToLower(http.StatusText(status)))
 		return
 	}
+	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(object)
 }
@@ -101,6 +111,7 @@ func (m *memory) create(collection, name string, object Patch) Patch {
 		m.objects[collection] = map[string]Patch{}
 	}
 	m.objects[collection][name] = object
+	m.changed("ADDED", collection, object)
 	return object
 }
 
@@ -109,6 +120,7 @@ func (m *memory) expireNodes() {
 		if node := m.objects[nodes][name]; node == nil || time.Since(last) > m.grace {
 			if delete(m.beats, name); node != nil {
 				merge(node, Patch{"status": Patch{"conditions": []Condition{{Type: "Ready", Status: "Unknown"}}}})
+				m.changed("MODIFIED", nodes, node)
 			}
 		}
 	}
@@ -121,7 +133,7 @@ func (m *memory) list(collection, onNode string) Patch {
 			items = append(items, object)
 		}
 	}
-	return Patch{"items": items}
+	return Patch{"metadata": Patch{"resourceVersion": fmt.Sprint(m.version)}, "items": items}
 }
 
 func child(object Patch, key string) Patch {
