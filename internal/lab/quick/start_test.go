@@ -1,0 +1,161 @@
+package quick
+
+import (
+	"errors"
+	"net/http"
+	"os"
+	"syscall"
+	"testing"
+
+	"github.com/google/nftables"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/vishvananda/netlink"
+
+	"github.com/wgjoin/wgjoin/internal/lab"
+	"github.com/wgjoin/wgjoin/internal/lab/fakesystemd"
+)
+
+const unitDir = "/etc/systemd/system"
+
+func TestUpStartsK3sOnceWithItsFlagsAndFirewallInPlace(t *testing.T) {
+	forEachWayToJoin(t, func(t *testing.T, m *managed) {
+		m.Serve(":10250", http.NotFoundHandler())
+		neighbour, kubelet := m.network.NewHost(t, "neighbour"), m.Address().String()+":10250"
+		lab.Eventually(t, "the port is open before the join", func() bool { return neighbour.Reaches(kubelet) })
+
+		m.up()
+		onTunnel := m.assertJoined().Address("InternalIP") + ":10250"
+		assert.Len(t, m.starts(), 1)
+		assert.False(t, neighbour.Reaches(kubelet))
+		lab.Eventually(t, "the server reaches the kubelet", func() bool { return m.cluster.Reaches(onTunnel) })
+
+		files := m.Files(unitDir)
+		assert.Contains(t, files, unitDir+"/multi-user.target.wants/"+wgjoinUnit)
+		assert.NotContains(t, files, unitDir+"/multi-user.target.wants/"+k3sUnit, "the boot would wait for it")
+		for _, unit := range []string{wgjoinUnit, k3sUnit} {
+			assert.False(t, m.systemd.State(unit).NeedsReload, unit)
+		}
+	})
+}
+
+func TestNeitherASecondUpNorARestartOfWgjoinRestartsK3s(t *testing.T) {
+	forEachWayToJoin(t, func(t *testing.T, m *managed) {
+		m.up()
+		k3s, service := m.systemd.State(k3sUnit), m.systemd.State(wgjoinUnit)
+		files, link := m.Files("/etc"), m.Link("wg0").Index
+
+		m.up()
+		require.Equal(t, service, m.systemd.State(wgjoinUnit))
+		require.Equal(t, k3s, m.systemd.State(k3sUnit), "after a second up")
+
+		m.joinsAgainAfter(func() {
+			m.stopUnit(wgjoinUnit)
+			require.NoError(t, m.systemd.Start(wgjoinUnit))
+		})
+		require.Equal(t, k3s, m.systemd.State(k3sUnit), "after a restart")
+
+		m.joinsAgainAfter(func() {
+			pid := m.systemd.State(wgjoinUnit).PID
+			require.Positive(t, pid)
+			require.NoError(t, syscall.Kill(pid, syscall.SIGKILL))
+		})
+		assert.Equal(t, 1, m.systemd.State(wgjoinUnit).Restarts)
+		assert.Equal(t, k3s, m.systemd.State(k3sUnit), "after a crash")
+
+		m.assertJoined()
+		assert.Len(t, m.starts(), 1)
+		assert.Equal(t, files, m.Files("/etc"))
+		assert.Equal(t, link, m.Link("wg0").Index)
+	})
+}
+
+func TestAChangedLabelRestartsK3sOnce(t *testing.T) {
+	m := newManagedInstance(t)
+	m.up("--node-label=team=red")
+	before := m.assertJoined()
+	assert.Equal(t, "red", before.Metadata.Labels["team"])
+
+	m.up("--node-label=team=blue")
+	after := m.assertJoined()
+	assert.Equal(t, "blue", after.Metadata.Labels["team"])
+	assert.Equal(t, before.Metadata.UID, after.Metadata.UID)
+	require.Len(t, m.starts(), 2)
+	assert.NotContains(t, m.starts()[1].args, "--node-label=team=red")
+
+	m.up("--node-label=team=blue")
+	assert.Len(t, m.starts(), 2)
+}
+
+func TestAfterABootK3sIsHeldBackUntilWgjoinStartsIt(t *testing.T) {
+	m := newManagedInstance(t)
+	m.up()
+	m.joinsAgainAfter(func() {
+		m.stopUnit(k3sUnit)
+		m.stopUnit(wgjoinUnit)
+		m.loseWhatIsNotOnDisk()
+
+		require.NoError(t, m.systemd.Start(k3sUnit))
+		require.Len(t, m.starts(), 1, "k3s ran with no tunnel and no firewall")
+		require.NoError(t, m.systemd.Start(wgjoinUnit))
+	})
+	m.assertJoined()
+	assert.Len(t, m.starts(), 2)
+}
+
+// loseWhatIsNotOnDisk leaves as much of wgjoin's work as a reboot would.
+func (m *managed) loseWhatIsNotOnDisk() {
+	m.Do(func() error {
+		conn := &nftables.Conn{}
+		conn.FlushRuleset()
+		tunnel := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: "wg0"}}
+		return errors.Join(conn.Flush(), netlink.LinkDel(tunnel), os.RemoveAll("/run/wgjoin"))
+	})
+}
+
+func TestAK3sThatKeepsExitingIsNamedAndRunsOnceItsFlagIsMended(t *testing.T) {
+	m := newManagedInstance(t)
+	up := m.Run(m.upCommand("--k3s-arg=--no-such-flag")...)
+	assert.Equal(t, 1, up.Wait())
+	assert.Contains(t, up.Output(), "k3s keeps exiting")
+	assert.Contains(t, up.Output(), "journalctl -u k3s-agent")
+	assert.GreaterOrEqual(t, m.systemd.State(k3sUnit).Restarts, 2, "one exit is no crash loop")
+	assert.False(t, status(t, m.Host).Healthy)
+
+	m.up("--k3s-arg=--debug")
+	m.assertJoined()
+}
+
+func TestTheServiceJoinsAgainWhenItsNodeIsDeleted(t *testing.T) {
+	forEachWayToJoin(t, func(t *testing.T, m *managed) {
+		m.up()
+		old, service := m.assertJoined(), m.systemd.State(wgjoinUnit)
+		m.joinsAgainAfter(func() {
+			m.cluster.Expect(http.StatusOK, http.MethodDelete, "/api/v1/nodes/"+m.nodeName, nil)
+			// This takes 20 s, and asking the API costs less than running `status` all that time.
+			lab.Eventually(t, "the Node is back", func() bool { return m.cluster.Node(m.nodeName).Ready() })
+		})
+		assert.NotEqual(t, old.Metadata.UID, m.assertJoined().Metadata.UID)
+		assert.Len(t, m.starts(), 2)
+		assert.Equal(t, service, m.systemd.State(wgjoinUnit))
+	})
+}
+
+func TestDownStopsK3sAndRemovesTheUnits(t *testing.T) {
+	forEachWayToJoin(t, func(t *testing.T, m *managed) {
+		m.up()
+		m.assertJoined()
+
+		m.Must("wgjoin", "down")
+		for _, unit := range []string{wgjoinUnit, k3sUnit} {
+			assert.Equal(t, fakesystemd.State{Active: fakesystemd.Inactive}, m.systemd.State(unit), unit)
+		}
+		assert.Empty(t, m.Files(unitDir, "/etc/wgjoin", "/var/lib/wgjoin"))
+		for _, link := range []string{"wg0", "flannel.1", "cni0"} {
+			assert.Nil(t, m.Link(link), link)
+		}
+		assert.Empty(t, m.firewall())
+		assert.Len(t, m.starts(), 1)
+		assert.False(t, status(t, m.Host).Healthy)
+	})
+}
