@@ -119,7 +119,6 @@ func (m *Manager) load(name string) unit {
 	loaded, parseErr := parseUnit(name, files)
 	if err := errors.Join(readErr, parseErr); err != nil {
 		m.config.Fault(err)
-		return unit{}
 	}
 	return loaded
 }

@@ -68,7 +68,9 @@ var ignored = strings.Fields(`
 	Service.TasksMax Service.LimitNOFILE Service.LimitNPROC Service.LimitCORE Service.OOMScoreAdjust Service.Nice
 	Service.StandardOutput Service.SyslogIdentifier`)
 
+// parseUnit returns what it understood beside the error, so that a test fails without waiting for a missing service.
 func parseUnit(name string, files []file) (unit, error) {
+	var errs []error
 	u := unit{files: files, restart: never, restartDelay: 100 * time.Millisecond}
 	for _, f := range files {
 		section := ""
@@ -80,14 +82,14 @@ func parseUnit(name string, files []file) (unit, error) {
 			key, value, _ := strings.Cut(line, "=")
 			value = strings.ReplaceAll(value, "%N", strings.TrimSuffix(name, ".service"))
 			if !u.set(section+"."+key, value) {
-				return unit{}, fmt.Errorf("%s: the stand-in does not know [%s] %s", f.path, section, line)
+				errs = append(errs, fmt.Errorf("%s: the stand-in does not know [%s] %s", f.path, section, line))
 			}
 		}
 	}
 	if u.found() && len(u.commands) != 1 {
 		return unit{}, fmt.Errorf("%s has %d commands, and needs one", name, len(u.commands))
 	}
-	return u, nil
+	return u, errors.Join(errs...)
 }
 
 func significantLines(text string) (lines []string) {
