@@ -7,11 +7,11 @@ import (
 	"net/netip"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/netmap"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/settings"
@@ -45,18 +45,11 @@ func readEnrolment(r root) (enrolment, error) {
 // access turns the lease into what a static join is given, through the same checks.
 func (e enrolment) access(mtu int) (a access, err error) {
 	lease := e.Lease
-	lines := []string{"[Interface]", "PrivateKey=" + e.Keys.Tunnel().String(), "Address=" + lease.Address.String(), fmt.Sprint("MTU=", lease.MTU)}
-	for _, peer := range lease.Peers {
-		lines = append(lines, "[Peer]", "PublicKey="+peer.PublicKey)
-		if peer.Endpoint != "" {
-			lines = append(lines, "Endpoint="+peer.Endpoint)
-		}
-		for _, prefix := range peer.AllowedIPs {
-			lines = append(lines, "AllowedIPs="+prefix.String())
-		}
-	}
 	var errs [3]error
-	a.tunnel, errs[0] = wireguard.Parse([]byte(strings.Join(lines, "\n")))
+	m, err := netmap.FromLease(e.Keys.Tunnel(), *lease)
+	if errs[0] = err; err == nil {
+		a.tunnel = (*wireguard.Config)(m.Hide())
+	}
 	a.server, errs[1] = parseServer(lease.Server)
 	a.token, errs[2] = k3sinstall.ParseToken(e.Token)
 	if err := errors.Join(errs[:]...); err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host/netdump"
+	"github.com/wgjoin/wgjoin/internal/netmap"
 )
 
 // Check fails if the link cannot carry config: its range is in use on this
@@ -18,17 +19,17 @@ func (t *Tunnel) Check(config *Config) error {
 	if err != nil && !errors.Is(err, fs.ErrPermission) {
 		return err
 	}
-	if have.index != 0 && !have.ours {
+	if have.Index != 0 && !have.Ours {
 		if err != nil { // Only root can tell whose key it has.
 			return nil
 		}
-		return t.checkForeign(config, have)
+		return t.checkForeign(config.netMap(), have)
 	}
 	networks, err := netdump.Networks(t.Name)
 	if err != nil {
 		return err
 	}
-	return checkOverlap(config.ranges(), networks)
+	return checkOverlap(config.netMap().Ranges(), networks)
 }
 
 func checkOverlap(ranges []netip.Prefix, networks []netdump.Network) error {
@@ -36,32 +37,34 @@ func checkOverlap(ranges []netip.Prefix, networks []netdump.Network) error {
 		if local, found := netdump.Clash(tunnel, networks); found {
 			return &fault.Error{
 				Kind: fault.Invalid,
-				What: fmt.Sprintf("the tunnel's range %s overlaps the local network %s on %s", tunnel, local.Prefix, local.Link),
+				What: fmt.Sprintf("the tunnel's range %s overlaps the local network %s", tunnel, local),
 				Why:  "traffic for one would go to the other",
-				Fix:  fmt.Sprintf("choose another range for the tunnel, on the server too; if %s is this same tunnel, set wg-interface: %[1]s", local.Link),
+				Fix: "choose another range for the tunnel, on the server too; " +
+					fmt.Sprintf("if %s is this same tunnel, set wg-interface: %[1]s", local.Link),
 			}
 		}
 	}
 	return nil
 }
 
-func (t *Tunnel) checkForeign(config *Config, have observed) error {
+func (t *Tunnel) checkForeign(want netmap.NetMap, have netmap.Link) error {
 	refusal := &fault.Error{
 		Kind: fault.Invalid,
 		What: t.Name + " exists, and wgjoin did not make it",
-		Fix:  fmt.Sprintf("give the file that %s runs from, or take it down (wg-quick down %[1]s), or set another wg-interface", t.Name),
+		Fix: fmt.Sprintf("give the file that %s runs from, or take it down (wg-quick down %[1]s), ", t.Name) +
+			"or set another wg-interface",
 	}
 	switch {
-	case have.device.Name == "":
+	case have.Device.Name == "":
 		refusal.Why = "no WireGuard answers for it"
-	case have.device.PublicKey != revealKey(config.privateKey).PublicKey():
+	case have.Device.PublicKey != want.PublicKey():
 		refusal.Why = "it has another private key than wg-config"
-	case !slices.ContainsFunc(have.addresses, func(p netip.Prefix) bool { return p.Addr() == config.Address() }):
-		refusal.Why = fmt.Sprintf("it lacks the address %s", config.Address())
+	case !slices.ContainsFunc(have.Addresses, func(p netip.Prefix) bool { return p.Addr() == want.Address() }):
+		refusal.Why = fmt.Sprintf("it lacks the address %s", want.Address())
 	default:
 		return nil
 	}
-	if t.Foreign && !have.up { // wg-quick brings the link up last, so it is still at work.
+	if t.Foreign && !have.Up { // wg-quick brings the link up last, so it is still at work.
 		refusal.Kind = fault.Passing
 	}
 	return refusal

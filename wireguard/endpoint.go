@@ -8,38 +8,39 @@ import (
 	"strconv"
 	"time"
 
-	"golang.zx2c4.com/wireguard/wgctrl"
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/host/netdump"
+	"github.com/wgjoin/wgjoin/internal/netmap"
 )
 
 const lookupTimeout = 5 * time.Second
 
 // resolve looks up the endpoints that are due. A failed lookup is an error only for a
 // peer that has no endpoint yet; the others keep theirs while DNS is down.
-func (t *Tunnel) resolve(ctx context.Context, config *Config, have wgtypes.Device) (map[wgtypes.Key]netip.AddrPort, error) {
+func (t *Tunnel) resolve(ctx context.Context, want netmap.NetMap, have wgtypes.Device) (netmap.Endpoints, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 
-	existing, checkLoop := peersByKey(have), config.loopCheck()
-	endpoints := map[wgtypes.Key]netip.AddrPort{}
+	existing, checkLoop := netmap.PeersByKey(have), want.LoopCheck()
+	endpoints := netmap.Endpoints{}
 	var failure error
-	for _, peer := range config.peers {
-		old := existing[peer.publicKey]
-		last, known := t.endpoints[peer.publicKey]
-		if peer.endpoint == "" || !wantsEndpoint(old, known && last != peer.endpoint, time.Now()) {
+	for _, peer := range want.Peers {
+		old := existing[peer.PublicKey]
+		last, known := t.endpoints[peer.PublicKey]
+		if peer.Endpoint == "" || !netmap.WantsEndpoint(old, known && last != peer.Endpoint, time.Now()) {
 			continue
 		}
-		endpoint, err := lookup(ctx, peer.endpoint)
+		endpoint, err := lookup(ctx, peer.Endpoint)
 		if err == nil {
 			err = checkLoop(endpoint.Addr())
 		}
 		if err == nil {
-			endpoints[peer.publicKey] = endpoint
+			endpoints[peer.PublicKey] = endpoint
 		} else if old == nil || old.Endpoint == nil {
 			failure = &fault.Error{
-				What: "cannot resolve the endpoint " + peer.endpoint,
+				What: "cannot resolve the endpoint " + peer.Endpoint,
 				Why:  err.Error(),
 				Fix:  "check the name and this machine's DNS, or give an address as Endpoint",
 			}
@@ -65,25 +66,25 @@ func lookup(ctx context.Context, endpoint string) (netip.AddrPort, error) {
 // WireGuard by itself waits 5 s between two. It returns the endpoint if that has moved.
 func (t *Tunnel) Redial(ctx context.Context, config *Config, toward netip.Addr) (moved netip.AddrPort, err error) {
 	have, err := observe(t.Name)
-	if err != nil || !have.ours {
+	if err != nil || !have.Ours {
 		return moved, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	existing := peersByKey(have.device)
-	for _, peer := range config.peers {
-		old := existing[peer.publicKey]
-		if !peer.reaches(toward) || peer.endpoint == "" || old == nil {
+	want, existing := config.netMap(), netmap.PeersByKey(have.Device)
+	for _, peer := range want.Peers {
+		old := existing[peer.PublicKey]
+		if !peer.Reaches(toward) || peer.Endpoint == "" || old == nil {
 			continue
 		}
-		endpoint := addrPort(old.Endpoint)
-		if found, err := lookup(ctx, peer.endpoint); err == nil && found != endpoint && config.loopCheck()(found.Addr()) == nil {
+		endpoint := netdump.AddrPort(old.Endpoint)
+		found, lookupErr := lookup(ctx, peer.Endpoint)
+		if lookupErr == nil && found != endpoint && want.LoopCheck()(found.Addr()) == nil {
 			endpoint, moved = found, found
 		}
-		anew, _ := diffPeer(peer, nil, endpoint)
-		err = errors.Join(err, withClient(func(client *wgctrl.Client) error {
-			return client.ConfigureDevice(t.Name, wgtypes.Config{Peers: []wgtypes.PeerConfig{{PublicKey: peer.publicKey, Remove: true}, anew}})
-		}))
+		anew, _ := netmap.DiffPeer(peer, nil, endpoint)
+		change := wgtypes.Config{Peers: []wgtypes.PeerConfig{{PublicKey: peer.PublicKey, Remove: true}, anew}}
+		err = errors.Join(err, netdump.ConfigureDevice(t.Name, change))
 	}
 	return moved, err
 }

@@ -8,10 +8,10 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
-	"golang.zx2c4.com/wireguard/wgctrl"
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
 	"github.com/wgjoin/wgjoin/internal/host/netdump"
+	"github.com/wgjoin/wgjoin/internal/netmap"
 )
 
 const (
@@ -24,19 +24,19 @@ const (
 
 // observe reads the named link. Its device stays empty if no WireGuard answers
 // for it, and also, with an error that wraps fs.ErrPermission, for a caller who is not root.
-func observe(name string) (observed, error) {
+func observe(name string) (netmap.Link, error) {
 	have, err := observeLink(name)
-	if have.index == 0 {
+	if have.Index == 0 {
 		return have, err
 	}
-	addresses, err := netdump.Addresses(linkAt(have.index))
+	addresses, err := netdump.Addresses(linkAt(have.Index))
 	if err != nil {
 		return have, err
 	}
 	for _, address := range addresses {
 		// The kernel gives a TUN device a link-local IPv6 address by itself.
 		if prefix := netdump.Prefix(address.IPNet); !prefix.Addr().Is6() || !prefix.Addr().IsLinkLocalUnicast() {
-			have.addresses = append(have.addresses, prefix)
+			have.Addresses = append(have.Addresses, prefix)
 		}
 	}
 	routes, err := netdump.Routes()
@@ -44,54 +44,37 @@ func observe(name string) (observed, error) {
 		return have, err
 	}
 	for _, r := range routes {
-		if r.LinkIndex == have.index && r.Protocol == ownProtocol && r.Dst != nil {
-			have.routes = append(have.routes, route{netdump.Prefix(r.Dst), r.Table})
+		if r.LinkIndex == have.Index && r.Protocol == ownProtocol && r.Dst != nil {
+			have.Routes = append(have.Routes, netmap.Route{To: netdump.Prefix(r.Dst), Table: r.Table})
 		}
 	}
-	have.device, err = readDevice(name)
+	have.Device, err = readDevice(name)
 	return have, err
 }
 
 // observeLink leaves out addresses, routes and device.
-func observeLink(name string) (observed, error) {
+func observeLink(name string) (netmap.Link, error) {
 	link, err := netdump.Link(name)
 	if link == nil {
-		return observed{}, err
+		return netmap.Link{}, err
 	}
 	attrs := link.Attrs()
-	return observed{
-		index:     attrs.Index,
-		ours:      attrs.Group == ownGroup,
-		userspace: link.Type() != "wireguard",
-		up:        attrs.Flags&net.FlagUp != 0,
-		mtu:       attrs.MTU,
+	return netmap.Link{
+		Index:     attrs.Index,
+		Ours:      attrs.Group == ownGroup,
+		Userspace: link.Type() != "wireguard",
+		Up:        attrs.Flags&net.FlagUp != 0,
+		MTU:       attrs.MTU,
 	}, nil
 }
 
-func readDevice(name string) (device wgtypes.Device, err error) {
-	err = withClient(func(client *wgctrl.Client) error {
-		found, err := client.Device(name)
-		if err == nil {
-			device = *found
-		}
-		return err
-	})
+func readDevice(name string) (wgtypes.Device, error) {
+	device, err := netdump.Device(name)
 	// A socket that refuses is what a killed wireguard-go leaves behind.
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ECONNREFUSED) {
 		err = nil
 	}
 	return device, err
-}
-
-// withClient makes a client for each use: one that was made before the kernel
-// loaded its WireGuard module would never see kernel links.
-func withClient(use func(*wgctrl.Client) error) error {
-	client, err := wgctrl.New()
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	return use(client)
 }
 
 // createInKernel returns false if the kernel has no WireGuard.
@@ -109,51 +92,53 @@ func linkAt(index int) netlink.Link {
 	return &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: index}}
 }
 
-// apply stops after dropping addresses, because the kernel drops routes and
+// applyLink stops after dropping addresses, because the kernel drops routes and
 // secondary addresses with them: the caller must look again.
-func (d linkDiff) apply(index int) (complete bool, err error) {
+func applyLink(d netmap.LinkDiff, index int) (complete bool, err error) {
 	link := linkAt(index)
-	for _, address := range d.dropAddresses {
-		if err := netlink.AddrDel(link, &netlink.Addr{IPNet: netdump.IPNet(address)}); err != nil && !errors.Is(err, unix.EADDRNOTAVAIL) {
+	for _, address := range d.DropAddresses {
+		err := netlink.AddrDel(link, &netlink.Addr{IPNet: netdump.IPNet(address)})
+		if err != nil && !errors.Is(err, unix.EADDRNOTAVAIL) {
 			return false, fmt.Errorf("remove address %s: %w", address, err)
 		}
 	}
-	if len(d.dropAddresses) > 0 {
+	if len(d.DropAddresses) > 0 {
 		return false, nil
 	}
-	if d.mtu != 0 {
-		if err := netlink.LinkSetMTU(link, d.mtu); err != nil {
-			return false, fmt.Errorf("set MTU %d: %w", d.mtu, err)
+	if d.MTU != 0 {
+		if err := netlink.LinkSetMTU(link, d.MTU); err != nil {
+			return false, fmt.Errorf("set MTU %d: %w", d.MTU, err)
 		}
 	}
-	for _, address := range d.addAddresses {
+	for _, address := range d.AddAddresses {
 		// As with wg-quick, no broadcast address: the last one of the range may be a peer's.
 		addr := &netlink.Addr{IPNet: netdump.IPNet(address), Broadcast: net.IPv4zero.To4(), Flags: unix.IFA_F_NODAD}
 		if err := netlink.AddrReplace(link, addr); err != nil {
 			return false, fmt.Errorf("add address %s: %w", address, err)
 		}
 	}
-	if d.setUp {
+	if d.SetUp {
 		if err := netlink.LinkSetUp(link); err != nil {
 			return false, fmt.Errorf("bring the link up: %w", err)
 		}
 	}
-	for _, route := range d.dropRoutes {
-		if err := netlink.RouteDel(route.on(index)); err != nil && !errors.Is(err, unix.ESRCH) {
-			return false, fmt.Errorf("remove route %s: %w", route.to, err)
+	for _, route := range d.DropRoutes {
+		if err := netlink.RouteDel(routeOn(route, index)); err != nil && !errors.Is(err, unix.ESRCH) {
+			return false, fmt.Errorf("remove route %s: %w", route.To, err)
 		}
 	}
-	for _, route := range d.addRoutes {
+	for _, route := range d.AddRoutes {
 		// Append leaves another link's route to the same range in place, and in force.
-		if err := netlink.RouteAppend(route.on(index)); err != nil && !errors.Is(err, unix.EEXIST) {
-			return false, fmt.Errorf("add route %s: %w", route.to, err)
+		if err := netlink.RouteAppend(routeOn(route, index)); err != nil && !errors.Is(err, unix.EEXIST) {
+			return false, fmt.Errorf("add route %s: %w", route.To, err)
 		}
 	}
 	return true, nil
 }
 
-func (r route) on(index int) *netlink.Route {
-	return &netlink.Route{LinkIndex: index, Dst: netdump.IPNet(r.to), Table: r.table, Protocol: ownProtocol, Scope: netlink.SCOPE_LINK}
+func routeOn(r netmap.Route, index int) *netlink.Route {
+	return &netlink.Route{LinkIndex: index, Dst: netdump.IPNet(r.To), Table: r.Table,
+		Protocol: ownProtocol, Scope: netlink.SCOPE_LINK}
 }
 
 // RemoveAll deletes every link that a [Tunnel] made, and returns their names. No Tunnel may be running.

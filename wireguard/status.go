@@ -28,27 +28,28 @@ type Status struct {
 // Inspect reads the named link, and the peer through which it reaches toward. It needs root.
 func Inspect(name string, toward netip.Addr) (Status, error) {
 	have, err := observeLink(name) // It is called often, and a node has a route for every other.
-	if have.index != 0 {
-		have.device, err = readDevice(name)
+	if have.Index != 0 {
+		have.Device, err = readDevice(name)
 	}
-	if err != nil || have.index == 0 {
+	if err != nil || have.Index == 0 {
 		return Status{}, err
 	}
 	status := Status{
-		Index:     have.index,
-		MTU:       have.mtu,
-		Running:   have.up && have.device.Name != "",
-		Userspace: have.userspace,
-		Foreign:   !have.ours,
+		Index:     have.Index,
+		MTU:       have.MTU,
+		Running:   have.Up && have.Device.Name != "",
+		Userspace: have.Userspace,
+		Foreign:   !have.Ours,
 	}
-	if have.device.Name != "" {
-		status.PublicKey = have.device.PublicKey.String()
+	if have.Device.Name != "" {
+		status.PublicKey = have.Device.PublicKey.String()
 	}
 	bits := -1
-	for _, peer := range have.device.Peers {
+	for _, peer := range have.Device.Peers {
 		for _, allowed := range peer.AllowedIPs {
 			if prefix := netdump.Prefix(&allowed); prefix.Contains(toward) && prefix.Bits() > bits {
-				bits, status.Endpoint, status.Handshake, status.Received = prefix.Bits(), addrPort(peer.Endpoint), peer.LastHandshakeTime, peer.ReceiveBytes
+				bits, status.Endpoint = prefix.Bits(), netdump.AddrPort(peer.Endpoint)
+				status.Handshake, status.Received = peer.LastHandshakeTime, peer.ReceiveBytes
 			}
 		}
 	}

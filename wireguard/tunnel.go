@@ -7,10 +7,11 @@ import (
 	"fmt"
 	"io/fs"
 
-	"golang.zx2c4.com/wireguard/wgctrl"
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/host/netdump"
+	"github.com/wgjoin/wgjoin/internal/netmap"
 )
 
 // Tunnel keeps one link in the state of a [Config]. It changes the link in
@@ -28,6 +29,7 @@ type Tunnel struct {
 
 // Plan returns what [Tunnel.Apply] would change, a line each, and changes nothing.
 func (t *Tunnel) Plan(ctx context.Context, config *Config) ([]string, error) {
+	want := config.netMap()
 	have, err := observe(t.Name)
 	if err != nil && !errors.Is(err, fs.ErrPermission) {
 		return nil, err
@@ -36,78 +38,79 @@ func (t *Tunnel) Plan(ctx context.Context, config *Config) ([]string, error) {
 		return nil, nil
 	}
 	var lines []string
-	if have.index == 0 || have.userspace && have.device.Name == "" && err == nil {
+	if have.Index == 0 || have.Userspace && have.Device.Name == "" && err == nil {
 		lines = append(lines, t.describeStart(have))
 	}
-	lines = append(lines, diffLink(config, have).describe(t.Name)...)
+	lines = append(lines, netmap.DiffLink(want, have).Describe(t.Name)...)
 	if err != nil {
 		return append(lines, "set key and peers where they differ (only root can compare them)"), nil
 	}
-	endpoints, err := t.resolve(ctx, config, have.device)
-	_, deviceLines := diffDevice(config, have.device, endpoints)
+	endpoints, err := t.resolve(ctx, want, have.Device)
+	_, deviceLines := netmap.DiffDevice(want, have.Device, endpoints)
 	return append(lines, deviceLines...), err
 }
 
 // Apply brings the link to config and returns what it changed, also with an error. Called
 // again, it repairs drift and looks up the endpoint of each peer whose handshake is stale.
 func (t *Tunnel) Apply(ctx context.Context, config *Config) ([]string, error) {
+	want := config.netMap()
 	have, err := observe(t.Name)
 	if err != nil {
 		return nil, err
 	}
 	if t.leavesAlone(have) {
-		if have.index == 0 {
+		if have.Index == 0 {
 			return nil, &fault.Error{
 				What: t.Name + " is not up",
 				Why:  fmt.Sprintf("wg-quick@%s.service is enabled, so wgjoin leaves the link to it", t.Name),
 				Fix:  fmt.Sprintf("start that unit, or hand the link to wgjoin with: systemctl disable wg-quick@%s", t.Name),
 			}
 		}
-		return nil, t.checkForeign(config, have)
+		return nil, t.checkForeign(want, have)
 	}
 
 	var lines []string
-	if have.index == 0 || have.userspace && !t.userspace.serves(have) {
+	if have.Index == 0 || have.Userspace && !t.userspace.serves(have) {
 		lines = append(lines, t.describeStart(have))
-		if have, err = t.start(config, have); err != nil {
+		if have, err = t.start(want, have); err != nil {
 			return nil, err
 		}
 	}
-	diff := diffLink(config, have)
-	lines = append(lines, diff.describe(t.Name)...)
-	complete, err := diff.apply(have.index)
+	diff := netmap.DiffLink(want, have)
+	lines = append(lines, diff.Describe(t.Name)...)
+	complete, err := applyLink(diff, have.Index)
 	if err == nil && !complete {
 		if have, err = observe(t.Name); err == nil {
-			_, err = diffLink(config, have).apply(have.index)
+			_, err = applyLink(netmap.DiffLink(want, have), have.Index)
 		}
 	}
 	if err != nil {
 		return lines, fmt.Errorf("%s: %w", t.Name, err)
 	}
-	deviceLines, err := t.configure(ctx, config, have.device)
+	deviceLines, err := t.configure(ctx, want, have.Device)
 	return append(lines, deviceLines...), err
 }
 
-func (t *Tunnel) leavesAlone(have observed) bool {
-	return !have.ours && (have.index != 0 || t.Foreign)
+func (t *Tunnel) leavesAlone(have netmap.Link) bool {
+	return !have.Ours && (have.Index != 0 || t.Foreign)
 }
 
-func (t *Tunnel) describeStart(have observed) string {
-	if have.index == 0 {
+func (t *Tunnel) describeStart(have netmap.Link) string {
+	if have.Index == 0 {
 		return "create " + t.Name
 	}
 	return "attach wireguard-go to " + t.Name
 }
 
-func (t *Tunnel) start(config *Config, have observed) (observed, error) {
+func (t *Tunnel) start(want netmap.NetMap, have netmap.Link) (netmap.Link, error) {
 	t.Close()
 	var inKernel bool
 	var err error
-	if have.index == 0 {
-		inKernel, err = createInKernel(t.Name, config.MTU)
+	if have.Index == 0 {
+		inKernel, err = createInKernel(t.Name, want.MTU)
 	}
 	if err == nil && !inKernel {
-		t.userspace, err = startUserspace(t.Name, cmp.Or(have.mtu, config.MTU))
+		t.userspace, err = startUserspace(t.Name, cmp.Or(have.MTU, want.MTU))
 	}
 	if err != nil {
 		return have, &fault.Error{
@@ -121,31 +124,31 @@ func (t *Tunnel) start(config *Config, have observed) (observed, error) {
 }
 
 // configure comes last, so that the link is up when the keepalive starts the first handshake.
-func (t *Tunnel) configure(ctx context.Context, config *Config, have wgtypes.Device) ([]string, error) {
-	endpoints, lookupErr := t.resolve(ctx, config, have)
-	change, lines := diffDevice(config, have, endpoints)
+func (t *Tunnel) configure(ctx context.Context, want netmap.NetMap, have wgtypes.Device) ([]string, error) {
+	endpoints, lookupErr := t.resolve(ctx, want, have)
+	change, lines := netmap.DiffDevice(want, have, endpoints)
 	var err error
 	if t.userspace != nil {
 		// wireguard-go would take up to a second to notice that the link is up.
 		err = t.userspace.device.Up()
 	}
 	if err == nil && len(lines) > 0 {
-		err = withClient(func(client *wgctrl.Client) error { return client.ConfigureDevice(t.Name, change) })
+		err = netdump.ConfigureDevice(t.Name, change)
 	}
 	if err != nil {
 		failure := &fault.Error{What: "cannot configure " + t.Name, Why: err.Error()}
 		if change.ListenPort != nil {
-			failure.Fix = fmt.Sprintf("if another program holds UDP %d, change ListenPort or leave it out", config.listenPort)
+			failure.Fix = fmt.Sprint("if another program holds UDP ", want.ListenPort, ", change ListenPort or leave it out")
 		}
 		return nil, failure
 	}
-	configured := make(map[wgtypes.Key]string, len(config.peers))
-	for _, peer := range config.peers {
-		old, known := t.endpoints[peer.publicKey]
-		if _, set := endpoints[peer.publicKey]; set || !known {
-			old = peer.endpoint
+	configured := make(map[wgtypes.Key]string, len(want.Peers))
+	for _, peer := range want.Peers {
+		old, known := t.endpoints[peer.PublicKey]
+		if _, set := endpoints[peer.PublicKey]; set || !known {
+			old = peer.Endpoint
 		}
-		configured[peer.publicKey] = old
+		configured[peer.PublicKey] = old
 	}
 	t.endpoints = configured
 	return lines, lookupErr

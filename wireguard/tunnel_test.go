@@ -17,7 +17,29 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/host/netdump"
 	"github.com/wgjoin/wgjoin/internal/lab/sample"
+	"github.com/wgjoin/wgjoin/internal/lab/sandbox"
+	"github.com/wgjoin/wgjoin/internal/netmap"
 )
+
+func TestMain(m *testing.M) {
+	sample.SeedProperties()
+	sandbox.Run(m.Run)
+}
+
+func parse(t require.TestingT, text string) *Config {
+	config, err := Parse([]byte(text))
+	require.NoError(t, err)
+	return config
+}
+
+func TestAConfigShowsItsFileAndTakesAnotherMTU(t *testing.T) {
+	config := parse(t, strings.Replace(sample.WGQuick, "\n\n", "\nDNS = 10.207.0.1\n", 1))
+	assert.Equal(t, "1420 10.207.0.2 [203.0.113.7] [DNS] true\n",
+		fmt.Sprintln(config.MTU, config.Address(), config.Hosts(), config.Ignored(), config.Reaches(config.Address())))
+	config.MTU = 1300
+	assert.Equal(t, 1300, config.netMap().MTU)
+	assert.NotContains(t, fmt.Sprintf("%#v", *config), sample.PrivateKey)
+}
 
 // newTunnel is in the sandbox's own namespace, so these tests take turns.
 func newTunnel(t *testing.T) *Tunnel {
@@ -30,7 +52,7 @@ func newTunnel(t *testing.T) *Tunnel {
 	return tunnel
 }
 
-func mustObserve(t require.TestingT) observed {
+func mustObserve(t require.TestingT) netmap.Link {
 	have, err := observe("wg0")
 	require.NoError(t, err)
 	return have
@@ -65,13 +87,13 @@ func TestApplyDoesWhatPlanSaidInPlaceAndThenHasNothingToDo(t *testing.T) {
 		require.NoError(t, err)
 		assert.Empty(t, again)
 		have := mustObserve(t)
-		assert.ElementsMatch(t, config.addresses, have.addresses)
-		assert.ElementsMatch(t, config.routes(), have.routes)
-		assert.Len(t, have.device.Peers, len(config.peers))
+		assert.ElementsMatch(t, config.netMap().Addresses, have.Addresses)
+		assert.ElementsMatch(t, config.netMap().Routes(), have.Routes)
+		assert.Len(t, have.Device.Peers, len(config.netMap().Peers))
 		if index == 0 {
-			index = have.index
+			index = have.Index
 		}
-		assert.Equal(t, index, have.index)
+		assert.Equal(t, index, have.Index)
 	})
 }
 
@@ -79,8 +101,8 @@ func TestTheLinkAndAnOperatorsRouteOutliveTheTunnel(t *testing.T) {
 	tunnel, config := newTunnel(t), parse(t, sample.WGQuick)
 	_, err := tunnel.Apply(t.Context(), config)
 	require.NoError(t, err)
-	index := mustObserve(t).index
-	require.NoError(t, netlink.RouteAdd(&netlink.Route{LinkIndex: index, Dst: netdump.IPNet(prefixes("192.168.77.0/24")[0])}))
+	index := mustObserve(t).Index
+	require.NoError(t, netlink.RouteAdd(&netlink.Route{LinkIndex: index, Dst: netdump.IPNet(netip.MustParsePrefix("192.168.77.0/24"))}))
 
 	tunnel.Close()
 	_, err = tunnel.Apply(t.Context(), config)
@@ -105,7 +127,7 @@ func TestSomebodyElsesLinkIsNeitherChangedNorRemoved(t *testing.T) {
 	tunnel.Foreign = true
 	_, err := tunnel.Apply(t.Context(), config)
 	require.ErrorContains(t, err, "wg-quick@wg0.service is enabled")
-	assert.Zero(t, mustObserve(t).index)
+	assert.Zero(t, mustObserve(t).Index)
 
 	bridge := &netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: "wg0"}}
 	require.NoError(t, netlink.LinkAdd(bridge))
@@ -117,18 +139,7 @@ func TestSomebodyElsesLinkIsNeitherChangedNorRemoved(t *testing.T) {
 	removed, err := RemoveAll()
 	require.NoError(t, err)
 	assert.Empty(t, removed)
-	assert.Empty(t, mustObserve(t).addresses)
-}
-
-func TestAnEndpointIsLeftAloneWhileHandshakesSucceed(t *testing.T) {
-	now := time.Now()
-	peer := func(age time.Duration) *wgtypes.Peer {
-		return &wgtypes.Peer{Endpoint: &net.UDPAddr{}, LastHandshakeTime: now.Add(-age)}
-	}
-	assert.False(t, wantsEndpoint(peer(130*time.Second), false, now))
-	assert.True(t, wantsEndpoint(peer(140*time.Second), false, now), "stale")
-	assert.True(t, wantsEndpoint(peer(time.Second), true, now), "edited")
-	assert.True(t, wantsEndpoint(nil, false, now), "new")
+	assert.Empty(t, mustObserve(t).Addresses)
 }
 
 func TestOverlapsThatWouldMisrouteAreRefused(t *testing.T) {
@@ -142,7 +153,7 @@ func TestOverlapsThatWouldMisrouteAreRefused(t *testing.T) {
 		{"10.0.0.0/8", true, false},
 		{"10.208.0.0/16", false, false},
 	} {
-		err := checkOverlap(prefixes("10.207.0.0/16"), []netdump.Network{{Prefix: prefixes(c.local)[0], Link: "ens5", Gateway: c.gateway}})
+		err := checkOverlap([]netip.Prefix{netip.MustParsePrefix("10.207.0.0/16")}, []netdump.Network{{Prefix: netip.MustParsePrefix(c.local), Link: "ens5", Gateway: c.gateway}})
 		if c.refuse {
 			require.ErrorContains(t, err, "10.207.0.0/16 overlaps the local network "+c.local+" on ens5")
 		} else {

@@ -12,6 +12,8 @@ import (
 	"golang.zx2c4.com/wireguard/conn"
 	"golang.zx2c4.com/wireguard/device"
 	"golang.zx2c4.com/wireguard/tun"
+
+	"github.com/wgjoin/wgjoin/internal/netmap"
 )
 
 // socketDir is where `wg` and wgctrl look for userspace devices.
@@ -89,8 +91,8 @@ func socketPath(name string) string { return filepath.Join(socketDir, name+".soc
 func removeSocket(name string) { _ = os.Remove(socketPath(name)) }
 
 // serves reports whether this instance still runs the link that was observed.
-func (u *userspace) serves(have observed) bool {
-	if u == nil || u.index != have.index || have.device.Name == "" {
+func (u *userspace) serves(have netmap.Link) bool {
+	if u == nil || u.index != have.Index || have.Device.Name == "" {
 		return false
 	}
 	select {

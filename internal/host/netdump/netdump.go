@@ -3,10 +3,13 @@
 package netdump
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+	"golang.zx2c4.com/wireguard/wgctrl"
+	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 )
 
 // Links lists every link.
@@ -49,4 +52,26 @@ func whole[T any](dump func() ([]T, error)) (items []T, err error) {
 		}
 	}
 	return items, err
+}
+
+// Device reads a WireGuard link. It needs root. Like ConfigureDevice, it makes a client for each use: one
+// that was made before the kernel loaded its WireGuard module would never see kernel links.
+func Device(name string) (wgtypes.Device, error) {
+	client, err := wgctrl.New()
+	if err != nil {
+		return wgtypes.Device{}, err
+	}
+	defer client.Close()
+	device, err := client.Device(name)
+	return *cmp.Or(device, &wgtypes.Device{}), err
+}
+
+// ConfigureDevice changes a WireGuard link's key, port or peers.
+func ConfigureDevice(name string, change wgtypes.Config) error {
+	client, err := wgctrl.New()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return client.ConfigureDevice(name, change)
 }

@@ -1,6 +1,7 @@
 package netdump
 
 import (
+	"fmt"
 	"net"
 	"net/netip"
 	"slices"
@@ -18,6 +19,8 @@ type Network struct {
 	Link    string
 	Gateway bool // reached through a router, not attached
 }
+
+func (n Network) String() string { return fmt.Sprint(n.Prefix, " on ", n.Link) }
 
 // Networks lists this machine's networks, but for those on the link except and on k3s's links.
 func Networks(except string) ([]Network, error) {
@@ -77,4 +80,10 @@ func Prefix(network *net.IPNet) netip.Prefix {
 // IPNet converts to that type.
 func IPNet(prefix netip.Prefix) *net.IPNet {
 	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen())}
+}
+
+// AddrPort converts a peer's endpoint, which may be nil.
+func AddrPort(addr *net.UDPAddr) netip.AddrPort {
+	endpoint := addr.AddrPort()
+	return netip.AddrPortFrom(endpoint.Addr().Unmap(), endpoint.Port())
 }

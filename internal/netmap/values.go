@@ -1,4 +1,4 @@
-package wireguard
+package netmap
 
 import (
 	"errors"
@@ -14,17 +14,23 @@ import (
 )
 
 func parsePrefix(text string) (netip.Prefix, error) {
-	prefix, err := netip.ParsePrefix(text)
-	if addr, addrErr := netip.ParseAddr(text); addrErr == nil && addr.Zone() == "" {
-		prefix, err = netip.PrefixFrom(addr, addr.BitLen()), nil
+	prefix, _ := netip.ParsePrefix(text)
+	if addr, err := netip.ParseAddr(text); err == nil && addr.Zone() == "" {
+		prefix = netip.PrefixFrom(addr, addr.BitLen())
 	}
-	if err != nil || prefix.Addr().Is4In6() {
-		return prefix, fmt.Errorf("%s is not an address or range such as 10.207.0.2/16; separate several with commas", quoteShort(text))
+	return prefix, checkPrefix(prefix, text)
+}
+
+func checkPrefix(prefix netip.Prefix, text string) error {
+	if !prefix.IsValid() || prefix.Addr().Is4In6() {
+		return fmt.Errorf("%s is not an address or range such as 10.207.0.2/16; separate several with commas",
+			quoteShort(text))
 	}
 	if prefix.Bits() == 0 {
-		return prefix, fmt.Errorf("%s would send all traffic, IMDS and DNS too, into the tunnel; give only the tunnel's range, such as 10.207.0.0/16", prefix)
+		return fmt.Errorf("%s would send all traffic, IMDS and DNS too, into the tunnel; "+
+			"give only the tunnel's range, such as 10.207.0.0/16", prefix)
 	}
-	return prefix, nil
+	return nil
 }
 
 var hostForm = regexp.MustCompile(`^[A-Za-z0-9_]([A-Za-z0-9_.-]{0,252})$`)

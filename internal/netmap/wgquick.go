@@ -1,4 +1,4 @@
-package wireguard
+package netmap
 
 import (
 	"errors"
@@ -12,7 +12,6 @@ import (
 	"unicode"
 
 	"golang.org/x/sys/unix"
-	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
 	"github.com/wgjoin/wgjoin/internal/secret"
 	"github.com/wgjoin/wgjoin/internal/textfile"
@@ -21,14 +20,16 @@ import (
 // maxProblems ends the reading of something that is plainly not a wg-quick file.
 const maxProblems = 20
 
+var errTooMany = errors.New("too many problems to go on; is this a wg-quick file?")
+
 var ignoredKeys = []string{"DNS", "PreUp", "PostUp", "PreDown", "PostDown", "SaveConfig"}
 
-// Parse reads a wg-quick file. The error joins one error for each problem; none of them repeats a key.
-func Parse(data []byte) (*Config, error) {
+// ParseWGQuick reads a wg-quick file. The error joins one error for each problem; none of them repeats a key.
+func ParseWGQuick(data []byte) (*NetMap, error) {
 	if len(data) > textfile.MaxSize {
 		return nil, textfile.ErrTooLarge
 	}
-	p := parser{config: &Config{MTU: defaultMTU, table: unix.RT_TABLE_MAIN}, seen: map[string]bool{}}
+	p := parser{config: &NetMap{MTU: defaultMTU, Table: unix.RT_TABLE_MAIN}, seen: map[string]bool{}}
 	for line := range strings.Lines(textfile.Clean(data)) {
 		p.line++
 		if err := p.readLine(line); err != nil {
@@ -38,7 +39,7 @@ func Parse(data []byte) (*Config, error) {
 			}
 		}
 		if len(p.problems) == maxProblems {
-			return nil, errors.Join(append(p.problems, errors.New("too many problems to go on; is this a wg-quick file?"))...)
+			return nil, errors.Join(append(p.problems, errTooMany)...)
 		}
 	}
 	p.checkWhole()
@@ -55,7 +56,8 @@ type limitError struct {
 }
 
 func (e limitError) Error() string {
-	return fmt.Sprintf("more than the limit of %d %s; a worker needs only its own address, the server and the tunnel's range", e.most, e.of)
+	const fix = "a worker needs only its own address, the server and the tunnel's range"
+	return fmt.Sprintf("more than the limit of %d %s; %s", e.most, e.of, fix)
 }
 
 type section int
@@ -67,7 +69,7 @@ const (
 )
 
 type parser struct {
-	config  *Config
+	config  *NetMap
 	section section
 	line    int
 	seen    map[string]bool // [Interface] keys, even with a bad value, so that one fault is one problem
@@ -97,8 +99,8 @@ func (p *parser) readLine(line string) error {
 	case p.section == interfaceSection:
 		p.seen[key] = true
 		if i := slices.IndexFunc(ignoredKeys, func(k string) bool { return strings.EqualFold(k, key) }); i >= 0 {
-			if !slices.Contains(p.config.ignored, ignoredKeys[i]) && !strings.EqualFold(value, "false") {
-				p.config.ignored = append(p.config.ignored, ignoredKeys[i])
+			if !slices.Contains(p.config.Ignored, ignoredKeys[i]) && !strings.EqualFold(value, "false") {
+				p.config.Ignored = append(p.config.Ignored, ignoredKeys[i])
 			}
 			return nil
 		}
@@ -118,7 +120,7 @@ func (p *parser) readLine(line string) error {
 	case key == "allowedips":
 		err = p.addAllowedIPs(dropSpace(value))
 	default:
-		err = p.config.peers[len(p.config.peers)-1].set(key, dropSpace(value))
+		err = p.config.Peers[len(p.config.Peers)-1].set(key, dropSpace(value))
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", strings.Trim(strconv.Quote(name), `"`), err)
@@ -132,11 +134,11 @@ func (p *parser) readHeading(heading string) error {
 	case "[interface]":
 		p.section = interfaceSection
 	case "[peer]":
-		if len(p.config.peers) == maxPeers {
+		if len(p.config.Peers) == maxPeers {
 			return limitError{maxPeers, "peers"}
 		}
 		p.section = peerSection
-		p.config.peers = append(p.config.peers, peer{keepalive: defaultKeepalive})
+		p.config.Peers = append(p.config.Peers, Peer{Keepalive: defaultKeepalive})
 		p.drafts = append(p.drafts, peerDraft{line: p.line, allowed: prefixSet{}})
 	default:
 		return errors.New("expected [Interface], [Peer] or Key = value; comments start with #")
@@ -144,62 +146,63 @@ func (p *parser) readHeading(heading string) error {
 	return nil
 }
 
-func (c *Config) set(key, value string) (err error) {
+func (m *NetMap) set(key, value string) (err error) {
 	if key == "address" {
-		return c.addAddresses(value)
+		return m.addAddresses(value)
 	}
 	switch value = dropSpace(value); key {
 	case "privatekey":
 		_, err = parseKey(value)
-		c.privateKey = secret.New(value)
+		m.PrivateKey = secret.New(value)
 	case "listenport":
-		c.listenPort, err = parseNumber(value, 0)
+		m.ListenPort, err = parseNumber(value, 0)
 	case "mtu":
-		c.MTU, err = parseNumber(value, 576)
+		m.MTU, err = parseNumber(value, 576)
 	case "fwmark":
-		c.fwMark, err = parseMark(strings.ToLower(value))
+		m.FirewallMark, err = parseMark(strings.ToLower(value))
 	case "table":
-		c.table, err = parseTable(strings.ToLower(value))
+		m.Table, err = parseTable(strings.ToLower(value))
 	default:
 		err = errors.New("not a key of [Interface]; check its spelling and section")
 	}
 	return err
 }
 
-func (c *Config) addAddresses(list string) error {
+func (m *NetMap) addAddresses(list string) error {
 	for item := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
 		address, err := parsePrefix(item)
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(c.addresses, func(p netip.Prefix) bool { return p.Addr() == address.Addr() && p != address }) {
+		rival := func(p netip.Prefix) bool { return p.Addr() == address.Addr() && p != address }
+		if slices.ContainsFunc(m.Addresses, rival) {
 			return fmt.Errorf("%s is given twice; keep one", address.Addr())
 		}
-		if !slices.Contains(c.addresses, address) {
-			c.addresses = append(c.addresses, address)
+		if !slices.Contains(m.Addresses, address) {
+			m.Addresses = append(m.Addresses, address)
 		}
-		if len(c.addresses) > maxAddresses {
+		if len(m.Addresses) > maxAddresses {
 			return limitError{maxAddresses, "addresses"}
 		}
 	}
 	return nil
 }
 
-func (p *peer) set(key, value string) (err error) {
+func (p *Peer) set(key, value string) (err error) {
 	switch key {
 	case "publickey":
-		p.publicKey, err = parseKey(value)
+		p.PublicKey, err = parseKey(value)
 	case "presharedkey":
 		_, err = parseKey(value)
-		p.presharedKey = secret.New(value)
+		p.PresharedKey = secret.New(value)
 	case "endpoint":
-		p.endpoint, err = parseEndpoint(value)
+		p.Endpoint, err = parseEndpoint(value)
 	case "persistentkeepalive":
 		var seconds int
 		if !strings.EqualFold(value, "off") {
 			seconds, err = parseNumber(value, 0)
 		}
-		p.keepalive = time.Duration(seconds) * time.Second
+		p.Keepalive = time.Duration(seconds) * time.Second
 	default:
 		err = errors.New("not a key of [Peer]; check its spelling and section")
 	}
@@ -227,47 +230,22 @@ func (p *parser) addAllowedIPs(list string) error {
 }
 
 func (p *parser) checkWhole() {
-	c := p.config
+	m := p.config
 	add := func(format string, args ...any) { p.problems = append(p.problems, fmt.Errorf(format, args...)) }
 	if !p.seen["privatekey"] {
 		add("[Interface] has no PrivateKey; make one with: wg genkey")
 	}
-	if len(c.addresses) == 0 && (!p.seen["address"] || len(p.problems) == 0) {
+	if len(m.Addresses) == 0 && (!p.seen["address"] || len(p.problems) == 0) {
 		add("[Interface] has no Address; add this machine's address on the tunnel, such as 10.207.0.2/16")
 	}
-	if len(c.peers) == 0 {
+	if len(m.Peers) == 0 {
 		add("there is no [Peer]; add the server as one")
 	}
-
-	own := revealKey(c.privateKey).PublicKey()
-	keys, owners := map[wgtypes.Key]int{}, map[netip.Prefix]int{}
-	for i := range c.peers {
-		peer, line := &c.peers[i], p.drafts[i].line
-		switch first, twice := keys[peer.publicKey]; {
-		case !p.drafts[i].hasKey:
-			add("line %d: this [Peer] has no PublicKey; add it", line)
-		case peer.publicKey == own:
-			add("line %d: this [Peer] has this machine's own public key; give the server's", line)
-		case twice && peer.publicKey != wgtypes.Key{}:
-			add("line %d: this [Peer] has the same PublicKey as the one at line %d; merge them", line, first)
+	for i, draft := range p.drafts {
+		if !draft.hasKey {
+			add("line %d: this [Peer] has no PublicKey; add it", draft.line)
 		}
-		keys[peer.publicKey] = line
-
-		peer.allowedIPs = slices.SortedFunc(maps.Keys(p.drafts[i].allowed), netip.Prefix.Compare)
-		for _, prefix := range peer.allowedIPs {
-			owners[prefix] = i
-		}
+		m.Peers[i].AllowedIPs = slices.SortedFunc(maps.Keys(draft.allowed), netip.Prefix.Compare)
 	}
-	for i := range c.peers {
-		// As in WireGuard, a prefix that is given twice belongs to the later peer.
-		c.peers[i].allowedIPs = slices.DeleteFunc(c.peers[i].allowedIPs, func(p netip.Prefix) bool { return owners[p] != i })
-	}
-	checkLoop := c.loopCheck()
-	for i, peer := range c.peers {
-		if endpoint, err := netip.ParseAddrPort(peer.endpoint); err == nil {
-			if err := checkLoop(endpoint.Addr()); err != nil {
-				add("line %d: %w", p.drafts[i].line, err)
-			}
-		}
-	}
+	p.problems = append(p.problems, m.settlePeers(func(i int) string { return fmt.Sprint("line ", p.drafts[i].line) })...)
 }

@@ -1,4 +1,4 @@
-package wireguard
+package netmap
 
 import (
 	"fmt"
@@ -12,17 +12,16 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/wgjoin/wgjoin/internal/lab/sample"
-	"github.com/wgjoin/wgjoin/internal/lab/sandbox"
 	"github.com/wgjoin/wgjoin/internal/textfile"
 )
 
 func TestMain(m *testing.M) {
 	sample.SeedProperties()
-	sandbox.Run(m.Run)
+	m.Run()
 }
 
-func parse(t require.TestingT, text string) *Config {
-	config, err := Parse([]byte(text))
+func parse(t require.TestingT, text string) *NetMap {
+	config, err := ParseWGQuick([]byte(text))
 	require.NoError(t, err)
 	return config
 }
@@ -42,8 +41,8 @@ func TestParseFillsInTheDefaults(t *testing.T) {
 	config := parse(t, sample.WGQuick)
 	assert.Equal(t, 1420, config.MTU)
 	assert.Equal(t, "10.207.0.2", config.Address().String())
-	assert.Equal(t, 25*time.Second, config.peers[0].keepalive)
-	assert.Empty(t, config.routes(), "the address's own route covers the range")
+	assert.Equal(t, 25*time.Second, config.Peers[0].Keepalive)
+	assert.Empty(t, config.Routes(), "the address's own route covers the range")
 	assert.True(t, config.Reaches(netip.MustParseAddr("10.207.0.1")))
 	assert.False(t, config.Reaches(netip.MustParseAddr("203.0.113.7")))
 }
@@ -68,26 +67,26 @@ SaveConfig = false
 ListenPort = 51821
 FwMark = 0xca6c
 MTU = 1380`)
-	assert.Equal(t, prefixes("fd00::2/64", "10.207.0.2/32"), config.addresses)
+	assert.Equal(t, prefixes("fd00::2/64", "10.207.0.2/32"), config.Addresses)
 	assert.Equal(t, "10.207.0.2", config.Address().String())
-	assert.Equal(t, []string{"DNS", "PostUp"}, config.Ignored())
-	assert.Equal(t, []int{51821, 0xca6c, 1380}, []int{config.listenPort, config.fwMark, config.MTU})
-	peer := config.peers[0]
-	assert.Equal(t, "[2001:db8::1]:51820", peer.endpoint)
-	assert.Zero(t, peer.keepalive)
-	assert.Equal(t, prefixes("10.1.0.0/16", "10.1.5.0/24", "10.9.0.1/32", "fd00::/64"), peer.allowedIPs)
-	assert.Equal(t, []route{{prefixes("10.1.0.0/16")[0], 254}, {prefixes("10.9.0.1/32")[0], 254}}, config.routes())
+	assert.Equal(t, []string{"DNS", "PostUp"}, config.Ignored)
+	assert.Equal(t, []int{51821, 0xca6c, 1380}, []int{config.ListenPort, config.FirewallMark, config.MTU})
+	peer := config.Peers[0]
+	assert.Equal(t, "[2001:db8::1]:51820", peer.Endpoint)
+	assert.Zero(t, peer.Keepalive)
+	assert.Equal(t, prefixes("10.1.0.0/16", "10.1.5.0/24", "10.9.0.1/32", "fd00::/64"), peer.AllowedIPs)
+	assert.Equal(t, []Route{{prefixes("10.1.0.0/16")[0], 254}, {prefixes("10.9.0.1/32")[0], 254}}, config.Routes())
 }
 
 func TestTableChoosesWhereRoutesGo(t *testing.T) {
-	assert.Empty(t, parse(t, edit("/16\n", "/32\nTable = off\n")).routes())
-	assert.Equal(t, []route{{prefixes("10.207.0.0/16")[0], 1000}}, parse(t, edit("/16\n", "/16\nTable = 1000\n")).routes())
+	assert.Empty(t, parse(t, edit("/16\n", "/32\nTable = off\n")).Routes())
+	assert.Equal(t, []Route{{prefixes("10.207.0.0/16")[0], 1000}}, parse(t, edit("/16\n", "/16\nTable = 1000\n")).Routes())
 }
 
 func TestAPrefixGivenTwiceBelongsToTheLaterPeer(t *testing.T) {
 	config := parse(t, sample.WGQuick+"[Peer]\nPublicKey = "+sample.PresharedKey+"\nAllowedIPs = 10.207.0.0/16\n")
-	assert.Empty(t, config.peers[0].allowedIPs)
-	assert.Len(t, config.peers[1].allowedIPs, 1)
+	assert.Empty(t, config.Peers[0].AllowedIPs)
+	assert.Len(t, config.Peers[1].AllowedIPs, 1)
 }
 
 func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
@@ -97,7 +96,7 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 }
 
 func TestEachMistakeIsNamedWithoutItsKey(t *testing.T) {
-	own := revealKey(parse(t, sample.WGQuick).privateKey).PublicKey().String()
+	own := parse(t, sample.WGQuick).PublicKey().String()
 	for text, want := range map[string]string{
 		edit("10.207.0.0/16", "0.0.0.0/0"):                     "line 9: AllowedIPs: 0.0.0.0/0 would send all traffic",
 		edit("10.207.0.0/16", "10.207.0.0/16, ::/0"):           "::/0 would send all traffic",
@@ -122,7 +121,7 @@ func TestEachMistakeIsNamedWithoutItsKey(t *testing.T) {
 		sample.WGQuick + "[Peer]\nPublicKey=" + sample.PeerKey: "same PublicKey as the one at line 5",
 		"": "there is no [Peer]",
 	} {
-		_, err := Parse([]byte(text))
+		_, err := ParseWGQuick([]byte(text))
 		require.ErrorContains(t, err, want)
 		assert.NotContains(t, err.Error(), sample.PrivateKey[1:30])
 	}
@@ -138,7 +137,7 @@ func TestAFilePastALimitIsRefusedUnderTheMemoryCap(t *testing.T) {
 		"limit of 1 MiB":           strings.Repeat("#", textfile.MaxSize+1),
 	} {
 		var err error
-		assert.Less(t, sample.Allocated(func() { _, err = Parse([]byte(text)) }), uint64(sample.MemoryCap), want)
+		assert.Less(t, sample.Allocated(func() { _, err = ParseWGQuick([]byte(text)) }), uint64(sample.MemoryCap), want)
 		assert.ErrorContains(t, err, want)
 	}
 }
@@ -146,13 +145,13 @@ func TestAFilePastALimitIsRefusedUnderTheMemoryCap(t *testing.T) {
 func TestTenTimesThePeersTakeAboutTenTimesTheMemory(t *testing.T) {
 	cost := func(size int) uint64 {
 		text := sample.WGQuickOfSize(size)
-		return sample.Allocated(func() { assert.Len(t, parse(t, text).peers, 40*size+1) })
+		return sample.Allocated(func() { assert.Len(t, parse(t, text).Peers, 40*size+1) })
 	}
 	assert.Less(t, cost(100), 15*cost(10))
 }
 
 func TestEveryProblemIsReportedAtOnce(t *testing.T) {
-	_, err := Parse([]byte(strings.NewReplacer(sample.PrivateKey, "x", ":51820", "", "10.207.0.2/16", "10.207.0.256").Replace(sample.WGQuick)))
+	_, err := ParseWGQuick([]byte(strings.NewReplacer(sample.PrivateKey, "x", ":51820", "", "10.207.0.2/16", "10.207.0.256").Replace(sample.WGQuick)))
 	require.Error(t, err)
 	assert.Len(t, strings.Split(err.Error(), "\n"), 3, err)
 }
@@ -187,13 +186,13 @@ func TestSpacingCaseAndCommentsNeverMatter(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add([]byte(sample.WGQuick))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		config, err := Parse(data)
+		config, err := ParseWGQuick(data)
 		if err != nil {
 			assert.NotContains(t, err.Error(), sample.PrivateKey[:43])
 			return
 		}
 		assert.True(t, config.Address().IsValid())
-		for _, prefix := range config.ranges() {
+		for _, prefix := range config.Ranges() {
 			assert.Positive(t, prefix.Bits())
 		}
 	})
