@@ -27,7 +27,7 @@ func flags(t *testing.T, line string) []k3s.Flag {
 }
 
 func staticConfig(t *testing.T, extra string) *config {
-	layer := settings.ParseFile([]byte("server: https://10.207.0.1:6443\ntoken: hunter2\n"+extra), "f", "").Layer
+	layer := settings.OfWorker().ParseFile([]byte("server: https://10.207.0.1:6443\ntoken: hunter2\n"+extra), "f", "").Layer
 	layer.Set(settings.WGConfig, "", sample.WGQuick)
 	cfg, problems := parseConfig(layer, nil)
 	require.NoError(t, problems.Err())
@@ -112,7 +112,7 @@ func FuzzSettings(f *testing.F) {
 	f.Add(sample.Read(f, format1+configFile))
 	f.Add(sample.Read(f, format1+"/user-data.yaml"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		cfg, problems := parseConfig(settings.ParseFile(data, "f", "").Layer, nil)
+		cfg, problems := parseConfig(settings.OfWorker().ParseFile(data, "f", "").Layer, nil)
 		if len(cfg.withMissing(problems)) == 0 && !cfg.enrols() && cfg.static.tunnel != nil && cfg.static.token.Reveal() != "" {
 			_, err := (&join{config: cfg, access: cfg.static, identity: identity{name: "n"}, machine: &machine{}}).env().Render()
 			require.NoError(t, err, "settings that pass give an install env")

@@ -19,7 +19,7 @@ import (
 // are left to that step. Until j.ahead is done, j.systemd is not for anybody else.
 func (j *join) workAhead(ctx context.Context) {
 	binary, sink := j.root.at(j.machine.binary), j.anyStep.In(progress.K3s)
-	j.installed = sync.OnceValues(func() (k3sinstall.Version, error) { return image.K3sVersion(ctx, string(j.root), binary) })
+	j.installed = sync.OnceValues(func() (k3sinstall.Version, error) { return image.K3sVersion(ctx, host.Root(j.root), binary) })
 	if j.machine.hasBinary {
 		go disk.ReadAhead(ctx, binary) // A new EBS volume loads each block from its snapshot as it is first read.
 		go j.installed()               //nolint:errcheck // The preflight takes the result.
@@ -30,7 +30,7 @@ func (j *join) workAhead(ctx context.Context) {
 		}
 	})
 	if j.config.startK3s {
-		j.ahead.Go(func() { j.unit, _ = host.UnitState(ctx, &j.systemd, string(j.root), systemd.K3sAgent) })
+		j.ahead.Go(func() { j.unit, _ = j.systemd.State(ctx, systemd.K3sAgent) })
 	}
 }
 
@@ -39,7 +39,7 @@ func (j *join) k3sUnit(ctx context.Context) (systemd.State, error) {
 	if u := j.unit; u.HeldBack && !u.Stale && !u.Queued && u.Active == "inactive" && !disk.Exists(j.root.at(readyFile)) {
 		return u, nil
 	}
-	return host.UnitState(ctx, &j.systemd, string(j.root), systemd.K3sAgent)
+	return j.systemd.State(ctx, systemd.K3sAgent)
 }
 
 // saveAhead writes in the background, after what it was given before and only if that worked. It returns what waits for the outcome.

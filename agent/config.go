@@ -67,18 +67,18 @@ func parseConfig(layer settings.Layer, installExec []string) (*config, fault.Pro
 		nodeName:     settings.Field(c, settings.NodeName, parseNodeName),
 		providerID:   settings.Field(c, settings.ProviderID, orNone(k3sinstall.ParseProviderID)),
 		externalIP:   settings.Field(c, settings.NodeExternalIP, orNone(parseExternalIP)),
-		firewall:     settings.Field(c, settings.Firewall, parseBool),
-		startK3s:     settings.Field(c, settings.StartK3s, parseBool),
+		firewall:     settings.Field(c, settings.Firewall, settings.ParseBool),
+		startK3s:     settings.Field(c, settings.StartK3s, settings.ParseBool),
 		timeout:      settings.Field(c, settings.Timeout, parseTimeout),
 
-		drainOnRebalance: settings.Field(c, settings.DrainOnRebalance, parseBool),
-		drainTimeout:     settings.Field(c, settings.DrainTimeout, parseDuration),
+		drainOnRebalance: settings.Field(c, settings.DrainOnRebalance, settings.ParseBool),
+		drainTimeout:     settings.Field(c, settings.DrainTimeout, settings.ParseDuration),
 	}
 	cfg.release = host.ReadRelease(c)
 	cfg.hub = parseHubConfig(c)
 	cfg.extraFlags = parseExtraFlags(c, installExec, !cfg.startK3s)
 
-	for _, d := range settings.All() {
+	for _, d := range settings.OfWorker().All {
 		if d.FileOf != "" && layer.Has(d.Name) && layer.Has(d.FileOf) {
 			c.Add(d.Name, fmt.Errorf("%s is given too; keep one", d.FileOf))
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/wgjoin/wgjoin/imds"
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/hub"
+	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/retry"
 	"github.com/wgjoin/wgjoin/systemd"
 )
@@ -77,7 +77,7 @@ func (j *join) configure(ctx context.Context, imdsLimit func(*config) time.Durat
 		return err
 	}
 	j.idle = len(problems) == 0 && !cfg.namesCluster()
-	if disk.Exists(j.root.at(hub.ConfigFile)) || cfg.startK3s && systemd.K3sServer.Enabled(string(j.root)) {
+	if disk.Exists(j.root.at(host.HubConfig)) || cfg.startK3s && systemd.K3sServer.Enabled(string(j.root)) {
 		return &fault.Error{
 			Kind: fault.Invalid,
 			What: "this machine is a k3s server or a hub",

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/wgjoin/wgjoin/imds"
+	"github.com/wgjoin/wgjoin/internal/cloud/aws"
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/k3s"
@@ -140,7 +141,7 @@ func (j *join) prove(ctx context.Context, request *protocol.Request) error {
 	}
 	for _, hub := range j.config.hub.fingerprints { // We cannot know yet which key the hub will show.
 		binding := protocol.Binding{Hub: hub, Node: j.enrolled.Keys.Fingerprint(), WireGuardKey: request.WireGuardKey}
-		proof, err := binding.Prove(ctx, credentials, j.config.instance.Region, time.Now())
+		proof, err := aws.Sign(ctx, binding, credentials, j.config.instance.Region, time.Now())
 		if err != nil {
 			return err
 		}

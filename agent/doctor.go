@@ -70,7 +70,7 @@ func diagnose(ctx context.Context, s *sources) report.Diagnosis {
 		{ID: doctor.Forwarding, Needs: ids{doctor.Node}, Run: p.checkForwarding},
 		{ID: doctor.Firewall, Needs: ids{doctor.Link}, Run: p.checkFirewall},
 		{ID: doctor.ServiceAddress, Needs: ids{doctor.Node, doctor.Ranges}, Run: p.checkServiceAddress},
-	})
+	}).Report()
 }
 
 // configureAsRun falls back on the node's state for a `run` that got its hub from flags.

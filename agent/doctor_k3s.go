@@ -17,7 +17,7 @@ import (
 // The checks of k3s, at the server and here.
 
 func (p *patient) checkServer(ctx context.Context, e *doctor.Exam) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, doctor.Patience+doctor.Patience/2) // A token that is rejected is tried for 2 s.
+	ctx, cancel := context.WithTimeout(ctx, doctor.AnswerLimit+doctor.AnswerLimit/2) // A token that is rejected is tried for 2 s.
 	defer cancel()
 	if p.cluster, p.preflighted = p.preflight().Run(ctx); p.preflighted != nil && fault.From(p.preflighted).Code == "" {
 		causes := []report.CheckID{doctor.Firewall}

@@ -48,7 +48,7 @@ func (p *patient) checkHub(ctx context.Context, _ *doctor.Exam) (_ string, err e
 	}
 	client := protocol.NewClient(p.config.hub.address, p.config.hub.fingerprints, keys)
 	defer client.Close()
-	ctx, cancel := context.WithTimeout(ctx, doctor.Patience)
+	ctx, cancel := context.WithTimeout(ctx, doctor.AnswerLimit)
 	defer cancel()
 	p.hubStatus, err = client.Status(ctx)
 	p.hubAhead = time.Until(p.hubStatus.Time)
@@ -169,7 +169,7 @@ func (p *patient) checkLink(ctx context.Context, e *doctor.Exam) (_ string, err 
 func (p *patient) checkHandshake(ctx context.Context, e *doctor.Exam) (string, error) {
 	before, err := wireguard.Inspect(p.config.link, p.serverIP)
 	link := before
-	ctx, cancel := context.WithTimeout(ctx, doctor.Patience)
+	ctx, cancel := context.WithTimeout(ctx, doctor.AnswerLimit)
 	defer cancel()
 	for err == nil && link.Received <= before.Received {
 		if pathprobe.Knock(p.serverIP); !retry.Sleep(ctx, 100*time.Millisecond) {

@@ -12,7 +12,6 @@ import (
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/host"
-	"github.com/wgjoin/wgjoin/internal/hub"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/progress"
@@ -38,7 +37,7 @@ func Down(ctx context.Context, in settings.Input, sink progress.Sink) error {
 		return err
 	}
 	defer unlock()
-	if disk.Exists(d.root.at(hub.ConfigFile)) {
+	if disk.Exists(d.root.at(host.HubConfig)) {
 		return &fault.Error{Kind: fault.Invalid, What: "this machine is a hub, and `down` would cut off every worker", Fix: "to remove one worker, run: wgjoin hub remove NAME"}
 	}
 	d.node, _ = readState(d.root) // Damaged state must not keep a machine from being cleaned.
@@ -91,11 +90,11 @@ func readDrainTimeout(in settings.Input) (time.Duration, error) {
 	s := openSources(in)
 	for _, layer := range []settings.Layer{s.given, s.readFile().Layer} {
 		c := &settings.Checker{Layer: layer}
-		if timeout := settings.Field(c, settings.DrainTimeout, parseDuration); layer.Has(settings.DrainTimeout) && (len(c.Problems) == 0 || s.given.Has(settings.DrainTimeout)) {
+		if timeout := settings.Field(c, settings.DrainTimeout, settings.ParseDuration); layer.Has(settings.DrainTimeout) && (len(c.Problems) == 0 || s.given.Has(settings.DrainTimeout)) {
 			return timeout, c.Problems.Err()
 		}
 	}
-	return parseDuration(settings.Layer{}.Get(settings.DrainTimeout).Text())
+	return settings.ParseDuration(settings.Layer{}.Get(settings.DrainTimeout).Text())
 }
 
 type teardown struct {

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"os"
 
+	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/report"
@@ -16,7 +17,7 @@ import (
 // DryRun returns what [Up] and the service would change. It asks IMDS and DNS, and
 // neither the server nor the hub, so it cannot know of a Node that is gone or a token that is wrong.
 func DryRun(ctx context.Context, in settings.Input, sink progress.Sink) (report.Plan, error) {
-	j := &join{root: root(in.Root), sources: openSources(in), network: &network{}, sink: sink.In(progress.Config)}
+	j := &join{root: root(in.Root), systemd: host.Systemd{Root: host.Root(in.Root)}, sources: openSources(in), network: &network{}, sink: sink.In(progress.Config)}
 	defer j.systemd.Close()
 	if os.Geteuid() != 0 && j.root == "" {
 		sink.Warn("not run as root, so this leaves out the saved settings and state that only root can read")

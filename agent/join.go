@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/k3sinstall"
 	"github.com/wgjoin/wgjoin/systemd"
@@ -21,7 +22,7 @@ type join struct {
 	root    root
 	sources *sources
 	network *network
-	systemd systemd.Manager
+	systemd host.Systemd
 	// sink files events under the current step, and anyStep under none.
 	sink, anyStep progress.Sink
 	// retrying says that the attempt before this one failed, or its join has stopped working.

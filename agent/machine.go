@@ -37,7 +37,7 @@ func survey(r root, cfg *config) (*machine, fault.Problems) {
 	command, err := systemd.K3sAgent.Command(string(r))
 	problems.Add(string(systemd.K3sAgent), "", err)
 	m := &machine{foreignUnit: command.Foreign}
-	m.binary, m.hasBinary = host.FindK3s(string(r), command)
+	m.binary, m.hasBinary = host.FindK3s(host.Root(r), command)
 
 	var unitFlags []k3s.Flag
 	if len(command.Words) > 0 {

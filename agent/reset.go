@@ -36,7 +36,7 @@ func (j *join) haltK3s(ctx context.Context) error {
 	if !j.config.startK3s {
 		return nil
 	}
-	return haltK3s(ctx, &j.systemd)
+	return haltK3s(ctx, &j.systemd.Manager)
 }
 
 // haltK3s stops k3s so that it stays stopped, and ends what would outlive it.

@@ -44,7 +44,7 @@ func openSources(in settings.Input) *sources {
 		if err != nil {
 			s.problems.Add("config", "", fmt.Errorf("cannot read %s: %w", in.Config, err))
 		}
-		document := settings.ParseFile(data, in.Config, filepath.Dir(in.Config))
+		document := settings.OfWorker().ParseFile(data, in.Config, filepath.Dir(in.Config))
 		s.file = &document
 	}
 	return s
@@ -56,7 +56,7 @@ func (s *sources) readFile() settings.Document {
 	}
 	path := s.root.at(configFile)
 	data, err := textfile.Read(path)
-	document := settings.ParseFile(data, path, filepath.Dir(path))
+	document := settings.OfWorker().ParseFile(data, path, filepath.Dir(path))
 	// A dry run need not be root, and says what that costs.
 	if !errors.Is(err, fs.ErrNotExist) && (!errors.Is(err, fs.ErrPermission) || os.Geteuid() == 0) {
 		document.Problems.Add(path, "", err)
@@ -128,7 +128,7 @@ func (s *sources) updatedFile(cfg *config) ([]byte, error) {
 	if len(cfg.savedK3sArgs) > 0 {
 		own.Set(settings.K3sArg, "", cfg.savedK3sArgs...)
 	}
-	data, err := settings.Update(old, own)
+	data, err := settings.OfWorker().Update(old, own)
 	if err != nil {
 		return nil, &fault.Error{Kind: fault.Invalid, What: path + ": " + err.Error()}
 	}

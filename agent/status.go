@@ -11,7 +11,6 @@ import (
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
-	"github.com/wgjoin/wgjoin/internal/hub"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/k3sinstall"
@@ -61,7 +60,7 @@ func Status(ctx context.Context, in settings.Input) (report.Status, error) {
 		}
 		inspect(ctx, r, node, &status, note)
 	case len(status.Problems) > 0:
-	case disk.Exists(r.at(hub.ConfigFile)):
+	case disk.Exists(r.at(host.HubConfig)):
 		note(&fault.Error{What: "this machine is the hub, and `status` is for workers", Fix: "see: wgjoin hub nodes, and: wgjoin doctor"})
 	case status.Agent:
 		note(&fault.Error{What: "the first join is still under way", Fix: "follow it with: wgjoin up"})

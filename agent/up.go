@@ -21,7 +21,7 @@ import (
 // Up checks and saves the settings, starts wgjoin.service, and follows its join to the end.
 func Up(ctx context.Context, in settings.Input, sink progress.Sink) (report.Node, error) {
 	began := time.Now()
-	j := &join{root: root(in.Root), sources: openSources(in), sink: sink.In(progress.Config)}
+	j := &join{root: root(in.Root), systemd: host.Systemd{Root: host.Root(in.Root)}, sources: openSources(in), sink: sink.In(progress.Config)}
 	defer j.systemd.Close()
 	if err := errors.Join(requireSystemd(j.root), host.RequireRoot("up")); err != nil {
 		if _, problems := j.sources.resolve(j.sources.readFile()); len(problems) > 0 {
@@ -52,7 +52,7 @@ func Up(ctx context.Context, in settings.Input, sink progress.Sink) (report.Node
 func untilTimeout(c *config) time.Duration { return max(c.timeout, time.Second) }
 
 func (j *join) startService(ctx context.Context, sink progress.Sink) error {
-	unlock, err := lockEdits(ctx, j.root, &j.systemd)
+	unlock, err := lockEdits(ctx, j.root, &j.systemd.Manager)
 	if err != nil {
 		return err
 	}
@@ -74,7 +74,7 @@ func (j *join) serviceChanges(ctx context.Context) ([]plan.Change, error) {
 		save = plan.Write(j.root.at(configFile), file, 0o600)
 	}
 	save = append(save, j.inviteChanges()...)
-	service, err := host.Service(ctx, &j.systemd, string(j.root), systemd.Service, systemd.ServiceFile(), false, j.sink)
+	service, err := j.systemd.Service(ctx, systemd.ServiceFile(), false, j.sink)
 	return append(save, service...), err
 }
 

@@ -51,26 +51,8 @@ func parseExternalIP(text string) (netip.Addr, error) {
 	return addr.Unmap(), nil
 }
 
-func parseBool(text string) (bool, error) {
-	switch strings.ToLower(text) {
-	case "true", "yes", "on", "1":
-		return true, nil
-	case "false", "no", "off", "0":
-		return false, nil
-	}
-	return false, fmt.Errorf("%.30q is neither true nor false", text)
-}
-
-func parseDuration(text string) (time.Duration, error) {
-	duration, err := time.ParseDuration(strings.ToLower(text))
-	if err != nil || duration < 0 {
-		return 0, fmt.Errorf("%.30q is not a length of time; give one with its unit, such as 90s or 10m", text)
-	}
-	return duration, nil
-}
-
 func parseTimeout(text string) (time.Duration, error) {
-	timeout, err := parseDuration(text)
+	timeout, err := settings.ParseDuration(text)
 	if err == nil && timeout == 0 {
 		err = errors.New("must be above zero, such as 90s or 10m")
 	}

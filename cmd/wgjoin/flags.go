@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/settings"
 )
 
@@ -19,27 +20,26 @@ func addRootFlag(cmd *cobra.Command) {
 
 // addSettingFlags gives cmd every flag of a worker's config.
 func addSettingFlags(cmd *cobra.Command) {
-	addSettings(cmd)
+	addSettings(cmd, settings.OfWorker())
 	cmd.Flags().String("config", "", "config `file` to use in place of /etc/wgjoin/config.yaml")
 	addRootFlag(cmd)
 }
 
-// addSettings gives cmd a flag for each of these settings, or for all. Values stay
-// text here, so that every bad one can be reported at once.
-func addSettings(cmd *cobra.Command, only ...settings.Name) {
+// addSettings gives cmd a flag for each of these settings, or for all of the table. Values
+// stay text here, so that every bad one can be reported at once.
+func addSettings(cmd *cobra.Command, table settings.Table, only ...settings.Name) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	for _, d := range settings.All() {
-		if len(only) > 0 && !slices.Contains(only, d.Name) {
-			continue
-		}
+	for _, d := range table.All {
 		name := string(d.Name)
-		switch d.Shape {
-		case settings.List, settings.CommaList:
+		switch {
+		case d.Help == "", len(only) > 0 && !slices.Contains(only, d.Name):
+			continue
+		case d.IsList():
 			flags.StringArray(name, nil, d.Help+"; repeatable")
-		case settings.Bool:
+		case d.Shape == settings.Bool:
 			flags.VarPF(&boolText{d.Default}, name, "", d.Help).NoOptDefVal = "true"
-		case settings.Text:
+		default:
 			flags.String(name, d.Default, d.Help)
 		}
 		if d.FileOf == "" && d.Name != settings.WGConfig {
@@ -50,7 +50,8 @@ func addSettings(cmd *cobra.Command, only ...settings.Name) {
 
 // addReleaseFlags is for the commands that have no server to learn a version from.
 func addReleaseFlags(cmd *cobra.Command) {
-	addSettings(cmd, settings.K3sVersion, settings.K3sChannel, settings.K3sChannelURL, settings.K3sMirror)
+	addSettings(cmd, settings.OfWorker(),
+		settings.K3sVersion, settings.K3sChannel, settings.K3sChannelURL, settings.K3sMirror)
 	cmd.Flag(string(settings.K3sVersion)).Usage = "k3s `version` to download, such as v1.34.3+k3s1"
 	cmd.Flag(string(settings.K3sChannel)).Usage = "`channel` to take the version from, such as stable or v1.34"
 }
@@ -65,21 +66,25 @@ func (b *boolText) Set(text string) error {
 	return nil
 }
 
-func readInput(cmd *cobra.Command) settings.Input {
-	in := settings.Input{InstallExec: os.Getenv("INSTALL_K3S_EXEC"), Stdin: &settings.Stdin{Reader: cmd.InOrStdin()}}
-	// A command that lacks one of these flags gets the empty string.
-	in.Root, _ = cmd.Flags().GetString("root")
-	in.Config, _ = cmd.Flags().GetString("config")
-	if in.Root == "/" {
-		in.Root = ""
+func readRoot(cmd *cobra.Command) host.Root {
+	if root, _ := cmd.Flags().GetString("root"); root != "/" {
+		return host.Root(root)
 	}
-	in.Given = settings.Merge(readFlags(cmd), settings.FromEnvironment(os.Getenv))
-	return in
+	return ""
 }
 
-func readFlags(cmd *cobra.Command) settings.Layer {
+func readInput(cmd *cobra.Command) settings.Input {
+	config, _ := cmd.Flags().GetString("config") // A command that lacks the flag gets the empty string.
+	return settings.Input{
+		Given:       settings.Merge(readFlags(cmd, settings.OfWorker()), settings.FromEnvironment(os.Getenv)),
+		InstallExec: os.Getenv("INSTALL_K3S_EXEC"), Config: config, Root: string(readRoot(cmd)),
+		Stdin: &settings.Stdin{Reader: cmd.InOrStdin()},
+	}
+}
+
+func readFlags(cmd *cobra.Command, table settings.Table) settings.Layer {
 	layer := settings.Layer{}
-	for _, d := range settings.All() {
+	for _, d := range table.All {
 		flag := cmd.Flags().Lookup(string(d.Name))
 		if flag == nil || !flag.Changed {
 			continue
@@ -117,8 +122,10 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 	if unknown.GetSpecifiedShortnames() != "" { // pflag would repeat the value of a -token=... too.
 		return fmt.Errorf("unknown flag -%s; long flags take two dashes", unknown.GetSpecifiedName())
 	}
-	if near := settings.Nearest(unknown.GetSpecifiedName()); cmd.Flags().Lookup(string(near)) != nil {
-		return fmt.Errorf("%w; did you mean --%s?", err, near)
+	for _, table := range []settings.Table{settings.OfWorker(), settings.OfHub()} {
+		if near := table.Nearest(unknown.GetSpecifiedName()); cmd.Flags().Lookup(string(near)) != nil {
+			return fmt.Errorf("%w; did you mean --%s?", err, near)
+		}
 	}
 	return err
 }

@@ -36,14 +36,14 @@ func newHubUserData() *cobra.Command {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	format := flags.String("format", string(launch.YAML), "`yaml` or mime for an image with wgjoin in it, script for one without")
-	addSettings(cmd, settings.NodeLabel, settings.NodeTaint)
+	addSettings(cmd, settings.OfWorker(), settings.NodeLabel, settings.NodeTaint)
 	includes := flags.StringArray("include", nil, "with mime: cloud-init `file` of your own; repeatable")
 	flags.StringVar(&o.URL, "binary-url", "", "with script: `URL` of the wgjoin binary; {arch} in it becomes amd64 or arm64")
 	flags.StringSliceVar(&o.SHA256, "binary-sha256", nil, "with script: its `sum`, once for each architecture")
 	invitePath := flags.String("invite-file", "", "`file` (or -) with an invite to put in it, for instances that have no role")
 	return reporting(cmd, func(admin hub.Admin, _ []string) (result, error) {
 		var problems fault.Problems
-		stdin, given := readInput(cmd).Stdin, readFlags(cmd)
+		stdin, given := readInput(cmd).Stdin, readFlags(cmd, settings.OfWorker())
 		invite := parseFile(stdin, "invite-file", *invitePath, protocol.ParseInvite, &problems)
 		for _, path := range *includes {
 			o.Parts = append(o.Parts, parseFile(stdin, "include "+path, path, func(text string) (launch.Part, error) {
@@ -54,15 +54,15 @@ func newHubUserData() *cobra.Command {
 		if err := append(problems, o.Check()...).Err(); err != nil {
 			return nil, err
 		}
-		access, warnings, err := admin.Access(cmd.Context(), invite)
+		group, err := admin.Access(cmd.Context(), invite)
 		if err != nil {
 			return nil, err
 		}
-		for _, warning := range warnings {
+		for _, warning := range group.Warnings {
 			cmd.PrintErrln("warning: " + warning)
 		}
-		text, err := o.Render(access)
-		return report.UserData{HubAccess: access, Text: text}, err
+		text, err := o.Render(group.Access)
+		return report.UserData{HubAccess: group.Access, Text: text}, err
 	})
 }
 

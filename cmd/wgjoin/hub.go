@@ -11,10 +11,12 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
+	"github.com/wgjoin/wgjoin/internal/cloud/aws"
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub"
+	"github.com/wgjoin/wgjoin/internal/hub/api"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
@@ -32,7 +34,7 @@ func asAdmin(cmd *cobra.Command, work func(admin hub.Admin, args []string) error
 		if err := host.RequireRoot("hub " + cmd.Name()); err != nil {
 			return err
 		}
-		return work(hub.Admin{Root: readInput(cmd).Root}, args)
+		return work(hub.Admin{Root: readRoot(cmd)}, args)
 	}
 	return cmd
 }
@@ -58,7 +60,7 @@ func newHubServe() *cobra.Command {
 
 func newHubInvite() *cobra.Command {
 	cmd := &cobra.Command{Use: "invite", Short: "Print the line that joins another machine", Args: noArguments}
-	var terms hub.InviteTerms
+	var terms api.InviteTerms
 	cmd.Flags().IntVar(&terms.Uses, "uses", 1, "how many machines it lets in; 0 for any number")
 	cmd.Flags().DurationVar(&terms.TTL, "ttl", time.Hour, "how long it serves; 0 for ever")
 	cmd.Flags().BoolVar(&terms.Ephemeral, "ephemeral", false, "reap its nodes when they vanish, as those of a role are")
@@ -78,13 +80,13 @@ func newHubAllow() *cobra.Command {
 		roles := make([]protocol.Role, len(args))
 		for i, arn := range args {
 			var err error
-			roles[i], err = protocol.ParseRole(arn)
+			roles[i], err = aws.ParseRole(arn)
 			problems.Add("ROLE-ARN", "", err)
 		}
 		if len(problems) > 0 {
 			return nil, problems
 		}
-		return admin.Allow(cmd.Context(), roles)
+		return admin.Allow(cmd.Context(), roles...)
 	})
 }
 
@@ -99,8 +101,8 @@ func newHubRevoke() *cobra.Command {
 	cmd := &cobra.Command{Use: "revoke INVITE-ID|ROLE-ARN", Short: "Let no more machines join by an invite or a role", Args: cobra.ExactArgs(1)}
 	nodes := cmd.Flags().Bool("nodes", false, "also remove the nodes that joined by it")
 	return asAdmin(cmd, func(admin hub.Admin, args []string) error {
-		r := hub.Revocation{Nodes: *nodes, Invite: protocol.InviteID(strings.ToLower(args[0]))}
-		if role, err := protocol.ParseRole(args[0]); err == nil {
+		r := api.Revocation{Nodes: *nodes, Invite: protocol.InviteID(strings.ToLower(args[0]))}
+		if role, err := aws.ParseRole(args[0]); err == nil {
 			r.Role, r.Invite = role, ""
 		} else if invite, err := protocol.ParseInvite(args[0]); err == nil {
 			r.Invite = invite.ID
@@ -119,7 +121,7 @@ func newHubRemove() *cobra.Command {
 	cmd := &cobra.Command{Use: "remove NAME", Short: "Cut a node off, delete its Node, and keep its key and instance out", Args: cobra.ExactArgs(1)}
 	forget := cmd.Flags().Bool("forget", false, "let it join again, by its role or a new invite")
 	return asAdmin(cmd, func(admin hub.Admin, args []string) error {
-		lines, err := admin.Remove(cmd.Context(), hub.Removal{Name: strings.ToLower(args[0]), Forget: *forget})
+		lines, err := admin.Remove(cmd.Context(), api.Removal{Name: strings.ToLower(args[0]), Forget: *forget})
 		return printLines(cmd, lines, err)
 	})
 }

@@ -32,7 +32,7 @@ func addSetupFlags(cmd *cobra.Command, work func(o setup.Options, args []string)
 		if *timeout <= 0 {
 			return fault.Problems{{Field: "timeout", Message: "must be above zero"}}
 		}
-		return work(setup.Options{Root: readInput(cmd).Root, Timeout: *timeout, Sink: printer.Print, Confirm: func(question string, plan []string) error {
+		return work(setup.Options{Root: readRoot(cmd), Timeout: *timeout, Sink: printer.Print, Confirm: func(question string, plan []string) error {
 			if *yes {
 				return nil
 			}
@@ -82,14 +82,6 @@ func addHubFlags(cmd *cobra.Command, work func(o setup.Options, args []string) (
 	})
 }
 
-// given returns a flag's value, or nil if it was not on the command line.
-func given[T any](cmd *cobra.Command, name string, get func(string) (T, error)) *T {
-	if value, err := get(name); err == nil && cmd.Flags().Changed(name) {
-		return &value
-	}
-	return nil
-}
-
 func newHubInit() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "init",
@@ -97,32 +89,10 @@ func newHubInit() *cobra.Command {
 		Example: "  wgjoin hub init --public-address vps.example.com --aws-role arn:aws:iam::123456789012:role/worker",
 		Args:    noArguments,
 	}
-	flags, defaults := cmd.Flags(), hub.Defaults()
-	flags.SortFlags = false
-	flags.String("public-address", "", "`name` or address at which workers reach this machine; required the first time")
-	roles := flags.StringSlice("aws-role", nil, "`ARN` of an instance role that may join; repeatable")
-	flags.Int("port", defaults.Port, "UDP `port` of the tunnel, and TCP port for enrolment")
-	flags.String("network", defaults.Address.Masked().String(), "the tunnel's `range`; the hub takes its first address")
-	flags.String("wg-interface", defaults.Interface, "`name` of the tunnel's link")
-	flags.Int("wg-mtu", defaults.MTU, "the tunnel's MTU in `bytes`, for every node")
-	flags.Bool("adopt", false, "work beside the wg-quick link that is there, with its key, port and range")
-	flags.Bool("public-api", false, "leave the Kubernetes API open on the public interface")
-	flags.Duration("reap-after", defaults.ReapAfter, "how long an ephemeral node may be silent and not Ready before it is removed; 0 for ever")
-	flags.Int("metrics-port", defaults.MetricsPort, "`port` on 127.0.0.1 for Prometheus metrics; 0 for none")
-	flags.String("sts-endpoint", "", "`URL` to send STS requests to, in place of each region's own")
+	addSettings(cmd, settings.OfHub())
+	roles := cmd.Flags().StringSlice("aws-role", nil, "`ARN` of an instance role that may join; repeatable")
 	addHubFlags(cmd, func(o setup.Options, _ []string) (report.HubSetup, error) {
-		return setup.Init(cmd.Context(), o, setup.Changes{
-			PublicAddress: given(cmd, "public-address", flags.GetString),
-			Network:       given(cmd, "network", flags.GetString),
-			Interface:     given(cmd, "wg-interface", flags.GetString),
-			STSEndpoint:   given(cmd, "sts-endpoint", flags.GetString),
-			Port:          given(cmd, "port", flags.GetInt),
-			MTU:           given(cmd, "wg-mtu", flags.GetInt),
-			MetricsPort:   given(cmd, "metrics-port", flags.GetInt),
-			ReapAfter:     given(cmd, "reap-after", flags.GetDuration),
-			Adopt:         given(cmd, "adopt", flags.GetBool),
-			PublicAPI:     given(cmd, "public-api", flags.GetBool),
-		}, *roles)
+		return setup.Init(cmd.Context(), o, readFlags(cmd, settings.OfHub()), *roles)
 	})
 	return cmd
 }

@@ -16,7 +16,7 @@ func newInstall() *cobra.Command {
 		Args:    noArguments,
 	}
 	addReleaseFlags(cmd)
-	addSettings(cmd, settings.Cloud)
+	addSettings(cmd, settings.OfWorker(), settings.Cloud)
 	dir := cmd.Flags().String("k3s-dir", "", "`folder` with the release's files and its checksum file, in place of a download")
 	airgap := cmd.Flags().Bool("airgap", false, "add k3s's container images, so that a boot pulls none of them")
 	addRootFlag(cmd)
@@ -25,7 +25,7 @@ func newInstall() *cobra.Command {
 		printer, in := newPrinter(), readInput(cmd)
 		defer printer.Close()
 		checker := &settings.Checker{Layer: in.Given}
-		o := image.Options{Root: in.Root, Release: host.ReadRelease(checker), Airgap: *airgap, Own: version}
+		o := image.Options{Root: readRoot(cmd), Release: host.ReadRelease(checker), Airgap: *airgap, Own: version}
 		if o.Release.Dir = *dir; in.Given.Has(settings.Cloud) {
 			o.Cloud = settings.Field(checker, settings.Cloud, settings.ParseCloud)
 		}
@@ -49,7 +49,7 @@ func newImage() *cobra.Command {
 		if err := host.RequireRoot("image check"); err != nil { // Others cannot see what it looks for.
 			return err
 		}
-		result := image.Check(readInput(cmd).Root)
+		result := image.Check(readRoot(cmd))
 		return output.judge(cmd, result, result.Fit)
 	}
 	cmd := &cobra.Command{Use: "image", Short: "Check a worker's image"}

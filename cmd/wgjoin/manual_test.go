@@ -50,7 +50,7 @@ func describeFlag(f *pflag.Flag) (form, usage string) {
 
 func TestTheManualsTableIsTheCommands(t *testing.T) {
 	isSetting := func(f *pflag.Flag) bool {
-		return slices.ContainsFunc(settings.All(), func(d settings.Definition) bool {
+		return slices.ContainsFunc(settings.OfWorker().All, func(d settings.Definition) bool {
 			return string(d.Name) == f.Name && strings.HasPrefix(f.Usage, d.Help)
 		})
 	}
@@ -68,7 +68,7 @@ func TestTheManualsTableIsTheCommands(t *testing.T) {
 				row("", "`"+form+"`", usage)
 			}
 		})
-		if len(given) == len(settings.All()) {
+		if len(given) == len(settings.OfWorker().All) {
 			given = []string{"`--config`, and every setting"}
 		}
 		if len(given) > 0 {
@@ -113,14 +113,14 @@ type schema struct {
 
 func TestTheManualsSchemaIsTheSettings(t *testing.T) {
 	all := schema{Type: []string{"object"}, Properties: map[string]schema{}, Additional: new(false)}
-	for _, d := range settings.All() {
+	for _, d := range settings.OfWorker().All {
 		s := schema{Description: strings.ReplaceAll(d.Help, "`", ""), Type: []string{"string", "number"}, Examples: d.Choices}
 		switch d.Shape {
 		case settings.Bool:
 			s.Type = []string{"boolean"}
 		case settings.List, settings.CommaList:
 			s.Type, s.Items = []string{"array", "string"}, &schema{Type: []string{"string"}}
-		case settings.Text:
+		case settings.Text, settings.Number:
 		}
 		if d.Name == settings.NodeLabel {
 			s.Type = append(s.Type, "object")

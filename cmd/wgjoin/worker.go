@@ -1,16 +1,14 @@
 package main
 
 import (
-	"path/filepath"
 	"runtime"
 
 	"github.com/spf13/cobra"
 
 	"github.com/wgjoin/wgjoin/agent"
-	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/hub"
-	"github.com/wgjoin/wgjoin/internal/hub/setup"
+	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/hub/checks"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/settings"
 )
@@ -83,10 +81,10 @@ func newDoctor() *cobra.Command {
 	output := addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		var diagnosis report.Diagnosis
-		if in := readInput(cmd); disk.Exists(filepath.Join(in.Root, hub.ConfigFile)) {
-			diagnosis, err = setup.Doctor(cmd.Context(), in.Root)
+		if root := readRoot(cmd); root.Has(host.HubConfig) {
+			diagnosis, err = checks.Run(cmd.Context(), root)
 		} else {
-			diagnosis, err = agent.Doctor(cmd.Context(), in)
+			diagnosis, err = agent.Doctor(cmd.Context(), readInput(cmd))
 		}
 		if err != nil {
 			return err
@@ -113,7 +111,7 @@ Without FILE, check this machine's config file and the environment. Flags apply 
 				return &fault.Error{Kind: fault.Invalid, What: "give FILE or --config, not both"}
 			}
 			// The file is for some other machine, so this shell's variables have no say.
-			in.Config, in.Given, in.InstallExec = args[0], readFlags(cmd), ""
+			in.Config, in.Given, in.InstallExec = args[0], readFlags(cmd, settings.OfWorker()), ""
 		}
 		result := agent.Validate(in)
 		if err := output.print(cmd, result); err != nil || result.Valid {
@@ -135,7 +133,7 @@ func newDown() *cobra.Command {
 			return agent.Down(cmd.Context(), readInput(cmd), printer.Print)
 		},
 	}
-	addSettings(cmd, settings.DrainTimeout)
+	addSettings(cmd, settings.OfWorker(), settings.DrainTimeout)
 	addRootFlag(cmd)
 	return cmd
 }

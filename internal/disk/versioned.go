@@ -30,12 +30,16 @@ func DecodeVersioned[T any](name string, data []byte, newest int, fix string) (T
 		return none, TooNew(name, head.Version, newest)
 	}
 	if head.Version < 1 || json.Unmarshal(data, &value) != nil {
-		return none, &fault.Error{Kind: fault.Final, What: name + " is damaged", Fix: fix}
+		return none, Damaged(name, fix)
 	}
 	return value, nil
 }
 
+// Damaged is the error for a file that cannot be what wgjoin wrote.
+func Damaged(name, fix string) *fault.Error { return fault.Refusal("", name+" is damaged", fix) }
+
 // TooNew is the error for a file that a later release wrote.
 func TooNew(name string, version, newest int) error {
-	return &fault.Error{Kind: fault.Final, What: fmt.Sprintf("%s has format %d, and this wgjoin reads up to %d", name, version, newest), Fix: "upgrade wgjoin"}
+	what := fmt.Sprintf("%s has format %d, and this wgjoin reads up to %d", name, version, newest)
+	return fault.Refusal("", what, "upgrade wgjoin")
 }

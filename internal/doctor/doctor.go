@@ -2,6 +2,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -46,8 +47,8 @@ const (
 const (
 	// Limit is how long all checks together may take, which leaves `doctor` done in 10 s.
 	Limit = 9 * time.Second
-	// Patience is how long one answer from the network is waited for.
-	Patience = 3 * time.Second
+	// AnswerLimit is how long one answer from the network is waited for.
+	AnswerLimit = 3 * time.Second
 	// leastTime is below which a check is not begun, since running out of time would pass for a fault.
 	leastTime = time.Second
 )
@@ -73,12 +74,31 @@ type warning struct{ error }
 // Warn makes a fault one that leaves the machine healthy.
 func Warn(err error) error { return warning{err} }
 
+// Finding is how a check came out. Fault is set for a warning or a failure.
+type Finding struct {
+	report.Check
+	Fault *fault.Error
+}
+
+// Findings are in the order of their checks.
+type Findings []Finding
+
+// Report returns them as `doctor` prints them.
+func (findings Findings) Report() report.Diagnosis {
+	diagnosis := report.Diagnosis{Healthy: true}
+	for _, found := range findings {
+		diagnosis.Checks = append(diagnosis.Checks, found.Check)
+		diagnosis.Healthy = diagnosis.Healthy && found.Status != report.Failed
+	}
+	return diagnosis
+}
+
 // Exam is a run of checks.
 type Exam struct{ results map[report.CheckID]*result }
 
 type result struct {
 	done chan struct{}
-	report.Check
+	Finding
 }
 
 // Need waits for these checks, and returns the error that skips its caller unless all have passed.
@@ -106,7 +126,7 @@ func (e *Exam) Unless(err error, ids ...report.CheckID) error {
 }
 
 // Run takes at most Limit, or until ctx's deadline, and a moment.
-func Run(ctx context.Context, checks []Check) report.Diagnosis {
+func Run(ctx context.Context, checks []Check) (findings Findings) {
 	ctx, cancel := context.WithTimeout(ctx, Limit)
 	defer cancel()
 	deadline, _ := ctx.Deadline()
@@ -123,45 +143,43 @@ func Run(ctx context.Context, checks []Check) report.Diagnosis {
 			} else if err == nil {
 				detail, err = check.Run(ctx, exam)
 			}
-			exam.results[check.ID].Check = conclude(check.ID, detail, err)
+			exam.results[check.ID].Finding = conclude(check.ID, detail, err)
 			close(exam.results[check.ID].done)
 		}()
 	}
 
 	overdue, stop := context.WithDeadline(context.WithoutCancel(ctx), deadline.Add(200*time.Millisecond))
 	defer stop()
-	diagnosis := report.Diagnosis{Healthy: true}
 	for _, check := range checks {
 		r := exam.results[check.ID]
 		select {
 		case <-r.done:
 		case <-overdue.Done():
 		}
-		found := conclude(check.ID, "", &fault.Error{What: "this check did not end in time", Fix: "see whether the machine is overloaded, and run it again"})
 		select {
 		case <-r.done:
-			found = r.Check
+			findings = append(findings, r.Finding)
 		default:
+			late := fault.New("this check did not end in time", "see whether the machine is overloaded, and run it again")
+			findings = append(findings, conclude(check.ID, "", late))
 		}
-		diagnosis.Checks, diagnosis.Healthy = append(diagnosis.Checks, found), diagnosis.Healthy && found.Status != report.Failed
 	}
-	return diagnosis
+	return findings
 }
 
-func conclude(id report.CheckID, detail string, err error) report.Check {
+func conclude(id report.CheckID, detail string, err error) Finding {
 	if err == nil {
-		return report.Check{ID: id, Status: report.Passed, Detail: detail}
+		return Finding{Check: report.Check{ID: id, Status: report.Passed, Detail: detail}}
 	}
 	if skipped, ok := errors.AsType[skip](err); ok {
-		return report.Check{ID: id, Status: report.Skipped, Detail: skipped.why}
+		return Finding{Check: report.Check{ID: id, Status: report.Skipped, Detail: skipped.why}}
 	}
 	status := report.Failed
 	if warned, ok := errors.AsType[warning](err); ok {
 		status, err = report.Warned, warned.error
 	}
 	failure := fault.From(err)
-	if failure.Fix == "" {
-		failure.Fix = "mend what it names, and run `wgjoin doctor` again"
-	}
-	return report.Check{ID: id, Status: status, Cause: strings.TrimSpace(failure.What + "\n" + failure.Why), Remedy: failure.Fix}
+	failure.Fix = cmp.Or(failure.Fix, "mend what it names, and run `wgjoin doctor` again")
+	cause := strings.TrimSpace(failure.What + "\n" + failure.Why)
+	return Finding{report.Check{ID: id, Status: status, Cause: cause, Remedy: failure.Fix}, failure}
 }

@@ -21,7 +21,7 @@ import (
 
 // CheckNames resolves those of the hosts that are no addresses.
 func CheckNames(ctx context.Context, hosts ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, Patience)
+	ctx, cancel := context.WithTimeout(ctx, AnswerLimit)
 	defer cancel()
 	detail := "no name needs it"
 	for _, host := range hosts {
@@ -124,7 +124,7 @@ func CheckServiceAddress(ctx context.Context, services []netip.Prefix) (string, 
 	if len(services) == 0 {
 		return "", Skip("the services' range is not known")
 	}
-	ctx, cancel := context.WithTimeout(ctx, Patience)
+	ctx, cancel := context.WithTimeout(ctx, AnswerLimit)
 	defer cancel()
 	address := netip.AddrPortFrom(services[0].Masked().Addr().Next(), 443).String()
 	conn, err := (&tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true}}).DialContext(ctx, "tcp", address) //nolint:gosec // Nothing is sent.

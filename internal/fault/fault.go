@@ -5,6 +5,7 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -31,6 +32,21 @@ const (
 	UntrustedServer Code = "untrusted-server"
 	// TokenRejected is a k3s server's 401.
 	TokenRejected Code = "token-rejected"
+
+	// The rest tell that `status`, `doctor` and a join have found the same fault.
+	Standby         Code = "standby"
+	NoHub           Code = "no-hub"
+	WrongHub        Code = "wrong-hub"
+	Overlap         Code = "overlap"
+	LinkDown        Code = "link-down"
+	ForeignLink     Code = "foreign-link"
+	NoHandshake     Code = "no-handshake"
+	NarrowPath      Code = "narrow-path"
+	NoServer        Code = "no-server"
+	VersionSkew     Code = "version-skew"
+	WrongPassword   Code = "wrong-node-password"
+	WrongProviderID Code = "wrong-provider-id"
+	NodeNotReady    Code = "node-not-ready"
 )
 
 // Error is one failure. Only What is required.
@@ -51,6 +67,28 @@ func (e *Error) Error() string {
 	}
 	return text
 }
+
+// New returns a fault that may pass.
+func New(what, fix string) *Error { return &Error{What: what, Fix: fix} }
+
+// Wrap returns a fault that may pass, and that cause explains.
+func Wrap(cause error, what, fix string) *Error {
+	return &Error{What: what, Why: cause.Error(), Fix: fix}
+}
+
+// Usage returns an Invalid fault.
+func Usage(what, fix string) *Error { return &Error{Kind: Invalid, What: what, Fix: fix} }
+
+// Refusal returns a Final fault. The code may be empty.
+func Refusal(code Code, what, fix string) *Error {
+	return &Error{Kind: Final, Code: code, What: what, Fix: fix}
+}
+
+// Has reports whether err is a fault with one of these codes.
+func Has(err error, codes ...Code) bool { return err != nil && slices.Contains(codes, From(err).Code) }
+
+// Lasts reports whether err is a fault that waiting cannot mend.
+func Lasts(err error) bool { return err != nil && From(err).Kind != Passing }
 
 // From returns any error as an *Error, keeping the kind and remedy of one that it wraps.
 func From(err error) *Error {
@@ -78,7 +116,12 @@ type Problem struct {
 	Field   string `json:"field"`
 	Source  string `json:"source,omitempty"`
 	Message string `json:"message"`
+
+	cause error
 }
+
+// Caused reports whether a problem was added for an error that is target.
+func Caused(p Problem, target error) bool { return errors.Is(p.cause, target) }
 
 func (p Problem) String() string {
 	if p.Source == "" {
@@ -97,7 +140,7 @@ func (p *Problems) Add(field, source string, err error) {
 			p.Add(field, source, each)
 		}
 	} else if err != nil {
-		*p = append(*p, Problem{Field: field, Source: source, Message: err.Error()})
+		*p = append(*p, Problem{Field: field, Source: source, Message: err.Error(), cause: err})
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"os"
-	"path/filepath"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/k3s"
@@ -19,10 +18,10 @@ func SearchPath() []string {
 }
 
 // PlaceBinary makes sure that systemd finds this wgjoin at the next boot too, wherever it was called from.
-func PlaceBinary(root string, sink progress.Sink) []plan.Change {
+func PlaceBinary(root Root, sink progress.Sink) []plan.Change {
 	const self, local = "/proc/self/exe", "/usr/local/bin"
 	for _, dir := range SearchPath() {
-		if found := filepath.Join(root, dir, "wgjoin"); disk.Exists(found) {
+		if found := root.At(dir + "/wgjoin"); disk.Exists(found) {
 			if disk.SameFile(self, found) || sameContent(self, found) {
 				return nil
 			}
@@ -33,7 +32,7 @@ func PlaceBinary(root string, sink progress.Sink) []plan.Change {
 			break
 		}
 	}
-	path := filepath.Join(root, local, "wgjoin")
+	path := root.At(local + "/wgjoin")
 	return plan.Do("copy this wgjoin to "+path, func(context.Context) error { return disk.Copy(self, path, 0o755) })
 }
 
@@ -44,13 +43,14 @@ func sameContent(a, b string) bool {
 }
 
 // FindK3s returns where k3s is, looking first at what its unit runs, or where it will be if it is not found.
-func FindK3s(root string, unit systemd.Command) (path string, found bool) {
+func FindK3s(root Root, unit systemd.Command) (path string, found bool) {
 	candidates := []string{K3sPath, "/usr/bin/k3s", "/opt/bin/k3s"}
 	if len(unit.Words) > 0 {
 		candidates = append([]string{unit.Words[0]}, candidates...)
 	}
 	for _, path := range candidates {
-		if info, err := os.Stat(filepath.Join(root, path)); err == nil && info.Mode().IsRegular() && k3s.CheckText(path, true) == nil {
+		info, err := os.Stat(root.At(path))
+		if err == nil && info.Mode().IsRegular() && k3s.CheckText(path, true) == nil {
 			return path, true
 		}
 	}

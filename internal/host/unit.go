@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,52 +12,85 @@ import (
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/systemd"
+	"github.com/wgjoin/wgjoin/wireguard"
 )
 
-// UnitState gives the zero State where systemd cannot be asked, as in a dry run under another root.
-func UnitState(ctx context.Context, manager *systemd.Manager, root string, unit systemd.Unit) (systemd.State, error) {
-	if root != "" || !systemd.Booted() {
-		return systemd.State{}, nil
-	}
-	return manager.State(ctx, unit)
+// Systemd plans and makes changes to the units under a root. Close it after use.
+type Systemd struct {
+	systemd.Manager
+	Root Root
 }
 
-// Service returns what it takes for unit to be enabled and to run this binary. It is restarted if restart says so, or it runs an older one.
-func Service(ctx context.Context, manager *systemd.Manager, root string, unit systemd.Unit, file systemd.File, restart bool, sink progress.Sink) ([]plan.Change, error) {
-	state, err := UnitState(ctx, manager, root, unit)
+// State gives the zero State where systemd cannot be asked, as in a dry run under another root.
+func (s *Systemd) State(ctx context.Context, unit systemd.Unit) (systemd.State, error) {
+	if !s.Root.Live() {
+		return systemd.State{}, nil
+	}
+	return s.Manager.State(ctx, unit)
+}
+
+// Write returns a change for each of the files that differs.
+func (s *Systemd) Write(files ...systemd.File) (changes []plan.Change) {
+	for _, file := range files {
+		changes = append(changes, plan.Write(s.Root.At(file.Path), file.Content, 0o644)...)
+	}
+	return changes
+}
+
+// Do returns the change that calls a method such as Start on unit.
+func Do(verb string, method func(context.Context, systemd.Unit) error, unit systemd.Unit) []plan.Change {
+	return plan.Do(verb+" "+string(unit), func(ctx context.Context) error { return method(ctx, unit) })
+}
+
+// Service is Unit for a unit that runs this binary. It is also restarted if it runs an older one.
+func (s *Systemd) Service(ctx context.Context, file systemd.File, restart bool, sink progress.Sink) (
+	[]plan.Change, error) {
+	unit := systemd.Unit(filepath.Base(file.Path))
+	state, err := s.State(ctx, unit)
 	if err != nil {
 		return nil, err
 	}
-	place := PlaceBinary(root, sink)
+	place := PlaceBinary(s.Root, sink)
 	running, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", state.PID)) // Only root can tell.
 	restart = restart || len(place) > 0 || strings.HasSuffix(running, " (deleted)")
-	return append(place, Unit(manager, root, unit, state, restart, file)...), nil
+	return append(place, s.Unit(unit, state, restart, file)...), nil
 }
 
 // Unit returns what it takes for a unit in this state to have these files, be enabled, and run.
-func Unit(manager *systemd.Manager, root string, unit systemd.Unit, state systemd.State, restart bool, files ...systemd.File) []plan.Change {
-	var changes []plan.Change
-	add := func(what string, apply func(context.Context) error) {
-		changes = append(changes, plan.Do(what, apply)...)
-	}
-	for _, file := range files {
-		changes = append(changes, plan.Write(filepath.Join(root, file.Path), file.Content, 0o644)...)
-	}
-	if !unit.Enabled(root) {
-		add("enable "+string(unit), func(ctx context.Context) error { return manager.Enable(ctx, unit) })
+func (s *Systemd) Unit(unit systemd.Unit, state systemd.State, restart bool, files ...systemd.File) []plan.Change {
+	changes := s.Write(files...)
+	if !unit.Enabled(string(s.Root)) {
+		changes = append(changes, Do("enable", s.Enable, unit)...)
 	}
 	if len(changes) > 0 || state.Stale {
-		add("reload systemd", manager.Reload)
+		changes = append(changes, plan.Do("reload systemd", s.Reload)...)
 	}
 	if restart && state.Running() {
-		add("restart "+string(unit), func(ctx context.Context) error { return Restart(ctx, manager, unit) })
+		return append(changes, Do("restart", s.Restart, unit)...)
 	} else if state.Active != "active" {
-		add("start "+string(unit), func(ctx context.Context) error { return manager.Start(ctx, unit) })
+		return append(changes, Do("start", s.Start, unit)...)
 	}
 	return changes
 }
 
 // Restart stops a unit and queues its start, even if ctx ends in between.
-func Restart(ctx context.Context, manager *systemd.Manager, unit systemd.Unit) error {
-	return errors.Join(manager.Stop(ctx, unit), manager.Start(context.WithoutCancel(ctx), unit))
+func (s *Systemd) Restart(ctx context.Context, unit systemd.Unit) error {
+	return errors.Join(s.Stop(ctx, unit), s.Start(context.WithoutCancel(ctx), unit))
+}
+
+// Startup follows a unit that was started. Its zero value is ready to use.
+type Startup struct{ restarts *int }
+
+// Judge takes the unit's latest state. It is crashing once it has exited twice, and stopped if it is not on its way up.
+func (s *Startup) Judge(state systemd.State) (crashing, stopped bool) {
+	if s.restarts == nil || state.Restarts < *s.restarts {
+		s.restarts = &state.Restarts
+	}
+	return state.Restarts-*s.restarts >= 2, !state.Running() && !state.Queued && state.Active != "deactivating"
+}
+
+// RunByOthers reports whether something other than wgjoin has made a link, or wg-quick will at the next boot.
+func RunByOthers(root Root, link string) bool {
+	status, _ := wireguard.Inspect(link, netip.Addr{}) // A link that cannot be read is reported when it is used.
+	return status.Foreign || systemd.WGQuick(link).Enabled(string(root))
 }

@@ -1,161 +1,83 @@
 package hub
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"errors"
+	"log/slog"
+	"net"
 	"net/http"
-	"path/filepath"
-	"slices"
 	"time"
 
-	bolt "go.etcd.io/bbolt"
-
-	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/hub/api"
+	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/unixsock"
 )
 
-// listLimit is how long `hub nodes` waits for the Kubernetes API before it shows what was last seen.
-const listLimit = 2 * time.Second
+// Admin manages the hub whose files are under Root, through its socket, which only root can use.
+// While the service is down, each call opens the database and answers itself.
+type Admin struct{ Root host.Root }
 
-// serveAdmin may replace an old socket, because the database's lock is ours.
-func (h *hub) serveAdmin(root string) (stop func(), err error) {
-	listener, err := unixsock.Listen(filepath.Join(root, socketFile))
-	if err != nil {
-		return nil, err
-	}
-	mux := http.NewServeMux()
-	mux.Handle("POST /invite", handle(h.invite))
-	mux.Handle("POST /invites", handle(h.listInvites))
-	mux.Handle("POST /user-data", handle(h.userData))
-	mux.Handle("POST /allow", handle(h.allow))
-	mux.Handle("POST /revoke", handle(h.revoke))
-	mux.Handle("POST /nodes", handle(h.nodes))
-	mux.Handle("POST /remove", handle(h.remove))
-	mux.Handle("POST /database", handle(h.snapshot))
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: readTimeout}
-	go func() { _ = server.Serve(listener) }()
-	return func() { _ = server.Close() }, nil
+func (a Admin) dial(ctx context.Context, _, _ string) (net.Conn, error) {
+	return unixsock.Dial(ctx, a.Root.At(socketFile))
 }
 
-func invalid(what, fix string) error { return &fault.Error{Kind: fault.Invalid, What: what, Fix: fix} }
-
-func (h *hub) access() report.HubAccess {
-	return report.HubAccess{Hub: h.config.Endpoint(), Fingerprint: h.identity.Keys.Fingerprint()}
+// Serving reports whether the hub's service answers.
+func (a Admin) Serving(ctx context.Context) bool {
+	conn, err := a.dial(ctx, "", "")
+	return err == nil && conn.Close() == nil
 }
 
-// InviteTerms limit an invite. Zero means no limit.
-type InviteTerms struct {
-	Uses      int
-	TTL       time.Duration
-	Ephemeral bool
-}
-
-func (h *hub) invite(_ context.Context, terms InviteTerms) (report.Invitation, error) {
-	if terms.Uses < 0 || terms.TTL < 0 {
-		return report.Invitation{}, invalid("--uses and --ttl cannot be negative", "give 0 for no limit")
-	}
-	made := protocol.NewInvite()
-	stored := invite{Invite: report.Invite{ID: made.ID, Uses: terms.Uses, Ephemeral: terms.Ephemeral}, Hash: made.Hash()}
-	if terms.TTL > 0 {
-		stored.Expires = time.Now().Add(terms.TTL).UTC()
-	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if err := commit(h.db, put(invitesBucket, made.ID, stored)); err != nil {
-		return report.Invitation{}, err
-	}
-	h.invites[made.ID] = stored
-	h.log.Info("invited", "invite", made.ID, "uses", terms.Uses, "ttl", terms.TTL)
-	access := h.access()
-	access.Invite, access.InviteID = made.Text.Reveal(), made.ID
-	return report.Invitation{HubAccess: access}, nil
-}
-
-func (h *hub) listInvites(context.Context, struct{}) (report.Invites, error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	list := report.Invites{}
-	for _, stored := range h.invites {
-		list = append(list, stored.Invite)
-	}
-	slices.SortFunc(list, func(a, b report.Invite) int { return cmp.Or(a.Expires.Compare(b.Expires), cmp.Compare(a.ID, b.ID)) })
-	return list, nil
-}
-
-type userDataReply struct {
-	Access   report.HubAccess
-	Warnings []string
-}
-
-func (h *hub) userData(_ context.Context, inviteText string) (reply userDataReply, err error) {
-	access := h.access()
-	if inviteText != "" {
-		if access.InviteID, err = h.checkInvite(inviteText); err != nil {
-			return reply, invalid(fault.From(err).What, "make one for a group with: wgjoin hub invite --uses 0 --ttl 0 --ephemeral")
+func call[Out, In any](ctx context.Context, a Admin, route string, in In) (out Out, err error) {
+	if !a.Serving(ctx) {
+		h, ctx, err := open(ctx, a.Root, slog.New(slog.DiscardHandler))
+		if err != nil {
+			return out, err
 		}
-		access.Invite = inviteText
-	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	switch stored := h.invites[access.InviteID]; {
-	case inviteText == "" && len(h.roles) == 0:
-		reply.Warnings = []string{"no role is allowed yet, so no instance can join with this; run: wgjoin hub allow ROLE-ARN"}
-	case inviteText == "":
-	case stored.Uses == 1:
-		return reply, invalid("this invite serves once, and every instance gets the same user data", "make one for a group with: wgjoin hub invite --uses 0 --ttl 0 --ephemeral")
-	default:
-		reply.Warnings = []string{"this user data holds a secret: whoever can read the launch template, or IMDS on an instance, can join the cluster"}
-		if stored.Uses > 0 || !stored.Expires.IsZero() {
-			reply.Warnings = append(reply.Warnings, "the invite has a limit, past which new instances cannot join; see: wgjoin hub invite --list")
+		defer h.close() //nolint:errcheck // Whatever was asked for has been saved.
+		if err := h.serveAdmin(ctx); err != nil {
+			return out, err
 		}
 	}
-	reply.Access = access
-	return reply, nil
+	return protocol.Call[Out](ctx, &http.Transport{DisableKeepAlives: true, DialContext: a.dial}, "http://hub"+route, in)
 }
 
-func (h *hub) allow(_ context.Context, roles []protocol.Role) (report.Roles, error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for _, role := range roles {
-		if h.roles[role] {
-			continue
-		}
-		if err := commit(h.db, put(rolesBucket, role, true)); err != nil {
-			return nil, err
-		}
-		h.roles[role] = true
-		h.log.Info("allowed", "role", role)
+// Invite makes an invite.
+func (a Admin) Invite(ctx context.Context, terms api.InviteTerms) (report.Invitation, error) {
+	return call[report.Invitation](ctx, a, api.InvitePath, terms)
+}
+
+// Invites lists the invites.
+func (a Admin) Invites(ctx context.Context) (report.Invites, error) {
+	invites, err := call[report.Invites](ctx, a, api.InvitesPath, struct{}{})
+	for n, i := range invites {
+		invites[n].Spent = registry.Invite{Uses: i.Uses, Used: i.Used, Expires: i.Expires, Revoked: i.Revoked}.Spent(time.Now())
 	}
-	return append(report.Roles{}, h.allowedRoles()...), nil
+	return invites, err
 }
 
-func (h *hub) nodes(ctx context.Context, _ struct{}) (report.Members, error) {
-	ctx, cancel := context.WithTimeout(ctx, listLimit)
-	defer cancel()
-	_ = h.listen() // What was last seen will do, here and below.
-	_ = h.watchNodes(ctx)
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	list := report.Members{}
-	for _, m := range h.members.byKey {
-		list = append(list, m.shown())
-	}
-	slices.SortFunc(list, func(a, b report.Member) int { return a.Address.Compare(b.Address) })
-	return append(list, h.history...), nil
+// Access returns what a launch template needs, with the invite if that is not zero and can serve a group.
+func (a Admin) Access(ctx context.Context, invite protocol.Invite) (api.GroupAccess, error) {
+	return call[api.GroupAccess](ctx, a, api.UserDataPath, invite.Text.Reveal())
 }
 
-func (h *hub) snapshot(context.Context, struct{}) ([]byte, error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	_, _, _ = h.observePeers() // Fresh endpoints let a restored hub call its workers.
-	var data bytes.Buffer
-	err := errors.Join(h.flush(), h.db.View(func(tx *bolt.Tx) error {
-		_, err := tx.WriteTo(&data)
-		return err
-	}))
-	return data.Bytes(), err
+// Allow adds roles, and returns all that are allowed.
+func (a Admin) Allow(ctx context.Context, roles ...protocol.Role) (report.Roles, error) {
+	return call[report.Roles](ctx, a, api.AllowPath, roles)
+}
+
+// Revoke returns a line for each thing that it did.
+func (a Admin) Revoke(ctx context.Context, r api.Revocation) ([]string, error) {
+	return call[[]string](ctx, a, api.RevokePath, r)
+}
+
+// Remove returns a line for each thing that it did.
+func (a Admin) Remove(ctx context.Context, r api.Removal) ([]string, error) {
+	return call[[]string](ctx, a, api.RemovePath, r)
+}
+
+// Nodes lists the members, and then the history.
+func (a Admin) Nodes(ctx context.Context) (report.Members, error) {
+	return call[report.Members](ctx, a, api.NodesPath, struct{}{})
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
-	"github.com/wgjoin/wgjoin/internal/hub"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/settings"
@@ -20,14 +19,12 @@ import (
 )
 
 type checker struct {
-	root     string
+	root     host.Root
 	problems []*fault.Error
 }
 
-func (c *checker) at(path string) string { return filepath.Join(c.root, path) }
-
 func (c *checker) read(path string) string {
-	data, _ := os.ReadFile(c.at(path)) // Most of these files should not exist.
+	data, _ := os.ReadFile(c.root.At(path)) // Most of these files should not exist.
 	return string(data)
 }
 
@@ -36,7 +33,7 @@ func (c *checker) fail(code fault.Code, what, fix string) {
 }
 
 func (c *checker) list(dir string) (names []string) {
-	entries, _ := os.ReadDir(c.at(dir))
+	entries, _ := os.ReadDir(c.root.At(dir))
 	for _, entry := range entries {
 		names = append(names, filepath.Join(dir, entry.Name()))
 	}
@@ -44,10 +41,10 @@ func (c *checker) list(dir string) (names []string) {
 }
 
 // Check lists what every copy of this disk would share and must not, and what a worker needs and it lacks.
-func Check(root string) report.ImageCheck {
+func Check(root host.Root) report.ImageCheck {
 	c := &checker{root: root, problems: []*fault.Error{}}
-	command, err := systemd.K3sAgent.Command(root)
-	k3sConfig, configErr := k3s.ReadConfig(c.at(k3s.DefaultConfig))
+	command, err := systemd.K3sAgent.Command(string(root))
+	k3sConfig, configErr := k3s.ReadConfig(c.root.At(k3s.DefaultConfig))
 	if err := cmp.Or(err, configErr); err != nil {
 		c.fail("unreadable", err.Error(), "mend or remove that file")
 	}
@@ -65,12 +62,12 @@ func Check(root string) report.ImageCheck {
 func (c *checker) checkIdentity(flags []k3s.Flag) {
 	for _, path := range c.list(filepath.Dir(host.NodeState)) {
 		fix := "run: wgjoin down, and then wgjoin install again"
-		if path == hub.StateDir {
+		if path == host.HubState {
 			fix = "build the image on a machine that is not the hub"
 		}
 		c.fail("node-state", path+" holds one machine's keys, lease or state", fix)
 	}
-	agent := k3s.Agent{Root: c.root, DataDir: cmp.Or(k3s.LastFlag(flags, k3s.FlagDataDir), k3s.DefaultDataDir)}
+	agent := k3s.Agent{Root: string(c.root), DataDir: cmp.Or(k3s.LastFlag(flags, k3s.FlagDataDir), k3s.DefaultDataDir)}
 	if disk.Exists(agent.PasswordFile()) {
 		c.fail("node-password", "k3s's node password is here, with which every copy could take every other's name", "run: rm -r /etc/rancher/node")
 	}
@@ -78,7 +75,7 @@ func (c *checker) checkIdentity(flags []k3s.Flag) {
 		c.fail("agent-certificate", "k3s's agent certificates are here", fmt.Sprintf("run: cd %s/agent && rm -f *.crt *.key *.kubeconfig", agent.DataDir))
 	}
 	for _, path := range []string{"/etc/machine-id", "/var/lib/dbus/machine-id"} {
-		info, err := os.Lstat(c.at(path))
+		info, err := os.Lstat(c.root.At(path))
 		if id := strings.TrimSpace(c.read(path)); err == nil && info.Mode().IsRegular() && id != "" && id != "uninitialized" {
 			c.fail("machine-id", path+" is set, so every copy would have the same", "as the last step, run: truncate -s 0 "+path)
 		}
@@ -88,7 +85,7 @@ func (c *checker) checkIdentity(flags []k3s.Flag) {
 var privateKeyLine = regexp.MustCompile(`(?im)^\s*PrivateKey\s*=`)
 
 func (c *checker) checkSecrets(command systemd.Command, flags []k3s.Flag) {
-	config := settings.ParseFile([]byte(c.read(host.WorkerConfig)), host.WorkerConfig, "")
+	config := settings.OfWorker().ParseFile([]byte(c.read(host.WorkerConfig)), host.WorkerConfig, "")
 	for _, problem := range config.Problems {
 		c.fail("unreadable", problem.String(), "see: wgjoin validate")
 	}
@@ -102,7 +99,7 @@ func (c *checker) checkSecrets(command systemd.Command, flags []k3s.Flag) {
 			c.fail("secret", path+" holds a WireGuard key, and machines that share one take the tunnel from each other", "remove that file")
 		}
 	}
-	if disk.Exists(c.at(host.EnvFile)) {
+	if c.root.Has(host.EnvFile) {
 		c.fail("secret", host.EnvFile+" holds a token", "remove that file")
 	}
 	if command.Env["K3S_TOKEN"] != "" || k3s.LastFlag(flags, k3s.FlagToken) != "" {
@@ -112,16 +109,16 @@ func (c *checker) checkSecrets(command systemd.Command, flags []k3s.Flag) {
 
 func (c *checker) checkUnits(command systemd.Command) {
 	const fix = "run: wgjoin install --k3s-version VERSION"
-	if systemd.K3sServer.Enabled(c.root) {
+	if systemd.K3sServer.Enabled(string(c.root)) {
 		c.fail("k3s-starts", "k3s.service would start a server on every copy", "run: k3s-uninstall.sh")
 	}
-	if systemd.K3sAgent.Installed(c.root) && !systemd.K3sDropIn("").Ours(c.root) {
+	if systemd.K3sAgent.Installed(string(c.root)) && !systemd.K3sDropIn("").Ours(string(c.root)) {
 		c.fail("k3s-starts", "k3s-agent.service could start without wgjoin, and register with no provider ID", fix)
 	}
-	if !systemd.Service.Installed(c.root) || !systemd.Service.Enabled(c.root) {
+	if !systemd.Service.Installed(string(c.root)) || !systemd.Service.Enabled(string(c.root)) {
 		c.fail("not-installed", "wgjoin.service is not enabled", fix)
 	}
-	if !slices.ContainsFunc(host.SearchPath(), func(dir string) bool { return disk.Exists(c.at(dir + "/wgjoin")) }) {
+	if !slices.ContainsFunc(host.SearchPath(), func(dir string) bool { return c.root.Has(dir + "/wgjoin") }) {
 		c.fail("not-installed", "wgjoin is not where systemd looks for it", fix)
 	}
 	if _, found := host.FindK3s(c.root, command); !found {

@@ -26,7 +26,7 @@ const imagesDir = k3s.DefaultDataDir + "/agent/images"
 
 // Options say what goes into the image.
 type Options struct {
-	Root    string
+	Root    host.Root
 	Release host.Release
 	Airgap  bool
 	// Cloud, if set, is saved as that setting.
@@ -37,20 +37,19 @@ type Options struct {
 
 // Install starts nothing and asks no IMDS: the machine that builds an image is an instance too.
 func Install(ctx context.Context, o Options, sink progress.Sink) (report.Image, error) {
-	at := func(path string) string { return filepath.Join(o.Root, path) }
 	if o.Root == "" {
 		if err := host.RequireRoot("install"); err != nil {
 			return report.Image{}, err
 		}
 	}
-	if disk.Exists(at(host.NodeState)) || systemd.K3sServer.Installed(o.Root) {
+	if o.Root.Has(host.NodeState) || systemd.K3sServer.Installed(string(o.Root)) {
 		return report.Image{}, &fault.Error{Kind: fault.Invalid, What: "this machine has joined a cluster, or is a k3s server", Fix: "build the image on a fresh one"}
 	}
-	config, err := configChanges(at(host.WorkerConfig), o.Cloud)
+	config, err := configChanges(o.Root.At(host.WorkerConfig), o.Cloud)
 	if err != nil {
 		return report.Image{}, err
 	}
-	command, err := systemd.K3sAgent.Command(o.Root)
+	command, err := systemd.K3sAgent.Command(string(o.Root))
 	if err != nil {
 		return report.Image{}, err
 	}
@@ -67,26 +66,26 @@ func Install(ctx context.Context, o Options, sink progress.Sink) (report.Image, 
 	same := old.K3sVersion == version.String()
 	var fetch []plan.Change
 	release.Watch(version, sink)
-	if !same || old.Stamp != stampOf(at(host.K3sPath)) {
-		fetch = plan.Do("put k3s "+version.String()+" at "+at(host.K3sPath), func(ctx context.Context) error {
-			return installK3s(ctx, release, version, at(host.K3sPath))
+	if !same || old.Stamp != stampOf(o.Root.At(host.K3sPath)) {
+		fetch = plan.Do("put k3s "+version.String()+" at "+o.Root.At(host.K3sPath), func(ctx context.Context) error {
+			return installK3s(ctx, release, version, o.Root.At(host.K3sPath))
 		})
 	}
 	made := record{Version: recordVersion, Image: report.Image{WGJoinVersion: o.Own, K3sVersion: version.String(), Airgap: o.Airgap || old.Airgap}}
 	if made.Airgap && (!same || !old.Airgap) {
-		fetch = append(fetch, plan.Do("put its airgap images in "+at(imagesDir), func(ctx context.Context) error {
-			return release.InstallImages(ctx, version, at(imagesDir))
+		fetch = append(fetch, plan.Do("put its airgap images in "+o.Root.At(imagesDir), func(ctx context.Context) error {
+			return release.InstallImages(ctx, version, o.Root.At(imagesDir))
 		})...)
 	}
 	if err := plan.Apply(ctx, slices.Concat(fetch, host.PlaceBinary(o.Root, sink), config, unitChanges(o.Root, command.Foreign)), sink); err != nil {
 		return report.Image{}, err
 	}
-	made.Stamp = stampOf(at(host.K3sPath))
+	made.Stamp = stampOf(o.Root.At(host.K3sPath))
 	data, err := json.MarshalIndent(made, "", "  ")
 	if err != nil {
 		return report.Image{}, err
 	}
-	return made.Image, plan.Apply(ctx, plan.Write(at(recordFile), append(data, '\n'), 0o644), sink)
+	return made.Image, plan.Apply(ctx, plan.Write(o.Root.At(recordFile), append(data, '\n'), 0o644), sink)
 }
 
 // installK3s also catches a folder that holds another release than was named, which its own checksums would not.
@@ -110,24 +109,22 @@ func configChanges(path string, cloud settings.CloudChoice) ([]plan.Change, erro
 	}
 	layer := settings.Layer{}
 	layer.Set(settings.Cloud, "", string(cloud))
-	data, err := settings.Update(old, layer)
+	data, err := settings.OfWorker().Update(old, layer)
 	return plan.Write(path, data, 0o600), err
 }
 
 // unitChanges writes the very files that a join would, so that a first boot needs no reload. It
 // enables by making the link itself, which works in a chroot, where there is no systemd to ask.
-func unitChanges(root string, foreignK3s bool) (changes []plan.Change) {
+func unitChanges(root host.Root, foreignK3s bool) (changes []plan.Change) {
 	service := systemd.ServiceFile()
 	files := []systemd.File{service, systemd.K3sDropIn(host.K3sPath)}
 	if !foreignK3s {
 		files = append(files, systemd.K3sAgentFile())
 	}
-	for _, file := range files {
-		changes = append(changes, plan.Write(filepath.Join(root, file.Path), file.Content, 0o644)...)
-	}
-	wants := filepath.Join(root, filepath.Dir(service.Path), "multi-user.target.wants")
+	changes = (&host.Systemd{Root: root}).Write(files...)
+	wants := root.At(filepath.Dir(service.Path) + "/multi-user.target.wants")
 	changes = append(changes, plan.Remove(filepath.Join(wants, string(systemd.K3sAgent)))...)
-	if !systemd.Service.Enabled(root) {
+	if !systemd.Service.Enabled(string(root)) {
 		changes = append(changes, plan.Do("enable wgjoin.service", func(context.Context) error {
 			return errors.Join(os.MkdirAll(wants, 0o755), os.Symlink(service.Path, filepath.Join(wants, string(systemd.Service))))
 		})...)

@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
+	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/k3sinstall"
 )
@@ -25,8 +25,8 @@ type record struct {
 }
 
 // readRecord gives the zero record for one that is missing or damaged.
-func readRecord(root string) record {
-	r, _, _ := disk.ReadVersioned[record](filepath.Join(root, recordFile), recordVersion, "")
+func readRecord(root host.Root) record {
+	r, _, _ := disk.ReadVersioned[record](root.At(recordFile), recordVersion, "")
 	return r
 }
 
@@ -40,7 +40,7 @@ func stampOf(path string) string {
 }
 
 // K3sVersion returns the version of the k3s at path. It runs that binary only if it is not the one that Install put there.
-func K3sVersion(ctx context.Context, root, path string) (k3sinstall.Version, error) {
+func K3sVersion(ctx context.Context, root host.Root, path string) (k3sinstall.Version, error) {
 	if r := readRecord(root); r.Stamp == stampOf(path) {
 		if version, err := k3sinstall.ParseVersion(r.K3sVersion); err == nil {
 			return version, nil

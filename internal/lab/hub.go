@@ -10,10 +10,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
+	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/wgjoin/wgjoin/internal/cloud/aws"
 	"github.com/wgjoin/wgjoin/internal/lab/stsmock"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
@@ -130,8 +131,8 @@ func (h *Host) NewCaller(access report.HubAccess, name string) *Caller {
 }
 
 // Prove makes the request that of the instance whose name it has, in us-east-1a, with a proof for c.Binding.
-func (c *Caller) Prove(credentials aws.Credentials) *Caller {
-	proof, err := c.Binding.Prove(context.Background(), credentials, "us-east-1", time.Now())
+func (c *Caller) Prove(credentials sdk.Credentials) *Caller {
+	proof, err := aws.Sign(context.Background(), c.Binding, credentials, "us-east-1", time.Now())
 	require.NoError(c.t, err)
 	c.Request.Proofs, c.Request.ProviderID = []protocol.Proof{proof}, "aws:///us-east-1a/"+c.Request.Name
 	return c

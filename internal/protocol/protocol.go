@@ -37,6 +37,24 @@ type Request struct {
 	Proofs []Proof `json:"proofs,omitempty"`
 }
 
+// Role is an IAM role's ARN without its path, which STS does not tell. A name is unique in its account.
+type Role string
+
+// Proof is the signed parts of an sts:GetCallerIdentity request. The hub supplies all the rest.
+type Proof struct {
+	Hub           Fingerprint `json:"hub"`
+	Region        string      `json:"region"`
+	Date          string      `json:"date"`
+	SecurityToken string      `json:"security-token"`
+	Authorization string      `json:"authorization"`
+}
+
+// Binding is what a proof is good for: one hub, and one pair of keys.
+type Binding struct {
+	Hub, Node    Fingerprint
+	WireGuardKey string
+}
+
 // Lease is a node's place in the cluster.
 type Lease struct {
 	Address       netip.Prefix   `json:"address"`

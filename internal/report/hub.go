@@ -93,19 +93,8 @@ type Invite struct {
 	Expires   time.Time `json:"expires,omitzero"`
 	Ephemeral bool      `json:"ephemeral"`
 	Revoked   bool      `json:"revoked"`
-}
-
-// Spent says why the invite no longer serves at now, or "" if it does.
-func (i Invite) Spent(now time.Time) string {
-	switch {
-	case i.Revoked:
-		return "revoked"
-	case i.Uses > 0 && i.Used >= i.Uses:
-		return "used up"
-	case !i.Expires.IsZero() && now.After(i.Expires):
-		return "expired"
-	}
-	return ""
+	// Spent says why it no longer serves, if it does not.
+	Spent string `json:"-"`
 }
 
 // Invites is the result of `hub invite --list`.
@@ -116,7 +105,7 @@ func (invites Invites) WriteText(w io.Writer) {
 	table := newTable(w)
 	fmt.Fprintln(table, "ID\tSTATE\tUSED\tEXPIRES\tEPHEMERAL")
 	for _, i := range invites {
-		fmt.Fprintf(table, "%s\t%s\t%d of %s\t%s\t%t\n", i.ID, cmp.Or(i.Spent(time.Now()), "valid"), i.Used,
+		fmt.Fprintf(table, "%s\t%s\t%d of %s\t%s\t%t\n", i.ID, cmp.Or(i.Spent, "valid"), i.Used,
 			pick(i.Uses == 0, "any", fmt.Sprint(i.Uses)), pick(i.Expires.IsZero(), "never", i.Expires.Format(time.RFC3339)), i.Ephemeral)
 	}
 	_ = table.Flush()

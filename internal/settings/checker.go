@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
@@ -36,4 +37,22 @@ func Field[T any](c *Checker, name Name, parse func(string) (T, error)) (parsed 
 	}
 	c.Add(name, err)
 	return parsed
+}
+
+// Items is Field for a list.
+func Items[T any](c *Checker, name Name, parse func(string) (T, error)) (parsed []T) {
+	for _, text := range c.Layer[name].Items {
+		item, err := parse(text)
+		c.Add(name, err)
+		parsed = append(parsed, item)
+	}
+	return parsed
+}
+
+// Texts is the reverse of Items.
+func Texts[T any](items []T) (texts []string) {
+	for _, item := range items {
+		texts = append(texts, fmt.Sprint(item))
+	}
+	return texts
 }

@@ -22,7 +22,7 @@ func TestTheManualsTableIsTheDefinition(t *testing.T) {
 		return "`" + text + "`"
 	}
 	table := "| Name | Meaning | Default | Also read from |\n|---|---|---|---|\n"
-	for _, d := range All() {
+	for _, d := range OfWorker().All {
 		help := strings.ReplaceAll(d.Help, "`", "")
 		if d.Shape == List || d.Shape == CommaList {
 			help = "list: " + help

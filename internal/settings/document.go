@@ -30,13 +30,15 @@ type Document struct {
 }
 
 // ParseUserData reads the settings under a top-level wgjoin: key, and ignores everything else.
-func ParseUserData(data []byte) Document { return parse(data, "user data", "/", false) }
+func ParseUserData(data []byte) Document { return OfWorker().parse(data, "user data", "/", false) }
 
 // ParseFile also takes settings at the top level. Relative paths in it start from dir.
-func ParseFile(data []byte, source, dir string) Document { return parse(data, source, dir, true) }
+func (t Table) ParseFile(data []byte, source, dir string) Document {
+	return t.parse(data, source, dir, true)
+}
 
-func parse(data []byte, source, dir string, bareAllowed bool) Document {
-	r := reader{Document: Document{Layer: Layer{}}, source: source}
+func (t Table) parse(data []byte, source, dir string, bareAllowed bool) Document {
+	r := reader{Document: Document{Layer: Layer{}}, table: t, source: source}
 	parts, err := userdata.Documents(data)
 	r.Problems.Add(source, "", err)
 	r.Shared = len(parts) == 0
@@ -53,6 +55,7 @@ func parse(data []byte, source, dir string, bareAllowed bool) Document {
 
 type reader struct {
 	Document
+	table  Table
 	source string
 }
 
@@ -110,7 +113,7 @@ func (r *reader) checkNeighbours(top *yaml.Node) {
 		if r.flooded() {
 			break
 		}
-		if _, known := lookup(keyName(key)); known {
+		if _, known := r.table.lookup(keyName(key)); known {
 			r.Problems.Add(key.Value, r.at(key), errors.New("stands beside wgjoin:, where it has no effect; indent it"))
 		}
 		if strings.EqualFold(key.Value, sectionKey) {
@@ -138,7 +141,7 @@ func (r *reader) readMapping(mapping *yaml.Node) {
 			break
 		}
 		name := keyName(key)
-		d, known := lookup(name)
+		d, known := r.table.lookup(name)
 		if !known {
 			r.unknown(key)
 			continue
@@ -160,10 +163,10 @@ func (r *reader) readMapping(mapping *yaml.Node) {
 var plainKey = regexp.MustCompile(`^[A-Za-z0-9_ +<-]{1,30}$`)
 
 func (r *reader) unknown(key *yaml.Node) {
-	field, advice := "a key", "see the settings with: wgjoin up --help"
+	field, advice := "a key", "see the settings with: "+r.table.command+" --help"
 	if plainKey.MatchString(key.Value) { // Anything else may be a secret that lost its place.
 		field = key.Value
-		if near := Nearest(key.Value); near != "" {
+		if near := r.table.Nearest(key.Value); near != "" {
 			advice = fmt.Sprintf("did you mean %s?", near)
 		}
 	}
@@ -174,8 +177,7 @@ func (r *reader) unknown(key *yaml.Node) {
 }
 
 func readValue(d Definition, node *yaml.Node) ([]string, error) {
-	isList := d.Shape == List || d.Shape == CommaList
-	if node.Kind == yaml.SequenceNode && !isList {
+	if node.Kind == yaml.SequenceNode && !d.IsList() {
 		return nil, errors.New("takes one value, not a list")
 	}
 	var items []string

@@ -41,7 +41,7 @@ type Layer map[Name]Value
 
 // Set stores a value, trimmed and, for a list, without empty items.
 func (l Layer) Set(name Name, source string, items ...string) {
-	d, _ := lookup(name)
+	d := lookup(name)
 	value := Value{Source: source}
 	for _, item := range items {
 		pieces := []string{item}
@@ -64,7 +64,7 @@ func (l Layer) Get(name Name) Value {
 	if value := l[name]; len(value.Items) > 0 {
 		return value
 	}
-	if d, _ := lookup(name); d.Default != "" {
+	if d := lookup(name); d.Default != "" {
 		return Value{Items: []string{d.Default}, Source: "default"}
 	}
 	return Value{}
@@ -78,7 +78,7 @@ func (l Layer) Has(name Name) bool { return len(l[name].Items) > 0 }
 func Merge(layers ...Layer) Layer {
 	merged := Layer{}
 	for _, layer := range slices.Backward(layers) {
-		for _, d := range All() {
+		for _, d := range OfWorker().All {
 			if d.FileOf != "" && (layer.Has(d.Name) || layer.Has(d.FileOf)) {
 				delete(merged, d.Name)
 				delete(merged, d.FileOf)
@@ -92,11 +92,11 @@ func Merge(layers ...Layer) Layer {
 // FromEnvironment reads WGJOIN_* and the variables of k3s and the AWS SDK. An empty variable is unset.
 func FromEnvironment(getenv func(string) string) Layer {
 	own, borrowed := Layer{}, Layer{}
-	for _, d := range All() {
+	for _, d := range OfWorker().All {
 		read := func(layer Layer, variable string) {
 			switch text := getenv(variable); {
 			case variable == "" || strings.TrimSpace(text) == "":
-			case d.Shape == List || d.Shape == CommaList:
+			case d.IsList():
 				layer.Set(d.Name, variable, strings.FieldsFunc(text, unicode.IsSpace)...)
 			default:
 				layer.Set(d.Name, variable, text)
@@ -128,10 +128,13 @@ func (s *Stdin) Read(path string) ([]byte, error) {
 	return textfile.ReadAll(s.Reader)
 }
 
+// ErrUnreadable is the cause of a problem with a file that a setting names.
+var ErrUnreadable = errors.New("cannot read")
+
 // ReadFiles replaces each setting that names a file with that file's content.
 // One that cannot be read is marked so, and is a problem.
 func (l Layer) ReadFiles(stdin *Stdin) (problems fault.Problems) {
-	for _, d := range All() {
+	for _, d := range OfWorker().All {
 		value, target := l[d.Name], d.FileOf
 		if d.Name == WGConfig {
 			target = WGConfig
@@ -168,8 +171,9 @@ func (v Value) readFile(stdin *Stdin, showPath bool) (string, error) {
 		return "", err
 	}
 	// A secret is sometimes given where its file belongs.
+	name := "the file"
 	if showPath && !strings.Contains(path, "=") || strings.HasPrefix(v.Text(), "/") {
-		return "", fmt.Errorf("cannot read %.200q: %w", path, err)
+		name = fmt.Sprintf("%.200q", path)
 	}
-	return "", fmt.Errorf("cannot read the file: %w", err)
+	return "", fmt.Errorf("%w %s: %s", ErrUnreadable, name, err.Error())
 }

@@ -39,7 +39,7 @@ func TestInputPastALimitIsRefusedUnderTheMemoryCap(t *testing.T) {
 		"unknown keys":         {sample.Each(49_000, func(i int) string { return fmt.Sprint("k", i, ":\n") }), "unknown setting"},
 	} {
 		var err error
-		assert.Less(t, sample.Allocated(func() { err = ParseFile([]byte(c[0]), "f", "").Problems.Err() }), uint64(sample.MemoryCap), name)
+		assert.Less(t, sample.Allocated(func() { err = OfWorker().ParseFile([]byte(c[0]), "f", "").Problems.Err() }), uint64(sample.MemoryCap), name)
 		assert.ErrorContains(t, err, c[1], name)
 	}
 }

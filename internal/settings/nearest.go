@@ -7,10 +7,10 @@ import (
 )
 
 // Nearest returns the setting that key was probably meant to be, or "" if none is close.
-func Nearest(key string) Name {
+func (t Table) Nearest(key string) Name {
 	key = strings.TrimLeft(strings.ToLower(strings.ReplaceAll(key, "_", "-")), "-")
 	best, least := Name(""), max(2, len(key)/3)+1
-	for _, d := range All() {
+	for _, d := range t.All {
 		cost := levenshtein.ComputeDistance(key, string(d.Name))
 		if part := strings.TrimSuffix(key, "s"); len(part) > 2 && strings.HasSuffix(string(d.Name), "-"+part) {
 			cost = min(cost, 2)

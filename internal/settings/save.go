@@ -14,25 +14,25 @@ import (
 	"github.com/wgjoin/wgjoin/internal/textfile"
 )
 
-const heading = "# Made by wgjoin. After a change here, run: wgjoin up"
+const heading = "# Made by wgjoin. After a change here, run: "
 
 // MadeByUs reports whether Update began this config file, so that it is wgjoin's to remove.
 func MadeByUs(file []byte) bool { return bytes.HasPrefix(file, []byte(heading)) }
 
 // Update returns the config file old with layer's settings put in. The file's form,
 // comments and other settings stay; if it says the same already, so does every byte.
-func Update(old []byte, layer Layer) ([]byte, error) {
-	before := ParseFile(old, "", "")
-	changed := differing(layer, before.Layer)
+func (t Table) Update(old []byte, layer Layer) ([]byte, error) {
+	before := t.ParseFile(old, "", "")
+	changed := t.differing(layer, before.Layer)
 	if len(changed) == 0 {
 		return old, nil
 	}
-	data, err := rewrite(old, changed)
+	data, err := t.rewrite(old, changed)
 	if err != nil {
 		return nil, err
 	}
 	// The service reads this at every boot, so nothing is saved that it would refuse or overlook.
-	after := ParseFile(data, "", "")
+	after := t.ParseFile(data, "", "")
 	if len(after.Problems) > len(before.Problems) {
 		return nil, fmt.Errorf("with these settings in it, the config file could not be read: %s", after.Problems[len(after.Problems)-1].Message)
 	}
@@ -45,9 +45,9 @@ func Update(old []byte, layer Layer) ([]byte, error) {
 }
 
 // differing returns the settings of layer that are saved, and that have lacks or has otherwise.
-func differing(layer, have Layer) Layer {
+func (t Table) differing(layer, have Layer) Layer {
 	changed := Layer{}
-	for _, d := range All() {
+	for _, d := range t.All {
 		if value, given := layer[d.Name]; given && !d.Unsaved {
 			if current, set := have[d.Name]; !set || !slices.Equal(tidy(current.Items), tidy(value.Items)) {
 				changed[d.Name] = value
@@ -59,7 +59,7 @@ func differing(layer, have Layer) Layer {
 
 var commentLine = regexp.MustCompile(`(?m)#.*$`)
 
-func rewrite(old []byte, changed Layer) ([]byte, error) {
+func (t Table) rewrite(old []byte, changed Layer) ([]byte, error) {
 	text := textfile.Clean(old)
 	documents, err := textfile.ParseYAML(text)
 	if err != nil || len(documents) > 1 || len(documents) == 1 && documents[0].Kind != yaml.MappingNode {
@@ -68,7 +68,7 @@ func rewrite(old []byte, changed Layer) ([]byte, error) {
 	var out bytes.Buffer
 	var document yaml.Node
 	if len(documents) == 0 { // It may have comments, and a null that templates write for no settings.
-		out.WriteString(cmp.Or(strings.Join(commentLine.FindAllString(text, -1), "\n"), heading) + "\n\n")
+		out.WriteString(cmp.Or(strings.Join(commentLine.FindAllString(text, -1), "\n"), heading+t.command) + "\n\n")
 		document = yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{{Kind: yaml.MappingNode}}}
 	} else if err := yaml.Unmarshal([]byte(text), &document); err != nil {
 		return nil, err
@@ -78,7 +78,7 @@ func rewrite(old []byte, changed Layer) ([]byte, error) {
 		mapping = nested
 	}
 	mapping.Kind, mapping.Tag, mapping.Value = yaml.MappingNode, "", ""
-	for _, d := range All() {
+	for _, d := range t.All {
 		if value, ok := changed[d.Name]; ok {
 			put(mapping, d, tidy(value.Items))
 		}
@@ -111,9 +111,9 @@ func put(mapping *yaml.Node, d Definition, items []string) {
 		value.Content = append(value.Content, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: item})
 	}
 	switch text := strings.Join(items, ""); {
-	case d.Shape == Bool && text != "":
+	case (d.Shape == Bool || d.Shape == Number) && text != "":
 		value = &yaml.Node{Kind: yaml.ScalarNode, Value: text}
-	case d.Shape == Text || d.Shape == Bool:
+	case !d.IsList():
 		value = &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
 	}
 	if i := indexOf(mapping, d.Name); i >= 0 {

@@ -97,7 +97,7 @@ func TestOtherPeoplesUserDataSetsNothing(t *testing.T) {
 
 func TestAFileMayUseEitherForm(t *testing.T) {
 	for _, text := range []string{ours, strings.TrimPrefix(ours, "wgjoin:\n")} {
-		assert.Equal(t, ourValues, clean(t, ParseFile([]byte(text), "f", "")))
+		assert.Equal(t, ourValues, clean(t, OfWorker().ParseFile([]byte(text), "f", "")))
 	}
 }
 
@@ -122,7 +122,7 @@ func TestEachMistakeIsNamedWithItsPlace(t *testing.T) {
 		"\x1f\x8bjunk":                 "starts as gzip",
 		"MIME-Version: 1.0\n" + ours[:7] + "\nbroken\n": "MIME header is malformed",
 	} {
-		err := ParseFile([]byte(text), "f", "").Problems.Err()
+		err := OfWorker().ParseFile([]byte(text), "f", "").Problems.Err()
 		require.ErrorContains(t, err, want)
 		assert.NotContains(t, err.Error(), "hunter2")
 	}
@@ -135,7 +135,7 @@ func TestAStrongerSourceReplacesAListAndAFileTwin(t *testing.T) {
 			"WGJOIN_NODE_LABEL": "c=3, d=4 e=5", "WGJOIN_KUBELET_ARG": "x=1,2 y=3", "WGJOIN_CLOUD": " ",
 		}[name]
 	})
-	file := ParseFile([]byte("token: t\ncloud: aws\nnode-label: [a=1]\nnode-taint: []"), "f", "").Layer
+	file := OfWorker().ParseFile([]byte("token: t\ncloud: aws\nnode-label: [a=1]\nnode-taint: []"), "f", "").Layer
 	userData := ParseUserData([]byte("wgjoin: {node-taint: 'a:NoSchedule', cloud: none, wg-mtu: 1300}")).Layer
 	merged := Merge(environment, file, userData)
 	assert.Equal(t, values{
@@ -148,7 +148,7 @@ func TestAStrongerSourceReplacesAListAndAFileTwin(t *testing.T) {
 func TestFilesAreReadBesideTheirConfigAndStdinOnlyOnce(t *testing.T) {
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(dir+"/token", []byte("\ufeffsecret\r\n"), 0o600))
-	layer := ParseFile([]byte("token-file: token"), "f", dir).Layer
+	layer := OfWorker().ParseFile([]byte("token-file: token"), "f", dir).Layer
 	assert.Empty(t, layer.ReadFiles(nil))
 	assert.Equal(t, values{Token: {"secret\n"}}, plain(layer))
 
@@ -167,7 +167,7 @@ func TestUpdateKeepsTheOperatorsFormAndComments(t *testing.T) {
 	layer.Set(Token, "", "0123")
 	layer.Set(Server, "", "https://new")
 	layer.Set(Timeout, "", "1s")
-	data, err := Update([]byte("# mine\nwgjoin:\n  server: https://old # the VPS\n  token-file: /t\n  cloud: aws\n"), layer)
+	data, err := OfWorker().Update([]byte("# mine\nwgjoin:\n  server: https://old # the VPS\n  token-file: /t\n  cloud: aws\n"), layer)
 	require.NoError(t, err)
 	assert.Equal(t, "# mine\nwgjoin:\n  server: https://new # the VPS\n  cloud: aws\n  token: \"0123\"\n", string(data))
 	assert.False(t, MadeByUs(data))
@@ -184,13 +184,13 @@ func TestWhatIsSavedReadsBackTheSameAndIsNotSavedAgain(t *testing.T) {
 			layer.Set(KubeletArg, "", rapid.SliceOfN(text, 0, 2).Draw(t, "list")...)
 			layer.Set(WGConfig, "", "[Interface]\n# "+text.Draw(t, "comment")+"\n\nx = y")
 			var err error
-			file, err = Update(file, layer)
+			file, err = OfWorker().Update(file, layer)
 			require.NoError(t, err)
 			maps.Copy(want, layer)
-			assert.Equal(t, plain(want), clean(t, ParseFile(file, "f", "")))
+			assert.Equal(t, plain(want), clean(t, OfWorker().ParseFile(file, "f", "")))
 			assert.True(t, MadeByUs(file))
 
-			again, err := Update(file, layer)
+			again, err := OfWorker().Update(file, layer)
 			require.NoError(t, err)
 			assert.Equal(t, file, again)
 		}
@@ -202,9 +202,9 @@ func FuzzParse(f *testing.F) {
 		f.Add([]byte(text))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		for _, document := range []Document{ParseUserData(data), ParseFile(data, "f", "")} {
+		for _, document := range []Document{ParseUserData(data), OfWorker().ParseFile(data, "f", "")} {
 			for name, value := range document.Layer {
-				_, known := lookup(name)
+				_, known := OfWorker().lookup(name)
 				assert.True(t, known)
 				assert.NotContains(t, value.Items, "")
 			}
@@ -216,9 +216,9 @@ func TestSettingsAreSavedInAFileThatSaysNothing(t *testing.T) {
 	given := Layer{}
 	given.Set(NodeName, "flag", "a")
 	for old, want := range map[string]string{
-		"null\n": heading, "--- ~\n": heading, "---\n...\n": heading, "# mine\r\n--- null # none yet\r\n...\r\n": "# mine\n# none yet",
+		"null\n": heading + "wgjoin up", "--- ~\n": heading + "wgjoin up", "---\n...\n": heading + "wgjoin up", "# mine\r\n--- null # none yet\r\n...\r\n": "# mine\n# none yet",
 	} {
-		saved, err := Update([]byte(old), given)
+		saved, err := OfWorker().Update([]byte(old), given)
 		require.NoError(t, err, old)
 		assert.Equal(t, want+"\n\nnode-name: a\n", string(saved))
 	}
@@ -227,14 +227,14 @@ func TestSettingsAreSavedInAFileThatSaysNothing(t *testing.T) {
 func TestNothingIsSavedThatTheServiceCouldNotRead(t *testing.T) {
 	token, long := Layer{}, Layer{}
 	token.Set(Token, "flag", "x")
-	_, err := Update([]byte("token-file: &path /t\nwg-config: *path\n"), token)
+	_, err := OfWorker().Update([]byte("token-file: &path /t\nwg-config: *path\n"), token)
 	require.ErrorContains(t, err, "could not be read: not valid YAML")
 	for _, old := range []string{"#!/bin/sh\n", "#cloud-config\npackages: [curl]\n"} {
-		_, err = Update([]byte(old), token)
+		_, err = OfWorker().Update([]byte(old), token)
 		require.ErrorContains(t, err, "settings in it would be ignored")
 	}
 	long.Set(K3sArg, "flag", strings.Repeat("x", maxValueSize+1))
-	_, err = Update(nil, long)
+	_, err = OfWorker().Update(nil, long)
 	require.ErrorContains(t, err, "could not be read: is longer than the limit")
 }
 
@@ -242,13 +242,13 @@ func FuzzUpdate(f *testing.F) {
 	f.Add([]byte("# mine\nnode-name: a # here\ntoken-file: t\nnode-label: [a=b]\n"), "b")
 	f.Add([]byte("wgjoin:\r\n  server: &s https://10.207.0.1:6443\r\n  hub: *s\r\nother: 1\r\n"), "0x10")
 	f.Fuzz(func(t *testing.T, old []byte, text string) {
-		before, given := ParseFile(old, "f", ""), Layer{}
+		before, given := OfWorker().ParseFile(old, "f", ""), Layer{}
 		given.Set(NodeName, "flag", text)
-		saved, err := Update(old, given)
+		saved, err := OfWorker().Update(old, given)
 		if err != nil || len(before.Problems) > 0 || !nameLike.MatchString(text) { // `up` saves only what has passed its checks.
 			return
 		}
-		after := ParseFile(saved, "f", "")
+		after := OfWorker().ParseFile(saved, "f", "")
 		require.Empty(t, after.Problems, "%s", saved)
 		for name, want := range Merge(given, before.Layer) {
 			if name == NodeName || !bytes.Contains(old, []byte("*")) { // An alias follows the value that it names.

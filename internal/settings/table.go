@@ -2,12 +2,15 @@
 // the environment, the config file and user data. It knows their shapes, not their meaning.
 package settings
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Name serves as flag, YAML key and, in upper case, environment variable.
 type Name string
 
-// The settings.
+// A worker's settings.
 const (
 	Server           Name = "server"
 	Token            Name = "token"
@@ -46,6 +49,7 @@ type Shape int
 const (
 	Text Shape = iota
 	Bool
+	Number
 	// List items hold no whitespace, so a variable separates them with it.
 	List
 	// CommaList items hold no commas either.
@@ -69,9 +73,20 @@ type Definition struct {
 	Unsaved bool
 }
 
-// All returns every setting, in the order of the manual.
-func All() []Definition {
-	return []Definition{
+// IsList reports whether the setting has any number of items.
+func (d Definition) IsList() bool { return d.Shape == List || d.Shape == CommaList }
+
+// Table is the settings of a worker or of the hub.
+type Table struct {
+	// All is in the order of the manual.
+	All []Definition
+	// command takes them as flags, and saves them.
+	command string
+}
+
+// OfWorker returns a worker's settings.
+func OfWorker() Table {
+	return Table{command: "wgjoin up", All: []Definition{
 		{Name: Server, Also: "K3S_URL", Help: "`URL` of the k3s server on the tunnel, such as https://10.207.0.1:6443"},
 		{Name: Token, Also: "K3S_TOKEN", Help: "k3s join `token`; as a flag, other users can see it"},
 		{Name: TokenFile, Also: "K3S_TOKEN_FILE", FileOf: Token, Help: "`file` that holds the token, or - for standard input"},
@@ -100,7 +115,7 @@ func All() []Definition {
 		{Name: DrainOnRebalance, Shape: Bool, Default: "false", Help: "drain when EC2 recommends a rebalance, before any spot notice"},
 		{Name: DrainTimeout, Default: "2m", Help: "`duration` for which disruption budgets hold in a scale-in and in down"},
 		{Name: Timeout, Default: "10m", Unsaved: true, Help: "`duration` that up waits; the service itself never gives up"},
-	}
+	}}
 }
 
 // Variable returns the setting's own environment variable.
@@ -108,11 +123,29 @@ func (n Name) Variable() string {
 	return "WGJOIN_" + strings.ToUpper(strings.ReplaceAll(string(n), "-", "_"))
 }
 
-func lookup(name Name) (Definition, bool) {
-	for _, d := range All() {
-		if d.Name == name {
-			return d, true
-		}
+// lookup knows the settings of both sides. One that both have has the same shape in each.
+func lookup(name Name) Definition {
+	d, found := OfWorker().lookup(name)
+	if !found {
+		d, _ = OfHub().lookup(name)
+	}
+	return d
+}
+
+func (t Table) lookup(name Name) (Definition, bool) {
+	if i := slices.IndexFunc(t.All, func(d Definition) bool { return d.Name == name }); i >= 0 {
+		return t.All[i], true
 	}
 	return Definition{}, false
+}
+
+// WithDefaults returns layer with this table's default for each setting that it lacks.
+func (t Table) WithDefaults(layer Layer) Layer {
+	layer = Merge(layer)
+	for _, d := range t.All {
+		if !layer.Has(d.Name) && d.Default != "" {
+			layer.Set(d.Name, "", d.Default)
+		}
+	}
+	return layer
 }

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // ParseURL leaves the text out of its errors, since a URL may hold a password.
@@ -80,4 +81,24 @@ func ParseCloud(text string) (CloudChoice, error) {
 		return value, nil
 	}
 	return "", fmt.Errorf("%.30q is not one of auto, aws and none", text)
+}
+
+// ParseBool reads true or false, as flags and YAML spell them.
+func ParseBool(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "true", "t", "yes", "y", "on", "1":
+		return true, nil
+	case "false", "f", "no", "n", "off", "0":
+		return false, nil
+	}
+	return false, fmt.Errorf("%.30q is neither true nor false", text)
+}
+
+// ParseDuration reads a length of time that is not negative.
+func ParseDuration(text string) (time.Duration, error) {
+	duration, err := time.ParseDuration(strings.ToLower(text))
+	if err != nil || duration < 0 {
+		return 0, fmt.Errorf("%.30q is not a length of time; give one with its unit, such as 90s or 10m", text)
+	}
+	return duration, nil
 }

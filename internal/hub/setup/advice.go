@@ -8,7 +8,8 @@ import (
 	"strings"
 
 	"github.com/wgjoin/wgjoin/internal/firewall"
-	"github.com/wgjoin/wgjoin/internal/hub"
+	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/systemd"
 )
@@ -32,7 +33,7 @@ func (s *setup) advice() []string {
 	if s.NoStart {
 		next = append(next, "Start `wgjoin hub serve`, and then `k3s server`.")
 	}
-	return append(next, fmt.Sprintf("Back up both `wgjoin hub backup FILE` (it covers %s) and k3s's %s/server. Workers can return only to a hub that has both.", hub.StateDir, c.DataDir))
+	return append(next, fmt.Sprintf("Back up both `wgjoin hub backup FILE` (it covers %s) and k3s's %s/server. Workers can return only to a hub that has both.", host.HubState, c.DataDir))
 }
 
 // firewalls are the ones on this machine that the hub does not mend by itself.
@@ -44,19 +45,19 @@ type firewalls struct {
 var ufwEnabled = regexp.MustCompile(`(?m)^ENABLED=yes`)
 
 func (s *setup) findFirewalls() firewalls {
-	ufw, _ := os.ReadFile(s.at("/etc/ufw/ufw.conf"))
+	ufw, _ := os.ReadFile(s.Root.At("/etc/ufw/ufw.conf"))
 	legacy, _ := os.ReadFile("/proc/net/ip_tables_names")
 	input, _ := firewall.DroppingInput() // Without nftables, or without root, there are none to see.
 	return firewalls{
 		ufw:       ufwEnabled.Match(ufw),
-		firewalld: systemd.Unit("firewalld.service").Enabled(s.Root),
+		firewalld: systemd.Unit("firewalld.service").Enabled(string(s.Root)),
 		legacy:    slices.Contains(strings.Fields(string(legacy)), "filter"),
 		input:     input,
 	}
 }
 
 // firewallCommands lets in enrolment, the tunnel, and on the tunnel the API, VXLAN and the kubelet.
-func firewallCommands(c hub.Config, found firewalls) (commands []string) {
+func firewallCommands(c config.Config, found firewalls) (commands []string) {
 	add := func(format string, args ...any) { commands = append(commands, fmt.Sprintf(format, args...)) }
 	link, network := c.Interface, c.Address.Masked()
 	iptables := func(program string) {

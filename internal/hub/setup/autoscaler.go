@@ -6,7 +6,7 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/hub"
+	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub/autoscaler"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/plan"
@@ -14,7 +14,7 @@ import (
 )
 
 // Autoscaler returns the manifest of a cluster-autoscaler for this server, or with apply gives it to k3s and returns "".
-func Autoscaler(ctx context.Context, root string, s autoscaler.Settings, apply bool, sink progress.Sink) (string, error) {
+func Autoscaler(ctx context.Context, root host.Root, s autoscaler.Settings, apply bool, sink progress.Sink) (string, error) {
 	server, err := surveyServer(root)
 	if err != nil {
 		return "", err
@@ -23,12 +23,17 @@ func Autoscaler(ctx context.Context, root string, s autoscaler.Settings, apply b
 		return "", &fault.Error{Kind: fault.Invalid, What: "this machine is not a k3s server", Fix: "run this on the server, after: wgjoin hub init"}
 	}
 	if s.Image == "" {
-		if s.Image, err = imageFor(ctx, hub.NewCluster(root, server.dataDir, server.port)); err != nil {
+		defer server.api.Close()
+		version, err := server.api.Version(ctx)
+		if err == nil {
+			s.Image, err = autoscaler.ImageFor(version)
+		}
+		if err != nil {
 			return "", &fault.Error{What: "cannot learn the server's version", Why: err.Error(), Fix: "start k3s, or give --image"}
 		}
 	}
 	// The Secret has a file of its own, or k3s would prune it when the rest is applied again without it.
-	dir := filepath.Join(root, server.dataDir, "server/manifests")
+	dir := root.At(server.dataDir + "/server/manifests")
 	manifest, secret, secretFile := s.Manifest(server.name, server.port), s.Credentials.Secret(), filepath.Join(dir, "wgjoin-autoscaler-aws.yaml")
 	if secret == "" && !disk.Exists(secretFile) {
 		sink.Warn("without --credentials-file, make the Secret kube-system/cluster-autoscaler-aws yourself, with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
@@ -43,17 +48,4 @@ func Autoscaler(ctx context.Context, root string, s autoscaler.Settings, apply b
 		changes = plan.Write(secretFile, []byte(secret), 0o600)
 	}
 	return "", plan.Apply(ctx, append(changes, plan.Write(filepath.Join(dir, "wgjoin-autoscaler.yaml"), []byte(manifest), 0o600)...), sink)
-}
-
-func imageFor(ctx context.Context, cluster *hub.Cluster) (string, error) {
-	defer cluster.Close()
-	client, _, err := cluster.Client()
-	if err != nil {
-		return "", err
-	}
-	version, err := client.GitVersion(ctx)
-	if err != nil {
-		return "", err
-	}
-	return autoscaler.ImageFor(version)
 }

@@ -1,21 +1,24 @@
-// Package setup changes the machine that the hub and the k3s server share: `hub init`, `hub restore` and `provider-id repair`.
+// Package setup changes the machine that the hub and the k3s server share. It is what
+// `hub init`, `hub restore`, `hub autoscaler` and `provider-id repair` do.
 package setup
 
 import (
 	"context"
 	"errors"
 	"io/fs"
-	"path/filepath"
 	"time"
 
+	"github.com/wgjoin/wgjoin/internal/cloud/aws"
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub"
+	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
+	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/systemd"
 )
 
@@ -26,7 +29,7 @@ const (
 
 // Options are how a command should go about its work.
 type Options struct {
-	Root   string
+	Root   host.Root
 	DryRun bool
 	// NoStart writes keys and settings, and leaves the services to the operator.
 	NoStart bool
@@ -40,25 +43,23 @@ type Options struct {
 
 type setup struct {
 	Options
-	systemd systemd.Manager
+	systemd host.Systemd
 	server  *server
-	old     *hub.Config // nil on a machine that is no hub yet
+	old     *config.Config // nil on a machine that is no hub yet
 	backup  *hub.Backup
 
-	identity   hub.Identity
+	identity   config.Identity
 	hasKeys    bool
 	adoptedKey string
-	config     hub.Config
+	config     config.Config
 	own        ownConfig
 }
-
-func (s *setup) at(path string) string { return filepath.Join(s.Root, path) }
 
 func (o Options) check(command string) error {
 	if o.DryRun {
 		return nil
 	}
-	if !o.NoStart && (o.Root != "" || !systemd.Booted()) {
+	if !o.NoStart && !o.Root.Live() {
 		return &fault.Error{
 			Kind: fault.Invalid,
 			What: "wgjoin cannot start services: systemd does not run this machine, or --root is given",
@@ -69,34 +70,35 @@ func (o Options) check(command string) error {
 }
 
 // Init makes this machine a hub, or changes what differs.
-func Init(ctx context.Context, o Options, given Changes, roleARNs []string) (report.HubSetup, error) {
-	s := &setup{Options: o}
+func Init(ctx context.Context, o Options, given settings.Layer, roleARNs []string) (report.HubSetup, error) {
+	s := &setup{Options: o, systemd: host.Systemd{Root: o.Root}}
 	defer s.systemd.Close()
 	if err := o.check("hub init"); err != nil {
 		return report.HubSetup{}, err
 	}
-	base, err := hub.ReadConfig(o.Root)
+	var base settings.Layer
+	old, err := config.Read(o.Root)
 	if err == nil {
-		s.old = new(base)
-	} else if base = hub.Defaults(); errors.Is(err, fs.ErrPermission) {
+		s.old, base = &old, old.Layer()
+	} else if errors.Is(err, fs.ErrPermission) {
 		o.Sink.Warn("not run as root, so this leaves out the files that only root can read")
-	} else if !errors.Is(err, hub.ErrNoHub) {
+	} else if !errors.Is(err, config.ErrNoHub) {
 		return report.HubSetup{}, err
 	}
-	if s.identity, s.hasKeys, err = hub.ReadIdentity(o.Root); err != nil && !errors.Is(err, fs.ErrPermission) {
+	if s.identity, s.hasKeys, err = config.ReadIdentity(o.Root); err != nil && !errors.Is(err, fs.ErrPermission) {
 		return report.HubSetup{}, err
 	}
 	if s.old != nil && !s.hasKeys && err == nil {
 		return report.HubSetup{}, &fault.Error{
 			Kind: fault.Invalid,
-			What: "this hub's keys are missing from " + s.at(hub.StateDir),
-			Fix:  "run: wgjoin hub restore FILE; or, for a new hub that no old worker can join, delete " + s.at(hub.ConfigFile),
+			What: "this hub's keys are missing from " + s.Root.At(host.HubState),
+			Fix:  "run: wgjoin hub restore FILE; or, for a new hub that no old worker can join, delete " + s.Root.At(host.HubConfig),
 		}
 	}
 	var problems fault.Problems
 	var roles []protocol.Role
 	for _, arn := range roleARNs {
-		role, err := protocol.ParseRole(arn)
+		role, err := aws.ParseRole(arn)
 		problems.Add("aws-role", "", err)
 		roles = append(roles, role)
 	}
@@ -108,23 +110,24 @@ func Restore(ctx context.Context, o Options, data []byte, name string) (report.H
 	if err := o.check("hub restore"); err != nil {
 		return report.HubSetup{}, err
 	}
-	backup, config, err := hub.ParseBackup(data, name)
+	backup, saved, err := hub.ParseBackup(data, name)
 	if err != nil {
 		return report.HubSetup{}, err
 	}
-	s := &setup{Options: o, backup: &backup, identity: backup.Identity, hasKeys: true}
+	s := &setup{Options: o, systemd: host.Systemd{Root: o.Root}, backup: &backup, identity: backup.Identity, hasKeys: true}
 	defer s.systemd.Close()
-	if old, err := hub.ReadConfig(o.Root); err == nil {
+	if old, err := config.Read(o.Root); err == nil {
 		s.old = &old
 	}
 	if o.NoStart && !o.DryRun && (hub.Admin{Root: o.Root}).Serving(ctx) {
 		return report.HubSetup{}, &fault.Error{Kind: fault.Invalid, What: "the hub is running", Fix: "stop it first"}
 	}
-	return s.run(ctx, config, Changes{}, nil, nil)
+	return s.run(ctx, saved.Layer(), nil, nil, nil)
 }
 
-func (s *setup) run(ctx context.Context, base hub.Config, given Changes, roles []protocol.Role, problems fault.Problems) (result report.HubSetup, err error) {
-	if systemd.K3sAgent.Installed(s.Root) || disk.Exists(s.at(host.NodeState)) {
+func (s *setup) run(ctx context.Context, base, given settings.Layer, roles []protocol.Role, problems fault.Problems) (
+	result report.HubSetup, err error) {
+	if systemd.K3sAgent.Installed(string(s.Root)) || s.Root.Has(host.NodeState) {
 		return result, &fault.Error{Kind: fault.Invalid, What: "this machine is a worker", Fix: "run this on the k3s server; or first: wgjoin down, and k3s-agent-uninstall.sh"}
 	}
 	if s.server, err = surveyServer(s.Root); err != nil {
@@ -165,15 +168,15 @@ func (s *setup) run(ctx context.Context, base hub.Config, given Changes, roles [
 			return result, undo(err)
 		}
 	}
-	identity, _, err := hub.ReadIdentity(s.Root)
+	identity, _, err := config.ReadIdentity(s.Root)
 	if err == nil {
 		result.Fingerprint = identity.Keys.Fingerprint()
 	}
 	return result, err
 }
 
-func lock(root string) (unlock func(), err error) {
-	if unlock, err = disk.Lock(filepath.Join(root, host.EditLock)); errors.Is(err, disk.ErrLocked) {
+func lock(root host.Root) (unlock func(), err error) {
+	if unlock, err = disk.Lock(root.At(host.EditLock)); errors.Is(err, disk.ErrLocked) {
 		return nil, &fault.Error{What: "another wgjoin is changing this machine", Fix: "wait for it to end"}
 	}
 	return unlock, err

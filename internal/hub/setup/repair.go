@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -51,7 +50,7 @@ type journal struct {
 
 type repair struct {
 	Options
-	systemd systemd.Manager
+	systemd host.Systemd
 	server  *server
 	client  *kube.Client
 	journal journal
@@ -61,7 +60,7 @@ type repair struct {
 // Repair gives a Node another provider ID, by creating it again. An empty name is this
 // server's; an empty ID is the one that the hub knows, or for this server a made-up one.
 func Repair(ctx context.Context, o Options, name, id string) (err error) {
-	r := &repair{Options: o}
+	r := &repair{Options: o, systemd: host.Systemd{Root: o.Root}}
 	defer r.systemd.Close()
 	if err := host.RequireRoot("provider-id repair"); err != nil {
 		return err
@@ -73,9 +72,8 @@ func Repair(ctx context.Context, o Options, name, id string) (err error) {
 	if err := k3s.CheckNodeName(r.name); err != nil {
 		return fault.Problems{{Field: "NODE", Message: err.Error()}}
 	}
-	cluster := hub.NewCluster(o.Root, r.server.dataDir, r.server.port)
-	defer cluster.Close()
-	if r.client, _, err = cluster.Client(); err != nil {
+	defer r.server.api.Close()
+	if r.client, err = r.server.api.Client(); err != nil {
 		return &fault.Error{Kind: fault.Invalid, What: "this machine is not a k3s server", Why: err.Error(), Fix: "run this on the server"}
 	}
 	unlock, err := lock(o.Root)
@@ -84,7 +82,7 @@ func Repair(ctx context.Context, o Options, name, id string) (err error) {
 	}
 	defer unlock()
 
-	path := filepath.Join(o.Root, repairDir, r.name+".json")
+	path := o.Root.At(repairDir + "/" + r.name + ".json")
 	var resumed bool
 	if r.journal, resumed, err = disk.ReadVersioned[journal](path, repairVersion, "it held the Node's labels and taints; if the Node exists, delete the file"); err != nil {
 		return err
@@ -185,9 +183,9 @@ func (r *repair) plan(path string) ([]plan.Change, error) {
 	changes = append(changes, plan.Do("create Node "+r.name+" again, with provider ID "+id, r.recreate)...)
 
 	switch {
-	case r.local() && r.Root == "" && systemd.Booted():
+	case r.local() && r.Root.Live():
 		changes = append(changes, plan.Do("restart k3s, and see the Node turn Ready", func(ctx context.Context) error {
-			if err := host.Restart(ctx, &r.systemd, systemd.K3sServer); err != nil {
+			if err := r.systemd.Restart(ctx, systemd.K3sServer); err != nil {
 				return err
 			}
 			return r.await(ctx, &r.systemd, systemd.K3sServer, r.verify)

@@ -2,31 +2,30 @@ package setup
 
 import (
 	"context"
-	"path/filepath"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/systemd"
 )
 
-// debt is a file that says that a unit must be restarted. It is there from before the unit's settings
-// change until after its restart, so that a run which was killed in between is made up for. A reboot pays it too.
-type debt string
+// pendingRestart is a file that says that a unit must be restarted. It is there from before the unit's settings change
+// until after its restart, so that a run which was killed in between is made up for. A reboot clears it too.
+type pendingRestart string
 
-func (s *setup) debtOf(unit systemd.Unit) debt {
-	return debt(filepath.Join(s.Root, "/run/wgjoin", "restart-"+string(unit)))
+func (s *setup) restartOf(unit systemd.Unit) pendingRestart {
+	return pendingRestart(s.Root.At("/run/wgjoin/restart-" + string(unit)))
 }
 
-func (d debt) owed() bool { return disk.Exists(string(d)) }
+func (p pendingRestart) isSet() bool { return disk.Exists(string(p)) }
 
-func (d debt) pay() error { return disk.Remove(string(d)) }
+func (p pendingRestart) clear() error { return disk.Remove(string(p)) }
 
-// incurBy makes the first of these changes note the debt.
-func (d debt) incurBy(changes []plan.Change) {
+// setBefore makes the first of these changes write the file.
+func (p pendingRestart) setBefore(changes []plan.Change) {
 	if len(changes) > 0 {
 		apply := changes[0].Apply
 		changes[0].Apply = func(ctx context.Context) error {
-			if err := disk.Write(string(d), nil, 0o600); err != nil {
+			if err := disk.Write(string(p), nil, 0o600); err != nil {
 				return err
 			}
 			return apply(ctx)
@@ -34,15 +33,15 @@ func (d debt) incurBy(changes []plan.Change) {
 	}
 }
 
-// payBy makes the last of these changes clear it.
-func (d debt) payBy(changes []plan.Change) []plan.Change {
+// clearAfter makes the last of these changes remove it.
+func (p pendingRestart) clearAfter(changes []plan.Change) []plan.Change {
 	if last := len(changes) - 1; last >= 0 {
 		apply := changes[last].Apply
 		changes[last].Apply = func(ctx context.Context) error {
 			if err := apply(ctx); err != nil {
 				return err
 			}
-			return d.pay()
+			return p.clear()
 		}
 	}
 	return changes

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,10 +13,11 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/hub"
+	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/k3s"
+	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/k3sinstall"
 	"github.com/wgjoin/wgjoin/systemd"
 )
@@ -55,10 +55,11 @@ type server struct {
 	port     int
 	hasRun   bool
 	usesEtcd bool
+	api      *k3s.Server
 }
 
-func surveyServer(root string) (*server, error) {
-	command, err := systemd.K3sServer.Command(root)
+func surveyServer(root host.Root) (*server, error) {
+	command, err := systemd.K3sServer.Command(string(root))
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +75,7 @@ func surveyServer(root string) (*server, error) {
 			return nil, fault.Problems{{Field: "ExecStart", Source: string(systemd.K3sServer), Message: err.Error()}}
 		}
 	}
-	path := filepath.Join(root, cmp.Or(command.Env["K3S_CONFIG_FILE"], k3s.LastFlag(unitFlags, k3s.FlagConfig), k3s.DefaultConfig))
+	path := root.At(cmp.Or(command.Env["K3S_CONFIG_FILE"], k3s.LastFlag(unitFlags, k3s.FlagConfig), k3s.DefaultConfig))
 	s.ownPath = filepath.Join(path+".d", ownName)
 	if s.flags, err = k3s.ReadConfig(path, s.ownPath); err != nil && !errors.Is(err, fs.ErrPermission) {
 		return nil, fault.Problems{{Field: "k3s's config", Message: err.Error()}}
@@ -90,9 +91,9 @@ func surveyServer(root string) (*server, error) {
 	s.name = strings.ToLower(cmp.Or(s.value(k3s.FlagNodeName), command.Env["K3S_NODE_NAME"], hostname))
 	s.dataDir = cmp.Or(s.value(k3s.FlagDataDir), command.Env["K3S_DATA_DIR"], k3s.DefaultDataDir)
 	s.port, _ = strconv.Atoi(cmp.Or(s.value(k3s.FlagHTTPSListenPort), "6443")) // The config's check reports a bad one.
-	s.hasRun = disk.Exists(filepath.Join(root, s.dataDir, "server/tls/server-ca.crt"))
+	s.hasRun, s.api = root.Has(s.dataDir+"/server/tls/server-ca.crt"), k3s.NewServer(root.At(s.dataDir), s.port)
 	// k3s makes db/etcd, with a file "name" in it, on SQLite too.
-	s.usesEtcd = disk.Exists(filepath.Join(root, s.dataDir, "server/db/etcd/member")) ||
+	s.usesEtcd = root.Has(s.dataDir+"/server/db/etcd/member") ||
 		s.hasRun && (s.on(k3s.FlagClusterInit) || command.Env["K3S_CLUSTER_INIT"] == "true" || s.value(k3s.FlagServer) != "")
 	return s, err
 }
@@ -125,21 +126,27 @@ func (s *server) list(name k3s.FlagName) (items []string) {
 	return items
 }
 
-func (s *server) ranges(name k3s.FlagName, fallback string, problems *fault.Problems) (ranges []netip.Prefix) {
-	items := s.list(name)
-	if len(items) == 0 {
-		items = []string{fallback}
+// found returns the hub's settings that follow from k3s's flags.
+func (s *server) found() settings.Layer {
+	layer := settings.Layer{}
+	layer.Set(settings.K3sDataDir, "k3s", s.dataDir)
+	layer.Set(settings.K3sPort, "k3s", strconv.Itoa(s.port))
+	layer.Set(settings.PodRanges, "k3s", cmp.Or(strings.Join(s.list(k3s.FlagClusterCIDR), ","), "10.42.0.0/16"))
+	layer.Set(settings.ServiceRanges, "k3s", cmp.Or(strings.Join(s.list(k3s.FlagServiceCIDR), ","), "10.43.0.0/16"))
+	return layer
+}
+
+// ServerNode returns the name of the k3s server's Node, and whether it runs no pods.
+func ServerNode(root host.Root) (name string, agentless bool, err error) {
+	s, err := surveyServer(root)
+	if err != nil {
+		return "", false, err
 	}
-	for _, item := range items {
-		prefix, err := netip.ParsePrefix(item)
-		problems.Add(string(name), "k3s", err)
-		ranges = append(ranges, prefix.Masked())
-	}
-	return ranges
+	return s.name, s.on(k3s.FlagDisableAgent), nil
 }
 
 // wanted returns our drop-in for this hub, and what in the operator's flags stands against it.
-func (s *server) wanted(c hub.Config) (own ownConfig, problems fault.Problems) {
+func (s *server) wanted(c config.Config) (own ownConfig, problems fault.Problems) {
 	conflict := func(name k3s.FlagName, text string) {
 		all := s.settings(name)
 		problems.Add(string(name), all[len(all)-1].File, errors.New(text))

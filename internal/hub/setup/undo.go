@@ -9,7 +9,6 @@ import (
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/host"
-	"github.com/wgjoin/wgjoin/internal/hub"
 	"github.com/wgjoin/wgjoin/systemd"
 	"github.com/wgjoin/wgjoin/wireguard"
 )
@@ -17,18 +16,18 @@ import (
 // prepareUndo notes how a k3s that runs is set up. The function that it returns puts that back after a
 // failure, and says so in the error. Where k3s did not run, or a backup replaces the hub, there is nothing to go back to.
 func (s *setup) prepareUndo(ctx context.Context) func(cause error) error {
-	unit, _ := host.UnitState(ctx, &s.systemd, s.Root, systemd.K3sServer) // plan has read it once already.
+	unit, _ := s.systemd.State(ctx, systemd.K3sServer) // plan has read it once already.
 	if s.NoStart || s.backup != nil || unit.Active != "active" {
 		return func(cause error) error { return cause }
 	}
 	before := map[string][]byte{}
-	for _, path := range []string{s.server.ownPath, hub.ConfigFile} {
+	for _, path := range []string{s.server.ownPath, host.HubConfig} {
 		before[path], _ = os.ReadFile(path) // nil if there is none
 	}
 	return func(cause error) error {
 		ctx := context.WithoutCancel(ctx)
 		now, _ := s.systemd.State(ctx, systemd.K3sServer)
-		settingsChanged := !disk.Holds(hub.ConfigFile, before[hub.ConfigFile], 0o600)
+		settingsChanged := !disk.Holds(host.HubConfig, before[host.HubConfig], 0o600)
 		var errs []error
 		for path, data := range before {
 			if data == nil {
@@ -40,12 +39,12 @@ func (s *setup) prepareUndo(ctx context.Context) func(cause error) error {
 		if s.old == nil {
 			errs = append(errs, s.removeHub(ctx))
 		} else if settingsChanged {
-			errs = append(errs, host.Restart(ctx, &s.systemd, systemd.Hub))
+			errs = append(errs, s.systemd.Restart(ctx, systemd.Hub))
 		}
 		if now.PID != unit.PID {
-			errs = append(errs, host.Restart(ctx, &s.systemd, systemd.K3sServer), s.awaitK3s(ctx))
+			errs = append(errs, s.systemd.Restart(ctx, systemd.K3sServer), s.awaitK3s(ctx))
 		}
-		errs = append(errs, s.debtOf(systemd.Hub).pay(), s.debtOf(systemd.K3sServer).pay())
+		errs = append(errs, s.restartOf(systemd.Hub).clear(), s.restartOf(systemd.K3sServer).clear())
 		failure := *fault.From(cause)
 		failure.Kind, failure.Fix = fault.Final, failure.Fix+"\nthe changes were rolled back, and k3s runs as before"
 		if err := errors.Join(errs...); err != nil {

@@ -6,30 +6,30 @@ import (
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/hub"
+	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/retry"
 	"github.com/wgjoin/wgjoin/systemd"
 )
 
 // await waits until unit is active and ready returns nil. Two exits in a row end the wait.
-func (o Options) await(ctx context.Context, manager *systemd.Manager, unit systemd.Unit, ready func(context.Context) error) error {
+func (o Options) await(ctx context.Context, units *host.Systemd, unit systemd.Unit, ready func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, o.Timeout)
 	defer cancel()
-	restarts := -1
+	var startup host.Startup
 	backoff := retry.Backoff{First: 20 * time.Millisecond, Max: 500 * time.Millisecond}
 	return backoff.Until(ctx, func() (bool, error) {
-		state, err := manager.State(ctx, unit)
-		if restarts < 0 || state.Restarts < restarts {
-			restarts = state.Restarts
-		}
-		failure := &fault.Error{What: string(unit) + " does not come up", Why: "it is " + state.Active, Fix: "see: journalctl -u " + string(unit)}
-		switch {
-		case err != nil:
+		state, err := units.State(ctx, unit)
+		if err != nil {
 			return false, err
-		case state.Restarts-restarts >= 2 || !state.Running() && !state.Queued && state.Active != "deactivating":
+		}
+		failure := fault.New(string(unit)+" does not come up", "see: journalctl -u "+string(unit))
+		switch crashing, stopped := startup.Judge(state); {
+		case crashing || stopped:
 			failure.Why = "it keeps exiting"
 			return true, failure
-		case state.Active == "active" && !state.Queued:
+		case state.Active != "active" || state.Queued:
+			failure.Why = "it is " + state.Active
+		default:
 			if err = ready(ctx); err == nil {
 				return true, nil
 			}
@@ -41,14 +41,13 @@ func (o Options) await(ctx context.Context, manager *systemd.Manager, unit syste
 }
 
 func (s *setup) awaitHub(ctx context.Context) error {
-	return s.await(ctx, &s.systemd, systemd.Hub, func(context.Context) error { return nil })
+	return s.await(ctx, &s.systemd, systemd.Hub, nothing)
 }
 
 func (s *setup) awaitK3s(ctx context.Context) error {
-	cluster := hub.NewCluster(s.Root, s.server.dataDir, s.server.port)
-	defer cluster.Close()
+	defer s.server.api.Close()
 	return s.await(ctx, &s.systemd, systemd.K3sServer, func(ctx context.Context) error {
-		client, _, err := cluster.Client()
+		client, err := s.server.api.Client()
 		if err == nil {
 			err = client.Ready(ctx)
 		}

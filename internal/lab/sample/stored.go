@@ -1,7 +1,10 @@
 package sample
 
 import (
+	"bytes"
+	"compress/gzip"
 	"encoding/json"
+	"io"
 	"os"
 	"testing"
 
@@ -22,4 +25,13 @@ func AssertWhole[T any](t testing.TB, stored []byte, value T) {
 	again, err := json.Marshal(value)
 	require.NoError(t, err)
 	assert.JSONEq(t, string(stored), string(again))
+}
+
+// Unzip returns the content of a gzipped fixture.
+func Unzip(t testing.TB, path string) []byte {
+	unzipped, err := gzip.NewReader(bytes.NewReader(Read(t, path)))
+	require.NoError(t, err)
+	data, err := io.ReadAll(unzipped)
+	require.NoError(t, err)
+	return data
 }

@@ -1,0 +1,93 @@
+// Package aws is EC2 as a worker sees it through IMDS, and as the hub sees it through STS.
+package aws
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/wgjoin/wgjoin/imds"
+	"github.com/wgjoin/wgjoin/internal/cloud"
+	"github.com/wgjoin/wgjoin/internal/cloud/aws/ec2name"
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/protocol"
+	"github.com/wgjoin/wgjoin/k3sinstall"
+)
+
+// spotWarning is how long before an interruption its notice comes.
+const spotWarning = 2 * time.Minute
+
+// Provider implements cloud.Provider.
+type Provider struct {
+	imds.Poller
+	endpoint string
+}
+
+// NewProvider makes no request yet. An empty endpoint means EC2's own IMDS.
+func NewProvider(endpoint string) Provider { return Provider{imds.NewPoller(endpoint), endpoint} }
+
+// Instance implements cloud.Provider.
+func (p Provider) Instance(ctx context.Context, failed func(error)) (cloud.Instance, error) {
+	found, err := imds.Read(ctx, p.endpoint, failed)
+	return describe(found), err
+}
+
+func describe(found imds.Instance) cloud.Instance {
+	capacity := "on-demand"
+	if found.Spot {
+		capacity = "spot"
+	}
+	instance := cloud.Instance{
+		ID: found.ID, Region: found.Region, PublicIP: found.PublicIP, UserData: found.UserData,
+		Description: fmt.Sprintf("EC2 instance %s, %s in %s", found.ID, found.Type, found.Zone),
+		ProviderID:  k3sinstall.EC2ProviderID(found.Zone, found.ID),
+		Labels: []string{
+			"topology.kubernetes.io/zone=" + found.Zone, "topology.kubernetes.io/region=" + found.Region,
+			"node.kubernetes.io/instance-type=" + found.Type, "node.kubernetes.io/capacity-type=" + capacity,
+		},
+	}
+	if found.Lifecycle.Warmed() {
+		what := fmt.Sprintf("this instance is in a warm pool (%.30s), and joins once it is InService", found.Lifecycle)
+		instance.Standby = &fault.Error{Code: fault.Standby, What: what, Fix: "nothing needs doing"}
+	}
+	return instance
+}
+
+// Notice implements cloud.Provider.
+func (p Provider) Notice(ctx context.Context) (cloud.Notice, error) {
+	notices, err := p.Poll(ctx)
+	return gravest(notices, time.Now()), err
+}
+
+func gravest(n imds.Notices, now time.Time) cloud.Notice {
+	notice := cloud.Notice{Standby: n.Lifecycle.Warmed()}
+	switch {
+	case n.Lifecycle.Terminating(), n.Spot != nil && n.Spot.Terminates:
+		notice.Kind = protocol.Terminate
+	case n.Lifecycle.Warmed(), n.Spot != nil:
+		notice.Kind = protocol.Stop
+	case n.Rebalance:
+		notice.Kind = protocol.Rebalance
+	}
+	if n.Spot != nil {
+		notice.Deadline = now.Add(spotWarning)
+		// A time that makes no sense says that our clock is wrong, and is no reason to break a budget.
+		if left := n.Spot.Time.Sub(now); left.Abs() <= spotWarning {
+			notice.Deadline = now.Add(left)
+		}
+	}
+	return notice
+}
+
+// Prove implements cloud.Provider.
+func (p Provider) Prove(ctx context.Context, on cloud.Instance, bindings []protocol.Binding) ([]protocol.Proof, error) {
+	credentials, err := imds.RoleCredentials(ctx, p.endpoint)
+	proofs := make([]protocol.Proof, len(bindings))
+	for i := 0; i < len(bindings) && err == nil; i++ {
+		proofs[i], err = Sign(ctx, bindings[i], credentials, on.Region, time.Now())
+	}
+	return proofs, err
+}
+
+// IsInstanceID implements cloud.Provider.
+func (Provider) IsInstanceID(name string) bool { return ec2name.InstanceID.MatchString(name) }

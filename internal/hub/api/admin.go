@@ -1,0 +1,196 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/hub/registry"
+	"github.com/wgjoin/wgjoin/internal/hub/store"
+	"github.com/wgjoin/wgjoin/internal/protocol"
+	"github.com/wgjoin/wgjoin/internal/report"
+)
+
+// The admin socket's routes. A new binary calls an old hub until that is restarted, so these too stay as they are.
+const (
+	InvitePath   = "/invite"
+	InvitesPath  = "/invites"
+	UserDataPath = "/user-data"
+	AllowPath    = "/allow"
+	RevokePath   = "/revoke"
+	NodesPath    = "/nodes"
+	RemovePath   = "/remove"
+	DatabasePath = "/database"
+)
+
+// listLimit is how long `hub nodes` waits for the Kubernetes API before it shows what was last seen.
+const listLimit = 2 * time.Second
+
+// Admin serves the admin socket's routes. database returns a copy of the store, for a backup.
+func (s *Server) Admin(database func(context.Context) ([]byte, error)) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("POST "+InvitePath, handle(s.invite))
+	mux.Handle("POST "+InvitesPath, handle(s.invites))
+	mux.Handle("POST "+UserDataPath, handle(s.userData))
+	mux.Handle("POST "+AllowPath, handle(s.allow))
+	mux.Handle("POST "+RevokePath, handle(s.revoke))
+	mux.Handle("POST "+NodesPath, handle(s.nodes))
+	mux.Handle("POST "+RemovePath, handle(s.remove))
+	mux.Handle("POST "+DatabasePath, handle(func(ctx context.Context, _ struct{}) ([]byte, error) {
+		_, _ = s.Control.Peers.Observe(ctx) // Fresh endpoints let a restored hub call its workers.
+		return database(ctx)
+	}))
+	return mux
+}
+
+func (s *Server) access(id protocol.InviteID, invite string) report.HubAccess {
+	return report.HubAccess{Hub: s.Config.Endpoint(), Fingerprint: s.Config.Keys.Fingerprint(), Invite: invite, InviteID: id}
+}
+
+// InviteTerms limit an invite. Zero means no limit.
+type InviteTerms struct {
+	Uses      int
+	TTL       time.Duration
+	Ephemeral bool
+}
+
+func (s *Server) invite(ctx context.Context, terms InviteTerms) (report.Invitation, error) {
+	if terms.Uses < 0 || terms.TTL < 0 {
+		return report.Invitation{}, fault.Usage("--uses and --ttl cannot be negative", "give 0 for no limit")
+	}
+	made := protocol.NewInvite()
+	stored := registry.Invite{ID: made.ID, Uses: terms.Uses, Ephemeral: terms.Ephemeral, Hash: made.Hash()}
+	if terms.TTL > 0 {
+		stored.Expires = time.Now().Add(terms.TTL).UTC()
+	}
+	_, err := store.Update(ctx, s.Store, store.Durable, func(r registry.Records) (registry.Records, error) {
+		r.Invites = r.Invites.With(made.ID, stored)
+		return r, nil
+	})
+	if err == nil {
+		s.Log.Info("invited", "invite", made.ID, "uses", terms.Uses, "ttl", terms.TTL)
+	}
+	return report.Invitation{HubAccess: s.access(made.ID, made.Text.Reveal())}, err
+}
+
+func (s *Server) invites(context.Context, struct{}) (report.Invites, error) {
+	list := report.Invites{}
+	for _, i := range s.Store.Snapshot().Invites.All() {
+		list = append(list, report.Invite{
+			ID: i.ID, Uses: i.Uses, Used: i.Used, Expires: i.Expires, Ephemeral: i.Ephemeral, Revoked: i.Revoked,
+		})
+	}
+	slices.SortStableFunc(list, func(a, b report.Invite) int { return a.Expires.Compare(b.Expires) })
+	return list, nil
+}
+
+// GroupAccess is what a launch template's user data needs.
+type GroupAccess struct {
+	Access   report.HubAccess
+	Warnings []string
+}
+
+func (s *Server) userData(_ context.Context, text string) (reply GroupAccess, _ error) {
+	const fix = "make one for a group with: wgjoin hub invite --uses 0 --ttl 0 --ephemeral"
+	warn := func(warning string) { reply.Warnings = append(reply.Warnings, warning) }
+	records := s.Store.Snapshot()
+	switch invite, err := records.CheckInvite(text, time.Now()); {
+	case text == "":
+		if reply.Access = s.access("", ""); records.Roles.Len() == 0 {
+			warn("no role is allowed yet, so no instance can join with this; run: wgjoin hub allow ROLE-ARN")
+		}
+	case err != nil:
+		return reply, fault.Usage(fault.From(err).What, fix)
+	case invite.Uses == 1:
+		return reply, fault.Usage("this invite serves once, and every instance gets the same user data", fix)
+	default:
+		warn("this user data holds a secret: whoever can read the launch template, or IMDS on an instance, can join the cluster")
+		if reply.Access = s.access(invite.ID, text); invite.Uses > 0 || !invite.Expires.IsZero() {
+			warn("the invite has a limit, past which new instances cannot join; see: wgjoin hub invite --list")
+		}
+	}
+	return reply, nil
+}
+
+func (s *Server) allow(ctx context.Context, roles []protocol.Role) (report.Roles, error) {
+	for _, role := range slices.DeleteFunc(roles, s.Store.Snapshot().Roles.Has) {
+		_, err := store.Update(ctx, s.Store, store.Durable, func(r registry.Records) (registry.Records, error) {
+			r.Roles = r.Roles.With(role, true)
+			return r, nil
+		})
+		if err != nil {
+			return nil, err
+		}
+		s.Log.Info("allowed", "role", role)
+	}
+	return append(report.Roles{}, s.Store.Snapshot().AllowedRoles()...), nil
+}
+
+func (s *Server) nodes(ctx context.Context, _ struct{}) (report.Members, error) {
+	ctx, cancel := context.WithTimeout(ctx, listLimit)
+	defer cancel()
+	s.Control.Refresh(ctx)
+	members, list := s.Control.Members(), report.Members{}
+	slices.SortFunc(members, func(a, b registry.Member) int { return a.Address.Compare(b.Address) })
+	for _, m := range append(members, s.Store.Snapshot().History...) {
+		list = append(list, report.Member{
+			Name: m.Name, Address: m.Address, State: report.MemberState(m.State), Step: m.Step, Notice: m.Notice,
+			InstanceID: m.InstanceID, ProviderID: m.ProviderID, Role: m.Role, Invite: m.Invite, Ephemeral: m.Ephemeral,
+			Handshake: m.Handshake, Enrolled: m.Enrolled, Joined: m.Joined, Ended: m.Ended, Error: m.Error,
+		})
+	}
+	return list, nil
+}
+
+// Revocation ends the right that an invite or a role gives.
+type Revocation struct {
+	Invite protocol.InviteID
+	Role   protocol.Role
+	// Nodes also removes those that joined by it.
+	Nodes bool
+}
+
+func (s *Server) revoke(ctx context.Context, what Revocation) ([]string, error) {
+	lines, err := s.carryOut(ctx, func(r registry.Records) (registry.Records, registry.Outcome, error) {
+		return r.Revoke(what.Invite, what.Role, what.Nodes)
+	})
+	if err == nil {
+		s.Log.Info("revoked", "what", string(what.Invite)+string(what.Role))
+	}
+	return lines, err
+}
+
+// Removal takes a node out of the cluster.
+type Removal struct {
+	Name string
+	// Forget lets its key and instance join again.
+	Forget bool
+}
+
+func (s *Server) remove(ctx context.Context, what Removal) ([]string, error) {
+	return s.carryOut(ctx, func(r registry.Records) (registry.Records, registry.Outcome, error) {
+		return r.Remove(what.Name, what.Forget)
+	})
+}
+
+// carryOut applies an operator's command, removes the nodes that it says, and returns a line for each thing done.
+func (s *Server) carryOut(ctx context.Context, rule func(registry.Records) (registry.Records, registry.Outcome, error)) (
+	lines []string, _ error) {
+	var outcome registry.Outcome
+	_, err := store.Update(ctx, s.Store, store.Durable, func(r registry.Records) (_ registry.Records, err error) {
+		r, outcome, err = rule(r)
+		return r, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	for i, err := range s.Control.Remove(ctx, outcome.Leaving...) {
+		if lines = append(lines, "remove "+outcome.Leaving[i].Name); err != nil {
+			lines[i] += ": wgjoin-hub.service will finish that, since for now " + fault.From(err).What
+		}
+	}
+	slices.Sort(lines)
+	return append(outcome.Lines, lines...), nil
+}

@@ -1,0 +1,180 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
+
+	"github.com/wgjoin/wgjoin/internal/cloud"
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/hub/control"
+	"github.com/wgjoin/wgjoin/internal/hub/registry"
+	"github.com/wgjoin/wgjoin/internal/hub/store"
+	"github.com/wgjoin/wgjoin/internal/k3s"
+	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/protocol"
+	"github.com/wgjoin/wgjoin/k3sinstall"
+)
+
+// enrol replies only once lease, peer and token exist: a handshake that comes before its peer costs 5 s.
+func (s *Server) enrol(ctx context.Context, who caller, request protocol.Request) (reply protocol.Reply, err error) {
+	defer func() {
+		if err != nil {
+			s.Metrics.Refusals.WithLabelValues(string(cmp.Or(fault.From(err).Code, protocol.Unavailable))).Inc()
+		}
+	}()
+	if !wellFormed(request) {
+		return reply, fault.Refusal(protocol.BadRequest, "the request's name, key, instance or provider ID is malformed", "")
+	}
+	applicant := registry.Applicant{Key: who.key, Request: request, TokenID: strings.ToLower(rand.Text()[:6])}
+	l, err := s.Store.Snapshot().Renew(applicant)
+	if errors.Is(err, registry.ErrUnknown) {
+		request.WantsToken = true
+		l, err = s.admit(ctx, applicant, who.source)
+	}
+	if err == nil {
+		s.Control.Called(l)
+		reply, err = s.equip(ctx, l, request)
+	}
+	if err != nil {
+		return protocol.Reply{}, s.refused(ctx, who, request.Name, err)
+	}
+	s.Control.Peers.Pace(ctx)
+	return reply, nil
+}
+
+func wellFormed(r protocol.Request) bool {
+	key, keyErr := wgtypes.ParseKey(r.WireGuardKey)
+	_, idErr := k3sinstall.ParseProviderID(r.ProviderID)
+	return keyErr == nil && key.String() == r.WireGuardKey && key != wgtypes.Key{} &&
+		(r.ProviderID == "" || idErr == nil && len(r.ProviderID) <= 200) &&
+		k3s.CheckNodeName(r.Name) == nil && (r.InstanceID == "" || k3s.CheckNodeName(r.InstanceID) == nil)
+}
+
+// admit gives a new key a lease if it has the right to one. The lease is on disk when it returns.
+func (s *Server) admit(ctx context.Context, a registry.Applicant, source netip.Addr) (none registry.Lease, _ error) {
+	right, _, err := s.Store.Snapshot().RightOf(a, time.Now())
+	if right == registry.ByRole {
+		a.Role, err = s.verify(ctx, a, source)
+	}
+	if err == nil {
+		err = s.clearName(ctx, a)
+	}
+	if err != nil {
+		return none, err
+	}
+	pool, err := s.Control.Peers.Pool()
+	if err != nil {
+		return none, err
+	}
+	records, err := store.Update(ctx, s.Store, store.Durable, func(r registry.Records) (_ registry.Records, err error) {
+		r, right, err = r.Admit(a, pool, time.Now())
+		return r, err
+	})
+	l, _ := records.Leases.Get(a.Key)
+	if err == nil && right != "" {
+		s.Metrics.Joins.WithLabelValues(string(right)).Inc()
+		s.Log.Info("enrolled", "node", l.Name, "address", l.Address, "by", right, "role", l.Role, "invite", l.Invite)
+	}
+	return l, err
+}
+
+func (s *Server) verify(ctx context.Context, a registry.Applicant, source netip.Addr) (protocol.Role, error) {
+	binding := protocol.Binding{Hub: s.Config.Keys.Fingerprint(), Node: a.Key, WireGuardKey: a.WireGuardKey}
+	i := slices.IndexFunc(a.Proofs, func(p protocol.Proof) bool { return p.Hub == binding.Hub })
+	if i < 0 {
+		return "", fault.Refusal(protocol.BadProof, "the instance's proof was made for another hub", "")
+	}
+	if !s.limits.mayAskSTS(source, time.Now()) {
+		return "", errSlowDown
+	}
+	claim := cloud.Claim{Name: a.Name, ProviderID: a.ProviderID, Binding: binding, Proof: a.Proofs[i]}
+	return s.Verifier.Verify(ctx, claim, s.Store.Snapshot().AllowedRoles(), time.Now())
+}
+
+// clearName makes sure that neither a lease nor a Node has the applicant's name. An instance
+// that the cloud has named may keep its Node, and take its name from a key whose tunnel is dead.
+func (s *Server) clearName(ctx context.Context, a registry.Applicant) error {
+	rival, found, err := s.Store.Snapshot().Rival(a)
+	if err == nil && found && rival.State != registry.Leaving {
+		err = s.replace(ctx, rival)
+	}
+	switch {
+	case err != nil || rival.Key == a.Key: // Its own earlier request got here first.
+		return err
+	case found:
+		return s.Control.Remove(ctx, rival)[0]
+	case a.Role != "":
+		_, err := s.Control.Cluster.Client()
+		return control.ClusterDown(err)
+	}
+	_, node, err := s.Control.Cluster.Node(ctx, a.Name)
+	if node != nil {
+		return registry.NameTaken(a.Name)
+	}
+	return control.ClusterDown(err)
+}
+
+func (s *Server) replace(ctx context.Context, old registry.Lease) error {
+	if _, err := s.Control.Peers.Observe(ctx); err != nil {
+		return err
+	}
+	_, err := store.Update(ctx, s.Store, store.Durable, func(r registry.Records) (registry.Records, error) {
+		return r.Replace(old, s.Control.Peers.Handshake(old), s.Started, time.Now())
+	})
+	return err
+}
+
+func (s *Server) equip(ctx context.Context, l registry.Lease, request protocol.Request) (reply protocol.Reply, _ error) {
+	if err := s.Control.Peers.Add(l, request.Stalled); err != nil {
+		return reply, err
+	}
+	ca, err := s.Control.Cluster.CA()
+	if err != nil {
+		return reply, control.ClusterDown(err)
+	}
+	c := s.Config
+	hub := protocol.Peer{PublicKey: c.PublicKey(), Endpoint: c.Endpoint(), AllowedIPs: []netip.Prefix{c.Address.Masked()}}
+	reply.Lease = protocol.Lease{
+		Address: netip.PrefixFrom(l.Address, c.Address.Bits()), MTU: c.MTU,
+		Hubs: []string{c.Endpoint()}, Peers: []protocol.Peer{hub},
+		Server: "https://" + netip.AddrPortFrom(c.Address.Addr(), uint16(c.APIPort)).String(), CA: string(ca),
+		K3sVersion: s.Control.Cluster.K3sVersion(ctx, request.WantsToken),
+		PodRanges:  c.PodRanges, ServiceRanges: c.ServiceRanges,
+	}
+	if !request.WantsToken {
+		return reply, nil
+	}
+	token, err := s.Control.IssueToken(ctx, l.Key)
+	reply.Token = "K10" + kube.HashCA(ca) + "::" + token.Text.Reveal()
+	reply.TokenSeconds = int(time.Until(token.Expires).Seconds())
+	return reply, err
+}
+
+// refused notes why. A source that fails too often is told only to slow down, and leaves no trace.
+func (s *Server) refused(ctx context.Context, who caller, name string, err error) error {
+	failure := fault.From(err)
+	switch {
+	case failure.Code == protocol.UnknownKey:
+		// This only asks for a proof. If it counted, a group that the hub has forgotten could never give one.
+		return failure
+	case failure.Code == protocol.SlowDown, failure.Code != protocol.Unavailable && !s.limits.failed(who.source, time.Now()):
+		return errSlowDown
+	}
+	var news bool
+	_, _ = store.Update(ctx, s.Store, store.Deferred, func(r registry.Records) (registry.Records, error) {
+		r, news = r.Refuse(who.key, name, failure.What, time.Now())
+		return r, nil
+	})
+	if news {
+		s.Log.Warn("refused", "node", name, "from", who.source, "why", failure.What, "detail", failure.Why)
+	}
+	return failure
+}

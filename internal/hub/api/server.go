@@ -1,0 +1,114 @@
+// Package api answers the workers' routes, which docs/protocol.md describes, and those of the admin socket.
+package api
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"io"
+	"log"
+	"log/slog"
+	"net/http"
+	"net/netip"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/cloud"
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/hub/config"
+	"github.com/wgjoin/wgjoin/internal/hub/control"
+	"github.com/wgjoin/wgjoin/internal/hub/metrics"
+	"github.com/wgjoin/wgjoin/internal/hub/store"
+	"github.com/wgjoin/wgjoin/internal/protocol"
+)
+
+// Server applies the registry's rules to requests, and has the controller carry out what they decide.
+type Server struct {
+	Config   config.Hub
+	Store    store.Store
+	Control  *control.Controller
+	Verifier cloud.Verifier
+	Metrics  *metrics.Metrics
+	Log      *slog.Logger
+	// Started is since when the hub has watched its link.
+	Started time.Time
+
+	limits limits
+}
+
+// caller is who is on the other end of a connection.
+type caller struct {
+	key    protocol.Fingerprint
+	source netip.Addr
+}
+
+// Public serves the workers' routes, and no others.
+func (s *Server) Public() (*http.Server, error) {
+	mux, open := http.NewServeMux(), &connections{}
+	mux.Handle("POST "+protocol.EnrolPath, forWorker(open, s.enrol))
+	mux.Handle("POST "+protocol.ReportPath, forWorker(open, s.report))
+	mux.Handle("POST "+protocol.NoticePath, forWorker(open, s.notice))
+	mux.Handle("POST "+protocol.GoodbyePath, forWorker(open, s.goodbye))
+	mux.Handle("POST "+protocol.StatusPath, forWorker(open, s.status))
+	certificate, err := s.Config.Keys.Certificate()
+	protocols := new(http.Protocols)
+	protocols.SetHTTP1(true) // One request a connection at a time, so that the limit on connections bounds the work.
+	return &http.Server{
+		Handler: mux, Protocols: protocols, ConnState: open.track, ConnContext: open.attach,
+		TLSConfig: &tls.Config{
+			MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{certificate},
+			ClientAuth: tls.RequireAnyClientCert, SessionTicketsDisabled: true,
+		},
+		ReadTimeout: readTimeout, WriteTimeout: readTimeout + workTimeout,
+		IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeader,
+		ErrorLog: log.New(io.Discard, "", 0), // Port scanners would fill the journal.
+	}, err
+}
+
+func forWorker[In, Out any](open *connections, serve func(context.Context, caller, In) (Out, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		key := protocol.FingerprintOf(r.TLS.PeerCertificates[0].RawSubjectPublicKeyInfo)
+		handle(func(ctx context.Context, in In) (Out, error) {
+			defer open.protect(ctx)()
+			return serve(ctx, caller{key, remoteAddr(r.RemoteAddr)}, in)
+		})(w, r)
+	}
+}
+
+var errNotJSON = fault.Refusal(protocol.BadRequest, "the request is not JSON of this route's form, or is over 32 KiB", "")
+
+// handle reads a JSON request and writes a JSON reply or refusal. Unknown fields are ignored.
+func handle[In, Out any](serve func(context.Context, In) (Out, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		// Work that has begun is finished, even if the caller goes away.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), workTimeout)
+		defer cancel()
+		var in In
+		var out Out
+		var err error = errNotJSON
+		if json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBody)).Decode(&in) == nil {
+			out, err = serve(ctx, in)
+		}
+		w.Header().Set("Content-Type", "application/json")
+		if err != nil {
+			w.WriteHeader(statusOf(fault.From(err).Code))
+			_ = json.NewEncoder(w).Encode(fault.From(err))
+			return
+		}
+		_ = json.NewEncoder(w).Encode(out) // A node that did not get it asks again.
+	}
+}
+
+func statusOf(code fault.Code) int {
+	switch code {
+	case protocol.BadRequest:
+		return http.StatusBadRequest
+	case protocol.NameTaken, protocol.KeyTaken, protocol.InstanceAlive:
+		return http.StatusConflict
+	case protocol.SlowDown:
+		return http.StatusTooManyRequests
+	case protocol.Unavailable, protocol.PoolFull, "":
+		return http.StatusServiceUnavailable
+	default:
+		return http.StatusForbidden
+	}
+}

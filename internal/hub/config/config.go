@@ -1,0 +1,134 @@
+// Package config is the hub's settings and keys, as `hub init` leaves them on disk.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/netip"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/disk"
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/firewall"
+	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/k3s"
+	"github.com/wgjoin/wgjoin/internal/settings"
+	"github.com/wgjoin/wgjoin/internal/textfile"
+)
+
+const (
+	version = 1
+	maxSize = 16 << 10
+)
+
+// RestoreFix is the remedy for any of the hub's files that is lost.
+const RestoreFix = "bring back a backup with: wgjoin hub restore FILE"
+
+// ErrNoHub means that `hub init` has not been run here.
+var ErrNoHub = fault.Usage("this machine is not a hub", "make it one with: wgjoin hub init --public-address ADDRESS")
+
+// Config is hub.yaml, checked.
+type Config struct {
+	PublicAddress string
+	Port          int
+	// Address is the hub's own, with the length of the tunnel's range.
+	Address          netip.Prefix
+	Interface        string
+	MTU              int
+	Adopt, PublicAPI bool
+	STSEndpoint      *url.URL
+	// ReapAfter and MetricsPort are 0 for off.
+	ReapAfter   time.Duration
+	MetricsPort int
+
+	// These are what `hub init` found k3s to have.
+	DataDir                  string
+	APIPort                  int
+	PodRanges, ServiceRanges []netip.Prefix
+}
+
+// Endpoint is where workers reach the hub, over TCP and UDP alike.
+func (c Config) Endpoint() string { return net.JoinHostPort(c.PublicAddress, strconv.Itoa(c.Port)) }
+
+// Capacity is how many workers the range has room for.
+func (c Config) Capacity() int { return 1<<(32-c.Address.Bits()) - 3 }
+
+// Server returns the k3s server beside the hub.
+func (c Config) Server(root host.Root) *k3s.Server {
+	return k3s.NewServer(root.At(c.DataDir), c.APIPort)
+}
+
+// ClosedPorts are the ports that must not be public. A removed node's
+// certificate stays valid, so a public API would defeat its removal.
+func (c Config) ClosedPorts() []firewall.Port {
+	if c.PublicAPI {
+		return firewall.AgentPorts()
+	}
+	return c.K3sPorts()
+}
+
+// K3sPorts are the ports that the server listens on.
+func (c Config) K3sPorts() []firewall.Port {
+	return append(firewall.AgentPorts(), firewall.Port{Number: uint16(c.APIPort)})
+}
+
+// Layer returns the settings that give c.
+func (c Config) Layer() settings.Layer {
+	layer := settings.Layer{}
+	for name, value := range map[settings.Name]string{
+		settings.Version: strconv.Itoa(version), settings.PublicAddress: c.PublicAddress,
+		settings.Port: strconv.Itoa(c.Port), settings.Address: c.Address.String(),
+		settings.WGInterface: c.Interface, settings.WGMTU: strconv.Itoa(c.MTU),
+		settings.Adopt: strconv.FormatBool(c.Adopt), settings.PublicAPI: strconv.FormatBool(c.PublicAPI),
+		settings.ReapAfter: c.ReapAfter.String(), settings.MetricsPort: strconv.Itoa(c.MetricsPort),
+		settings.K3sDataDir: c.DataDir, settings.K3sPort: strconv.Itoa(c.APIPort),
+	} {
+		layer.Set(name, "", value)
+	}
+	layer.Set(settings.PodRanges, "", settings.Texts(c.PodRanges)...)
+	layer.Set(settings.ServiceRanges, "", settings.Texts(c.ServiceRanges)...)
+	if c.STSEndpoint != nil {
+		layer.Set(settings.STSEndpoint, "", c.STSEndpoint.String())
+	}
+	return layer
+}
+
+// Marshal returns the content of hub.yaml.
+func (c Config) Marshal() ([]byte, error) { return settings.OfHub().Update(nil, c.Layer()) }
+
+// Unmarshal reads that content.
+func Unmarshal(data []byte, source string) (Config, error) {
+	if len(data) > maxSize {
+		return Config{}, fault.Usage(source+" is larger than the limit of 16 KiB", "check that it is the right file")
+	}
+	document := settings.OfHub().ParseFile(data, source, "")
+	if found, _ := strconv.Atoi(document.Layer[settings.Version].Text()); found > version {
+		return Config{}, disk.TooNew(source, found, version)
+	}
+	c, problems := Parse(document.Layer)
+	if len(document.Problems) > 0 {
+		problems = document.Problems // The others may follow from these.
+	}
+	if len(problems) > 0 {
+		failure := fault.From(problems)
+		failure.What, failure.Fix = source+" cannot be read", "mend it, or "+RestoreFix
+		return Config{}, failure
+	}
+	return c, nil
+}
+
+// Read reads hub.yaml.
+func Read(root host.Root) (Config, error) {
+	path := root.At(host.HubConfig)
+	data, err := textfile.Read(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return Config{}, ErrNoHub
+	} else if err != nil {
+		return Config{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return Unmarshal(data, path)
+}

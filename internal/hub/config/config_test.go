@@ -1,0 +1,86 @@
+package config
+
+import (
+	"net/netip"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/lab/sample"
+	"github.com/wgjoin/wgjoin/internal/settings"
+)
+
+const format1 = "../../../testdata/format-1" + host.HubConfig
+
+func TestSettingsOfFormat1OpenWholeHoweverTheyWereSaved(t *testing.T) {
+	text := string(sample.Read(t, format1))
+	for name, data := range sample.Saved(text) {
+		cfg, err := Unmarshal(data, name)
+		require.NoError(t, err)
+		again, err := cfg.Marshal()
+		require.NoError(t, err)
+		assert.YAMLEq(t, text, string(again), name)
+	}
+}
+
+func TestAFileThatCannotBeRightSaysWhy(t *testing.T) {
+	text := string(sample.Read(t, format1))
+	edit := func(old, replacement string) string { return strings.Replace(text, old, replacement, 1) }
+	for file, want := range map[string]string{
+		text + strings.Repeat("#", maxSize):         "limit of 16 KiB",
+		edit("version: 1", "version: 2\nlater: 1"):  "has format 2",
+		edit("reap-after", "reap-aftr"):             "did you mean reap-after?",
+		edit("port: 51820", "port: 6443"):           "port (f, line 4): 6443 is k3s's",
+		edit("port: 51820", "port: 70000"):          "must be from 1 to 65535",
+		edit("9900", "51820"):                       "must be a free port",
+		edit("10m0s", "10ms"):                       "must be 1s or more",
+		edit("10.207.0.1/16", "10.43.0.1/24"):       "overlaps the services' range",
+		edit("10.207.0.1/16", "fd00::1/64"):         "must be an IPv4 range",
+		edit("vps.example.com", "10.207.9.9"):       "lies in the tunnel's own range",
+		edit("https://sts.example.com", "sts/path"): "must be https://host",
+		text[:strings.Index(text, "k3s-port")]:      "k3s-port: is missing",
+		"":                                          "public-address: is missing",
+	} {
+		_, err := Unmarshal([]byte(file), "f")
+		require.ErrorContains(t, err, want)
+	}
+}
+
+func TestAFlagChangesOnlyItsSettingAndAnEmptyOneGivesTheDefault(t *testing.T) {
+	saved, err := Unmarshal(sample.Read(t, format1), "f")
+	require.NoError(t, err)
+	for name, c := range map[settings.Name]struct {
+		text   string
+		change func(*Config)
+	}{
+		settings.WGMTU:       {"1380", func(c *Config) { c.MTU = 1380 }},
+		settings.ReapAfter:   {"0", func(c *Config) { c.ReapAfter = 0 }},
+		settings.PublicAPI:   {"F", func(c *Config) { c.PublicAPI = false }},
+		settings.STSEndpoint: {"", func(c *Config) { c.STSEndpoint = nil }},
+		settings.MetricsPort: {"", func(c *Config) { c.MetricsPort = 9852 }},
+		settings.Network:     {"10.8.0.9/24", func(c *Config) { c.Address = netip.MustParsePrefix("10.8.0.1/24") }},
+	} {
+		given, want := settings.Layer{}, saved
+		given.Set(name, "flag", c.text)
+		c.change(&want)
+		got, problems := Parse(settings.Merge(given, saved.Layer()))
+		require.NoError(t, problems.Err())
+		assert.Equal(t, want, got, name)
+	}
+}
+
+func FuzzUnmarshal(f *testing.F) {
+	f.Add(sample.Read(f, format1))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if cfg, err := Unmarshal(data, "f"); err == nil {
+			assert.Positive(t, cfg.Capacity())
+			saved, err := cfg.Marshal()
+			require.NoError(t, err)
+			_, err = Unmarshal(saved, "f")
+			require.NoError(t, err)
+		}
+	})
+}

@@ -1,0 +1,106 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/firewall"
+	"github.com/wgjoin/wgjoin/internal/protocol"
+	"github.com/wgjoin/wgjoin/internal/settings"
+)
+
+// Parse reports every value that the hub cannot run with. A field whose setting has a problem is zero.
+func Parse(layer settings.Layer) (Config, fault.Problems) {
+	c := &settings.Checker{Layer: settings.OfHub().WithDefaults(layer)}
+	cfg := Config{
+		PublicAddress: settings.Field(c, settings.PublicAddress, protocol.ParseHost),
+		Port:          settings.Field(c, settings.Port, portFrom(1)),
+		Address:       settings.Field(c, settings.Address, parseRange),
+		Interface:     settings.Field(c, settings.WGInterface, settings.ParseLinkName),
+		MTU:           settings.Field(c, settings.WGMTU, settings.ParseMTU),
+		Adopt:         settings.Field(c, settings.Adopt, settings.ParseBool),
+		PublicAPI:     settings.Field(c, settings.PublicAPI, settings.ParseBool),
+		STSEndpoint:   settings.Field(c, settings.STSEndpoint, parseEndpoint),
+		ReapAfter:     settings.Field(c, settings.ReapAfter, parseReapAfter),
+		MetricsPort:   settings.Field(c, settings.MetricsPort, portFrom(0)),
+		DataDir:       layer[settings.K3sDataDir].Text(),
+		APIPort:       settings.Field(c, settings.K3sPort, portFrom(1)),
+		PodRanges:     settings.Items(c, settings.PodRanges, parsePrefix),
+		ServiceRanges: settings.Items(c, settings.ServiceRanges, parsePrefix),
+	}
+	network := settings.Field(c, settings.Network, parseRange).Masked()
+	if layer.Has(settings.Network) && network != cfg.Address.Masked() {
+		cfg.Address = netip.PrefixFrom(network.Addr().Next(), network.Bits())
+	}
+	if !layer.Has(settings.PublicAddress) {
+		c.Add(settings.PublicAddress, errors.New("is missing; give the name or address at which workers reach this machine"))
+	}
+	if !layer.Has(settings.K3sPort) {
+		c.Add(settings.K3sPort, errors.New("is missing"))
+	}
+	cfg.checkClashes(c)
+	return cfg, c.Problems
+}
+
+func (c Config) checkClashes(checker *settings.Checker) {
+	if c.Port != 0 && slices.ContainsFunc(c.K3sPorts(), func(p firewall.Port) bool { return int(p.Number) == c.Port }) {
+		checker.Add(settings.Port, fmt.Errorf("%d is k3s's; choose another", c.Port))
+	}
+	if c.MetricsPort != 0 && (c.MetricsPort == c.Port || c.MetricsPort == c.APIPort) {
+		checker.Add(settings.MetricsPort, errors.New("must be a free port, or 0 for no metrics"))
+	}
+	if public, err := netip.ParseAddr(c.PublicAddress); err == nil && c.Address.Contains(public) {
+		checker.Add(settings.PublicAddress,
+			errors.New("lies in the tunnel's own range; give the address that workers reach without the tunnel"))
+	}
+	for kind, ranges := range map[string][]netip.Prefix{"pods'": c.PodRanges, "services'": c.ServiceRanges} {
+		if i := slices.IndexFunc(ranges, c.Address.Overlaps); i >= 0 {
+			checker.Add(settings.Network,
+				fmt.Errorf("%s overlaps the %s range %s; choose another", c.Address.Masked(), kind, ranges[i]))
+		}
+	}
+}
+
+func portFrom(least int64) func(string) (int, error) {
+	return func(text string) (int, error) {
+		port, err := strconv.ParseInt(text, 0, 32)
+		if err != nil || port < least || port > 65535 {
+			return 0, fmt.Errorf("must be from %d to 65535", least)
+		}
+		return int(port), nil
+	}
+}
+
+func parsePrefix(text string) (netip.Prefix, error) {
+	prefix, err := netip.ParsePrefix(text)
+	return prefix.Masked(), err
+}
+
+func parseRange(text string) (netip.Prefix, error) {
+	prefix, _ := netip.ParsePrefix(text)
+	if !prefix.Addr().Is4() || !prefix.Addr().IsGlobalUnicast() || prefix.Bits() < 8 || prefix.Bits() > 30 {
+		return prefix, errors.New("must be an IPv4 range from /8 to /30, such as 10.207.0.0/16")
+	}
+	return prefix, nil
+}
+
+func parseReapAfter(text string) (time.Duration, error) {
+	after, err := settings.ParseDuration(text)
+	if after != 0 && after < time.Second {
+		err = errors.New("must be 1s or more, or 0 to reap nothing")
+	}
+	return after, err
+}
+
+func parseEndpoint(text string) (*url.URL, error) {
+	if origin, ok := settings.ParseOrigin(text); ok {
+		return origin, nil
+	}
+	return nil, errors.New("must be https://host or https://host:port")
+}

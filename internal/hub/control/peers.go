@@ -1,0 +1,199 @@
+package control
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
+
+	"github.com/wgjoin/wgjoin/internal/host/netdump"
+	"github.com/wgjoin/wgjoin/internal/host/pathprobe"
+	"github.com/wgjoin/wgjoin/internal/hub/config"
+	"github.com/wgjoin/wgjoin/internal/hub/registry"
+	"github.com/wgjoin/wgjoin/internal/hub/store"
+	"github.com/wgjoin/wgjoin/internal/netmap"
+)
+
+// handshakeGap keeps a burst of joins from starting its handshakes at once. From 128
+// queued, WireGuard demands cookies, and nearly all of them then wait 5 s.
+const handshakeGap = 2 * time.Millisecond
+
+// Device is the peers of the hub's link.
+type Device interface {
+	Peers() ([]wgtypes.Peer, error)
+	Change([]wgtypes.PeerConfig) error
+}
+
+// Link is the Device of the link with this name.
+type Link string
+
+// Peers implements Device.
+func (l Link) Peers() ([]wgtypes.Peer, error) {
+	device, err := netdump.Device(string(l))
+	return device.Peers, err
+}
+
+// Change implements Device.
+func (l Link) Change(peers []wgtypes.PeerConfig) error {
+	return netdump.ConfigureDevice(string(l), wgtypes.Config{Peers: peers})
+}
+
+// Peers keeps one peer for each lease.
+type Peers struct {
+	own     registry.Pool
+	adopted bool
+	store   store.Store
+	device  Device
+	members *members
+	pacer   *rate.Limiter
+}
+
+func newPeers(cfg config.Hub, s store.Store, device Device, members *members) *Peers {
+	own := registry.Pool{Own: cfg.Address, Keys: []string{cfg.PublicKey()}}
+	return &Peers{own, cfg.Adopt, s, device, members, rate.NewLimiter(rate.Every(handshakeGap), 1)}
+}
+
+func linkDown(err error) error {
+	return unavailable(err, "the hub's end of the tunnel is down", "see on the hub: journalctl -u wgjoin-hub")
+}
+
+func hostRange(l registry.Lease) netip.Prefix { return netip.PrefixFrom(l.Address, l.Address.BitLen()) }
+
+// peerOf returns the change that adds a lease's peer, or removes it.
+func peerOf(l registry.Lease, remove bool) wgtypes.PeerConfig {
+	key, _ := wgtypes.ParseKey(l.WireGuardKey) // It was checked at enrolment.
+	if remove {
+		return wgtypes.PeerConfig{PublicKey: key, Remove: true}
+	}
+	return wgtypes.PeerConfig{PublicKey: key, AllowedIPs: []net.IPNet{*netdump.IPNet(hostRange(l))}}
+}
+
+// change applies changes, and then turns round any that the records have overtaken
+// meanwhile. So a peer that is added as its lease ends cannot stay, and no lock is needed.
+func (p *Peers) change(changes ...wgtypes.PeerConfig) error {
+	if len(changes) == 0 {
+		return nil
+	}
+	if err := p.device.Change(changes); err != nil {
+		return linkDown(err)
+	}
+	var overtaken []wgtypes.PeerConfig
+	for _, change := range changes {
+		l, found := p.store.Snapshot().ByPeer(change.PublicKey.String())
+		if remove := !found || l.State == registry.Leaving; remove != change.Remove {
+			l.WireGuardKey = change.PublicKey.String()
+			overtaken = append(overtaken, peerOf(l, remove))
+		}
+	}
+	return p.change(overtaken...)
+}
+
+// Add gives a lease its peer. With anew, it removes the peer first, so that WireGuard forgets its handshakes' dates.
+func (p *Peers) Add(l registry.Lease, anew bool) error {
+	if anew {
+		return p.change(peerOf(l, true), peerOf(l, false))
+	}
+	return p.change(peerOf(l, false))
+}
+
+func (p *Peers) remove(leases ...registry.Lease) error {
+	var changes []wgtypes.PeerConfig
+	for _, l := range leases {
+		changes = append(changes, peerOf(l, true))
+	}
+	return p.change(changes...)
+}
+
+// Observe reads the link, and notes each member's traffic, handshake and endpoint.
+func (p *Peers) Observe(ctx context.Context) ([]wgtypes.Peer, error) {
+	peers, err := p.device.Peers()
+	for _, peer := range peers {
+		l, found := p.store.Snapshot().ByPeer(peer.PublicKey.String())
+		if !found {
+			continue
+		}
+		m := p.members.change(l, func(m *member) { m.Liveness = m.Observe(peer.LastHandshakeTime, peer.ReceiveBytes) })
+		// A handshake comes every two minutes, so only the first, and one from a new endpoint, is worth a write.
+		_, _ = store.Amend(ctx, p.store, store.Deferred, l.Key, func(l registry.Lease) registry.Lease {
+			if endpoint := netdump.AddrPort(peer.Endpoint); endpoint.IsValid() && (endpoint != l.Endpoint || l.Handshake.IsZero()) {
+				l.Endpoint, l.Handshake = endpoint, m.Handshake
+			}
+			return l
+		})
+	}
+	return peers, linkDown(err)
+}
+
+// Handshake returns the last one that was observed of a lease.
+func (p *Peers) Handshake(l registry.Lease) time.Time { return p.members.get(l).Handshake }
+
+// Pool returns what can be leased. On an adopted link it looks, since the operator may have added a peer a moment ago.
+func (p *Peers) Pool() (registry.Pool, error) {
+	if !p.adopted {
+		return p.own, nil
+	}
+	peers, err := p.device.Peers()
+	return p.poolBeside(peers, p.store.Snapshot()), linkDown(err)
+}
+
+func (p *Peers) poolBeside(peers []wgtypes.Peer, records registry.Records) registry.Pool {
+	pool := registry.Pool{Own: p.own.Own, Keys: slices.Clone(p.own.Keys)}
+	for _, peer := range peers {
+		if _, ours := records.ByPeer(peer.PublicKey.String()); !ours && p.adopted {
+			pool.Keys = append(pool.Keys, peer.PublicKey.String())
+			for _, allowed := range peer.AllowedIPs {
+				pool.Ranges = append(pool.Ranges, netdump.Prefix(&allowed))
+			}
+		}
+	}
+	return pool
+}
+
+// Sync makes the link match the leases. It returns the members that it brought back at a saved endpoint.
+func (p *Peers) Sync(ctx context.Context) (restored []netip.Addr, err error) {
+	peers, err := p.Observe(ctx)
+	if err != nil {
+		return nil, err
+	}
+	records := p.store.Snapshot()
+	foreign, have := p.poolBeside(peers, records).Ranges, netmap.PeersByKey(wgtypes.Device{Peers: peers})
+	var changes []wgtypes.PeerConfig
+	for key := range have {
+		if l, found := records.ByPeer(key.String()); !found && !p.adopted || l.State == registry.Leaving {
+			changes = append(changes, wgtypes.PeerConfig{PublicKey: key, Remove: true})
+		}
+	}
+	for key, l := range records.Leases.All() {
+		change := peerOf(l, false)
+		isOwn := func(allowed net.IPNet) bool { return netdump.Prefix(&allowed) == hostRange(l) }
+		switch peer := have[change.PublicKey]; {
+		case l.State == registry.Leaving, peer != nil && slices.ContainsFunc(peer.AllowedIPs, isOwn):
+			continue
+		case slices.Contains(foreign, hostRange(l)): // Giving it to ours would take it from theirs.
+			_, _ = store.Amend(ctx, p.store, store.Deferred, key, func(l registry.Lease) registry.Lease {
+				l.Error = "a peer that is not the hub's has its address"
+				return l
+			})
+			continue
+		case peer == nil && l.Endpoint.IsValid():
+			change.Endpoint, restored = net.UDPAddrFromAddrPort(l.Endpoint), append(restored, l.Address)
+		}
+		changes = append(changes, change)
+	}
+	return restored, p.change(changes...)
+}
+
+// Pace returns when it is the caller's turn to set off a handshake.
+func (p *Peers) Pace(ctx context.Context) { _ = p.pacer.Wait(ctx) }
+
+// Call makes idle workers answer.
+func (p *Peers) Call(ctx context.Context, addresses []netip.Addr) {
+	for _, address := range addresses {
+		p.Pace(ctx)
+		pathprobe.Nudge(address)
+	}
+}

@@ -1,0 +1,113 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/hub/registry"
+	"github.com/wgjoin/wgjoin/internal/hub/store"
+	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/protocol"
+)
+
+// Drain notes a notice and makes one pass of its drain, or lifts the last notice. A pass
+// can be slow, so it runs outside the queue, where many at once would hold up other leases.
+func (c *Controller) Drain(ctx context.Context, l registry.Lease, notice protocol.Notice) (kube.Remaining, error) {
+	kind := notice.Kind
+	if !kind.Final() && kind != "" && kind != protocol.Rebalance {
+		kind = protocol.Stop
+	}
+	noted, err := store.Amend(ctx, c.store, store.Durable, l.Key, func(l registry.Lease) registry.Lease {
+		l.Notice = kind
+		return l
+	})
+	if err != nil {
+		return kube.Remaining{}, err
+	}
+	if c.Called(noted); noted.Notice != l.Notice {
+		c.log.Info("notice", "node", l.Name, "kind", cmp.Or(kind, "lifted"))
+	}
+	left, err := c.drain(ctx, l, kind, notice.Expired)
+	if now, _ := c.store.Snapshot().Leases.Get(l.Key); kind != "" && now.Notice == "" {
+		left, err = c.drain(ctx, l, "", false) // The notice was lifted meanwhile, maybe before our cordon landed.
+	}
+	return left, ClusterDown(err)
+}
+
+func (c *Controller) drain(ctx context.Context, l registry.Lease, kind protocol.NoticeKind, force bool) (
+	none kube.Remaining, _ error) {
+	client, node, err := c.Cluster.Node(ctx, l.Name)
+	if err == nil {
+		l, err = c.see(ctx, l, node, true)
+	}
+	switch {
+	case err != nil || !l.Owns(node):
+		return none, err
+	case kind == "":
+		return none, client.Uncordon(ctx, node)
+	default:
+		return client.Drain(ctx, node, string(kind), force)
+	}
+}
+
+// Remove finishes the removal of leases that are leaving, and returns an error or nil for each.
+// It cuts them all off first, which needs no Kubernetes API. The rounds retry those that fail.
+func (c *Controller) Remove(ctx context.Context, leases ...registry.Lease) []error {
+	_ = c.Peers.remove(leases...) // finishRemoval makes sure.
+	errs := make([]error, len(leases))
+	var group sync.WaitGroup
+	for i, l := range leases {
+		group.Go(func() { errs[i] = c.Reconcile(ctx, l.Key) })
+	}
+	group.Wait()
+	return errs
+}
+
+// finishRemoval removes peer, Node, token and node password, and frees the address last.
+func (c *Controller) finishRemoval(ctx context.Context, l registry.Lease) error {
+	if err := c.Peers.remove(l); err != nil {
+		return err
+	}
+	if err := c.removeFromCluster(ctx, l); err != nil {
+		return ClusterDown(fmt.Errorf("remove %s: %w", l.Name, err))
+	}
+	handshake := c.members.get(l).Handshake
+	c.members.forget(func(key protocol.Fingerprint) bool { return key == l.Key })
+	_, err := store.Update(ctx, c.store, store.Durable, func(r registry.Records) (registry.Records, error) {
+		return r.FinishRemoval(l.Key, handshake, time.Now()), nil
+	})
+	if err == nil {
+		c.metrics.Removals.WithLabelValues(string(l.Cause)).Inc()
+		c.log.Info("removed", "node", l.Name, "address", l.Address, "cause", l.Cause, "why", l.Error)
+	}
+	return err
+}
+
+func (c *Controller) removeFromCluster(ctx context.Context, l registry.Lease) error {
+	client, node, err := c.Cluster.Node(ctx, l.Name)
+	if err == nil && l.Owns(node) {
+		l.NodeUID, err = node.UID, client.Delete(ctx, kube.NodePath(l.Name), node.UID)
+	}
+	if err == nil {
+		err = client.DeleteToken(ctx, l.TokenID)
+	}
+	if err == nil && (node == nil || l.Owns(node)) {
+		// k3s before late 2025 keeps the password of a node that never registered, which would block its name.
+		err = client.DeletePassword(ctx, l.Name)
+	}
+	if err != nil {
+		return err
+	}
+	err = client.Record(ctx, kube.Event{
+		ID: fmt.Sprintf("wgjoin-%s.%x", l.TokenID, l.Enrolled.UnixNano()), NodeName: l.Name, NodeUID: l.NodeUID,
+		Reason: "RemovedByWgjoin", Message: fmt.Sprintf("%s at %s: %s", l.Name, l.Address, l.Error),
+	})
+	if kube.Code(err) != 0 { // A quota on Events must not keep an address.
+		c.log.Warn("cannot record an Event", "node", l.Name, "why", err)
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,99 @@
+package registry
+
+import (
+	"fmt"
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/protocol"
+)
+
+var address = netip.MustParseAddr("10.0.0.2")
+
+func TestEachKindOfSilenceEndsALeaseAtItsOwnTime(t *testing.T) {
+	const never, round, usual = time.Duration(0), 5 * time.Second, 5 * time.Minute
+	dead := Lease{NodeUID: "uid", Member: Member{Address: address, State: NotReady, Ephemeral: true}}
+	ready := with(dead, func(l *Lease) { l.State = Ready })
+	permanent := with(dead, func(l *Lease) { l.Ephemeral = false })
+	notified := func(l Lease, kind protocol.NoticeKind) Lease { return with(l, func(l *Lease) { l.Notice = kind }) }
+	marked := &kube.Node{UID: "uid", Addresses: []netip.Addr{address}, ScaledDown: true}
+	for name, c := range map[string]struct {
+		lease            Lease
+		node             *kube.Node
+		speaks           bool
+		reapAfter, after time.Duration
+		cause            Cause
+	}{
+		"silent and not Ready":     {dead, nil, false, usual, usual, Reaped},
+		"marked for deletion":      {dead, marked, false, usual, 35 * time.Second, Reaped},
+		"another's Node is marked": {dead, &kube.Node{UID: "other", ScaledDown: true}, false, usual, usual, Reaped},
+		"marked, and heard":        {dead, marked, true, usual, never, ""},
+		"not Ready, and heard":     {dead, nil, true, usual, never, ""},
+		"silent, and Ready":        {ready, marked, false, usual, never, ""},
+		"permanent":                {permanent, marked, false, usual, never, ""},
+		"reaping is off":           {dead, marked, false, 0, never, ""},
+		"never a Node":             {with(permanent, func(l *Lease) { l.NodeUID = "" }), nil, false, usual, usual, Expired},
+		"terminating":              {notified(ready, protocol.Terminate), nil, false, 0, 35 * time.Second, AfterNotice},
+		"terminating, and heard":   {notified(dead, protocol.Terminate), nil, true, 0, never, ""},
+		"stopping, which may end":  {notified(dead, protocol.Stop), nil, false, usual, usual, Reaped},
+	} {
+		var v Liveness
+		var cause Cause
+		after := never
+		for at := round; at < time.Hour && cause == ""; at += round {
+			if c.speaks && at%(25*time.Second) == 0 {
+				v = v.Observe(time.Time{}, int64(at))
+			}
+			v = v.After(c.lease, round)
+			if cause, _ = Judge(c.lease, c.node, v, c.reapAfter); cause != "" {
+				after = at
+			}
+		}
+		assert.Equal(t, c.after, after, name)
+		assert.Equal(t, c.cause, cause, name)
+	}
+}
+
+func TestWhatCountsAsASignOfLife(t *testing.T) {
+	member := Lease{NodeUID: "uid"}
+	seen := Liveness{}.Observe(now, 100).After(member, time.Second)
+	for name, c := range map[string]struct {
+		v    Liveness
+		want bool
+	}{
+		"more bytes":                {seen.Observe(now, 132), true},
+		"the same bytes":            {seen.Observe(now.Add(time.Hour), 100), false},
+		"a peer that was made anew": {seen.Observe(time.Time{}, 0), false},
+		"a request, but no tunnel":  {seen.Called(member), false},
+		"a request before its Node": {seen.Called(Lease{}), true},
+		"a request while it drains": {seen.Called(with(member, func(l *Lease) { l.Notice = protocol.Down })), true},
+	} {
+		assert.Equal(t, c.want, c.v.Heard, name)
+	}
+}
+
+func TestWhichNodeIsALeasesOwn(t *testing.T) {
+	fresh := Lease{Member: Member{Address: address, ProviderID: "aws:///z/i", State: Joining}}
+	node := &kube.Node{UID: "first", Addresses: []netip.Addr{address}, Ready: true}
+	joined := fresh.Seen(node, false, now)
+	again := &kube.Node{UID: "second", ProviderID: "aws:///z/i", Ready: true}
+	for name, c := range map[string]struct {
+		lease Lease
+		want  string
+	}{
+		"no Node yet":               {fresh.Seen(nil, true, now), "joining  false"},
+		"by its address":            {joined, "ready first true"},
+		"by its provider ID":        {fresh.Seen(again, false, now), "ready second true"},
+		"a stranger of its name":    {fresh.Seen(&kube.Node{UID: "x", Ready: true}, true, now), "joining  false"},
+		"deleted":                   {joined.Seen(nil, true, now), "not-ready first false"},
+		"made again while it lives": {joined.Seen(again, true, now), "ready second true"},
+		"made again while silent":   {joined.Seen(again, false, now), "not-ready first false"},
+		"Ready as before":           {with(joined, func(l *Lease) { l.ReadyUID = "first" }), "ready first false"},
+	} {
+		assert.Equal(t, c.want, fmt.Sprintf("%s %s %t", c.lease.State, c.lease.NodeUID, c.lease.TokenSpent(false)), name)
+	}
+}

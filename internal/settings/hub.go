@@ -1,0 +1,43 @@
+package settings
+
+// The hub's settings, beside WGInterface and WGMTU.
+const (
+	PublicAddress Name = "public-address"
+	Port          Name = "port"
+	Network       Name = "network"
+	Adopt         Name = "adopt"
+	PublicAPI     Name = "public-api"
+	ReapAfter     Name = "reap-after"
+	MetricsPort   Name = "metrics-port"
+	STSEndpoint   Name = "sts-endpoint"
+	Version       Name = "version"
+	Address       Name = "address"
+	K3sDataDir    Name = "k3s-data-dir"
+	K3sPort       Name = "k3s-port"
+	PodRanges     Name = "pod-ranges"
+	ServiceRanges Name = "service-ranges"
+)
+
+// OfHub returns the hub's settings. Those without Help have no flag: `hub init` works them out.
+func OfHub() Table {
+	return Table{command: "wgjoin hub init", All: []Definition{
+		{Name: Version, Shape: Number},
+		{Name: PublicAddress, Help: "`name` or address at which workers reach this machine; required the first time"},
+		{Name: Port, Shape: Number, Default: "51820", Help: "UDP `port` of the tunnel, and TCP port for enrolment"},
+		{Name: Network, Default: "10.207.0.0/16", Help: "the tunnel's `range`; the hub takes its first address"},
+		{Name: Address, Default: "10.207.0.1/16"},
+		{Name: WGInterface, Default: "wg0", Help: "`name` of the tunnel's link"},
+		{Name: WGMTU, Shape: Number, Default: "1420", Help: "the tunnel's MTU in `bytes`, for every node"},
+		{Name: Adopt, Shape: Bool, Default: "false",
+			Help: "work beside the wg-quick link that is there, with its key, port and range"},
+		{Name: PublicAPI, Shape: Bool, Default: "false", Help: "leave the Kubernetes API open on the public interface"},
+		{Name: ReapAfter, Default: "5m0s",
+			Help: "`duration` for which an ephemeral node may be silent and not Ready before it is removed; 0 for ever"},
+		{Name: MetricsPort, Shape: Number, Default: "9852", Help: "`port` on 127.0.0.1 for Prometheus metrics; 0 for none"},
+		{Name: STSEndpoint, Help: "`URL` to send STS requests to, in place of each region's own"},
+		{Name: K3sDataDir},
+		{Name: K3sPort, Shape: Number},
+		{Name: PodRanges, Shape: CommaList},
+		{Name: ServiceRanges, Shape: CommaList},
+	}}
+}
