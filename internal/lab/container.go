@@ -42,6 +42,7 @@ type Container struct {
 	// InMemory leaves Kubernetes' binaries out, so that k3s starts in no time.
 	InMemory bool
 
+	pods   bool
 	root   string
 	nspawn *Process
 }
@@ -124,6 +125,9 @@ func (c *Container) Boot() {
 	if !c.InMemory {
 		cmd.Args = append(cmd.Args, "--bind-ro="+Part(t, "kube/bin")+":/opt/kube/bin")
 	}
+	if c.pods {
+		cmd.Args = append(cmd.Args, podMounts(t)...)
+	}
 	cmd.Args = append(cmd.Args, "systemd.show_status=false")
 	cmd.Env, cmd.ExtraFiles = append(os.Environ(), "SYSTEMD_NSPAWN_API_VFS_WRITABLE=network"), network
 	c.nspawn = start(t, func(work func() error) error { return work() }, c.Name+"'s console", cmd)
@@ -138,7 +142,9 @@ func (c *Container) Boot() {
 	t.Cleanup(func() {
 		if c.nspawn == nspawn && nspawn.Running() {
 			if t.Failed() {
-				t.Logf("%s's journal:\n%s", c.Name, c.Run("sh", "-c", "journalctl -n 120 -u 'wg*' -u 'k3s*'; tail -n 15 /var/log/kube*.log /var/log/etcd.log").Output())
+				const logs = "cd /var/log; tail -n 15 kube*.log etcd.log containerd.log flannel.log 2>/dev/null; true"
+				shown := c.Run("sh", "-c", "journalctl -n 120 -u 'wg*' -u 'k3s*'; "+logs)
+				t.Logf("%s's journal:\n%s", c.Name, shown.Output())
 			}
 			c.PowerOff()
 		}

@@ -5,6 +5,8 @@ set -euo pipefail
 
 parts=${1:?usage: parts.sh FOLDER [walkthrough]}
 mkdir -p "$parts"
+parts=$(realpath "$parts")
+lab=$(dirname "$(realpath "$0")")
 
 need() { command -v "$1" >/dev/null || { echo "parts.sh: $1 is missing: $2" >&2; exit 1; }; }
 
@@ -14,10 +16,10 @@ stale() {
 	rm -rf "${parts:?}/$1" "$parts/$1.recipe"
 }
 
-# debian NAME PACKAGES makes a Debian 12 tree.
+# debian NAME PACKAGES [VARIANT] makes a Debian 12 tree. The variant "extract" only unpacks the packages.
 debian() {
 	stale "$1" "$2" || return 0
-	mmdebstrap --quiet --variant=apt --include="$2" bookworm "$parts/$1"
+	mmdebstrap --quiet --variant="${3:-apt}" --include="$2" bookworm "$parts/$1"
 	echo "$2" >"$parts/$1.recipe"
 }
 
@@ -41,6 +43,7 @@ done
 
 debian rootfs systemd,systemd-sysv,dbus,iproute2,wireguard-tools,wireguard-go,nftables,iptables,containerd,procps,curl
 debian vm linux-image-cloud-amd64,cloud-init,systemd,systemd-sysv,udev,dbus,kmod,iproute2,ca-certificates,iptables,wireguard-tools,curl
+debian pods busybox-static,containernetworking-plugins extract
 if [ $# -gt 1 ]; then
 	debian fresh linux-image-cloud-amd64,cloud-init,systemd,systemd-sysv,dbus,ca-certificates,sudo,openssh-server,make,git,iproute2,iptables,containerd
 fi
@@ -53,3 +56,19 @@ if stale imds "$imds_mock"; then
 	CGO_ENABLED=0 GOBIN="$parts/imds" go install "github.com/aws/amazon-ec2-metadata-mock/cmd/ec2-metadata-mock@$imds_mock"
 	echo "$imds_mock" >"$parts/imds.recipe"
 fi
+
+image=$(cat "$lab/image.sh" "$parts/pods/bin/busybox" | sha256sum)
+if stale image "$image"; then
+	"$lab/image.sh" "$parts/pods/bin/busybox" "$parts/image"
+	echo "$image" >"$parts/image.recipe"
+fi
+
+flannel=$(cat "$lab"/flannel/{*.go,go.mod,go.sum} | sha256sum)
+if stale flannel "$flannel"; then
+	# Most of the time goes to client-go, which compiles much faster unoptimised.
+	CGO_ENABLED=0 go -C "$lab/flannel" build -buildvcs=false -gcflags='k8s.io/...=-N -l -dwarf=false' -ldflags='-s -w' \
+		-o "$parts/flannel/flannel" .
+	echo "$flannel" >"$parts/flannel.recipe"
+fi
+
+"$lab/released.sh" "$parts/released"

@@ -67,7 +67,11 @@ func runAgent(flags Flags, ready func()) error {
 		node, status = api.Call(http.MethodPatch, nodes+"/"+a.name, a.description(firstAddress(under)))
 		return status == http.StatusOK
 	})
-	if err := errors.Join(startFlannel(under), startBridge(node.Spec.PodCIDR), a.startProxy()); err != nil {
+	if runsPods() {
+		if err := a.startPodNetwork(api, under.Attrs().Name); err != nil {
+			return err
+		}
+	} else if err := errors.Join(startFlannel(under), startBridge(node.Spec.PodCIDR), a.startProxy()); err != nil {
 		return err
 	}
 	log.Print("k3s agent is up and running")
@@ -158,12 +162,17 @@ func (a *agent) enrol(token string) (err error) {
 	} else if err != nil {
 		return err
 	}
-	split := bytes.Index(body, []byte("-----BEGIN EC"))
-	a.certificate = pair{body[:split], body[split:]}
+	a.certificate = splitPair(body)
 	writeFile(a.dir+"/server-ca.crt", a.ca.crt)
 	a.certificate.save(a.dir + "/client-kubelet")
 	writeFile(a.dir+"/kubelet.kubeconfig", kubeconfig(a.server, a.ca.crt, a.certificate))
 	return nil
+}
+
+// splitPair takes the supervisor's reply apart: a certificate, then its key.
+func splitPair(body []byte) pair {
+	split := bytes.Index(body, []byte("-----BEGIN EC"))
+	return pair{body[:split], body[split:]}
 }
 
 // description is what k3s patches onto its Node at each start.
@@ -174,7 +183,9 @@ func (a *agent) description(flannel net.IP) Patch {
 		labels[key] = value
 	}
 	annotations := Patch{"k3s.io/internal-ip": a.address, "k3s.io/external-ip": nil, "k3s.io/node-args": string(must(json.Marshal(os.Args[1:])))}
-	annotations["flannel.alpha.coreos.com/public-ip"] = flannel.String()
+	if !runsPods() { // The real flannel announces itself.
+		annotations["flannel.alpha.coreos.com/public-ip"] = flannel.String()
+	}
 	if external := a.flags.last("node-external-ip", ""); external != "" {
 		annotations["k3s.io/external-ip"] = external
 	}

@@ -34,12 +34,16 @@ func runServer(flags Flags) error {
 	}
 	local := "https://127.0.0.1:" + port
 	admin := writeFile("/etc/rancher/k3s/k3s.yaml", kubeconfig(local, s.serverCA.crt, s.clientCA.issue("system:admin", "system:masters")))
-	if args := flags["kube-controller-manager-arg"]; hasKubernetes() && len(args) > 0 { // Most tests do without its cost.
+	if args := flags["kube-controller-manager-arg"]; runsPods() || hasKubernetes() && len(args) > 0 {
+		// Most tests do without its cost.
 		own := []string{"--kubeconfig=" + admin, "--leader-elect=false", "--secure-port=0", "--allocate-node-cidrs", "--cluster-cidr=" + flags.last("cluster-cidr", "10.42.0.0/16")}
 		for _, arg := range args {
 			own = append(own, "--"+arg)
 		}
 		spawn("/var/log/kube-controller-manager.log", kubeBin+"/kube-controller-manager", own...)
+	}
+	if runsPods() {
+		s.startScheduling(admin, port)
 	}
 	go s.control()
 	if flags.last("disable-agent", "") == "" {
@@ -81,7 +85,11 @@ func (s *Server) startKubernetes() {
 	crt, key := s.serverCA.issue("kube-apiserver", "", "127.0.0.1").save(dir + "/tls/serving-kube-apiserver")
 	loadCA(dir + "/tls/service")
 	spawn("/var/log/etcd.log", kubeBin+"/etcd", "--data-dir="+dir+"/db/standin")
-	spawn("/var/log/kube-apiserver.log", kubeBin+"/kube-apiserver",
+	endpoints := "lease"
+	if runsPods() {
+		endpoints = "none" // See publishAPI.
+	}
+	spawn("/var/log/kube-apiserver.log", kubeBin+"/kube-apiserver", "--endpoint-reconciler-type="+endpoints,
 		"--etcd-servers=http://127.0.0.1:2379", "--bind-address=127.0.0.1", "--secure-port=6445",
 		"--advertise-address="+s.advertised(),
 		"--tls-cert-file="+crt, "--tls-private-key-file="+key, "--anonymous-auth=false",

@@ -1,6 +1,7 @@
 // Package standin plays k3s in tests, where the real one cannot be had. It follows k3s's
 // flags, files, tokens and status codes, and shares no code with the product.
 // With Kubernetes' own binaries in /opt/kube/bin it runs those; without, it keeps Nodes in memory.
+// With flannel in /opt/flannel too, it runs pods.
 package standin
 
 import (

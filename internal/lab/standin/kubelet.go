@@ -12,30 +12,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const containerdConfig = `version = 2
-root = "%s/containerd"
-state = "/run/k3s/containerd"
-[grpc]
-address = "/run/k3s/containerd/containerd.sock"
-[plugins."io.containerd.grpc.v1.cri".containerd]
-snapshotter = "native"
-[plugins."io.containerd.grpc.v1.cri".cni]
-conf_dir = "%[1]s/etc/cni/net.d"
-`
-
 func (a *agent) startKubelet() error {
 	var holder unix.Statfs_t
 	if unix.Statfs("/proc/sys/vm/overcommit_memory", &holder) != nil || holder.Type == unix.PROC_SUPER_MAGIC {
 		return errors.New("the kubelet would change kernel-wide settings; bind plain files over them first")
 	}
-	writeFile(a.dir+"/etc/cni/net.d/10-standin.conflist", []byte(`{"cniVersion":"1.0.0","name":"standin","plugins":[{"type":"bridge"}]}`))
-	spawn("/var/log/containerd.log", "/usr/bin/containerd", "--config", writeFile(a.dir+"/etc/containerd.toml", fmt.Appendf(nil, containerdConfig, a.dir)))
-	until(func() bool {
-		_, err := os.Stat("/run/k3s/containerd/containerd.sock")
-		return err == nil
-	})
+	if err := a.startContainerd(); err != nil {
+		return err
+	}
 	args := []string{
-		"--kubeconfig=" + a.dir + "/kubelet.kubeconfig", "--container-runtime-endpoint=unix:///run/k3s/containerd/containerd.sock",
+		"--kubeconfig=" + a.dir + "/kubelet.kubeconfig", "--container-runtime-endpoint=unix://" + containerdSocket,
 		"--hostname-override=" + a.name, "--cloud-provider=external", "--node-labels=" + strings.Join(a.flags["node-label"], ","),
 		"--fail-swap-on=false", "--resolv-conf=", "--cgroups-per-qos=false", "--enforce-node-allocatable=",
 		"--feature-gates=KubeletInUserNamespace=true", "--node-status-update-frequency=1s",

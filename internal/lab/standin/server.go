@@ -160,6 +160,9 @@ func (s *Server) supervise(w http.ResponseWriter, r *http.Request, route string,
 		_, _ = w.Write(s.clientCA.crt)
 	case "server-ca.crt":
 		_, _ = w.Write(s.serverCA.crt)
+	case "client-kube-proxy.crt", "client-k3s-controller.crt":
+		issued := s.clientCA.issue("system:"+strings.TrimSuffix(strings.TrimPrefix(route, "client-"), ".crt"), "")
+		_, _ = w.Write(slices.Concat(issued.crt, issued.key))
 	case "client-kubelet.crt":
 		if name, ok := s.checkNode(w, r, who); ok {
 			issued := s.clientCA.issue("system:node:"+name, "system:nodes")
