@@ -33,7 +33,7 @@ func managedHub(t *testing.T, grace string, flags ...string) (*lab.Network, *lab
 	return network, hub
 }
 
-func object(t *testing.T, format string, args ...any) (parsed standin.Patch) {
+func object(t testing.TB, format string, args ...any) (parsed standin.Patch) {
 	require.NoError(t, json.Unmarshal(fmt.Appendf(nil, format, args...), &parsed))
 	return parsed
 }

@@ -1,0 +1,28 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"testing"
+	"time"
+)
+
+// BenchmarkFirstPod times what a user waits for once EC2 has started an instance. The pod's image is on the disk.
+func BenchmarkFirstPod(b *testing.B) {
+	c := newPodCluster(b, today())
+	c.deploy("warm", "vps") // No sample shares the cores with the server's own start.
+	c.awaitRunning("warm", "vps")
+	var samples []time.Duration
+	for i := range 5 {
+		app, w := fmt.Sprint("first-", i), c.bakeWorker(today(), fmt.Sprintf("i-%017x", i+1))
+		c.deploy(app, w.id)
+		c.awaitPending(app)
+		began := time.Now()
+		w.Boot()
+		c.awaitRunning(app, w.id)
+		samples = append(samples, time.Since(began))
+		w.PowerOff()
+	}
+	fmt.Printf("\n>> Baked image, first boot: container's boot to its first pod running\n   %s\n", spread(samples))
+}

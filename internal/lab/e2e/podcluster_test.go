@@ -1,0 +1,147 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/wgjoin/wgjoin/internal/lab"
+	"github.com/wgjoin/wgjoin/internal/lab/imdsmock"
+	"github.com/wgjoin/wgjoin/internal/lab/standin"
+	"github.com/wgjoin/wgjoin/internal/lab/stsmock"
+)
+
+// podPatience ends a wait for a pod that would otherwise hang. It covers a whole boot on a busy machine.
+const podPatience = 4 * time.Minute
+
+const wgjoinPath = "/usr/local/bin/wgjoin"
+
+// podCluster is a hub whose server and workers run real pods.
+type podCluster struct {
+	t       testing.TB
+	network *lab.Network
+	vps     *machine
+	hub     *lab.Hub
+	// release is a folder with the files of a k3s release.
+	release string
+}
+
+// newPodCluster sets the hub up with the program wgjoin.
+func newPodCluster(t testing.TB, wgjoin string, hubFlags ...string) *podCluster {
+	c := &podCluster{t: t, network: lab.NewNetwork(t), release: t.TempDir()}
+	k3s, err := os.ReadFile(lab.Program("k3s"))
+	require.NoError(t, err)
+	writeRelease(t, c.release, k3s)
+
+	c.vps = newMachine(t, c.network, "vps", true)
+	run(t, ".", "install", wgjoin, c.vps.Disk(wgjoinPath))
+	c.vps.RunPods()
+	// Three missed renewals of a kubelet's lease, where the default is five.
+	c.vps.Bake("/etc/rancher/k3s/config.yaml", "kube-controller-manager-arg: [node-monitor-grace-period=30s]\n", 0o600)
+	c.vps.Boot()
+	sts := &stsmock.Mock{}
+	c.vps.Serve(lab.STSEndpoint[len("http://"):], sts)
+	c.hub, _ = c.vps.initHub(append(hubFlags, "--aws-role", lab.Role, "--sts-endpoint", lab.STSEndpoint)...)
+	c.hub.STS = sts
+	return c
+}
+
+// podWorker is an EC2 instance, and id the name of its Node.
+type podWorker struct {
+	*machine
+	id   string
+	imds *imdsmock.Mock
+}
+
+// bakeWorker makes an instance that has yet to boot. Its disk has wgjoin and k3s from `wgjoin install` alone, and
+// nothing of this cluster: the hub's address is in the user data, and the role is its only credential.
+func (c *podCluster) bakeWorker(wgjoin, id string) *podWorker {
+	m := &machine{Container: c.network.NewContainerOf(c.t, "rootfs", "ip-172-31-9-9", false), t: c.t}
+	m.Name = id
+	run(c.t, ".", wgjoin, "install", "--root", m.Disk("/"), "--cloud=aws",
+		"--k3s-version", standin.Version, "--k3s-dir", c.release)
+	m.RunPods()
+	m.PointAtIMDS()
+	imds := imdsmock.New(id).Set("user-data", c.hub.Must("wgjoin", "hub", "user-data"))
+	imds.SetRole(c.hub.STS.Assume(lab.Role, id))
+	m.BeforeBoot = func() { m.Serve(lab.IMDSEndpoint[len("http://"):], imds) }
+	return &podWorker{m, id, imds}
+}
+
+// giveSpotNotice tells the instance that it will be terminated in two minutes.
+func (w *podWorker) giveSpotNotice() {
+	end := time.Now().Add(2 * time.Minute).UTC().Format(time.RFC3339)
+	w.imds.Set("spot/instance-action", `{"action": "terminate", "time": "`+end+`"}`)
+}
+
+// today returns the wgjoin under test.
+func today() string { return lab.Program("wgjoin") }
+
+const echoPort = 7000
+
+// echoDeployment has one pod, which says its name to each connection and then sends back what it gets. The pod
+// tolerates a dead Node for ever, so Kubernetes never moves it by itself: only wgjoin can cause that.
+const echoDeployment = `{"metadata": {"name": %[1]q}, "spec": {"selector": {"matchLabels": {"app": %[1]q}}, "template": {
+	"metadata": {"labels": {"app": %[1]q}},
+	"spec": {
+		"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [
+			{"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": %[2]s}]}]}}},
+		"tolerations": [{"operator": "Exists", "effect": "NoExecute"}],
+		"terminationGracePeriodSeconds": 1,
+		"containers": [{
+			"name": "echo", "image": %[3]q, "imagePullPolicy": "Never",
+			"command": ["nc", "-ll", "-p", "%[4]d", "-e", "sh", "-c", "hostname; exec cat"]}]}}}}`
+
+const echoService = `{"metadata": {"name": %[1]q}, "spec": {"selector": {"app": %[1]q}, "ports": [{"port": 80,
+	"targetPort": %[2]d}]}}`
+
+// deploy makes an echoDeployment for one of these Nodes, and returns the address of its Service.
+func (c *podCluster) deploy(app string, nodes ...string) netip.AddrPort {
+	const services = "/api/v1/namespaces/default/services"
+	names, err := json.Marshal(nodes)
+	require.NoError(c.t, err)
+	c.hub.Expect(http.StatusCreated, http.MethodPost, "/apis/apps/v1/namespaces/default/deployments",
+		object(c.t, echoDeployment, app, names, lab.PodImage, echoPort))
+	c.hub.Expect(http.StatusCreated, http.MethodPost, services, object(c.t, echoService, app, echoPort))
+	var service struct {
+		Spec struct{ ClusterIP netip.Addr }
+	}
+	c.hub.Get(services+"/"+app, &service)
+	return netip.AddrPortFrom(service.Spec.ClusterIP, 80)
+}
+
+// awaitPod waits until an app has one pod, and no other, for which wanted holds.
+func (c *podCluster) awaitPod(app, what string, wanted func(lab.Pod) bool) lab.Pod {
+	c.t.Helper()
+	var pods []lab.Pod
+	defer func() {
+		if c.t.Failed() {
+			c.t.Log(c.hub.Run("k3s", "kubectl", "get", "nodes,pods,events", "-o", "wide").Output())
+		}
+	}()
+	lab.Within(c.t, podPatience, fmt.Sprintf("the pod of %s is %s", app, what), func() bool {
+		pods = c.hub.Pods(app)
+		return len(pods) == 1 && wanted(pods[0])
+	})
+	return pods[0]
+}
+
+func (c *podCluster) awaitPending(app string) lab.Pod {
+	c.t.Helper()
+	return c.awaitPod(app, "Pending, with no Node", func(pod lab.Pod) bool {
+		return pod.Status.Phase == "Pending" && pod.Spec.NodeName == ""
+	})
+}
+
+func (c *podCluster) awaitRunning(app, node string) lab.Pod {
+	c.t.Helper()
+	return c.awaitPod(app, "running on "+node, func(pod lab.Pod) bool { return pod.Ready() && pod.Spec.NodeName == node })
+}

@@ -1,0 +1,156 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/wgjoin/wgjoin/internal/lab"
+	"github.com/wgjoin/wgjoin/internal/report"
+)
+
+// podStory is a hub with two workers, and a pod on each of the three.
+type podStory struct {
+	*podCluster
+	a, b               *podWorker
+	onA, onB, onServer echoPod
+}
+
+// The checks share one cluster, because that is costly. Each leaves it fit for the next.
+func TestPodsRunReachEachOtherAndAreReplaced(t *testing.T) {
+	t.Parallel()
+	s := &podStory{podCluster: newPodCluster(t, today(), "--reap-after=15s")}
+	for _, step := range []struct {
+		shows string
+		check func()
+	}{
+		{"workers boot from a baked image, join by role and run a pod", s.bootWorkers},
+		{"pods reach each other by address and through a Service, with full-size packets", s.reachEachOther},
+		{"doctor finds no fault in a real pod network", s.askDoctor},
+		{"connections survive restarts of wgjoin and of the hub", s.restartServices},
+		{"a pod is replaced after a power cut, and after a spot notice", s.loseWorkers},
+	} {
+		began := time.Now()
+		step.check()
+		require.False(t, t.Failed(), "not shown: %s", step.shows)
+		t.Logf("%s: %s", step.shows, time.Since(began).Round(time.Second))
+	}
+}
+
+func (s *podStory) bootWorkers() {
+	s.a, s.b = s.bakeWorker(today(), "i-00000000000009a01"), s.bakeWorker(today(), "i-00000000000009b02")
+	s.onA = echoPod{host: s.a.machine, service: s.deploy("on-a", s.a.id)}
+	s.onB = echoPod{host: s.b.machine, service: s.deploy("on-b", s.b.id)}
+	s.onServer = echoPod{host: s.vps, service: s.deploy("on-server", "vps")}
+	s.awaitPending("on-a")
+	s.awaitPending("on-b")
+
+	s.a.Boot()
+	s.b.Boot()
+	s.onA.Pod, s.onB.Pod = s.awaitRunning("on-a", s.a.id), s.awaitRunning("on-b", s.b.id)
+	s.onServer.Pod = s.awaitRunning("on-server", "vps")
+	for _, w := range []*podWorker{s.a, s.b} {
+		w.awaitVerdict()
+		lease, node := s.hub.Leases()[w.id], s.hub.Node(w.id)
+		assert.EqualValues(s.t, lab.Role, lease.Role)
+		assert.Equal(s.t, "aws:///us-east-2a/"+w.id, node.Spec.ProviderID)
+		assert.Equal(s.t, lease.Address.String(), node.Address("InternalIP"))
+	}
+}
+
+func (s *podStory) reachEachOther() {
+	const podMTU = 1420 - 50 // the tunnel's, less VXLAN's headers
+	pods := []echoPod{s.onA, s.onB, s.onServer}
+	for _, from := range pods {
+		for _, to := range pods {
+			if from.host == to.host {
+				continue
+			}
+			for _, at := range []netip.AddrPort{to.address(), to.service} {
+				conn := from.connect(to, at)
+				conn.exchange()
+				assert.Equal(s.t, podMTU, conn.packetSize(), conn.name)
+			}
+		}
+	}
+	// VXLAN and WireGuard let their packets be fragmented, which would hide an MTU that is too large.
+	for _, pod := range pods {
+		counters := pod.host.Must("nstat", "--ignore", "--noupdate", "--zeros", "IpFragCreates", "IpReasmReqds")
+		assert.Regexp(s.t, `IpFragCreates +0 `, counters, pod.host.Name)
+		assert.Regexp(s.t, `IpReasmReqds +0 `, counters, pod.host.Name)
+	}
+}
+
+func (s *podStory) askDoctor() {
+	for _, m := range []*machine{s.vps, s.a.machine} {
+		diagnosis := m.Diagnose("wgjoin", "doctor")
+		assert.True(s.t, diagnosis.Healthy, "%s: %v", m.Name, diagnosis.Checks)
+	}
+}
+
+func (s *podStory) restartServices() {
+	conns := []*echoConn{
+		s.onA.connect(s.onB, s.onB.address()),
+		s.onA.connect(s.onB, s.onB.service),
+		s.onServer.connect(s.onA, s.onA.address()),
+	}
+	k3s := func() []string {
+		return []string{s.vps.invocation("k3s"), s.a.invocation("k3s-agent"), s.b.invocation("k3s-agent")}
+	}
+	before := k3s()
+	for _, service := range []struct {
+		host *machine
+		unit string
+	}{{s.a.machine, "wgjoin.service"}, {s.vps, "wgjoin-hub.service"}} {
+		old := service.host.invocation(service.unit)
+		var inFlight []func()
+		for _, conn := range conns {
+			inFlight = append(inFlight, conn.send())
+		}
+		service.host.Must("systemctl", "restart", service.unit)
+		require.NotEqual(s.t, old, service.host.invocation(service.unit))
+		for i, conn := range conns {
+			inFlight[i]()
+			conn.exchange()
+		}
+	}
+	assert.Equal(s.t, before, k3s(), "no k3s was restarted")
+}
+
+// loseWorkers moves one Deployment's pod from a to b, and back once a has returned.
+func (s *podStory) loseWorkers() {
+	s.hub.Must("k3s", "kubectl", "cordon", s.b.id)
+	service := s.deploy("moving", s.a.id, s.b.id)
+	answersOn := func(w *podWorker) {
+		s.t.Helper()
+		pod := echoPod{Pod: s.awaitRunning("moving", w.id)}
+		s.onServer.connect(pod, service).exchange()
+	}
+	answersOn(s.a)
+	s.hub.Must("k3s", "kubectl", "uncordon", s.b.id)
+
+	s.a.PowerOff()
+	answersOn(s.b)
+	assert.Empty(s.t, s.hub.Node(s.a.id).Metadata.UID, "the hub has deleted the dead Node")
+	assert.Contains(s.t, s.hub.Members(report.Gone), s.a.id)
+
+	s.a.Boot()
+	s.awaitRunning("on-a", s.a.id)
+	s.b.giveSpotNotice()
+	answersOn(s.a)
+	assert.True(s.t, s.hub.Node(s.b.id).Spec.Unschedulable, "the worker that got the notice is cordoned")
+	assert.Equal(s.t, report.Leaving, s.hub.Leases()[s.b.id].State)
+}
+
+// invocation tells one run of a unit, which must be running, from any other.
+func (m *machine) invocation(unit string) string {
+	m.t.Helper()
+	require.Equal(m.t, "running", m.Property(unit, "SubState"), "%s on %s", unit, m.Name)
+	return strings.Join([]string{unit, m.Property(unit, "InvocationID"), m.Property(unit, "MainPID")}, " ")
+}
