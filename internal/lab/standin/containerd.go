@@ -3,6 +3,7 @@ package standin
 import (
 	"fmt"
 	"log"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -47,9 +48,9 @@ func (a *agent) startContainerd() error {
 	}
 	config := writeFile(a.dir+"/etc/containerd.toml", fmt.Appendf(nil, containerdConfig, a.dir))
 	spawn("/var/log/containerd.log", "/usr/bin/containerd", "--config", config)
-	until(func() bool {
-		_, err := os.Stat(containerdSocket)
-		return err == nil
+	until(func() bool { // The socket's file may be that of an earlier start.
+		conn, err := net.Dial("unix", containerdSocket)
+		return err == nil && conn.Close() == nil
 	})
 	return a.importImages()
 }
