@@ -86,5 +86,6 @@ func TestTheArm64BinaryMakesAPlan(t *testing.T) {
 
 func TestTheScriptsPassShellcheck(t *testing.T) {
 	t.Parallel()
-	assert.Empty(t, run(t, repository, "shellcheck", ".ci/run", "packer/provision.sh", "internal/dist/build.sh", "internal/lab/parts.sh"))
+	assert.Empty(t, run(t, repository, "shellcheck", ".ci/run", "packer/provision.sh", "internal/dist/build.sh",
+		"internal/lab/parts.sh", "internal/lab/image.sh", "internal/lab/released.sh", "internal/lab/apidiff.sh"))
 }

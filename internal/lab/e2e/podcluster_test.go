@@ -51,6 +51,11 @@ func newPodCluster(t testing.TB, wgjoin string, hubFlags ...string) *podCluster 
 	c.vps.Serve(lab.STSEndpoint[len("http://"):], sts)
 	c.hub, _ = c.vps.initHub(append(hubFlags, "--aws-role", lab.Role, "--sts-endpoint", lab.STSEndpoint)...)
 	c.hub.STS = sts
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(c.vps.Run("k3s", "kubectl", "get", "nodes,pods,events", "-o", "wide").Output())
+		}
+	})
 	return c
 }
 
@@ -89,9 +94,8 @@ const echoPort = 7000
 
 // echoDeployment has one pod, which says its name to each connection and then sends back what it gets. The pod
 // tolerates a dead Node for ever, so Kubernetes never moves it by itself: only wgjoin can cause that.
-const echoDeployment = `{"metadata": {"name": %[1]q}, "spec": {"selector": {"matchLabels": {"app": %[1]q}}, "template": {
-	"metadata": {"labels": {"app": %[1]q}},
-	"spec": {
+const echoDeployment = `{"metadata": {"name": %[1]q}, "spec": {"selector": {"matchLabels": {"app": %[1]q}},
+	"template": {"metadata": {"labels": {"app": %[1]q}}, "spec": {
 		"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [
 			{"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": %[2]s}]}]}}},
 		"tolerations": [{"operator": "Exists", "effect": "NoExecute"}],
@@ -122,11 +126,6 @@ func (c *podCluster) deploy(app string, nodes ...string) netip.AddrPort {
 func (c *podCluster) awaitPod(app, what string, wanted func(lab.Pod) bool) lab.Pod {
 	c.t.Helper()
 	var pods []lab.Pod
-	defer func() {
-		if c.t.Failed() {
-			c.t.Log(c.hub.Run("k3s", "kubectl", "get", "nodes,pods,events", "-o", "wide").Output())
-		}
-	}()
 	lab.Within(c.t, podPatience, fmt.Sprintf("the pod of %s is %s", app, what), func() bool {
 		pods = c.hub.Pods(app)
 		return len(pods) == 1 && wanted(pods[0])
@@ -134,14 +133,16 @@ func (c *podCluster) awaitPod(app, what string, wanted func(lab.Pod) bool) lab.P
 	return pods[0]
 }
 
-func (c *podCluster) awaitPending(app string) lab.Pod {
+func (c *podCluster) awaitPending(app string) {
 	c.t.Helper()
-	return c.awaitPod(app, "Pending, with no Node", func(pod lab.Pod) bool {
+	c.awaitPod(app, "Pending, with no Node", func(pod lab.Pod) bool {
 		return pod.Status.Phase == "Pending" && pod.Spec.NodeName == ""
 	})
 }
 
 func (c *podCluster) awaitRunning(app, node string) lab.Pod {
 	c.t.Helper()
-	return c.awaitPod(app, "running on "+node, func(pod lab.Pod) bool { return pod.Ready() && pod.Spec.NodeName == node })
+	return c.awaitPod(app, "running on "+node, func(pod lab.Pod) bool {
+		return pod.Ready() && pod.Spec.NodeName == node
+	})
 }

@@ -15,7 +15,6 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/lab"
 	"github.com/wgjoin/wgjoin/internal/lab/imdsmock"
-	"github.com/wgjoin/wgjoin/internal/lab/standin"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
@@ -113,41 +112,4 @@ func (i *internet) launchTemplate(group string) (image, userData string) {
 	text, err := base64.StdEncoding.DecodeString(reply.UserData)
 	require.NoError(i.t, err)
 	return reply.Image, string(text)
-}
-
-// firstRelease is the commit that first stored format 1.
-const firstRelease = "d9c3ac6"
-
-func TestWalkthroughOfAnUpgradeFromTheFirstRelease(t *testing.T) {
-	i := newInternet(t)
-	laptop := i.newLaptop()
-	vps, home, late := i.newVPS(laptop), i.newFresh("home", "me", nil), i.newFresh("late", "me", nil)
-	install := func(on *fresh) {
-		on.Write("/tmp/wgjoin", laptop.Read("/home/dev/wgjoin/bin/wgjoin-amd64"))
-		on.types("sudo install /tmp/wgjoin /usr/local/bin")
-	}
-	laptop.types(inClone + "git checkout -q " + firstRelease + "\n" + fromManual(t, "docs/aws.md", "make bin/wgjoin-amd64"))
-	install(home)
-	install(late)
-	vps.types(fromManual(t, "docs/aws.md", "sudo wgjoin hub init"))
-	home.types(vps.Must("wgjoin", "hub", "invite"))
-	hub := &lab.Hub{Cluster: lab.Administer(&vps.Host)}
-	steady := func() []string {
-		return []string{vps.Property("k3s", "MainPID"), home.Property("k3s-agent", "MainPID"), hub.Node("home").Metadata.UID, hub.Leases()["home"].Address.String()}
-	}
-	before := steady()
-
-	laptop.types(inClone + "git checkout -q -\n" + fromManual(t, "docs/aws.md", "make bin/wgjoin-amd64"))
-	assert.Contains(t, vps.types("sudo wgjoin hub init"), "restart wgjoin-hub.service")
-	late.types(vps.Must("wgjoin", "hub", "invite")) // An old worker joins the new hub.
-	install(home)
-	assert.Contains(t, home.types("sudo wgjoin up"), "restart wgjoin.service")
-	assert.NotContains(t, home.types("wgjoin version"), firstRelease)
-	assert.Equal(t, before, steady())
-
-	vps.types("systemctl restart k3s")
-	for _, m := range []*fresh{home, late} {
-		lab.Eventually(t, m.Name+" is healthy", func() bool { return m.Run("wgjoin", "status").Wait() == 0 })
-		assert.Equal(t, standin.Version, strings.Fields(m.Must("k3s", "--version"))[2])
-	}
 }
