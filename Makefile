@@ -11,10 +11,15 @@ RACE = $(shell { command -v gcc || command -v clang; } >/dev/null && echo -race)
 # All other work compiles as the release does, and so shares its cache.
 export CGO_ENABLED := 0
 export GOFLAGS     += -trimpath
+# The lab's flannel is mostly client-go, which compiles much faster unoptimised. Its build and its lint share that work.
+export FLANNEL_GOFLAGS := $(GOFLAGS) '-gcflags=k8s.io/...=-N -l -dwarf=false'
 
 NFPM_VERSION := v2.48.0
 NFPM         := $(CACHE)/nfpm-$(NFPM_VERSION)/nfpm
 GO_BUILD      = go build -buildvcs=false -ldflags '-s -w -X main.version=$(VERSION)'
+
+APIDIFF_VERSION := v0.0.0-20261121134650-e1094eeca1b5
+APIDIFF         := $(CACHE)/apidiff-$(APIDIFF_VERSION)/apidiff
 
 # For `make ami`, beside REGION and K3S_VERSION.
 AMI_OS   ?= ubuntu-24.04
@@ -23,7 +28,7 @@ AMI_ARCH ?= amd64
 BENCH    ?= .
 FUZZTIME ?= 2m
 
-.PHONY: build install dist ami test parts e2e walkthrough bench fuzz demo lint clean FORCE
+.PHONY: build install dist ami test parts e2e walkthrough bench fuzz demo lint apidiff clean FORCE
 
 # These need root, and sudo drops Go's usual place from PATH.
 test demo e2e walkthrough bench fuzz: export PATH := $(PATH):/usr/local/go/bin
@@ -77,6 +82,15 @@ fuzz:
 lint: $(LINT)
 	go vet -tags e2e,walkthrough ./...
 	$(LINT) run ./...
+	GOFLAGS="$(FLANNEL_GOFLAGS)" go -C internal/lab/flannel vet ./...
+	cd internal/lab/flannel && GOFLAGS="$(FLANNEL_GOFLAGS)" $(abspath $(LINT)) run ./...
+
+apidiff: $(APIDIFF)
+	internal/lab/released.sh $(CACHE)/parts/released
+	internal/lab/apidiff.sh $(APIDIFF) $(CACHE)/parts/released
+
+$(APIDIFF):
+	GOBIN=$(@D) go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
 
 $(CACHE)/lint-$(LINT_VERSION)/golangci-lint:
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
