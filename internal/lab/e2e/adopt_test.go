@@ -38,6 +38,8 @@ func recipeServer(t *testing.T, extra ...string) (*lab.Network, *machine) {
 
 func TestInitAdoptsARecipeServerAndAWorkerBootsWithoutTheHub(t *testing.T) {
 	network, vps := recipeServer(t, "--kubelet-arg=provider-id=aws:///us-east-2a/i-doesnotexist")
+	// The server is ready before its own agent has written this file.
+	lab.Eventually(t, "k3s has its node password", func() bool { return vps.Read("/etc/rancher/node/password") != "" })
 	files, link, device, arguments := vps.Files("/etc", "/var/lib/wgjoin"), vps.Link("wg0"), vps.Device("wg0"), vps.lastArguments()
 	assert.Contains(t, vps.tryInit().Output(), "add --adopt")
 	unconfirmed := vps.tryInit("--adopt")
@@ -79,7 +81,9 @@ func TestInitRollsBackIfK3sDoesNotReturn(t *testing.T) {
 	assert.Contains(t, failed.Output(), "rolled back, and k3s runs as before")
 	assert.Equal(t, "active", vps.Property("k3s", "ActiveState"))
 	assert.Equal(t, files, vps.Files(dirs...))
-	assert.True(t, network.NewHost(t, "outside").Reaches(lab.ServerAddress+":6443"))
+	assert.NotContains(t, vps.Must("nft", "list", "ruleset"), "6443")
+	outside := network.NewHost(t, "outside") // On a busy machine, its first try may take more than a second.
+	lab.Eventually(t, "the API is open again", func() bool { return outside.Reaches(lab.ServerAddress + ":6443") })
 	assert.NotNil(t, vps.Link("wg0"))
 }
 
