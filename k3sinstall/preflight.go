@@ -150,7 +150,7 @@ func (p Preflight) CheckPassword(ctx context.Context, cluster Cluster, password 
 		return err
 	}
 	return &fault.Error{
-		Kind: fault.Final,
+		Kind: fault.Final, Code: fault.WrongPassword,
 		What: "the server rejected the node password of " + p.NodeName,
 		Why:  "another machine, or an earlier install of this one, has joined under that name",
 		Fix: fmt.Sprintf("set another node-name; or, if that machine is gone, run on the server:\n"+
@@ -163,9 +163,8 @@ func (p Preflight) explain(err error) error {
 		return nil
 	}
 	failure := &fault.Error{
-		What: "no answer from k3s at " + p.Server.Host,
-		Why:  err.Error(),
-		Fix:  "allow that TCP port on the server's end of the tunnel, and check that its peer entry allows this machine's address; if both hold, lower wg-mtu",
+		Code: fault.NoServer, What: "no answer from k3s at " + p.Server.Host, Why: err.Error(),
+		Fix: "allow that TCP port on the server's end of the tunnel, and check that its peer entry allows this machine's address; if both hold, lower wg-mtu",
 	}
 	_, badName := errors.AsType[x509.HostnameError](err)
 	_, unknownCA := errors.AsType[x509.UnknownAuthorityError](err)

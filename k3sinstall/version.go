@@ -62,7 +62,7 @@ func (v Version) CheckSkew(server Version) error {
 		return nil
 	}
 	return &fault.Error{
-		Kind: fault.Final,
+		Kind: fault.Final, Code: fault.VersionSkew,
 		What: fmt.Sprintf("k3s %s cannot join a server that runs %s", v, server),
 		Why:  "an agent's minor version must be the server's, or up to three older",
 		Fix:  fmt.Sprintf("use k3s %s here (replace the binary, or remove it and leave k3s-version unset), or upgrade the server first", server),

@@ -36,7 +36,7 @@ func checkOverlap(ranges []netip.Prefix, networks []netdump.Network) error {
 	for _, tunnel := range ranges {
 		if local, found := netdump.Clash(tunnel, networks); found {
 			return &fault.Error{
-				Kind: fault.Invalid,
+				Kind: fault.Invalid, Code: fault.Overlap,
 				What: fmt.Sprintf("the tunnel's range %s overlaps the local network %s", tunnel, local),
 				Why:  "traffic for one would go to the other",
 				Fix: "choose another range for the tunnel, on the server too; " +
@@ -49,7 +49,7 @@ func checkOverlap(ranges []netip.Prefix, networks []netdump.Network) error {
 
 func (t *Tunnel) checkForeign(want netmap.NetMap, have netmap.Link) error {
 	refusal := &fault.Error{
-		Kind: fault.Invalid,
+		Kind: fault.Invalid, Code: fault.ForeignLink,
 		What: t.Name + " exists, and wgjoin did not make it",
 		Fix: fmt.Sprintf("give the file that %s runs from, or take it down (wg-quick down %[1]s), ", t.Name) +
 			"or set another wg-interface",

@@ -55,11 +55,8 @@ func lookup(ctx context.Context, endpoint string) (netip.AddrPort, error) {
 	}
 	host, portText, _ := net.SplitHostPort(endpoint) // Parse checked the form.
 	port, _ := strconv.ParseUint(portText, 10, 16)
-	addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
-	if err != nil {
-		return netip.AddrPort{}, err
-	}
-	return netip.AddrPortFrom(addrs[0].Unmap(), uint16(port)), nil
+	addr, err := netdump.Lookup(ctx, host)
+	return netip.AddrPortFrom(addr, uint16(port)), err
 }
 
 // Redial ends the session with the peer that reaches toward, looks its endpoint up again, and starts a handshake.

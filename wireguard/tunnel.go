@@ -61,9 +61,9 @@ func (t *Tunnel) Apply(ctx context.Context, config *Config) ([]string, error) {
 	if t.leavesAlone(have) {
 		if have.Index == 0 {
 			return nil, &fault.Error{
-				What: t.Name + " is not up",
-				Why:  fmt.Sprintf("wg-quick@%s.service is enabled, so wgjoin leaves the link to it", t.Name),
-				Fix:  fmt.Sprintf("start that unit, or hand the link to wgjoin with: systemctl disable wg-quick@%s", t.Name),
+				Code: fault.LinkDown, What: t.Name + " is not up",
+				Why: fmt.Sprintf("wg-quick@%s.service is enabled, so wgjoin leaves the link to it", t.Name),
+				Fix: fmt.Sprintf("start that unit, or hand the link to wgjoin with: systemctl disable wg-quick@%s", t.Name),
 			}
 		}
 		return nil, t.checkForeign(want, have)

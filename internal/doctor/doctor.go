@@ -53,13 +53,16 @@ const (
 	leastTime = time.Second
 )
 
-// Check looks at one thing.
-type Check struct {
-	ID report.CheckID
-	// Needs are the checks that must have passed.
-	Needs []report.CheckID
-	// Run returns what it saw, or a fault with its remedy.
-	Run func(context.Context, *Exam) (detail string, err error)
+// Step looks at one thing.
+type Step struct {
+	id    report.CheckID
+	run   func(Exam) (detail string, err error)
+	needs []report.CheckID
+}
+
+// Check returns a step that runs once those that it needs have passed. run returns what it saw, or a fault.
+func Check(id report.CheckID, run func(Exam) (detail string, err error), needs ...report.CheckID) Step {
+	return Step{id, run, needs}
 }
 
 type skip struct{ why string }
@@ -93,8 +96,11 @@ func (findings Findings) Report() report.Diagnosis {
 	return diagnosis
 }
 
-// Exam is a run of checks.
-type Exam struct{ results map[report.CheckID]*result }
+// Exam is a run of checks, and their context.
+type Exam struct {
+	context.Context
+	results map[report.CheckID]*result
+}
 
 type result struct {
 	done chan struct{}
@@ -102,7 +108,7 @@ type result struct {
 }
 
 // Need waits for these checks, and returns the error that skips its caller unless all have passed.
-func (e *Exam) Need(ids ...report.CheckID) error {
+func (e Exam) Need(ids ...report.CheckID) error {
 	for _, id := range ids {
 		r := e.results[id]
 		if <-r.done; r.Status == report.Skipped {
@@ -115,10 +121,9 @@ func (e *Exam) Need(ids ...report.CheckID) error {
 }
 
 // Unless waits for these checks, and returns err unless one of them has failed, and so may be its cause.
-func (e *Exam) Unless(err error, ids ...report.CheckID) error {
+func (e Exam) Unless(err error, ids ...report.CheckID) error {
 	for _, id := range ids {
-		r := e.results[id]
-		if <-r.done; r.Status == report.Failed {
+		if err != nil && e.Need(id) != nil && e.results[id].Status == report.Failed {
 			return e.Need(id)
 		}
 	}
@@ -126,32 +131,32 @@ func (e *Exam) Unless(err error, ids ...report.CheckID) error {
 }
 
 // Run takes at most Limit, or until ctx's deadline, and a moment.
-func Run(ctx context.Context, checks []Check) (findings Findings) {
+func Run(ctx context.Context, checks ...Step) (findings Findings) {
 	ctx, cancel := context.WithTimeout(ctx, Limit)
 	defer cancel()
 	deadline, _ := ctx.Deadline()
-	exam := &Exam{results: map[report.CheckID]*result{}}
+	exam := Exam{ctx, map[report.CheckID]*result{}}
 	for _, check := range checks {
-		exam.results[check.ID] = &result{done: make(chan struct{})}
+		exam.results[check.id] = &result{done: make(chan struct{})}
 	}
 	for _, check := range checks {
 		go func() {
 			var detail string
-			err := exam.Need(check.Needs...)
+			err := exam.Need(check.needs...)
 			if err == nil && time.Until(deadline) < leastTime {
 				err = Skip("no time was left")
 			} else if err == nil {
-				detail, err = check.Run(ctx, exam)
+				detail, err = check.run(exam)
 			}
-			exam.results[check.ID].Finding = conclude(check.ID, detail, err)
-			close(exam.results[check.ID].done)
+			exam.results[check.id].Finding = conclude(check.id, detail, err)
+			close(exam.results[check.id].done)
 		}()
 	}
 
 	overdue, stop := context.WithDeadline(context.WithoutCancel(ctx), deadline.Add(200*time.Millisecond))
 	defer stop()
 	for _, check := range checks {
-		r := exam.results[check.ID]
+		r := exam.results[check.id]
 		select {
 		case <-r.done:
 		case <-overdue.Done():
@@ -161,7 +166,7 @@ func Run(ctx context.Context, checks []Check) (findings Findings) {
 			findings = append(findings, r.Finding)
 		default:
 			late := fault.New("this check did not end in time", "see whether the machine is overloaded, and run it again")
-			findings = append(findings, conclude(check.ID, "", late))
+			findings = append(findings, conclude(check.id, "", late))
 		}
 	}
 	return findings

@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"os"
 	"regexp"
@@ -28,11 +27,11 @@ func CheckNames(ctx context.Context, hosts ...string) (string, error) {
 		if _, err := netip.ParseAddr(host); err == nil {
 			continue
 		}
-		addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+		addr, err := netdump.Lookup(ctx, host)
 		if err != nil {
 			return "", &fault.Error{What: "cannot resolve " + host, Why: err.Error(), Fix: "check that name's record, and this machine's /etc/resolv.conf"}
 		}
-		detail = fmt.Sprintf("%s is %s", host, addrs[0].Unmap())
+		detail = fmt.Sprintf("%s is %s", host, addr)
 	}
 	return detail, nil
 }
@@ -43,7 +42,10 @@ var (
 )
 
 // CheckManagers reads what systemd-networkd and NetworkManager note of each link.
-func CheckManagers(name string) (string, error) {
+func CheckManagers(name string, foreign bool) (string, error) {
+	if foreign {
+		return "", Skip(name + " is not wgjoin's")
+	}
 	link, err := netdump.Link(name)
 	if link == nil {
 		return "", errors.Join(err, Skip("there is no "+name))

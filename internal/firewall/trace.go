@@ -24,6 +24,14 @@ type Packet struct {
 	Port     Port
 }
 
+// ToPorts returns the same packet for each of these ports.
+func (p Packet) ToPorts(ports ...Port) (packets []Packet) {
+	for _, p.Port = range ports {
+		packets = append(packets, p)
+	}
+	return packets
+}
+
 // Blocker returns the nftables chain that is sure to drop p. A rule that cannot be
 // judged may match or not, so a packet that has any way through counts as passing.
 func Blocker(p Packet) (chain Chain, blocked bool, err error) {

@@ -2,6 +2,8 @@
 package host
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -44,4 +46,12 @@ func RequireRoot(command string) error {
 		return fault.Usage("wgjoin "+command+" needs root", "run it with sudo")
 	}
 	return nil
+}
+
+// UnlessUnprivileged returns nil for a permission that a dry run lacks because it is not root, and any other err as it is.
+func UnlessUnprivileged(err error) error {
+	if errors.Is(err, fs.ErrPermission) && os.Geteuid() != 0 {
+		return nil
+	}
+	return err
 }

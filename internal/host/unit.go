@@ -37,6 +37,19 @@ func (s *Systemd) Write(files ...systemd.File) (changes []plan.Change) {
 	return changes
 }
 
+// Remove returns a change for each of the files that is there and that wgjoin wrote.
+func (s *Systemd) Remove(files ...systemd.File) (changes []plan.Change) {
+	for _, file := range files {
+		if file.Ours(string(s.Root)) {
+			changes = append(changes, plan.Remove(s.Root.At(file.Path))...)
+		}
+	}
+	return changes
+}
+
+// Reloading returns the change that makes systemd read the files again.
+func (s *Systemd) Reloading() []plan.Change { return plan.Do("reload systemd", s.Reload) }
+
 // Do returns the change that calls a method such as Start on unit.
 func Do(verb string, method func(context.Context, systemd.Unit) error, unit systemd.Unit) []plan.Change {
 	return plan.Do(verb+" "+string(unit), func(ctx context.Context) error { return method(ctx, unit) })
@@ -63,7 +76,7 @@ func (s *Systemd) Unit(unit systemd.Unit, state systemd.State, restart bool, fil
 		changes = append(changes, Do("enable", s.Enable, unit)...)
 	}
 	if len(changes) > 0 || state.Stale {
-		changes = append(changes, plan.Do("reload systemd", s.Reload)...)
+		changes = append(changes, s.Reloading()...)
 	}
 	if restart && state.Running() {
 		return append(changes, Do("restart", s.Restart, unit)...)

@@ -81,3 +81,15 @@ func (a Admin) Remove(ctx context.Context, r api.Removal) ([]string, error) {
 func (a Admin) Nodes(ctx context.Context) (report.Members, error) {
 	return call[report.Members](ctx, a, api.NodesPath, struct{}{})
 }
+
+// Leases returns the members that hold one, by name.
+func (a Admin) Leases(ctx context.Context) (map[string]report.Member, error) {
+	members, err := a.Nodes(ctx)
+	leases := map[string]report.Member{}
+	for _, m := range members {
+		if m.Ended.IsZero() {
+			leases[m.Name] = m
+		}
+	}
+	return leases, err
+}

@@ -49,9 +49,7 @@ func Check(root host.Root) report.ImageCheck {
 		c.fail("unreadable", err.Error(), "mend or remove that file")
 	}
 	flags, _ := k3s.ParseFlags(command.Words[min(1, len(command.Words)):]) // A join reports what cannot be parsed.
-	for _, setting := range k3sConfig {
-		flags = append(flags, setting.Flag)
-	}
+	flags = append(flags, k3s.FlagsOf(k3sConfig)...)
 	c.checkIdentity(flags)
 	c.checkSecrets(command, flags)
 	c.checkUnits(command)

@@ -30,6 +30,14 @@ type Setting struct {
 	Appends bool
 }
 
+// FlagsOf returns the flags that settings set.
+func FlagsOf(settings []Setting) (flags []Flag) {
+	for _, setting := range settings {
+		flags = append(flags, setting.Flag)
+	}
+	return flags
+}
+
 // ReadConfig merges the file at path and those in path.d as k3s does:
 // a later key replaces an earlier one, unless it ends in +. The files in except are left out.
 func ReadConfig(path string, except ...string) ([]Setting, error) {

@@ -40,9 +40,6 @@ func (a Agent) Certificate() (certificate *tls.Certificate, nodeName string) {
 	return &pair, name
 }
 
-// ServerCA returns the bundle that verifies the server.
-func (a Agent) ServerCA() ([]byte, error) { return os.ReadFile(a.file("server-ca.crt")) }
-
 // CredentialFiles lists the agent's certificates, keys and kubeconfigs. k3s gets new ones with a token.
 // The kubelet's come last, so that a removal that was cut short is still seen to be needed.
 func (a Agent) CredentialFiles() []string {

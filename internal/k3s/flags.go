@@ -184,9 +184,9 @@ func (f Flag) Check(forInstaller bool) error {
 	return nil
 }
 
-// Key returns what two flags have in common when only one of them can be in force:
+// key returns what two flags have in common when only one of them can be in force:
 // a label's key, a taint's key and effect, or else the whole flag.
-func (f Flag) Key() string {
+func (f Flag) key() string {
 	key, _, _ := strings.Cut(f.Value, "=")
 	switch f.Name {
 	case FlagNodeLabel:
@@ -197,4 +197,20 @@ func (f Flag) Key() string {
 	default:
 		return f.String()
 	}
+}
+
+// Rivals reports whether only one of the two flags can be in force.
+func (f Flag) Rivals(other Flag) bool { return f.key() == other.key() }
+
+// FlagSet holds flags of which no two are rivals.
+type FlagSet map[string]Flag
+
+// Add reports whether the flag is new. It fails if it contradicts one that is there.
+func (s FlagSet) Add(flag Flag) (added bool, _ error) {
+	first, twice := s[flag.key()]
+	if twice && first != flag {
+		return false, fmt.Errorf("%q and %q contradict each other; keep one", first.Value, flag.Value)
+	}
+	s[flag.key()] = flag
+	return !twice, nil
 }

@@ -18,11 +18,9 @@ func CheckRanges(pods, services []netip.Prefix, tunnel string) error {
 			kind = "service"
 		}
 		if local, found := netdump.Clash(prefix, networks); found {
-			return &fault.Error{
-				Kind: fault.Final,
-				What: fmt.Sprintf("the cluster's %s range %s overlaps the local network %s on %s", kind, prefix, local.Prefix, local.Link),
-				Fix:  "put this machine in another network; a cluster's ranges cannot be changed",
-			}
+			return fault.Refusal(fault.Overlap,
+				fmt.Sprintf("the cluster's %s range %s overlaps the local network %s", kind, prefix, local),
+				"put this machine in another network; a cluster's ranges cannot be changed")
 		}
 	}
 	return err

@@ -64,6 +64,15 @@ func (s *Server) Version(ctx context.Context) (string, error) {
 	return client.GitVersion(ctx)
 }
 
+// Nodes lists every Node.
+func (s *Server) Nodes(ctx context.Context) ([]*kube.Node, error) {
+	client, err := s.Client()
+	if err != nil {
+		return nil, err
+	}
+	return client.Nodes(ctx)
+}
+
 // Close ends its connections.
 func (s *Server) Close() {
 	if known := s.current.Load(); known != nil {

@@ -17,6 +17,8 @@ import (
 const (
 	// cordonMark tells our cordon from the operator's, which is never lifted.
 	cordonMark      = "wgjoin/cordoned-for"
+	cordon          = `{"metadata": {"uid": %q, "annotations": {%q: %q}}, "spec": {"unschedulable": true}}`
+	uncordon        = `{"metadata": {"annotations": {%q: null}}, "spec": {"unschedulable": null}}`
 	evictionsAtOnce = 8
 )
 
@@ -32,9 +34,13 @@ func stays(pod corev1.Pod) bool {
 }
 
 // Drain cordons a Node and asks once for each of its pods to be evicted. With force, it deletes those that are refused.
+// With no reason, it lifts the cordon instead, if it set that.
 func (c *Client) Drain(ctx context.Context, node *Node, reason string, force bool) (Remaining, error) {
-	if !node.Unschedulable {
-		const cordon = `{"metadata": {"uid": %q, "annotations": {%q: %q}}, "spec": {"unschedulable": true}}`
+	if reason == "" && node.Drained {
+		return Remaining{}, c.patch(ctx, node, fmt.Sprintf(uncordon, cordonMark))
+	} else if reason == "" {
+		return Remaining{}, nil
+	} else if !node.Unschedulable {
 		if err := c.patch(ctx, node, fmt.Sprintf(cordon, node.UID, cordonMark, reason)); err != nil {
 			return Remaining{}, err
 		}
@@ -80,15 +86,6 @@ func (c *Client) evict(ctx context.Context, pod metav1.ObjectMeta, force bool) (
 	default: // A budget answers 429, two budgets for one pod 500, and a webhook what it likes.
 		return true, nil
 	}
-}
-
-// Uncordon lifts the cordon if Drain set it.
-func (c *Client) Uncordon(ctx context.Context, node *Node) error {
-	if !node.Drained {
-		return nil
-	}
-	const uncordon = `{"metadata": {"annotations": {%q: null}}, "spec": {"unschedulable": null}}`
-	return c.patch(ctx, node, fmt.Sprintf(uncordon, cordonMark))
 }
 
 func (c *Client) patch(ctx context.Context, node *Node, patch string) error {

@@ -96,6 +96,16 @@ func (m NetMap) Reaches(addr netip.Addr) bool {
 	return slices.ContainsFunc(m.Peers, func(p Peer) bool { return p.Reaches(addr) })
 }
 
+// CheckServer fails unless addr can be the k3s server's.
+func (m NetMap) CheckServer(addr netip.Addr) error {
+	if addr == m.Address() {
+		return fmt.Errorf("%s is this machine's own Address in wg-config; is that the server's file?", addr)
+	} else if !m.Reaches(addr) {
+		return fmt.Errorf("%s is in no peer's AllowedIPs; give the server's address on the tunnel, not its public one", addr)
+	}
+	return nil
+}
+
 // Reaches reports whether its AllowedIPs hold addr.
 func (p Peer) Reaches(addr netip.Addr) bool {
 	return slices.ContainsFunc(p.AllowedIPs, func(prefix netip.Prefix) bool { return prefix.Contains(addr) })

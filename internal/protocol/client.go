@@ -29,20 +29,14 @@ type Client struct {
 	address string
 	// Transport is exported so that a caller can change how it dials.
 	Transport *http.Transport
-	// Ready, if set, must return nil before the hub is shown our key. The connection is made meanwhile.
-	Ready func() error
 }
 
 // NewClient trusts the hub at address if its key has one of these fingerprints. The
 // check comes before the client's own certificate, so a wrong hub is sent nothing.
 func NewClient(address string, trusted []Fingerprint, keys Keys) *Client {
-	c, certificate := &Client{address: address}, sync.OnceValues(keys.Certificate)
-	go certificate() //nolint:errcheck // The handshake gets the error.
+	certificate := sync.OnceValues(keys.Certificate)
 	show := func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
 		made, err := certificate()
-		if err == nil && c.Ready != nil {
-			err = c.Ready()
-		}
 		return &made, err
 	}
 	verify := func(state tls.ConnectionState) error {
@@ -51,13 +45,13 @@ func NewClient(address string, trusted []Fingerprint, keys Keys) *Client {
 			return nil
 		}
 		return &fault.Error{
-			Kind: fault.Final,
+			Kind: fault.Final, Code: fault.WrongHub,
 			What: "the hub at " + address + " does not have the key that hub-fingerprint names",
 			Why:  fmt.Sprintf("it shows %s: it is another hub, or one that was set up anew. No credential was sent", seen),
 			Fix:  "take the address and the fingerprint from `wgjoin hub user-data` on the hub",
 		}
 	}
-	c.Transport = &http.Transport{
+	return &Client{address, &http.Transport{
 		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
 		TLSHandshakeTimeout: dialTimeout,
 		IdleConnTimeout:     5 * time.Second, // below the hub's
@@ -67,8 +61,7 @@ func NewClient(address string, trusted []Fingerprint, keys Keys) *Client {
 			InsecureSkipVerify:   true, //nolint:gosec // The key is pinned instead.
 			VerifyConnection:     verify,
 		},
-	}
-	return c
+	}}
 }
 
 // Close ends the client's connections.
@@ -108,9 +101,8 @@ func post[Out, In any](ctx context.Context, c *Client, path string, in In) (Out,
 	if _, known := errors.AsType[*fault.Error](err); err != nil && !known {
 		_, port, _ := net.SplitHostPort(c.address)
 		err = &fault.Error{
-			What: "no answer from the hub at " + c.address,
-			Why:  err.Error(),
-			Fix:  "check that wgjoin-hub.service runs there, and allow TCP " + port + " inbound at the VPS and its provider",
+			Code: fault.NoHub, What: "no answer from the hub at " + c.address, Why: err.Error(),
+			Fix: "check that wgjoin-hub.service runs there, and allow TCP " + port + " inbound at the VPS and its provider",
 		}
 	}
 	return out, err

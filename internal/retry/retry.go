@@ -21,6 +21,9 @@ func (b *Backoff) Next() time.Duration {
 	return b.last - rand.N(b.last/2+1)
 }
 
+// Reset starts over from First.
+func (b *Backoff) Reset() { b.last = 0 }
+
 // Wait sleeps for the next pause. It returns false if ctx ended first.
 func (b *Backoff) Wait(ctx context.Context) bool { return Sleep(ctx, b.Next()) }
 

@@ -1,6 +1,7 @@
 package netdump
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"net/netip"
@@ -86,4 +87,13 @@ func IPNet(prefix netip.Prefix) *net.IPNet {
 func AddrPort(addr *net.UDPAddr) netip.AddrPort {
 	endpoint := addr.AddrPort()
 	return netip.AddrPortFrom(endpoint.Addr().Unmap(), endpoint.Port())
+}
+
+// Lookup returns the first address of a host.
+func Lookup(ctx context.Context, host string) (netip.Addr, error) {
+	addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	return addrs[0].Unmap(), nil
 }

@@ -212,7 +212,7 @@ func (f *fixture) eventually(what string, done func() bool) {
 // watch is a round that counts as this long. It begins once the cache has caught up, and ends when its work is done.
 func (f *fixture) watch(watched time.Duration) {
 	f.eventually("the cache has every Node", func() bool {
-		cache := f.Control.Cluster.Nodes()
+		cache := f.Control.Cluster.Cache()
 		if cache == nil {
 			_, err := f.Control.Round(f.ctx, 0)
 			require.NoError(f.t, err)

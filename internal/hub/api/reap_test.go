@@ -62,7 +62,7 @@ func TestOnlyTheNodeThatWasEnrolledIsDeleted(t *testing.T) {
 	assert.Equal(t, 1, f.count(kube.NodesPath), "it has another UID, and came while the machine was silent")
 
 	f.api.Call(http.MethodDelete, kube.NodePath(instance), nil)
-	f.eventually("the cache has lost it", func() bool { return f.Control.Cluster.Nodes().Node(instance) == nil })
+	f.eventually("the cache has lost it", func() bool { return f.Control.Cluster.Cache().Node(instance) == nil })
 	f.mustJoin(protocol.NewKeys(), instance, true)
 	f.register(instance, reply, "aws:///us-east-1a/i-0fffffffffffffff0")
 	f.watch(0)

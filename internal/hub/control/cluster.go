@@ -38,8 +38,8 @@ func unavailable(err error, what, fix string) error {
 	return &fault.Error{Code: protocol.Unavailable, What: what, Why: err.Error(), Fix: fix}
 }
 
-// Nodes returns the cache, which is nil while the API is away.
-func (c *Cluster) Nodes() *kube.NodeCache { return cmp.Or(c.watch.Load(), &watch{}).nodes }
+// Cache returns the cache, which is nil while the API is away.
+func (c *Cluster) Cache() *kube.NodeCache { return cmp.Or(c.watch.Load(), &watch{}).nodes }
 
 // Node asks the API itself. It returns nil if there is no Node of that name.
 func (c *Cluster) Node(ctx context.Context, name string) (*kube.Client, *kube.Node, error) {

@@ -75,7 +75,7 @@ func (c *Controller) Reconcile(ctx context.Context, key protocol.Fingerprint) er
 
 func (c *Controller) reconcile(ctx context.Context, key protocol.Fingerprint) error {
 	l, found := c.store.Snapshot().Leases.Get(key)
-	nodes := c.Cluster.Nodes()
+	nodes := c.Cluster.Cache()
 	switch {
 	case found && l.State == registry.Leaving:
 		return c.finishRemoval(ctx, l)
@@ -106,12 +106,8 @@ func (c *Controller) see(ctx context.Context, l registry.Lease, node *kube.Node,
 // Refresh reads the link and every Node once, so that Members is up to date whether or not the rounds run.
 func (c *Controller) Refresh(ctx context.Context) {
 	_, _ = c.Peers.Observe(ctx) // What was last seen will do, here and below.
-	client, err := c.Cluster.Client()
-	if err != nil {
-		return
-	}
 	leases := c.store.Snapshot().Leases
-	if nodes, err := client.Nodes(ctx); err == nil {
+	if nodes, err := c.Cluster.Nodes(ctx); err == nil {
 		byName := map[string]*kube.Node{}
 		for _, node := range nodes {
 			byName[node.Name] = node

@@ -38,7 +38,7 @@ func (c *Controller) Reap(ctx context.Context, linkUp func() bool) {
 func (c *Controller) Round(ctx context.Context, watched time.Duration) (saw bool, err error) {
 	_, linkErr := c.Peers.Observe(ctx)
 	err = cmp.Or(linkErr, c.Cluster.probe(ctx))
-	nodes, leases := c.Cluster.Nodes(), c.store.Snapshot().Leases
+	nodes, leases := c.Cluster.Cache(), c.store.Snapshot().Leases
 	if err != nil || !nodes.Synced() {
 		return false, err
 	}

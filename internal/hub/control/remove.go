@@ -43,14 +43,10 @@ func (c *Controller) drain(ctx context.Context, l registry.Lease, kind protocol.
 	if err == nil {
 		l, err = c.see(ctx, l, node, true)
 	}
-	switch {
-	case err != nil || !l.Owns(node):
+	if err != nil || !l.Owns(node) {
 		return none, err
-	case kind == "":
-		return none, client.Uncordon(ctx, node)
-	default:
-		return client.Drain(ctx, node, string(kind), force)
 	}
+	return client.Drain(ctx, node, string(kind), force)
 }
 
 // Remove finishes the removal of leases that are leaving, and returns an error or nil for each.

@@ -58,12 +58,10 @@ func (o Options) Check() (problems fault.Problems) {
 	}
 	need(o.Format == YAML || o.Format == MIME || o.Format == Script, "format", "give yaml, mime or script")
 	need(len(o.Parts) == 0 || o.Format == MIME, "include", "needs --format mime")
-	seen := map[string]k3s.Flag{}
+	seen := k3s.FlagSet{}
 	for _, flag := range o.flags() {
-		problems.Add(string(flag.Name), "", flag.Check(false))
-		first, twice := seen[flag.Key()]
-		need(!twice || first == flag, string(flag.Name), fmt.Sprintf("%q and %q contradict each other; keep one", first.Value, flag.Value))
-		seen[flag.Key()] = flag
+		_, err := seen.Add(flag)
+		problems.Add(string(flag.Name), "", errors.Join(flag.Check(false), err))
 	}
 	for _, part := range o.Parts {
 		need(part.Name == "" || partType(part.Text) != "", "include", part.Name+" starts with none of #cloud-config, #!, #cloud-boothook and ## template: jinja, so cloud-init would ignore it")

@@ -20,7 +20,6 @@ import (
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/plan"
-	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/retry"
 	"github.com/wgjoin/wgjoin/k3sinstall"
 	"github.com/wgjoin/wgjoin/systemd"
@@ -159,11 +158,8 @@ func (r *repair) usualID(ctx context.Context, node *kube.Node) string {
 		}
 		return string(k3sinstall.ExternalProviderID(r.name))
 	}
-	members, _ := hub.Admin{Root: r.Root}.Nodes(ctx) // There need not be a hub.
-	if i := slices.IndexFunc(members, func(m report.Member) bool { return m.Name == r.name && m.Ended.IsZero() }); i >= 0 {
-		return members[i].ProviderID
-	}
-	return ""
+	leases, _ := hub.Admin{Root: r.Root}.Leases(ctx) // There need not be a hub.
+	return leases[r.name].ProviderID
 }
 
 func (r *repair) plan(path string) ([]plan.Change, error) {

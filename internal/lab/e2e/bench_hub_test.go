@@ -39,7 +39,7 @@ func (e *enroller) enrol(nodes int) (rate float64) {
 	for _, c := range callers {
 		group.Go(func() error {
 			_, err := c.Ask()
-			for left := e.retries; left > 0 && err != nil && fault.From(err).Code == ""; left-- {
+			for left := e.retries; left > 0 && fault.Has(err, fault.NoHub); left-- {
 				_, err = c.Ask()
 			}
 			return err

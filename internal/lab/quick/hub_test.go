@@ -247,7 +247,7 @@ func TestNoConfirmedLeaseIsLostOrGivenTwiceWhenTheHubIsKilled(t *testing.T) {
 				c := s.outside.NewCaller(access, fmt.Sprintf("n%d-%d", worker, i))
 				reply, err := c.Ask()
 				for deadline := time.Now().Add(time.Minute); err != nil && time.Now().Before(deadline); reply, err = c.Ask() {
-					assert.Empty(t, fault.From(err).Code, "the hub may be away, and must not refuse")
+					assert.Equal(t, fault.NoHub, fault.From(err).Code, "the hub may be away, and must not refuse")
 					time.Sleep(5 * time.Millisecond)
 				}
 				if !assert.NoError(t, err) {

@@ -1,0 +1,117 @@
+package checks
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/wgjoin/wgjoin/internal/doctor"
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/firewall"
+	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/k3s"
+	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/k3sinstall"
+)
+
+// The checks of k3s, at the server and here.
+
+func (f *found) checkServer(e doctor.Exam) (string, error) {
+	ctx, cancel := context.WithTimeout(e, doctor.AnswerLimit*3/2) // A token that is rejected is tried for 2 s.
+	defer cancel()
+	f.cluster, f.preflight = f.Preflight().Run(ctx)
+	if f.preflight == nil || fault.Has(f.preflight, fault.UntrustedServer, fault.TokenRejected) {
+		return "k3s answers at " + f.Access.Server.Host, nil
+	} else if !f.echoes { // What passed for a live tunnel may have been the last packet before the VPS was cut off.
+		return "", e.Unless(f.preflight, doctor.Firewall, doctor.Hub)
+	}
+	return "", e.Unless(f.preflight, doctor.Firewall)
+}
+
+func (f *found) checkCA(doctor.Exam) (string, error) {
+	if fault.Has(f.preflight, fault.UntrustedServer) {
+		return "", f.preflight
+	}
+	return "the server's certificate holds", nil
+}
+
+func (f *found) checkToken(doctor.Exam) (string, error) {
+	if f.cluster.Registered {
+		return "not needed, since the kubelet's certificate is accepted", nil
+	} else if f.preflight != nil && f.Enrols() {
+		return "expired; the hub gives a new one when it is needed", nil
+	}
+	return "accepted", f.preflight
+}
+
+func (f *found) checkVersion(e doctor.Exam) (string, error) {
+	if !f.Machine.HasBinary {
+		return "", doctor.Skip("k3s is not installed")
+	}
+	server := cmp.Or(f.cluster.Version, f.Access.ServerVersion())
+	installed, err := k3sinstall.InstalledVersion(e, f.Root.At(f.Machine.Binary))
+	if server.String() == "" {
+		return "", cmp.Or(err, doctor.Skip("the server does not tell its version to a password"))
+	}
+	return fmt.Sprintf("k3s %s suits the server's %s", installed, server), cmp.Or(err, installed.CheckSkew(server))
+}
+
+func (f *found) checkK3s(e doctor.Exam) (string, error) {
+	if k3s.AgentRuns() {
+		return "the agent runs", nil
+	} else if !f.StartK3s {
+		return "", doctor.Skip("k3s does not run, and start-k3s is false")
+	}
+	stopped := fault.New("the k3s agent does not run", k3s.SeeLog+"\nand start it with: wgjoin up")
+	return "", e.Unless(f.lastError(progress.K3s, stopped), doctor.Service, doctor.Version, doctor.ProviderID)
+}
+
+// checkPassword asks only what the running k3s has asked already, so it registers nothing.
+func (f *found) checkPassword(e doctor.Exam) (string, error) {
+	password := f.Machine.Agent.Password().Reveal()
+	if password == "" || f.preflight != nil {
+		return "not asked for yet", nil
+	} else if err := f.Preflight().CheckPassword(e, f.cluster, password); fault.Lasts(err) {
+		return "", err
+	}
+	return "not rejected", nil
+}
+
+func (f *found) checkNode(e doctor.Exam) (string, error) {
+	reader := f.NodeReader()
+	defer reader.Close()
+	node, err := reader.Read(e)
+	if err == nil {
+		err = k3s.CheckNode(node, f.Access.Link.Address())
+	}
+	return "Node " + f.Identity.Name + " is Ready", e.Unless(err, doctor.Version, doctor.ProviderID)
+}
+
+func (f *found) checkProviderID(doctor.Exam) (string, error) {
+	if !f.cluster.Registered {
+		return "", doctor.Skip("there is no Node yet")
+	}
+	_, err := f.Identity.Meet(f.cluster.ProviderID)
+	return string(f.cluster.ProviderID), err
+}
+
+func (f *found) checkFlannel(doctor.Exam) (string, error) {
+	const fix = "k3s must get its flags from " + host.EnvFile + "; stop it, delete " + k3s.Overlay + ", and run: wgjoin up"
+	return doctor.CheckOverlay(f.Interface, fix)
+}
+
+func (f *found) checkForwarding(doctor.Exam) (string, error) {
+	return doctor.CheckForwarding(f.Interface)
+}
+
+func (f *found) checkFirewall(doctor.Exam) (string, error) {
+	packet := firewall.Packet{In: f.Interface}
+	if f.path.Server.Is4() {
+		packet.From, packet.To = f.path.Server, f.Access.Link.Address()
+	}
+	return doctor.CheckPassage(packet.ToPorts(firewall.AgentPorts()...)...)
+}
+
+func (f *found) checkServiceAddress(e doctor.Exam) (string, error) {
+	return doctor.CheckServiceAddress(e, f.services)
+}

@@ -1,0 +1,204 @@
+package checks
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/doctor"
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/host/pathprobe"
+	"github.com/wgjoin/wgjoin/internal/k3s"
+	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/netmap"
+	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/protocol"
+	"github.com/wgjoin/wgjoin/internal/retry"
+	"github.com/wgjoin/wgjoin/internal/worker/network"
+	"github.com/wgjoin/wgjoin/wireguard"
+)
+
+// The checks of the way to the server.
+
+// maxClockError is well below the 15 minutes that STS and a bootstrap token allow.
+const maxClockError = 2 * time.Minute
+
+func (f *found) checkDNS(e doctor.Exam) (string, error) {
+	name, _, _ := net.SplitHostPort(f.Hub) // The settings have checked its form.
+	if !f.Enrols() {
+		name = f.Access.Server.Hostname()
+	}
+	return doctor.CheckNames(e, append(cmp.Or(f.Access.Link, &netmap.NetMap{}).Hosts(), name)...)
+}
+
+func (f *found) checkHub(e doctor.Exam) (_ string, err error) {
+	if !f.Enrols() {
+		return "", doctor.Skip("a static join has no hub")
+	}
+	keys := f.Enrolment.Keys
+	if !keys.Whole() {
+		keys = protocol.NewKeys()
+	}
+	client := protocol.NewClient(f.Hub, f.Fingerprints, keys)
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(e, doctor.AnswerLimit)
+	defer cancel()
+	f.hubStatus, err = client.Status(ctx)
+	f.hubAhead = time.Until(f.hubStatus.Time)
+	return f.Hub + " answers over TCP, with the right key", err
+}
+
+func (f *found) checkClock(e doctor.Exam) (string, error) {
+	var ahead time.Duration
+	if e.Need(doctor.Hub) == nil {
+		ahead = f.hubAhead
+	} else if err := e.Need(doctor.Server); err != nil {
+		return "", err
+	} else {
+		client := kube.New(f.Access.Server, kube.Credentials{})
+		defer client.Close()
+		_, date, err := client.CACerts(e)
+		if ahead = time.Until(date); err != nil {
+			return "", doctor.Skip("the server does not tell its time")
+		}
+	}
+	if ahead.Abs() <= maxClockError {
+		return "agrees with the server's", nil
+	}
+	side := map[bool]string{true: "behind", false: "ahead of"}[ahead > 0]
+	return "", &fault.Error{
+		What: fmt.Sprintf("this machine's clock is %s %s the server's", ahead.Abs().Round(time.Minute), side),
+		Why:  "certificates, proofs of a role and WireGuard's handshakes all depend on it",
+		Fix:  "on the machine whose `date` is wrong, run: timedatectl set-ntp true",
+	}
+}
+
+func (f *found) checkLease(e doctor.Exam) (string, error) {
+	if refusal := f.hubStatus.Refusal; refusal == nil && f.Access.Lease != nil {
+		return f.Access.Lease.Address.String(), nil
+	} else if refusal != nil && refusal.Code == protocol.Removed {
+		return "", refusal
+	}
+	none := fault.New("the hub holds no lease for this machine, which has not enrolled yet or was reaped",
+		"wgjoin.service asks for one; follow it with: wgjoin up")
+	return "", e.Unless(f.lastError(progress.Credentials, none), doctor.Service, doctor.Clock)
+}
+
+// overlap returns the clash of the tunnel's or the lease's ranges with a local network.
+func (f *found) overlap() (err error) {
+	if link, _ := wireguard.Inspect(f.Interface, netip.Addr{}); !link.Foreign {
+		err = network.Check(f.Spec)
+	}
+	if lease := f.Access.Lease; err == nil && lease != nil {
+		return k3s.CheckRanges(lease.PodRanges, lease.ServiceRanges, f.Interface)
+	}
+	return err
+}
+
+// needLease skips a check of the tunnel while the hub has yet to say what that is.
+func (f *found) needLease(e doctor.Exam) error {
+	if f.Access.Link != nil {
+		return nil
+	}
+	return cmp.Or(e.Need(doctor.Hub, doctor.Lease), doctor.Skip("there is no lease yet"))
+}
+
+func (f *found) checkRanges(e doctor.Exam) (string, error) {
+	const fine = "no local network overlaps the tunnel's range"
+	if err := f.needLease(e); err != nil {
+		return "", err
+	} else if err := f.overlap(); err != nil {
+		return "", err
+	} else if f.Access.Lease != nil {
+		f.services = f.Access.Lease.ServiceRanges
+		return fine + " or the cluster's", nil
+	}
+	reader := f.NodeReader()
+	defer reader.Close()
+	if client, err := reader.Client(); e.Need(doctor.Token) == nil && err == nil {
+		if pods, services, err := client.Ranges(e); err == nil {
+			f.services = services
+			return fine + " or the cluster's", k3s.CheckRanges(pods, services, f.Interface)
+		}
+	}
+	return fine, nil // The part that needs no server has passed.
+}
+
+func (f *found) checkManagers(doctor.Exam) (string, error) {
+	link, _ := wireguard.Inspect(f.Interface, netip.Addr{})
+	return doctor.CheckManagers(f.Interface, link.Foreign)
+}
+
+func (f *found) checkLink(e doctor.Exam) (string, error) {
+	if err := f.needLease(e); err != nil {
+		return "", err
+	}
+	link, err := wireguard.Inspect(f.Interface, netip.Addr{})
+	if err == nil && !link.Running {
+		err = f.lastError(progress.Tunnel, network.LinkDown(f.Interface))
+	} else if err == nil && link.Foreign {
+		err = network.Check(f.Spec)
+	}
+	if err == nil {
+		f.path, err = network.FindPath(e, f.Spec)
+	}
+	if err == nil {
+		return network.Describe(f.Spec, link), nil
+	} else if f.overlap() != nil {
+		return "", doctor.Skip("since ranges failed")
+	}
+	return "", e.Unless(err, doctor.Service, doctor.NetworkManager, doctor.DNS)
+}
+
+func (f *found) checkHandshake(e doctor.Exam) (_ string, err error) {
+	ctx, cancel := context.WithTimeout(e, doctor.AnswerLimit)
+	defer cancel()
+	link := f.path.Status
+	for err == nil && link.Received <= f.path.Received {
+		if pathprobe.Knock(f.path.Server); !retry.Sleep(ctx, 100*time.Millisecond) {
+			return "", f.explainSilence(e, link)
+		}
+		link, err = wireguard.Inspect(f.Interface, f.path.Server)
+	}
+	f.endpoint = link.Endpoint
+	return "packets come back from " + link.Endpoint.String(), err
+}
+
+func (f *found) explainSilence(e doctor.Exam, link wireguard.Status) error {
+	failure := network.NoHandshake(link, f.Enrols())
+	if link.Alive(time.Now()) {
+		failure.What = "nothing comes back from " + link.Endpoint.String()
+		failure.Why += "; or else the server drops all that arrives on its end of the tunnel"
+	}
+	switch {
+	case f.overlap() != nil:
+		return doctor.Skip("since ranges failed")
+	case !f.Enrols():
+		return e.Unless(failure, doctor.DNS, doctor.NetworkManager)
+	case e.Need(doctor.Hub) != nil:
+		return e.Need(doctor.Hub)
+	case f.hubAhead > maxClockError: // The hub ignores a handshake that is dated before the last.
+		return e.Need(doctor.Clock)
+	}
+	return e.Unless(cmp.Or[error](e.Need(doctor.Lease), failure), doctor.NetworkManager)
+}
+
+func (f *found) checkMTU(e doctor.Exam) (string, error) {
+	path := f.path
+	largest, err := pathprobe.Largest(e, path.Server, path.MTU, nil)
+	switch f.echoes, path.Endpoint = largest > 0, f.endpoint; {
+	case errors.Is(err, context.DeadlineExceeded):
+		return "", doctor.Skip("no time was left")
+	case err != nil:
+		return "", doctor.Warn(fmt.Errorf("cannot probe the path: %w", err))
+	case largest == 0:
+		return "not measured, since the server answers no echo", nil
+	case largest < path.MTU:
+		return "", path.TooNarrow(largest)
+	}
+	return fmt.Sprintf("%d-byte packets cross", largest), nil
+}

@@ -1,0 +1,74 @@
+package join
+
+import (
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/disk"
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/protocol"
+	"github.com/wgjoin/wgjoin/internal/report"
+	"github.com/wgjoin/wgjoin/internal/worker/spec"
+	"github.com/wgjoin/wgjoin/internal/worker/state"
+)
+
+// journal times the steps of an attempt, and tells of them: to the sink, to the hub, and on disk for `status`.
+type journal struct {
+	root host.Root
+	hub  *hubSession
+	sink progress.Sink
+
+	record           report.Join
+	step             progress.Step
+	began, stepBegan time.Time
+	changed          atomic.Bool
+}
+
+func newJournal(root host.Root, hub *hubSession, sink progress.Sink) *journal {
+	return &journal{root: root, hub: hub, sink: sink, began: time.Now()}
+}
+
+// begin returns the sink of the next step.
+func (j *journal) begin(step progress.Step) progress.Sink {
+	j.step, j.stepBegan = step, time.Now()
+	return func(event progress.Event) {
+		if event.Step = step; event.Kind == progress.Changed {
+			j.changed.Store(true)
+		} else if event.Kind == progress.StepDone {
+			event.Took = j.endStep()
+			j.hub.report(protocol.Report{Step: step})
+		}
+		j.sink(event)
+	}
+}
+
+func (j *journal) endStep() time.Duration {
+	took := time.Since(j.stepBegan)
+	j.record.Steps = append(j.record.Steps, report.Step{Name: j.step, Seconds: took.Seconds()})
+	return took
+}
+
+// finish gives the verdict. It saves that first, so that `status` knows of it as soon as anybody does.
+func (j *journal) finish(s spec.Spec, err error) {
+	verdict := progress.Event{Kind: progress.Succeeded, Took: time.Since(j.began)}
+	news := protocol.Report{Joined: s.StartK3s}
+	switch {
+	case err != nil:
+		verdict = progress.Event{Kind: progress.Failed, Step: j.step, Fault: fault.From(err), Took: j.endStep()}
+		news = protocol.Report{Step: j.step, Error: verdict.Fault.What}
+	case s.StartK3s:
+		verdict.Text = fmt.Sprintf("joined: %s, Ready at %s", s.Identity, s.Access.Link.Address())
+	default:
+		verdict.Text = "ready for k3s: " + s.Interface + " is up, and the install env is at " + j.root.At(host.EnvFile)
+	}
+	if old, _ := state.ReadLastJoin(j.root); err != nil || j.changed.Load() || !old.Join.Succeeded {
+		j.record.Began, j.record.Succeeded, j.record.Error = j.began.UTC().Truncate(time.Millisecond), err == nil, verdict.Fault
+		last := state.LastJoin{Join: j.record, Node: s.Remember(s.Saved)}
+		_ = disk.WriteJSON(j.root.At(state.LastJoinFile), last) // Only `status` is the poorer for it.
+	}
+	j.sink(verdict)
+	j.hub.report(news)
+}

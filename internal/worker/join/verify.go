@@ -1,0 +1,94 @@
+package join
+
+import (
+	"context"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/k3s"
+	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/retry"
+	"github.com/wgjoin/wgjoin/internal/worker/spec"
+	"github.com/wgjoin/wgjoin/internal/worker/state"
+	"github.com/wgjoin/wgjoin/k3sinstall"
+	"github.com/wgjoin/wgjoin/systemd"
+)
+
+const (
+	// verifyLimit is how long one attempt waits for its Node. k3s may first have images to import.
+	verifyLimit = 3 * time.Minute
+	// lookAround is how often a Node that is not there yet has systemd and the server asked why.
+	// systemd has the rest of the boot to run, and most joins answer the question by succeeding.
+	lookAround = 2 * time.Second
+)
+
+// verify waits until the Node is Ready. It returns the identity, which may have given way to the Node's provider ID.
+func verify(ctx context.Context, s spec.Spec, cluster k3sinstall.Cluster, units *host.Systemd, sink progress.Sink) (
+	spec.Identity, error) {
+	limited, cancel := context.WithTimeout(ctx, verifyLimit)
+	defer cancel()
+	reader := s.NodeReader()
+	defer reader.Close()
+	var (
+		node       *kube.Node
+		startup    host.Startup
+		repeats    progress.Repeats
+		passwordOK bool
+	)
+	lookedAt, backoff := time.Now(), retry.Backoff{First: 50 * time.Millisecond, Max: 500 * time.Millisecond}
+	err := backoff.Until(limited, func() (_ bool, lack error) {
+		node, s.Identity, lack = checkNode(limited, s, reader)
+		if due := time.Since(lookedAt) >= lookAround; due || lack == nil || fault.Lasts(lack) {
+			lookedAt, lack = time.Now(), checkUnit(limited, units, &startup, lack)
+			if password := s.Machine.Agent.Password().Reveal(); due && lack != nil && !fault.Lasts(lack) && password != "" && !passwordOK {
+				err := s.Preflight().CheckPassword(limited, cluster, password)
+				if passwordOK = err == nil; fault.Lasts(err) {
+					lack = err
+				}
+			}
+		}
+		if lack == nil || fault.Lasts(lack) {
+			return true, lack
+		}
+		repeats.Trouble(limited, lack, func(string) { sink.Waiting(lack) })
+		return false, lack
+	})
+	if err == nil {
+		err = saveState(s, func(n *state.Node) { n.UID = node.UID })
+	}
+	if err == nil {
+		err = writeEnv(ctx, s, sink)
+	}
+	return s.Identity, done(sink, "Node "+s.Identity.Name+" is Ready", err)
+}
+
+func checkNode(ctx context.Context, s spec.Spec, reader *k3s.NodeReader) (*kube.Node, spec.Identity, error) {
+	node, err := reader.Read(ctx)
+	if err == nil && (node.ProviderID != "" || !node.Uninitialized) { // The cloud controller may yet fill it in.
+		s.Identity, err = s.Identity.Meet(k3sinstall.ProviderID(node.ProviderID))
+	}
+	if err == nil {
+		err = k3s.CheckNode(node, s.Access.Link.Address())
+	}
+	return node, s.Identity, err
+}
+
+// checkUnit returns what is wrong with k3s's unit, which explains more than what the Node lacks, and else that.
+func checkUnit(ctx context.Context, units *host.Systemd, startup *host.Startup, lack error) error {
+	unit, err := units.State(ctx, systemd.K3sAgent)
+	if err != nil {
+		return err
+	}
+	switch crashing, stopped := startup.Judge(unit); {
+	case crashing:
+		const why = "most often it refuses a k3s-arg or kubelet-arg"
+		return &fault.Error{Kind: fault.Final, What: "k3s keeps exiting", Why: why, Fix: k3s.SeeLog}
+	case stopped:
+		return fault.Refusal("", "k3s-agent.service is "+unit.Active, k3s.SeeLog)
+	case lack == nil && unit.Active != "active":
+		return fault.New("k3s has not finished starting", k3s.SeeLog)
+	}
+	return lack
+}

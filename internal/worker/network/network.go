@@ -1,0 +1,172 @@
+// Package network gives a worker the link, peers, routes and firewall that its Spec asks for, and keeps them so.
+package network
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"github.com/wgjoin/wgjoin/internal/firewall"
+	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/plan"
+	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/worker/spec"
+	"github.com/wgjoin/wgjoin/wireguard"
+)
+
+// Network outlives the attempts to join. One goroutine owns the link and the table, and does each method's work.
+type Network struct {
+	jobs   chan func()
+	tunnel wireguard.Tunnel
+	want   atomic.Pointer[wireguard.Config]
+	ports  *firewall.Keeper // nil while there are none to keep closed
+	warned progress.Repeats
+}
+
+// New changes nothing yet. Call stop once nothing uses the Network; the link stays.
+func New() (n *Network, stop func()) {
+	n = &Network{jobs: make(chan func())}
+	var owner sync.WaitGroup
+	owner.Go(func() {
+		defer n.tunnel.Close()
+		for job := range n.jobs {
+			job()
+		}
+	})
+	return n, func() {
+		close(n.jobs)
+		owner.Wait()
+	}
+}
+
+func (n *Network) do(job func() error) error {
+	done := make(chan error)
+	n.jobs <- func() { done <- job() }
+	return <-done
+}
+
+func tunnelOf(s spec.Spec) (*wireguard.Tunnel, *wireguard.Config) {
+	return &wireguard.Tunnel{Name: s.Interface, Foreign: s.Machine.WGQuick}, (*wireguard.Config)(s.Access.Link.Hide())
+}
+
+// Check fails if the link cannot carry the Spec's NetMap.
+func Check(s spec.Spec) error {
+	tunnel, want := tunnelOf(s)
+	return tunnel.Check(want)
+}
+
+// Plan returns what BringUp would change.
+func Plan(ctx context.Context, s spec.Spec) ([]string, error) {
+	tunnel, want := tunnelOf(s)
+	return tunnel.Plan(ctx, want)
+}
+
+// BringUp applies the Spec's NetMap, which Repair keeps from then on.
+func (n *Network) BringUp(ctx context.Context, s spec.Spec, sink progress.Sink) error {
+	tunnel, want := tunnelOf(s)
+	if err := tunnel.Check(want); err != nil {
+		return err
+	}
+	return n.do(func() error {
+		if n.tunnel.Name != tunnel.Name {
+			n.tunnel.Close()
+			n.tunnel = *tunnel
+		}
+		n.tunnel.Foreign = tunnel.Foreign
+		if n.want.Store(want); !s.Firewall {
+			n.ports = nil
+		} else if n.ports == nil { // A k3s from before may be running.
+			n.ports = &firewall.Keeper{Ports: firewall.AgentPorts()}
+		}
+		lines, err := n.tunnel.Apply(ctx, want)
+		sink.Changed(lines...)
+		return err
+	})
+}
+
+// InUse reports whether BringUp has got as far as the link.
+func (n *Network) InUse() bool { return n.want.Load() != nil }
+
+// Redial begins a new handshake with the peer that reaches the server.
+func (n *Network) Redial(ctx context.Context, server netip.Addr, sink progress.Sink) error {
+	return n.do(func() error {
+		moved, err := n.tunnel.Redial(ctx, n.want.Load(), server)
+		if moved.IsValid() {
+			sink.Changed("call the server at " + moved.String())
+		}
+		return err
+	})
+}
+
+// PortChanges returns what closes k3s's ports, or opens them if the Spec has no firewall, and the rules in force then.
+func PortChanges(s spec.Spec, sink progress.Sink) (_ []plan.Change, rules firewall.Rules, err error) {
+	if s.Firewall {
+		if rules, err = firewall.Public(s.Interface, firewall.AgentPorts()); err != nil {
+			return nil, rules, err
+		}
+	}
+	inForce, err := rules.InForce()
+	switch {
+	case errors.Is(err, firewall.ErrUnavailable) && s.Firewall:
+		sink.Warn("%v, so UDP 8472 and TCP 10250 stay open; close them to the internet in another way", err)
+	case errors.Is(err, firewall.ErrUnavailable), inForce, err != nil && len(rules.Links) == 0 && os.Geteuid() != 0:
+	case host.UnlessUnprivileged(err) != nil:
+		return nil, rules, fmt.Errorf("read nftables: %w", err)
+	default:
+		return plan.Do(rules.String(), func(context.Context) error { return rules.Apply() }), rules, nil
+	}
+	return nil, rules, nil
+}
+
+// ClosePorts applies PortChanges, which Repair keeps from then on.
+func (n *Network) ClosePorts(ctx context.Context, s spec.Spec, sink progress.Sink) error {
+	return n.do(func() error {
+		changes, rules, err := PortChanges(s, sink)
+		if err != nil {
+			return err
+		} else if s.Firewall {
+			n.ports = rules.Keep()
+		}
+		return plan.Apply(ctx, changes, sink)
+	})
+}
+
+// Repair undoes drift.
+func (n *Network) Repair(ctx context.Context, sink progress.Sink) {
+	_ = n.do(func() error {
+		if !n.InUse() {
+			return nil
+		}
+		lines, err := n.tunnel.Apply(ctx, n.want.Load())
+		if n.ports != nil {
+			if closed, portErr := n.ports.Repair(n.tunnel.Name); !errors.Is(portErr, firewall.ErrUnavailable) {
+				lines, err = append(lines, closed...), errors.Join(err, portErr)
+			}
+		}
+		for _, line := range lines {
+			sink.Changed("repair: " + line)
+		}
+		n.warned.Trouble(ctx, err, func(text string) { sink.Warn("%s", text) })
+		return nil
+	})
+}
+
+// Remove deletes wgjoin's links and its nftables table. No Network may be running.
+func Remove(sink progress.Sink) error {
+	links, err := wireguard.RemoveAll()
+	for _, name := range links {
+		sink.Changed("delete " + name)
+	}
+	var none firewall.Rules
+	if gone, readErr := none.InForce(); err != nil || gone || errors.Is(readErr, firewall.ErrUnavailable) {
+		return err
+	}
+	if err = none.Apply(); err == nil {
+		sink.Changed(none.String())
+	}
+	return err
+}

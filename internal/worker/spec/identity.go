@@ -1,0 +1,87 @@
+package spec
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"strings"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/k3s"
+	"github.com/wgjoin/wgjoin/internal/settings"
+	"github.com/wgjoin/wgjoin/k3sinstall"
+)
+
+// Identity is who a machine is in the cluster.
+type Identity struct {
+	Name       string
+	ProviderID k3sinstall.ProviderID // empty leaves it to k3s
+	// Yields says that the ID is only a default, which gives way to one that the Node has already.
+	Yields     bool
+	ExternalIP netip.Addr
+}
+
+func decideIdentity(cfg Settings, facts Facts) (Identity, error) {
+	m, saved, joinedName := facts.Machine, facts.Saved, ""
+	if saved.UID != "" {
+		joinedName = saved.Name
+	}
+	name := cmp.Or(cfg.NodeName, m.CertName, joinedName, k3s.LastFlag(k3s.FlagsOf(m.K3sConfig), k3s.FlagNodeName),
+		facts.Instance.ID, m.UnitName, m.Hostname)
+	id := Identity{Name: strings.ToLower(name), ProviderID: facts.Instance.ProviderID, ExternalIP: facts.Instance.PublicIP}
+	if id.ProviderID == "" { // No cloud says who it is.
+		if saved.Name == id.Name && (m.CertName != "" || joinedName != "") {
+			id.ProviderID = saved.ProviderID
+		}
+		// What the installer's unit has in either place counts only if it is well-formed.
+		fromUnit, _ := k3sinstall.ParseProviderID(k3s.LastFlag(m.UnitFlags, k3s.FlagProviderID))
+		id.ExternalIP, _ = netip.ParseAddr(k3s.LastFlag(m.UnitFlags, k3s.FlagNodeExternalIP))
+		id.ProviderID = cmp.Or(id.ProviderID, fromUnit, k3sinstall.ExternalProviderID(id.Name))
+		id.Yields = cfg.ProviderID == nil
+	}
+	id.ProviderID, id.ExternalIP = *cmp.Or(cfg.ProviderID, &id.ProviderID), *cmp.Or(cfg.ExternalIP, &id.ExternalIP)
+	var problems fault.Problems
+	problems.Add(string(settings.NodeName), "hostname", k3s.CheckNodeName(id.Name))
+	return id, problems.Err()
+}
+
+// Meet returns the identity as it is beside a Node that has this provider ID.
+func (id Identity) Meet(existing k3sinstall.ProviderID) (Identity, error) {
+	switch {
+	case id.ProviderID == "" || id.ProviderID == existing:
+	case id.Yields:
+		id.ProviderID = cmp.Or(existing, k3sinstall.ProviderID("k3s://"+id.Name))
+	default:
+		return id, &fault.Error{
+			Kind: fault.Final, Code: fault.WrongProviderID,
+			What: fmt.Sprintf("Node %s already has provider ID %q, not %s", id.Name, existing, id.ProviderID),
+			Why:  "the ID is fixed when a Node is created, and cluster-autoscaler ends an instance whose ID no Node has",
+			Fix: fmt.Sprintf("run on the server: wgjoin provider-id repair %s --provider-id %s\n", id.Name, id.ProviderID) +
+				"or stop k3s here (systemctl stop k3s-agent), and run on the server: kubectl delete node " + id.Name,
+		}
+	}
+	return id, nil
+}
+
+func (id Identity) String() string {
+	text := "node " + id.Name
+	if id.ProviderID != "" {
+		text += ", provider ID " + string(id.ProviderID)
+	}
+	if id.ExternalIP.IsValid() {
+		text += ", external IP " + id.ExternalIP.String()
+	}
+	return text
+}
+
+// ClonedFrom returns the other instance that this disk's identity belongs to, or "".
+func (f Facts) ClonedFrom(cfg Settings) string {
+	owner := f.Saved.InstanceID
+	if f.Saved.Version == 0 && f.Machine.CertNamesInstance && f.Machine.CertName != cfg.NodeName {
+		owner = f.Machine.CertName
+	}
+	if f.Instance.ID == "" || owner == f.Instance.ID {
+		return ""
+	}
+	return owner
+}
