@@ -10,19 +10,18 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/settings"
 )
 
-func addRootFlag(cmd *cobra.Command) {
-	cmd.Flags().String("root", "", "`folder` to prefix to wgjoin's and k3s's own files")
-}
-
-// addSettingFlags gives cmd every flag of a worker's config.
-func addSettingFlags(cmd *cobra.Command) {
+// withSettings gives cmd every flag of a worker's config.
+func withSettings(cmd *cobra.Command) *cobra.Command {
 	addSettings(cmd, settings.OfWorker())
 	cmd.Flags().String("config", "", "config `file` to use in place of /etc/wgjoin/config.yaml")
-	addRootFlag(cmd)
+	return cmd
+}
+
+func completeWith(cmd *cobra.Command, flag string, choices ...string) {
+	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
 }
 
 // addSettings gives cmd a flag for each of these settings, or for all of the table. Values
@@ -43,7 +42,7 @@ func addSettings(cmd *cobra.Command, table settings.Table, only ...settings.Name
 			flags.String(name, d.Default, d.Help)
 		}
 		if d.FileOf == "" && d.Name != settings.WGConfig {
-			_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(d.Choices, cobra.ShellCompDirectiveNoFileComp))
+			completeWith(cmd, name, d.Choices...)
 		}
 	}
 }
@@ -66,26 +65,19 @@ func (b *boolText) Set(text string) error {
 	return nil
 }
 
-func readRoot(cmd *cobra.Command) host.Root {
-	if root, _ := cmd.Flags().GetString("root"); root != "/" {
-		return host.Root(root)
-	}
-	return ""
-}
-
-func readInput(cmd *cobra.Command) settings.Input {
-	config, _ := cmd.Flags().GetString("config") // A command that lacks the flag gets the empty string.
+func (c call) input() settings.Input {
+	config, _ := c.Flags().GetString("config") // A command that lacks the flag gets the empty string.
 	return settings.Input{
-		Given:       settings.Merge(readFlags(cmd, settings.OfWorker()), settings.FromEnvironment(os.Getenv)),
-		InstallExec: os.Getenv("INSTALL_K3S_EXEC"), Config: config, Root: string(readRoot(cmd)),
-		Stdin: &settings.Stdin{Reader: cmd.InOrStdin()},
+		Given:       settings.Merge(c.given(settings.OfWorker()), settings.FromEnvironment(os.Getenv)),
+		InstallExec: os.Getenv("INSTALL_K3S_EXEC"), Config: config, Root: string(c.root), Stdin: c.stdin,
 	}
 }
 
-func readFlags(cmd *cobra.Command, table settings.Table) settings.Layer {
+// given returns the settings of this table that flags give.
+func (c call) given(table settings.Table) settings.Layer {
 	layer := settings.Layer{}
 	for _, d := range table.All {
-		flag := cmd.Flags().Lookup(string(d.Name))
+		flag := c.Flags().Lookup(string(d.Name))
 		if flag == nil || !flag.Changed {
 			continue
 		}

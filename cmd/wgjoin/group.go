@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/hub"
 	"github.com/wgjoin/wgjoin/internal/hub/autoscaler"
 	"github.com/wgjoin/wgjoin/internal/hub/launch"
 	"github.com/wgjoin/wgjoin/internal/hub/setup"
@@ -17,12 +16,14 @@ import (
 	"github.com/wgjoin/wgjoin/internal/textfile"
 )
 
+// The commands that prepare an Auto Scaling group.
+
 // parseFile reads the file that a flag names, if it names one.
-func parseFile[T any](stdin *settings.Stdin, flag, path string, parse func(string) (T, error), problems *fault.Problems) (value T) {
+func parseFile[T any](c call, flag, path string, parse func(string) (T, error), problems *fault.Problems) (value T) {
 	if path == "" {
 		return value
 	}
-	data, err := stdin.Read(path)
+	data, err := c.stdin.Read(path)
 	if err == nil {
 		value, err = parse(textfile.Clean(data))
 	}
@@ -31,35 +32,37 @@ func parseFile[T any](stdin *settings.Stdin, flag, path string, parse func(strin
 }
 
 func newHubUserData() *cobra.Command {
-	cmd := &cobra.Command{Use: "user-data", Short: "Print the user data with which every instance of an allowed role joins", Args: noArguments}
+	cmd := asAdmin(command("user-data", "Print the user data with which every instance of an allowed role joins"))
 	var o launch.Options
 	flags := cmd.Flags()
-	flags.SortFlags = false
-	format := flags.String("format", string(launch.YAML), "`yaml` or mime for an image with wgjoin in it, script for one without")
+	format := flags.String("format", "yaml", "`yaml` or mime for an image with wgjoin in it, script for one without")
 	addSettings(cmd, settings.OfWorker(), settings.NodeLabel, settings.NodeTaint)
 	includes := flags.StringArray("include", nil, "with mime: cloud-init `file` of your own; repeatable")
-	flags.StringVar(&o.URL, "binary-url", "", "with script: `URL` of the wgjoin binary; {arch} in it becomes amd64 or arm64")
+	flags.StringVar(&o.URL, "binary-url", "",
+		"with script: `URL` of the wgjoin binary; {arch} in it becomes amd64 or arm64")
 	flags.StringSliceVar(&o.SHA256, "binary-sha256", nil, "with script: its `sum`, once for each architecture")
-	invitePath := flags.String("invite-file", "", "`file` (or -) with an invite to put in it, for instances that have no role")
-	return reporting(cmd, func(admin hub.Admin, _ []string) (result, error) {
+	invitePath := flags.String("invite-file", "",
+		"`file` (or -) with an invite to put in it, for instances that have no role")
+	return reports(cmd, func(c call) (result, error) {
 		var problems fault.Problems
-		stdin, given := readInput(cmd).Stdin, readFlags(cmd, settings.OfWorker())
-		invite := parseFile(stdin, "invite-file", *invitePath, protocol.ParseInvite, &problems)
+		invite := parseFile(c, "invite-file", *invitePath, protocol.ParseInvite, &problems)
 		for _, path := range *includes {
-			o.Parts = append(o.Parts, parseFile(stdin, "include "+path, path, func(text string) (launch.Part, error) {
+			o.Parts = append(o.Parts, parseFile(c, "include "+path, path, func(text string) (launch.Part, error) {
 				return launch.Part{Name: path, Text: strings.TrimLeft(text, " \n")}, nil
 			}, &problems))
 		}
-		o.Format, o.Labels, o.Taints = launch.Format(strings.ToLower(*format)), given[settings.NodeLabel].Items, given[settings.NodeTaint].Items
+		given := c.given(settings.OfWorker())
+		o.Labels, o.Taints = given[settings.NodeLabel].Items, given[settings.NodeTaint].Items
+		o.Format = launch.Format(strings.ToLower(*format))
 		if err := append(problems, o.Check()...).Err(); err != nil {
 			return nil, err
 		}
-		group, err := admin.Access(cmd.Context(), invite)
+		group, err := c.admin().Access(c.Context(), invite)
 		if err != nil {
 			return nil, err
 		}
 		for _, warning := range group.Warnings {
-			cmd.PrintErrln("warning: " + warning)
+			c.PrintErrln("warning: " + warning)
 		}
 		text, err := o.Render(group.Access)
 		return report.UserData{HubAccess: group.Access, Text: text}, err
@@ -67,27 +70,24 @@ func newHubUserData() *cobra.Command {
 }
 
 func newHubAutoscaler() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "autoscaler",
-		Short:   "Print, or give k3s, a cluster-autoscaler that runs on this server",
-		Example: "  wgjoin hub autoscaler --region us-east-2 --cluster-name k3s --credentials-file key --apply",
-		Args:    noArguments,
-	}
+	cmd := asAdmin(command("autoscaler", "Print, or give k3s, a cluster-autoscaler that runs on this server"))
+	cmd.Example = "  wgjoin hub autoscaler --region us-east-2 --cluster-name k3s --credentials-file key --apply"
 	var s autoscaler.Settings
 	flags := cmd.Flags()
 	flags.StringVar(&s.Region, "region", "", "the Auto Scaling groups' `region`")
 	flags.StringVar(&s.ClusterName, "cluster-name", "", "`name` in the groups' tag k8s.io/cluster-autoscaler/NAME")
 	flags.StringVar(&s.Image, "image", "", "container `image`; unset, that of the server's minor version")
-	path := flags.String("credentials-file", "", "`file` (or -) with the access key of the autoscaler's IAM user, from which the Secret is made")
+	path := flags.String("credentials-file", "",
+		"`file` (or -) with the access key of the autoscaler's IAM user, from which the Secret is made")
 	apply := flags.Bool("apply", false, "write it to k3s's manifests folder, and print nothing")
-	return asAdmin(cmd, func(admin hub.Admin, _ []string) error {
-		printer, problems := newPrinter(), s.Check()
-		defer printer.Close()
-		if s.Credentials = parseFile(readInput(cmd).Stdin, "credentials-file", *path, autoscaler.ParseCredentials, &problems); len(problems) > 0 {
+	return runs(cmd, func(c call) error {
+		problems := s.Check()
+		s.Credentials = parseFile(c, "credentials-file", *path, autoscaler.ParseCredentials, &problems)
+		if len(problems) > 0 {
 			return problems
 		}
-		manifest, err := setup.Autoscaler(cmd.Context(), admin.Root, s, *apply, printer.Print)
-		fmt.Fprint(cmd.OutOrStdout(), manifest)
+		manifest, err := setup.Autoscaler(c.Context(), c.root, s, *apply, c.sink)
+		fmt.Fprint(c.OutOrStdout(), manifest)
 		return err
 	})
 }

@@ -20,131 +20,101 @@ import (
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
-func newHub() *cobra.Command {
-	cmd := &cobra.Command{Use: "hub", Short: "On the k3s server: let any number of workers join, with no secret in their image"}
-	cmd.AddCommand(newHubInit(), newHubServe(), newHubInvite(), newHubAllow(), newHubRevoke(), newHubNodes(),
-		newHubRemove(), newHubUserData(), newHubAutoscaler(), newHubBackup(), newHubRestore())
+// asAdmin makes cmd refuse to run without root.
+func asAdmin(cmd *cobra.Command) *cobra.Command {
+	cmd.PreRunE = func(*cobra.Command, []string) error { return host.RequireRoot("hub " + cmd.Name()) }
 	return cmd
 }
 
-// asAdmin makes cmd call work, as root, with the hub under --root.
-func asAdmin(cmd *cobra.Command, work func(admin hub.Admin, args []string) error) *cobra.Command {
-	addRootFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := host.RequireRoot("hub " + cmd.Name()); err != nil {
-			return err
-		}
-		return work(hub.Admin{Root: readRoot(cmd)}, args)
+func (c call) admin() hub.Admin { return hub.Admin{Root: c.root} }
+
+func (c call) printLines(lines []string, err error) error {
+	for _, line := range lines {
+		c.PrintErrln(line)
 	}
-	return cmd
-}
-
-// reporting is asAdmin for a command that has a result.
-func reporting(cmd *cobra.Command, work func(admin hub.Admin, args []string) (result, error)) *cobra.Command {
-	output := addOutputFlag(cmd)
-	return asAdmin(cmd, func(admin hub.Admin, args []string) error {
-		value, err := work(admin, args)
-		if err != nil {
-			return err
-		}
-		return output.print(cmd, value)
-	})
+	return err
 }
 
 func newHubServe() *cobra.Command {
-	cmd := &cobra.Command{Use: "serve", Short: "Run the hub in the foreground (what wgjoin-hub.service runs)", Args: noArguments}
-	return asAdmin(cmd, func(admin hub.Admin, _ []string) error {
-		return hub.Serve(cmd.Context(), admin.Root, slog.New(slog.NewTextHandler(os.Stderr, nil)))
-	})
+	cmd := asAdmin(command("serve", "Run the hub in the foreground (what wgjoin-hub.service runs)"))
+	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
+	return runs(cmd, func(c call) error { return hub.Serve(c.Context(), c.root, log) })
 }
 
 func newHubInvite() *cobra.Command {
-	cmd := &cobra.Command{Use: "invite", Short: "Print the line that joins another machine", Args: noArguments}
+	cmd := asAdmin(command("invite", "Print the line that joins another machine"))
 	var terms api.InviteTerms
 	cmd.Flags().IntVar(&terms.Uses, "uses", 1, "how many machines it lets in; 0 for any number")
 	cmd.Flags().DurationVar(&terms.TTL, "ttl", time.Hour, "how long it serves; 0 for ever")
 	cmd.Flags().BoolVar(&terms.Ephemeral, "ephemeral", false, "reap its nodes when they vanish, as those of a role are")
 	list := cmd.Flags().Bool("list", false, "list the invites, and make none")
-	return reporting(cmd, func(admin hub.Admin, _ []string) (result, error) {
+	return reports(cmd, func(c call) (result, error) {
 		if *list {
-			return admin.Invites(cmd.Context())
+			return c.admin().Invites(c.Context())
 		}
-		return admin.Invite(cmd.Context(), terms)
+		return c.admin().Invite(c.Context(), terms)
 	})
 }
 
 func newHubAllow() *cobra.Command {
-	cmd := &cobra.Command{Use: "allow [ROLE-ARN...]", Short: "Let the instances of an IAM role join, and list the roles that may"}
-	return reporting(cmd, func(admin hub.Admin, args []string) (result, error) {
-		var problems fault.Problems
-		roles := make([]protocol.Role, len(args))
-		for i, arn := range args {
-			var err error
-			roles[i], err = aws.ParseRole(arn)
-			problems.Add("ROLE-ARN", "", err)
-		}
+	cmd := asAdmin(command("allow [ROLE-ARN...]", "Let the instances of an IAM role join, and list the roles that may"))
+	return reports(cmd, func(c call) (result, error) {
+		roles, problems := aws.ParseRoles("ROLE-ARN", c.args)
 		if len(problems) > 0 {
 			return nil, problems
 		}
-		return admin.Allow(cmd.Context(), roles...)
+		return c.admin().Allow(c.Context(), roles...)
 	})
 }
 
-func printLines(cmd *cobra.Command, lines []string, err error) error {
-	for _, line := range lines {
-		cmd.PrintErrln(line)
-	}
-	return err
-}
-
 func newHubRevoke() *cobra.Command {
-	cmd := &cobra.Command{Use: "revoke INVITE-ID|ROLE-ARN", Short: "Let no more machines join by an invite or a role", Args: cobra.ExactArgs(1)}
+	cmd := asAdmin(command("revoke INVITE-ID|ROLE-ARN", "Let no more machines join by an invite or a role"))
 	nodes := cmd.Flags().Bool("nodes", false, "also remove the nodes that joined by it")
-	return asAdmin(cmd, func(admin hub.Admin, args []string) error {
-		r := api.Revocation{Nodes: *nodes, Invite: protocol.InviteID(strings.ToLower(args[0]))}
-		if role, err := aws.ParseRole(args[0]); err == nil {
+	return runs(cmd, func(c call) error {
+		r := api.Revocation{Nodes: *nodes, Invite: protocol.InviteID(strings.ToLower(c.args[0]))}
+		if role, err := aws.ParseRole(c.args[0]); err == nil {
 			r.Role, r.Invite = role, ""
-		} else if invite, err := protocol.ParseInvite(args[0]); err == nil {
+		} else if invite, err := protocol.ParseInvite(c.args[0]); err == nil {
 			r.Invite = invite.ID
 		}
-		lines, err := admin.Revoke(cmd.Context(), r)
-		return printLines(cmd, lines, err)
+		return c.printLines(c.admin().Revoke(c.Context(), r))
 	})
 }
 
 func newHubNodes() *cobra.Command {
-	cmd := &cobra.Command{Use: "nodes", Short: "List the enrolled nodes, and those that are gone or were refused", Args: noArguments}
-	return reporting(cmd, func(admin hub.Admin, _ []string) (result, error) { return admin.Nodes(cmd.Context()) })
+	cmd := asAdmin(command("nodes", "List the enrolled nodes, and those that are gone or were refused"))
+	return reports(cmd, func(c call) (result, error) { return c.admin().Nodes(c.Context()) })
 }
 
 func newHubRemove() *cobra.Command {
-	cmd := &cobra.Command{Use: "remove NAME", Short: "Cut a node off, delete its Node, and keep its key and instance out", Args: cobra.ExactArgs(1)}
+	cmd := asAdmin(command("remove NAME", "Cut a node off, delete its Node, and keep its key and instance out"))
 	forget := cmd.Flags().Bool("forget", false, "let it join again, by its role or a new invite")
-	return asAdmin(cmd, func(admin hub.Admin, args []string) error {
-		lines, err := admin.Remove(cmd.Context(), api.Removal{Name: strings.ToLower(args[0]), Forget: *forget})
-		return printLines(cmd, lines, err)
+	return runs(cmd, func(c call) error {
+		removal := api.Removal{Name: strings.ToLower(c.args[0]), Forget: *forget}
+		return c.printLines(c.admin().Remove(c.Context(), removal))
 	})
 }
 
 func newHubBackup() *cobra.Command {
-	cmd := &cobra.Command{Use: "backup FILE", Short: "Save the hub's keys, settings and leases (- for standard output)", Args: cobra.ExactArgs(1)}
-	return asAdmin(cmd, func(admin hub.Admin, args []string) error {
-		if args[0] == "-" && term.IsTerminal(unix.Stdout) {
-			return &fault.Error{Kind: fault.Invalid, What: "a backup holds private keys, and is not for a terminal", Fix: "name a file"}
+	cmd := asAdmin(command("backup FILE", "Save the hub's keys, settings and leases (- for standard output)"))
+	return runs(cmd, func(c call) error {
+		path := c.args[0]
+		if path == "-" && term.IsTerminal(unix.Stdout) {
+			return fault.Usage("a backup holds private keys, and is not for a terminal", "name a file")
 		}
-		data, err := admin.Backup(cmd.Context())
-		if err != nil {
-			return err
-		}
-		if info, statErr := os.Lstat(args[0]); args[0] == "-" {
-			_, err = cmd.OutOrStdout().Write(data)
-		} else if statErr == nil && !info.Mode().IsRegular() {
-			err = errors.New(args[0] + " is not a plain file; give one, or - for standard output")
-		} else {
-			err = disk.Write(args[0], data, 0o600)
+		data, err := c.admin().Backup(c.Context())
+		switch info, statErr := os.Lstat(path); {
+		case err != nil:
+		case path == "-":
+			_, err = c.OutOrStdout().Write(data)
+		case statErr == nil && !info.Mode().IsRegular():
+			err = errors.New(path + " is not a plain file; give one, or - for standard output")
+		default:
+			err = disk.Write(path, data, 0o600)
 		}
 		if err == nil {
-			cmd.PrintErrln("The backup holds the hub's private keys. It covers wgjoin only: back up k3s's server folder too, and restore that first.")
+			c.PrintErrln("The backup holds the hub's private keys. " +
+				"It covers wgjoin only: back up k3s's server folder too, and restore that first.")
 		}
 		return err
 	})

@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/report"
 )
 
 // version is set by `make build`.
@@ -52,22 +54,26 @@ func run() int {
 }
 
 func newRoot() *cobra.Command {
-	root := &cobra.Command{
-		Use:           "wgjoin",
-		Short:         "Join this machine to a k3s cluster over WireGuard",
-		Version:       version,
-		SilenceErrors: true,
-		SilenceUsage:  true,
-	}
+	root := &cobra.Command{Use: "wgjoin", Short: "Join this machine to a k3s cluster over WireGuard", Version: version}
+	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(explainFlagError)
-	root.AddCommand(newUp(), newRun(), newStatus(), newDoctor(), newValidate(), newDown(), newInstall(), newImage(), newHub(), newProviderID(), newVersion())
+	root.AddCommand(newUp(), newRun(), newStatus(), newDoctor(), newValidate(), newDown(), newInstall(), newVersion(),
+		group(command("image", "Check a worker's image"), newImageCheck()),
+		group(command("provider-id", "Mend a Node's provider ID"), newRepair()),
+		group(command("hub", "On the k3s server: let any number of workers join, with no secret in their image"),
+			newHubInit(), newHubServe(), newHubInvite(), newHubAllow(), newHubRevoke(), newHubNodes(),
+			newHubRemove(), newHubUserData(), newHubAutoscaler(), newHubBackup(), newHubRestore()))
 	root.InitDefaultCompletionCmd()
-	for _, command := range root.Commands() {
-		if command.HasSubCommands() && !command.Runnable() {
-			// Cobra answers an unknown subcommand of such a group with help and success.
-			command.Args = noArguments
-			command.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
-		}
-	}
+	completion, _, _ := root.Find([]string{"completion"}) // It has just been added.
+	group(completion)
 	return root
+}
+
+func newVersion() *cobra.Command {
+	cmd := command("version", "Print the version")
+	output, platform := addOutputFlag(cmd), runtime.GOOS+"/"+runtime.GOARCH
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return output.print(cmd, report.Version{Version: version, Go: runtime.Version(), Platform: platform})
+	}
+	return cmd
 }

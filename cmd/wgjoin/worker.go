@@ -1,148 +1,110 @@
 package main
 
 import (
-	"runtime"
-
 	"github.com/spf13/cobra"
 
 	"github.com/wgjoin/wgjoin/agent"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub/checks"
-	"github.com/wgjoin/wgjoin/internal/report"
+	"github.com/wgjoin/wgjoin/internal/image"
 	"github.com/wgjoin/wgjoin/internal/settings"
 )
 
 func newUp() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "up",
-		Short: "Join now, and again at every boot",
-		Long: `Check and save the settings, start wgjoin.service, and wait until the Node is Ready.
+	cmd := withSettings(command("up", "Join now, and again at every boot"))
+	cmd.Long = `Check and save the settings, start wgjoin.service, and wait until the Node is Ready.
 
 Each setting is a flag, a WGJOIN_UPPER_CASE variable, and a key in
-/etc/wgjoin/config.yaml or under wgjoin: in EC2 user data, strongest first.`,
-		Example: "  wgjoin up --wg-config wg0.conf --server https://10.207.0.1:6443 --token-file token",
-		Args:    noArguments,
-	}
-	addSettingFlags(cmd)
+/etc/wgjoin/config.yaml or under wgjoin: in EC2 user data, strongest first.`
+	cmd.Example = "  wgjoin up --wg-config wg0.conf --server https://10.207.0.1:6443 --token-file token"
 	dryRun := cmd.Flags().Bool("dry-run", false, "print the plan and the install env, and change nothing")
-	output := addOutputFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		printer := newPrinter()
-		defer printer.Close()
+	return reports(cmd, func(c call) (result, error) {
 		if *dryRun {
-			plan, err := agent.DryRun(cmd.Context(), readInput(cmd), printer.Print)
-			if err != nil {
-				return err
-			}
-			return output.print(cmd, plan)
+			return agent.DryRun(c.Context(), c.input(), c.sink)
 		}
-		node, err := agent.Up(cmd.Context(), readInput(cmd), printer.Print)
-		if err != nil {
-			return err
-		}
-		return output.print(cmd, node)
-	}
-	return cmd
+		return agent.Up(c.Context(), c.input(), c.sink)
+	})
 }
 
 func newRun() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "run",
-		Short: "Join and stay joined, in the foreground (what wgjoin.service runs)",
-		Args:  noArguments,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			printer := newPrinter()
-			defer printer.Close()
-			return agent.Run(cmd.Context(), readInput(cmd), printer.Print)
-		},
-	}
-	addSettingFlags(cmd)
-	return cmd
+	cmd := withSettings(command("run", "Join and stay joined, in the foreground (what wgjoin.service runs)"))
+	return runs(cmd, func(c call) error { return agent.Run(c.Context(), c.input(), c.sink) })
 }
 
 func newStatus() *cobra.Command {
-	cmd := &cobra.Command{Use: "status", Short: "Show the identity, tunnel, k3s, Node and last join; exit 1 if unhealthy", Args: noArguments}
-	addRootFlag(cmd)
-	output := addOutputFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		status, err := agent.Status(cmd.Context(), readInput(cmd))
-		if err != nil {
-			return err
-		}
-		return output.judge(cmd, status, status.Healthy)
-	}
-	return cmd
+	cmd := command("status", "Show the identity, tunnel, k3s, Node and last join; exit 1 if unhealthy")
+	return reports(cmd, func(c call) (result, error) {
+		status, err := agent.Status(c.Context(), c.input())
+		return status, verdict(status.Healthy, err)
+	})
 }
 
 func newDoctor() *cobra.Command {
-	cmd := &cobra.Command{Use: "doctor", Short: "Check a worker or the hub, and name each fault's cause and remedy; exit 1 if one fails", Args: noArguments}
-	addSettingFlags(cmd)
-	output := addOutputFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		var diagnosis report.Diagnosis
-		if root := readRoot(cmd); root.Has(host.HubConfig) {
-			diagnosis, err = checks.Run(cmd.Context(), root)
-		} else {
-			diagnosis, err = agent.Doctor(cmd.Context(), readInput(cmd))
+	cmd := command("doctor", "Check a worker or the hub, and name each fault's cause and remedy; exit 1 if one fails")
+	return reports(withSettings(cmd), func(c call) (result, error) {
+		if c.root.Has(host.HubConfig) {
+			diagnosis, err := checks.Run(c.Context(), c.root)
+			return diagnosis, verdict(diagnosis.Healthy, err)
 		}
-		if err != nil {
-			return err
-		}
-		return output.judge(cmd, diagnosis, diagnosis.Healthy)
-	}
-	return cmd
+		diagnosis, err := agent.Doctor(c.Context(), c.input())
+		return diagnosis, verdict(diagnosis.Healthy, err)
+	})
 }
 
 func newValidate() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "validate [FILE]",
-		Short: "Check a config file or user data offline, and list every problem",
-		Long: `Check FILE (- for standard input): a config file, or user data in any form that wgjoin reads.
-Without FILE, check this machine's config file and the environment. Flags apply in both cases.`,
-		Args: cobra.MaximumNArgs(1),
-	}
-	addSettingFlags(cmd)
-	output := addOutputFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		in := readInput(cmd)
-		if len(args) == 1 {
-			if in.Config != "" {
-				return &fault.Error{Kind: fault.Invalid, What: "give FILE or --config, not both"}
-			}
-			// The file is for some other machine, so this shell's variables have no say.
-			in.Config, in.Given, in.InstallExec = args[0], readFlags(cmd, settings.OfWorker()), ""
+	cmd := withSettings(command("validate [FILE]", "Check a config file or user data offline, and list every problem"))
+	cmd.Long = `Check FILE (- for standard input): a config file, or user data in any form that wgjoin reads.
+Without FILE, check this machine's config file and the environment. Flags apply in both cases.`
+	return reports(cmd, func(c call) (result, error) {
+		in := c.input()
+		if len(c.args) == 1 && in.Config != "" {
+			return nil, fault.Usage("give FILE or --config, not both", "")
+		} else if len(c.args) == 1 { // The file is for some other machine, so this shell's variables have no say.
+			in.Config, in.Given, in.InstallExec = c.args[0], c.given(settings.OfWorker()), ""
 		}
-		result := agent.Validate(in)
-		if err := output.print(cmd, result); err != nil || result.Valid {
-			return err
+		validation := agent.Validate(in)
+		if !validation.Valid {
+			return validation, fault.Reported(validation.Problems)
 		}
-		return fault.Reported(result.Problems)
-	}
-	return cmd
+		return validation, nil
+	})
 }
 
 func newDown() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "down",
-		Short: "Drain this node, leave the cluster, and remove what wgjoin made",
-		Args:  noArguments,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			printer := newPrinter()
-			defer printer.Close()
-			return agent.Down(cmd.Context(), readInput(cmd), printer.Print)
-		},
-	}
+	cmd := command("down", "Drain this node, leave the cluster, and remove what wgjoin made")
 	addSettings(cmd, settings.OfWorker(), settings.DrainTimeout)
-	addRootFlag(cmd)
-	return cmd
+	return runs(cmd, func(c call) error { return agent.Down(c.Context(), c.input(), c.sink) })
 }
 
-func newVersion() *cobra.Command {
-	cmd := &cobra.Command{Use: "version", Short: "Print the version", Args: noArguments}
-	output := addOutputFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return output.print(cmd, report.Version{Version: version, Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH})
-	}
-	return cmd
+func newInstall() *cobra.Command {
+	cmd := command("install", "For an image: put wgjoin, its units and k3s in place, and join nothing")
+	cmd.Example = "  wgjoin install --cloud aws --k3s-version v1.34.3+k3s1 --airgap"
+	addReleaseFlags(cmd)
+	addSettings(cmd, settings.OfWorker(), settings.Cloud)
+	dir := cmd.Flags().String("k3s-dir", "",
+		"`folder` with the release's files and its checksum file, in place of a download")
+	airgap := cmd.Flags().Bool("airgap", false, "add k3s's container images, so that a boot pulls none of them")
+	return reports(cmd, func(c call) (result, error) {
+		checker := &settings.Checker{Layer: c.input().Given}
+		o := image.Options{Root: c.root, Release: host.ReadRelease(checker), Airgap: *airgap, Own: version}
+		if o.Release.Dir = *dir; checker.Layer.Has(settings.Cloud) {
+			o.Cloud = settings.Field(checker, settings.Cloud, settings.ParseCloud)
+		}
+		if len(checker.Problems) > 0 {
+			return nil, checker.Problems
+		}
+		return image.Install(c.Context(), o, c.sink)
+	})
+}
+
+func newImageCheck() *cobra.Command {
+	cmd := command("check", "Exit 1 if this machine holds an identity, or lacks something that a worker needs")
+	return reports(cmd, func(c call) (result, error) {
+		if err := host.RequireRoot("image check"); err != nil { // Others cannot see what it looks for.
+			return nil, err
+		}
+		check := image.Check(c.root)
+		return check, verdict(check.Fit, nil)
+	})
 }

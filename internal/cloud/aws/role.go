@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
@@ -54,6 +55,16 @@ func ParseRole(arn string) (protocol.Role, error) {
 	}
 	return "", fmt.Errorf("%.120q is not an IAM role's ARN; "+
 		"give the role, not its instance profile, as in arn:aws:iam::123456789012:role/worker", arn)
+}
+
+// ParseRoles reads the ARNs of a flag or an argument with this name.
+func ParseRoles(name string, arns []string) (roles []protocol.Role, problems fault.Problems) {
+	for _, arn := range arns {
+		role, err := ParseRole(arn)
+		problems.Add(name, "", err)
+		roles = append(roles, role)
+	}
+	return roles, problems
 }
 
 func roleOf(match []string) protocol.Role {

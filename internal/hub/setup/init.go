@@ -95,13 +95,7 @@ func Init(ctx context.Context, o Options, given settings.Layer, roleARNs []strin
 			Fix:  "run: wgjoin hub restore FILE; or, for a new hub that no old worker can join, delete " + s.Root.At(host.HubConfig),
 		}
 	}
-	var problems fault.Problems
-	var roles []protocol.Role
-	for _, arn := range roleARNs {
-		role, err := aws.ParseRole(arn)
-		problems.Add("aws-role", "", err)
-		roles = append(roles, role)
-	}
+	roles, problems := aws.ParseRoles("aws-role", roleARNs)
 	return s.run(ctx, base, given, roles, problems)
 }
 
