@@ -37,7 +37,7 @@ type (
 	Check = report.Check
 	// Validation is the verdict on some settings.
 	Validation = report.Validation
-	// Error says What failed, Why, and the Fix. Its Code names a refusal, as docs/protocol.md lists them.
+	// Error says What failed, Why, and the Fix. docs/commands.md lists its Codes.
 	Error = fault.Error
 	// Problems has a Field, a Source and a Message for each setting that is wrong.
 	Problems = fault.Problems

@@ -165,8 +165,8 @@ func Run(ctx context.Context, checks ...Step) (findings Findings) {
 		case <-r.done:
 			findings = append(findings, r.Finding)
 		default:
-			late := fault.New("this check did not end in time", "see whether the machine is overloaded, and run it again")
-			findings = append(findings, conclude(check.id, "", late))
+			const fix = "see whether the machine is overloaded, and run it again"
+			findings = append(findings, conclude(check.id, "", fault.New("this check did not end in time", fix)))
 		}
 	}
 	return findings

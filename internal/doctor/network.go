@@ -29,7 +29,8 @@ func CheckNames(ctx context.Context, hosts ...string) (string, error) {
 		}
 		addr, err := netdump.Lookup(ctx, host)
 		if err != nil {
-			return "", &fault.Error{What: "cannot resolve " + host, Why: err.Error(), Fix: "check that name's record, and this machine's /etc/resolv.conf"}
+			return "", fault.Wrap(err, "cannot resolve "+host,
+				"check that name's record, and this machine's /etc/resolv.conf")
 		}
 		detail = fmt.Sprintf("%s is %s", host, addr)
 	}
@@ -52,16 +53,19 @@ func CheckManagers(name string, foreign bool) (string, error) {
 	}
 	const harm = "it may remove the link's address and routes, or change its port"
 	state, _ := os.ReadFile(fmt.Sprint("/run/systemd/netif/links/", link.Attrs().Index)) // Neither need be installed.
-	if match := networkdFile.FindSubmatch(state); match != nil && !strings.Contains(string(state), "ADMIN_STATE=unmanaged") {
+	match := networkdFile.FindSubmatch(state)
+	if match != nil && !strings.Contains(string(state), "ADMIN_STATE=unmanaged") {
 		return "", &fault.Error{
 			What: fmt.Sprintf("systemd-networkd has taken %s, through %s", name, match[1]), Why: harm,
-			Fix: fmt.Sprintf(`printf '[Match]\nName=%s\n[Link]\nUnmanaged=yes\n' >/etc/systemd/network/00-%[1]s.network; networkctl reload`, name),
+			Fix: fmt.Sprintf(`printf '[Match]\nName=%s\n[Link]\nUnmanaged=yes\n' `+
+				`>/etc/systemd/network/00-%[1]s.network; networkctl reload`, name),
 		}
 	}
 	if state, _ = os.ReadFile(fmt.Sprint("/run/NetworkManager/devices/", link.Attrs().Index)); nmManaged.Match(state) {
 		return "", &fault.Error{
 			What: "NetworkManager has taken " + name, Why: harm,
-			Fix: fmt.Sprintf(`printf '[keyfile]\nunmanaged-devices+=interface-name:%s\n' >/etc/NetworkManager/conf.d/%[1]s.conf; systemctl reload NetworkManager`, name),
+			Fix: fmt.Sprintf(`printf '[keyfile]\nunmanaged-devices+=interface-name:%s\n' `+
+				`>/etc/NetworkManager/conf.d/%[1]s.conf; systemctl reload NetworkManager`, name),
 		}
 	}
 	return "none has taken " + name, nil
@@ -80,10 +84,12 @@ func CheckOverlay(tunnelName, fix string) (string, error) {
 		if link, err := netlink.LinkByIndex(overlay.VtepDevIndex); err == nil {
 			under = link.Attrs().Name
 		}
-		return "", &fault.Error{What: fmt.Sprintf("flannel runs on %s, not on %s", under, tunnelName), Why: "the Node turns Ready, but its pods cannot reach those of other nodes", Fix: fix}
+		return "", &fault.Error{What: fmt.Sprintf("flannel runs on %s, not on %s", under, tunnelName),
+			Why: "the Node turns Ready, but its pods cannot reach those of other nodes", Fix: fix}
 	}
 	if room := tunnel.Attrs().MTU - k3s.OverlayOverhead; overlay.MTU > room {
-		return "", &fault.Error{What: fmt.Sprintf("%s has an MTU of %d, and %s carries %d", k3s.Overlay, overlay.MTU, tunnelName, room), Fix: "delete that link, and restart k3s"}
+		what := fmt.Sprintf("%s has an MTU of %d, and %s carries %d", k3s.Overlay, overlay.MTU, tunnelName, room)
+		return "", fault.New(what, "delete that link, and restart k3s")
 	}
 	return k3s.Overlay + " runs on " + tunnelName, nil
 }
@@ -91,14 +97,15 @@ func CheckOverlay(tunnelName, fix string) (string, error) {
 // CheckForwarding looks at the kernel's switches for the whole machine and for the tunnel.
 func CheckForwarding(link string) (string, error) {
 	for _, key := range []string{"net/ipv4/ip_forward", "net/ipv4/conf/" + link + "/forwarding"} {
-		if value, _ := os.ReadFile("/proc/sys/" + key); string(value) == "0\n" { // Without the link, its check says so.
-			return "", &fault.Error{What: "IPv4 forwarding is off, so traffic for other machines and pods ends here", Fix: "run `sysctl -w " + key + "=1`, and remove what turns it off from /etc/sysctl.d"}
+		if value, _ := os.ReadFile("/proc/sys/" + key); string(value) == "0\n" { // The link has its own check.
+			return "", fault.New("IPv4 forwarding is off, so traffic for other machines and pods ends here",
+				"run `sysctl -w "+key+"=1`, and remove what turns it off from /etc/sysctl.d")
 		}
 	}
 	return "on", nil
 }
 
-// CheckPassage fails if nftables, which holds the rules of iptables-nft, ufw and firewalld too, would drop one of these packets.
+// CheckPassage fails if nftables would drop one of these packets. That covers iptables-nft, ufw and firewalld.
 func CheckPassage(packets ...firewall.Packet) (string, error) {
 	for _, p := range packets {
 		chain, blocked, err := firewall.Blocker(p)
@@ -106,16 +113,12 @@ func CheckPassage(packets ...firewall.Packet) (string, error) {
 			return "", Skip(err.Error())
 		} else if err != nil {
 			return "", err
-		}
-		if blocked {
-			way := "that arrives on " + p.In
+		} else if blocked {
+			what := fmt.Sprintf("the nftables chain %s drops %s that arrives on %s", chain, p.Port, p.In)
 			if p.Out != "" {
-				way += " to be forwarded"
+				what += " to be forwarded"
 			}
-			return "", &fault.Error{
-				What: fmt.Sprintf("the nftables chain %s drops %s %s", chain, p.Port, way),
-				Fix:  "allow it in the tool that keeps that chain, or for now: " + chain.Allow(p),
-			}
+			return "", fault.New(what, "allow it in the tool that keeps that chain, or for now: "+chain.Allow(p))
 		}
 	}
 	return "nftables lets the cluster's traffic in", nil
@@ -129,13 +132,13 @@ func CheckServiceAddress(ctx context.Context, services []netip.Prefix) (string, 
 	ctx, cancel := context.WithTimeout(ctx, AnswerLimit)
 	defer cancel()
 	address := netip.AddrPortFrom(services[0].Masked().Addr().Next(), 443).String()
-	conn, err := (&tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true}}).DialContext(ctx, "tcp", address) //nolint:gosec // Nothing is sent.
+	dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true}} //nolint:gosec // Nothing is sent.
+	conn, err := dialer.DialContext(ctx, "tcp", address)
 	if err != nil {
-		return "", &fault.Error{
-			What: "the API's service address " + address + " cannot be reached from this node, so its pods cannot use the API",
-			Why:  err.Error(),
-			Fix:  "`kubectl get endpoints kubernetes` must show the server's tunnel address; if not, set its advertise-address. If it does, see kube-proxy's lines in k3s's journal here",
-		}
+		what := "the API's service address " + address + " cannot be reached from this node"
+		return "", fault.Wrap(err, what+", so its pods cannot use the API",
+			"`kubectl get endpoints kubernetes` must show the server's tunnel address; if not, "+
+				"set its advertise-address. If it does, see kube-proxy's lines in k3s's journal here")
 	}
 	return address + " answers", conn.Close()
 }

@@ -40,7 +40,8 @@ func call[Out, In any](ctx context.Context, a Admin, route string, in In) (out O
 			return out, err
 		}
 	}
-	return protocol.Call[Out](ctx, &http.Transport{DisableKeepAlives: true, DialContext: a.dial}, "http://hub"+route, in)
+	transport := &http.Transport{DisableKeepAlives: true, DialContext: a.dial}
+	return protocol.Call[Out](ctx, transport, "http://hub"+route, in)
 }
 
 // Invite makes an invite.
@@ -52,7 +53,8 @@ func (a Admin) Invite(ctx context.Context, terms api.InviteTerms) (report.Invita
 func (a Admin) Invites(ctx context.Context) (report.Invites, error) {
 	invites, err := call[report.Invites](ctx, a, api.InvitesPath, struct{}{})
 	for n, i := range invites {
-		invites[n].Spent = registry.Invite{Uses: i.Uses, Used: i.Used, Expires: i.Expires, Revoked: i.Revoked}.Spent(time.Now())
+		terms := registry.Invite{Uses: i.Uses, Used: i.Used, Expires: i.Expires, Revoked: i.Revoked}
+		invites[n].Spent = terms.Spent(time.Now())
 	}
 	return invites, err
 }

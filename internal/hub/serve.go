@@ -56,8 +56,8 @@ func open(ctx context.Context, root host.Root, log *slog.Logger) (*hub, context.
 	}
 	counts := metrics.New()
 	h := &hub{root: root, db: db, Server: &api.Server{
-		Config: cfg, Store: db, Verifier: aws.NewVerifier(cfg.STSEndpoint), Metrics: counts, Log: log, Started: time.Now(),
-		Control: control.New(cfg, db, control.Link(cfg.Interface), cfg.Server(root), counts, log),
+		Config: cfg, Store: db, Verifier: aws.NewVerifier(cfg.STSEndpoint), Metrics: counts, Log: log,
+		Control: control.New(cfg, db, control.Link(cfg.Interface), cfg.Server(root), counts, log), Started: time.Now(),
 	}}
 	ctx, h.stop = context.WithCancel(ctx) //nolint:gosec // close calls it.
 	h.work.Go(func() { h.Control.Work(ctx) })
@@ -165,7 +165,8 @@ func Create(root host.Root, adoptedKey string) error {
 		return err
 	}
 	if err := db.Close(); err != nil || db.Snapshot().Leases.Len() > 0 {
-		return cmp.Or[error](err, fault.Refusal("", path+" holds leases, but the hub's keys are missing", config.RestoreFix))
+		const lost = " holds leases, but the hub's keys are missing"
+		return cmp.Or[error](err, fault.Refusal("", path+lost, config.RestoreFix))
 	}
 	return config.NewIdentity(adoptedKey).Save(root)
 }

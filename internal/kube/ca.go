@@ -22,7 +22,7 @@ func HashCA(bundle []byte) string {
 	for at := 0; len(rest) > 1; {
 		child := rest[at]
 		rest = slices.Delete(rest, at, at+1)
-		at = slices.IndexFunc(rest, func(parent *x509.Certificate) bool { return child.CheckSignatureFrom(parent) == nil })
+		at = slices.IndexFunc(rest, func(ca *x509.Certificate) bool { return child.CheckSignatureFrom(ca) == nil })
 		if at < 0 {
 			break
 		}

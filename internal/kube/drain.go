@@ -12,6 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
 const (
@@ -21,9 +23,6 @@ const (
 	uncordon        = `{"metadata": {"annotations": {%q: null}}, "spec": {"unschedulable": null}}`
 	evictionsAtOnce = 8
 )
-
-// Remaining counts the pods that a drain has yet to see go: those that were refused eviction, and those that shut down.
-type Remaining struct{ Held, Stopping int }
 
 // stays is true of the pods that would come straight back, and of those that have ended.
 func stays(pod corev1.Pod) bool {
@@ -35,20 +34,21 @@ func stays(pod corev1.Pod) bool {
 
 // Drain cordons a Node and asks once for each of its pods to be evicted. With force, it deletes those that are refused.
 // With no reason, it lifts the cordon instead, if it set that.
-func (c *Client) Drain(ctx context.Context, node *Node, reason string, force bool) (Remaining, error) {
+func (c *Client) Drain(ctx context.Context, node *Node, reason string, force bool) (
+	none protocol.Remaining, _ error) {
 	if reason == "" && node.Drained {
-		return Remaining{}, c.patch(ctx, node, fmt.Sprintf(uncordon, cordonMark))
+		return none, c.patch(ctx, node, fmt.Sprintf(uncordon, cordonMark))
 	} else if reason == "" {
-		return Remaining{}, nil
+		return none, nil
 	} else if !node.Unschedulable {
 		if err := c.patch(ctx, node, fmt.Sprintf(cordon, node.UID, cordonMark, reason)); err != nil {
-			return Remaining{}, err
+			return none, err
 		}
 	}
 	var pods corev1.PodList
 	request := c.request(http.MethodGet).Resource("pods").Param("fieldSelector", "spec.nodeName="+node.Name)
 	if err := read(ctx, request, &pods); err != nil {
-		return Remaining{}, err
+		return none, err
 	}
 	var held, stopping atomic.Int32
 	var group errgroup.Group
@@ -65,7 +65,7 @@ func (c *Client) Drain(ctx context.Context, node *Node, reason string, force boo
 		})
 	}
 	err := group.Wait()
-	return Remaining{int(held.Load()), int(stopping.Load())}, err
+	return protocol.Remaining{Held: int(held.Load()), Stopping: int(stopping.Load())}, err
 }
 
 func (c *Client) evict(ctx context.Context, pod metav1.ObjectMeta, force bool) (refused bool, err error) {

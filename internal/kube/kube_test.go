@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/wgjoin/wgjoin/internal/lab/sample"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
 const twoNodes = `{"kind": "NodeList", "apiVersion": "v1", "metadata": {%s}, "items": [
@@ -74,7 +75,7 @@ func TestABudgetsRefusalIsNotWaitedOut(t *testing.T) {
 		w.WriteHeader(http.StatusTooManyRequests)
 	}).Drain(t.Context(), &Node{Name: "a", Unschedulable: true}, "stop", false)
 	require.NoError(t, err)
-	assert.Equal(t, Remaining{Held: 1}, remaining)
+	assert.Equal(t, protocol.Remaining{Held: 1}, remaining)
 	assert.Equal(t, 1, evictions)
 }
 

@@ -56,10 +56,10 @@ type Event struct {
 
 // Record shows an Event in `kubectl get events`.
 func (c *Client) Record(ctx context.Context, e Event) error {
-	now := metav1.Now()
+	now, uid := metav1.Now(), types.UID(e.NodeUID)
 	event := corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Name: e.ID},
-		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: e.NodeName, UID: types.UID(e.NodeUID)},
+		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: e.NodeName, UID: uid},
 		Source:         corev1.EventSource{Component: "wgjoin-hub"},
 		Type:           corev1.EventTypeNormal,
 		Reason:         e.Reason, Message: e.Message, Count: 1, FirstTimestamp: now, LastTimestamp: now,

@@ -19,7 +19,8 @@ func ParseHost(text string) (string, error) {
 		return addr.String(), nil
 	}
 	if !hostForm.MatchString(text) || strings.Trim(text, "0123456789.") == "" {
-		return "", fmt.Errorf("%.60q is not a DNS name or an IP address; give one such as vps.example.com, with no port", text)
+		return "", fmt.Errorf("%.60q is not a DNS name or an IP address; "+
+			"give one such as vps.example.com, with no port", text)
 	}
 	return text, nil
 }

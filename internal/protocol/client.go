@@ -47,8 +47,9 @@ func NewClient(address string, trusted []Fingerprint, keys Keys) *Client {
 		return &fault.Error{
 			Kind: fault.Final, Code: fault.WrongHub,
 			What: "the hub at " + address + " does not have the key that hub-fingerprint names",
-			Why:  fmt.Sprintf("it shows %s: it is another hub, or one that was set up anew. No credential was sent", seen),
-			Fix:  "take the address and the fingerprint from `wgjoin hub user-data` on the hub",
+			Why: "it shows " + string(seen) + ": it is another hub, or one that was set up anew. " +
+				"No credential was sent",
+			Fix: "take the address and the fingerprint from `wgjoin hub user-data` on the hub",
 		}
 	}
 	return &Client{address, &http.Transport{
@@ -102,7 +103,8 @@ func post[Out, In any](ctx context.Context, c *Client, path string, in In) (Out,
 		_, port, _ := net.SplitHostPort(c.address)
 		err = &fault.Error{
 			Code: fault.NoHub, What: "no answer from the hub at " + c.address, Why: err.Error(),
-			Fix: "check that wgjoin-hub.service runs there, and allow TCP " + port + " inbound at the VPS and its provider",
+			Fix: "check that wgjoin-hub.service runs there, and allow TCP " + port +
+				" inbound at the VPS and its provider",
 		}
 	}
 	return out, err

@@ -30,7 +30,8 @@ type Request struct {
 	InstanceID   string `json:"instance-id,omitempty"`
 	WireGuardKey string `json:"wireguard-key"`
 	WantsToken   bool   `json:"wants-token"`
-	// Stalled says that its handshakes get no answer. The hub then forgets their timestamps, which a clock that stepped back cannot exceed.
+	// Stalled says that its handshakes get no answer. The hub then forgets
+	// their timestamps, which a clock that stepped back cannot exceed.
 	Stalled bool `json:"stalled,omitempty"`
 	// A key that the hub knows needs neither of these.
 	Invite string  `json:"invite,omitempty"`
@@ -79,7 +80,7 @@ type Peer struct {
 // Reply grants a Request.
 type Reply struct {
 	Lease Lease `json:"lease"`
-	// Token is there if it was wanted, or the lease is new. Its life is given as a length, so that clocks need not agree.
+	// Token is there if it was wanted, or the lease is new. Its life is a length, so that clocks need not agree.
 	Token        string `json:"token,omitempty"`
 	TokenSeconds int    `json:"token-seconds,omitempty"`
 }
@@ -108,7 +109,7 @@ func (k NoticeKind) Final() bool { return k == Terminate || k == Down }
 // Notice asks for one pass of a drain. The node repeats it until no pod remains.
 type Notice struct {
 	Kind NoticeKind `json:"kind,omitempty"`
-	// Expired says that the notice has run out, so that disruption budgets no longer hold. Only the node's clock decides that.
+	// Expired says that by the node's clock the notice has run out, so that disruption budgets no longer hold.
 	Expired bool `json:"expired,omitempty"`
 }
 

@@ -68,7 +68,8 @@ func (members Members) WriteText(w io.Writer) {
 		if !m.Joined.IsZero() {
 			joined = fmt.Sprintf("%s, in %s", ago(m.Joined), progress.Round(m.Joined.Sub(m.Enrolled)))
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", m.Name, cmp.Or(m.InstanceID, "-"), address, state, ago(m.Handshake), joined, cmp.Or(m.Error, "-"))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n",
+			m.Name, cmp.Or(m.InstanceID, "-"), address, state, ago(m.Handshake), joined, cmp.Or(m.Error, "-"))
 	}
 	_ = table.Flush()
 }
@@ -105,8 +106,9 @@ func (invites Invites) WriteText(w io.Writer) {
 	table := newTable(w)
 	fmt.Fprintln(table, "ID\tSTATE\tUSED\tEXPIRES\tEPHEMERAL")
 	for _, i := range invites {
-		fmt.Fprintf(table, "%s\t%s\t%d of %s\t%s\t%t\n", i.ID, cmp.Or(i.Spent, "valid"), i.Used,
-			pick(i.Uses == 0, "any", fmt.Sprint(i.Uses)), pick(i.Expires.IsZero(), "never", i.Expires.Format(time.RFC3339)), i.Ephemeral)
+		fmt.Fprintf(table, "%s\t%s\t%d of %s\t%s\t%t\n",
+			i.ID, cmp.Or(i.Spent, "valid"), i.Used, pick(i.Uses == 0, "any", fmt.Sprint(i.Uses)),
+			pick(i.Expires.IsZero(), "never", i.Expires.Format(time.RFC3339)), i.Ephemeral)
 	}
 	_ = table.Flush()
 }
@@ -125,7 +127,8 @@ type Invitation struct{ HubAccess }
 // WriteText prints the line to paste. echo is built into shells, so the invite is in no process's arguments.
 func (i Invitation) WriteText(w io.Writer) {
 	address := pick(strings.HasPrefix(i.Hub, "["), "'"+i.Hub+"'", i.Hub)
-	fmt.Fprintf(w, "echo %s | sudo wgjoin up --hub %s --hub-fingerprint %s --invite-file -\n", i.Invite, address, i.Fingerprint)
+	fmt.Fprintf(w, "echo %s | sudo wgjoin up --hub %s --hub-fingerprint %s --invite-file -\n",
+		i.Invite, address, i.Fingerprint)
 }
 
 // UserData is the result of `hub user-data`.

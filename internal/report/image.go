@@ -16,7 +16,8 @@ type Image struct {
 
 // WriteText prints the versions.
 func (i Image) WriteText(w io.Writer) {
-	fmt.Fprintf(w, "Installed wgjoin %s and k3s %s%s. Nothing was started.\n", i.WGJoinVersion, i.K3sVersion, pick(i.Airgap, " with its airgap images", ""))
+	fmt.Fprintf(w, "Installed wgjoin %s and k3s %s%s. Nothing was started.\n",
+		i.WGJoinVersion, i.K3sVersion, pick(i.Airgap, " with its airgap images", ""))
 }
 
 // ImageCheck is the verdict on an image.

@@ -73,10 +73,10 @@ func (s Status) WriteText(w io.Writer) {
 	if tunnel := s.Tunnel; tunnel != nil {
 		row("Tunnel", tunnel.describe())
 		row("Public key", tunnel.PublicKey)
-		if tunnel.HandshakeAge == nil {
+		if age := tunnel.HandshakeAge; age == nil {
 			row("Handshake", "none")
 		} else {
-			row("Handshake", fmt.Sprintf("%s ago, with %s", time.Duration(*tunnel.HandshakeAge)*time.Second, tunnel.Endpoint))
+			row("Handshake", fmt.Sprintf("%s ago, with %s", time.Duration(*age)*time.Second, tunnel.Endpoint))
 		}
 	}
 	row("k3s", s.K3s)

@@ -60,7 +60,8 @@ func (v Verifier) Verify(ctx context.Context, claim cloud.Claim, allowed []proto
 	}
 	session := sessionForm.FindStringSubmatch(arn)
 	if session == nil || session[1] != partition {
-		return "", fault.Refusal(protocol.RoleRefused, fmt.Sprintf("%.200q is not an instance's session of a role", arn), "")
+		return "", fault.Refusal(protocol.RoleRefused,
+			fmt.Sprintf("%.200q is not an instance's session of a role", arn), "")
 	}
 	role, instance := roleOf(session), session[4]
 	if !slices.Contains(allowed, role) {
@@ -82,7 +83,8 @@ func checkProof(proof protocol.Proof, partition string, allowed []protocol.Role,
 	signedAt, err := time.Parse(dateFormat, proof.Date)
 	inPartition := func(role protocol.Role) bool { return strings.HasPrefix(string(role), "arn:"+partition+":") }
 	switch {
-	case partition == "", err != nil, parts == nil, parts[1] != proof.Region, !tokenForm.MatchString(proof.SecurityToken),
+	case partition == "", err != nil, parts == nil, parts[1] != proof.Region,
+		!tokenForm.MatchString(proof.SecurityToken),
 		!slices.Contains(strings.Split(parts[2], ";"), strings.ToLower(bindingHeader)):
 		return fault.Refusal(protocol.BadProof, "the instance's proof is malformed, or does not cover its keys", "")
 	case !slices.ContainsFunc(allowed, inPartition):

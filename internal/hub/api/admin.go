@@ -46,7 +46,8 @@ func (s *Server) Admin(database func(context.Context) ([]byte, error)) http.Hand
 }
 
 func (s *Server) access(id protocol.InviteID, invite string) report.HubAccess {
-	return report.HubAccess{Hub: s.Config.Endpoint(), Fingerprint: s.Config.Keys.Fingerprint(), Invite: invite, InviteID: id}
+	c := s.Config
+	return report.HubAccess{Hub: c.Endpoint(), Fingerprint: c.Keys.Fingerprint(), Invite: invite, InviteID: id}
 }
 
 // InviteTerms limit an invite. Zero means no limit.
@@ -106,7 +107,8 @@ func (s *Server) userData(_ context.Context, text string) (reply GroupAccess, _ 
 	case invite.Uses == 1:
 		return reply, fault.Usage("this invite serves once, and every instance gets the same user data", fix)
 	default:
-		warn("this user data holds a secret: whoever can read the launch template, or IMDS on an instance, can join the cluster")
+		warn("this user data holds a secret: " +
+			"whoever can read the launch template, or IMDS on an instance, can join the cluster")
 		if reply.Access = s.access(invite.ID, text); invite.Uses > 0 || !invite.Expires.IsZero() {
 			warn("the invite has a limit, past which new instances cannot join; see: wgjoin hub invite --list")
 		}
@@ -176,8 +178,8 @@ func (s *Server) remove(ctx context.Context, what Removal) ([]string, error) {
 }
 
 // carryOut applies an operator's command, removes the nodes that it says, and returns a line for each thing done.
-func (s *Server) carryOut(ctx context.Context, rule func(registry.Records) (registry.Records, registry.Outcome, error)) (
-	lines []string, _ error) {
+func (s *Server) carryOut(ctx context.Context,
+	rule func(registry.Records) (registry.Records, registry.Outcome, error)) (lines []string, _ error) {
 	var outcome registry.Outcome
 	_, err := store.Update(ctx, s.Store, store.Durable, func(r registry.Records) (_ registry.Records, err error) {
 		r, outcome, err = rule(r)

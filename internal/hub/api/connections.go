@@ -74,7 +74,8 @@ func (c *connections) evict(sources ...netip.Prefix) {
 func (c *connections) forget(conn net.Conn) {
 	source := connectionSource(conn)
 	delete(c.working, conn)
-	if c.bySource[source] = slices.DeleteFunc(c.bySource[source], func(open net.Conn) bool { return open == conn }); len(c.bySource[source]) == 0 {
+	c.bySource[source] = slices.DeleteFunc(c.bySource[source], func(open net.Conn) bool { return open == conn })
+	if len(c.bySource[source]) == 0 {
 		delete(c.bySource, source)
 	}
 }

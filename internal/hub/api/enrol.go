@@ -31,7 +31,8 @@ func (s *Server) enrol(ctx context.Context, who caller, request protocol.Request
 		}
 	}()
 	if !wellFormed(request) {
-		return reply, fault.Refusal(protocol.BadRequest, "the request's name, key, instance or provider ID is malformed", "")
+		return reply, fault.Refusal(protocol.BadRequest,
+			"the request's name, key, instance or provider ID is malformed", "")
 	}
 	applicant := registry.Applicant{Key: who.key, Request: request, TokenID: strings.ToLower(rand.Text()[:6])}
 	l, err := s.Store.Snapshot().Renew(applicant)
@@ -132,24 +133,24 @@ func (s *Server) replace(ctx context.Context, old registry.Lease) error {
 	return err
 }
 
-func (s *Server) equip(ctx context.Context, l registry.Lease, request protocol.Request) (reply protocol.Reply, _ error) {
-	if err := s.Control.Peers.Add(l, request.Stalled); err != nil {
+func (s *Server) equip(ctx context.Context, l registry.Lease, asked protocol.Request) (reply protocol.Reply, _ error) {
+	if err := s.Control.Peers.Add(l, asked.Stalled); err != nil {
 		return reply, err
 	}
 	ca, err := s.Control.Cluster.CA()
 	if err != nil {
 		return reply, control.ClusterDown(err)
 	}
-	c := s.Config
-	hub := protocol.Peer{PublicKey: c.PublicKey(), Endpoint: c.Endpoint(), AllowedIPs: []netip.Prefix{c.Address.Masked()}}
+	c, routes := s.Config, []netip.Prefix{s.Config.Address.Masked()}
+	hub := protocol.Peer{PublicKey: c.PublicKey(), Endpoint: c.Endpoint(), AllowedIPs: routes}
 	reply.Lease = protocol.Lease{
 		Address: netip.PrefixFrom(l.Address, c.Address.Bits()), MTU: c.MTU,
 		Hubs: []string{c.Endpoint()}, Peers: []protocol.Peer{hub},
 		Server: "https://" + netip.AddrPortFrom(c.Address.Addr(), uint16(c.APIPort)).String(), CA: string(ca),
-		K3sVersion: s.Control.Cluster.K3sVersion(ctx, request.WantsToken),
+		K3sVersion: s.Control.Cluster.K3sVersion(ctx, asked.WantsToken),
 		PodRanges:  c.PodRanges, ServiceRanges: c.ServiceRanges,
 	}
-	if !request.WantsToken {
+	if !asked.WantsToken {
 		return reply, nil
 	}
 	token, err := s.Control.IssueToken(ctx, l.Key)
@@ -165,7 +166,8 @@ func (s *Server) refused(ctx context.Context, who caller, name string, err error
 	case failure.Code == protocol.UnknownKey:
 		// This only asks for a proof. If it counted, a group that the hub has forgotten could never give one.
 		return failure
-	case failure.Code == protocol.SlowDown, failure.Code != protocol.Unavailable && !s.limits.failed(who.source, time.Now()):
+	case failure.Code == protocol.SlowDown,
+		failure.Code != protocol.Unavailable && !s.limits.failed(who.source, time.Now()):
 		return errSlowDown
 	}
 	var news bool

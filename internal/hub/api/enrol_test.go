@@ -62,10 +62,7 @@ func TestAnInstanceGetsANewKeyOnlyOnceItsOldTunnelIsDead(t *testing.T) {
 	f, old, fresh := newFixture(t), protocol.NewKeys(), protocol.NewKeys()
 	f.mustJoin(old, instance, true)
 	long := time.Now().Add(-time.Hour)
-	_, err := store.Amend(f.ctx, f.Store, store.Durable, old.Fingerprint(), func(l registry.Lease) registry.Lease {
-		l.Enrolled = long
-		return l
-	})
+	_, err := store.Amend(f.ctx, f.Store, store.Durable, old.Fingerprint(), func(l *registry.Lease) { l.Enrolled = long })
 	require.NoError(t, err)
 	f.link.edit(old.Tunnel().PublicKey(), func(p *wgtypes.Peer) { p.LastHandshakeTime = time.Now().Add(-2 * time.Minute) })
 	_, err = f.join(fresh, instance, true)

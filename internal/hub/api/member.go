@@ -23,9 +23,7 @@ func (s *Server) member(who caller) (registry.Lease, error) {
 func (s *Server) report(ctx context.Context, who caller, news protocol.Report) (none struct{}, _ error) {
 	l, err := s.member(who)
 	if err == nil {
-		_, err = store.Amend(ctx, s.Store, store.Deferred, l.Key, func(l registry.Lease) registry.Lease {
-			return l.Reported(news)
-		})
+		_, err = store.Amend(ctx, s.Store, store.Deferred, l.Key, func(l *registry.Lease) { *l = l.Reported(news) })
 	}
 	if err == nil && news.Joined {
 		s.Control.ConfirmJoin(ctx, l)
@@ -38,8 +36,7 @@ func (s *Server) notice(ctx context.Context, who caller, notice protocol.Notice)
 	if err != nil {
 		return protocol.Remaining{}, err
 	}
-	left, err := s.Control.Drain(ctx, l, notice)
-	return protocol.Remaining(left), err
+	return s.Control.Drain(ctx, l, notice)
 }
 
 func (s *Server) goodbye(ctx context.Context, who caller, none struct{}) (struct{}, error) {

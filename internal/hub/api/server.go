@@ -74,7 +74,8 @@ func forWorker[In, Out any](open *connections, serve func(context.Context, calle
 	}
 }
 
-var errNotJSON = fault.Refusal(protocol.BadRequest, "the request is not JSON of this route's form, or is over 32 KiB", "")
+var errNotJSON = fault.Refusal(protocol.BadRequest,
+	"the request is not JSON of this route's form, or is over 32 KiB", "")
 
 // handle reads a JSON request and writes a JSON reply or refusal. Unknown fields are ignored.
 func handle[In, Out any](serve func(context.Context, In) (Out, error)) http.HandlerFunc {

@@ -38,7 +38,8 @@ func (s Settings) Check() (problems fault.Problems) {
 		problems.Add("region", "", errors.New("give the groups' region, such as us-east-2"))
 	}
 	if !clusterForm.MatchString(s.ClusterName) {
-		problems.Add("cluster-name", "", errors.New("give the name in the groups' discovery tag: up to 40 letters, digits, - and _"))
+		problems.Add("cluster-name", "",
+			errors.New("give the name in the groups' discovery tag: up to 40 letters, digits, - and _"))
 	}
 	if s.Image != "" && !imageForm.MatchString(s.Image) {
 		problems.Add("image", "", errors.New("is not a container image's name"))
@@ -58,7 +59,7 @@ func ImageFor(serverVersion string) (string, error) {
 // Manifest returns all but the Secret, for the server with this Node and port.
 func (s Settings) Manifest(node string, port int) string {
 	return strings.NewReplacer(
-		"@NODE@", node, "@PORT@", strconv.Itoa(port), "@IMAGE@", s.Image, "@REGION@", s.Region, "@CLUSTER@", s.ClusterName,
-		"@KEY@", fmt.Sprintf("%.4x", sha256.Sum256([]byte(s.Credentials.keyID))),
+		"@NODE@", node, "@PORT@", strconv.Itoa(port), "@IMAGE@", s.Image, "@REGION@", s.Region,
+		"@CLUSTER@", s.ClusterName, "@KEY@", fmt.Sprintf("%.4x", sha256.Sum256([]byte(s.Credentials.keyID))),
 	).Replace(manifest)
 }

@@ -20,7 +20,8 @@ func (c Credentials) Secret() string {
 	if c.keyID == "" {
 		return ""
 	}
-	return fmt.Sprintf("apiVersion: v1\nkind: Secret\nmetadata: {name: cluster-autoscaler-aws, namespace: kube-system}\n"+
+	return fmt.Sprintf("apiVersion: v1\nkind: Secret\n"+
+		"metadata: {name: cluster-autoscaler-aws, namespace: kube-system}\n"+
 		"stringData: {AWS_ACCESS_KEY_ID: %q, AWS_SECRET_ACCESS_KEY: %q}\n", c.keyID, c.secret.Reveal())
 }
 
@@ -42,7 +43,8 @@ func ParseCredentials(text string) (Credentials, error) {
 	case len(ids) > 1:
 		return Credentials{}, errors.New("holds several keys; give a file with only the autoscaler's")
 	case len(ids) == 0 || len(secrets) != 1:
-		return Credentials{}, errors.New("holds no access key; give aws_access_key_id and aws_secret_access_key, as in AWS's credentials file")
+		return Credentials{}, errors.New("holds no access key; " +
+			"give aws_access_key_id and aws_secret_access_key, as in AWS's credentials file")
 	case strings.HasPrefix(ids[0][1], "ASIA"):
 		return Credentials{}, errors.New("holds temporary credentials, which would expire; give an IAM user's key")
 	}

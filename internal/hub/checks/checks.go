@@ -84,8 +84,8 @@ func (f *found) checkRanges(doctor.Exam) (string, error) {
 	c := f.config
 	networks, err := netdump.Networks(c.Interface)
 	if local, found := netdump.Clash(c.Address, networks); found {
-		return "", fault.New(fmt.Sprintf("the tunnel's range %s overlaps the local network %s", c.Address.Masked(), local),
-			"move that network; the tunnel's range cannot change")
+		what := fmt.Sprintf("the tunnel's range %s overlaps the local network %s", c.Address.Masked(), local)
+		return "", fault.New(what, "move that network; the tunnel's range cannot change")
 	}
 	err = errors.Join(err, k3s.CheckRanges(c.PodRanges, c.ServiceRanges, c.Interface))
 	return "no local network overlaps the tunnel's range or the cluster's", err

@@ -55,7 +55,8 @@ func (f *found) checkProviderIDs(doctor.Exam) (string, error) {
 	})
 	if foreign > 0 {
 		const why = "an autoscaler before 1.33 then scales nothing; later ones skip those Nodes"
-		return "", doctor.Warn(&fault.Error{What: "provider IDs that are not in AWS's form: " + list, Why: why, Fix: fix})
+		what := "provider IDs that are not in AWS's form: " + list
+		return "", doctor.Warn(&fault.Error{What: what, Why: why, Fix: fix})
 	}
 	return "every Node has one that the autoscaler takes", nil
 }
@@ -101,16 +102,16 @@ func (f *found) checkVersions(doctor.Exam) (string, error) {
 		return node.Name + " runs " + node.Version, version.CheckSkew(server) != nil
 	})
 	if skewed > 0 {
-		return "", fault.New("the server runs "+f.version+", and "+list,
-			"a worker's minor version must be the server's, or up to three older; upgrade the server first, then the image")
+		return "", fault.New("the server runs "+f.version+", and "+list, "a worker's minor version must be "+
+			"the server's, or up to three older; upgrade the server first, then the image")
 	}
 	return "every Node suits the server", nil
 }
 
 func (f *found) checkFlannel(doctor.Exam) (string, error) {
 	link := f.config.Interface
-	stray, list := f.find(func(node *kube.Node) (string, bool) {
-		return node.Name + " at " + node.Flannel.String(), node.Flannel.IsValid() && !f.config.Address.Contains(node.Flannel)
+	stray, list := f.find(func(n *kube.Node) (string, bool) {
+		return n.Name + " at " + n.Flannel.String(), n.Flannel.IsValid() && !f.config.Address.Contains(n.Flannel)
 	})
 	if stray > 0 {
 		return "", &fault.Error{
@@ -118,7 +119,8 @@ func (f *found) checkFlannel(doctor.Exam) (string, error) {
 			Fix: "give k3s there --flannel-iface=" + link + ", delete flannel.1, and restart it",
 		}
 	}
-	return doctor.CheckOverlay(link, "run `wgjoin hub init`, which sets flannel-iface; then delete flannel.1 and restart k3s")
+	return doctor.CheckOverlay(link,
+		"run `wgjoin hub init`, which sets flannel-iface; then delete flannel.1 and restart k3s")
 }
 
 func (f *found) checkCapacity(doctor.Exam) (string, error) {
@@ -135,7 +137,8 @@ func (f *found) checkCapacity(doctor.Exam) (string, error) {
 	}
 	text := fmt.Sprintf("%d of %d tunnel addresses and %d of %d pod ranges are in use",
 		len(f.leases), addresses, len(f.nodes), ranges)
-	failure := fault.New(text, "remove the nodes that are gone, or lower the groups' maximum sizes; neither range can grow")
+	failure := fault.New(text,
+		"remove the nodes that are gone, or lower the groups' maximum sizes; neither range can grow")
 	if used := max(100*len(f.leases)/addresses, 100*len(f.nodes)/max(ranges, 1)); used >= 100 {
 		return "", failure
 	} else if used >= 90 {

@@ -39,7 +39,8 @@ func Parse(layer settings.Layer) (Config, fault.Problems) {
 		cfg.Address = netip.PrefixFrom(network.Addr().Next(), network.Bits())
 	}
 	if !layer.Has(settings.PublicAddress) {
-		c.Add(settings.PublicAddress, errors.New("is missing; give the name or address at which workers reach this machine"))
+		c.Add(settings.PublicAddress,
+			errors.New("is missing; give the name or address at which workers reach this machine"))
 	}
 	if !layer.Has(settings.K3sPort) {
 		c.Add(settings.K3sPort, errors.New("is missing"))

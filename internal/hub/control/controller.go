@@ -35,7 +35,8 @@ type Controller struct {
 }
 
 // New returns a controller for the leases in s, the peers on device, and the Nodes of server.
-func New(cfg config.Hub, s store.Store, device Device, server *k3s.Server, m *metrics.Metrics, log *slog.Logger) *Controller {
+func New(cfg config.Hub, s store.Store, device Device, server *k3s.Server,
+	m *metrics.Metrics, log *slog.Logger) *Controller {
 	c := &Controller{store: s, reapAfter: cfg.ReapAfter, metrics: m, log: log, queue: newQueue(), members: newMembers()}
 	c.Peers = newPeers(cfg, s, device, c.members)
 	c.Cluster = &Cluster{Server: server, changed: func(name string) {
@@ -83,7 +84,8 @@ func (c *Controller) reconcile(ctx context.Context, key protocol.Fingerprint) er
 		return nil
 	}
 	l, err := c.see(ctx, l, nodes.Node(l.Name), false)
-	if cause, _ := registry.Judge(l, nodes.Node(l.Name), c.members.get(l).Liveness, c.reapAfter); err == nil && cause != "" {
+	cause, _ := registry.Judge(l, nodes.Node(l.Name), c.members.get(l).Liveness, c.reapAfter)
+	if err == nil && cause != "" {
 		return c.reap(ctx, l)
 	} else if err == nil && l.TokenSpent(false) {
 		return c.retireToken(ctx, l)
@@ -94,9 +96,8 @@ func (c *Controller) reconcile(ctx context.Context, key protocol.Fingerprint) er
 // see records what the Node of a lease's name shows. With called, its machine has just spoken to the hub.
 func (c *Controller) see(ctx context.Context, l registry.Lease, node *kube.Node, called bool) (registry.Lease, error) {
 	alive, now := called || c.members.get(l).Heard, time.Now()
-	seen, err := store.Amend(ctx, c.store, store.Deferred, l.Key, func(l registry.Lease) registry.Lease {
-		return l.Seen(node, alive, now)
-	})
+	note := func(l *registry.Lease) { *l = l.Seen(node, alive, now) }
+	seen, err := store.Amend(ctx, c.store, store.Deferred, l.Key, note)
 	if err == nil && seen.Joined.Equal(now) { // This call, and no other, saw it Ready for the first time.
 		c.metrics.JoinTime.Observe(max(seen.Joined.Sub(seen.Enrolled).Seconds(), 0))
 	}

@@ -118,12 +118,10 @@ func (p *Peers) Observe(ctx context.Context) ([]wgtypes.Peer, error) {
 		}
 		m := p.members.change(l, func(m *member) { m.Liveness = m.Observe(peer.LastHandshakeTime, peer.ReceiveBytes) })
 		// A handshake comes every two minutes, so only the first, and one from a new endpoint, is worth a write.
-		_, _ = store.Amend(ctx, p.store, store.Deferred, l.Key, func(l registry.Lease) registry.Lease {
-			if endpoint := netdump.AddrPort(peer.Endpoint); endpoint.IsValid() && (endpoint != l.Endpoint || l.Handshake.IsZero()) {
-				l.Endpoint, l.Handshake = endpoint, m.Handshake
-			}
-			return l
-		})
+		if at := netdump.AddrPort(peer.Endpoint); at.IsValid() && (at != l.Endpoint || l.Handshake.IsZero()) {
+			note := func(l *registry.Lease) { l.Endpoint, l.Handshake = at, m.Handshake }
+			_, _ = store.Amend(ctx, p.store, store.Deferred, l.Key, note)
+		}
 	}
 	return peers, linkDown(err)
 }
@@ -174,10 +172,8 @@ func (p *Peers) Sync(ctx context.Context) (restored []netip.Addr, err error) {
 		case l.State == registry.Leaving, peer != nil && slices.ContainsFunc(peer.AllowedIPs, isOwn):
 			continue
 		case slices.Contains(foreign, hostRange(l)): // Giving it to ours would take it from theirs.
-			_, _ = store.Amend(ctx, p.store, store.Deferred, key, func(l registry.Lease) registry.Lease {
-				l.Error = "a peer that is not the hub's has its address"
-				return l
-			})
+			const taken = "a peer that is not the hub's has its address"
+			_, _ = store.Amend(ctx, p.store, store.Deferred, key, func(l *registry.Lease) { l.Error = taken })
 			continue
 		case peer == nil && l.Endpoint.IsValid():
 			change.Endpoint, restored = net.UDPAddrFromAddrPort(l.Endpoint), append(restored, l.Address)

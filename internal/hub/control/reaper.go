@@ -68,8 +68,8 @@ func (c *Controller) reap(ctx context.Context, l registry.Lease) error {
 	}
 	live := c.members.get(l).Liveness
 	records, err := store.Update(ctx, c.store, store.Durable, func(r registry.Records) (registry.Records, error) {
-		latest, _ := r.Leases.Get(l.Key)
-		if cause, why := registry.Judge(latest, node, live, c.reapAfter); cause != "" && latest.State != registry.Leaving {
+		l, _ := r.Leases.Get(l.Key)
+		if cause, why := registry.Judge(l, node, live, c.reapAfter); cause != "" && l.State != registry.Leaving {
 			return r.StartRemoval(l.Key, cause, why, false), nil
 		}
 		return r, nil

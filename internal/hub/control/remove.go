@@ -15,17 +15,14 @@ import (
 
 // Drain notes a notice and makes one pass of its drain, or lifts the last notice. A pass
 // can be slow, so it runs outside the queue, where many at once would hold up other leases.
-func (c *Controller) Drain(ctx context.Context, l registry.Lease, notice protocol.Notice) (kube.Remaining, error) {
+func (c *Controller) Drain(ctx context.Context, l registry.Lease, notice protocol.Notice) (protocol.Remaining, error) {
 	kind := notice.Kind
 	if !kind.Final() && kind != "" && kind != protocol.Rebalance {
 		kind = protocol.Stop
 	}
-	noted, err := store.Amend(ctx, c.store, store.Durable, l.Key, func(l registry.Lease) registry.Lease {
-		l.Notice = kind
-		return l
-	})
+	noted, err := store.Amend(ctx, c.store, store.Durable, l.Key, func(l *registry.Lease) { l.Notice = kind })
 	if err != nil {
-		return kube.Remaining{}, err
+		return protocol.Remaining{}, err
 	}
 	if c.Called(noted); noted.Notice != l.Notice {
 		c.log.Info("notice", "node", l.Name, "kind", cmp.Or(kind, "lifted"))
@@ -38,7 +35,7 @@ func (c *Controller) Drain(ctx context.Context, l registry.Lease, notice protoco
 }
 
 func (c *Controller) drain(ctx context.Context, l registry.Lease, kind protocol.NoticeKind, force bool) (
-	none kube.Remaining, _ error) {
+	none protocol.Remaining, _ error) {
 	client, node, err := c.Cluster.Node(ctx, l.Name)
 	if err == nil {
 		l, err = c.see(ctx, l, node, true)

@@ -24,10 +24,7 @@ func (c *Controller) IssueToken(ctx context.Context, key protocol.Fingerprint) (
 		if _, err := c.store.Snapshot().Member(key); err != nil {
 			return Token{}, err
 		}
-		l, err := store.Amend(ctx, c.store, store.Durable, key, func(l registry.Lease) registry.Lease {
-			l.TokenLive = true
-			return l
-		})
+		l, err := store.Amend(ctx, c.store, store.Durable, key, func(l *registry.Lease) { l.TokenLive = true })
 		if err != nil {
 			return Token{}, err
 		}
@@ -70,9 +67,7 @@ func (c *Controller) retireToken(ctx context.Context, ready registry.Lease) erro
 		return err
 	}
 	c.members.change(ready, func(m *member) { m.token = Token{} })
-	_, err = store.Amend(ctx, c.store, store.Deferred, ready.Key, func(l registry.Lease) registry.Lease {
-		l.ReadyUID, l.TokenLive = ready.NodeUID, false
-		return l
-	})
+	retire := func(l *registry.Lease) { l.ReadyUID, l.TokenLive = ready.NodeUID, false }
+	_, err = store.Amend(ctx, c.store, store.Deferred, ready.Key, retire)
 	return err
 }

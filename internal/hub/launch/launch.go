@@ -64,7 +64,8 @@ func (o Options) Check() (problems fault.Problems) {
 		problems.Add(string(flag.Name), "", errors.Join(flag.Check(false), err))
 	}
 	for _, part := range o.Parts {
-		need(part.Name == "" || partType(part.Text) != "", "include", part.Name+" starts with none of #cloud-config, #!, #cloud-boothook and ## template: jinja, so cloud-init would ignore it")
+		need(part.Name == "" || partType(part.Text) != "", "include", part.Name+" starts with none of "+
+			"#cloud-config, #!, #cloud-boothook and ## template: jinja, so cloud-init would ignore it")
 	}
 	if o.Format != Script {
 		need(o.URL == "" && len(o.SHA256) == 0, "binary-url", "needs --format script")
@@ -109,7 +110,8 @@ func (o Options) Render(access report.HubAccess) (string, error) {
 		).Replace(script)
 	}
 	if len(text) > maxSize {
-		return "", &fault.Error{Kind: fault.Invalid, What: fmt.Sprintf("the user data has %d bytes, and EC2 takes %d", len(text), maxSize), Fix: "move the bulk into the image"}
+		what := fmt.Sprintf("the user data has %d bytes, and EC2 takes %d", len(text), maxSize)
+		return "", fault.Usage(what, "move the bulk into the image")
 	}
 	return text, nil
 }
@@ -124,7 +126,8 @@ func list(name settings.Name, items []string) (text string) {
 
 func partType(text string) string {
 	for start, mediaType := range map[string]string{
-		"#cloud-config": "text/cloud-config", "#!": "text/x-shellscript", "#cloud-boothook": "text/cloud-boothook", "## template: jinja": "text/jinja2",
+		"#cloud-config": "text/cloud-config", "#!": "text/x-shellscript",
+		"#cloud-boothook": "text/cloud-boothook", "## template: jinja": "text/jinja2",
 	} {
 		if strings.HasPrefix(text, start) {
 			return mediaType

@@ -22,9 +22,10 @@ type Metrics struct {
 func New() *Metrics {
 	return &Metrics{
 		Joins: counter("joins", "Leases granted.", registry.ByRole, registry.ByInvite, registry.ByReturn),
-		Refusals: counter("refusals", "Enrolments refused.", protocol.BadRequest, protocol.UnknownKey, protocol.BadInvite,
-			protocol.BadProof, protocol.RoleRefused, protocol.WrongIdentity, protocol.NameTaken, protocol.KeyTaken,
-			protocol.InstanceAlive, protocol.Removed, protocol.PoolFull, protocol.SlowDown, protocol.Unavailable),
+		Refusals: counter("refusals", "Enrolments refused.", protocol.BadRequest, protocol.UnknownKey,
+			protocol.BadInvite, protocol.BadProof, protocol.RoleRefused, protocol.WrongIdentity, protocol.NameTaken,
+			protocol.KeyTaken, protocol.InstanceAlive, protocol.Removed, protocol.PoolFull,
+			protocol.SlowDown, protocol.Unavailable),
 		Removals: counter("removals", "Leases ended.", registry.AfterNotice, registry.Reaped, registry.Expired,
 			registry.SaidGoodbye, registry.ByOperator, registry.Replaced),
 		JoinTime: prometheus.NewHistogram(prometheus.HistogramOpts{

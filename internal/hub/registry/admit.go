@@ -66,8 +66,8 @@ func (r Records) Member(key protocol.Fingerprint) (Lease, error) {
 func (r Records) Renew(a Applicant) (Lease, error) {
 	l, err := r.Member(a.Key)
 	if err == nil && (l.Name != a.Name || l.WireGuardKey != a.WireGuardKey) {
-		err = fault.Refusal(protocol.WrongIdentity,
-			"this machine is enrolled as "+l.Name+", and cannot change its name or key", "run `wgjoin down`, and join again")
+		what := "this machine is enrolled as " + l.Name + ", and cannot change its name or key"
+		err = fault.Refusal(protocol.WrongIdentity, what, "run `wgjoin down`, and join again")
 	}
 	return l, err
 }

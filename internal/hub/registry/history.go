@@ -40,10 +40,7 @@ func (r Records) withoutRefusal(name string) Records {
 // replaces the last refusal of that name. It reports whether the history has learned anything.
 func (r Records) Refuse(key protocol.Fingerprint, name, why string, now time.Time) (_ Records, news bool) {
 	if why = printable(why, 200); r.Leases.Has(key) {
-		return r.Amend(key, func(l Lease) Lease {
-			l.Error = why
-			return l
-		}), false
+		return r.Amend(key, func(l *Lease) { l.Error = why }), false
 	}
 	last := r.refusalOf(name)
 	news = last < 0 || r.History[last].Error != why

@@ -73,14 +73,15 @@ func Judge(l Lease, node *kube.Node, v Liveness, reapAfter time.Duration) (cause
 	case v.Silent >= reapAfter && v.Unready >= reapAfter:
 		return Reaped, fmt.Sprintf("reaped: not Ready, and silent for %s", silent)
 	case l.Owns(node) && node.ScaledDown && v.Silent >= noticeGrace:
-		return Reaped, fmt.Sprintf("reaped: marked for deletion by the autoscaler, not Ready, and silent for %s", silent)
+		return Reaped, "reaped: marked for deletion by the autoscaler, not Ready, and silent for " + silent.String()
 	}
 	return "", ""
 }
 
 // resembles reports whether node could be the one that this lease's machine registered.
 func (l Lease) resembles(node *kube.Node) bool {
-	return node != nil && (slices.Contains(node.Addresses, l.Address) || l.ProviderID != "" && node.ProviderID == l.ProviderID)
+	return node != nil &&
+		(slices.Contains(node.Addresses, l.Address) || l.ProviderID != "" && node.ProviderID == l.ProviderID)
 }
 
 // Owns reports whether it is. No other Node is ever drained or deleted.

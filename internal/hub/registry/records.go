@@ -124,12 +124,15 @@ func (r Records) Index() (Records, error) {
 	return r, nil
 }
 
-// Amend changes a lease, unless that is gone or on its way out. The change must leave its claims alone.
-func (r Records) Amend(key protocol.Fingerprint, change func(Lease) Lease) Records {
-	if old, found := r.Leases.Get(key); found && old.State != Leaving {
-		if next := change(old); next != old {
-			r.Leases = r.Leases.With(key, next)
-		}
+func (r Records) Amend(key protocol.Fingerprint, change func(*Lease)) Records {
+	if old, found := r.Leases.Get(key); found && old.State != Leaving && old.With(change) != old {
+		r.Leases = r.Leases.With(key, old.With(change))
 	}
 	return r
+}
+
+// With returns a changed copy.
+func (l Lease) With(change func(*Lease)) Lease {
+	change(&l)
+	return l
 }

@@ -98,7 +98,7 @@ func (r Records) Revoke(id protocol.InviteID, role protocol.Role, nodes bool) (R
 	return r, outcome, nil
 }
 
-// Remove takes a node out and bans it. With forget, it lifts any ban instead. A node that is gone already loses its return.
+// Remove takes a node out and bans it, or with forget lifts any ban. A node that is gone already loses its return.
 func (r Records) Remove(name string, forget bool) (Records, Outcome, error) {
 	var outcome Outcome
 	for key, banned := range r.Bans.All() {

@@ -55,7 +55,7 @@ func TestALeaseThatIsLeavingKeepsItsAddressAndTakesNoNews(t *testing.T) {
 	r := admitted(t, inviting(Invite{}), invited("a"))
 	assert.Equal(t, r, r.FinishRemoval("key-a", now, now), "only one that is leaving can end")
 	r = r.StartRemoval("key-a", Reaped, "why", false)
-	assert.Equal(t, r, r.Amend("key-a", func(l Lease) Lease { return l.Reported(protocol.Report{Error: "late"}) }))
+	assert.Equal(t, r, r.Amend("key-a", func(l *Lease) { *l = l.Reported(protocol.Report{Error: "late"}) }))
 	b, _ := admitted(t, r, invited("b")).ByName("b")
 	assert.Equal(t, "10.0.0.3", b.Address.String())
 }

@@ -14,26 +14,29 @@ import (
 	"github.com/wgjoin/wgjoin/systemd"
 )
 
-// advice is what only the operator can do.
-func (s *setup) advice() []string {
-	c := s.config
-	next := []string{fmt.Sprintf("Open TCP %d and UDP %[1]d to the internet at your provider's firewall. Workers need no other port.", c.Port)}
+func (s *setup) advice() (next []string) {
+	c, add := s.config, func(format string, args ...any) { next = append(next, fmt.Sprintf(format, args...)) }
+	add("Open TCP %d and UDP %[1]d to the internet at your provider's firewall. Workers need no other port.", c.Port)
 	if commands := firewallCommands(c, s.findFirewalls()); len(commands) > 0 {
-		next = append(next, "This machine's own firewall may stop workers. Let them in with:\n  "+strings.Join(commands, "\n  "))
+		add("This machine's own firewall may stop workers. Let them in with:\n  %s", strings.Join(commands, "\n  "))
 	}
 	if !c.PublicAPI {
-		next = append(next, fmt.Sprintf("The API's port %d is closed on the public interface. Use kubectl here or through SSH, or run this again with --public-api.", c.APIPort))
+		add("The API's port %d is closed on the public interface. "+
+			"Use kubectl here or through SSH, or run this again with --public-api.", c.APIPort)
 	}
 	if s.old != nil && s.old.Endpoint() != c.Endpoint() {
-		next = append(next, "The hub's address has changed: give workers the new one, in their user data or with `wgjoin up --hub`.")
+		add("The hub's address has changed: give workers the new one, in their user data or with `wgjoin up --hub`.")
 	}
 	if s.server.hasRun && s.backup == nil && len(s.own.KubeletArg) == 0 && s.server.value(k3s.FlagProviderID) == "" {
-		next = append(next, "This server's Node has k3s's own provider ID. For a cluster-autoscaler before 1.33, run: wgjoin provider-id repair")
+		add("This server's Node has k3s's own provider ID. " +
+			"For a cluster-autoscaler before 1.33, run: wgjoin provider-id repair")
 	}
 	if s.NoStart {
-		next = append(next, "Start `wgjoin hub serve`, and then `k3s server`.")
+		add("Start `wgjoin hub serve`, and then `k3s server`.")
 	}
-	return append(next, fmt.Sprintf("Back up both `wgjoin hub backup FILE` (it covers %s) and k3s's %s/server. Workers can return only to a hub that has both.", host.HubState, c.DataDir))
+	add("Back up both `wgjoin hub backup FILE` (it covers %s) and k3s's %s/server. "+
+		"Workers can return only to a hub that has both.", host.HubState, c.DataDir)
+	return next
 }
 
 // firewalls are the ones on this machine that the hub does not mend by itself.
@@ -62,19 +65,22 @@ func firewallCommands(c config.Config, found firewalls) (commands []string) {
 	link, network := c.Interface, c.Address.Masked()
 	iptables := func(program string) {
 		add("%s -I INPUT -p tcp --dport %d -j ACCEPT; %[1]s -I INPUT -p udp --dport %[2]d -j ACCEPT", program, c.Port)
-		add("%s -I INPUT -i %s -p tcp -m multiport --dports %d,10250 -j ACCEPT; %[1]s -I INPUT -i %[2]s -p udp --dport 8472 -j ACCEPT", program, link, c.APIPort)
+		add("%s -I INPUT -i %s -p tcp -m multiport --dports %d,10250 -j ACCEPT; "+
+			"%[1]s -I INPUT -i %[2]s -p udp --dport 8472 -j ACCEPT", program, link, c.APIPort)
 	}
 	switch {
 	case found.ufw:
 		add("ufw allow %d", c.Port)
-		add("ufw allow in on %s to any port %d,10250 proto tcp; ufw allow in on %[1]s to any port 8472 proto udp", link, c.APIPort)
+		add("ufw allow in on %s to any port %d,10250 proto tcp; "+
+			"ufw allow in on %[1]s to any port 8472 proto udp", link, c.APIPort)
 		add("ufw route allow in on %s out on %[1]s", link)
 		return commands
 	case found.firewalld:
 		add("firewall-cmd --permanent --add-port=%d/tcp --add-port=%[1]d/udp", c.Port)
 		add("firewall-cmd --permanent --new-zone=wgjoin")
 		add("firewall-cmd --permanent --zone=wgjoin --add-interface=%s", link)
-		add("firewall-cmd --permanent --zone=wgjoin --add-port=%d/tcp --add-port=10250/tcp --add-port=8472/udp --add-protocol=icmp --add-forward", c.APIPort)
+		add("firewall-cmd --permanent --zone=wgjoin --add-port=%d/tcp --add-port=10250/tcp "+
+			"--add-port=8472/udp --add-protocol=icmp --add-forward", c.APIPort)
 		add("firewall-cmd --reload")
 		return commands
 	case found.legacy:
@@ -87,7 +93,8 @@ func firewallCommands(c config.Config, found firewalls) (commands []string) {
 			continue
 		}
 		add("nft insert rule %s meta l4proto '{ tcp, udp }' th dport %d accept", chain, c.Port)
-		add("nft insert rule %s iifname %s ip saddr %s meta l4proto . th dport '{ tcp . %d, tcp . 10250, udp . 8472 }' accept", chain, link, network, c.APIPort)
+		add("nft insert rule %s iifname %s ip saddr %s "+
+			"meta l4proto . th dport '{ tcp . %d, tcp . 10250, udp . 8472 }' accept", chain, link, network, c.APIPort)
 	}
 	return commands
 }

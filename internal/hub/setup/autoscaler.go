@@ -13,14 +13,15 @@ import (
 	"github.com/wgjoin/wgjoin/internal/progress"
 )
 
-// Autoscaler returns the manifest of a cluster-autoscaler for this server, or with apply gives it to k3s and returns "".
-func Autoscaler(ctx context.Context, root host.Root, s autoscaler.Settings, apply bool, sink progress.Sink) (string, error) {
+// Autoscaler returns the manifest of a cluster-autoscaler for this server, or with apply gives it to k3s instead.
+func Autoscaler(ctx context.Context, root host.Root, s autoscaler.Settings, apply bool, sink progress.Sink) (
+	string, error) {
 	server, err := surveyServer(root)
 	if err != nil {
 		return "", err
 	}
 	if err := k3s.CheckNodeName(server.name); err != nil || !server.hasRun {
-		return "", &fault.Error{Kind: fault.Invalid, What: "this machine is not a k3s server", Fix: "run this on the server, after: wgjoin hub init"}
+		return "", fault.Usage("this machine is not a k3s server", "run this on the server, after: wgjoin hub init")
 	}
 	if s.Image == "" {
 		defer server.api.Close()
@@ -29,23 +30,25 @@ func Autoscaler(ctx context.Context, root host.Root, s autoscaler.Settings, appl
 			s.Image, err = autoscaler.ImageFor(version)
 		}
 		if err != nil {
-			return "", &fault.Error{What: "cannot learn the server's version", Why: err.Error(), Fix: "start k3s, or give --image"}
+			return "", fault.Wrap(err, "cannot learn the server's version", "start k3s, or give --image")
 		}
 	}
 	// The Secret has a file of its own, or k3s would prune it when the rest is applied again without it.
 	dir := root.At(server.dataDir + "/server/manifests")
-	manifest, secret, secretFile := s.Manifest(server.name, server.port), s.Credentials.Secret(), filepath.Join(dir, "wgjoin-autoscaler-aws.yaml")
+	secretFile := filepath.Join(dir, "wgjoin-autoscaler-aws.yaml")
+	manifest, secret := s.Manifest(server.name, server.port), s.Credentials.Secret()
 	if secret == "" && !disk.Exists(secretFile) {
-		sink.Warn("without --credentials-file, make the Secret kube-system/cluster-autoscaler-aws yourself, with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+		sink.Warn("without --credentials-file, make the Secret kube-system/cluster-autoscaler-aws yourself, " +
+			"with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
 	}
-	var changes []plan.Change
-	switch {
-	case !apply && secret != "":
+	if !apply && secret != "" {
 		return manifest + "---\n" + secret, nil
-	case !apply:
+	} else if !apply {
 		return manifest, nil
-	case secret != "":
-		changes = plan.Write(secretFile, []byte(secret), 0o600)
 	}
-	return "", plan.Apply(ctx, append(changes, plan.Write(filepath.Join(dir, "wgjoin-autoscaler.yaml"), []byte(manifest), 0o600)...), sink)
+	changes := plan.Write(filepath.Join(dir, "wgjoin-autoscaler.yaml"), []byte(manifest), 0o600)
+	if secret != "" {
+		changes = append(plan.Write(secretFile, []byte(secret), 0o600), changes...)
+	}
+	return "", plan.Apply(ctx, changes, sink)
 }

@@ -67,14 +67,15 @@ func (s *setup) adopt(c config.Config, given settings.Layer) (found settings.Lay
 	address, mtu, found := netdump.Prefix(addresses[first].IPNet), link.Attrs().MTU, settings.Layer{}
 	take := func(flag, name settings.Name, differs bool, has string) {
 		if found.Set(name, c.Interface, has); given.Has(flag) && differs {
-			problems.Add(string(flag), "",
-				fmt.Errorf("is %s, but the adopted %s has %s; leave the flag out", given[flag].Text(), c.Interface, has))
+			const clash = "is %s, but the adopted %s has %s; leave the flag out"
+			problems.Add(string(flag), "", fmt.Errorf(clash, given[flag].Text(), c.Interface, has))
 		}
 	}
 	take(settings.Port, settings.Port, c.Port != device.ListenPort, strconv.Itoa(device.ListenPort))
 	take(settings.Network, settings.Address, c.Address.Masked() != address.Masked(), address.String())
 	take(settings.WGMTU, settings.WGMTU, c.MTU != mtu, strconv.Itoa(mtu))
-	if s.adoptedKey = device.PublicKey.String(); (s.old != nil || s.backup != nil) && s.identity.Adopted != s.adoptedKey {
+	s.adoptedKey = device.PublicKey.String()
+	if (s.old != nil || s.backup != nil) && s.identity.Adopted != s.adoptedKey {
 		refuse("%s has another key than the workers know; bring back its wg-quick file")
 	}
 	if mtu > 1440 {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"strings"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/cloud/aws"
@@ -58,21 +59,16 @@ type setup struct {
 func (o Options) check(command string) error {
 	if o.DryRun {
 		return nil
-	}
-	if !o.NoStart && !o.Root.Live() {
-		return &fault.Error{
-			Kind: fault.Invalid,
-			What: "wgjoin cannot start services: systemd does not run this machine, or --root is given",
-			Fix:  "add --no-start, and run `wgjoin hub serve` and `k3s server` yourself",
-		}
+	} else if !o.NoStart && !o.Root.Live() {
+		return fault.Usage("wgjoin cannot start services: systemd does not run this machine, or --root is given",
+			"add --no-start, and run `wgjoin hub serve` and `k3s server` yourself")
 	}
 	return host.RequireRoot(command)
 }
 
 // Init makes this machine a hub, or changes what differs.
 func Init(ctx context.Context, o Options, given settings.Layer, roleARNs []string) (report.HubSetup, error) {
-	s := &setup{Options: o, systemd: host.Systemd{Root: o.Root}}
-	defer s.systemd.Close()
+	s := &setup{Options: o}
 	if err := o.check("hub init"); err != nil {
 		return report.HubSetup{}, err
 	}
@@ -87,13 +83,10 @@ func Init(ctx context.Context, o Options, given settings.Layer, roleARNs []strin
 	}
 	if s.identity, s.hasKeys, err = config.ReadIdentity(o.Root); err != nil && !errors.Is(err, fs.ErrPermission) {
 		return report.HubSetup{}, err
-	}
-	if s.old != nil && !s.hasKeys && err == nil {
-		return report.HubSetup{}, &fault.Error{
-			Kind: fault.Invalid,
-			What: "this hub's keys are missing from " + s.Root.At(host.HubState),
-			Fix:  "run: wgjoin hub restore FILE; or, for a new hub that no old worker can join, delete " + s.Root.At(host.HubConfig),
-		}
+	} else if s.old != nil && !s.hasKeys && err == nil {
+		return report.HubSetup{}, fault.Usage("this hub's keys are missing from "+s.Root.At(host.HubState),
+			"run: wgjoin hub restore FILE; or, for a new hub that no old worker can join, delete "+
+				s.Root.At(host.HubConfig))
 	}
 	roles, problems := aws.ParseRoles("aws-role", roleARNs)
 	return s.run(ctx, base, given, roles, problems)
@@ -108,21 +101,23 @@ func Restore(ctx context.Context, o Options, data []byte, name string) (report.H
 	if err != nil {
 		return report.HubSetup{}, err
 	}
-	s := &setup{Options: o, systemd: host.Systemd{Root: o.Root}, backup: &backup, identity: backup.Identity, hasKeys: true}
-	defer s.systemd.Close()
+	s := &setup{Options: o, backup: &backup, identity: backup.Identity, hasKeys: true}
 	if old, err := config.Read(o.Root); err == nil {
 		s.old = &old
 	}
 	if o.NoStart && !o.DryRun && (hub.Admin{Root: o.Root}).Serving(ctx) {
-		return report.HubSetup{}, &fault.Error{Kind: fault.Invalid, What: "the hub is running", Fix: "stop it first"}
+		return report.HubSetup{}, fault.Usage("the hub is running", "stop it first")
 	}
 	return s.run(ctx, saved.Layer(), nil, nil, nil)
 }
 
 func (s *setup) run(ctx context.Context, base, given settings.Layer, roles []protocol.Role, problems fault.Problems) (
 	result report.HubSetup, err error) {
+	s.systemd.Root = s.Root
+	defer s.systemd.Close()
 	if systemd.K3sAgent.Installed(string(s.Root)) || s.Root.Has(host.NodeState) {
-		return result, &fault.Error{Kind: fault.Invalid, What: "this machine is a worker", Fix: "run this on the k3s server; or first: wgjoin down, and k3s-agent-uninstall.sh"}
+		return result, fault.Usage("this machine is a worker",
+			"run this on the k3s server; or first: wgjoin down, and k3s-agent-uninstall.sh")
 	}
 	if s.server, err = surveyServer(s.Root); err != nil {
 		return result, err
@@ -135,7 +130,7 @@ func (s *setup) run(ctx context.Context, base, given settings.Layer, roles []pro
 			return result, err
 		}
 	}
-	changes, question, err := s.plan(ctx, roles)
+	changes, risks, err := s.plan(ctx, roles)
 	if err != nil {
 		return result, err
 	}
@@ -143,8 +138,8 @@ func (s *setup) run(ctx context.Context, base, given settings.Layer, roles []pro
 	if result.Hub = s.config.Endpoint(); s.DryRun {
 		return result, nil
 	}
-	if question != "" {
-		if err := s.Confirm(question, result.Changes); err != nil {
+	if len(risks) > 0 {
+		if err := s.Confirm("This will "+strings.Join(risks, ", and ")+".", result.Changes); err != nil {
 			return result, err
 		}
 	}
@@ -154,13 +149,11 @@ func (s *setup) run(ctx context.Context, base, given settings.Layer, roles []pro
 	}
 	defer unlock()
 	undo := s.prepareUndo(ctx)
-	if err := plan.Apply(ctx, changes, s.Sink); err != nil {
-		return result, undo(err)
+	if err = plan.Apply(ctx, changes, s.Sink); err == nil && !s.NoStart {
+		err = s.awaitK3s(ctx)
 	}
-	if !s.NoStart {
-		if err := s.awaitK3s(ctx); err != nil {
-			return result, undo(err)
-		}
+	if err != nil {
+		return result, undo(err)
 	}
 	identity, _, err := config.ReadIdentity(s.Root)
 	if err == nil {
@@ -171,7 +164,7 @@ func (s *setup) run(ctx context.Context, base, given settings.Layer, roles []pro
 
 func lock(root host.Root) (unlock func(), err error) {
 	if unlock, err = disk.Lock(root.At(host.EditLock)); errors.Is(err, disk.ErrLocked) {
-		return nil, &fault.Error{What: "another wgjoin is changing this machine", Fix: "wait for it to end"}
+		return nil, fault.New("another wgjoin is changing this machine", "wait for it to end")
 	}
 	return unlock, err
 }

@@ -73,7 +73,8 @@ func Repair(ctx context.Context, o Options, name, id string) (err error) {
 	}
 	defer r.server.api.Close()
 	if r.client, err = r.server.api.Client(); err != nil {
-		return &fault.Error{Kind: fault.Invalid, What: "this machine is not a k3s server", Why: err.Error(), Fix: "run this on the server"}
+		const what = "this machine is not a k3s server"
+		return &fault.Error{Kind: fault.Invalid, What: what, Why: err.Error(), Fix: "run this on the server"}
 	}
 	unlock, err := lock(o.Root)
 	if err != nil {
@@ -82,20 +83,21 @@ func Repair(ctx context.Context, o Options, name, id string) (err error) {
 	defer unlock()
 
 	path := o.Root.At(repairDir + "/" + r.name + ".json")
+	const fix = "it held the Node's labels and taints; if the Node exists, delete the file"
 	var resumed bool
-	if r.journal, resumed, err = disk.ReadVersioned[journal](path, repairVersion, "it held the Node's labels and taints; if the Node exists, delete the file"); err != nil {
+	if r.journal, resumed, err = disk.ReadVersioned[journal](path, repairVersion, fix); err != nil {
 		return err
-	}
-	if resumed {
+	} else if resumed {
 		o.Sink.Warn("going on with the repair that %s records", path)
 	} else if needed, err := r.begin(ctx, id); err != nil || !needed {
 		return err
 	}
+	question := "This will delete Node " + r.name + " and create it again. Its pods keep running."
 	changes, err := r.plan(path)
-	if err != nil {
-		return err
+	if err == nil {
+		err = o.Confirm(question, plan.Lines(changes))
 	}
-	if err := o.Confirm("This will delete Node "+r.name+" and create it again. Its pods keep running.", plan.Lines(changes)); err != nil {
+	if err != nil {
 		return err
 	}
 	return plan.Apply(ctx, changes, o.Sink)
@@ -107,18 +109,17 @@ func (r *repair) begin(ctx context.Context, id string) (needed bool, err error) 
 	if err != nil {
 		return false, err
 	} else if node == nil {
-		return false, &fault.Error{Kind: fault.Invalid, What: "there is no Node " + r.name, Fix: "see: kubectl get nodes"}
+		return false, fault.Usage("there is no Node "+r.name, "see: kubectl get nodes")
 	}
-	r.journal.Node = saved
-	if meta := r.journal.Node.Metadata; meta.Labels["node-role.kubernetes.io/etcd"] != "" || meta.Annotations["etcd.k3s.cattle.io/node-name"] != "" || r.local() && r.server.usesEtcd {
-		return false, &fault.Error{
-			Kind: fault.Invalid,
-			What: r.name + " is an etcd member, and deleting its Node would remove it from etcd",
-			Fix:  "use cluster-autoscaler 1.33 or later, which skips k3s:// nodes",
-		}
+	r.journal.Version, r.journal.Node = repairVersion, saved
+	if meta := saved.Metadata; r.local() && r.server.usesEtcd ||
+		meta.Labels["node-role.kubernetes.io/etcd"] != "" || meta.Annotations["etcd.k3s.cattle.io/node-name"] != "" {
+		return false, fault.Usage(r.name+" is an etcd member, and deleting its Node would remove it from etcd",
+			"use cluster-autoscaler 1.33 or later, which skips k3s:// nodes")
 	}
 	if id = cmp.Or(id, r.usualID(ctx, node)); id == "" {
-		return false, &fault.Error{Kind: fault.Invalid, What: "wgjoin cannot know the right ID of " + r.name, Fix: "give it, as in --provider-id aws:///us-east-2a/i-0123456789abcdef0"}
+		return false, fault.Usage("wgjoin cannot know the right ID of "+r.name,
+			"give it, as in --provider-id aws:///us-east-2a/i-0123456789abcdef0")
 	}
 	if r.journal.ProviderID, err = k3sinstall.ParseProviderID(id); err != nil {
 		return false, fault.Problems{{Field: "provider-id", Message: err.Error()}}
@@ -130,7 +131,6 @@ func (r *repair) begin(ctx context.Context, id string) (needed bool, err error) 
 	if strings.HasPrefix(node.ProviderID, "k3s://") && strings.HasPrefix(id, "aws:///external/") {
 		r.Sink.Warn("this repair is needless with cluster-autoscaler 1.33 or later, which skips k3s:// nodes")
 	}
-	r.journal.Version = repairVersion
 	return true, nil
 }
 
@@ -165,8 +165,10 @@ func (r *repair) usualID(ctx context.Context, node *kube.Node) string {
 func (r *repair) plan(path string) ([]plan.Change, error) {
 	id := string(r.journal.ProviderID)
 	changes := plan.Do("save the Node in "+path, func(context.Context) error { return disk.WriteJSON(path, r.journal) })
-	if set := r.server.settings(k3s.FlagProviderID); r.local() && len(set) > 0 && r.server.value(k3s.FlagProviderID) != id {
-		return nil, fault.Problems{{Field: "provider-id", Source: set[len(set)-1].File, Message: "is another ID there; change it to " + id + " or remove it, and run this again"}}
+	set := r.server.settings(k3s.FlagProviderID)
+	if r.local() && len(set) > 0 && r.server.value(k3s.FlagProviderID) != id {
+		return nil, fault.Problems{{Field: "provider-id", Source: set[len(set)-1].File,
+			Message: "is another ID there; change it to " + id + " or remove it, and run this again"}}
 	} else if r.local() && len(set) == 0 {
 		own := r.server.own
 		own.KubeletArg = []string{"provider-id=" + id}
@@ -216,7 +218,8 @@ func (r *repair) recreate(ctx context.Context) error {
 		case err != nil:
 		case node == nil:
 			err = kube.Write(ctx, r.client, http.MethodPost, kube.NodesPath, want)
-		case node.ProviderID == string(r.journal.ProviderID) && slices.Equal(have.Spec["podCIDR"], want.Spec["podCIDR"]):
+		case node.ProviderID == string(r.journal.ProviderID) &&
+			slices.Equal(have.Spec["podCIDR"], want.Spec["podCIDR"]):
 			err = kube.Write(ctx, r.client, http.MethodPatch, kube.NodePath(r.name), want)
 		default:
 			err = r.client.Delete(ctx, kube.NodePath(r.name), node.UID)

@@ -24,7 +24,7 @@ import (
 
 const (
 	ownName = "50-wgjoin.yaml"
-	// lbLabel keeps ServiceLB on the nodes that have it. Without it, workers that come and go would publish their addresses.
+	// lbLabel keeps ServiceLB on the nodes that have it, or workers that come and go would publish their addresses.
 	lbLabel = "svccontroller.k3s.cattle.io/enablelb"
 )
 
@@ -94,7 +94,8 @@ func surveyServer(root host.Root) (*server, error) {
 	s.hasRun, s.api = root.Has(s.dataDir+"/server/tls/server-ca.crt"), k3s.NewServer(root.At(s.dataDir), s.port)
 	// k3s makes db/etcd, with a file "name" in it, on SQLite too.
 	s.usesEtcd = root.Has(s.dataDir+"/server/db/etcd/member") ||
-		s.hasRun && (s.on(k3s.FlagClusterInit) || command.Env["K3S_CLUSTER_INIT"] == "true" || s.value(k3s.FlagServer) != "")
+		s.hasRun && (s.on(k3s.FlagClusterInit) || command.Env["K3S_CLUSTER_INIT"] == "true") ||
+		s.hasRun && s.value(k3s.FlagServer) != ""
 	return s, err
 }
 
@@ -166,10 +167,12 @@ func (s *server) wanted(c config.Config) (own ownConfig, problems fault.Problems
 	own.FlannelIface = unlessSet(k3s.FlagFlannelIface, c.Interface)
 	// Without node-ip, k3s takes the address of flannel's interface.
 	if s.usesEtcd && own.NodeIP != "" && s.own.NodeIP != address && own.FlannelIface != "" {
-		problems.Add(string(k3s.FlagNodeIP), "", fmt.Errorf("would become %s, but this server is an etcd member, which cannot start at a new address; move it with k3s's --cluster-reset first", address))
+		problems.Add(string(k3s.FlagNodeIP), "", fmt.Errorf("would become %s, but this server is an etcd member, "+
+			"which cannot start at a new address; move it with k3s's --cluster-reset first", address))
 	}
 	if bind := s.value(k3s.FlagBindAddress); bind != "" && bind != "0.0.0.0" && bind != "::" {
-		conflict(k3s.FlagBindAddress, "keeps the API off the tunnel or off loopback; remove it: the hub closes that port on the public interface")
+		conflict(k3s.FlagBindAddress, "keeps the API off the tunnel or off loopback; "+
+			"remove it: the hub closes that port on the public interface")
 	}
 	if s.on(k3s.FlagFlannelExternalIP) {
 		conflict(k3s.FlagFlannelExternalIP, "would send pod traffic outside the tunnel; remove it")
@@ -178,8 +181,10 @@ func (s *server) wanted(c config.Config) (own ownConfig, problems fault.Problems
 		conflict(k3s.FlagFlannelBackend, fmt.Sprintf("uses UDP %d too; give the hub another --port", c.Port))
 	}
 
-	own.TLSSAN = slices.DeleteFunc([]string{c.PublicAddress, address}, func(san string) bool { return slices.Contains(s.list(k3s.FlagTLSSAN), san) })
-	if !slices.ContainsFunc(s.list(k3s.FlagNodeLabel), func(label string) bool { return strings.HasPrefix(label, lbLabel+"=") }) {
+	hasSAN := func(san string) bool { return slices.Contains(s.list(k3s.FlagTLSSAN), san) }
+	own.TLSSAN = slices.DeleteFunc([]string{c.PublicAddress, address}, hasSAN)
+	isLB := func(label string) bool { return strings.HasPrefix(label, lbLabel+"=") }
+	if !slices.ContainsFunc(s.list(k3s.FlagNodeLabel), isLB) {
 		own.NodeLabel = []string{lbLabel + "=true"}
 	}
 	// A Node that exists has its ID for good, so only a server that never ran gets one here.
@@ -193,10 +198,14 @@ func (s *server) wanted(c config.Config) (own ownConfig, problems fault.Problems
 
 // discards reports the drop-ins after ours whose plain keys would throw away what we append.
 func (s *server) discards(own ownConfig) (problems fault.Problems) {
-	ours := map[k3s.FlagName][]string{k3s.FlagTLSSAN: own.TLSSAN, k3s.FlagNodeLabel: own.NodeLabel, k3s.FlagKubeletArg: own.KubeletArg}
+	ours := map[k3s.FlagName][]string{
+		k3s.FlagTLSSAN: own.TLSSAN, k3s.FlagNodeLabel: own.NodeLabel, k3s.FlagKubeletArg: own.KubeletArg,
+	}
 	for _, setting := range s.flags {
-		if len(ours[setting.Name]) > 0 && !setting.Appends && filepath.Dir(setting.File) == filepath.Dir(s.ownPath) && setting.File > s.ownPath {
-			problems.Add(string(setting.Name), setting.File, fmt.Errorf("would discard what %s adds; write it as %s+", ownName, setting.Name))
+		later := filepath.Dir(setting.File) == filepath.Dir(s.ownPath) && setting.File > s.ownPath
+		if later && len(ours[setting.Name]) > 0 && !setting.Appends {
+			problems.Add(string(setting.Name), setting.File,
+				fmt.Errorf("would discard what %s adds; write it as %s+", ownName, setting.Name))
 			delete(ours, setting.Name)
 		}
 	}

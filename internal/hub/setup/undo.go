@@ -13,8 +13,8 @@ import (
 	"github.com/wgjoin/wgjoin/wireguard"
 )
 
-// prepareUndo notes how a k3s that runs is set up. The function that it returns puts that back after a
-// failure, and says so in the error. Where k3s did not run, or a backup replaces the hub, there is nothing to go back to.
+// prepareUndo notes how a k3s that runs is set up. The function that it returns puts that back after a failure,
+// and says so in the error. Where k3s did not run, or a backup replaces the hub, there is nothing to go back to.
 func (s *setup) prepareUndo(ctx context.Context) func(cause error) error {
 	unit, _ := s.systemd.State(ctx, systemd.K3sServer) // plan has read it once already.
 	if s.NoStart || s.backup != nil || unit.Active != "active" {
@@ -64,5 +64,6 @@ func (s *setup) removeHub(ctx context.Context) error {
 		err = errors.Join(err, open)
 	}
 	_, linkErr := wireguard.RemoveAll()
-	return errors.Join(err, linkErr, disk.Remove(systemd.HubFile().Path, systemd.K3sServerDropIn().Path, sysctlFile), s.systemd.Reload(ctx))
+	err = errors.Join(err, linkErr, disk.Remove(systemd.HubFile().Path, systemd.K3sServerDropIn().Path, sysctlFile))
+	return errors.Join(err, s.systemd.Reload(ctx))
 }

@@ -32,9 +32,11 @@ type Store interface {
 	Watch(revision uint64) <-chan struct{}
 }
 
+// Rule makes new records from old ones. It may be called more than once.
+type Rule func(registry.Records) (registry.Records, error)
+
 // Update applies a rule to the latest records, and again for as long as others get in between. It returns the result.
-func Update(ctx context.Context, s Store, durability Durability, rule func(registry.Records) (registry.Records, error)) (
-	registry.Records, error) {
+func Update(ctx context.Context, s Store, durability Durability, rule Rule) (registry.Records, error) {
 	for {
 		next, err := rule(s.Snapshot())
 		if err == nil {
@@ -53,8 +55,8 @@ func Update(ctx context.Context, s Store, durability Durability, rule func(regis
 
 // Amend is Update for one lease. It writes nothing if the lease stays as it is, or is gone or leaving.
 func Amend(ctx context.Context, s Store, durability Durability, key protocol.Fingerprint,
-	change func(registry.Lease) registry.Lease) (registry.Lease, error) {
-	if l, found := s.Snapshot().Leases.Get(key); !found || change(l) == l {
+	change func(*registry.Lease)) (registry.Lease, error) {
+	if l, found := s.Snapshot().Leases.Get(key); !found || l.With(change) == l {
 		return l, nil
 	}
 	records, err := Update(ctx, s, durability, func(r registry.Records) (registry.Records, error) {

@@ -96,8 +96,8 @@ func (f *found) checkProviderID(doctor.Exam) (string, error) {
 }
 
 func (f *found) checkFlannel(doctor.Exam) (string, error) {
-	const fix = "k3s must get its flags from " + host.EnvFile + "; stop it, delete " + k3s.Overlay + ", and run: wgjoin up"
-	return doctor.CheckOverlay(f.Interface, fix)
+	return doctor.CheckOverlay(f.Interface,
+		"k3s must get its flags from "+host.EnvFile+"; stop it, delete "+k3s.Overlay+", and run: wgjoin up")
 }
 
 func (f *found) checkForwarding(doctor.Exam) (string, error) {

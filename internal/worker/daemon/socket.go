@@ -81,7 +81,7 @@ func send(conn net.Conn, events ...progress.Event) bool {
 	return true
 }
 
-// Watch asks the service for a join, and passes its events to see until that returns true, the service goes or ctx ends.
+// Watch asks the service for a join, and passes its events to see until that is done, the service goes or ctx ends.
 func Watch(ctx context.Context, see func(progress.Event) (done bool)) error {
 	conn, err := unixsock.Dial(ctx, state.SocketFile)
 	if err != nil {

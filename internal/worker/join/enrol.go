@@ -92,9 +92,11 @@ func (h *hubSession) open(s spec.Spec, sink progress.Sink) error {
 }
 
 // ask gets the lease, and saves it. It proves this node's right to join only if the hub may not know its key.
-func (h *hubSession) ask(ctx context.Context, s spec.Spec, request protocol.Request, sink progress.Sink) (spec.Access, error) {
-	request.Name, request.ProviderID = s.Identity.Name, string(s.Identity.ProviderID)
-	request.InstanceID, request.WireGuardKey = s.Remember(s.Saved).InstanceID, h.saved.Keys.Tunnel().PublicKey().String()
+func (h *hubSession) ask(ctx context.Context, s spec.Spec, request protocol.Request, sink progress.Sink) (
+	spec.Access, error) {
+	node := s.Remember(s.Saved)
+	request.Name, request.ProviderID, request.InstanceID = node.Name, string(node.ProviderID), node.InstanceID
+	request.WireGuardKey = h.saved.Keys.Tunnel().PublicKey().String()
 	sink.Waiting(&fault.Error{Code: fault.NoHub, What: "no answer from the hub at " + s.Hub,
 		Fix: "allow that TCP port inbound at the VPS and its provider"})
 	var reply protocol.Reply
@@ -128,7 +130,8 @@ func (h *hubSession) ask(ctx context.Context, s spec.Spec, request protocol.Requ
 }
 
 // refresh asks again for a lease that was saved, and keeps that if the hub cannot answer.
-func (h *hubSession) refresh(ctx context.Context, s spec.Spec, request protocol.Request, sink progress.Sink) (spec.Access, error) {
+func (h *hubSession) refresh(ctx context.Context, s spec.Spec, request protocol.Request, sink progress.Sink) (
+	spec.Access, error) {
 	ctx, cancel := context.WithTimeout(ctx, refreshLimit)
 	defer cancel()
 	access, err := h.ask(ctx, s, request, sink)
@@ -142,9 +145,9 @@ func (h *hubSession) prove(ctx context.Context, s spec.Spec, request protocol.Re
 	if request.Invite != "" {
 		return nil, nil
 	}
-	var bindings []protocol.Binding
-	for _, hub := range s.Fingerprints { // We cannot know yet which key the hub will show.
-		bindings = append(bindings, protocol.Binding{Hub: hub, Node: h.saved.Keys.Fingerprint(), WireGuardKey: request.WireGuardKey})
+	node, bindings := h.saved.Keys.Fingerprint(), make([]protocol.Binding, len(s.Fingerprints))
+	for i, hub := range s.Fingerprints { // We cannot know yet which key the hub will show.
+		bindings[i] = protocol.Binding{Hub: hub, Node: node, WireGuardKey: request.WireGuardKey}
 	}
 	return sources.Provider(s.Settings).Prove(ctx, s.Instance, bindings)
 }

@@ -41,7 +41,7 @@ func (a Attempt) Run(ctx context.Context, sink progress.Sink) (Result, error) {
 	units, hub := &host.Systemd{Root: a.Sources.Root}, &hubSession{}
 	defer units.Close()
 	defer hub.close()
-	log := newJournal(a.Sources.Root, hub, sink)
+	log := &journal{root: a.Sources.Root, hub: hub, sink: sink, began: time.Now()}
 	r, err := a.steps(ctx, units, hub, log.begin)
 	if err == nil || ctx.Err() == nil && !sources.Idle(err) {
 		log.finish(r.Spec, err)
@@ -49,8 +49,8 @@ func (a Attempt) Run(ctx context.Context, sink progress.Sink) (Result, error) {
 	return r, err
 }
 
-func (a Attempt) steps(ctx context.Context, units *host.Systemd, hub *hubSession, step func(progress.Step) progress.Sink) (
-	r Result, err error) {
+func (a Attempt) steps(ctx context.Context, units *host.Systemd, hub *hubSession,
+	step func(progress.Step) progress.Sink) (r Result, err error) {
 	if r.Spec, err = configure(ctx, a.Sources, a.Early, units, step(progress.Config)); err != nil {
 		return r, err
 	}
@@ -106,7 +106,7 @@ func Plan(ctx context.Context, s spec.Spec, units *host.Systemd, sink progress.S
 		if lines = append(lines, changes...); err != nil {
 			sink.Warn("%v", err)
 		}
-		if r.Path.Status, _ = wireguard.Inspect(s.Interface, netip.Addr{}); !r.Path.Foreign { // Plan has told any error.
+		if r.Path.Status, _ = wireguard.Inspect(s.Interface, netip.Addr{}); !r.Path.Foreign { // Plan told any error.
 			r.Path.MTU = s.Access.Link.MTU
 		}
 	}

@@ -27,10 +27,6 @@ type journal struct {
 	changed          atomic.Bool
 }
 
-func newJournal(root host.Root, hub *hubSession, sink progress.Sink) *journal {
-	return &journal{root: root, hub: hub, sink: sink, began: time.Now()}
-}
-
 // begin returns the sink of the next step.
 func (j *journal) begin(step progress.Step) progress.Sink {
 	j.step, j.stepBegan = step, time.Now()
@@ -65,7 +61,8 @@ func (j *journal) finish(s spec.Spec, err error) {
 		verdict.Text = "ready for k3s: " + s.Interface + " is up, and the install env is at " + j.root.At(host.EnvFile)
 	}
 	if old, _ := state.ReadLastJoin(j.root); err != nil || j.changed.Load() || !old.Join.Succeeded {
-		j.record.Began, j.record.Succeeded, j.record.Error = j.began.UTC().Truncate(time.Millisecond), err == nil, verdict.Fault
+		j.record.Began = j.began.UTC().Truncate(time.Millisecond)
+		j.record.Succeeded, j.record.Error = err == nil, verdict.Fault
 		last := state.LastJoin{Join: j.record, Node: s.Remember(s.Saved)}
 		_ = disk.WriteJSON(j.root.At(state.LastJoinFile), last) // Only `status` is the poorer for it.
 	}

@@ -50,7 +50,7 @@ func k3sChanges(ctx context.Context, r Result, units *host.Systemd, sink progres
 	}
 	started, wasStarted := state.ReadLaunch(s.Root)
 	renamed := s.Machine.CertName != "" && s.Machine.CertName != s.Identity.Name
-	midway := wasStarted && s.Saved.UID == "" && unit.Active == "activating" // k3s gets its certificate before its Node.
+	midway := wasStarted && s.Saved.UID == "" && unit.Active == "activating" // The certificate comes first.
 	if renamed || r.Cluster.Forgotten && !midway {
 		reset = plan.Do("stop k3s and clear its certificates, containers and pod network, since its Node is new",
 			func(ctx context.Context) error { return forgetNode(ctx, s, units, sink) })

@@ -20,8 +20,8 @@ import (
 
 // preflight checks what k3s would only retry for ever. The Spec in its result has the
 // lease and the provider ID as they turned out: the hub may renew one, and the Node fix the other.
-func preflight(ctx context.Context, s spec.Spec, retrying bool, hub *hubSession, net *network.Network, sink progress.Sink) (
-	r Result, err error) {
+func preflight(ctx context.Context, s spec.Spec, retrying bool, hub *hubSession, net *network.Network,
+	sink progress.Sink) (r Result, err error) {
 	r.Spec = s
 	if r.Spec.Access, r.Path, err = awaitHandshake(ctx, s, retrying, hub, net, sink); err != nil {
 		return r, err
@@ -58,7 +58,8 @@ func preflight(ctx context.Context, s spec.Spec, retrying bool, hub *hubSession,
 	return r, done(sink, summary, err)
 }
 
-func checkServer(ctx context.Context, s spec.Spec, hub *hubSession, sink progress.Sink) (spec.Access, k3sinstall.Cluster, error) {
+func checkServer(ctx context.Context, s spec.Spec, hub *hubSession, sink progress.Sink) (
+	spec.Access, k3sinstall.Cluster, error) {
 	cluster, err := s.Preflight().Run(ctx)
 	// A joined node's token is long gone when it finds that its Node, or its cluster, is too.
 	if s.Enrols() && fault.Has(err, fault.TokenRejected, fault.UntrustedServer) {

@@ -42,7 +42,8 @@ func verify(ctx context.Context, s spec.Spec, cluster k3sinstall.Cluster, units 
 		node, s.Identity, lack = checkNode(limited, s, reader)
 		if due := time.Since(lookedAt) >= lookAround; due || lack == nil || fault.Lasts(lack) {
 			lookedAt, lack = time.Now(), checkUnit(limited, units, &startup, lack)
-			if password := s.Machine.Agent.Password().Reveal(); due && lack != nil && !fault.Lasts(lack) && password != "" && !passwordOK {
+			password := s.Machine.Agent.Password().Reveal()
+			if due && lack != nil && !fault.Lasts(lack) && password != "" && !passwordOK {
 				err := s.Preflight().CheckPassword(limited, cluster, password)
 				if passwordOK = err == nil; fault.Lasts(err) {
 					lack = err

@@ -105,7 +105,8 @@ func stopServices(units *host.Systemd) (changes []plan.Change) {
 	if !holdsK3s("") && !state.Running("") {
 		return changes
 	}
-	return append(changes, plan.Do("stop wgjoin.service, and any k3s that it runs", func(ctx context.Context) (err error) {
+	const what = "stop wgjoin.service, and any k3s that it runs"
+	return append(changes, plan.Do(what, func(ctx context.Context) (err error) {
 		// k3s stops while the tunnel is up, and once more in case the service started it meanwhile.
 		if holdsK3s("") {
 			err = units.Stop(ctx, systemd.K3sAgent)
@@ -126,7 +127,8 @@ func removeFiles(node state.Node, units *host.Systemd, sink progress.Sink) (chan
 	root, k3sUnit := units.Root, systemd.K3sAgentFile()
 	add := func(more []plan.Change) { changes = append(changes, more...) }
 	if files := node.Agent(root).CredentialFiles(); holdsK3s(root) && len(files) > 0 {
-		add(plan.Do("remove k3s's certificates for the cluster", func(context.Context) error { return disk.Remove(files...) }))
+		add(plan.Do("remove k3s's certificates for the cluster",
+			func(context.Context) error { return disk.Remove(files...) }))
 	}
 	// An installer that was run since has made the binary its own.
 	if node.Downloaded != "" && (k3sUnit.Ours(string(root)) || !systemd.K3sAgent.Installed(string(root))) {
@@ -145,7 +147,8 @@ func removeFiles(node state.Node, units *host.Systemd, sink progress.Sink) (chan
 	if dir := root.At(state.SetAsideDir); disk.Exists(dir) {
 		add(plan.Do("remove "+dir, func(context.Context) error { return os.RemoveAll(dir) }))
 	}
-	return append(changes, plan.Remove(root.At(state.InviteFile), root.At(state.EnrolmentFile), root.At(host.NodeState))...)
+	add(plan.Remove(root.At(state.InviteFile), root.At(state.EnrolmentFile), root.At(host.NodeState)))
+	return changes
 }
 
 // sayGoodbye reports whether the hub now knows that this node has left.

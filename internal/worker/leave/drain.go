@@ -13,7 +13,6 @@ import (
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/k3s"
-	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/retry"
@@ -30,7 +29,8 @@ const (
 
 // drainOnce has the hub drain this node or take it back. Without a hub, or while
 // that is away, the node does so with the kubelet's rights; unheard says that the hub was away.
-func drainOnce(ctx context.Context, root host.Root, notice protocol.Notice) (left protocol.Remaining, unheard bool, _ error) {
+func drainOnce(ctx context.Context, root host.Root, notice protocol.Notice) (
+	left protocol.Remaining, unheard bool, _ error) {
 	node, _ := state.ReadNode(root) // Without state there is no Node to drain.
 	var hubErr error
 	if node.Hub != "" {
@@ -42,14 +42,15 @@ func drainOnce(ctx context.Context, root host.Root, notice protocol.Notice) (lef
 			return left, false, nil
 		}
 	}
-	own, err := drainSelf(ctx, root, node, notice)
+	left, err := drainSelf(ctx, root, node, notice)
 	if err != nil {
 		err = cmp.Or(hubErr, err)
 	}
-	return protocol.Remaining(own), hubErr != nil, err
+	return left, hubErr != nil, err
 }
 
-func drainSelf(ctx context.Context, root host.Root, saved state.Node, notice protocol.Notice) (none kube.Remaining, _ error) {
+func drainSelf(ctx context.Context, root host.Root, saved state.Node, notice protocol.Notice) (
+	none protocol.Remaining, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, passLimit)
 	defer cancel()
 	server, err := url.Parse(saved.Server)
@@ -81,8 +82,8 @@ func drainToLeave(ctx context.Context, root host.Root, budgetsHold time.Duration
 	var repeats progress.Repeats
 	backoff := retry.Backoff{First: 100 * time.Millisecond, Max: 2 * time.Second}
 	for began, k3sRuns := time.Now(), k3s.AgentRuns(); ; {
-		left, _, err := drainOnce(ctx, root, protocol.Notice{Kind: protocol.Down, Expired: time.Since(began) >= budgetsHold})
-		switch {
+		notice := protocol.Notice{Kind: protocol.Down, Expired: time.Since(began) >= budgetsHold}
+		switch left, _, err := drainOnce(ctx, root, notice); {
 		case ctx.Err() != nil:
 		case err != nil:
 			sink.Warn("the pods are not drained: %s", fault.From(err).What)

@@ -27,7 +27,8 @@ func FindPath(ctx context.Context, s spec.Spec) (path Path, _ error) {
 		return path, fault.Wrap(err, "cannot resolve the server "+name, "give the server's address on the tunnel")
 	}
 	if err := s.Access.Link.CheckServer(addr); err != nil {
-		return path, &fault.Error{Kind: fault.Final, What: "the server " + name + " is not on the tunnel", Why: err.Error()}
+		what := "the server " + name + " is not on the tunnel"
+		return path, &fault.Error{Kind: fault.Final, What: what, Why: err.Error()}
 	}
 	path.Server = addr
 	if path.Status, err = wireguard.Inspect(s.Interface, addr); err != nil {
@@ -79,9 +80,10 @@ func NoHandshake(link wireguard.Status, hubAnswers bool) *fault.Error {
 func (p Path) TooNarrow(largest int) error {
 	failure := &fault.Error{
 		Kind: fault.Final, Code: fault.NarrowPath,
-		What: fmt.Sprintf("the path to %s drops full-size packets: the tunnel's MTU of %d is too large", p.Endpoint, p.MTU),
-		Why:  fmt.Sprintf("the largest that came back had %d bytes; pods would hang on large replies", largest),
-		Fix:  fmt.Sprintf("set wg-mtu: %d here, and the same MTU on the server's end", largest),
+		What: fmt.Sprintf("the path to %s drops full-size packets: the tunnel's MTU of %d is too large",
+			p.Endpoint, p.MTU),
+		Why: fmt.Sprintf("the largest that came back had %d bytes; pods would hang on large replies", largest),
+		Fix: fmt.Sprintf("set wg-mtu: %d here, and the same MTU on the server's end", largest),
 	}
 	if p.Foreign {
 		failure.Fix = fmt.Sprintf("set MTU = %d in the wg-quick file at both ends, and restart the links", largest)

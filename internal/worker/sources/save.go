@@ -42,7 +42,8 @@ func (s Sources) Save(made spec.Spec) (changes []plan.Change, _ error) {
 	last, _ := state.ReadLastJoin(s.Root)
 	named := made.Invite.ID != "" && (s.Given.Has(settings.Invite) || s.file != nil)
 	if named && (made.Access.Lease == nil || !last.Join.Succeeded) {
-		changes = append(changes, plan.Write(s.Root.At(state.InviteFile), []byte(made.Invite.Text.Reveal()+"\n"), 0o600)...)
+		text := made.Invite.Text.Reveal() + "\n"
+		changes = append(changes, plan.Write(s.Root.At(state.InviteFile), []byte(text), 0o600)...)
 	}
 	return changes, nil
 }

@@ -132,14 +132,14 @@ func (s Sources) Load(ctx context.Context, limit time.Duration, sink progress.Si
 	return made, err
 }
 
-func (s Sources) makeSpec(cfg spec.Settings, problems fault.Problems, facts spec.Facts) (_ spec.Spec, err error) {
+func (s Sources) makeSpec(cfg spec.Settings, problems fault.Problems, facts spec.Facts) (none spec.Spec, err error) {
 	if s.Root.Has(host.HubConfig) || cfg.StartK3s && systemd.K3sServer.Enabled(string(s.Root)) {
-		return spec.Spec{}, fault.Usage("this machine is a k3s server or a hub", "run wgjoin on the machine that should join")
+		return none, fault.Usage("this machine is a k3s server or a hub", "run wgjoin on the machine that should join")
 	}
 	var conflicts fault.Problems
 	facts.Machine, conflicts = survey(s.Root, cfg, facts.Instance)
 	if err := append(cfg.WithMissing(problems), conflicts...).Err(); err != nil {
-		return spec.Spec{}, err
+		return none, err
 	}
 	if facts.Saved, err = state.ReadNode(s.Root); err == nil && cfg.Enrols() && facts.ClonedFrom(cfg) == "" {
 		facts.Enrolment, err = state.ReadEnrolment(s.Root)
@@ -161,7 +161,8 @@ func survey(root host.Root, cfg spec.Settings, instance cloud.Instance) (m spec.
 	m.Binary, m.HasBinary = host.FindK3s(root, command)
 	unitFlags, err := k3s.ParseFlags(command.Words[min(1, len(command.Words)):])
 	if cfg.StartK3s { // Otherwise the unit is made from our install env, and has nothing to add to that.
-		m.UnitFlags, m.UnitName = unitFlags, cmp.Or(k3s.LastFlag(unitFlags, k3s.FlagNodeName), command.Env["K3S_NODE_NAME"])
+		m.UnitFlags = unitFlags
+		m.UnitName = cmp.Or(k3s.LastFlag(unitFlags, k3s.FlagNodeName), command.Env["K3S_NODE_NAME"])
 		problems.Add("ExecStart", string(systemd.K3sAgent), err)
 	}
 	flags := slices.Concat(unitFlags, cfg.Flags)

@@ -103,7 +103,8 @@ func (s Spec) ownFlags() (flags []k3s.Flag) {
 	}
 	for _, label := range s.Instance.Labels {
 		// A Node that joined without us has the type "k3s" in the older label, which k3s copies over the newer.
-		if kind, found := strings.CutPrefix(label, "node.kubernetes.io/instance-type="); found && len(s.Machine.UnitFlags) > 0 {
+		kind, found := strings.CutPrefix(label, "node.kubernetes.io/instance-type=")
+		if found && len(s.Machine.UnitFlags) > 0 {
 			add(k3s.FlagNodeLabel, "beta.kubernetes.io/instance-type="+kind)
 		}
 	}
@@ -124,7 +125,8 @@ func (s Spec) AgentFlags() (flags []k3s.Flag, notes []string) {
 		case setting == settings.TokenFile:
 			notes = append(notes, fmt.Sprintf("--%s of k3s-agent.service gives way to wgjoin's token", subject))
 		case setting == settings.Server && s.Access.Server != nil && value == s.Access.Server.String():
-		case setting != "" && (value != k3s.LastFlag(inForce, subject) || flag.Bare), rival >= 0 && inForce[rival] != flag:
+		case setting != "" && (value != k3s.LastFlag(inForce, subject) || flag.Bare),
+			rival >= 0 && inForce[rival] != flag:
 			notes = append(notes, fmt.Sprintf("%s of k3s-agent.service gives way to wgjoin's settings", flag))
 		case setting == "" && rival < 0:
 			flags, inForce = append(flags, flag), append(inForce, flag)
@@ -137,8 +139,8 @@ func (s Spec) AgentFlags() (flags []k3s.Flag, notes []string) {
 func (s Spec) checkExpected() (problems fault.Problems) {
 	for _, flag := range s.expected {
 		if subject, value := flag.Subject(); value != k3s.LastFlag(s.ownFlags(), subject) || flag.Bare {
-			problems.Add(string(settings.K3sArg), installExecName, fmt.Errorf(
-				"%s is not what wgjoin would set; remove it, and if it is right, use the %s setting", flag, governedBy(flag)))
+			const clash = "%s is not what wgjoin would set; remove it, and if it is right, use the %s setting"
+			problems.Add(string(settings.K3sArg), installExecName, fmt.Errorf(clash, flag, governedBy(flag)))
 		}
 	}
 	return problems

@@ -22,13 +22,13 @@ type Identity struct {
 }
 
 func decideIdentity(cfg Settings, facts Facts) (Identity, error) {
-	m, saved, joinedName := facts.Machine, facts.Saved, ""
+	m, instance, saved, joinedName := facts.Machine, facts.Instance, facts.Saved, ""
 	if saved.UID != "" {
 		joinedName = saved.Name
 	}
 	name := cmp.Or(cfg.NodeName, m.CertName, joinedName, k3s.LastFlag(k3s.FlagsOf(m.K3sConfig), k3s.FlagNodeName),
-		facts.Instance.ID, m.UnitName, m.Hostname)
-	id := Identity{Name: strings.ToLower(name), ProviderID: facts.Instance.ProviderID, ExternalIP: facts.Instance.PublicIP}
+		instance.ID, m.UnitName, m.Hostname)
+	id := Identity{Name: strings.ToLower(name), ProviderID: instance.ProviderID, ExternalIP: instance.PublicIP}
 	if id.ProviderID == "" { // No cloud says who it is.
 		if saved.Name == id.Name && (m.CertName != "" || joinedName != "") {
 			id.ProviderID = saved.ProviderID
@@ -55,9 +55,10 @@ func (id Identity) Meet(existing k3sinstall.ProviderID) (Identity, error) {
 		return id, &fault.Error{
 			Kind: fault.Final, Code: fault.WrongProviderID,
 			What: fmt.Sprintf("Node %s already has provider ID %q, not %s", id.Name, existing, id.ProviderID),
-			Why:  "the ID is fixed when a Node is created, and cluster-autoscaler ends an instance whose ID no Node has",
-			Fix: fmt.Sprintf("run on the server: wgjoin provider-id repair %s --provider-id %s\n", id.Name, id.ProviderID) +
-				"or stop k3s here (systemctl stop k3s-agent), and run on the server: kubectl delete node " + id.Name,
+			Why: "the ID is fixed when a Node is created, " +
+				"and cluster-autoscaler ends an instance whose ID no Node has",
+			Fix: fmt.Sprintf("run on the server: wgjoin provider-id repair %s --provider-id %s\nor stop k3s here "+
+				"(systemctl stop k3s-agent), and run on the server: kubectl delete node %[1]s", id.Name, id.ProviderID),
 		}
 	}
 	return id, nil

@@ -74,11 +74,12 @@ func DryRun(ctx context.Context, from sources.Sources, sink progress.Sink) (repo
 	}
 	changes, serviceErr := serviceChanges(ctx, from, s, units, inConfig)
 	lines, err := join.Plan(ctx, s, units, inConfig)
-	lines = append(plan.Lines(changes), lines...)
-	return report.Plan{Node: s.Remember(s.Saved).Report(), InstallEnv: s.Env().String(), Changes: lines}, cmp.Or(serviceErr, err)
+	lines, err = append(plan.Lines(changes), lines...), cmp.Or(serviceErr, err)
+	return report.Plan{Node: s.Remember(s.Saved).Report(), InstallEnv: s.Env().String(), Changes: lines}, err
 }
 
-func startService(ctx context.Context, from sources.Sources, s spec.Spec, units *host.Systemd, sink progress.Sink) error {
+func startService(ctx context.Context, from sources.Sources, s spec.Spec, units *host.Systemd,
+	sink progress.Sink) error {
 	unlock, err := state.LockEdits(ctx, units)
 	if err != nil {
 		return err
