@@ -24,7 +24,7 @@ func TestAFailedFillLeavesTheOldFileAlone(t *testing.T) {
 	assert.NoFileExists(t, tempName(path))
 }
 
-func TestWriteMendsAModeThatIsTooOpen(t *testing.T) {
+func TestWriteCorrectsAModeThatIsTooOpen(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "file")
 	require.NoError(t, Write(path, []byte("secret"), 0o644))
 	require.NoError(t, Write(path, []byte("secret"), 0o600))

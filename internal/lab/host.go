@@ -154,7 +154,7 @@ func (h *Host) Reaches(address string) bool {
 // Serve answers HTTP at an address of the host until the test ends.
 func (h *Host) Serve(address string, handler http.Handler) {
 	h.t.Helper()
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: patience}
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: waitTimeout}
 	h.t.Cleanup(func() { _ = server.Close() })
 	h.Do(func() error {
 		listener, err := net.Listen("tcp", address)

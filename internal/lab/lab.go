@@ -28,8 +28,8 @@ type T interface {
 const (
 	module      = "github.com/wgjoin/wgjoin"
 	dirVariable = "LAB_DIR"
-	// patience only ends a test that would otherwise hang. No test's verdict rests on it.
-	patience = 90 * time.Second
+	// waitTimeout only ends a test that would otherwise hang. No test's result depends on it.
+	waitTimeout = 90 * time.Second
 )
 
 // Main builds the lab's programs, runs main in the sandbox, and exits with its result.
@@ -89,7 +89,7 @@ func tempDir(t T) string {
 // Eventually waits until done holds, and fails the test if it never does.
 func Eventually(t T, what string, done func() bool) {
 	t.Helper()
-	Within(t, patience, what, done)
+	Within(t, waitTimeout, what, done)
 }
 
 // Within is Eventually for what is slow by nature, such as an emulated boot.

@@ -70,7 +70,7 @@ func (c *Cluster) Pods(app string) []Pod {
 // Get decodes what the API has at path into reply, for fields that standin.Object lacks.
 func (c *Cluster) Get(path string, reply any) {
 	c.t.Helper()
-	response, err := (&http.Client{Transport: c.API.Transport, Timeout: patience}).Get(c.API.Base + path)
+	response, err := (&http.Client{Transport: c.API.Transport, Timeout: waitTimeout}).Get(c.API.Base + path)
 	require.NoError(c.t, err)
 	defer response.Body.Close()
 	require.Equal(c.t, http.StatusOK, response.StatusCode, path)

@@ -94,7 +94,7 @@ func (p *Process) Wait() int {
 	p.t.Helper()
 	select {
 	case <-p.ended:
-	case <-time.After(2 * patience):
+	case <-time.After(2 * waitTimeout):
 		require.FailNow(p.t, "a program does not end", "%v\n%s", p.cmd.Args, p.Output())
 	}
 	return p.cmd.ProcessState.ExitCode()

@@ -11,7 +11,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
-func TestTheGravestNoticeStandsWithItsDeadline(t *testing.T) {
+func TestTheMostSevereNoticeWinsWithItsDeadline(t *testing.T) {
 	now := time.Now()
 	spot := func(terminates bool, in time.Duration) *imds.Interruption {
 		return &imds.Interruption{Terminates: terminates, Time: now.Add(in)}

@@ -95,14 +95,14 @@ func (t *table) keys() (keys []wgtypes.Key) {
 // fixture is a hub with a real store and controller, the stand-in k3s, and a table for a link.
 type fixture struct {
 	*Server
-	t     testing.TB
-	ctx   context.Context
-	root  host.Root
-	link  *table
-	sts   *stsmock.Mock
-	guest string
-	api   standin.API
-	stop  func()
+	t          testing.TB
+	ctx        context.Context
+	root       host.Root
+	link       *table
+	sts        *stsmock.Mock
+	inviteText string
+	api        standin.API
+	stop       func()
 	// intercept, if set, sees each request to k3s first, and may answer it.
 	intercept atomic.Pointer[func(http.ResponseWriter, *http.Request) (answered bool)]
 }
@@ -171,12 +171,12 @@ func (f *fixture) setAPIDown(down bool) {
 func (f *fixture) useInvite(terms InviteTerms) protocol.InviteID {
 	invitation, err := f.invite(f.ctx, terms)
 	require.NoError(f.t, err)
-	f.guest = invitation.Invite
+	f.inviteText = invitation.Invite
 	return invitation.InviteID
 }
 
 func (f *fixture) join(keys protocol.Keys, name string, byRole bool) (protocol.Reply, error) {
-	request := protocol.Request{Name: name, WireGuardKey: keys.Tunnel().PublicKey().String(), WantsToken: true, Invite: f.guest}
+	request := protocol.Request{Name: name, WireGuardKey: keys.Tunnel().PublicKey().String(), WantsToken: true, Invite: f.inviteText}
 	if byRole {
 		binding := protocol.Binding{Hub: f.Config.Keys.Fingerprint(), Node: keys.Fingerprint(), WireGuardKey: request.WireGuardKey}
 		proof, err := aws.Sign(f.ctx, binding, f.sts.Assume(role, name), "us-east-1", time.Now())

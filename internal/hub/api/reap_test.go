@@ -88,7 +88,7 @@ func TestAReapedInvitedNodeReturnsByItsKeyAfterARestartOfTheHub(t *testing.T) {
 	f.watch(time.Hour)
 	require.Zero(t, f.leases())
 	f.restart()
-	f.guest = ""
+	f.inviteText = ""
 	assert.NotEmpty(t, f.mustJoin(keys, "n", false).Token)
 }
 

@@ -125,15 +125,15 @@ func TestWhoIsAdmitted(t *testing.T) {
 }
 
 func TestALeaseIsEphemeralByItsRoleOrItsInvite(t *testing.T) {
-	passing := inviting(Invite{Uses: 1, Ephemeral: true})
+	ephemeral := inviting(Invite{Uses: 1, Ephemeral: true})
 	for name, c := range map[string]struct {
 		records Records
 		want    bool
 	}{
 		"a role":              {admitted(t, inviting(Invite{}), proven("a")), true},
 		"an invite":           {admitted(t, inviting(Invite{}), invited("a")), false},
-		"an ephemeral invite": {admitted(t, passing, invited("a")), true},
-		"a return by that":    {admitted(t, removed(admitted(t, passing, invited("a")), "a", Reaped, false), bare("a")), true},
+		"an ephemeral invite": {admitted(t, ephemeral, invited("a")), true},
+		"a return by that":    {admitted(t, removed(admitted(t, ephemeral, invited("a")), "a", Reaped, false), bare("a")), true},
 	} {
 		l, _ := c.records.ByName("a")
 		assert.Equal(t, c.want, l.Ephemeral, name)

@@ -58,7 +58,7 @@ func TestEachKindOfSilenceEndsALeaseAtItsOwnTime(t *testing.T) {
 	}
 }
 
-func TestWhatCountsAsASignOfLife(t *testing.T) {
+func TestWhatCountsAsLiveness(t *testing.T) {
 	member := Lease{NodeUID: "uid"}
 	seen := Liveness{}.Observe(now, 100).After(member, time.Second)
 	for name, c := range map[string]struct {
@@ -88,7 +88,7 @@ func TestWhichNodeIsALeasesOwn(t *testing.T) {
 		"no Node yet":               {fresh.Seen(nil, true, now), "joining  false"},
 		"by its address":            {joined, "ready first true"},
 		"by its provider ID":        {fresh.Seen(again, false, now), "ready second true"},
-		"a stranger of its name":    {fresh.Seen(&kube.Node{UID: "x", Ready: true}, true, now), "joining  false"},
+		"another Node of its name":  {fresh.Seen(&kube.Node{UID: "x", Ready: true}, true, now), "joining  false"},
 		"deleted":                   {joined.Seen(nil, true, now), "not-ready first false"},
 		"made again while it lives": {joined.Seen(again, true, now), "ready second true"},
 		"made again while silent":   {joined.Seen(again, false, now), "not-ready first false"},

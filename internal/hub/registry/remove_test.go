@@ -30,13 +30,13 @@ func TestWhatTheOperatorsCommandsDecide(t *testing.T) {
 	}{
 		"remove":                  {remove(two, "b", false), "", "b", "b key-b"},
 		"remove, and forget":      {remove(two, "b", true), "", "b", ""},
-		"remove a stranger":       {remove(two, "c", false), `no node "c" is enrolled`, "", ""},
+		"remove an unknown node":  {remove(two, "c", false), `no node "c" is enrolled`, "", ""},
 		"remove one that is gone": {remove(reaped, "a", false), "a is gone already; keep it out", "", "key-a"},
 		"forget one that is gone": {remove(reaped, "a", true), "a is gone already", "", ""},
 		"lift a ban":              {remove(banned, "a", true), "let a join again", "", ""},
 		"revoke":                  {revoke(pass.ID, "", false), "nodes that joined by it and stay: 1", "", ""},
 		"revoke with its nodes":   {revoke("", role, true), "revoke " + role, "b", "b key-b"},
-		"revoke a stranger":       {revoke("other", "", true), "no such invite or role", "", ""},
+		"revoke an unknown ID":    {revoke("other", "", true), "no such invite or role", "", ""},
 	} {
 		r, outcome, err := c.run()
 		assert.Contains(t, fmt.Sprint(outcome.Lines, err), c.says, name)
@@ -51,7 +51,7 @@ func TestWhatTheOperatorsCommandsDecide(t *testing.T) {
 	}
 }
 
-func TestALeaseThatIsLeavingKeepsItsAddressAndTakesNoNews(t *testing.T) {
+func TestALeaseThatIsLeavingKeepsItsAddressAndIgnoresUpdates(t *testing.T) {
 	r := admitted(t, inviting(Invite{}), invited("a"))
 	assert.Equal(t, r, r.FinishRemoval("key-a", now, now), "only one that is leaving can end")
 	r = r.StartRemoval("key-a", Reaped, "why", false)

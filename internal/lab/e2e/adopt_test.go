@@ -66,7 +66,7 @@ func TestInitAdoptsARecipeServerAndAWorkerBootsWithoutTheHub(t *testing.T) {
 	vps.Must("systemctl", "stop", "wgjoin-hub")
 	worker.Shutdown()
 	worker.Boot()
-	worker.awaitVerdict()
+	worker.awaitJoined()
 	assert.Contains(t, worker.Console(), "kubelet certificate")
 	assert.Len(t, worker.starts(), 2)
 }

@@ -28,7 +28,7 @@ func TestRebootRefreshesThePublicIPAndStartsK3sAfterTheTunnel(t *testing.T) {
 	w.Shutdown()
 	w.ec2.publicIP = "198.51.100.2"
 	w.Boot()
-	w.awaitVerdict()
+	w.awaitJoined()
 	assert.Equal(t, uid, w.assertReady(id, providerID(id)).Metadata.UID)
 	assert.Regexp(t, `(?s)Stopped k3s-agent.service.*Stopping wgjoin.service`, w.journal(), "the tunnel outlasted k3s")
 	lab.Eventually(t, "the Node has the new address", func() bool { return w.cluster.Node(id).Address("ExternalIP") == "198.51.100.2" })
@@ -42,7 +42,7 @@ func TestRebootRefreshesThePublicIPAndStartsK3sAfterTheTunnel(t *testing.T) {
 	w.Must("systemctl", "start", "k3s-agent")
 	assert.Len(t, w.starts(), 2, "nobody can start k3s before the tunnel")
 	unblock()
-	w.awaitVerdict()
+	w.awaitJoined()
 
 	starts := w.starts()
 	require.Len(t, starts, 3)
@@ -65,7 +65,7 @@ func TestClonedDiskJoinsAsANewNode(t *testing.T) {
 	w.Shutdown()
 	w.ec2.id = clone
 	w.Boot()
-	w.awaitVerdict()
+	w.awaitJoined()
 	w.assertReady(clone, providerID(clone))
 	assert.NotEqual(t, password, w.Read("/etc/rancher/node/password"))
 	aside := "/var/lib/wgjoin/set-aside/" + original
@@ -119,7 +119,7 @@ func (m *machine) earlyUnit(script string) {
 	m.Enable("early.service")
 }
 
-func TestTheJoinGoesOnBesideCloudInitOnlyIfThatHasNoSayInIt(t *testing.T) {
+func TestTheJoinGoesOnBesideCloudInitOnlyIfThatCannotAffectIt(t *testing.T) {
 	t.Parallel()
 	network := lab.NewNetwork(t)
 	hub := network.NewHub(t)
@@ -131,7 +131,7 @@ func TestTheJoinGoesOnBesideCloudInitOnlyIfThatHasNoSayInIt(t *testing.T) {
 		m.earlyUnit(script)
 		m.playEC2(instance{id: id, publicIP: "198.51.100.7", userData: userData, role: hub.STS.Assume(lab.Role, id)})
 		m.Boot()
-		m.awaitVerdict()
+		m.awaitJoined()
 		return m
 	}
 	own := boot("i-0000000000000b001", userData, "until [ -e /run/wgjoin/ready ]; do sleep 0.1; done; sleep 1; [ -e "+k3sLog+" ] || echo held >/run/k3s")

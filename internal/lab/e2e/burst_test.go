@@ -121,15 +121,15 @@ func TestTwoHundredWorkersBehindOneNATJoinTogether(t *testing.T) {
 
 	// Each waits for a lock, so that all start at once.
 	gate := lab.Program("gate")
-	keeper := hub.Start("flock", "-F", gate, "sh", "-c", "echo shut; exec sleep 600")
-	keeper.Await("shut")
+	lockHolder := hub.Start("flock", "-F", gate, "sh", "-c", "echo shut; exec sleep 600")
+	lockHolder.Await("shut")
 	runs := make([]*lab.Process, workers)
 	for i := range runs {
 		runs[i] = hosts[i+1].Start("sh", "-c", "flock -s "+gate+" true; exec wgjoin run --start-k3s=false")
 	}
 	stop, answered := ping(t, hosts[0])
 	began := time.Now()
-	keeper.Stop(syscall.SIGKILL)
+	lockHolder.Stop(syscall.SIGKILL)
 	for _, run := range runs {
 		run.Await("ready for k3s")
 	}

@@ -37,7 +37,7 @@ func joinAndLeave(c *podCluster, wgjoin string) {
 	ec2, home := c.bakeWorker(wgjoin, "i-0000000000000c001"), c.invite(wgjoin, "home")
 	c.deploy("app", ec2.id)
 	ec2.Boot()
-	ec2.awaitVerdict()
+	ec2.awaitJoined()
 	c.awaitRunning("app", ec2.id)
 	c.awaitReady(ec2.id, "home")
 	for _, m := range []*machine{ec2.machine, home} {
@@ -65,7 +65,7 @@ func TestCompatibilityOfAnUpgradeInPlaceWhichRestartsNoK3s(t *testing.T) {
 	c.deploy("on-ec2", ec2.id)
 	c.deploy("on-home", "home")
 	ec2.Boot()
-	ec2.awaitVerdict()
+	ec2.awaitJoined()
 	onEC2 := echoPod{Pod: c.awaitRunning("on-ec2", ec2.id), host: ec2.machine}
 	onHome := echoPod{Pod: c.awaitRunning("on-home", "home"), host: home}
 	conn := onHome.connect(onEC2, onEC2.address())
@@ -107,7 +107,7 @@ func TestCompatibilityOfAnUpgradeInPlaceWhichRestartsNoK3s(t *testing.T) {
 		worker.Boot()
 	}
 	for _, worker := range workers {
-		worker.awaitVerdict()
+		worker.awaitJoined()
 		worker.awaitHealthy()
 	}
 	assert.Equal(t, identitiesBefore, identities())

@@ -18,8 +18,8 @@ func TestDoctorReadsRealFirewallsAndNetworkdAndItsRemediesWork(t *testing.T) {
 	w.Boot()
 	w.up()
 	examine := func() report.Diagnosis { return w.Diagnose("wgjoin", "doctor") }
-	// mend follows the remedy, which ends in a command.
-	mend := func(id report.CheckID, says, before string) {
+	// applyRemedy runs the command that the remedy ends in.
+	applyRemedy := func(id report.CheckID, says, before string) {
 		diagnosis := examine()
 		lab.AssertOnlyFailure(t, diagnosis, id, says)
 		for _, check := range diagnosis.Checks {
@@ -34,19 +34,19 @@ func TestDoctorReadsRealFirewallsAndNetworkdAndItsRemediesWork(t *testing.T) {
 		iptables -A INPUT -i lo -j ACCEPT; iptables -A INPUT -m conntrack --ctstate ESTABLISHED,RELATED -j ACCEPT
 		iptables -A INPUT -m mark --mark 0x20000/0x20000 -j ACCEPT; iptables -A INPUT -s 192.168.0.0/16 -j ACCEPT
 		iptables -A INPUT -j mine; iptables -A INPUT -j REJECT`)
-	mend("firewall", "ip filter INPUT drops UDP 8472", "for now: ")
+	applyRemedy("firewall", "ip filter INPUT drops UDP 8472", "for now: ")
 	assert.True(t, examine().Healthy)
 
 	w.Must("nft", `add table inet mine; add chain inet mine in { type filter hook input priority 0; policy drop; }
 		add rule inet mine in iif lo accept; add rule inet mine in ct state established,related accept
 		add rule inet mine in tcp dport { 22, 443 } accept; add rule inet mine in udp dport 8000-9000 accept`)
-	mend("firewall", "inet mine in drops TCP 10250", "for now: ")
+	applyRemedy("firewall", "inet mine in drops TCP 10250", "for now: ")
 	w.Must("sh", "-ec", "iptables -F; iptables -A INPUT -m limit --limit 1/s -j RETURN; iptables -A INPUT -p udp --dport 8472 -j DROP")
 	assert.True(t, examine().Healthy, "a packet that may pass is no fault")
 
 	w.Write("/etc/systemd/network/99-all.network", "[Match]\nName=wg*\n[Network]\nKeepConfiguration=yes\n")
 	w.Must("sh", "-ec", "chmod 644 /etc/systemd/network/*; systemctl start systemd-networkd")
 	lab.Eventually(t, "networkd has taken the link", func() bool { return strings.Contains(w.Must("networkctl", "status", "wg0"), "99-all") })
-	mend("network-manager", "99-all.network", "")
+	applyRemedy("network-manager", "99-all.network", "")
 	lab.Eventually(t, "it has let go", func() bool { return examine().Healthy })
 }

@@ -51,7 +51,7 @@ func (p echoPod) connect(peer echoPod, at netip.AddrPort) *echoConn {
 		return err == nil
 	})
 	t.Cleanup(func() { _ = c.conn.Close() })
-	require.NoError(t, c.conn.SetDeadline(time.Now().Add(podPatience)))
+	require.NoError(t, c.conn.SetDeadline(time.Now().Add(podTimeout)))
 	c.reader = bufio.NewReader(c.conn)
 	greeting, err := c.reader.ReadString('\n')
 	require.NoError(t, err, c.name)
@@ -63,7 +63,7 @@ func (p echoPod) connect(peer echoPod, at netip.AddrPort) *echoConn {
 func (c *echoConn) send() (await func()) {
 	sent := make([]byte, 256<<10)
 	_, _ = rand.Read(sent)
-	require.NoError(c.t, c.conn.SetDeadline(time.Now().Add(podPatience)))
+	require.NoError(c.t, c.conn.SetDeadline(time.Now().Add(podTimeout)))
 	written := make(chan error, 1)
 	go func() {
 		_, err := c.conn.Write(sent)

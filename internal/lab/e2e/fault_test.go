@@ -60,16 +60,16 @@ func TestEachFaultEndsUpWithItsOwnMessageAndK3sNeverStarts(t *testing.T) {
 			}
 			up := w.tryUp(extra...)
 			assert.Equal(t, 1, up.Wait())
-			_, verdict, _ := strings.Cut(up.Output(), "wgjoin: ")
+			_, message, _ := strings.Cut(up.Output(), "wgjoin: ")
 			for _, want := range fault.want {
-				assert.Contains(t, verdict, want)
+				assert.Contains(t, message, want)
 			}
 			for other, fault := range faults {
 				if other != name {
-					assert.NotContains(t, verdict, fault.want[0])
+					assert.NotContains(t, message, fault.want[0])
 				}
 			}
-			assert.Equal(t, 1, strings.Count(verdict, "doctor: "), verdict)
+			assert.Equal(t, 1, strings.Count(message, "doctor: "), message)
 			assert.Empty(t, w.starts())
 			assert.Equal(t, 1, w.Run("wgjoin", "status").Wait())
 			w.assertNoSecrets(up.Output(), w.secrets()...)

@@ -134,7 +134,7 @@ func TestWorkersJoinAFreshHubReachEachOtherAndSurviveItsMove(t *testing.T) {
 	home.assertNoSecrets(output+home.Read("/etc/wgjoin/config.yaml")+vps.journal(), invite[13:])
 	assert.NotContains(t, home.Files("/var/lib/wgjoin"), "/var/lib/wgjoin/invite")
 	for id, worker := range workers {
-		worker.awaitVerdict()
+		worker.awaitJoined()
 		assert.Equal(t, providerID(id), hub.Node(id).Spec.ProviderID)
 		worker.assertNoSecrets(vps.journal(), roles[id].SessionToken, roles[id].SecretAccessKey)
 	}

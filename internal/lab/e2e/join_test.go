@@ -85,7 +85,7 @@ wgjoin:
 	w.bakeService()
 	w.Boot()
 
-	w.awaitVerdict()
+	w.awaitJoined()
 	node := w.assertReady(id, providerID(id))
 	assert.Empty(t, node.Address("ExternalIP"))
 	assert.Contains(t, node.Spec.Taints, standin.Taint{Key: "dedicated", Value: "batch", Effect: "NoSchedule"})
@@ -215,7 +215,7 @@ func TestRecipeMachineIsTakenOverWithTheSameNodeNameAndFlags(t *testing.T) {
 
 	w.Shutdown()
 	w.Boot()
-	w.awaitVerdict()
+	w.awaitJoined()
 	assert.Contains(t, w.Console(), "left alone", "wg-quick keeps the link at a reboot")
 	assert.Equal(t, old.Metadata.UID, w.assertReady(name, providerID(id)).Metadata.UID)
 

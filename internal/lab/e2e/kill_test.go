@@ -21,46 +21,46 @@ import (
 )
 
 // The tracer tells changes by their system calls. Each test kills at the first that it has not
-// killed at yet, until a run ends unharmed, so a step that is added later is killed at as well.
+// killed at yet, until a run survives, so a step that is added later is killed at as well.
 
-// victim is one command, and what the tracer has seen of it.
-type victim struct {
+// killTarget is one command, and what the tracer has seen of it.
+type killTarget struct {
 	name string
 	// killedAt holds the change that each kill came before.
 	killedAt []string
-	spared   bool
+	survived bool
 }
 
-func (v *victim) log() string { return "/run/" + v.name + ".trace" }
+func (k *killTarget) log() string { return "/run/" + k.name + ".trace" }
 
-func (v *victim) command(args ...string) []string {
-	return append([]string{"tracer", "-log", v.log(), "-spare", strings.Join(v.killedAt, "\n")}, args...)
+func (k *killTarget) command(args ...string) []string {
+	return append([]string{"tracer", "-log", k.log(), "-skip", strings.Join(k.killedAt, "\n")}, args...)
 }
 
 // note reads the trace of the last run, and fails for a file that was not replaced whole.
-func (v *victim) note(m *machine) {
-	trace := m.Read(v.log())
-	m.Write(v.log(), "")
+func (k *killTarget) note(m *machine) {
+	trace := m.Read(k.log())
+	m.Write(k.log(), "")
 	for line := range strings.Lines(trace) {
 		if _, path, found := strings.Cut(line, "write in place "); found {
-			assert.Regexp(m.t, `^/proc/sys/`, path, "%s writes a file in place", v.name)
+			assert.Regexp(m.t, `^/proc/sys/`, path, "%s writes a file in place", k.name)
 		}
 	}
 	_, change, killed := strings.Cut(trace, "killed before: ")
-	if v.spared = v.spared || !killed; !v.spared {
-		v.killedAt = append(v.killedAt, strings.TrimSpace(change))
-		m.t.Logf("%s, change %d: %s", v.name, len(v.killedAt), strings.TrimSpace(change))
+	if k.survived = k.survived || !killed; !k.survived {
+		k.killedAt = append(k.killedAt, strings.TrimSpace(change))
+		m.t.Logf("%s, change %d: %s", k.name, len(k.killedAt), strings.TrimSpace(change))
 	}
 }
 
 // assertKilledAt shows that the tracer has recognised each kind of change.
-func (v *victim) assertKilledAt(t *testing.T, changes ...string) {
+func (k *killTarget) assertKilledAt(t *testing.T, changes ...string) {
 	for _, change := range changes {
-		assert.True(t, slices.ContainsFunc(v.killedAt, func(at string) bool { return strings.HasPrefix(at, change) }), "%s was never killed before: %s", v.name, change)
+		assert.True(t, slices.ContainsFunc(k.killedAt, func(at string) bool { return strings.HasPrefix(at, change) }), "%s was never killed before: %s", k.name, change)
 	}
 }
 
-func newVictim(t *testing.T, network *lab.Network, name string, public bool) *machine {
+func newTracedMachine(t *testing.T, network *lab.Network, name string, public bool) *machine {
 	m := newMachine(t, network, name, public)
 	m.InMemory = true
 	tracer, err := os.ReadFile(lab.Program("tracer"))
@@ -84,11 +84,11 @@ func (m *machine) assertWhole() {
 	}
 }
 
-func victimWorker(t *testing.T, id string) (hub *lab.Hub, m *machine, mock *imdsmock.Mock) {
+func tracedWorker(t *testing.T, id string) (hub *lab.Hub, m *machine, mock *imdsmock.Mock) {
 	t.Parallel()
 	network := lab.NewNetwork(t)
 	hub = network.NewHub(t)
-	m = newVictim(t, network, "ip-172-31-5-5", false)
+	m = newTracedMachine(t, network, "ip-172-31-5-5", false)
 	m.PointAtIMDS()
 	m.Bake("/etc/systemd/system/wgjoin.service.d/lab.conf", "[Service]\nNotifyAccess=all\nRestartSec=10ms\nExecStart=\nExecStart=sh /run/service.sh\n", 0o644)
 	m.Boot()
@@ -98,22 +98,22 @@ func victimWorker(t *testing.T, id string) (hub *lab.Hub, m *machine, mock *imds
 }
 
 // traceService has the service's next start, and no later one, run under the tracer.
-func (v *victim) traceService(m *machine) {
-	m.Write("/run/service.sh", "echo exec wgjoin run >/run/service.new; mv /run/service.new /run/service.sh; exec '"+strings.Join(v.command("wgjoin", "run"), "' '")+"'")
+func (k *killTarget) traceService(m *machine) {
+	m.Write("/run/service.sh", "echo exec wgjoin run >/run/service.new; mv /run/service.new /run/service.sh; exec '"+strings.Join(k.command("wgjoin", "run"), "' '")+"'")
 }
 
 func TestAWorkerThatIsKilledAtEveryChangeConverges(t *testing.T) {
 	const id = "i-0000000000000a101"
-	hub, m, _ := victimWorker(t, id)
+	hub, m, _ := tracedWorker(t, id)
 	require.NoError(t, os.Remove(m.Disk("/usr/local/bin/k3s")))
 	m.serveMirror()
-	up, run, down := &victim{name: "up"}, &victim{name: "run"}, &victim{name: "down"}
-	for round := 1; !up.spared || !run.spared || !down.spared; round++ {
+	up, run, down := &killTarget{name: "up"}, &killTarget{name: "run"}, &killTarget{name: "down"}
+	for round := 1; !up.survived || !run.survived || !down.survived; round++ {
 		access := lab.Ask[report.HubAccess](hub, "invite") // It serves once, so a second identity would be refused.
 		m.Write("/run/invite", access.Invite)
 		run.traceService(m)
 		join := []string{"wgjoin", "up", "--hub", access.Hub, "--hub-fingerprint", string(access.Fingerprint), "--invite-file=/run/invite", "--k3s-mirror", mirrorURL, "--timeout=80s"}
-		if !up.spared {
+		if !up.survived {
 			m.Run(up.command(join...)...)
 			up.note(m)
 			m.assertWhole()
@@ -129,7 +129,7 @@ func TestAWorkerThatIsKilledAtEveryChangeConverges(t *testing.T) {
 		require.Equal(t, "aws:///us-east-2a/"+id, hub.Node(id).Spec.ProviderID)
 		require.False(t, hub.Node(id).Spec.Unschedulable)
 
-		if !down.spared {
+		if !down.survived {
 			m.Run(down.command("wgjoin", "down")...)
 			down.note(m)
 			m.assertWhole()
@@ -153,17 +153,17 @@ func TestAWorkerThatIsKilledAtEveryChangeConverges(t *testing.T) {
 
 func TestAWorkerThatIsKilledAtEveryChangeOfItsReturnConverges(t *testing.T) {
 	id := "i-0000000000000a200"
-	hub, m, mock := victimWorker(t, id)
+	hub, m, mock := tracedWorker(t, id)
 	mock.Set("user-data", hub.Must("wgjoin", "hub", "user-data")).SetRole(hub.STS.Assume(lab.Role, id))
 	m.Write("/run/service.sh", "exec wgjoin run")
 	m.Must("wgjoin", "up", "--timeout=80s")
-	converge := func(v *victim, upset func()) {
+	converge := func(k *killTarget, disrupt func()) {
 		m.Must("systemctl", "stop", "wgjoin")
-		upset()
-		v.traceService(m)
+		disrupt()
+		k.traceService(m)
 		starts := len(m.starts())
 		m.Must("wgjoin", "up", "--timeout=80s")
-		v.note(m)
+		k.note(m)
 		m.assertWhole()
 		node := hub.Node(id)
 		require.Equal(t, hub.Members(report.Ready)[id].Address.String(), node.Address("InternalIP"))
@@ -172,15 +172,15 @@ func TestAWorkerThatIsKilledAtEveryChangeOfItsReturnConverges(t *testing.T) {
 			require.Contains(t, start, "provider-id=aws:///us-east-2a/"+id+" --node-ip="+node.Address("InternalIP")+" ")
 		}
 	}
-	reaped := &victim{name: "reaped"}
-	for !reaped.spared {
+	reaped := &killTarget{name: "reaped"}
+	for !reaped.survived {
 		converge(reaped, func() { hub.Must("wgjoin", "hub", "remove", "--forget", id) })
 		require.Len(t, hub.Leases(), 1)
 	}
 	reaped.assertKilledAt(t, "systemd: StopUnit k3s-agent.service", "remove /var/lib/rancher/k3s/agent/client-kubelet.key")
 
-	cloned := &victim{name: "cloned"}
-	for round := 1; !cloned.spared; round++ {
+	cloned := &killTarget{name: "cloned"}
+	for round := 1; !cloned.survived; round++ {
 		password := m.Read("/etc/rancher/node/password")
 		converge(cloned, func() {
 			id = fmt.Sprintf("i-0000000000000a3%02d", round)
@@ -195,13 +195,13 @@ func TestAWorkerThatIsKilledAtEveryChangeOfItsReturnConverges(t *testing.T) {
 func TestAHubInitThatIsKilledAtEveryChangeConverges(t *testing.T) {
 	t.Parallel()
 	network := lab.NewNetwork(t)
-	vps := newVictim(t, network, "vps", true)
+	vps := newTracedMachine(t, network, "vps", true)
 	vps.Boot()
 	outside := network.NewHost(t, "outside")
-	converge := func(v *victim, port string, flags ...string) {
+	converge := func(k *killTarget, port string, flags ...string) {
 		command := append([]string{"wgjoin", "hub", "init", "--yes", "--timeout=80s", "--aws-role", lab.Role, "--port", port}, flags...)
-		vps.Run(v.command(command...)...)
-		v.note(vps)
+		vps.Run(k.command(command...)...)
+		k.note(vps)
 		vps.assertWhole()
 		keys := vps.Read("/var/lib/wgjoin/hub/keys.json")
 		vps.Must(command...)
@@ -216,8 +216,8 @@ func TestAHubInitThatIsKilledAtEveryChangeConverges(t *testing.T) {
 		require.Equal(t, "aws:///external/vps", hub.Node("vps").Spec.ProviderID)
 	}
 
-	first := &victim{name: "first-init"}
-	for !first.spared {
+	first := &killTarget{name: "first-init"}
+	for !first.survived {
 		if len(first.killedAt) > 0 {
 			vps.Must("sh", "-ec", `systemctl disable --no-reload k3s wgjoin-hub; systemctl stop k3s wgjoin-hub; ip link del wg0; nft flush ruleset; sysctl net.ipv4.ip_forward=0
 				rm -r /etc/wgjoin /var/lib/wgjoin /etc/rancher /var/lib/rancher /etc/sysctl.d/90-wgjoin.conf /etc/systemd/system/k3s* /etc/systemd/system/wgjoin*; systemctl daemon-reload`)
@@ -227,7 +227,7 @@ func TestAHubInitThatIsKilledAtEveryChangeConverges(t *testing.T) {
 	first.assertKilledAt(t, "commit /var/lib/wgjoin/hub/hub.db", "rename to /var/lib/wgjoin/hub/keys.json", "write in place /proc/sys", "systemd: StartUnit k3s.service")
 
 	// Here both services run, and each must be restarted for what changes.
-	for change := (&victim{name: "later-init"}); !change.spared; {
+	for change := (&killTarget{name: "later-init"}); !change.survived; {
 		round := len(change.killedAt)
 		name := fmt.Sprintf("vps%d.test", round)
 		converge(change, fmt.Sprint(51900+round), "--public-address", name)

@@ -102,7 +102,7 @@ func TestAReapedWorkerReturnsAfterItsAddressWasReusedAndADeletedNodeComesBack(t 
 		m.playEC2(instance{id: id, userData: userData, role: hub.STS.Assume(lab.Role, id)})
 		m.bakeService()
 		m.Boot()
-		m.awaitVerdict()
+		m.awaitJoined()
 		return m
 	}
 	old := launch(first)
@@ -117,7 +117,7 @@ func TestAReapedWorkerReturnsAfterItsAddressWasReusedAndADeletedNodeComesBack(t 
 	require.Equal(t, before.Address("InternalIP"), hub.Node(second).Address("InternalIP"))
 
 	old.Boot()
-	old.awaitVerdict()
+	old.awaitJoined()
 	assert.Contains(t, old.Console(), "since its Node is new")
 	assert.NotEqual(t, before.Address("InternalIP"), hub.Node(first).Address("InternalIP"))
 	assert.Len(t, old.starts(), 2, "k3s never started with the old address")

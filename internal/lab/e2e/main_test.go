@@ -171,8 +171,8 @@ func (m *machine) bakeService() {
 	m.Enable("wgjoin.service")
 }
 
-// awaitVerdict waits until the console shows that the boot has joined.
-func (m *machine) awaitVerdict() {
+// awaitJoined waits until the console shows that the boot has joined.
+func (m *machine) awaitJoined() {
 	m.t.Helper()
 	lab.Eventually(m.t, m.Name+"'s console says joined", func() bool { return strings.Contains(m.Console(), "]: joined: ") })
 }

@@ -19,8 +19,8 @@ import (
 	"github.com/wgjoin/wgjoin/internal/lab/stsmock"
 )
 
-// podPatience ends a wait for a pod that would otherwise hang. It covers a whole boot on a busy machine.
-const podPatience = 4 * time.Minute
+// podTimeout ends a wait for a pod that would otherwise hang. It covers a whole boot on a busy machine.
+const podTimeout = 4 * time.Minute
 
 const wgjoinPath = "/usr/local/bin/wgjoin"
 
@@ -126,7 +126,7 @@ func (c *podCluster) deploy(app string, nodes ...string) netip.AddrPort {
 func (c *podCluster) awaitPod(app, what string, wanted func(lab.Pod) bool) lab.Pod {
 	c.t.Helper()
 	var pods []lab.Pod
-	lab.Within(c.t, podPatience, fmt.Sprintf("the pod of %s is %s", app, what), func() bool {
+	lab.Within(c.t, podTimeout, fmt.Sprintf("the pod of %s is %s", app, what), func() bool {
 		pods = c.hub.Pods(app)
 		return len(pods) == 1 && wanted(pods[0])
 	})

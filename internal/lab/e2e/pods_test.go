@@ -15,8 +15,8 @@ import (
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
-// podStory is a hub with two workers, and a pod on each of the three.
-type podStory struct {
+// podScenario is a hub with two workers, and a pod on each of the three.
+type podScenario struct {
 	*podCluster
 	a, b               *podWorker
 	onA, onB, onServer echoPod
@@ -25,7 +25,7 @@ type podStory struct {
 // The checks share one cluster, because that is costly. Each leaves it fit for the next.
 func TestPodsRunReachEachOtherAndAreReplaced(t *testing.T) {
 	t.Parallel()
-	s := &podStory{podCluster: newPodCluster(t, today(), "--reap-after=15s")}
+	s := &podScenario{podCluster: newPodCluster(t, today(), "--reap-after=15s")}
 	for _, step := range []struct {
 		shows string
 		check func()
@@ -43,7 +43,7 @@ func TestPodsRunReachEachOtherAndAreReplaced(t *testing.T) {
 	}
 }
 
-func (s *podStory) bootWorkers() {
+func (s *podScenario) bootWorkers() {
 	s.a, s.b = s.bakeWorker(today(), "i-00000000000009a01"), s.bakeWorker(today(), "i-00000000000009b02")
 	s.onA = echoPod{host: s.a.machine, service: s.deploy("on-a", s.a.id)}
 	s.onB = echoPod{host: s.b.machine, service: s.deploy("on-b", s.b.id)}
@@ -56,7 +56,7 @@ func (s *podStory) bootWorkers() {
 	s.onA.Pod, s.onB.Pod = s.awaitRunning("on-a", s.a.id), s.awaitRunning("on-b", s.b.id)
 	s.onServer.Pod = s.awaitRunning("on-server", "vps")
 	for _, w := range []*podWorker{s.a, s.b} {
-		w.awaitVerdict()
+		w.awaitJoined()
 		lease, node := s.hub.Leases()[w.id], s.hub.Node(w.id)
 		assert.EqualValues(s.t, lab.Role, lease.Role)
 		assert.Equal(s.t, "aws:///us-east-2a/"+w.id, node.Spec.ProviderID)
@@ -64,7 +64,7 @@ func (s *podStory) bootWorkers() {
 	}
 }
 
-func (s *podStory) reachEachOther() {
+func (s *podScenario) reachEachOther() {
 	const podMTU = 1420 - 50 // the tunnel's, less VXLAN's headers
 	pods := []echoPod{s.onA, s.onB, s.onServer}
 	for _, from := range pods {
@@ -87,14 +87,14 @@ func (s *podStory) reachEachOther() {
 	}
 }
 
-func (s *podStory) askDoctor() {
+func (s *podScenario) askDoctor() {
 	for _, m := range []*machine{s.vps, s.a.machine} {
 		diagnosis := m.Diagnose("wgjoin", "doctor")
 		assert.True(s.t, diagnosis.Healthy, "%s: %v", m.Name, diagnosis.Checks)
 	}
 }
 
-func (s *podStory) restartServices() {
+func (s *podScenario) restartServices() {
 	conns := []*echoConn{
 		s.onA.connect(s.onB, s.onB.address()),
 		s.onA.connect(s.onB, s.onB.service),
@@ -124,7 +124,7 @@ func (s *podStory) restartServices() {
 }
 
 // loseWorkers moves one Deployment's pod from a to b, and back once a has returned.
-func (s *podStory) loseWorkers() {
+func (s *podScenario) loseWorkers() {
 	s.hub.Must("k3s", "kubectl", "cordon", s.b.id)
 	service := s.deploy("moving", s.a.id, s.b.id)
 	answersOn := func(w *podWorker) {

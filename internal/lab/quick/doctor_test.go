@@ -27,15 +27,15 @@ import (
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
-// ailment is a fault, and what `doctor` must say of it. Its key in a table starts with the check's ID.
-type ailment[Machine any] struct {
+// faultCase is a fault, and what `doctor` must say of it. Its key in a table starts with the check's ID.
+type faultCase[Machine any] struct {
 	cause func(Machine)
 	says  string
 }
 
 func checkOf(key string) report.CheckID { return report.CheckID(strings.Fields(key)[0]) }
 
-// assertAllCovered fails for a check that no ailment makes fail, or that the manual lacks.
+// assertAllCovered fails for a check that no case makes fail, or that the manual lacks.
 func assertAllCovered(t *testing.T, healthy report.Diagnosis, keys []string) {
 	manual, err := os.ReadFile("../../../docs/troubleshooting.md")
 	require.NoError(t, err)
@@ -73,8 +73,8 @@ func addNetwork(h *lab.Host, prefix string) {
 
 func stopForwarding(h *lab.Host) { h.Write("/proc/sys/net/ipv4/ip_forward", "0") }
 
-// patient is an instance that has joined the site's hub.
-type patient struct {
+// enrollee is an instance that has joined the site's hub.
+type enrollee struct {
 	*member
 	site *site
 	// command is what runs `doctor`.
@@ -82,64 +82,64 @@ type patient struct {
 }
 
 // behindTwoHops moves IMDS to the other side of the router, with EC2's hop limit of 1 on the reply that holds a token.
-func behindTwoHops(p *patient) {
-	far, mock := p.site.network.NewHost(p.site.t, "far"), imdsmock.New(p.name)
+func behindTwoHops(e *enrollee) {
+	far, mock := e.site.network.NewHost(e.site.t, "far"), imdsmock.New(e.name)
 	mock.Fault("api/token", func(w http.ResponseWriter, _ *http.Request) {
 		conn, _, err := http.NewResponseController(w).Hijack()
-		if assert.NoError(p.site.t, err) && assert.NoError(p.site.t, ipv4.NewConn(conn).SetTTL(1)) {
+		if assert.NoError(e.site.t, err) && assert.NoError(e.site.t, ipv4.NewConn(conn).SetTTL(1)) {
 			fmt.Fprint(conn, "HTTP/1.1 200 OK\r\nContent-Length: 1\r\nX-Aws-Ec2-Metadata-Token-Ttl-Seconds: 60\r\n\r\nt")
 			_ = conn.Close()
 		}
 	})
 	far.Serve(":1338", mock)
-	p.command = append(p.command, "--imds-endpoint=http://"+net.JoinHostPort(far.Address().String(), "1338"))
+	e.command = append(e.command, "--imds-endpoint=http://"+net.JoinHostPort(far.Address().String(), "1338"))
 }
 
-var enrolledAilments = map[string]ailment[*patient]{
-	"config": {func(p *patient) { p.Write("/etc/wgjoin/config.yaml", "node-lable: a=b\n") }, "did you mean node-label?"},
-	"imds off": {func(p *patient) {
-		p.imds.Fault("api/token", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) })
+var enrolledFaults = map[string]faultCase[*enrollee]{
+	"config": {func(e *enrollee) { e.Write("/etc/wgjoin/config.yaml", "node-lable: a=b\n") }, "did you mean node-label?"},
+	"imds off": {func(e *enrollee) {
+		e.imds.Fault("api/token", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) })
 	}, "enable the endpoint"},
 	"imds hop limit": {behindTwoHops, "--http-put-response-hop-limit 2"},
-	"warm-pool":      {func(p *patient) { p.imds.Set(lifecyclePath, "Warmed:Stopped") }, "Warmed:Stopped"},
-	"service":        {func(p *patient) { p.run.Stop(syscall.SIGTERM) }, "wgjoin does not run"},
-	"dns":            {func(p *patient) { p.Write("/etc/hosts", "") }, "cannot resolve vps.test"},
-	"hub cut off":    {func(p *patient) { p.Partition() }, "no answer from the hub"},
-	"hub TCP alone":  {func(p *patient) { p.BlockTCP() }, "allow TCP 51820"},
-	"lease":          {func(p *patient) { p.site.Must("wgjoin", "hub", "remove", p.name) }, "was removed"},
-	"clock":          {func(p *patient) { p.command = append(p.SetClock(-24*time.Hour), p.command...) }, "24h0m0s behind"},
-	"ranges":         {func(p *patient) { addNetwork(p.Host, "10.43.0.9/24") }, "service range 10.43.0.0/16 overlaps the local network 10.43.0.0/24"},
-	"ranges tunnel":  {func(p *patient) { addNetwork(p.Host, "10.207.0.250/24") }, "tunnel's range 10.207.0.0/16 overlaps"},
+	"warm-pool":      {func(e *enrollee) { e.imds.Set(lifecyclePath, "Warmed:Stopped") }, "Warmed:Stopped"},
+	"service":        {func(e *enrollee) { e.run.Stop(syscall.SIGTERM) }, "wgjoin does not run"},
+	"dns":            {func(e *enrollee) { e.Write("/etc/hosts", "") }, "cannot resolve vps.test"},
+	"hub cut off":    {func(e *enrollee) { e.Partition() }, "no answer from the hub"},
+	"hub TCP alone":  {func(e *enrollee) { e.BlockTCP() }, "allow TCP 51820"},
+	"lease":          {func(e *enrollee) { e.site.Must("wgjoin", "hub", "remove", e.name) }, "was removed"},
+	"clock":          {func(e *enrollee) { e.command = append(e.SetClock(-24*time.Hour), e.command...) }, "24h0m0s behind"},
+	"ranges":         {func(e *enrollee) { addNetwork(e.Host, "10.43.0.9/24") }, "service range 10.43.0.0/16 overlaps the local network 10.43.0.0/24"},
+	"ranges tunnel":  {func(e *enrollee) { addNetwork(e.Host, "10.207.0.250/24") }, "tunnel's range 10.207.0.0/16 overlaps"},
 
-	"network-manager networkd": {func(p *patient) { takeWithNetworkd(p.Host) }, "99-all.network"},
-	"network-manager NetworkManager": {func(p *patient) {
-		p.Write(fmt.Sprint("/run/NetworkManager/devices/", p.Link("wg0").Index), "[device]\nmanaged=true\n")
+	"network-manager networkd": {func(e *enrollee) { takeWithNetworkd(e.Host) }, "99-all.network"},
+	"network-manager NetworkManager": {func(e *enrollee) {
+		e.Write(fmt.Sprint("/run/NetworkManager/devices/", e.Link("wg0").Index), "[device]\nmanaged=true\n")
 	}, "unmanaged-devices"},
-	"handshake": {func(p *patient) { p.BlockUDP() }, "the hub answers over TCP, so UDP is probably blocked"},
-	"mtu":       {func(p *patient) { p.LimitMTU(1300) }, "set wg-mtu: 1232"},
-	"server": {func(p *patient) {
-		p.site.Firewall(nftables.ChainHookInput, "wg0", unix.IPPROTO_TCP, 6443, p.site.Leases()[p.name].Address)
+	"handshake": {func(e *enrollee) { e.BlockUDP() }, "the hub answers over TCP, so UDP is probably blocked"},
+	"mtu":       {func(e *enrollee) { e.LimitMTU(1300) }, "set wg-mtu: 1232"},
+	"server": {func(e *enrollee) {
+		e.site.Firewall(nftables.ChainHookInput, "wg0", unix.IPPROTO_TCP, 6443, e.site.Leases()[e.name].Address)
 	}, "no answer from k3s at 10.207.0.1:6443"},
-	"version": {func(p *patient) {
-		p.Must("sh", "-c", `cd /usr/local/bin; rm k3s; printf '#!/bin/sh\necho k3s version v1.35.0+k3s1\n' >k3s; chmod +x k3s`)
+	"version": {func(e *enrollee) {
+		e.Must("sh", "-c", `cd /usr/local/bin; rm k3s; printf '#!/bin/sh\necho k3s version v1.35.0+k3s1\n' >k3s; chmod +x k3s`)
 	}, "k3s v1.35.0+k3s1 cannot join"},
-	"k3s": {func(p *patient) {
-		p.k3s.Stop(syscall.SIGKILL)
-		p.command = append(p.command, "--start-k3s")
+	"k3s": {func(e *enrollee) {
+		e.k3s.Stop(syscall.SIGKILL)
+		e.command = append(e.command, "--start-k3s")
 	}, "does not run"},
-	"node-password": {func(p *patient) { p.Write("/etc/rancher/node/password", "another\n") }, "rejected the node password"},
-	"node":          {func(p *patient) { p.site.Expect(http.StatusOK, http.MethodDelete, "/api/v1/nodes/"+p.name, nil) }, "there is no Node"},
-	"provider-id": {func(p *patient) {
-		p.site.Must("wgjoin", "provider-id", "repair", p.name, "--provider-id=aws:///us-east-2a/i-other", "--yes")
+	"node-password": {func(e *enrollee) { e.Write("/etc/rancher/node/password", "another\n") }, "rejected the node password"},
+	"node":          {func(e *enrollee) { e.site.Expect(http.StatusOK, http.MethodDelete, "/api/v1/nodes/"+e.name, nil) }, "there is no Node"},
+	"provider-id": {func(e *enrollee) {
+		e.site.Must("wgjoin", "provider-id", "repair", e.name, "--provider-id=aws:///us-east-2a/i-other", "--yes")
 	}, `already has provider ID "aws:///us-east-2a/i-other"`},
-	"flannel":         {func(p *patient) { moveFlannel(p.Host) }, "flannel runs on eth0, not on wg0"},
-	"forwarding":      {func(p *patient) { stopForwarding(p.Host) }, "forwarding is off"},
-	"firewall":        {func(p *patient) { p.Firewall(nftables.ChainHookInput, "wg0", unix.IPPROTO_UDP, 8472, netip.Addr{}) }, "drops UDP 8472 that arrives on wg0"},
-	"service-address": {func(p *patient) { flushProxy(p.Host) }, "10.43.0.1:443 cannot be reached"},
+	"flannel":         {func(e *enrollee) { moveFlannel(e.Host) }, "flannel runs on eth0, not on wg0"},
+	"forwarding":      {func(e *enrollee) { stopForwarding(e.Host) }, "forwarding is off"},
+	"firewall":        {func(e *enrollee) { e.Firewall(nftables.ChainHookInput, "wg0", unix.IPPROTO_UDP, 8472, netip.Addr{}) }, "drops UDP 8472 that arrives on wg0"},
+	"service-address": {func(e *enrollee) { flushProxy(e.Host) }, "10.43.0.1:443 cannot be reached"},
 }
 
-// These strike before the first join.
-var staticAilments = map[string]ailment[*worker]{
+// These occur before the first join.
+var staticFaults = map[string]faultCase[*worker]{
 	"link":  {func(w *worker) { w.Write("/etc/systemd/system/multi-user.target.wants/wg-quick@wg0.service", "") }, "wg-quick@wg0.service is enabled"},
 	"ca":    {func(w *worker) { w.Write("/etc/token", "K10"+strings.Repeat("0", 64)+w.cluster.Token()[67:]) }, "the CA hash in the token does not match"},
 	"token": {func(w *worker) { w.Write("/etc/token", w.cluster.Token()+"x") }, "rejected the token"},
@@ -155,7 +155,7 @@ func TestDoctorNamesEachFaultOfAnEnrolledWorkerAndNoOther(t *testing.T) {
 	shared := newSite(t, "--public-address=vps.test")
 	userData := shared.Must("wgjoin", "hub", "user-data")
 	var count atomic.Int32
-	admit := func(t *testing.T) *patient {
+	admit := func(t *testing.T) *enrollee {
 		t.Parallel()
 		s := &site{Hub: shared.For(t), t: t, network: shared.network}
 		m := &member{name: fmt.Sprintf("i-%017x", count.Add(1))}
@@ -163,19 +163,19 @@ func TestDoctorNamesEachFaultOfAnEnrolledWorkerAndNoOther(t *testing.T) {
 		m.imds.SetRole(s.STS.Assume(lab.Role, m.name))
 		m.Write("/etc/hosts", lab.ServerAddress+" vps.test\n")
 		m.run = runAgent(m.Host)
-		return &patient{s.await(m), s, []string{"wgjoin", "doctor"}}
+		return &enrollee{s.await(m), s, []string{"wgjoin", "doctor"}}
 	}
 	t.Run("healthy", func(t *testing.T) {
-		p := admit(t)
-		files := p.Files("/etc", "/var", "/run")
-		assertAllCovered(t, p.Diagnose(p.command...), slices.AppendSeq(slices.Collect(maps.Keys(enrolledAilments)), maps.Keys(staticAilments)))
-		assert.Equal(t, files, p.Files("/etc", "/var", "/run"), "it is read-only")
+		e := admit(t)
+		files := e.Files("/etc", "/var", "/run")
+		assertAllCovered(t, e.Diagnose(e.command...), slices.AppendSeq(slices.Collect(maps.Keys(enrolledFaults)), maps.Keys(staticFaults)))
+		assert.Equal(t, files, e.Files("/etc", "/var", "/run"), "it is read-only")
 	})
-	for key, a := range enrolledAilments {
+	for key, a := range enrolledFaults {
 		t.Run(key, func(t *testing.T) {
-			p := admit(t)
-			a.cause(p)
-			lab.AssertOnlyFailure(t, p.Diagnose(p.command...), checkOf(key), a.says)
+			e := admit(t)
+			a.cause(e)
+			lab.AssertOnlyFailure(t, e.Diagnose(e.command...), checkOf(key), a.says)
 		})
 	}
 }
@@ -183,7 +183,7 @@ func TestDoctorNamesEachFaultOfAnEnrolledWorkerAndNoOther(t *testing.T) {
 func TestDoctorNamesEachFaultOfAStaticJoinAndNoOther(t *testing.T) {
 	t.Parallel()
 	command := append([]string{"wgjoin", "doctor", "--start-k3s=false"}, static...)
-	for key, a := range staticAilments {
+	for key, a := range staticFaults {
 		t.Run(key, func(t *testing.T) {
 			w := newWorker(t)
 			a.cause(w)
@@ -225,7 +225,7 @@ func (s *site) editConfig(from, to string) {
 	s.Write("/etc/wgjoin/hub.yaml", strings.Replace(s.Read("/etc/wgjoin/hub.yaml"), from, to, 1))
 }
 
-var hubAilments = map[string]ailment[*site]{
+var hubFaults = map[string]faultCase[*site]{
 	"config":          {func(s *site) { s.editConfig("reap-after: 5m0s", "reap-after: -1m") }, "reap-after"},
 	"service":         {func(s *site) { s.Service.Stop(syscall.SIGTERM) }, "the hub does not run"},
 	"dns":             {func(s *site) { s.editConfig(lab.ServerAddress, "vps.test") }, "cannot resolve vps.test"},
@@ -268,10 +268,10 @@ func TestDoctorNamesEachFaultOfTheHubAndNoOther(t *testing.T) {
 	t.Run("healthy", func(t *testing.T) {
 		s := open(t)
 		files := s.Files("/etc", "/var", "/run")
-		assertAllCovered(t, s.Diagnose("wgjoin", "doctor"), slices.Collect(maps.Keys(hubAilments)))
+		assertAllCovered(t, s.Diagnose("wgjoin", "doctor"), slices.Collect(maps.Keys(hubFaults)))
 		assert.Equal(t, files, s.Files("/etc", "/var", "/run"), "it is read-only")
 	})
-	for key, a := range hubAilments {
+	for key, a := range hubFaults {
 		t.Run(key, func(t *testing.T) {
 			s := open(t)
 			a.cause(s)

@@ -21,7 +21,7 @@ func (s *site) roleInstance() *lab.Host {
 	return host
 }
 
-func TestAFullOrReadOnlyDiskIsNamedAndTheJoinGoesOnOnceItIsMended(t *testing.T) {
+func TestAFullOrReadOnlyDiskIsNamedAndTheJoinGoesOnOnceItIsFixed(t *testing.T) {
 	const dir = "/var/lib/wgjoin"
 	s := newSite(t)
 	host := s.roleInstance()

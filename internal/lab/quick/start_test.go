@@ -113,7 +113,7 @@ func (m *managed) loseWhatIsNotOnDisk() {
 	})
 }
 
-func TestAK3sThatKeepsExitingIsNamedAndRunsOnceItsFlagIsMended(t *testing.T) {
+func TestAK3sThatKeepsExitingIsNamedAndRunsOnceItsFlagIsFixed(t *testing.T) {
 	m := newManagedInstance(t)
 	up := m.Run(m.upCommand("--k3s-arg=--no-such-flag")...)
 	assert.Equal(t, 1, up.Wait())

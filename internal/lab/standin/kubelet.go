@@ -70,17 +70,17 @@ func (a *agent) register(api API) error {
 		_, status := api.Call(http.MethodPost, nodes, node)
 		return status == http.StatusCreated || status == http.StatusConflict
 	})
-	a.beat(api)
+	a.heartbeat(api)
 	go func() {
 		for range time.Tick(time.Second) {
-			a.beat(api)
+			a.heartbeat(api)
 		}
 	}()
 	return nil
 }
 
-// beat reports the Node's status. As with a kubelet, a Node that was deleted is not made again.
-func (a *agent) beat(api API) {
+// heartbeat reports the Node's status. As with a kubelet, a Node that was deleted is not made again.
+func (a *agent) heartbeat(api API) {
 	api.Call(http.MethodPatch, nodes+"/"+a.name+"/status", Patch{"status": Patch{
 		"conditions": []Condition{{"Ready", "True", time.Now().UTC().Truncate(time.Second)}},
 		"nodeInfo":   Patch{"kubeletVersion": Version, "bootID": strings.TrimSpace(string(must(os.ReadFile("/proc/sys/kernel/random/boot_id"))))},

@@ -23,17 +23,17 @@ const Pods = "/api/v1/namespaces/default/pods"
 type memory struct {
 	mu sync.Mutex
 	// objects are by collection and name.
-	objects   map[string]map[string]Patch
-	beats     map[string]time.Time
-	grace     time.Duration
-	podRanges int
+	objects    map[string]map[string]Patch
+	heartbeats map[string]time.Time
+	grace      time.Duration
+	podRanges  int
 	// version counts the changes to Nodes, which are all that can be watched.
 	version  int
 	watchers map[chan event]bool
 }
 
 func newMemory(grace time.Duration) *memory {
-	return &memory{objects: map[string]map[string]Patch{}, beats: map[string]time.Time{}, grace: grace, version: 1, watchers: map[chan event]bool{}}
+	return &memory{objects: map[string]map[string]Patch{}, heartbeats: map[string]time.Time{}, grace: grace, version: 1, watchers: map[chan event]bool{}}
 }
 
 func (m *memory) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -87,7 +87,7 @@ func (m *memory) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			break
 		}
 		if merge(object, body); collection == nodes && name == caller {
-			m.beats[name] = time.Now()
+			m.heartbeats[name] = time.Now()
 		}
 		m.changed("MODIFIED", collection, object)
 	}
@@ -116,9 +116,9 @@ func (m *memory) create(collection, name string, object Patch) Patch {
 }
 
 func (m *memory) expireNodes() {
-	for name, last := range m.beats {
+	for name, last := range m.heartbeats {
 		if node := m.objects[nodes][name]; node == nil || time.Since(last) > m.grace {
-			if delete(m.beats, name); node != nil {
+			if delete(m.heartbeats, name); node != nil {
 				merge(node, Patch{"status": Patch{"conditions": []Condition{{Type: "Ready", Status: "Unknown"}}}})
 				m.changed("MODIFIED", nodes, node)
 			}

@@ -21,12 +21,12 @@ import (
 )
 
 func main() {
-	spare := flag.String("spare", "", "the changes, a line each, that the program has been killed at before")
-	logFile := flag.String("log", "", "file to note each change in; with it, SIGKILL comes in place of the first that is not spared")
+	skip := flag.String("skip", "", "the changes, a line each, that the program has been killed at before")
+	logFile := flag.String("log", "", "file to note each change in; with it, SIGKILL comes in place of the first that is not skipped")
 	clockFile := flag.String("clock", "", "file that holds the clock's offset, such as -24h")
 	flag.Parse()
 	runtime.LockOSThread() // Only the thread that started the program may trace it.
-	t := &tracer{spare: strings.Split(*spare, "\n"), seen: map[string]int{}, clock: clock{file: *clockFile, asked: map[int]uintptr{}}}
+	t := &tracer{skip: strings.Split(*skip, "\n"), seen: map[string]int{}, clock: clock{file: *clockFile, asked: map[int]uintptr{}}}
 	if *logFile != "" {
 		t.log = must(os.OpenFile(*logFile, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600))
 	}
@@ -53,7 +53,7 @@ func must[T any](value T, err error) T {
 
 type tracer struct {
 	pid    int
-	spare  []string
+	skip   []string
 	seen   map[string]int
 	killed bool
 	log    *os.File
@@ -109,7 +109,7 @@ func (t *tracer) inspect(thread int) {
 		what = instanceID.ReplaceAllString(what, "INSTANCE")
 		t.seen[what]++
 		what = fmt.Sprintf("%s (%d)", what, t.seen[what])
-		if t.killed = !slices.Contains(t.spare, what); t.killed {
+		if t.killed = !slices.Contains(t.skip, what); t.killed {
 			check(unix.Kill(t.pid, unix.SIGKILL)) // The kernel does not carry out the call of a thread that is dying.
 			what = "killed before: " + what
 		}

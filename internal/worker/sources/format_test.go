@@ -78,8 +78,8 @@ func TestOnlyUserDataMayNameAFileThatIsNotHere(t *testing.T) {
 		require.NoError(t, os.WriteFile(in.Config, []byte(text), 0o600))
 		in.Given = settings.Layer{}
 		in.Given.Set(settings.Server, "", "https://10.207.0.1:6443")
-		verdict := Open(in).Validate()
+		result := Open(in).Validate()
 		isToken := func(p fault.Problem) bool { return p.Field == string(settings.TokenFile) }
-		assert.Equal(t, valid, !slices.ContainsFunc(verdict.Problems, isToken), "%q: %v", text, verdict)
+		assert.Equal(t, valid, !slices.ContainsFunc(result.Problems, isToken), "%q: %v", text, result)
 	}
 }
