@@ -38,7 +38,8 @@ func body(text string) http.HandlerFunc {
 }
 
 func TestReadGivesEveryValue(t *testing.T) {
-	mock := imdsmock.New(id+"\n").Set("public-ipv4", "198.51.100.4").Set("instance-life-cycle", "spot").Set("user-data", "\x1f\x8b\x00 ")
+	mock := imdsmock.New(id+"\n").Set("public-ipv4", "198.51.100.4").Set("instance-life-cycle", "spot").
+		Set("user-data", "\x1f\x8b\x00 ")
 	instance, err := Read(t.Context(), serve(t, mock), nil)
 	require.NoError(t, err)
 	assert.Equal(t, Instance{
@@ -57,7 +58,9 @@ func TestNotFoundMeansNoPublicIPAndNoUserData(t *testing.T) {
 }
 
 func TestEachFaultIsNamedAndRetriedUntilItEnds(t *testing.T) {
-	elsewhere := serve(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a redirect was followed") }))
+	elsewhere := serve(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		t.Error("a redirect was followed")
+	}))
 	for _, c := range []struct {
 		path    string
 		handler http.HandlerFunc
@@ -148,13 +151,18 @@ func TestTheClientHasNoProxyAndIgnoresTheSDKsSwitches(t *testing.T) {
 }
 
 func TestEveryKindOfZoneRegionAndTypeIsAccepted(t *testing.T) {
-	for _, zone := range []string{"us-east-1a", "us-gov-west-1b", "cn-northwest-1c", "us-west-2-lax-1a", "us-east-1-wl1-bos-wlz-1", "eusc-de-east-1a", "ap-southeast-10a"} {
+	for _, zone := range []string{
+		"us-east-1a", "us-gov-west-1b", "cn-northwest-1c", "us-west-2-lax-1a", "us-east-1-wl1-bos-wlz-1",
+		"eusc-de-east-1a", "ap-southeast-10a",
+	} {
 		assert.Regexp(t, zoneForm, zone)
 	}
 	for _, region := range []string{"us-east-1", "us-gov-west-1", "us-isob-east-1", "eusc-de-east-1"} {
 		assert.Regexp(t, ec2name.Region, region)
 	}
-	for _, kind := range []string{"t3.micro", "u-6tb1.112xlarge", "m7i-flex.large", "c7i.metal-24xl", "p6e-gb200.36xlarge"} {
+	for _, kind := range []string{
+		"t3.micro", "u-6tb1.112xlarge", "m7i-flex.large", "c7i.metal-24xl", "p6e-gb200.36xlarge",
+	} {
 		assert.Regexp(t, typeForm, kind)
 	}
 }
@@ -165,12 +173,14 @@ func TestEC2IsRecognisedByItsFirmwareAlone(t *testing.T) {
 		files map[string]string
 		want  bool
 	}{
-		"Nitro":            {map[string]string{vendor: "Amazon EC2\n"}, true},
-		"asset tag":        {map[string]string{tag: id + "\n"}, true},
-		"Xen by BIOS":      {map[string]string{vendor: "Xen\n", bios: "4.11.amazon\n"}, true},
-		"Xen by UUID":      {map[string]string{"hypervisor/uuid": "EC2E1916-9099-7CAF-FD21-012345ABCDEF\n"}, true},
-		"another Xen":      {map[string]string{vendor: "Xen\n", bios: "4.17\n", "hypervisor/uuid": "45e12aec\n"}, false},
-		"OpenStack":        {map[string]string{vendor: "OpenStack Foundation\n", "class/dmi/id/product_uuid": "ec2a\n"}, false},
+		"Nitro":       {map[string]string{vendor: "Amazon EC2\n"}, true},
+		"asset tag":   {map[string]string{tag: id + "\n"}, true},
+		"Xen by BIOS": {map[string]string{vendor: "Xen\n", bios: "4.11.amazon\n"}, true},
+		"Xen by UUID": {map[string]string{"hypervisor/uuid": "EC2E1916-9099-7CAF-FD21-012345ABCDEF\n"}, true},
+		"another Xen": {map[string]string{vendor: "Xen\n", bios: "4.17\n", "hypervisor/uuid": "45e12aec\n"}, false},
+		"OpenStack": {
+			map[string]string{vendor: "OpenStack Foundation\n", "class/dmi/id/product_uuid": "ec2a\n"}, false,
+		},
 		"Hetzner":          {map[string]string{vendor: "Hetzner\n"}, false},
 		"no firmware data": {nil, false},
 	} {

@@ -24,10 +24,15 @@ func TestPollGivesEachNoticeOnOneToken(t *testing.T) {
 	require.NoError(t, err)
 	assert.Zero(t, notices)
 
-	mock.Set(spotPath, spotNotice).Set(lifecyclePath, "Terminated\n").Set("events/recommendations/rebalance", `{"noticeTime": "2030-01-02T03:00:00Z"}`)
+	mock.Set(spotPath, spotNotice).Set(lifecyclePath, "Terminated\n").
+		Set("events/recommendations/rebalance", `{"noticeTime": "2030-01-02T03:00:00Z"}`)
 	notices, err = poller.Poll(t.Context())
 	require.NoError(t, err)
-	assert.Equal(t, Notices{Spot: &Interruption{Terminates: true, Time: time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)}, Lifecycle: "Terminated", Rebalance: true}, notices)
+	assert.Equal(t, Notices{
+		Spot:      &Interruption{Terminates: true, Time: time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)},
+		Lifecycle: "Terminated",
+		Rebalance: true,
+	}, notices)
 	assert.Equal(t, 1, mock.Asked("api/token"))
 }
 

@@ -118,7 +118,10 @@ func TestAMadeUpIDAlwaysSuitsTheAutoscaler(t *testing.T) {
 }
 
 func TestProviderIDsThatTheRecipeGetsWrongAreRefused(t *testing.T) {
-	for _, text := range []string{"aws:////", "aws:////i-0abc", "aws:///i-0abc", "aws://us-east-2a/i-0abc", "aws:///us-east-2a/I-0ABC", "i-0abc", "x://a b"} {
+	for _, text := range []string{
+		"aws:////", "aws:////i-0abc", "aws:///i-0abc", "aws://us-east-2a/i-0abc", "aws:///us-east-2a/I-0ABC",
+		"i-0abc", "x://a b",
+	} {
 		_, err := ParseProviderID(text)
 		require.ErrorContains(t, err, "is not a provider ID", text)
 	}
@@ -131,7 +134,9 @@ func TestProviderIDsThatTheRecipeGetsWrongAreRefused(t *testing.T) {
 func TestSkewAllowsTheServersMinorAndThreeOlder(t *testing.T) {
 	server := version(t, "1.34.3%2Bk3s1")
 	assert.Equal(t, "v1.34.3+k3s1", server.String())
-	for text, ok := range map[string]bool{"v1.35.0+k3s1": false, "v1.34.9+k3s1": true, "v1.31.0-rc1+k3s2": true, "v1.30.9+k3s1": false} {
+	for text, ok := range map[string]bool{
+		"v1.35.0+k3s1": false, "v1.34.9+k3s1": true, "v1.31.0-rc1+k3s2": true, "v1.30.9+k3s1": false,
+	} {
 		assert.Equal(t, ok, version(t, text).CheckSkew(server) == nil, text)
 	}
 	require.NoError(t, version(t, "v1.99.0+k3s1").CheckSkew(Version{}))

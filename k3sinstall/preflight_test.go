@@ -31,7 +31,8 @@ type testServer struct {
 }
 
 func newServer(t *testing.T) *testServer {
-	s := &testServer{Server: standin.NewServer(standin.Flags{"data-dir": {t.TempDir()}, "token": {"admin"}, "agent-token": {"agent"}})}
+	flags := standin.Flags{"data-dir": {t.TempDir()}, "token": {"admin"}, "agent-token": {"agent"}}
+	s := &testServer{Server: standin.NewServer(flags)}
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if s.before == nil || !s.before(w, r) {
 			s.ServeHTTP(w, r)
@@ -49,7 +50,8 @@ func (s *testServer) preflight(t *testing.T, credential string) Preflight {
 }
 
 func (s *testServer) mint(credential string) {
-	s.Admin.Call(http.MethodPost, "/api/v1/namespaces/kube-system/secrets", standin.BootstrapSecret(credential, time.Now().Add(time.Hour)))
+	s.Admin.Call(http.MethodPost, "/api/v1/namespaces/kube-system/secrets",
+		standin.BootstrapSecret(credential, time.Now().Add(time.Hour)))
 }
 
 // certificate gets n1's kubelet certificate as k3s does, which registers the password "first".
@@ -114,7 +116,8 @@ func TestNoTokenGoesToAServerThatFailsVerification(t *testing.T) {
 	_, err := p.Run(t.Context())
 	require.ErrorContains(t, err, "the CA hash in the token does not match")
 
-	other.before = func(w http.ResponseWriter, r *http.Request) bool { // It shows the right CA, but has no certificate from it.
+	// It shows the right CA, but has no certificate from it.
+	other.before = func(w http.ResponseWriter, r *http.Request) bool {
 		assert.Empty(t, r.Header.Get("Authorization"))
 		right.ServeHTTP(w, r)
 		return true

@@ -31,8 +31,10 @@ const unitPath = "/etc/systemd/system/k3s-agent.service"
 
 func TestCommandReadsTheInstallersUnit(t *testing.T) {
 	command, err := K3sAgent.Command(rootWith(t, map[string]string{
-		unitPath: "[Service]\nEnvironmentFile=-/etc/default/%N\nEnvironmentFile=-" + unitPath + ".env\nExecStartPre=-/sbin/modprobe overlay\n" +
-			"ExecStart=/opt/bin/k3s \\\n    agent \\\n\t'--node-label' \\\n# off: '--debug' \\\n\t'a=b c' \\\n\t'--x=5%%' \\\n\n[Install]\n",
+		unitPath: "[Service]\nEnvironmentFile=-/etc/default/%N\n" +
+			"EnvironmentFile=-" + unitPath + ".env\nExecStartPre=-/sbin/modprobe overlay\n" +
+			"ExecStart=/opt/bin/k3s \\\n    agent \\\n\t'--node-label' \\\n# off: '--debug' \\\n" +
+			"\t'a=b c' \\\n\t'--x=5%%' \\\n\n[Install]\n",
 		unitPath + ".env":                "K3S_NODE_NAME='one'\nK3S_URL=\"https://10.207.0.1:6443\"\n",
 		unitPath + ".d/" + dropInName:    string(K3sDropIn("/usr/local/bin/k3s").Content),
 		unitPath + ".d/notes.conf.saved": "[Service]\nExecStart=/bin/false\n",
@@ -47,8 +49,9 @@ func TestCommandReadsTheInstallersUnit(t *testing.T) {
 
 func TestCommandFollowsAnOperatorsDropInAndVariables(t *testing.T) {
 	command, err := K3sAgent.Command(rootWith(t, map[string]string{
-		unitPath:                      string(K3sAgentFile().Content),
-		unitPath + ".d/override.conf": "[Service]\nEnvironment=\"MORE=--a --b\" DIR=/srv\nExecStart=\nExecStart=-/usr/bin/k3s agent $MORE $NONE --data-dir=${DIR}/k3s",
+		unitPath: string(K3sAgentFile().Content),
+		unitPath + ".d/override.conf": "[Service]\nEnvironment=\"MORE=--a --b\" DIR=/srv\nExecStart=\n" +
+			"ExecStart=-/usr/bin/k3s agent $MORE $NONE --data-dir=${DIR}/k3s",
 	}))
 	require.NoError(t, err)
 	assert.False(t, command.Foreign)

@@ -64,11 +64,16 @@ func drawConfig(t *rapid.T) *Config {
 		return strings.Join(rapid.SliceOfNDistinct(rapid.SampledFrom(items), least, 3, rapid.ID).Draw(t, label), ",")
 	}
 	text := fmt.Sprintf("[Interface]\nPrivateKey=%s\nAddress=%s\nMTU=%d\nTable=%s\nFwMark=%d\n",
-		key(rapid.IntRange(1, 2).Draw(t, "key")), some("addresses", 1, "10.1.0.2/16", "10.1.0.3/16", "10.2.0.2/32", "fd00::2/64"),
-		rapid.IntRange(1280, 1420).Draw(t, "mtu"), rapid.SampledFrom([]string{"auto", "off", "1000"}).Draw(t, "table"), rapid.IntRange(0, 1).Draw(t, "mark"))
+		key(rapid.IntRange(1, 2).Draw(t, "key")),
+		some("addresses", 1, "10.1.0.2/16", "10.1.0.3/16", "10.2.0.2/32", "fd00::2/64"),
+		rapid.IntRange(1280, 1420).Draw(t, "mtu"), rapid.SampledFrom([]string{"auto", "off", "1000"}).Draw(t, "table"),
+		rapid.IntRange(0, 1).Draw(t, "mark"))
 	for _, n := range rapid.SliceOfNDistinct(rapid.IntRange(10, 13), 1, 3, rapid.ID).Draw(t, "peers") {
-		text += fmt.Sprintf("[Peer]\nPublicKey=%s\nAllowedIPs=%s\n", key(n), some("allowed", 0, "10.1.0.0/16", "10.0.0.0/8", "10.3.0.1", "fd00::/64", "fd01::/48"))
-		text += strings.ReplaceAll(some("extras", 0, "PresharedKey="+key(n), "PersistentKeepalive=7", "Endpoint=127.0.0.1:9", "Endpoint=127.0.0.2:9"), ",", "\n") + "\n"
+		text += fmt.Sprintf("[Peer]\nPublicKey=%s\nAllowedIPs=%s\n",
+			key(n), some("allowed", 0, "10.1.0.0/16", "10.0.0.0/8", "10.3.0.1", "fd00::/64", "fd01::/48"))
+		extras := some("extras", 0,
+			"PresharedKey="+key(n), "PersistentKeepalive=7", "Endpoint=127.0.0.1:9", "Endpoint=127.0.0.2:9")
+		text += strings.ReplaceAll(extras, ",", "\n") + "\n"
 	}
 	return parse(t, text)
 }
@@ -102,7 +107,9 @@ func TestTheLinkAndAnOperatorsRouteOutliveTheTunnel(t *testing.T) {
 	_, err := tunnel.Apply(t.Context(), config)
 	require.NoError(t, err)
 	index := mustObserve(t).Index
-	require.NoError(t, netlink.RouteAdd(&netlink.Route{LinkIndex: index, Dst: netdump.IPNet(netip.MustParsePrefix("192.168.77.0/24"))}))
+	require.NoError(t, netlink.RouteAdd(&netlink.Route{
+		LinkIndex: index, Dst: netdump.IPNet(netip.MustParsePrefix("192.168.77.0/24")),
+	}))
 
 	tunnel.Close()
 	_, err = tunnel.Apply(t.Context(), config)
@@ -153,7 +160,8 @@ func TestOverlapsThatWouldMisrouteAreRefused(t *testing.T) {
 		{"10.0.0.0/8", true, false},
 		{"10.208.0.0/16", false, false},
 	} {
-		err := checkOverlap([]netip.Prefix{netip.MustParsePrefix("10.207.0.0/16")}, []netdump.Network{{Prefix: netip.MustParsePrefix(c.local), Link: "ens5", Gateway: c.gateway}})
+		err := checkOverlap([]netip.Prefix{netip.MustParsePrefix("10.207.0.0/16")},
+			[]netdump.Network{{Prefix: netip.MustParsePrefix(c.local), Link: "ens5", Gateway: c.gateway}})
 		if c.refuse {
 			require.ErrorContains(t, err, "10.207.0.0/16 overlaps the local network "+c.local+" on ens5")
 		} else {

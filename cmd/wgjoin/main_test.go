@@ -20,7 +20,8 @@ func TestMain(m *testing.M) {
 	})
 }
 
-// TestScripts runs testdata/cli. Each script has wg0.conf and token, and is not on EC2 until it says `ec2 [USER-DATA-FILE]`.
+// TestScripts runs testdata/cli. Each script has wg0.conf and token, and is not on EC2 until it says
+// `ec2 [USER-DATA-FILE]`.
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir:                 "../../testdata/cli",

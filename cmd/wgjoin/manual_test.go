@@ -56,7 +56,8 @@ func TestTheManualsTableIsTheCommands(t *testing.T) {
 	}
 	table := "| Command | Flag | Meaning |\n|---|---|---|\n"
 	row := func(cells ...string) {
-		table += "| " + strings.ReplaceAll(strings.ReplaceAll(strings.Join(cells, "\x00"), "|", `\|`), "\x00", " | ") + " |\n"
+		escaped := strings.ReplaceAll(strings.Join(cells, "\x00"), "|", `\|`)
+		table += "| " + strings.ReplaceAll(escaped, "\x00", " | ") + " |\n"
 	}
 	for _, cmd := range leaves(newRoot()) {
 		row("`"+strings.TrimPrefix(cmd.Parent().CommandPath()+" "+cmd.Use, "wgjoin ")+"`", "", "**"+cmd.Short+"**")
@@ -78,7 +79,8 @@ func TestTheManualsTableIsTheCommands(t *testing.T) {
 	const path = "../../docs/commands.md"
 	page, err := os.ReadFile(path)
 	require.NoError(t, err)
-	assertGenerated(t, path, regexp.MustCompile(`(?m)^\| Command \| Flag \|.*\n(\|.*\n)*`).ReplaceAllLiteralString(string(page), table))
+	oldTable := regexp.MustCompile(`(?m)^\| Command \| Flag \|.*\n(\|.*\n)*`)
+	assertGenerated(t, path, oldTable.ReplaceAllLiteralString(string(page), table))
 	assert.Contains(t, string(page), "| Command | Flag |")
 }
 
@@ -94,7 +96,8 @@ func TestTheManualsManPageIsTheCommands(t *testing.T) {
 			page += fmt.Sprintf(".TP\n.B %s\n%s\n", roff(form), roff(usage))
 		})
 	}
-	assertGenerated(t, "../../docs/wgjoin.1", page+".SH EXIT STATUS\n0 if done; 1 if failed or unhealthy; 2 for bad usage or settings, with nothing changed.\n")
+	assertGenerated(t, "../../docs/wgjoin.1", page+".SH EXIT STATUS\n"+
+		"0 if done; 1 if failed or unhealthy; 2 for bad usage or settings, with nothing changed.\n")
 }
 
 type schema struct {
@@ -114,7 +117,9 @@ type schema struct {
 func TestTheManualsSchemaIsTheSettings(t *testing.T) {
 	all := schema{Type: []string{"object"}, Properties: map[string]schema{}, Additional: new(false)}
 	for _, d := range settings.OfWorker().All {
-		s := schema{Description: strings.ReplaceAll(d.Help, "`", ""), Type: []string{"string", "number"}, Examples: d.Choices}
+		s := schema{
+			Description: strings.ReplaceAll(d.Help, "`", ""), Type: []string{"string", "number"}, Examples: d.Choices,
+		}
 		switch d.Shape {
 		case settings.Bool:
 			s.Type = []string{"boolean"}
@@ -134,7 +139,9 @@ func TestTheManualsSchemaIsTheSettings(t *testing.T) {
 	data, err := json.MarshalIndent(schema{
 		Schema:      "https://json-schema.org/draft/2020-12/schema",
 		Description: "wgjoin's settings, at the top level or under wgjoin:. `wgjoin validate` checks their values too.",
-		AnyOf:       []schema{bare, {Type: all.Type, Required: []string{"wgjoin"}, Properties: map[string]schema{"wgjoin": bare}}},
+		AnyOf: []schema{
+			bare, {Type: all.Type, Required: []string{"wgjoin"}, Properties: map[string]schema{"wgjoin": bare}},
+		},
 		Definitions: map[string]schema{"settings": all},
 	}, "", "  ")
 	require.NoError(t, err)

@@ -16,14 +16,17 @@ func TestALaterFileReplacesAKeyUnlessThatEndsInPlus(t *testing.T) {
 	for name, data := range sample.Saved(config) {
 		path := t.TempDir() + "/config.yaml"
 		require.NoError(t, disk.Write(path, data, 0o600))
-		require.NoError(t, disk.Write(path+".d/later.yaml", []byte("node-label+: c=3\nnode-taint: new:NoSchedule\ndebug:\n"), 0o600))
+		const later = "node-label+: c=3\nnode-taint: new:NoSchedule\ndebug:\n"
+		require.NoError(t, disk.Write(path+".d/later.yaml", []byte(later), 0o600))
 		settings, err := ReadConfig(path)
 		require.NoError(t, err)
 		var got []string
 		for _, setting := range settings {
 			got = append(got, setting.String())
 		}
-		assert.Equal(t, []string{"--node-label=a=1", "--node-label=b=2", "--node-label=c=3", "--node-taint=new:NoSchedule"}, got, name)
+		assert.Equal(t, []string{
+			"--node-label=a=1", "--node-label=b=2", "--node-label=c=3", "--node-taint=new:NoSchedule",
+		}, got, name)
 	}
 }
 

@@ -24,9 +24,12 @@ func words(flags []Flag) (list []string) {
 }
 
 func TestParseGivesEachFlagOneSpelling(t *testing.T) {
-	flags, err := ParseFlags(strings.Fields("agent -i 10.0.0.2 --debug -node-label a=1,b=2 --kubelet-arg --provider-id=x://y --resolv-conf= --selinux"))
+	flags, err := ParseFlags(strings.Fields(
+		"agent -i 10.0.0.2 --debug -node-label a=1,b=2 --kubelet-arg --provider-id=x://y --resolv-conf= --selinux"))
 	require.NoError(t, err)
-	assert.Equal(t, strings.Fields("--node-ip=10.0.0.2 --debug --node-label=a=1 --node-label=b=2 --kubelet-arg=--provider-id=x://y --resolv-conf= --selinux"), words(flags))
+	const want = "--node-ip=10.0.0.2 --debug --node-label=a=1 --node-label=b=2 " +
+		"--kubelet-arg=--provider-id=x://y --resolv-conf= --selinux"
+	assert.Equal(t, strings.Fields(want), words(flags))
 	assert.Equal(t, "x://y", LastFlag(flags, FlagProviderID))
 
 	_, err = ParseFlags([]string{"--a=b", "hunter2"})
@@ -94,7 +97,8 @@ func assertStable(t require.TestingT, input []string) {
 
 func TestAParsedFlagParsesToItself(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		assertStable(t, rapid.SliceOf(rapid.StringMatching(`-{0,2}(i|debug|node-label|kubelet-arg)(=[a-c,=-]{0,4})?`)).Draw(t, "words"))
+		word := rapid.StringMatching(`-{0,2}(i|debug|node-label|kubelet-arg)(=[a-c,=-]{0,4})?`)
+		assertStable(t, rapid.SliceOf(word).Draw(t, "words"))
 	})
 }
 

@@ -37,11 +37,20 @@ type Cluster struct {
 // Administer waits until the k3s server on h answers.
 func Administer(h *Host) *Cluster {
 	Eventually(h.t, "k3s has written its kubeconfig", func() bool { return h.Read("/etc/rancher/k3s/k3s.yaml") != "" })
-	admin, err := tls.X509KeyPair([]byte(h.Read(serverDir+"tls/client-admin.crt")), []byte(h.Read(serverDir+"tls/client-admin.key")))
+	admin, err := tls.X509KeyPair([]byte(h.Read(serverDir+"tls/client-admin.crt")),
+		[]byte(h.Read(serverDir+"tls/client-admin.key")))
 	require.NoError(h.t, err)
-	config := &tls.Config{Certificates: []tls.Certificate{admin}, RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12}
+	config := &tls.Config{
+		Certificates: []tls.Certificate{admin}, RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12,
+	}
 	config.RootCAs.AppendCertsFromPEM([]byte(h.Read(serverDir + "tls/server-ca.crt")))
-	c := &Cluster{Host: h, peers: new(atomic.Int32), API: standin.API{Base: "https://127.0.0.1:6443", Transport: &http.Transport{DialContext: h.Dial, TLSClientConfig: config}}}
+	c := &Cluster{
+		Host:  h,
+		peers: new(atomic.Int32),
+		API: standin.API{
+			Base: "https://127.0.0.1:6443", Transport: &http.Transport{DialContext: h.Dial, TLSClientConfig: config},
+		},
+	}
 	Eventually(h.t, "k3s is ready", func() bool {
 		_, status := c.API.Call(http.MethodGet, "/readyz", nil)
 		return status == http.StatusOK
@@ -72,7 +81,9 @@ func (h *Host) StartWireGuard(name string, config wgtypes.Config, address string
 	h.Do(func() error { return SetUp(name, netip.MustParsePrefix(address)) })
 	if config.ListenPort != nil { // wireguard-go notices by itself that its link is up, and only then listens.
 		port := fmt.Sprintf(":%04X ", *config.ListenPort)
-		Eventually(h.t, name+" listens", func() bool { return strings.Contains(h.Read("/proc/thread-self/net/udp"), port) })
+		Eventually(h.t, name+" listens", func() bool {
+			return strings.Contains(h.Read("/proc/thread-self/net/udp"), port)
+		})
 	}
 }
 
@@ -144,7 +155,9 @@ func (c *Cluster) BootstrapToken() (token string, revoke func()) {
 	secret := standin.BootstrapSecret(credential, time.Now().Add(time.Hour))
 	c.Expect(http.StatusCreated, http.MethodPost, secrets, secret)
 	hash, _, _ := strings.Cut(c.Token(), "::")
-	return hash + "::" + credential, func() { c.Expect(http.StatusOK, http.MethodDelete, secrets+"/"+secret.Metadata.Name, nil) }
+	return hash + "::" + credential, func() {
+		c.Expect(http.StatusOK, http.MethodDelete, secrets+"/"+secret.Metadata.Name, nil)
+	}
 }
 
 // Expect makes a call that must get this status. The body is nil, a standin.Object or a standin.Patch.

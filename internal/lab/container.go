@@ -65,7 +65,8 @@ func (n *Network) NewContainerOf(t T, tree, name string, public bool) *Container
 	for _, sub := range []string{"root", "upper", "work"} {
 		require.NoError(t, os.Mkdir(filepath.Join(dir, sub), 0o755))
 	}
-	require.NoError(t, unix.Mount("overlay", c.root, "overlay", 0, fmt.Sprintf("lowerdir=%s,upperdir=%s/upper,workdir=%[2]s/work", Part(t, tree), dir)))
+	require.NoError(t, unix.Mount("overlay", c.root, "overlay", 0,
+		fmt.Sprintf("lowerdir=%s,upperdir=%s/upper,workdir=%[2]s/work", Part(t, tree), dir)))
 	t.Cleanup(func() { _, _ = unix.Unmount(c.root, unix.MNT_DETACH), os.RemoveAll(dir) })
 
 	c.Bake("/etc/hostname", name+"\n", 0o644)
@@ -74,7 +75,9 @@ func (n *Network) NewContainerOf(t T, tree, name string, public bool) *Container
 	c.Bake("/etc/hosts", "127.0.0.1 localhost\n", 0o644)
 	c.Bake("/etc/systemd/system/lab-kernel.service", kernelUnit, 0o644)
 	c.Enable("lab-kernel.service")
-	for _, unit := range []string{"containerd.service", "console-getty.service", "apt-daily.timer", "apt-daily-upgrade.timer"} {
+	for _, unit := range []string{
+		"containerd.service", "console-getty.service", "apt-daily.timer", "apt-daily-upgrade.timer",
+	} {
 		require.NoError(t, os.Symlink("/dev/null", c.Disk("/etc/systemd/system/"+unit)))
 	}
 	return c
@@ -90,7 +93,8 @@ func (c *Container) Bake(path, content string, mode fs.FileMode) {
 
 // Enable makes a unit in /etc/systemd/system start at the next boot.
 func (c *Container) Enable(unit string) {
-	require.NoError(c.t, os.Symlink("/etc/systemd/system/"+unit, c.Disk("/etc/systemd/system/multi-user.target.wants/"+unit)))
+	link := c.Disk("/etc/systemd/system/multi-user.target.wants/" + unit)
+	require.NoError(c.t, os.Symlink("/etc/systemd/system/"+unit, link))
 }
 
 // PointAtIMDS gives every service and command of the container the mock's address.
@@ -119,9 +123,9 @@ func (c *Container) Boot() {
 		script += fmt.Sprintf("mkdir -p %s && echo $$ >%[1]s/cgroup.procs && ", filepath.Join(parent, machine))
 	}
 	cmd := exec.Command("sh", "-c", script+`exec systemd-nspawn "$@"`, "sh",
-		"--boot", "--quiet", "--register=no", "--keep-unit", "--console=read-only", "--machine="+machine, "--directory="+c.root,
-		"--network-namespace-path=/proc/self/fd/3", "--capability=CAP_NET_ADMIN", "--resolv-conf=off", "--timezone=off", "--link-journal=no",
-		"--bind=/dev/null:/dev/kmsg")
+		"--boot", "--quiet", "--register=no", "--keep-unit", "--console=read-only", "--machine="+machine,
+		"--directory="+c.root, "--network-namespace-path=/proc/self/fd/3", "--capability=CAP_NET_ADMIN",
+		"--resolv-conf=off", "--timezone=off", "--link-journal=no", "--bind=/dev/null:/dev/kmsg")
 	if !c.InMemory {
 		cmd.Args = append(cmd.Args, "--bind-ro="+Part(t, "kube/bin")+":/opt/kube/bin")
 	}
@@ -150,7 +154,8 @@ func (c *Container) Boot() {
 		}
 	})
 	Eventually(t, c.Name+" has booted", func() bool {
-		return strings.TrimSpace(c.Run("sh", "-c", "systemctl is-active multi-user.target 2>&1; true").Stdout()) == "active"
+		state := c.Run("sh", "-c", "systemctl is-active multi-user.target 2>&1; true").Stdout()
+		return strings.TrimSpace(state) == "active"
 	})
 }
 
@@ -196,7 +201,8 @@ func cgroupParents() []string {
 	if _, err := os.Stat("/sys/fs/cgroup/cgroup.procs"); err == nil {
 		return []string{"/sys/fs/cgroup/" + name}
 	}
-	return slices.DeleteFunc([]string{"/sys/fs/cgroup/systemd/" + name, "/sys/fs/cgroup/unified/" + name}, func(dir string) bool {
+	dirs := []string{"/sys/fs/cgroup/systemd/" + name, "/sys/fs/cgroup/unified/" + name}
+	return slices.DeleteFunc(dirs, func(dir string) bool {
 		_, err := os.Stat(filepath.Dir(dir))
 		return errors.Is(err, fs.ErrNotExist)
 	})

@@ -27,8 +27,16 @@ func drop(t T, ns namespaces, hook *nftables.ChainHook, match ...expr.Any) (undo
 		}))
 	}
 	change(func(conn *nftables.Conn) {
-		chain := conn.AddChain(&nftables.Chain{Table: conn.AddTable(table), Name: "block", Type: nftables.ChainTypeFilter, Hooknum: hook, Priority: nftables.ChainPriorityFilter})
-		conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: append(match, &expr.Verdict{Kind: expr.VerdictDrop})})
+		chain := conn.AddChain(&nftables.Chain{
+			Table:    conn.AddTable(table),
+			Name:     "block",
+			Type:     nftables.ChainTypeFilter,
+			Hooknum:  hook,
+			Priority: nftables.ChainPriorityFilter,
+		})
+		conn.AddRule(&nftables.Rule{
+			Table: table, Chain: chain, Exprs: append(match, &expr.Verdict{Kind: expr.VerdictDrop}),
+		})
 	})
 	return func() { change(func(conn *nftables.Conn) { conn.DelTable(table) }) }
 }
@@ -38,7 +46,8 @@ func matchProtocol(protocol byte) []expr.Any {
 }
 
 func (h *Host) dropAtRouter(match ...expr.Any) (undo func()) {
-	return drop(h.t, h.port.network.router, nftables.ChainHookForward, append(matchLink(expr.MetaKeyIIFNAME, h.port.name), match...)...)
+	return drop(h.t, h.port.network.router, nftables.ChainHookForward,
+		append(matchLink(expr.MetaKeyIIFNAME, h.port.name), match...)...)
 }
 
 // BlockUDP makes the router drop the UDP that this host sends, until unblock is called.
@@ -61,12 +70,16 @@ func (h *Host) LosePackets(percent uint32) {
 }
 
 // Firewall gives the host a rule that drops what arrives on a link for a port, from one address unless that is zero.
-func (h *Host) Firewall(hook *nftables.ChainHook, link string, protocol byte, port uint16, from netip.Addr) (undo func()) {
+func (h *Host) Firewall(
+	hook *nftables.ChainHook, link string, protocol byte, port uint16, from netip.Addr,
+) (undo func()) {
 	match := slices.Concat(matchLink(expr.MetaKeyIIFNAME, link), matchProtocol(protocol), []expr.Any{
-		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2}, &expr.Cmp{Register: 1, Data: binary.BigEndian.AppendUint16(nil, port)},
+		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2},
+		&expr.Cmp{Register: 1, Data: binary.BigEndian.AppendUint16(nil, port)},
 	})
 	if from.IsValid() {
-		match = append(match, &expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: 12, Len: 4}, &expr.Cmp{Register: 1, Data: from.AsSlice()})
+		match = append(match, &expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: 12, Len: 4},
+			&expr.Cmp{Register: 1, Data: from.AsSlice()})
 	}
 	return drop(h.t, h.ns, hook, match...)
 }
@@ -82,7 +95,8 @@ func (h *Host) LimitMTU(mtu int) {
 	}))
 }
 
-// SetClock returns the words to put before a command whose wall clock should be off by this much. Called again, it steps the clock of those that run.
+// SetClock returns the words to put before a command whose wall clock should be off by this much. Called again, it
+// steps the clock of those that run.
 func (h *Host) SetClock(offset time.Duration) []string {
 	const file = "/etc/clock-offset"
 	h.Write(file+".new", offset.String())
@@ -96,7 +110,8 @@ func (h *Host) SmallDisk(dir string) (fill, free func()) {
 	h.Do(func() error { return unix.Mount("tmpfs", dir, "tmpfs", 0, "size=1m") })
 	filler := dir + "/filler"
 	return func() {
-			require.ErrorIs(h.t, h.try(func() error { return os.WriteFile(filler, make([]byte, 2<<20), 0o600) }), unix.ENOSPC)
+			err := h.try(func() error { return os.WriteFile(filler, make([]byte, 2<<20), 0o600) })
+			require.ErrorIs(h.t, err, unix.ENOSPC)
 		}, func() {
 			h.Do(func() error { return os.Remove(filler) })
 		}

@@ -12,7 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// WireGuard's messages start with their type, and the handshake's first ends with a MAC that is zero unless a cookie was demanded.
+// WireGuard's messages start with their type, and the handshake's first ends with a MAC that is zero unless a cookie
+// was demanded.
 const (
 	tunnelPort     = 51820
 	udpHeader      = 8
@@ -33,7 +34,8 @@ type Handshake struct {
 	Up time.Time
 }
 
-// WatchHandshakes reads the UDP that arrives for the tunnel's port, before WireGuard does. It returns what gives each peer's handshake so far.
+// WatchHandshakes reads the UDP that arrives for the tunnel's port, before WireGuard does. It returns what gives each
+// peer's handshake so far.
 func (h *Host) WatchHandshakes() (seen func() []Handshake) {
 	var conn *net.IPConn
 	h.Do(func() (err error) {

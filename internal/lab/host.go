@@ -31,7 +31,12 @@ type Host struct {
 }
 
 func newHost(t T, name string, p port) Host {
-	return Host{Name: name, t: t, port: p, Env: []string{"PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "GORACE=halt_on_error=1 atexit_sleep_ms=0"}}
+	return Host{
+		Name: name,
+		t:    t,
+		port: p,
+		Env:  []string{"PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "GORACE=halt_on_error=1 atexit_sleep_ms=0"},
+	}
 }
 
 // NewHost makes a machine behind the NAT. It has no init system, and empty /etc, /var, /run and /sys.

@@ -43,11 +43,15 @@ func (n *Network) NewHub(t T, flags ...string) *Hub {
 	if n.OnDisk {
 		dir := tempDir(t)
 		host.Do(func() error {
-			return errors.Join(os.MkdirAll("/var/lib/wgjoin", 0o755), unix.Mount(dir, "/var/lib/wgjoin", "", unix.MS_BIND, ""))
+			return errors.Join(os.MkdirAll("/var/lib/wgjoin", 0o755),
+				unix.Mount(dir, "/var/lib/wgjoin", "", unix.MS_BIND, ""))
 		})
 	}
 	host.Serve(STSEndpoint[len("http://"):], h.STS)
-	h.Init = host.Run(append([]string{"wgjoin", "hub", "init", "--no-start", "--public-address", ServerAddress, "--aws-role", Role, "--sts-endpoint", STSEndpoint}, flags...)...)
+	h.Init = host.Run(append([]string{
+		"wgjoin", "hub", "init", "--no-start", "--public-address", ServerAddress, "--aws-role", Role,
+		"--sts-endpoint", STSEndpoint,
+	}, flags...)...)
 	require.Zero(t, h.Init.Wait(), h.Init.Output())
 	h.StartService()
 	h.K3s = host.Start(append([]string{"k3s", "server"}, n.ServerFlags...)...)
@@ -64,7 +68,8 @@ func (h *Hub) StartService() {
 // Ask runs an admin command, and decodes its JSON.
 func Ask[Result any](h *Hub, args ...string) (result Result) {
 	h.t.Helper()
-	require.NoError(h.t, json.Unmarshal([]byte(h.Must(slices.Concat([]string{"wgjoin", "hub"}, args, []string{"-o", "json"})...)), &result))
+	output := h.Must(slices.Concat([]string{"wgjoin", "hub"}, args, []string{"-o", "json"})...)
+	require.NoError(h.t, json.Unmarshal([]byte(output), &result))
 	return result
 }
 
@@ -93,7 +98,8 @@ func (h *Hub) For(t T) *Hub {
 
 // Tokens counts the bootstrap tokens.
 func (h *Hub) Tokens() (count int) {
-	for _, secret := range h.Expect(http.StatusOK, http.MethodGet, "/api/v1/namespaces/kube-system/secrets", nil).Items {
+	list := h.Expect(http.StatusOK, http.MethodGet, "/api/v1/namespaces/kube-system/secrets", nil)
+	for _, secret := range list.Items {
 		if strings.HasPrefix(secret.Metadata.Name, "bootstrap-token-") {
 			count++
 		}
@@ -125,8 +131,12 @@ func (h *Host) NewCaller(access report.HubAccess, name string) *Caller {
 	c := &Caller{t: h.t, Keys: protocol.NewKeys()}
 	c.Client = protocol.NewClient(access.Hub, []protocol.Fingerprint{access.Fingerprint}, c.Keys)
 	c.Transport.DialContext, c.Transport.DisableKeepAlives = h.Dial, true
-	c.Request = protocol.Request{Name: name, Invite: access.Invite, WireGuardKey: c.Keys.Tunnel().PublicKey().String(), WantsToken: true}
-	c.Binding = protocol.Binding{Hub: access.Fingerprint, Node: c.Keys.Fingerprint(), WireGuardKey: c.Request.WireGuardKey}
+	c.Request = protocol.Request{
+		Name: name, Invite: access.Invite, WireGuardKey: c.Keys.Tunnel().PublicKey().String(), WantsToken: true,
+	}
+	c.Binding = protocol.Binding{
+		Hub: access.Fingerprint, Node: c.Keys.Fingerprint(), WireGuardKey: c.Request.WireGuardKey,
+	}
 	return c
 }
 

@@ -38,9 +38,12 @@ func NewNetwork(t T) *Network {
 		conn := &nftables.Conn{}
 		table := conn.AddTable(&nftables.Table{Family: nftables.TableFamilyIPv4, Name: "nat"})
 		chain := conn.AddChain(&nftables.Chain{
-			Table: table, Name: "out", Type: nftables.ChainTypeNAT, Hooknum: nftables.ChainHookPostrouting, Priority: nftables.ChainPriorityNATSource,
+			Table: table, Name: "out", Type: nftables.ChainTypeNAT, Hooknum: nftables.ChainHookPostrouting,
+			Priority: nftables.ChainPriorityNATSource,
 		})
-		conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: append(matchLink(expr.MetaKeyOIFNAME, "public"), &expr.Masq{})})
+		conn.AddRule(&nftables.Rule{
+			Table: table, Chain: chain, Exprs: append(matchLink(expr.MetaKeyOIFNAME, "public"), &expr.Masq{}),
+		})
 		return errors.Join(conn.Flush(), forward())
 	}, "net")
 	require.NoError(t, err)
@@ -67,7 +70,9 @@ func (n *Network) newPort(public bool) port {
 		return port{n, "public", netip.MustParseAddr(ServerAddress)}
 	}
 	number := n.hosts.Add(1)
-	return port{n, fmt.Sprintf("host%d", number), netip.AddrFrom4([4]byte{172, byte(31 - number/256), byte(number), 10})}
+	return port{
+		n, fmt.Sprintf("host%d", number), netip.AddrFrom4([4]byte{172, byte(31 - number/256), byte(number), 10}),
+	}
 }
 
 // plug gives a new network namespace an eth0 on this port, in place of whatever was plugged in before.
@@ -86,7 +91,8 @@ func (p port) plug(ns namespaces) error {
 		return err
 	}
 	return ns.do(func() error {
-		return errors.Join(SetUp("lo"), SetUp("eth0", netip.PrefixFrom(p.address, 24)), netlink.RouteAdd(&netlink.Route{Gw: net.IP(gateway[:])}))
+		return errors.Join(SetUp("lo"), SetUp("eth0", netip.PrefixFrom(p.address, 24)),
+			netlink.RouteAdd(&netlink.Route{Gw: net.IP(gateway[:])}))
 	})
 }
 

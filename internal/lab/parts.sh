@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs the real parts that `make e2e` runs against into the folder $1, and with a second argument that of `make walkthrough`.
-# Parts that are there already are kept, so only the first run needs the network.
+# Installs the real parts that `make e2e` runs against into the folder $1, and with a second argument that of
+# `make walkthrough`. Parts that are there already are kept, so only the first run needs the network.
 set -euo pipefail
 
 parts=${1:?usage: parts.sh FOLDER [walkthrough]}
@@ -38,14 +38,16 @@ for program in systemd-nspawn mmdebstrap qemu-system-x86_64 qemu-aarch64-static 
 	need apt-get "install $program with your package manager"
 	apt-get update -qq
 	DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
-		systemd-container mmdebstrap debian-archive-keyring qemu-system-x86 qemu-user-static e2fsprogs shellcheck rpm git
+		systemd-container mmdebstrap debian-archive-keyring qemu-system-x86 qemu-user-static e2fsprogs shellcheck \
+		rpm git
 done
 
 debian rootfs systemd,systemd-sysv,dbus,iproute2,wireguard-tools,wireguard-go,nftables,iptables,containerd,procps,curl
-debian vm linux-image-cloud-amd64,cloud-init,systemd,systemd-sysv,udev,dbus,kmod,iproute2,ca-certificates,iptables,wireguard-tools,curl
+cloud_image=linux-image-cloud-amd64,cloud-init,systemd,systemd-sysv
+debian vm "$cloud_image,udev,dbus,kmod,iproute2,ca-certificates,iptables,wireguard-tools,curl"
 debian pods busybox-static,containernetworking-plugins extract
 if [ $# -gt 1 ]; then
-	debian fresh linux-image-cloud-amd64,cloud-init,systemd,systemd-sysv,dbus,ca-certificates,sudo,openssh-server,make,git,iproute2,iptables,containerd
+	debian fresh "$cloud_image,dbus,ca-certificates,sudo,openssh-server,make,git,iproute2,iptables,containerd"
 fi
 conda kube kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3 etcd
 conda moto moto flask flask-cors
@@ -53,7 +55,8 @@ conda infra opentofu terraform-provider-aws packer=1.9.5
 
 imds_mock=v1.13.0
 if stale imds "$imds_mock"; then
-	CGO_ENABLED=0 GOBIN="$parts/imds" go install "github.com/aws/amazon-ec2-metadata-mock/cmd/ec2-metadata-mock@$imds_mock"
+	CGO_ENABLED=0 GOBIN="$parts/imds" \
+		go install "github.com/aws/amazon-ec2-metadata-mock/cmd/ec2-metadata-mock@$imds_mock"
 	echo "$imds_mock" >"$parts/imds.recipe"
 fi
 

@@ -9,7 +9,8 @@ folder=${1:?usage: released.sh FOLDER}
 repository=$(dirname "$(realpath "$0")")/../..
 
 if ! full=$(git -C "$repository" rev-parse --quiet --verify "$commit^{commit}"); then
-	echo "released.sh: the history lacks the released commit $commit; in a shallow clone, run: git fetch --unshallow" >&2
+	echo "released.sh: the history lacks the released commit $commit;" \
+		"in a shallow clone, run: git fetch --unshallow" >&2
 	exit 1
 fi
 [ "$(cat "$folder/commit" 2>/dev/null)" = "$full" ] && exit 0

@@ -80,7 +80,8 @@ MTU = 1380`)
 
 func TestTableChoosesWhereRoutesGo(t *testing.T) {
 	assert.Empty(t, parse(t, edit("/16\n", "/32\nTable = off\n")).Routes())
-	assert.Equal(t, []Route{{prefixes("10.207.0.0/16")[0], 1000}}, parse(t, edit("/16\n", "/16\nTable = 1000\n")).Routes())
+	assert.Equal(t, []Route{{prefixes("10.207.0.0/16")[0], 1000}},
+		parse(t, edit("/16\n", "/16\nTable = 1000\n")).Routes())
 }
 
 func TestAPrefixGivenTwiceBelongsToTheLaterPeer(t *testing.T) {
@@ -98,10 +99,11 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 func TestEachMistakeIsNamedWithoutItsKey(t *testing.T) {
 	own := parse(t, sample.WGQuick).PublicKey().String()
 	for text, want := range map[string]string{
-		edit("10.207.0.0/16", "0.0.0.0/0"):                     "line 9: AllowedIPs: 0.0.0.0/0 would send all traffic",
-		edit("10.207.0.0/16", "10.207.0.0/16, ::/0"):           "::/0 would send all traffic",
-		edit("10.207.0.0/16", "10.1.0.0/16 10.2.0.0/16"):       "separate several with commas",
-		edit("10.207.0.0/16", "203.0.113.0/24"):                "the endpoint 203.0.113.7 lies in the tunnel's own range",
+		edit("10.207.0.0/16", "0.0.0.0/0"):               "line 9: AllowedIPs: 0.0.0.0/0 would send all traffic",
+		edit("10.207.0.0/16", "10.207.0.0/16, ::/0"):     "::/0 would send all traffic",
+		edit("10.207.0.0/16", "10.1.0.0/16 10.2.0.0/16"): "separate several with commas",
+		edit("10.207.0.0/16", "203.0.113.0/24"):          "the endpoint 203.0.113.7 lies in the tunnel's own range",
+
 		edit(sample.PrivateKey, sample.PrivateKey[1:]):         "line 2: PrivateKey: not a WireGuard key",
 		edit(sample.PrivateKey, "${private_key}"):              "line 2: PrivateKey: holds an unfilled placeholder",
 		edit(sample.PeerKey, "<server public key>"):            "PublicKey: holds an unfilled placeholder",
@@ -151,7 +153,8 @@ func TestTenTimesThePeersTakeAboutTenTimesTheMemory(t *testing.T) {
 }
 
 func TestEveryProblemIsReportedAtOnce(t *testing.T) {
-	_, err := ParseWGQuick([]byte(strings.NewReplacer(sample.PrivateKey, "x", ":51820", "", "10.207.0.2/16", "10.207.0.256").Replace(sample.WGQuick)))
+	mistakes := strings.NewReplacer(sample.PrivateKey, "x", ":51820", "", "10.207.0.2/16", "10.207.0.256")
+	_, err := ParseWGQuick([]byte(mistakes.Replace(sample.WGQuick)))
 	require.Error(t, err)
 	assert.Len(t, strings.Split(err.Error(), "\n"), 3, err)
 }
@@ -173,7 +176,8 @@ func TestSpacingCaseAndCommentsNeverMatter(t *testing.T) {
 		var text strings.Builder
 		for line := range strings.Lines(sample.WGQuick) {
 			key, value, isPair := strings.Cut(strings.TrimSpace(line), " = ")
-			text.WriteString(space() + rapid.SampledFrom([]string{key, strings.ToLower(key), strings.ToUpper(key)}).Draw(t, "key") + space())
+			spellings := rapid.SampledFrom([]string{key, strings.ToLower(key), strings.ToUpper(key)})
+			text.WriteString(space() + spellings.Draw(t, "key") + space())
 			if isPair {
 				text.WriteString("=" + space() + value + space())
 			}

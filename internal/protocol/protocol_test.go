@@ -19,7 +19,8 @@ func TestMain(m *testing.M) {
 
 func TestAHubsAddressHasOneSpelling(t *testing.T) {
 	for text, want := range map[string]string{
-		"VPS.example.com": "vps.example.com:51820", "https://vps:443/": "vps:443", "2001:db8::1": "[2001:db8::1]:51820", "[2001:DB8::1]:1": "[2001:db8::1]:1",
+		"VPS.example.com": "vps.example.com:51820", "https://vps:443/": "vps:443",
+		"2001:db8::1": "[2001:db8::1]:51820", "[2001:DB8::1]:1": "[2001:db8::1]:1",
 		"vps:0": "", "vps:x": "", "a b": "", "203.0.113": "", "0.0.0.0": "", "": "",
 	} {
 		got, err := ParseAddress(text)
@@ -32,7 +33,9 @@ func TestAnInviteIsFoundHoweverItWasPasted(t *testing.T) {
 	invite := NewInvite()
 	rapid.Check(t, func(t *rapid.T) {
 		text := rapid.SampledFrom([]string{invite.Text.Reveal(), strings.ToUpper(invite.Text.Reveal())}).Draw(t, "case")
-		parsed, err := ParseInvite(rapid.StringMatching(`(echo |"| |\n)?`).Draw(t, "before") + text + rapid.StringMatching(`( \| sudo|"|\r\n)?`).Draw(t, "after"))
+		before := rapid.StringMatching(`(echo |"| |\n)?`).Draw(t, "before")
+		after := rapid.StringMatching(`( \| sudo|"|\r\n)?`).Draw(t, "after")
+		parsed, err := ParseInvite(before + text + after)
 		require.NoError(t, err)
 		assert.Equal(t, invite, parsed)
 		_, err = ParseInvite(text[:rapid.IntRange(0, len(text)-1).Draw(t, "cut")])

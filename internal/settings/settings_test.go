@@ -45,51 +45,63 @@ func encoded(text string) string { return base64.StdEncoding.EncodeToString([]by
 
 func userDataForms() map[string]string {
 	script := "#!/bin/sh\ncat >/tmp/x <<EOF\nwgjoin:\n  nonsense: [\nEOF\n"
-	mixed := sample.Multipart("B", "Content-Type: text/x-shellscript\n\n"+script, "Content-Type: text/plain\n\n{{{ not: yaml",
-		"Content-Type: text/cloud-config\n\n#cloud-config\nruncmd: [wgjoin status]\n", "Content-Type: application/anything\n\n"+ours)
+	mixed := sample.Multipart("B", "Content-Type: text/x-shellscript\n\n"+script,
+		"Content-Type: text/plain\n\n{{{ not: yaml",
+		"Content-Type: text/cloud-config\n\n#cloud-config\nruncmd: [wgjoin status]\n",
+		"Content-Type: application/anything\n\n"+ours)
 	return map[string]string{
 		"bare":                ours,
 		"indented":            "  " + strings.ReplaceAll(ours, "\n", "\n  "),
 		"other case":          "WGJoin:\n  Server: https://10.207.0.1:6443  \n  NODE-LABEL: a=1, b=2\n",
 		"labels as a mapping": strings.Replace(ours, "[a=1, b=2]", "{a: 1, b: 2}", 1),
 		"JSON":                `{"wgjoin": {"server": "https://10.207.0.1:6443", "node-label": ["a=1", "b=2"]}}`,
-		"cloud-config":        "#cloud-config\nx: &labels [a=1, b=2]\n" + strings.Replace(ours, "[a=1, b=2]", "*labels", 1) + "packages: [jq]\n",
-		"template":            "## template: jinja\n#cloud-config\n{% if x %}\nhostname: a\n{% endif %}\n" + ours + "packages: [jq]\n",
-		"second document":     "other: 1\n---\n" + ours,
-		"MIME":                mixed,
-		"MIME, unclosed":      strings.TrimSuffix(mixed, "--B--\n"),
-		"MIME, nested":        sample.Multipart("outer", mixed),
-		"MIME, two of ours":   sample.Multipart("B", "\nwgjoin: {server: 'https://old', node-label: 'a=1,b=2'}", "\nwgjoin: {server: 'https://10.207.0.1:6443'}"),
-		"MIME, gzip part":     sample.Multipart("B", "Content-Type: application/x-gzip\nContent-Transfer-Encoding: BASE64\n\n"+encoded(sample.Gzip(ours))),
-		"MIME, printable":     sample.Multipart("B", "Content-Transfer-Encoding: quoted-printable\n\n"+strings.ReplaceAll(ours, "=", "=3D")),
+		"cloud-config": "#cloud-config\nx: &labels [a=1, b=2]\n" +
+			strings.Replace(ours, "[a=1, b=2]", "*labels", 1) + "packages: [jq]\n",
+		"template": "## template: jinja\n#cloud-config\n{% if x %}\nhostname: a\n{% endif %}\n" +
+			ours + "packages: [jq]\n",
+		"second document": "other: 1\n---\n" + ours,
+		"MIME":            mixed,
+		"MIME, unclosed":  strings.TrimSuffix(mixed, "--B--\n"),
+		"MIME, nested":    sample.Multipart("outer", mixed),
+		"MIME, two of ours": sample.Multipart("B", "\nwgjoin: {server: 'https://old', node-label: 'a=1,b=2'}",
+			"\nwgjoin: {server: 'https://10.207.0.1:6443'}"),
+		"MIME, gzip part": sample.Multipart("B",
+			"Content-Type: application/x-gzip\nContent-Transfer-Encoding: BASE64\n\n"+encoded(sample.Gzip(ours))),
+		"MIME, printable": sample.Multipart("B",
+			"Content-Transfer-Encoding: quoted-printable\n\n"+strings.ReplaceAll(ours, "=", "=3D")),
 	}
 }
 
 func TestEveryFormOfUserDataGivesTheSameSettings(t *testing.T) {
 	for name, text := range userDataForms() {
 		variants := sample.Saved(text)
-		variants["as it is"], variants["gzip"], variants["base64"] = []byte(text), []byte(sample.Gzip(text)), []byte(encoded(sample.Gzip(text)))
+		variants["as it is"] = []byte(text)
+		variants["gzip"] = []byte(sample.Gzip(text))
+		variants["base64"] = []byte(encoded(sample.Gzip(text)))
 		for variant, data := range variants {
 			document := ParseUserData(data)
 			assert.Empty(t, document.Problems, "%s, %s", name, variant)
 			assert.Equal(t, ourValues, plain(document.Layer), "%s, %s", name, variant)
 		}
 	}
-	assert.Equal(t, ourValues, clean(t, ParseUserData([]byte(sample.Multipart("B", "Content-Type: application/gzip\n\n"+sample.Gzip(ours))))))
+	rawGzipPart := sample.Multipart("B", "Content-Type: application/gzip\n\n"+sample.Gzip(ours))
+	assert.Equal(t, ourValues, clean(t, ParseUserData([]byte(rawGzipPart))))
 }
 
 func TestUserDataIsAloneOnlyIfItAsksNothingOfCloudInit(t *testing.T) {
 	assert.True(t, ParseUserData([]byte("#cloud-config\n"+ours)).Alone)
 	assert.False(t, ParseUserData(nil).Alone)
 	for name, text := range userDataForms() {
-		assert.Equal(t, slices.Contains([]string{"bare", "indented", "other case", "labels as a mapping", "JSON"}, name), ParseUserData([]byte(text)).Alone, name)
+		alone := slices.Contains([]string{"bare", "indented", "other case", "labels as a mapping", "JSON"}, name)
+		assert.Equal(t, alone, ParseUserData([]byte(text)).Alone, name)
 	}
 }
 
 func TestOtherPeoplesUserDataSetsNothing(t *testing.T) {
 	for _, text := range []string{
-		"", "server: https://theirs\n", "#!/bin/sh\n" + ours, "#cloud-config\nruncmd:\n- wgjoin up\n: : [", "\x00\xff binary",
-		"#cloud-config\nwrite_files:\n- content: |\n    wgjoin:\n      server: x\n", "1234,john,reboot,true", "MIME-Version: 1.0\nbroken",
+		"", "server: https://theirs\n", "#!/bin/sh\n" + ours, "#cloud-config\nruncmd:\n- wgjoin up\n: : [",
+		"\x00\xff binary", "#cloud-config\nwrite_files:\n- content: |\n    wgjoin:\n      server: x\n",
+		"1234,john,reboot,true", "MIME-Version: 1.0\nbroken",
 	} {
 		assert.Empty(t, clean(t, ParseUserData([]byte(text))), text)
 	}
@@ -139,8 +151,8 @@ func TestAStrongerSourceReplacesAListAndAFileTwin(t *testing.T) {
 	userData := ParseUserData([]byte("wgjoin: {node-taint: 'a:NoSchedule', cloud: none, wg-mtu: 1300}")).Layer
 	merged := Merge(environment, file, userData)
 	assert.Equal(t, values{
-		Server: {"ours"}, NodeName: {"n"}, TokenFile: {"/t"}, NodeLabel: {"c=3", "d=4", "e=5"}, KubeletArg: {"x=1,2", "y=3"},
-		Cloud: {"aws"}, NodeTaint: nil, WGMTU: {"1300"},
+		Server: {"ours"}, NodeName: {"n"}, TokenFile: {"/t"}, NodeLabel: {"c=3", "d=4", "e=5"},
+		KubeletArg: {"x=1,2", "y=3"}, Cloud: {"aws"}, NodeTaint: nil, WGMTU: {"1300"},
 	}, plain(merged))
 	assert.Equal(t, "wg0", merged.Get(WGInterface).Text())
 }
@@ -155,7 +167,8 @@ func TestFilesAreReadBesideTheirConfigAndStdinOnlyOnce(t *testing.T) {
 	layer = Layer{}
 	layer.Set(TokenFile, "", "-")
 	layer.Set(WGConfig, "", "-")
-	require.ErrorContains(t, layer.ReadFiles(&Stdin{Reader: strings.NewReader("secret")}).Err(), "wg-config: standard input is taken")
+	require.ErrorContains(t, layer.ReadFiles(&Stdin{Reader: strings.NewReader("secret")}).Err(),
+		"wg-config: standard input is taken")
 
 	layer.Set(TokenFile, "", "K10abc::server:hunter2")
 	delete(layer, Token)
@@ -167,7 +180,8 @@ func TestUpdateKeepsTheOperatorsFormAndComments(t *testing.T) {
 	layer.Set(Token, "", "0123")
 	layer.Set(Server, "", "https://new")
 	layer.Set(Timeout, "", "1s")
-	data, err := OfWorker().Update([]byte("# mine\nwgjoin:\n  server: https://old # the VPS\n  token-file: /t\n  cloud: aws\n"), layer)
+	const original = "# mine\nwgjoin:\n  server: https://old # the VPS\n  token-file: /t\n  cloud: aws\n"
+	data, err := OfWorker().Update([]byte(original), layer)
 	require.NoError(t, err)
 	assert.Equal(t, "# mine\nwgjoin:\n  server: https://new # the VPS\n  cloud: aws\n  token: \"0123\"\n", string(data))
 	assert.False(t, MadeByUs(data))
@@ -179,7 +193,8 @@ func TestWhatIsSavedReadsBackTheSameAndIsNotSavedAgain(t *testing.T) {
 		want := Layer{}
 		for range 2 {
 			layer := Layer{}
-			text := rapid.OneOf(rapid.StringMatching(`[!-~é]{1,8}`), rapid.SampledFrom([]string{"null", "~", "no", "1e3", "0x10"}))
+			text := rapid.OneOf(rapid.StringMatching(`[!-~é]{1,8}`),
+				rapid.SampledFrom([]string{"null", "~", "no", "1e3", "0x10"}))
 			layer.Set(rapid.SampledFrom([]Name{Token, NodeName}).Draw(t, "name"), "", text.Draw(t, "text"))
 			layer.Set(KubeletArg, "", rapid.SliceOfN(text, 0, 2).Draw(t, "list")...)
 			layer.Set(WGConfig, "", "[Interface]\n# "+text.Draw(t, "comment")+"\n\nx = y")
@@ -216,7 +231,8 @@ func TestSettingsAreSavedInAFileThatSaysNothing(t *testing.T) {
 	given := Layer{}
 	given.Set(NodeName, "flag", "a")
 	for old, want := range map[string]string{
-		"null\n": heading + "wgjoin up", "--- ~\n": heading + "wgjoin up", "---\n...\n": heading + "wgjoin up", "# mine\r\n--- null # none yet\r\n...\r\n": "# mine\n# none yet",
+		"null\n": heading + "wgjoin up", "--- ~\n": heading + "wgjoin up", "---\n...\n": heading + "wgjoin up",
+		"# mine\r\n--- null # none yet\r\n...\r\n": "# mine\n# none yet",
 	} {
 		saved, err := OfWorker().Update([]byte(old), given)
 		require.NoError(t, err, old)
@@ -245,7 +261,8 @@ func FuzzUpdate(f *testing.F) {
 		before, given := OfWorker().ParseFile(old, "f", ""), Layer{}
 		given.Set(NodeName, "flag", text)
 		saved, err := OfWorker().Update(old, given)
-		if err != nil || len(before.Problems) > 0 || !nameLike.MatchString(text) { // `up` saves only what has passed its checks.
+		// `up` saves only what has passed its checks.
+		if err != nil || len(before.Problems) > 0 || !nameLike.MatchString(text) {
 			return
 		}
 		after := OfWorker().ParseFile(saved, "f", "")

@@ -23,17 +23,20 @@ func TestTheMostSevereNoticeWinsWithItsDeadline(t *testing.T) {
 		notices imds.Notices
 		want    cloud.Notice
 	}{
-		"in service":    {imds.Notices{Lifecycle: "InService"}, cloud.Notice{}},
-		"on standby":    {imds.Notices{Lifecycle: "Standby"}, cloud.Notice{}},
-		"a rebalance":   {imds.Notices{Rebalance: true}, cloud.Notice{Kind: protocol.Rebalance}},
-		"spot":          {imds.Notices{Spot: spot(true, time.Minute), Rebalance: true}, until(protocol.Terminate, time.Minute)},
+		"in service":  {imds.Notices{Lifecycle: "InService"}, cloud.Notice{}},
+		"on standby":  {imds.Notices{Lifecycle: "Standby"}, cloud.Notice{}},
+		"a rebalance": {imds.Notices{Rebalance: true}, cloud.Notice{Kind: protocol.Rebalance}},
+		"spot": {
+			imds.Notices{Spot: spot(true, time.Minute), Rebalance: true}, until(protocol.Terminate, time.Minute),
+		},
 		"hibernation":   {imds.Notices{Spot: spot(false, -time.Second)}, until(protocol.Stop, -time.Second)},
 		"a wrong clock": {imds.Notices{Spot: spot(true, -24*time.Hour)}, until(protocol.Terminate, spotWarning)},
 		"no time":       {imds.Notices{Spot: &imds.Interruption{}}, until(protocol.Stop, spotWarning)},
 		"a scale-in":    {imds.Notices{Lifecycle: "Terminated"}, cloud.Notice{Kind: protocol.Terminate}},
 		"a warm pool":   {imds.Notices{Lifecycle: "Warmed:Stopped"}, cloud.Notice{Kind: protocol.Stop, Standby: true}},
 		"a stop during the scale-in": {
-			imds.Notices{Spot: spot(false, time.Minute), Lifecycle: "Terminated"}, until(protocol.Terminate, time.Minute),
+			imds.Notices{Spot: spot(false, time.Minute), Lifecycle: "Terminated"},
+			until(protocol.Terminate, time.Minute),
 		},
 	} {
 		assert.Equal(t, c.want, gravest(c.notices, now), name)

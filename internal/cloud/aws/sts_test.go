@@ -49,7 +49,9 @@ func prove(t *testing.T, mock *stsmock.Mock, role, session, region string) proto
 }
 
 func claimOf(proof protocol.Proof) cloud.Claim {
-	return cloud.Claim{Name: instanceID, ProviderID: "aws:///" + proof.Region + "a/" + instanceID, Binding: binding, Proof: proof}
+	return cloud.Claim{
+		Name: instanceID, ProviderID: "aws:///" + proof.Region + "a/" + instanceID, Binding: binding, Proof: proof,
+	}
 }
 
 func verify(t *testing.T, v Verifier, proof protocol.Proof, allowed protocol.Role) (protocol.Role, error) {
@@ -65,7 +67,8 @@ func TestNameAndProviderIDMustBeThoseOfTheInstance(t *testing.T) {
 		mock := &stsmock.Mock{}
 		claim := claimOf(prove(t, mock, worker, instanceID, "us-east-2"))
 		claim.Name, claim.ProviderID = c[0], c[1]
-		_, err := Verifier{transport: &wire{Handler: mock}}.Verify(t.Context(), claim, []protocol.Role{worker}, time.Now())
+		verifier := Verifier{transport: &wire{Handler: mock}}
+		_, err := verifier.Verify(t.Context(), claim, []protocol.Role{worker}, time.Now())
 		assert.True(t, fault.Has(err, protocol.WrongIdentity), "%s: %v", c, err)
 	}
 }
@@ -99,7 +102,8 @@ func TestAnEndpointChangesOnlyWhereTheHubDials(t *testing.T) {
 	sts := Verifier{transport: w, endpoint: &url.URL{Scheme: "http", Host: "127.0.0.1:1"}}
 	_, err := verify(t, sts, prove(t, mock, worker, instanceID, "us-east-2"), worker)
 	require.NoError(t, err)
-	assert.Equal(t, []string{"127.0.0.1:1", "sts.us-east-2.amazonaws.com"}, []string{w.requests[0].URL.Host, w.requests[0].Host})
+	assert.Equal(t, []string{"127.0.0.1:1", "sts.us-east-2.amazonaws.com"},
+		[]string{w.requests[0].URL.Host, w.requests[0].Host})
 }
 
 func TestAProofThatCannotHoldCostsNoCall(t *testing.T) {
@@ -137,7 +141,8 @@ func TestOnlyAnInstancesSessionOfTheExactRoleCounts(t *testing.T) {
 		"arn:aws:iam::123456789012:role/aws:ec2-instance": instanceID,
 	} {
 		mock := &stsmock.Mock{}
-		_, err := verify(t, Verifier{transport: &wire{Handler: mock}}, prove(t, mock, role, session, "us-east-2"), worker)
+		_, err := verify(t, Verifier{transport: &wire{Handler: mock}},
+			prove(t, mock, role, session, "us-east-2"), worker)
 		require.Error(t, err, role)
 		assert.Equal(t, protocol.RoleRefused, fault.From(err).Code, role)
 	}
@@ -152,7 +157,8 @@ func TestOnlyAWholeAnswerFromSTSCounts(t *testing.T) {
 			fmt.Fprint(w, "<Other><GetCallerIdentityResult>"+identity+"</GetCallerIdentityResult></Other>")
 		},
 		"too long": func(w http.ResponseWriter, _ *http.Request) {
-			fmt.Fprint(w, "<GetCallerIdentityResponse><GetCallerIdentityResult>"+identity+"</GetCallerIdentityResult></GetCallerIdentityResponse>"+strings.Repeat(" ", maxSTSReply))
+			fmt.Fprint(w, "<GetCallerIdentityResponse><GetCallerIdentityResult>"+identity+
+				"</GetCallerIdentityResult></GetCallerIdentityResponse>"+strings.Repeat(" ", maxSTSReply))
 		},
 	} {
 		w, proof := &wire{Handler: handler}, prove(t, &stsmock.Mock{}, worker, instanceID, "us-east-2")
@@ -166,14 +172,19 @@ func TestOnlyAWholeAnswerFromSTSCounts(t *testing.T) {
 // The hub rebuilds the request with the code that signs it, so an old image's proof holds for as long as this does.
 func TestAProofOfVersion1IsSignedOverTheSameBytes(t *testing.T) {
 	var request protocol.Request
-	require.NoError(t, json.Unmarshal(sample.Read(t, "../../../testdata/format-1/protocol/enrol-by-role.json"), &request))
+	stored := sample.Read(t, "../../../testdata/format-1/protocol/enrol-by-role.json")
+	require.NoError(t, json.Unmarshal(stored, &request))
 	want := request.Proofs[0]
 	signed, err := time.Parse(dateFormat, want.Date)
 	require.NoError(t, err)
 	seed, err := base64.StdEncoding.DecodeString(sample.PresharedKey)
 	require.NoError(t, err)
-	binding := protocol.Binding{Hub: want.Hub, Node: protocol.Keys{TLS: seed}.Fingerprint(), WireGuardKey: request.WireGuardKey}
-	got, err := Sign(t.Context(), binding, sdk.Credentials{AccessKeyID: "ASIAEXAMPLE", SecretAccessKey: "example", SessionToken: want.SecurityToken}, want.Region, signed)
+	binding := protocol.Binding{
+		Hub: want.Hub, Node: protocol.Keys{TLS: seed}.Fingerprint(), WireGuardKey: request.WireGuardKey,
+	}
+	got, err := Sign(t.Context(), binding, sdk.Credentials{
+		AccessKeyID: "ASIAEXAMPLE", SecretAccessKey: "example", SessionToken: want.SecurityToken,
+	}, want.Region, signed)
 	require.NoError(t, err)
 	assert.Equal(t, want, got)
 }

@@ -67,7 +67,9 @@ func TestAnInstanceGetsANewKeyOnlyOnceItsOldTunnelIsDead(t *testing.T) {
 		return l
 	})
 	require.NoError(t, err)
-	f.link.edit(old.Tunnel().PublicKey(), func(p *wgtypes.Peer) { p.LastHandshakeTime = time.Now().Add(-2 * time.Minute) })
+	f.link.edit(old.Tunnel().PublicKey(), func(p *wgtypes.Peer) {
+		p.LastHandshakeTime = time.Now().Add(-2 * time.Minute)
+	})
 	_, err = f.join(fresh, instance, true)
 	require.ErrorContains(t, err, "whose tunnel is alive")
 
@@ -122,7 +124,8 @@ func FuzzEnrol(f *testing.F) {
 	hub, who := newFixture(f), caller{key: protocol.NewKeys().Fingerprint()}
 	serve := handle(func(ctx context.Context, request protocol.Request) (protocol.Reply, error) {
 		for i := range request.Proofs {
-			request.Proofs[i].Hub = hub.Config.Keys.Fingerprint() // That is no secret, and gets the rest of a proof read.
+			// The fingerprint is no secret, and gets the rest of a proof read.
+			request.Proofs[i].Hub = hub.Config.Keys.Fingerprint()
 		}
 		hub.limits.failures, hub.limits.sts = nil, nil
 		return hub.enrol(ctx, who, request)

@@ -147,7 +147,9 @@ func (f *fixture) restart() {
 	require.NoError(f.t, err)
 	cfg, counts, quiet := f.Config, metrics.New(), slog.New(slog.DiscardHandler)
 	c := control.New(cfg, db, f.link, cfg.Server(f.root), counts, quiet)
-	f.Server = &Server{Config: cfg, Store: db, Control: c, Verifier: aws.NewVerifier(cfg.STSEndpoint), Metrics: counts, Log: quiet}
+	f.Server = &Server{
+		Config: cfg, Store: db, Control: c, Verifier: aws.NewVerifier(cfg.STSEndpoint), Metrics: counts, Log: quiet,
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var work sync.WaitGroup
 	work.Go(func() { c.Work(ctx) })
@@ -168,17 +170,20 @@ func (f *fixture) setAPIDown(down bool) {
 	}))
 }
 
-func (f *fixture) useInvite(terms InviteTerms) protocol.InviteID {
+func (f *fixture) useInvite(terms InviteTerms) {
 	invitation, err := f.invite(f.ctx, terms)
 	require.NoError(f.t, err)
 	f.inviteText = invitation.Invite
-	return invitation.InviteID
 }
 
 func (f *fixture) join(keys protocol.Keys, name string, byRole bool) (protocol.Reply, error) {
-	request := protocol.Request{Name: name, WireGuardKey: keys.Tunnel().PublicKey().String(), WantsToken: true, Invite: f.inviteText}
+	request := protocol.Request{
+		Name: name, WireGuardKey: keys.Tunnel().PublicKey().String(), WantsToken: true, Invite: f.inviteText,
+	}
 	if byRole {
-		binding := protocol.Binding{Hub: f.Config.Keys.Fingerprint(), Node: keys.Fingerprint(), WireGuardKey: request.WireGuardKey}
+		binding := protocol.Binding{
+			Hub: f.Config.Keys.Fingerprint(), Node: keys.Fingerprint(), WireGuardKey: request.WireGuardKey,
+		}
 		proof, err := aws.Sign(f.ctx, binding, f.sts.Assume(role, name), "us-east-1", time.Now())
 		require.NoError(f.t, err)
 		request.Invite, request.Proofs, request.ProviderID = "", []protocol.Proof{proof}, "aws:///us-east-1a/"+name

@@ -17,9 +17,11 @@ const keyID = "AKIAEXAMPLEEXAMPLE00"
 
 func forms(key string) []string {
 	return []string{
-		"[default]\n# aws_access_key_id = AKIAOLDOLDOLDOLDOLD0\naws_access_key_id = " + keyID + "\naws_secret_access_key=" + key + "\n",
+		"[default]\n# aws_access_key_id = AKIAOLDOLDOLDOLDOLD0\naws_access_key_id = " + keyID +
+			"\naws_secret_access_key=" + key + "\n",
 		"export AWS_SECRET_ACCESS_KEY='" + key + "'\nexport AWS_ACCESS_KEY_ID=\"" + keyID + "\"",
-		`{"AccessKey": {"UserName": "ca", "AccessKeyId": "` + keyID + `",` + "\n" + `"SecretAccessKey": "` + key + `"}}`,
+		`{"AccessKey": {"UserName": "ca", "AccessKeyId": "` + keyID + `",` + "\n" +
+			`"SecretAccessKey": "` + key + `"}}`,
 		"Access key ID,Secret access key\n" + keyID + "," + key + "\n",
 	}
 }
@@ -38,8 +40,9 @@ func TestAKeyIsReadInEveryFormThatAWSHandsOut(t *testing.T) {
 
 func TestAFileWithoutOneLastingKeyIsRefused(t *testing.T) {
 	one := forms("hunter2hunter2hunter2")[0]
+	temporary := strings.Replace(one, keyID, "ASIA"+keyID[4:], 1)
 	for text, want := range map[string]string{
-		"hunter2": "holds no access key", one + one: "several keys", strings.Replace(one, keyID, "ASIA"+keyID[4:], 1): "temporary",
+		"hunter2": "holds no access key", one + one: "several keys", temporary: "temporary",
 	} {
 		_, err := ParseCredentials(text)
 		require.ErrorContains(t, err, want)

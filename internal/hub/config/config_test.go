@@ -29,6 +29,7 @@ func TestSettingsOfFormat1OpenWholeHoweverTheyWereSaved(t *testing.T) {
 func TestAFileThatCannotBeRightSaysWhy(t *testing.T) {
 	text := string(sample.Read(t, format1))
 	edit := func(old, replacement string) string { return strings.Replace(text, old, replacement, 1) }
+	truncated, _, _ := strings.Cut(text, "k3s-port")
 	for file, want := range map[string]string{
 		text + strings.Repeat("#", maxSize):         "limit of 16 KiB",
 		edit("version: 1", "version: 2\nlater: 1"):  "has format 2",
@@ -41,8 +42,8 @@ func TestAFileThatCannotBeRightSaysWhy(t *testing.T) {
 		edit("10.207.0.1/16", "fd00::1/64"):         "must be an IPv4 range",
 		edit("vps.example.com", "10.207.9.9"):       "lies in the tunnel's own range",
 		edit("https://sts.example.com", "sts/path"): "must be https://host",
-		text[:strings.Index(text, "k3s-port")]:      "k3s-port: is missing",
-		"":                                          "public-address: is missing",
+		truncated: "k3s-port: is missing",
+		"":        "public-address: is missing",
 	} {
 		_, err := Unmarshal([]byte(file), "f")
 		require.ErrorContains(t, err, want)

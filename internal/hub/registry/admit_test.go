@@ -94,14 +94,20 @@ func TestWhoIsAdmitted(t *testing.T) {
 		"a role that is not allowed":  {Records{}, proven("a"), 0, "role-refused"},
 		"a proof that nobody checked": {open, with(proven("a"), func(a *Applicant) { a.Role = "" }), 0, "role-refused"},
 		"a known key":                 {taken, bare("a"), 0, ""},
-		"a known key, renamed":        {taken, with(bare("a"), func(a *Applicant) { a.Name = "b" }), 0, "wrong-identity"},
-		"a key that is leaving":       {taken.StartRemoval("key-a", Reaped, "", false), invited("a"), 0, "unavailable"},
-		"a name in use":               {taken, with(invited("a"), otherKey), 0, "name-taken"},
-		"a peer's key":                {taken, with(invited("b"), func(a *Applicant) { a.WireGuardKey = "wg-a" }), 0, "key-taken"},
-		"the hub's key":               {open, invited("hub"), 0, "key-taken"},
-		"a token ID in use":           {taken, with(invited("b"), func(a *Applicant) { a.TokenID = "token-a" }), 0, "unavailable"},
-		"a full pool":                 {full, invited("a"), 0, "pool-full"},
-		"a banned key":                {removed(taken, "a", ByOperator, true), invited("a"), 0, "removed"},
+		"a known key, renamed": {
+			taken, with(bare("a"), func(a *Applicant) { a.Name = "b" }), 0, "wrong-identity",
+		},
+		"a key that is leaving": {taken.StartRemoval("key-a", Reaped, "", false), invited("a"), 0, "unavailable"},
+		"a name in use":         {taken, with(invited("a"), otherKey), 0, "name-taken"},
+		"a peer's key": {
+			taken, with(invited("b"), func(a *Applicant) { a.WireGuardKey = "wg-a" }), 0, "key-taken",
+		},
+		"the hub's key": {open, invited("hub"), 0, "key-taken"},
+		"a token ID in use": {
+			taken, with(invited("b"), func(a *Applicant) { a.TokenID = "token-a" }), 0, "unavailable",
+		},
+		"a full pool":  {full, invited("a"), 0, "pool-full"},
+		"a banned key": {removed(taken, "a", ByOperator, true), invited("a"), 0, "removed"},
 		"a banned instance": {
 			removed(admitted(t, open, proven("a")), "a", ByOperator, true), with(proven("a"), otherKey), 0, "removed",
 		},
@@ -133,7 +139,9 @@ func TestALeaseIsEphemeralByItsRoleOrItsInvite(t *testing.T) {
 		"a role":              {admitted(t, inviting(Invite{}), proven("a")), true},
 		"an invite":           {admitted(t, inviting(Invite{}), invited("a")), false},
 		"an ephemeral invite": {admitted(t, ephemeral, invited("a")), true},
-		"a return by that":    {admitted(t, removed(admitted(t, ephemeral, invited("a")), "a", Reaped, false), bare("a")), true},
+		"a return by that": {
+			admitted(t, removed(admitted(t, ephemeral, invited("a")), "a", Reaped, false), bare("a")), true,
+		},
 	} {
 		l, _ := c.records.ByName("a")
 		assert.Equal(t, c.want, l.Ephemeral, name)

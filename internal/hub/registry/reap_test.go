@@ -36,10 +36,12 @@ func TestEachKindOfSilenceEndsALeaseAtItsOwnTime(t *testing.T) {
 		"silent, and Ready":        {ready, marked, false, usual, never, ""},
 		"permanent":                {permanent, marked, false, usual, never, ""},
 		"reaping is off":           {dead, marked, false, 0, never, ""},
-		"never a Node":             {with(permanent, func(l *Lease) { l.NodeUID = "" }), nil, false, usual, usual, Expired},
-		"terminating":              {notified(ready, protocol.Terminate), nil, false, 0, 35 * time.Second, AfterNotice},
-		"terminating, and heard":   {notified(dead, protocol.Terminate), nil, true, 0, never, ""},
-		"stopping, which may end":  {notified(dead, protocol.Stop), nil, false, usual, usual, Reaped},
+		"never a Node": {
+			with(permanent, func(l *Lease) { l.NodeUID = "" }), nil, false, usual, usual, Expired,
+		},
+		"terminating":             {notified(ready, protocol.Terminate), nil, false, 0, 35 * time.Second, AfterNotice},
+		"terminating, and heard":  {notified(dead, protocol.Terminate), nil, true, 0, never, ""},
+		"stopping, which may end": {notified(dead, protocol.Stop), nil, false, usual, usual, Reaped},
 	} {
 		var v Liveness
 		var cause Cause
@@ -94,6 +96,7 @@ func TestWhichNodeIsALeasesOwn(t *testing.T) {
 		"made again while silent":   {joined.Seen(again, false, now), "not-ready first false"},
 		"Ready as before":           {with(joined, func(l *Lease) { l.ReadyUID = "first" }), "ready first false"},
 	} {
-		assert.Equal(t, c.want, fmt.Sprintf("%s %s %t", c.lease.State, c.lease.NodeUID, c.lease.TokenSpent(false)), name)
+		got := fmt.Sprintf("%s %s %t", c.lease.State, c.lease.NodeUID, c.lease.TokenSpent(false))
+		assert.Equal(t, c.want, got, name)
 	}
 }

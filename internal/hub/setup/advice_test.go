@@ -16,5 +16,6 @@ func TestUFWAndFirewalldGetTheirOwnCommands(t *testing.T) {
 		"ufw allow in on wg0 to any port 6443,10250 proto tcp; ufw allow in on wg0 to any port 8472 proto udp",
 		"ufw route allow in on wg0 out on wg0",
 	}, firewallCommands(cfg, firewalls{ufw: true, legacy: true}))
-	assert.Contains(t, firewallCommands(cfg, firewalls{firewalld: true}), "firewall-cmd --permanent --zone=wgjoin --add-interface=wg0")
+	assert.Contains(t, firewallCommands(cfg, firewalls{firewalld: true}),
+		"firewall-cmd --permanent --zone=wgjoin --add-interface=wg0")
 }

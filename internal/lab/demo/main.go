@@ -23,12 +23,14 @@ so the demo does its part: it runs "wgjoin hub serve" and "wgjoin run", and star
 	network := lab.NewNetwork(t)
 	hub := network.NewHub(t)
 	fmt.Println("\n== The VPS")
-	show(hub.Host, "wgjoin hub init --no-start --public-address "+lab.ServerAddress+" --aws-role "+lab.Role, hub.Init.Output())
+	show(hub.Host, "wgjoin hub init --no-start --public-address "+lab.ServerAddress+" --aws-role "+lab.Role,
+		hub.Init.Output())
 	userData := hub.Must("wgjoin", "hub", "user-data")
 	show(hub.Host, "wgjoin hub user-data", userData)
 
 	instance := func(hostname, id string) (*lab.Host, *imdsmock.Mock) {
-		host, mock := network.NewHost(t, hostname), imdsmock.New(id).Set("user-data", userData).SetRole(hub.STS.Assume(lab.Role, id))
+		host := network.NewHost(t, hostname)
+		mock := imdsmock.New(id).Set("user-data", userData).SetRole(hub.STS.Assume(lab.Role, id))
 		host.PlayEC2(mock)
 		return host, mock
 	}
@@ -53,7 +55,8 @@ so the demo does its part: it runs "wgjoin hub serve" and "wgjoin run", and star
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "\nNODE\tREADY\tINTERNAL-IP\tEXTERNAL-IP\tPROVIDER-ID")
 	for _, node := range hub.Expect(http.StatusOK, http.MethodGet, "/api/v1/nodes", nil).Items {
-		fmt.Fprintf(table, "%s\t%t\t%s\t%s\t%s\n", node.Metadata.Name, node.Ready(), node.Address("InternalIP"), node.Address("ExternalIP"), node.Spec.ProviderID)
+		fmt.Fprintf(table, "%s\t%t\t%s\t%s\t%s\n", node.Metadata.Name, node.Ready(), node.Address("InternalIP"),
+			node.Address("ExternalIP"), node.Spec.ProviderID)
 	}
 	_ = table.Flush()
 }
@@ -64,11 +67,14 @@ func join(t lab.T, worker *lab.Host, command string) {
 	show(worker, command, run.Output())
 	show(worker, "cat "+lab.InstallEnv, worker.Read(lab.InstallEnv))
 	worker.StartK3s()
-	lab.Eventually(t, "the Node is Ready", func() bool { return strings.Contains(worker.Run("wgjoin", "status").Stdout(), ", Ready") })
+	lab.Eventually(t, "the Node is Ready", func() bool {
+		return strings.Contains(worker.Run("wgjoin", "status").Stdout(), ", Ready")
+	})
 }
 
 var secrets = regexp.MustCompile(`K10[^']*|wgj-\S*`)
 
 func show(host *lab.Host, command, output string) {
-	fmt.Print(secrets.ReplaceAllString(fmt.Sprintf("\n%s# %s\n%s\n", host.Name, command, strings.TrimSpace(output)), "[hidden]"))
+	text := fmt.Sprintf("\n%s# %s\n%s\n", host.Name, command, strings.TrimSpace(output))
+	fmt.Print(secrets.ReplaceAllString(text, "[hidden]"))
 }

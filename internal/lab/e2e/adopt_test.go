@@ -25,10 +25,12 @@ func recipeServer(t *testing.T, extra ...string) (*lab.Network, *machine) {
 	t.Parallel()
 	network := lab.NewNetwork(t)
 	vps := newMachine(t, network, "vps", true)
-	vps.Bake("/etc/wireguard/wg0.conf", fmt.Sprintf("[Interface]\nPrivateKey = %s\nAddress = 10.9.0.1/24\nListenPort = 51999\n[Peer]\nPublicKey = %s\nAllowedIPs = 10.9.0.2/31\n",
-		lab.NewKey(t), lab.NewKey(t).PublicKey()), 0o600)
+	const conf = "[Interface]\nPrivateKey = %s\nAddress = 10.9.0.1/24\nListenPort = 51999\n" +
+		"[Peer]\nPublicKey = %s\nAllowedIPs = 10.9.0.2/31\n"
+	vps.Bake("/etc/wireguard/wg0.conf", fmt.Sprintf(conf, lab.NewKey(t), lab.NewKey(t).PublicKey()), 0o600)
 	vps.Bake("/etc/systemd/system/k3s.service", installerUnit("server", append([]string{
-		"--tls-san", lab.ServerAddress, "--tls-san=10.9.0.1", "--advertise-address=10.9.0.1", "--node-ip", "10.9.0.1", "--disable=traefik",
+		"--tls-san", lab.ServerAddress, "--tls-san=10.9.0.1", "--advertise-address=10.9.0.1", "--node-ip", "10.9.0.1",
+		"--disable=traefik",
 	}, extra...)...), 0o644)
 	vps.Boot()
 	vps.Must("systemctl", "enable", "--now", "wg-quick@wg0")
@@ -40,28 +42,35 @@ func TestInitAdoptsARecipeServerAndAWorkerBootsWithoutTheHub(t *testing.T) {
 	network, vps := recipeServer(t, "--kubelet-arg=provider-id=aws:///us-east-2a/i-doesnotexist")
 	// The server is ready before its own agent has written this file.
 	lab.Eventually(t, "k3s has its node password", func() bool { return vps.Read("/etc/rancher/node/password") != "" })
-	files, link, device, arguments := vps.Files("/etc", "/var/lib/wgjoin"), vps.Link("wg0"), vps.Device("wg0"), vps.lastArguments()
+	files, link := vps.Files("/etc", "/var/lib/wgjoin"), vps.Link("wg0")
+	device, arguments := vps.Device("wg0"), vps.lastArguments()
 	assert.Contains(t, vps.tryInit().Output(), "add --adopt")
 	unconfirmed := vps.tryInit("--adopt")
 	assert.Equal(t, 2, unconfirmed.Wait())
-	assert.Contains(t, unconfirmed.Output(), "This will close UDP 8472 and TCP 10250 and TCP 6443 on eth0, and restart k3s.")
+	assert.Contains(t, unconfirmed.Output(),
+		"This will close UDP 8472 and TCP 10250 and TCP 6443 on eth0, and restart k3s.")
 	assert.Equal(t, files, vps.Files("/etc", "/var/lib/wgjoin"))
 
 	hub, _ := vps.initHub("--adopt", "--yes")
 	_, added, _ := strings.Cut(vps.Read(ownK3sConfig), "\n")
-	assert.YAMLEq(t, `{flannel-iface: wg0, node-label+: [svccontroller.k3s.cattle.io/enablelb=true]}`, added, "no flag is given twice")
+	assert.YAMLEq(t, `{flannel-iface: wg0, node-label+: [svccontroller.k3s.cattle.io/enablelb=true]}`, added,
+		"no flag is given twice")
 	assert.Equal(t, arguments, vps.lastArguments())
 	assert.Equal(t, "active", vps.Property("k3s", "ActiveState"))
 	assert.Equal(t, link.Index, vps.Link("wg0").Index)
 	assert.Equal(t, device, vps.Device("wg0"))
 
 	worker, _, _ := invited(t, network, hub, "home")
-	assert.Equal(t, "10.9.0.4", hub.Members(report.Ready)["home"].Address.String(), "the foreign peer's addresses are not leased")
+	assert.Equal(t, "10.9.0.4", hub.Members(report.Ready)["home"].Address.String(),
+		"the foreign peer's addresses are not leased")
 	vps.Must("systemctl", "restart", "wg-quick@wg0")
-	lab.Eventually(t, "our peer is back beside the foreign one", func() bool { return len(vps.Device("wg0").Peers) == 2 })
+	lab.Eventually(t, "our peer is back beside the foreign one", func() bool {
+		return len(vps.Device("wg0").Peers) == 2
+	})
 
 	lab.Eventually(t, "the token is gone", func() bool {
-		return !strings.Contains(fmt.Sprint(hub.Expect(http.StatusOK, http.MethodGet, "/api/v1/namespaces/kube-system/secrets", nil).Items), "bootstrap-token-")
+		secrets := hub.Expect(http.StatusOK, http.MethodGet, "/api/v1/namespaces/kube-system/secrets", nil)
+		return !strings.Contains(fmt.Sprint(secrets.Items), "bootstrap-token-")
 	})
 	vps.Must("systemctl", "stop", "wgjoin-hub")
 	worker.Shutdown()
@@ -91,12 +100,18 @@ func TestRepairKeepsWhatTheOperatorSetEvenIfItIsKilledMidway(t *testing.T) {
 	const path = "/api/v1/nodes/vps"
 	_, vps := recipeServer(t)
 	cluster := lab.Administer(&vps.Host)
-	lab.Eventually(t, "the server has k3s's own ID", func() bool { return cluster.Node("vps").Spec.ProviderID == "k3s://vps" })
+	lab.Eventually(t, "the server has k3s's own ID", func() bool {
+		return cluster.Node("vps").Spec.ProviderID == "k3s://vps"
+	})
 	type tree = standin.Patch
 	taint := standin.Taint{Key: "dedicated", Value: "control", Effect: "NoSchedule"}
 	cluster.Expect(http.StatusOK, http.MethodPatch, path, tree{
-		"metadata": tree{"labels": tree{"node-role.kubernetes.io/edge": "true"}, "annotations": tree{"note": "mine"}, "finalizers": []string{"example.com/hold"}},
-		"spec":     tree{"podCIDR": "10.42.7.0/24", "podCIDRs": []string{"10.42.7.0/24"}, "taints": []standin.Taint{taint}},
+		"metadata": tree{
+			"labels":      tree{"node-role.kubernetes.io/edge": "true"},
+			"annotations": tree{"note": "mine"},
+			"finalizers":  []string{"example.com/hold"},
+		},
+		"spec": tree{"podCIDR": "10.42.7.0/24", "podCIDRs": []string{"10.42.7.0/24"}, "taints": []standin.Taint{taint}},
 	})
 
 	// The finalizer holds the repair between its deletion and its creation.
@@ -128,7 +143,8 @@ func TestAHubBehindAClosedFirewallDownloadsK3sAndSurvivesAReboot(t *testing.T) {
 	vps.Boot()
 	vps.serveMirror()
 	vps.Must("sh", "-ec", `iptables -A INPUT -i lo -j ACCEPT; iptables -P INPUT DROP
-		nft 'add table inet mine; add chain inet mine in { type filter hook input priority 10; policy drop; }; add rule inet mine in iif lo accept'`)
+		nft 'add table inet mine; add chain inet mine in { type filter hook input priority 10; policy drop; }'
+		nft 'add rule inet mine in iif lo accept'`)
 	hub, output := vps.initHub("--k3s-mirror", mirrorURL, "--k3s-version", standin.Version)
 	_, commands, found := strings.Cut(output, "Let them in with:\n")
 	require.True(t, found, output)
@@ -137,7 +153,9 @@ func TestAHubBehindAClosedFirewallDownloadsK3sAndSurvivesAReboot(t *testing.T) {
 	worker, _, _ := invited(t, network, hub, "home")
 	assert.Contains(t, hub.Members(report.Ready), "home")
 
-	lab.Eventually(t, "the hub has saved the worker's endpoint", func() bool { return strings.Contains(vps.Read("/var/lib/wgjoin/hub/hub.db"), `"endpoint"`) })
+	lab.Eventually(t, "the hub has saved the worker's endpoint", func() bool {
+		return strings.Contains(vps.Read("/var/lib/wgjoin/hub/hub.db"), `"endpoint"`)
+	})
 	vps.PowerOff()
 	vps.Boot()
 	assert.Regexp(t, `(?s)Started wgjoin-hub.service.*Starting k3s.service`, vps.Must("journalctl", "-b", "-o", "cat"))

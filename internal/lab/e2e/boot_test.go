@@ -31,14 +31,18 @@ func TestRebootRefreshesThePublicIPAndStartsK3sAfterTheTunnel(t *testing.T) {
 	w.awaitJoined()
 	assert.Equal(t, uid, w.assertReady(id, providerID(id)).Metadata.UID)
 	assert.Regexp(t, `(?s)Stopped k3s-agent.service.*Stopping wgjoin.service`, w.journal(), "the tunnel outlasted k3s")
-	lab.Eventually(t, "the Node has the new address", func() bool { return w.cluster.Node(id).Address("ExternalIP") == "198.51.100.2" })
+	lab.Eventually(t, "the Node has the new address", func() bool {
+		return w.cluster.Node(id).Address("ExternalIP") == "198.51.100.2"
+	})
 
 	// This boot loses its public IP, and at first its way to the server.
 	w.PowerOff()
 	w.ec2.publicIP = ""
 	unblock := w.BlockUDP()
 	w.Boot() // It returns at multi-user.target, so the stuck join has not held up the boot.
-	lab.Eventually(t, "the console names the fault", func() bool { return strings.Contains(w.Console(), "no handshake with "+lab.ServerAddress) })
+	lab.Eventually(t, "the console names the fault", func() bool {
+		return strings.Contains(w.Console(), "no handshake with "+lab.ServerAddress)
+	})
 	w.Must("systemctl", "start", "k3s-agent")
 	assert.Len(t, w.starts(), 2, "nobody can start k3s before the tunnel")
 	unblock()
@@ -104,18 +108,23 @@ func TestK3sIsRestartedOnlyForNewFlagsOrANewLink(t *testing.T) {
 	assert.Equal(t, "2", w.cluster.Node("changing").Metadata.Labels["tier"])
 
 	w.Must("sh", "-c", "ip link del wg0; nft flush ruleset")
-	lab.Eventually(t, "the service has rebuilt the link, and k3s its overlay", func() bool { return w.Link("flannel.1") != nil })
+	lab.Eventually(t, "the service has rebuilt the link, and k3s its overlay", func() bool {
+		return w.Link("flannel.1") != nil
+	})
 	assert.Len(t, w.starts(), 3)
 	assert.Contains(t, w.Must("nft", "list", "table", "inet", "wgjoin"), `iifname "eth0" udp dport 8472 drop`)
 
 	watchdog := w.Property("wgjoin", "WatchdogTimestampMonotonic")
-	lab.Eventually(t, "the watchdog is fed", func() bool { return w.Property("wgjoin", "WatchdogTimestampMonotonic") != watchdog })
+	lab.Eventually(t, "the watchdog is fed", func() bool {
+		return w.Property("wgjoin", "WatchdogTimestampMonotonic") != watchdog
+	})
 }
 
 // earlyUnit holds sysinit.target up as cloud-init does, until it has run this script.
 func (m *machine) earlyUnit(script string) {
 	m.Bake("/etc/early.sh", script, 0o644)
-	m.Bake("/etc/systemd/system/early.service", "[Unit]\nDefaultDependencies=no\nBefore=sysinit.target\n[Service]\nType=oneshot\nExecStart=sh /etc/early.sh\n", 0o644)
+	m.Bake("/etc/systemd/system/early.service", "[Unit]\nDefaultDependencies=no\nBefore=sysinit.target\n"+
+		"[Service]\nType=oneshot\nExecStart=sh /etc/early.sh\n", 0o644)
 	m.Enable("early.service")
 }
 
@@ -134,10 +143,12 @@ func TestTheJoinGoesOnBesideCloudInitOnlyIfThatCannotAffectIt(t *testing.T) {
 		m.awaitJoined()
 		return m
 	}
-	own := boot("i-0000000000000b001", userData, "until [ -e /run/wgjoin/ready ]; do sleep 0.1; done; sleep 1; [ -e "+k3sLog+" ] || echo held >/run/k3s")
+	own := boot("i-0000000000000b001", userData,
+		"until [ -e /run/wgjoin/ready ]; do sleep 0.1; done; sleep 1; [ -e "+k3sLog+" ] || echo held >/run/k3s")
 	assert.Equal(t, "held\n", own.Read("/run/k3s"), "k3s waits for the target")
 
 	shared := boot("i-0000000000000b002", userData+"\nwrite_files: []",
-		"until [ -e /run/wgjoin/agent.sock ]; do sleep 0.1; done; sleep 1; mkdir -p /etc/wgjoin; echo 'node-label: late=yes' >/etc/wgjoin/config.yaml")
+		"until [ -e /run/wgjoin/agent.sock ]; do sleep 0.1; done; sleep 1; mkdir -p /etc/wgjoin; "+
+			"echo 'node-label: late=yes' >/etc/wgjoin/config.yaml")
 	assert.Contains(t, shared.starts()[0], "--node-label=late=yes")
 }

@@ -23,7 +23,8 @@ import (
 	"github.com/wgjoin/wgjoin/internal/lab/imdsmock"
 )
 
-// loseReplies relays from another port of the hub's machine to the hub, and ends a third of the first 300 connections in place of their reply.
+// loseReplies relays from another port of the hub's machine to the hub, and ends a third of the first 300 connections
+// in place of their reply.
 func loseReplies(t *testing.T, vps *lab.Host, port string) (lost *atomic.Int32) {
 	lost = new(atomic.Int32)
 	var listener net.Listener
@@ -134,7 +135,8 @@ func TestTwoHundredWorkersBehindOneNATJoinTogether(t *testing.T) {
 		run.Await("ready for k3s")
 	}
 	sent := stop()
-	t.Logf("%d workers joined in %s; %d replies were lost; %d pings were sent", workers, time.Since(began), lost.Load(), sent)
+	t.Logf("%d workers joined in %s; %d replies were lost; %d pings were sent",
+		workers, time.Since(began), lost.Load(), sent)
 
 	addresses := map[netip.Addr]bool{}
 	for _, member := range hub.Leases() {

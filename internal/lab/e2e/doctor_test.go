@@ -41,12 +41,15 @@ func TestDoctorReadsRealFirewallsAndNetworkdAndItsRemediesWork(t *testing.T) {
 		add rule inet mine in iif lo accept; add rule inet mine in ct state established,related accept
 		add rule inet mine in tcp dport { 22, 443 } accept; add rule inet mine in udp dport 8000-9000 accept`)
 	applyRemedy("firewall", "inet mine in drops TCP 10250", "for now: ")
-	w.Must("sh", "-ec", "iptables -F; iptables -A INPUT -m limit --limit 1/s -j RETURN; iptables -A INPUT -p udp --dport 8472 -j DROP")
+	w.Must("sh", "-ec",
+		"iptables -F; iptables -A INPUT -m limit --limit 1/s -j RETURN; iptables -A INPUT -p udp --dport 8472 -j DROP")
 	assert.True(t, examine().Healthy, "a packet that may pass is no fault")
 
 	w.Write("/etc/systemd/network/99-all.network", "[Match]\nName=wg*\n[Network]\nKeepConfiguration=yes\n")
 	w.Must("sh", "-ec", "chmod 644 /etc/systemd/network/*; systemctl start systemd-networkd")
-	lab.Eventually(t, "networkd has taken the link", func() bool { return strings.Contains(w.Must("networkctl", "status", "wg0"), "99-all") })
+	lab.Eventually(t, "networkd has taken the link", func() bool {
+		return strings.Contains(w.Must("networkctl", "status", "wg0"), "99-all")
+	})
 	applyRemedy("network-manager", "99-all.network", "")
 	lab.Eventually(t, "it has let go", func() bool { return examine().Healthy })
 }

@@ -22,7 +22,11 @@ func TestEachFaultEndsUpWithItsOwnMessageAndK3sNeverStarts(t *testing.T) {
 	}{
 		"wrong-token": {
 			cause: func(w *worker) { w.useToken(w.token + "x") },
-			want:  []string{"not joined: preflight: the server at 10.207.0.1:6443 rejected the token", "k3s token create", "doctor: token failed"},
+			want: []string{
+				"not joined: preflight: the server at 10.207.0.1:6443 rejected the token",
+				"k3s token create",
+				"doctor: token failed",
+			},
 		},
 		"wrong-ca-hash": {
 			cause: func(w *worker) { w.useToken("K10" + strings.Repeat("0", 64) + w.token[67:]) },
@@ -30,15 +34,25 @@ func TestEachFaultEndsUpWithItsOwnMessageAndK3sNeverStarts(t *testing.T) {
 		},
 		"blocked-udp": {
 			cause: func(w *worker) { w.BlockUDP() }, timeout: "10s",
-			want: []string{"not joined after 10s: preflight: no handshake with 203.0.113.7:51820", "allow UDP 51820", "doctor: handshake failed"},
+			want: []string{
+				"not joined after 10s: preflight: no handshake with 203.0.113.7:51820",
+				"allow UDP 51820",
+				"doctor: handshake failed",
+			},
 		},
 		"path-mtu-1300": {
 			cause: func(w *worker) { w.LimitMTU(1300) },
-			want:  []string{"not joined: preflight: the path to 203.0.113.7:51820 drops full-size packets", "set wg-mtu: 1232", "doctor: mtu failed"},
+			want: []string{
+				"not joined: preflight: the path to 203.0.113.7:51820 drops full-size packets",
+				"set wg-mtu: 1232",
+				"doctor: mtu failed",
+			},
 		},
 		"dead-imds": {
 			cause: func(w *worker) { w.PointAtIMDS() }, timeout: "3s",
-			want: []string{"no usable answer from IMDS at " + lab.IMDSEndpoint, "connection refused", "doctor: imds failed"},
+			want: []string{
+				"no usable answer from IMDS at " + lab.IMDSEndpoint, "connection refused", "doctor: imds failed",
+			},
 		},
 		"newer-k3s": {
 			cause: func(w *worker) {
@@ -46,7 +60,10 @@ func TestEachFaultEndsUpWithItsOwnMessageAndK3sNeverStarts(t *testing.T) {
 				w.useToken(token)
 				w.Bake("/usr/local/lib/k3s", "#!/bin/sh\necho k3s version v1.35.0+k3s1\n", 0o755)
 			},
-			want: []string{"not joined: preflight: k3s v1.35.0+k3s1 cannot join a server that runs v1.34", "doctor: version failed"},
+			want: []string{
+				"not joined: preflight: k3s v1.35.0+k3s1 cannot join a server that runs v1.34",
+				"doctor: version failed",
+			},
 		},
 	}
 	for name, fault := range faults {
@@ -91,7 +108,8 @@ func TestNodeWithAnotherProviderIDIsNamedAndTheRemedyWorks(t *testing.T) {
 	const id, name = "i-0000000000000c001", "ip-172-31-2-1"
 	w := newWorker(t, name)
 	w.playEC2(instance{id: id})
-	w.followRecipe("--kubelet-arg=provider-id=aws:////", "--node-ip="+w.peer.Address, "--flannel-iface=wg0") // as with IMDSv2 required
+	// The provider ID is what the recipe yields when IMDSv2 is required.
+	w.followRecipe("--kubelet-arg=provider-id=aws:////", "--node-ip="+w.peer.Address, "--flannel-iface=wg0")
 
 	up := w.tryUp()
 	assert.Equal(t, 1, up.Wait())

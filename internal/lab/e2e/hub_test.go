@@ -40,7 +40,8 @@ func (m moto) post(path, service, account, body string) []byte {
 	require.NoError(m.t, err)
 	if service != "" {
 		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-		request.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential=lab/20260101/"+m.region+"/"+service+"/aws4_request, SignedHeaders=host, Signature=0")
+		request.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential=lab/20260101/"+m.region+"/"+service+
+			"/aws4_request, SignedHeaders=host, Signature=0")
 		request.Header.Set("X-Moto-Account-Id", account)
 	}
 	response, err := (&http.Transport{DialContext: m.host.Dial, DisableKeepAlives: true}).RoundTrip(request)
@@ -54,13 +55,18 @@ func (m moto) post(path, service, account, body string) []byte {
 // assume returns what IMDS would give an instance with this role.
 func (m moto) assume(role, instanceID string) aws.Credentials {
 	account := strings.Split(role, ":")[4]
-	m.post("/", "iam", account, url.Values{"Action": {"CreateRole"}, "RoleName": {role[strings.LastIndex(role, "/")+1:]}, "AssumeRolePolicyDocument": {"{}"}}.Encode())
+	m.post("/", "iam", account, url.Values{
+		"Action":                   {"CreateRole"},
+		"RoleName":                 {role[strings.LastIndex(role, "/")+1:]},
+		"AssumeRolePolicyDocument": {"{}"},
+	}.Encode())
 	var reply struct {
 		Key    string `xml:"AssumeRoleResult>Credentials>AccessKeyId"`
 		Secret string `xml:"AssumeRoleResult>Credentials>SecretAccessKey"`
 		Token  string `xml:"AssumeRoleResult>Credentials>SessionToken"`
 	}
-	body := m.post("/", "sts", account, url.Values{"Action": {"AssumeRole"}, "RoleArn": {role}, "RoleSessionName": {instanceID}}.Encode())
+	body := m.post("/", "sts", account,
+		url.Values{"Action": {"AssumeRole"}, "RoleArn": {role}, "RoleSessionName": {instanceID}}.Encode())
 	require.NoError(m.t, xml.Unmarshal(body, &reply))
 	require.NotEmpty(m.t, reply.Key, "%s", body)
 	return aws.Credentials{AccessKeyID: reply.Key, SecretAccessKey: reply.Secret, SessionToken: reply.Token}
@@ -69,7 +75,8 @@ func (m moto) assume(role, instanceID string) aws.Credentials {
 func (m moto) checkSignatures() { m.post("/moto-api/reset-auth", "", "", "0") }
 
 func (m *machine) tryInit(flags ...string) *lab.Process {
-	return m.Run(append([]string{"wgjoin", "hub", "init", "--public-address", lab.ServerAddress, "--timeout=80s"}, flags...)...)
+	command := []string{"wgjoin", "hub", "init", "--public-address", lab.ServerAddress, "--timeout=80s"}
+	return m.Run(append(command, flags...)...)
 }
 
 // initHub runs `hub init`, which must succeed, and returns the hub and what was printed.
@@ -103,7 +110,8 @@ func TestWorkersJoinAFreshHubReachEachOtherAndSurviveItsMove(t *testing.T) {
 	hub, output := vps.initHub(flags...)
 	assert.Contains(t, output, "Open TCP 51820 and UDP 51820")
 	assert.Contains(t, output, "Back up both")
-	assert.Contains(t, vps.Must("iptables", "-S", "FORWARD"), "-P FORWARD DROP\n-A FORWARD -i wg0 -o wg0 -m comment --comment wgjoin -j ACCEPT")
+	assert.Contains(t, vps.Must("iptables", "-S", "FORWARD"),
+		"-P FORWARD DROP\n-A FORWARD -i wg0 -o wg0 -m comment --comment wgjoin -j ACCEPT")
 	assert.Empty(t, vps.Must("sh", "-c", "systemd-analyze verify wgjoin-hub.service k3s.service 2>&1"))
 	files := vps.Files("/etc")
 	vps.initHub(flags...)
@@ -111,8 +119,12 @@ func TestWorkersJoinAFreshHubReachEachOtherAndSurviveItsMove(t *testing.T) {
 	assert.Len(t, vps.starts(), 1)
 
 	const a, b, other = "i-0000000000000d001", "i-0000000000000d002", "i-0000000000000d003"
-	roles := map[string]aws.Credentials{a: sts.assume(lab.Role, a), b: sts.assume(lab.Role, b), other: sts.assume(lab.Role, other)}
-	for _, role := range []string{"arn:aws:iam::123456789012:role/admin", "arn:aws:iam::999999999999:role/worker", lab.Role + "2"} {
+	roles := map[string]aws.Credentials{
+		a: sts.assume(lab.Role, a), b: sts.assume(lab.Role, b), other: sts.assume(lab.Role, other),
+	}
+	for _, role := range []string{
+		"arn:aws:iam::123456789012:role/admin", "arn:aws:iam::999999999999:role/worker", lab.Role + "2",
+	} {
 		roles[role] = sts.assume(role, other)
 	}
 	sts.checkSignatures()
@@ -147,9 +159,13 @@ func TestWorkersJoinAFreshHubReachEachOtherAndSurviveItsMove(t *testing.T) {
 
 	// Flannel would add these entries.
 	for i, pair := range [][2]string{{a, b}, {b, a}} {
-		workers[pair[0]].Must("sh", "-c", fmt.Sprintf("ip address add 10.42.0.%d/24 dev flannel.1 && bridge fdb append 00:00:00:00:00:00 dev flannel.1 dst %s", i+1, members[pair[1]].Address))
+		workers[pair[0]].Must("sh", "-c",
+			fmt.Sprintf("ip address add 10.42.0.%d/24 dev flannel.1 && "+
+				"bridge fdb append 00:00:00:00:00:00 dev flannel.1 dst %s", i+1, members[pair[1]].Address))
 	}
-	workers[a].Serve("10.42.0.1:80", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 10_000_000)) }))
+	workers[a].Serve("10.42.0.1:80", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = w.Write(make([]byte, 10_000_000))
+	}))
 	transfer := []string{"curl", "-sS", "-m", "80", "-o", "/dev/null", "-w", "%{size_download}", "http://10.42.0.1/"}
 	assert.Equal(t, "10000000", workers[b].Must(transfer...))
 
@@ -160,7 +176,8 @@ func TestWorkersJoinAFreshHubReachEachOtherAndSurviveItsMove(t *testing.T) {
 	next := newMachine(t, network, "vps", true)
 	next.Boot()
 	next.Write("/root/backup", backup)
-	assert.Contains(t, next.Run("wgjoin", "hub", "restore", "/root/backup").Output(), "k3s's data is not on this machine")
+	assert.Contains(t, next.Run("wgjoin", "hub", "restore", "/root/backup").Output(),
+		"k3s's data is not on this machine")
 	next.Write("/var/lib/rancher/k3s/server/tls/server-ca.crt", "another cluster's")
 	refusal := next.Run("wgjoin", "hub", "restore", "/root/backup")
 	assert.Equal(t, 2, refusal.Wait())
@@ -182,7 +199,9 @@ func TestWorkersJoinAFreshHubReachEachOtherAndSurviveItsMove(t *testing.T) {
 	assert.Empty(t, hub.Node("home").Metadata.UID)
 }
 
-func assertProofsAreRefused(t *testing.T, hub *lab.Hub, outside *lab.Host, id string, roles map[string]aws.Credentials) {
+func assertProofsAreRefused(
+	t *testing.T, hub *lab.Hub, outside *lab.Host, id string, roles map[string]aws.Credentials,
+) {
 	access := lab.Ask[report.HubAccess](hub, "user-data")
 	refused := func(c *lab.Caller, code fault.Code, text string) {
 		t.Helper()
@@ -192,7 +211,8 @@ func assertProofsAreRefused(t *testing.T, hub *lab.Hub, outside *lab.Host, id st
 	}
 	for role, credentials := range roles {
 		if strings.HasPrefix(role, "arn:") {
-			refused(outside.NewCaller(access, id).Prove(credentials), protocol.RoleRefused, "does not allow the role "+role)
+			refused(outside.NewCaller(access, id).Prove(credentials), protocol.RoleRefused,
+				"does not allow the role "+role)
 		}
 	}
 	for _, change := range []func(*protocol.Binding){
@@ -205,7 +225,8 @@ func assertProofsAreRefused(t *testing.T, hub *lab.Hub, outside *lab.Host, id st
 		c.Prove(roles[id]).Request.Proofs[0].Hub = access.Fingerprint
 		refused(c, protocol.BadProof, "SignatureDoesNotMatch")
 	}
-	refused(outside.NewCaller(access, "i-0000000000000ffff").Prove(roles[id]), protocol.WrongIdentity, "STS names the instance "+id)
+	refused(outside.NewCaller(access, "i-0000000000000ffff").Prove(roles[id]), protocol.WrongIdentity,
+		"STS names the instance "+id)
 	c := outside.NewCaller(access, id).Prove(roles[id])
 	c.Request.ProviderID = providerID("i-0000000000000ffff")
 	refused(c, protocol.WrongIdentity, "STS names the instance "+id)

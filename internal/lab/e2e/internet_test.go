@@ -43,13 +43,17 @@ type internet struct {
 
 var internetNames = []string{
 	"proxy.golang.org", "github.com",
-	"iam.amazonaws.com", "sts.amazonaws.com", "sts.us-east-2.amazonaws.com", "ec2.us-east-2.amazonaws.com", "autoscaling.us-east-2.amazonaws.com",
+	"iam.amazonaws.com", "sts.amazonaws.com", "sts.us-east-2.amazonaws.com", "ec2.us-east-2.amazonaws.com",
+	"autoscaling.us-east-2.amazonaws.com",
 }
 
 // baseImage is Canonical's, by its name and owner.
-const baseImage = `[{"ami_id": "ami-0000000000000000b", "name": "ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04-amd64-server-20260101", "owner_id": "099720109477",
-"description": "", "state": "available", "public": true, "image_location": "", "sriov": "simple", "root_device_type": "ebs", "root_device_name": "/dev/sda1",
-"image_type": "machine", "platform": null, "architecture": "x86_64", "virtualization_type": "hvm", "hypervisor": "xen"}]`
+const baseImage = `[{
+	"ami_id": "ami-0000000000000000b", "name": "ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04-amd64-server-20260101",
+	"owner_id": "099720109477", "description": "", "state": "available", "public": true, "image_location": "",
+	"sriov": "simple", "root_device_type": "ebs", "root_device_name": "/dev/sda1", "image_type": "machine",
+	"platform": null, "architecture": "x86_64", "virtualization_type": "hvm", "hypervisor": "xen"
+}]`
 
 func newInternet(t *testing.T) *internet {
 	network := lab.NewNetwork(t)
@@ -70,7 +74,11 @@ func newInternet(t *testing.T) *internet {
 	sites.Handle("github.com/", http.StripPrefix("/k3s-io/k3s/releases/download", http.FileServer(http.Dir(releases))))
 	sites.Handle("/", toMoto)
 
-	server := &http.Server{Handler: sites, ReadHeaderTimeout: time.Minute, TLSConfig: &tls.Config{Certificates: []tls.Certificate{i.certify()}}}
+	server := &http.Server{
+		Handler:           sites,
+		ReadHeaderTimeout: time.Minute,
+		TLSConfig:         &tls.Config{Certificates: []tls.Certificate{i.certify()}},
+	}
 	t.Cleanup(func() { _ = server.Close() })
 	i.host.Do(func() error {
 		listener, err := net.Listen("tcp", ":443")
@@ -98,7 +106,8 @@ func (i *internet) certify() tls.Certificate {
 
 var motoPublicIP = regexp.MustCompile(`>54\.214\.\d+\.\d+<`)
 
-// launchBuilder does what moto only records: it lets Packer's key into the builder, and gives out that machine's address.
+// launchBuilder does what moto only records: it lets Packer's key into the builder, and gives out that machine's
+// address.
 func (i *internet) launchBuilder(response *http.Response) error {
 	if i.builder == nil {
 		return nil
@@ -110,7 +119,8 @@ func (i *internet) launchBuilder(response *http.Response) error {
 	}
 	if xml.Unmarshal(body, &pair) == nil && pair.Private != "" {
 		i.builder.Write("/run/key", pair.Private+"\n")
-		i.builder.types("echo " + i.builder.Must("ssh-keygen", "-yf", "/run/key") + " " + pair.Name + " >.ssh/authorized_keys")
+		publicKey := i.builder.Must("ssh-keygen", "-yf", "/run/key")
+		i.builder.types("echo " + publicKey + " " + pair.Name + " >.ssh/authorized_keys")
 	}
 	body = motoPublicIP.ReplaceAll(body, []byte(">"+i.builder.Address().String()+"<"))
 	response.Body, response.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
@@ -129,7 +139,8 @@ type fresh struct {
 func (i *internet) newFresh(name, user string, mounts map[string]string) *fresh {
 	t := i.t
 	f := &fresh{Container: i.network.NewContainerOf(t, "fresh", name, name == "vps"), t: t, user: user}
-	f.Bake("/etc/hosts", "127.0.0.1 localhost "+name+"\n"+lab.ServerAddress+" vps.example.com\n"+i.host.Address().String()+" "+strings.Join(internetNames, " ")+"\n", 0o644)
+	f.Bake("/etc/hosts", "127.0.0.1 localhost "+name+"\n"+lab.ServerAddress+" vps.example.com\n"+
+		i.host.Address().String()+" "+strings.Join(internetNames, " ")+"\n", 0o644)
 	f.Bake("/etc/ssl/certs/ca-certificates.crt", string(i.ca), 0o644)
 	f.Bake("/etc/cloud/cloud-init.disabled", "", 0o644)
 	f.Bake("/etc/sudoers.d/user", user+" ALL=(ALL) NOPASSWD:ALL\n", 0o440)

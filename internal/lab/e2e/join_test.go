@@ -54,7 +54,8 @@ func TestEC2WorkerJoinsAndASecondUpChangesNothing(t *testing.T) {
 	assert.True(t, neighbour.Reaches(w.Address().String()+":8080"))
 	assert.False(t, neighbour.Reaches(w.Address().String()+":10250"), "and closed on the public interface")
 
-	files, link, overlay, service := w.Files(ownDirs...), w.Link("wg0"), w.Link("flannel.1"), w.Property("wgjoin", "MainPID")
+	files, service := w.Files(ownDirs...), w.Property("wgjoin", "MainPID")
+	link, overlay := w.Link("wg0"), w.Link("flannel.1")
 	require.NotNil(t, overlay)
 	assert.Contains(t, w.tryUp("--dry-run").Stdout(), "Nothing would change")
 	output += w.up()
@@ -96,7 +97,8 @@ wgjoin:
 
 	w.Must("wgjoin", "up") // as a user-data script would, beside the unit
 	assert.Len(t, w.starts(), 1)
-	assert.NotRegexp(t, "server|token|wg-config|taint", w.Read("/etc/wgjoin/config.yaml"), "user data is not saved, so that a change to it takes effect")
+	assert.NotRegexp(t, "server|token|wg-config|taint", w.Read("/etc/wgjoin/config.yaml"),
+		"user data is not saved, so that a change to it takes effect")
 	w.assertNoSecrets("", w.secrets()...)
 }
 
@@ -111,17 +113,23 @@ func TestVPSJoinsWithADownloadedK3sAndLeavesNothingBehind(t *testing.T) {
 	w.serveMirror()
 	before := w.Files("/etc", "/var/lib/wgjoin")
 
-	onTerminal := w.Must("script", "-qec", "wgjoin up --wg-config /root/wg0.conf --token-file /root/token --k3s-mirror "+mirrorURL+" --server "+lab.ServerURL, "/dev/null")
+	onTerminal := w.Must("script", "-qec", "wgjoin up --wg-config /root/wg0.conf --token-file /root/token "+
+		"--k3s-mirror "+mirrorURL+" --server "+lab.ServerURL, "/dev/null")
 	assert.Contains(t, onTerminal, "##] 100%")
 	assert.Contains(t, onTerminal, "copy this wgjoin to /usr/local/bin/wgjoin")
 	first := w.assertReady("vps.example.com", "aws:///external/vps-example-com")
 
 	// What k3s leaves running: a container under its shim, a pod's mount, the bridge. Docker's shim is not k3s's.
-	w.Must("sh", "-c", `cp /bin/sh /root/containerd-shim-runc-v2; mkdir -p /var/lib/cni/networks /var/lib/kubelet/pods/p/volume /srv/data
+	w.Must("sh", "-c", `cp /bin/sh /root/containerd-shim-runc-v2
+		mkdir -p /var/lib/cni/networks /var/lib/kubelet/pods/p/volume /srv/data
 		touch /srv/data/kept; mount --bind /srv/data /var/lib/kubelet/pods/p/volume; ip link add cni0 type bridge`)
-	shim := w.Start("/root/containerd-shim-runc-v2", "-c", "sleep 901; true", "-address", "/run/k3s/containerd/containerd.sock")
-	docker := w.Start("/root/containerd-shim-runc-v2", "-c", "sleep 902; true", "-address", "/run/containerd/containerd.sock")
-	lab.Eventually(t, "both containers run", func() bool { return w.Run("pgrep", "-cfx", "sleep 90[12]").Stdout() == "2\n" })
+	shim := w.Start("/root/containerd-shim-runc-v2", "-c", "sleep 901; true",
+		"-address", "/run/k3s/containerd/containerd.sock")
+	docker := w.Start("/root/containerd-shim-runc-v2", "-c", "sleep 902; true",
+		"-address", "/run/containerd/containerd.sock")
+	lab.Eventually(t, "both containers run", func() bool {
+		return w.Run("pgrep", "-cfx", "sleep 90[12]").Stdout() == "2\n"
+	})
 
 	assert.Contains(t, w.Run("wgjoin", "down").Output(), "kubectl delete node vps.example.com")
 	shim.Wait()
@@ -139,20 +147,23 @@ func TestVPSJoinsWithADownloadedK3sAndLeavesNothingBehind(t *testing.T) {
 	assert.Contains(t, w.Run("wgjoin", "down").Output(), "nothing of wgjoin's")
 
 	w.up("--k3s-mirror", mirrorURL)
-	assert.Equal(t, first.Metadata.UID, w.cluster.Node("vps.example.com").Metadata.UID, "it can come back as the same Node")
+	assert.Equal(t, first.Metadata.UID, w.cluster.Node("vps.example.com").Metadata.UID,
+		"it can come back as the same Node")
 }
 
 func TestShAndSystemdReadTheSameArguments(t *testing.T) {
 	w := newWorker(t, "punctuation")
 	w.Boot()
 	const value = "!#$%&()*+,-./:;<=>?@[]^_`{|}~é$HOME%n%%$(id)"
-	w.up("--kubelet-arg", "volume-plugin-dir=/tmp/"+value, "--kubelet-arg=eviction-hard=memory.available<5%,nodefs.available<1%",
+	w.up("--kubelet-arg", "volume-plugin-dir=/tmp/"+value,
+		"--kubelet-arg=eviction-hard=memory.available<5%,nodefs.available<1%",
 		"--node-label", "example.com/a_b.c-d=A_b.c-1", "--node-label", "empty=")
 
 	fromSh := strings.Fields(w.Must("sh", "-c", ". "+lab.InstallEnv+`; printf '%s\n' $INSTALL_K3S_EXEC`))
 	assert.Equal(t, fromSh, w.lastArguments())
 	assert.Contains(t, fromSh, "--kubelet-arg=volume-plugin-dir=/tmp/"+value)
-	assert.Subset(t, w.cluster.Node("punctuation").Metadata.Labels, map[string]string{"example.com/a_b.c-d": "A_b.c-1", "empty": ""})
+	assert.Subset(t, w.cluster.Node("punctuation").Metadata.Labels,
+		map[string]string{"example.com/a_b.c-d": "A_b.c-1", "empty": ""})
 }
 
 // installerUnit has the shape of the unit that the official installer writes.
@@ -182,7 +193,8 @@ ExecStart=/usr/local/bin/k3s \
 func (w *worker) followRecipe(args ...string) {
 	w.Bake("/etc/wireguard/wg0.conf", w.peer.File, 0o600)
 	w.Bake("/etc/systemd/system/k3s-agent.service", installerUnit("agent", args...), 0o644)
-	w.Bake("/etc/systemd/system/k3s-agent.service.env", fmt.Sprintf("K3S_TOKEN='%s'\nK3S_URL='%s'\n", w.token, lab.ServerURL), 0o600)
+	w.Bake("/etc/systemd/system/k3s-agent.service.env",
+		fmt.Sprintf("K3S_TOKEN='%s'\nK3S_URL='%s'\n", w.token, lab.ServerURL), 0o600)
 	w.Boot()
 	w.Must("systemctl", "enable", "--now", "wg-quick@wg0")
 	w.Must("systemctl", "enable", "--now", "k3s-agent")
@@ -201,7 +213,8 @@ func TestRecipeMachineIsTakenOverWithTheSameNodeNameAndFlags(t *testing.T) {
 		"--flannel-iface=wg0", "--kubelet-arg=max-pods=42",
 	}
 	w.followRecipe(append(flags, "--node-label", "team=data")...)
-	old, link, unit, tunnel := w.cluster.Node(name), w.Link("wg0"), w.Read("/etc/systemd/system/k3s-agent.service"), w.Must("wg", "showconf", "wg0")
+	old, link := w.cluster.Node(name), w.Link("wg0")
+	unit, tunnel := w.Read("/etc/systemd/system/k3s-agent.service"), w.Must("wg", "showconf", "wg0")
 
 	output := w.up()
 	assert.Contains(t, output, "left alone")

@@ -56,7 +56,8 @@ func (k *killTarget) note(m *machine) {
 // assertKilledAt shows that the tracer has recognised each kind of change.
 func (k *killTarget) assertKilledAt(t *testing.T, changes ...string) {
 	for _, change := range changes {
-		assert.True(t, slices.ContainsFunc(k.killedAt, func(at string) bool { return strings.HasPrefix(at, change) }), "%s was never killed before: %s", k.name, change)
+		assert.True(t, slices.ContainsFunc(k.killedAt, func(at string) bool { return strings.HasPrefix(at, change) }),
+			"%s was never killed before: %s", k.name, change)
 	}
 }
 
@@ -90,7 +91,8 @@ func tracedWorker(t *testing.T, id string) (hub *lab.Hub, m *machine, mock *imds
 	hub = network.NewHub(t)
 	m = newTracedMachine(t, network, "ip-172-31-5-5", false)
 	m.PointAtIMDS()
-	m.Bake("/etc/systemd/system/wgjoin.service.d/lab.conf", "[Service]\nNotifyAccess=all\nRestartSec=10ms\nExecStart=\nExecStart=sh /run/service.sh\n", 0o644)
+	m.Bake("/etc/systemd/system/wgjoin.service.d/lab.conf",
+		"[Service]\nNotifyAccess=all\nRestartSec=10ms\nExecStart=\nExecStart=sh /run/service.sh\n", 0o644)
 	m.Boot()
 	mock = imdsmock.New(id)
 	m.Serve(lab.IMDSEndpoint[len("http://"):], mock)
@@ -99,7 +101,8 @@ func tracedWorker(t *testing.T, id string) (hub *lab.Hub, m *machine, mock *imds
 
 // traceService has the service's next start, and no later one, run under the tracer.
 func (k *killTarget) traceService(m *machine) {
-	m.Write("/run/service.sh", "echo exec wgjoin run >/run/service.new; mv /run/service.new /run/service.sh; exec '"+strings.Join(k.command("wgjoin", "run"), "' '")+"'")
+	m.Write("/run/service.sh", "echo exec wgjoin run >/run/service.new; mv /run/service.new /run/service.sh; exec '"+
+		strings.Join(k.command("wgjoin", "run"), "' '")+"'")
 }
 
 func TestAWorkerThatIsKilledAtEveryChangeConverges(t *testing.T) {
@@ -112,7 +115,10 @@ func TestAWorkerThatIsKilledAtEveryChangeConverges(t *testing.T) {
 		access := lab.Ask[report.HubAccess](hub, "invite") // It serves once, so a second identity would be refused.
 		m.Write("/run/invite", access.Invite)
 		run.traceService(m)
-		join := []string{"wgjoin", "up", "--hub", access.Hub, "--hub-fingerprint", string(access.Fingerprint), "--invite-file=/run/invite", "--k3s-mirror", mirrorURL, "--timeout=80s"}
+		join := []string{
+			"wgjoin", "up", "--hub", access.Hub, "--hub-fingerprint", string(access.Fingerprint),
+			"--invite-file=/run/invite", "--k3s-mirror", mirrorURL, "--timeout=80s",
+		}
 		if !up.survived {
 			m.Run(up.command(join...)...)
 			up.note(m)
@@ -125,7 +131,8 @@ func TestAWorkerThatIsKilledAtEveryChangeConverges(t *testing.T) {
 		require.Len(t, hub.Members(report.Gone), min(round-1, 1))
 		require.Len(t, hub.Device("wg0").Peers, 1)
 		require.Equal(t, m.Device("wg0").PublicKey, hub.Device("wg0").Peers[0].PublicKey)
-		require.Equal(t, fmt.Sprint("10.207.0.", round+1), hub.Node(id).Address("InternalIP"), "each round has had one lease")
+		require.Equal(t, fmt.Sprint("10.207.0.", round+1), hub.Node(id).Address("InternalIP"),
+			"each round has had one lease")
 		require.Equal(t, "aws:///us-east-2a/"+id, hub.Node(id).Spec.ProviderID)
 		require.False(t, hub.Node(id).Spec.Unschedulable)
 
@@ -137,18 +144,25 @@ func TestAWorkerThatIsKilledAtEveryChangeConverges(t *testing.T) {
 		m.Must("wgjoin", "down")
 		require.Empty(t, hub.Leases())
 		require.Empty(t, hub.Node(id).Metadata.UID)
-		require.Empty(t, m.Files("/usr/local/bin/k3s", "/etc/wgjoin", "/var/lib/wgjoin", "/etc/systemd/system/k3s-agent.service.d", "/etc/systemd/system/wgjoin.service", "/etc/systemd/system/k3s-agent.service"))
-		require.Equal(t, "not-found\n\nnot-found", m.Must("systemctl", "show", "--value", "-p", "LoadState", "wgjoin", "k3s-agent"))
-		require.NotRegexp(t, "wg0|flannel|cni0|inet wgjoin|k3s agent", m.Must("sh", "-c", "ip link; nft list tables; exec ps -eo args"))
+		require.Empty(t, m.Files("/usr/local/bin/k3s", "/etc/wgjoin", "/var/lib/wgjoin",
+			"/etc/systemd/system/k3s-agent.service.d", "/etc/systemd/system/wgjoin.service",
+			"/etc/systemd/system/k3s-agent.service"))
+		require.Equal(t, "not-found\n\nnot-found",
+			m.Must("systemctl", "show", "--value", "-p", "LoadState", "wgjoin", "k3s-agent"))
+		require.NotRegexp(t, "wg0|flannel|cni0|inet wgjoin|k3s agent",
+			m.Must("sh", "-c", "ip link; nft list tables; exec ps -eo args"))
 		require.Empty(t, m.Read("/var/lib/rancher/k3s/agent/client-kubelet.key"))
 	}
 	for _, start := range m.starts() {
 		assert.Regexp(t, `^start handshake=\d* agent --kubelet-arg=provider-id=aws:///us-east-2a/`+id+" ", start)
 	}
-	up.assertKilledAt(t, "rename to /etc/wgjoin/config.yaml", "systemd: EnableUnitFiles", "systemd: Reload", "systemd: StartUnit wgjoin.service")
-	run.assertKilledAt(t, "rename to /var/lib/wgjoin/enrolment.json", "remove /var/lib/wgjoin/invite", "change a link", "change an address",
-		"configure WireGuard", "change nftables", "rename to /usr/local/bin/k3s", "rename to /run/wgjoin/ready", "systemd: StartUnit k3s-agent.service")
-	down.assertKilledAt(t, "systemd: DisableUnitFiles", "systemd: StopUnit", "change a link", "change nftables", "remove /var/lib/wgjoin/node.json")
+	up.assertKilledAt(t, "rename to /etc/wgjoin/config.yaml", "systemd: EnableUnitFiles", "systemd: Reload",
+		"systemd: StartUnit wgjoin.service")
+	run.assertKilledAt(t, "rename to /var/lib/wgjoin/enrolment.json", "remove /var/lib/wgjoin/invite", "change a link",
+		"change an address", "configure WireGuard", "change nftables", "rename to /usr/local/bin/k3s",
+		"rename to /run/wgjoin/ready", "systemd: StartUnit k3s-agent.service")
+	down.assertKilledAt(t, "systemd: DisableUnitFiles", "systemd: StopUnit", "change a link", "change nftables",
+		"remove /var/lib/wgjoin/node.json")
 }
 
 func TestAWorkerThatIsKilledAtEveryChangeOfItsReturnConverges(t *testing.T) {
@@ -167,7 +181,8 @@ func TestAWorkerThatIsKilledAtEveryChangeOfItsReturnConverges(t *testing.T) {
 		m.assertWhole()
 		node := hub.Node(id)
 		require.Equal(t, hub.Members(report.Ready)[id].Address.String(), node.Address("InternalIP"))
-		require.Contains(t, m.Must("ip", "address", "show", "cni0"), strings.Replace(node.Spec.PodCIDR, ".0/", ".1/", 1))
+		require.Contains(t, m.Must("ip", "address", "show", "cni0"),
+			strings.Replace(node.Spec.PodCIDR, ".0/", ".1/", 1))
 		for _, start := range m.starts()[starts:] {
 			require.Contains(t, start, "provider-id=aws:///us-east-2a/"+id+" --node-ip="+node.Address("InternalIP")+" ")
 		}
@@ -177,7 +192,8 @@ func TestAWorkerThatIsKilledAtEveryChangeOfItsReturnConverges(t *testing.T) {
 		converge(reaped, func() { hub.Must("wgjoin", "hub", "remove", "--forget", id) })
 		require.Len(t, hub.Leases(), 1)
 	}
-	reaped.assertKilledAt(t, "systemd: StopUnit k3s-agent.service", "remove /var/lib/rancher/k3s/agent/client-kubelet.key")
+	reaped.assertKilledAt(t, "systemd: StopUnit k3s-agent.service",
+		"remove /var/lib/rancher/k3s/agent/client-kubelet.key")
 
 	cloned := &killTarget{name: "cloned"}
 	for round := 1; !cloned.survived; round++ {
@@ -199,7 +215,9 @@ func TestAHubInitThatIsKilledAtEveryChangeConverges(t *testing.T) {
 	vps.Boot()
 	outside := network.NewHost(t, "outside")
 	converge := func(k *killTarget, port string, flags ...string) {
-		command := append([]string{"wgjoin", "hub", "init", "--yes", "--timeout=80s", "--aws-role", lab.Role, "--port", port}, flags...)
+		command := append([]string{
+			"wgjoin", "hub", "init", "--yes", "--timeout=80s", "--aws-role", lab.Role, "--port", port,
+		}, flags...)
 		vps.Run(k.command(command...)...)
 		k.note(vps)
 		vps.assertWhole()
@@ -219,18 +237,23 @@ func TestAHubInitThatIsKilledAtEveryChangeConverges(t *testing.T) {
 	first := &killTarget{name: "first-init"}
 	for !first.survived {
 		if len(first.killedAt) > 0 {
-			vps.Must("sh", "-ec", `systemctl disable --no-reload k3s wgjoin-hub; systemctl stop k3s wgjoin-hub; ip link del wg0; nft flush ruleset; sysctl net.ipv4.ip_forward=0
-				rm -r /etc/wgjoin /var/lib/wgjoin /etc/rancher /var/lib/rancher /etc/sysctl.d/90-wgjoin.conf /etc/systemd/system/k3s* /etc/systemd/system/wgjoin*; systemctl daemon-reload`)
+			vps.Must("sh", "-ec", `systemctl disable --no-reload k3s wgjoin-hub; systemctl stop k3s wgjoin-hub
+				ip link del wg0; nft flush ruleset; sysctl net.ipv4.ip_forward=0
+				rm -r /etc/wgjoin /var/lib/wgjoin /etc/rancher /var/lib/rancher /etc/sysctl.d/90-wgjoin.conf \
+					/etc/systemd/system/k3s* /etc/systemd/system/wgjoin*
+				systemctl daemon-reload`)
 		}
 		converge(first, "51820", "--public-address", lab.ServerAddress)
 	}
-	first.assertKilledAt(t, "commit /var/lib/wgjoin/hub/hub.db", "rename to /var/lib/wgjoin/hub/keys.json", "write in place /proc/sys", "systemd: StartUnit k3s.service")
+	first.assertKilledAt(t, "commit /var/lib/wgjoin/hub/hub.db", "rename to /var/lib/wgjoin/hub/keys.json",
+		"write in place /proc/sys", "systemd: StartUnit k3s.service")
 
 	// Here both services run, and each must be restarted for what changes.
 	for change := (&killTarget{name: "later-init"}); !change.survived; {
 		round := len(change.killedAt)
 		name := fmt.Sprintf("vps%d.test", round)
 		converge(change, fmt.Sprint(51900+round), "--public-address", name)
-		vps.Must("curl", "-sS", "--cacert", "/var/lib/rancher/k3s/server/tls/server-ca.crt", "--resolve", name+":6443:127.0.0.1", "https://"+name+":6443/ping")
+		vps.Must("curl", "-sS", "--cacert", "/var/lib/rancher/k3s/server/tls/server-ca.crt",
+			"--resolve", name+":6443:127.0.0.1", "https://"+name+":6443/ping")
 	}
 }

@@ -24,7 +24,8 @@ func managedHub(t *testing.T, grace string, flags ...string) (*lab.Network, *lab
 	t.Parallel()
 	network := lab.NewNetwork(t)
 	vps := newMachine(t, network, "vps", true)
-	vps.Bake("/etc/rancher/k3s/config.yaml", "disable-agent: true\nkube-controller-manager-arg: [node-monitor-grace-period="+grace+"]\n", 0o600)
+	vps.Bake("/etc/rancher/k3s/config.yaml",
+		"disable-agent: true\nkube-controller-manager-arg: [node-monitor-grace-period="+grace+"]\n", 0o600)
 	vps.Boot()
 	sts := &stsmock.Mock{}
 	vps.Serve(lab.STSEndpoint[len("http://"):], sts)
@@ -43,26 +44,47 @@ func TestASpotNoticeDrainsWithinBudgetsAndTheNodeGoesAfterPowerOff(t *testing.T)
 	const id, pods = "i-0000000000000f001", "/api/v1/namespaces/default/pods"
 	network, hub := managedHub(t, "50s")
 	host := network.NewHost(t, "ec2")
-	ec2 := instance{id: id, publicIP: "198.51.100.1", userData: hub.Must("wgjoin", "hub", "user-data"), role: hub.STS.Assume(lab.Role, id)}
+	ec2 := instance{
+		id:       id,
+		publicIP: "198.51.100.1",
+		userData: hub.Must("wgjoin", "hub", "user-data"),
+		role:     hub.STS.Assume(lab.Role, id),
+	}
 	mock := startAWSMock(t, host, ec2, "1338")
 	run := host.Start("wgjoin", "run", "--start-k3s=false", "--imds-endpoint", lab.IMDSEndpoint)
 	run.Await("ready for k3s")
 	k3s := host.StartK3s()
 
 	const spec = `"terminationGracePeriodSeconds": 0, "containers": [{"name": "c", "image": "none"}]`
-	for name, annotations := range map[string]string{"web": "", "database": "", "agent": "", "mirror": `"kubernetes.io/config.mirror": "x"`} {
-		pod := object(t, `{"metadata": {"name": %q, "labels": {"app": %[1]q}, "annotations": {%s}}, "spec": {"nodeName": %q, %s}}`, name, annotations, id, spec)
+	for name, annotations := range map[string]string{
+		"web": "", "database": "", "agent": "", "mirror": `"kubernetes.io/config.mirror": "x"`,
+	} {
+		pod := object(t,
+			`{"metadata": {"name": %q, "labels": {"app": %[1]q}, "annotations": {%s}}, "spec": {"nodeName": %q, %s}}`,
+			name, annotations, id, spec)
 		lab.Eventually(t, "the service account is there", func() bool {
 			_, status := hub.API.Call(http.MethodPost, pods, pod)
 			return status == http.StatusCreated
 		})
-		hub.Expect(http.StatusOK, http.MethodPatch, pods+"/"+name+"/status", object(t, `{"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}`))
+		hub.Expect(http.StatusOK, http.MethodPatch, pods+"/"+name+"/status",
+			object(t, `{"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}`))
 	}
 	const budget = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
-	hub.Expect(http.StatusCreated, http.MethodPost, budget, object(t, `{"metadata": {"name": "database"}, "spec": {"minAvailable": 1, "selector": {"matchLabels": {"app": "database"}}}}`))
-	lab.Eventually(t, "the Node is Ready and has no taint", func() bool { return hub.Node(id).Ready() && len(hub.Node(id).Spec.Taints) == 0 })
-	hub.Expect(http.StatusCreated, http.MethodPost, "/apis/apps/v1/namespaces/default/daemonsets", object(t,
-		`{"metadata": {"name": "agent"}, "spec": {"updateStrategy": {"type": "OnDelete"}, "selector": {"matchLabels": {"app": "agent"}}, "template": {"metadata": {"labels": {"app": "agent"}}, "spec": {%s}}}}`, spec))
+	hub.Expect(http.StatusCreated, http.MethodPost, budget, object(t, `{
+		"metadata": {"name": "database"},
+		"spec": {"minAvailable": 1, "selector": {"matchLabels": {"app": "database"}}}
+	}`))
+	lab.Eventually(t, "the Node is Ready and has no taint", func() bool {
+		return hub.Node(id).Ready() && len(hub.Node(id).Spec.Taints) == 0
+	})
+	hub.Expect(http.StatusCreated, http.MethodPost, "/apis/apps/v1/namespaces/default/daemonsets", object(t, `{
+		"metadata": {"name": "agent"},
+		"spec": {
+			"updateStrategy": {"type": "OnDelete"},
+			"selector": {"matchLabels": {"app": "agent"}},
+			"template": {"metadata": {"labels": {"app": "agent"}}, "spec": {%s}}
+		}
+	}`, spec))
 	lab.Eventually(t, "the DaemonSet has adopted its pod", func() bool {
 		return len(hub.Expect(http.StatusOK, http.MethodGet, pods+"/agent", nil).Metadata.Owners) > 0
 	})
@@ -109,7 +131,9 @@ func TestAReapedWorkerReturnsAfterItsAddressWasReusedAndADeletedNodeComesBack(t 
 	before := hub.Node(first)
 	old.Shutdown()
 	for i := range 4 { // These use up the addresses that were never leased, and expire later.
-		lab.Eventually(t, "the stopped instance is reaped", func() bool { return hub.Members(report.Gone)[first].Name != "" })
+		lab.Eventually(t, "the stopped instance is reaped", func() bool {
+			return hub.Members(report.Gone)[first].Name != ""
+		})
 		_, err := outside.NewCaller(lab.Ask[report.HubAccess](hub, "invite"), fmt.Sprint("n", i)).Ask()
 		require.NoError(t, err)
 	}
@@ -131,7 +155,9 @@ func TestAReapedWorkerReturnsAfterItsAddressWasReusedAndADeletedNodeComesBack(t 
 	lab.Eventually(t, "the Node is back", func() bool { return strings.Count(next.Console(), "]: joined: ") == 2 })
 	assert.NotEqual(t, uid, hub.Node(second).Metadata.UID)
 	assert.NotContains(t, next.Must("ip", "address"), stale)
-	lab.Eventually(t, "both are Ready, and the token is gone", func() bool { return len(hub.Members(report.Ready)) == 2 && hub.Tokens() == 0 })
+	lab.Eventually(t, "both are Ready, and the token is gone", func() bool {
+		return len(hub.Members(report.Ready)) == 2 && hub.Tokens() == 0
+	})
 	for _, m := range []*machine{old, next} {
 		assert.True(t, m.Diagnose("wgjoin", "doctor").Healthy)
 	}

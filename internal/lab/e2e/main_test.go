@@ -50,10 +50,12 @@ func TestMain(m *testing.M) {
 func startServer(t lab.T) {
 	server.network = lab.NewNetwork(t)
 	vps := server.network.NewContainer(t, "vps", true)
-	vps.Bake("/etc/wireguard/wg0.conf", fmt.Sprintf("[Interface]\nPrivateKey = %s\nAddress = %s/16\nListenPort = 51820\n", lab.NewKey(t), lab.TunnelAddress), 0o600)
+	const conf = "[Interface]\nPrivateKey = %s\nAddress = %s/16\nListenPort = 51820\n"
+	vps.Bake("/etc/wireguard/wg0.conf", fmt.Sprintf(conf, lab.NewKey(t), lab.TunnelAddress), 0o600)
 	vps.Boot()
 	vps.Must("systemctl", "start", "wg-quick@wg0")
-	vps.Must("systemd-run", "--unit=k3s", "k3s", "server", "--disable-agent", "--node-ip="+lab.TunnelAddress, "--agent-token=agent-password-5f1e0c")
+	vps.Must("systemd-run", "--unit=k3s", "k3s", "server", "--disable-agent", "--node-ip="+lab.TunnelAddress,
+		"--agent-token=agent-password-5f1e0c")
 	server.cluster = lab.Administer(&vps.Host)
 }
 
@@ -105,8 +107,11 @@ const mirrorURL = "http://127.0.0.1:8080"
 // serveMirror offers k3s for download, until the next boot.
 func (m *machine) serveMirror() {
 	mirror := http.NewServeMux()
-	mirror.HandleFunc("/"+standin.Version+"/"+k3sAsset, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte(spyingK3s)) })
-	mirror.HandleFunc("/"+standin.Version+"/sha256sum-"+runtime.GOARCH+".txt", func(w http.ResponseWriter, _ *http.Request) {
+	mirror.HandleFunc("/"+standin.Version+"/"+k3sAsset, func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = w.Write([]byte(spyingK3s))
+	})
+	sums := "/" + standin.Version + "/sha256sum-" + runtime.GOARCH + ".txt"
+	mirror.HandleFunc(sums, func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprintf(w, "%x  %s\n", sha256.Sum256([]byte(spyingK3s)), k3sAsset)
 	})
 	m.Serve(mirrorURL[len("http://"):], mirror)
@@ -145,16 +150,22 @@ func (m *machine) playEC2(i instance) {
 func startAWSMock(t testing.TB, host *lab.Host, i instance, port string, flags ...string) *lab.Process {
 	type tree = standin.Patch
 	config, err := json.Marshal(tree{
-		"metadata": tree{"values": tree{"instance-id": i.id, "public-ipv4": i.publicIP, "iam-security-credentials": tree{
-			"Code": "Success", "AccessKeyId": i.role.AccessKeyID, "SecretAccessKey": i.role.SecretAccessKey, "Token": i.role.SessionToken,
-		}}},
+		"metadata": tree{"values": tree{
+			"instance-id": i.id,
+			"public-ipv4": i.publicIP,
+			"iam-security-credentials": tree{
+				"Code": "Success", "AccessKeyId": i.role.AccessKeyID, "SecretAccessKey": i.role.SecretAccessKey,
+				"Token": i.role.SessionToken,
+			},
+		}},
 		"userdata": tree{"values": tree{"userdata": base64.StdEncoding.EncodeToString([]byte(i.userData))}},
 	})
 	require.NoError(t, err)
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(dir+"/imds.json", config, 0o600))
 	mock := host.Start(append([]string{
-		"HOME=" + dir, lab.Part(t, "imds/ec2-metadata-mock"), "--hostname", "127.0.0.1", "--port", port, "--imdsv2", "-c", dir + "/imds.json",
+		"HOME=" + dir, lab.Part(t, "imds/ec2-metadata-mock"), "--hostname", "127.0.0.1", "--port", port, "--imdsv2",
+		"-c", dir + "/imds.json",
 		"--mock-delay-sec=9999", "--rebalance-delay-sec=9999", "--asg-termination-delay-sec=9999",
 	}, flags...)...)
 	lab.Eventually(t, "the IMDS mock listens", func() bool { return host.Reaches("127.0.0.1:" + port) })
@@ -174,7 +185,9 @@ func (m *machine) bakeService() {
 // awaitJoined waits until the console shows that the boot has joined.
 func (m *machine) awaitJoined() {
 	m.t.Helper()
-	lab.Eventually(m.t, m.Name+"'s console says joined", func() bool { return strings.Contains(m.Console(), "]: joined: ") })
+	lab.Eventually(m.t, m.Name+"'s console says joined", func() bool {
+		return strings.Contains(m.Console(), "]: joined: ")
+	})
 }
 
 func (m *machine) journal() string { return m.Must("journalctl", "--no-pager", "-o", "cat") }
@@ -182,14 +195,16 @@ func (m *machine) journal() string { return m.Must("journalctl", "--no-pager", "
 // assertNoSecrets looks everywhere that a secret must not be.
 func (m *machine) assertNoSecrets(output string, secrets ...string) {
 	m.t.Helper()
+	status := m.Run("wgjoin", "status").Output() + m.Run("wgjoin", "status", "-o", "json").Output()
 	places := map[string]string{
-		"output":            output + m.Run("wgjoin", "status").Output() + m.Run("wgjoin", "status", "-o", "json").Output(),
+		"output":            output + status,
 		"journal":           m.journal(),
 		"console":           m.Console(),
 		"k3s's arguments":   m.Read(k3sLog + ".all"),
 		"running processes": m.Must("ps", "-eww", "-o", "args"),
 		"systemd":           m.Must("systemctl", "show", "wgjoin", "k3s-agent"),
-		"readable files":    m.Must("sh", "-c", "find /etc /run/wgjoin /var/lib/wgjoin -type f -perm /044 -newer /etc/hostname -exec cat {} + 2>/dev/null; true"),
+		"readable files": m.Must("sh", "-c", "find /etc /run/wgjoin /var/lib/wgjoin -type f -perm /044 "+
+			"-newer /etc/hostname -exec cat {} + 2>/dev/null; true"),
 	}
 	for place, text := range places {
 		for _, secret := range secrets {
@@ -210,7 +225,9 @@ func newWorker(t *testing.T, name string) *worker {
 	t.Helper()
 	t.Parallel()
 	network, cluster := staticCluster(t)
-	w := &worker{machine: newMachine(t, network, name, false), cluster: cluster, peer: cluster.AddPeer(), token: cluster.Token()}
+	w := &worker{
+		machine: newMachine(t, network, name, false), cluster: cluster, peer: cluster.AddPeer(), token: cluster.Token(),
+	}
 	w.Bake("/root/wg0.conf", w.peer.File, 0o600)
 	w.useToken(w.token)
 	return w
@@ -223,7 +240,10 @@ func (w *worker) useToken(token string) {
 
 func (w *worker) tryUp(extra ...string) *lab.Process {
 	w.t.Helper()
-	return w.Run(append([]string{"-C", "/root", "wgjoin", "up", "--wg-config", "wg0.conf", "--server", lab.ServerURL, "--token-file", "token", "--timeout", "80s"}, extra...)...)
+	return w.Run(append([]string{
+		"-C", "/root", "wgjoin", "up", "--wg-config", "wg0.conf", "--server", lab.ServerURL, "--token-file", "token",
+		"--timeout", "80s",
+	}, extra...)...)
 }
 
 // up runs the README's command, which must succeed, and returns what it printed.

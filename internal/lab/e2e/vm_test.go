@@ -38,7 +38,9 @@ func run(t testing.TB, dir string, args ...string) string {
 // writeRelease makes a folder with the files of a k3s release whose binary is k3s.
 func writeRelease(t testing.TB, dir string, k3s []byte) {
 	sums := ""
-	for name, data := range map[string][]byte{k3sAsset: k3s, "k3s-airgap-images-" + runtime.GOARCH + ".tar.zst": []byte("images")} {
+	for name, data := range map[string][]byte{
+		k3sAsset: k3s, "k3s-airgap-images-" + runtime.GOARCH + ".tar.zst": []byte("images"),
+	} {
 		require.NoError(t, os.MkdirAll(dir, 0o755))
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), data, 0o644))
 		sums += fmt.Sprintf("%x  %s\n", sha256.Sum256(data), name)
@@ -49,21 +51,26 @@ func writeRelease(t testing.TB, dir string, k3s []byte) {
 // guestIMDS is the loopback of the host that QEMU runs on, as its guest sees that.
 const guestIMDS = "http://10.0.2.2:1338"
 
-// bakeImage runs Packer's script in a Debian tree with a cloud kernel and cloud-init, and makes a disk of that once change has had its turn.
+// bakeImage runs Packer's script in a Debian tree with a cloud kernel and cloud-init, and makes a disk of that once
+// change has had its turn.
 func bakeImage(t testing.TB, change func(root string)) (disk string) {
 	dir := t.TempDir()
 	root := dir + "/root"
 	run(t, dir, "mkdir", "root", "upper", "work")
-	require.NoError(t, unix.Mount("overlay", root, "overlay", 0, fmt.Sprintf("lowerdir=%s,upperdir=%s/upper,workdir=%[2]s/work", lab.Part(t, "vm"), dir)))
+	require.NoError(t, unix.Mount("overlay", root, "overlay", 0,
+		fmt.Sprintf("lowerdir=%s,upperdir=%s/upper,workdir=%[2]s/work", lab.Part(t, "vm"), dir)))
 	defer func() { require.NoError(t, unix.Unmount(root, unix.MNT_DETACH)) }()
 
 	// This much is the base image's part, and the lab's.
 	for path, text := range map[string]string{
-		"/etc/resolv.conf":                    "nameserver 127.0.0.1\n",
-		"/etc/hosts":                          "127.0.0.1 localhost\n",
-		"/etc/systemd/network/lab.network":    "[Match]\nType=ether\nKind=!*\n[Network]\nAddress=10.0.2.15/24\nGateway=10.0.2.2\nLinkLocalAddressing=no\nIPv6AcceptRA=no\n",
-		"/etc/systemd/system.conf.d/lab.conf": "[Manager]\nDefaultEnvironment=AWS_EC2_METADATA_SERVICE_ENDPOINT=" + guestIMDS + "\nShowStatus=no\n",
-		"/etc/cloud/cloud.cfg.d/99-lab.cfg": "datasource_list: [Ec2]\ndatasource: {Ec2: {metadata_urls: ['" + guestIMDS + "']}}\nnetwork: {config: disabled}\n" +
+		"/etc/resolv.conf": "nameserver 127.0.0.1\n",
+		"/etc/hosts":       "127.0.0.1 localhost\n",
+		"/etc/systemd/network/lab.network": "[Match]\nType=ether\nKind=!*\n[Network]\nAddress=10.0.2.15/24\n" +
+			"Gateway=10.0.2.2\nLinkLocalAddressing=no\nIPv6AcceptRA=no\n",
+		"/etc/systemd/system.conf.d/lab.conf": "[Manager]\n" +
+			"DefaultEnvironment=AWS_EC2_METADATA_SERVICE_ENDPOINT=" + guestIMDS + "\nShowStatus=no\n",
+		"/etc/cloud/cloud.cfg.d/99-lab.cfg": "datasource_list: [Ec2]\n" +
+			"datasource: {Ec2: {metadata_urls: ['" + guestIMDS + "']}}\nnetwork: {config: disabled}\n" +
 			"cloud_init_modules: [set_hostname]\ncloud_config_modules: [runcmd]\ncloud_final_modules: [scripts-user]\n",
 	} {
 		require.NoError(t, os.MkdirAll(filepath.Dir(root+path), 0o755))
@@ -77,7 +84,8 @@ func bakeImage(t testing.TB, change func(root string)) (disk string) {
 	writeRelease(t, root+"/tmp/k3s", k3s)
 	run(t, ".", "cp", lab.Program("wgjoin"), repository+"/packer/provision.sh", root+"/tmp")
 	require.NoError(t, unix.Mount("proc", root+"/proc", "proc", 0, ""))
-	output := run(t, dir, "K3S_VERSION="+standin.Version, "K3S_DIR=/tmp/k3s", "K3S_AIRGAP=true", "chroot", root, "sh", "/tmp/provision.sh", "/tmp/wgjoin")
+	output := run(t, dir, "K3S_VERSION="+standin.Version, "K3S_DIR=/tmp/k3s", "K3S_AIRGAP=true",
+		"chroot", root, "sh", "/tmp/provision.sh", "/tmp/wgjoin")
 	require.NoError(t, unix.Unmount(root+"/proc", 0))
 	assert.Contains(t, output, "This is fit to be a worker's image.")
 	change(root)
@@ -102,9 +110,12 @@ func bootVM(t testing.TB, host *lab.Host, image string, mock *imdsmock.Mock, cor
 	disk := t.TempDir() + "/disk"
 	run(t, ".", "cp", "--sparse=always", image, disk)
 	host.PlayEC2(mock)
-	return host.Start("qemu-system-x86_64", "-accel", "tcg", "-m", "768", "-smp", fmt.Sprint(cores), "-nographic", "-nic", "user,model=virtio-net-pci,ipv6=off"+nic,
-		"-smbios", "type=1,manufacturer=Amazon EC2,uuid="+uuid+",serial="+uuid, "-drive", "format=raw,if=virtio,cache=unsafe,file="+disk,
-		"-kernel", boot("vmlinuz-*"), "-initrd", boot("initrd.img-*"), "-append", "root=/dev/vda rw console=ttyS0 quiet")
+	return host.Start("qemu-system-x86_64", "-accel", "tcg", "-m", "768", "-smp", fmt.Sprint(cores), "-nographic",
+		"-nic", "user,model=virtio-net-pci,ipv6=off"+nic,
+		"-smbios", "type=1,manufacturer=Amazon EC2,uuid="+uuid+",serial="+uuid,
+		"-drive", "format=raw,if=virtio,cache=unsafe,file="+disk,
+		"-kernel", boot("vmlinuz-*"), "-initrd", boot("initrd.img-*"),
+		"-append", "root=/dev/vda rw console=ttyS0 quiet")
 }
 
 // afterJoin is the operator's own cloud-init part. It holds cloud-final until k3s has been started, which
@@ -123,7 +134,8 @@ func TestTwoCopiesOfOneImageJoinOnKernelWireGuardAndSurviveAReboot(t *testing.T)
 	image := bakeImage(t, func(string) {})
 	consoles := map[string]*lab.Process{}
 	for _, id := range []string{"i-0000000000000e001", "i-0000000000000e002"} {
-		consoles[id] = bootVM(t, network.NewHost(t, "hypervisor"), image, vmInstance(id, userData).SetRole(hub.STS.Assume(lab.Role, id)), 1, "")
+		consoles[id] = bootVM(t, network.NewHost(t, "hypervisor"), image,
+			vmInstance(id, userData).SetRole(hub.STS.Assume(lab.Role, id)), 1, "")
 	}
 
 	first := map[string]standin.Object{}

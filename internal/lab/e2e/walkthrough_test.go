@@ -23,15 +23,18 @@ import (
 // newLaptop has what the manual says that you need, and a clone of the last commit.
 func (i *internet) newLaptop() *fresh {
 	t := i.t
-	laptop := i.newFresh("laptop", "dev", map[string]string{"/usr/local/go": goEnv(t, "GOROOT"), "/opt/infra": lab.Part(t, "infra")})
+	laptop := i.newFresh("laptop", "dev",
+		map[string]string{"/usr/local/go": goEnv(t, "GOROOT"), "/opt/infra": lab.Part(t, "infra")})
 	run(t, repository, "git", "clone", "-q", "--no-hardlinks", ".", laptop.Disk("/home/dev/wgjoin"))
 	linkProvider(t, laptop.Disk("/home/dev/.terraform.d/plugins"), "/opt/infra")
 	for _, tool := range []string{"packer", "tofu"} {
 		require.NoError(t, os.Symlink("/opt/infra/bin/"+tool, laptop.Disk("/usr/local/bin/"+tool)))
 	}
-	laptop.Bake("/home/dev/.aws/credentials", "[default]\naws_access_key_id = lab\naws_secret_access_key = lab\n", 0o600)
+	laptop.Bake("/home/dev/.aws/credentials",
+		"[default]\naws_access_key_id = lab\naws_secret_access_key = lab\n", 0o600)
 	laptop.Bake("/home/dev/.ssh/config", "StrictHostKeyChecking accept-new\n", 0o600)
-	laptop.Bake("/etc/profile.d/lab.sh", "export PATH=$PATH:/usr/local/go/bin CHECKPOINT_DISABLE=1 AWS_EC2_METADATA_DISABLED=true\n", 0o644)
+	laptop.Bake("/etc/profile.d/lab.sh",
+		"export PATH=$PATH:/usr/local/go/bin CHECKPOINT_DISABLE=1 AWS_EC2_METADATA_DISABLED=true\n", 0o644)
 	laptop.Must("chown", "-hR", "dev:", "/home/dev")
 	laptop.types("ssh-keygen -q -t ed25519 -N '' -f .ssh/id_ed25519")
 	return laptop
@@ -76,22 +79,26 @@ func TestWalkthroughOfTheAWSPage(t *testing.T) {
 	i.builder = builder
 	ami := printed(t, `ami-\w+`, laptop.types(inClone+fromManual(t, page, "make ami")))
 	assert.Contains(t, laptop.Read("/home/dev/wgjoin/packer/manifest.json"), ami)
-	assert.Empty(t, strings.TrimSpace(builder.Read("/home/ubuntu/.ssh/authorized_keys")), "Packer's key is not in the image")
+	assert.Empty(t, strings.TrimSpace(builder.Read("/home/ubuntu/.ssh/authorized_keys")),
+		"Packer's key is not in the image")
 	builder.Shutdown()
 
-	filledIn := strings.NewReplacer("ami-...", ami, "sha256:...", fingerprint).Replace(fromManual(t, page, "cd packer/"))
+	filledIn := strings.NewReplacer("ami-...", ami, "sha256:...", fingerprint).
+		Replace(fromManual(t, page, "cd packer/"))
 	laptop.types(inClone + "exec <<<yes\n" + filledIn)
 	laptop.types("cd wgjoin/packer/launch-template/example\n" + fromManual(t, page, "ssh root@vps.example.com wgjoin"))
 	vps.types(fromManual(t, page, "sudo k3s kubectl run"))
 
 	// The autoscaler's and EC2's part: the builder's disk boots as an instance of the pool that the pod asks for.
 	pool := vps.Must("k3s", "kubectl", "get", "pod", "hello", "-o", "jsonpath={.spec.nodeSelector.pool}")
-	role := laptop.Must("runuser", "--login", "dev", "--command", "tofu -chdir=wgjoin/packer/launch-template/example output -raw role_arn")
+	role := laptop.Must("runuser", "--login", "dev",
+		"--command", "tofu -chdir=wgjoin/packer/launch-template/example output -raw role_arn")
 	image, userData := i.launchTemplate("k3s-" + pool)
 	assert.Equal(t, ami, image)
 	builder.PointAtIMDS()
 	builder.BeforeBoot = func() {
-		builder.Serve(lab.IMDSEndpoint[len("http://"):], imdsmock.New(id).Set("user-data", userData).SetRole(i.aws.assume(role, id)))
+		builder.Serve(lab.IMDSEndpoint[len("http://"):],
+			imdsmock.New(id).Set("user-data", userData).SetRole(i.aws.assume(role, id)))
 	}
 	builder.Boot()
 	hub := &lab.Hub{Cluster: lab.Administer(&vps.Host)}
@@ -103,12 +110,14 @@ func TestWalkthroughOfTheAWSPage(t *testing.T) {
 
 // launchTemplate returns what a group's instances start from.
 func (i *internet) launchTemplate(group string) (image, userData string) {
-	id := printed(i.t, `lt-\w+`, string(i.aws.post("/", "autoscaling", "123456789012", "Action=DescribeAutoScalingGroups&AutoScalingGroupNames.member.1="+group)))
+	id := printed(i.t, `lt-\w+`, string(i.aws.post("/", "autoscaling", "123456789012",
+		"Action=DescribeAutoScalingGroups&AutoScalingGroupNames.member.1="+group)))
 	var reply struct {
 		Image    string `xml:"launchTemplateVersionSet>item>launchTemplateData>imageId"`
 		UserData string `xml:"launchTemplateVersionSet>item>launchTemplateData>userData"`
 	}
-	require.NoError(i.t, xml.Unmarshal(i.aws.post("/", "ec2", "123456789012", "Action=DescribeLaunchTemplateVersions&Version=2016-11-15&LaunchTemplateId="+id), &reply))
+	require.NoError(i.t, xml.Unmarshal(i.aws.post("/", "ec2", "123456789012",
+		"Action=DescribeLaunchTemplateVersions&Version=2016-11-15&LaunchTemplateId="+id), &reply))
 	text, err := base64.StdEncoding.DecodeString(reply.UserData)
 	require.NoError(i.t, err)
 	return reply.Image, string(text)

@@ -23,13 +23,14 @@ type Mock struct {
 
 // New returns an on-demand t3.medium in us-east-2a, with no public IP and no user data.
 func New(instanceID string) *Mock {
-	return &Mock{token: rand.Text(), faults: map[string]http.HandlerFunc{}, asked: map[string]int{}, values: map[string]string{
+	values := map[string]string{
 		"instance-id":                 instanceID,
 		"placement/availability-zone": "us-east-2a",
 		"placement/region":            "us-east-2",
 		"instance-type":               "t3.medium",
 		"instance-life-cycle":         "on-demand",
-	}}
+	}
+	return &Mock{token: rand.Text(), faults: map[string]http.HandlerFunc{}, asked: map[string]int{}, values: values}
 }
 
 // Set gives a value to a path under meta-data/, or to "user-data".
@@ -116,5 +117,6 @@ func (m *Mock) list(dir string) string {
 // SetRole gives the instance a role with these credentials.
 func (m *Mock) SetRole(c aws.Credentials) *Mock {
 	return m.Set("iam/security-credentials/", "role").Set("iam/security-credentials/role",
-		fmt.Sprintf(`{"Code": "Success", "AccessKeyId": %q, "SecretAccessKey": %q, "Token": %q}`, c.AccessKeyID, c.SecretAccessKey, c.SessionToken))
+		fmt.Sprintf(`{"Code": "Success", "AccessKeyId": %q, "SecretAccessKey": %q, "Token": %q}`,
+			c.AccessKeyID, c.SecretAccessKey, c.SessionToken))
 }

@@ -41,21 +41,26 @@ func assertAllCovered(t *testing.T, healthy report.Diagnosis, keys []string) {
 	require.NoError(t, err)
 	assert.True(t, healthy.Healthy, "%v", healthy)
 	for _, check := range healthy.Checks {
-		assert.True(t, slices.ContainsFunc(keys, func(key string) bool { return checkOf(key) == check.ID }), "no test causes %s", check.ID)
-		assert.True(t, strings.Contains(string(manual), "\n| `"+string(check.ID)+"` |"), "the manual lacks %s", check.ID)
+		assert.True(t, slices.ContainsFunc(keys, func(key string) bool { return checkOf(key) == check.ID }),
+			"no test causes %s", check.ID)
+		assert.True(t, strings.Contains(string(manual), "\n| `"+string(check.ID)+"` |"),
+			"the manual lacks %s", check.ID)
 		assert.Equal(t, report.Passed, check.Status, "%v", check)
 	}
 }
 
 func takeWithNetworkd(h *lab.Host) {
-	h.Write(fmt.Sprint("/run/systemd/netif/links/", h.Link("wg0").Index), "ADMIN_STATE=configured\nNETWORK_FILE=/etc/systemd/network/99-all.network\n")
+	h.Write(fmt.Sprint("/run/systemd/netif/links/", h.Link("wg0").Index),
+		"ADMIN_STATE=configured\nNETWORK_FILE=/etc/systemd/network/99-all.network\n")
 }
 
 func moveFlannel(h *lab.Host) {
 	overlay, under := h.Link("flannel.1"), h.Link("eth0")
 	h.Do(func() error { return netlink.LinkDel(&netlink.Device{LinkAttrs: *overlay}) })
 	h.Do(func() error {
-		return netlink.LinkAdd(&netlink.Vxlan{LinkAttrs: netlink.LinkAttrs{Name: "flannel.1"}, VxlanId: 1, VtepDevIndex: under.Index, Port: 8472})
+		return netlink.LinkAdd(&netlink.Vxlan{
+			LinkAttrs: netlink.LinkAttrs{Name: "flannel.1"}, VxlanId: 1, VtepDevIndex: under.Index, Port: 8472,
+		})
 	})
 }
 
@@ -87,7 +92,8 @@ func behindTwoHops(e *enrollee) {
 	mock.Fault("api/token", func(w http.ResponseWriter, _ *http.Request) {
 		conn, _, err := http.NewResponseController(w).Hijack()
 		if assert.NoError(e.site.t, err) && assert.NoError(e.site.t, ipv4.NewConn(conn).SetTTL(1)) {
-			fmt.Fprint(conn, "HTTP/1.1 200 OK\r\nContent-Length: 1\r\nX-Aws-Ec2-Metadata-Token-Ttl-Seconds: 60\r\n\r\nt")
+			fmt.Fprint(conn,
+				"HTTP/1.1 200 OK\r\nContent-Length: 1\r\nX-Aws-Ec2-Metadata-Token-Ttl-Seconds: 60\r\n\r\nt")
 			_ = conn.Close()
 		}
 	})
@@ -96,7 +102,9 @@ func behindTwoHops(e *enrollee) {
 }
 
 var enrolledFaults = map[string]faultCase[*enrollee]{
-	"config": {func(e *enrollee) { e.Write("/etc/wgjoin/config.yaml", "node-lable: a=b\n") }, "did you mean node-label?"},
+	"config": {
+		func(e *enrollee) { e.Write("/etc/wgjoin/config.yaml", "node-lable: a=b\n") }, "did you mean node-label?",
+	},
 	"imds off": {func(e *enrollee) {
 		e.imds.Fault("api/token", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) })
 	}, "enable the endpoint"},
@@ -107,9 +115,16 @@ var enrolledFaults = map[string]faultCase[*enrollee]{
 	"hub cut off":    {func(e *enrollee) { e.Partition() }, "no answer from the hub"},
 	"hub TCP alone":  {func(e *enrollee) { e.BlockTCP() }, "allow TCP 51820"},
 	"lease":          {func(e *enrollee) { e.site.Must("wgjoin", "hub", "remove", e.name) }, "was removed"},
-	"clock":          {func(e *enrollee) { e.command = append(e.SetClock(-24*time.Hour), e.command...) }, "24h0m0s behind"},
-	"ranges":         {func(e *enrollee) { addNetwork(e.Host, "10.43.0.9/24") }, "service range 10.43.0.0/16 overlaps the local network 10.43.0.0/24"},
-	"ranges tunnel":  {func(e *enrollee) { addNetwork(e.Host, "10.207.0.250/24") }, "tunnel's range 10.207.0.0/16 overlaps"},
+	"clock": {
+		func(e *enrollee) { e.command = append(e.SetClock(-24*time.Hour), e.command...) }, "24h0m0s behind",
+	},
+	"ranges": {
+		func(e *enrollee) { addNetwork(e.Host, "10.43.0.9/24") },
+		"service range 10.43.0.0/16 overlaps the local network 10.43.0.0/24",
+	},
+	"ranges tunnel": {
+		func(e *enrollee) { addNetwork(e.Host, "10.207.0.250/24") }, "tunnel's range 10.207.0.0/16 overlaps",
+	},
 
 	"network-manager networkd": {func(e *enrollee) { takeWithNetworkd(e.Host) }, "99-all.network"},
 	"network-manager NetworkManager": {func(e *enrollee) {
@@ -121,27 +136,42 @@ var enrolledFaults = map[string]faultCase[*enrollee]{
 		e.site.Firewall(nftables.ChainHookInput, "wg0", unix.IPPROTO_TCP, 6443, e.site.Leases()[e.name].Address)
 	}, "no answer from k3s at 10.207.0.1:6443"},
 	"version": {func(e *enrollee) {
-		e.Must("sh", "-c", `cd /usr/local/bin; rm k3s; printf '#!/bin/sh\necho k3s version v1.35.0+k3s1\n' >k3s; chmod +x k3s`)
+		e.Must("sh", "-c",
+			`cd /usr/local/bin; rm k3s; printf '#!/bin/sh\necho k3s version v1.35.0+k3s1\n' >k3s; chmod +x k3s`)
 	}, "k3s v1.35.0+k3s1 cannot join"},
 	"k3s": {func(e *enrollee) {
 		e.k3s.Stop(syscall.SIGKILL)
 		e.command = append(e.command, "--start-k3s")
 	}, "does not run"},
-	"node-password": {func(e *enrollee) { e.Write("/etc/rancher/node/password", "another\n") }, "rejected the node password"},
-	"node":          {func(e *enrollee) { e.site.Expect(http.StatusOK, http.MethodDelete, "/api/v1/nodes/"+e.name, nil) }, "there is no Node"},
+	"node-password": {
+		func(e *enrollee) { e.Write("/etc/rancher/node/password", "another\n") }, "rejected the node password",
+	},
+	"node": {
+		func(e *enrollee) { e.site.Expect(http.StatusOK, http.MethodDelete, "/api/v1/nodes/"+e.name, nil) },
+		"there is no Node",
+	},
 	"provider-id": {func(e *enrollee) {
 		e.site.Must("wgjoin", "provider-id", "repair", e.name, "--provider-id=aws:///us-east-2a/i-other", "--yes")
 	}, `already has provider ID "aws:///us-east-2a/i-other"`},
-	"flannel":         {func(e *enrollee) { moveFlannel(e.Host) }, "flannel runs on eth0, not on wg0"},
-	"forwarding":      {func(e *enrollee) { stopForwarding(e.Host) }, "forwarding is off"},
-	"firewall":        {func(e *enrollee) { e.Firewall(nftables.ChainHookInput, "wg0", unix.IPPROTO_UDP, 8472, netip.Addr{}) }, "drops UDP 8472 that arrives on wg0"},
+	"flannel":    {func(e *enrollee) { moveFlannel(e.Host) }, "flannel runs on eth0, not on wg0"},
+	"forwarding": {func(e *enrollee) { stopForwarding(e.Host) }, "forwarding is off"},
+	"firewall": {
+		func(e *enrollee) { e.Firewall(nftables.ChainHookInput, "wg0", unix.IPPROTO_UDP, 8472, netip.Addr{}) },
+		"drops UDP 8472 that arrives on wg0",
+	},
 	"service-address": {func(e *enrollee) { flushProxy(e.Host) }, "10.43.0.1:443 cannot be reached"},
 }
 
 // These occur before the first join.
 var staticFaults = map[string]faultCase[*worker]{
-	"link":  {func(w *worker) { w.Write("/etc/systemd/system/multi-user.target.wants/wg-quick@wg0.service", "") }, "wg-quick@wg0.service is enabled"},
-	"ca":    {func(w *worker) { w.Write("/etc/token", "K10"+strings.Repeat("0", 64)+w.cluster.Token()[67:]) }, "the CA hash in the token does not match"},
+	"link": {
+		func(w *worker) { w.Write("/etc/systemd/system/multi-user.target.wants/wg-quick@wg0.service", "") },
+		"wg-quick@wg0.service is enabled",
+	},
+	"ca": {
+		func(w *worker) { w.Write("/etc/token", "K10"+strings.Repeat("0", 64)+w.cluster.Token()[67:]) },
+		"the CA hash in the token does not match",
+	},
 	"token": {func(w *worker) { w.Write("/etc/token", w.cluster.Token()+"x") }, "rejected the token"},
 	"dns at first": {func(w *worker) {
 		w.Write("/etc/wg0.conf", strings.Replace(w.peer.File, lab.ServerAddress, "vps.test", 1))
@@ -168,7 +198,8 @@ func TestDoctorNamesEachFaultOfAnEnrolledWorkerAndNoOther(t *testing.T) {
 	t.Run("healthy", func(t *testing.T) {
 		e := admit(t)
 		files := e.Files("/etc", "/var", "/run")
-		assertAllCovered(t, e.Diagnose(e.command...), slices.AppendSeq(slices.Collect(maps.Keys(enrolledFaults)), maps.Keys(staticFaults)))
+		assertAllCovered(t, e.Diagnose(e.command...),
+			slices.AppendSeq(slices.Collect(maps.Keys(enrolledFaults)), maps.Keys(staticFaults)))
 		assert.Equal(t, files, e.Files("/etc", "/var", "/run"), "it is read-only")
 	})
 	for key, a := range enrolledFaults {
@@ -212,7 +243,8 @@ func (s *site) addNode(name, providerID string, ready, leased bool) {
 	}
 	condition := standin.Condition{Type: "Ready", Status: map[bool]string{true: "True", false: "Unknown"}[ready]}
 	s.Expect(http.StatusCreated, http.MethodPost, "/api/v1/nodes", standin.Patch{
-		"metadata": standin.Patch{"name": name}, "spec": standin.Patch{"providerID": providerID}, "status": standin.Patch{"conditions": []standin.Condition{condition}},
+		"metadata": standin.Patch{"name": name}, "spec": standin.Patch{"providerID": providerID},
+		"status": standin.Patch{"conditions": []standin.Condition{condition}},
 	})
 }
 
@@ -226,25 +258,38 @@ func (s *site) editConfig(from, to string) {
 }
 
 var hubFaults = map[string]faultCase[*site]{
-	"config":          {func(s *site) { s.editConfig("reap-after: 5m0s", "reap-after: -1m") }, "reap-after"},
-	"service":         {func(s *site) { s.Service.Stop(syscall.SIGTERM) }, "the hub does not run"},
-	"dns":             {func(s *site) { s.editConfig(lab.ServerAddress, "vps.test") }, "cannot resolve vps.test"},
-	"ranges":          {func(s *site) { addNetwork(s.Host, "10.207.9.1/24") }, "overlaps the local network 10.207.9.0/24"},
+	"config":  {func(s *site) { s.editConfig("reap-after: 5m0s", "reap-after: -1m") }, "reap-after"},
+	"service": {func(s *site) { s.Service.Stop(syscall.SIGTERM) }, "the hub does not run"},
+	"dns":     {func(s *site) { s.editConfig(lab.ServerAddress, "vps.test") }, "cannot resolve vps.test"},
+	"ranges": {
+		func(s *site) { addNetwork(s.Host, "10.207.9.1/24") }, "overlaps the local network 10.207.9.0/24",
+	},
 	"network-manager": {func(s *site) { takeWithNetworkd(s.Host) }, "systemd-networkd has taken wg0"},
 	"link": {func(s *site) { // as when the keys are restored under a hub that runs
-		s.Write("/var/lib/wgjoin/hub/keys.json", fmt.Sprintf(`{"version": 1, "keys": {"wireguard": %q, "tls": %[1]q}}`, lab.NewKey(s.t)))
+		s.Write("/var/lib/wgjoin/hub/keys.json",
+			fmt.Sprintf(`{"version": 1, "keys": {"wireguard": %q, "tls": %[1]q}}`, lab.NewKey(s.t)))
 	}, "not up with the hub's key"},
-	"forwarding":          {func(s *site) { stopForwarding(s.Host) }, "forwarding is off"},
-	"firewall at eth0":    {func(s *site) { s.Firewall(nftables.ChainHookInput, "eth0", unix.IPPROTO_UDP, 51820, netip.Addr{}) }, "drops UDP 51820 that arrives on eth0"},
-	"firewall in between": {func(s *site) { s.Firewall(nftables.ChainHookForward, "wg0", unix.IPPROTO_UDP, 8472, netip.Addr{}) }, "to be forwarded"},
-	"server":              {func(s *site) { s.K3s.Stop(syscall.SIGKILL) }, "the Kubernetes API does not answer"},
-	"flannel here":        {func(s *site) { moveFlannel(s.Host) }, "flannel runs on eth0"},
+	"forwarding": {func(s *site) { stopForwarding(s.Host) }, "forwarding is off"},
+	"firewall at eth0": {
+		func(s *site) { s.Firewall(nftables.ChainHookInput, "eth0", unix.IPPROTO_UDP, 51820, netip.Addr{}) },
+		"drops UDP 51820 that arrives on eth0",
+	},
+	"firewall in between": {
+		func(s *site) { s.Firewall(nftables.ChainHookForward, "wg0", unix.IPPROTO_UDP, 8472, netip.Addr{}) },
+		"to be forwarded",
+	},
+	"server":       {func(s *site) { s.K3s.Stop(syscall.SIGKILL) }, "the Kubernetes API does not answer"},
+	"flannel here": {func(s *site) { moveFlannel(s.Host) }, "flannel runs on eth0"},
 	"flannel elsewhere": {func(s *site) {
-		s.patchNode("stray", standin.Patch{"metadata": standin.Patch{"annotations": standin.Patch{"flannel.alpha.coreos.com/public-ip": "172.31.0.5"}}})
+		s.patchNode("stray", standin.Patch{
+			"metadata": standin.Patch{"annotations": standin.Patch{"flannel.alpha.coreos.com/public-ip": "172.31.0.5"}},
+		})
 	}, "stray at 172.31.0.5"},
 	"service-address": {func(s *site) { flushProxy(s.Host) }, "10.43.0.1:443 cannot be reached"},
 	"version": {func(s *site) {
-		s.patchNode("newer", standin.Patch{"status": standin.Patch{"nodeInfo": standin.Patch{"kubeletVersion": "v1.35.0+k3s1"}}})
+		s.patchNode("newer", standin.Patch{
+			"status": standin.Patch{"nodeInfo": standin.Patch{"kubeletVersion": "v1.35.0+k3s1"}},
+		})
 	}, "newer runs v1.35.0+k3s1"},
 	"provider-id": {func(s *site) { s.addNode("recipe", "aws:////", true, true) }, `recipe has "aws:////"`},
 	"dead-nodes": {func(s *site) {

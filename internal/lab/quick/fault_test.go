@@ -119,7 +119,8 @@ func TestAClockThatIsADayOffIsNamedAndTheJoinGoesOnOnceItIsSet(t *testing.T) {
 	ahead := byRole.Start(append(byRole.SetClock(24*time.Hour), "wgjoin", "run", "--start-k3s=false")...)
 	invited.Write("/etc/invite", access.Invite)
 	behind := invited.Start(append(invited.SetClock(-24*time.Hour),
-		"wgjoin", "run", "--start-k3s=false", "--hub", access.Hub, "--hub-fingerprint", string(access.Fingerprint), "--invite-file=/etc/invite")...)
+		"wgjoin", "run", "--start-k3s=false", "--hub", access.Hub, "--hub-fingerprint", string(access.Fingerprint),
+		"--invite-file=/etc/invite")...)
 	ahead.Await("the clocks of the instance and the hub are over 15 minutes apart")
 	behind.Await("set this machine's clock")
 	byRole.SetClock(0)

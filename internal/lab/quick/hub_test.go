@@ -34,9 +34,13 @@ func TestAnInstanceEnrolsIsRemovedAndStaysOutUntilForgotten(t *testing.T) {
 	mock.SetRole(credentials)
 	run.Await(ready)
 	assert.Equal(t, 1, s.Tokens())
-	lab.Eventually(t, "the hub has heard of the last step", func() bool { return s.Leases()[instanceID].Step == progress.K3s })
+	lab.Eventually(t, "the hub has heard of the last step", func() bool {
+		return s.Leases()[instanceID].Step == progress.K3s
+	})
 	k3s := host.StartK3s()
-	lab.Eventually(t, "the Node is Ready, and its token gone", func() bool { return len(s.Members(report.Ready)) == 1 && s.Tokens() == 0 })
+	lab.Eventually(t, "the Node is Ready, and its token gone", func() bool {
+		return len(s.Members(report.Ready)) == 1 && s.Tokens() == 0
+	})
 	member := s.Leases()[instanceID]
 	assert.Equal(t, "10.207.0.2", member.Address.String())
 	assert.True(t, member.Ephemeral)
@@ -50,13 +54,15 @@ func TestAnInstanceEnrolsIsRemovedAndStaysOutUntilForgotten(t *testing.T) {
 	assert.NotContains(t, s.Service.Output()+run.Output(), credentials.SessionToken)
 
 	access := lab.Ask[report.HubAccess](s.Hub, "user-data")
-	assertRefused(t, s.outside.NewCaller(access, instanceID).Prove(credentials), protocol.InstanceAlive, "whose tunnel is alive")
+	assertRefused(t, s.outside.NewCaller(access, instanceID).Prove(credentials), protocol.InstanceAlive,
+		"whose tunnel is alive")
 
 	s.Must("wgjoin", "hub", "remove", instanceID)
 	assert.Empty(t, s.Device("wg0").Peers)
 	assert.Empty(t, s.Node(instanceID).Metadata.UID)
 	assert.Contains(t, s.Members(report.Gone), instanceID)
-	assertRefused(t, s.outside.NewCaller(access, instanceID).Prove(credentials), protocol.Removed, "--forget "+instanceID)
+	assertRefused(t, s.outside.NewCaller(access, instanceID).Prove(credentials), protocol.Removed,
+		"--forget "+instanceID)
 
 	k3s.Stop(syscall.SIGKILL)
 	run.Stop(syscall.SIGTERM)
@@ -117,12 +123,15 @@ func TestANodeWhoseNodeIsGoneGetsANewToken(t *testing.T) {
 
 func TestInvitesServeOnlyOnTheirTerms(t *testing.T) {
 	s := newSite(t)
-	once, expired, revoked, many := s.invite(), s.invite("--ttl=1ns"), s.invite("--uses=0"), s.invite("--uses=0", "--ttl=0", "--ephemeral")
+	once, expired, revoked := s.invite(), s.invite("--ttl=1ns"), s.invite("--uses=0")
+	many := s.invite("--uses=0", "--ttl=0", "--ephemeral")
 	first := s.outside.NewCaller(once, "first")
 	reply := granted(t, first)
 	assert.Equal(t, reply.Lease, granted(t, first).Lease, "the same key gets the same lease, and uses nothing up")
 	assert.Equal(t, 1, s.Tokens())
-	assert.Equal(t, "10.42.0.0/16 10.43.0.0/16 1420 v1.34.3+k3s1", fmt.Sprint(reply.Lease.PodRanges[0], reply.Lease.ServiceRanges[0], reply.Lease.MTU, " ", reply.Lease.K3sVersion))
+	assert.Equal(t, "10.42.0.0/16 10.43.0.0/16 1420 v1.34.3+k3s1",
+		fmt.Sprint(reply.Lease.PodRanges[0], reply.Lease.ServiceRanges[0], reply.Lease.MTU, " ",
+			reply.Lease.K3sVersion))
 	assert.Contains(t, reply.Lease.CA, "BEGIN CERTIFICATE")
 
 	stays := s.outside.NewCaller(revoked, "stays")
@@ -130,7 +139,9 @@ func TestInvitesServeOnlyOnTheirTerms(t *testing.T) {
 	s.Must("wgjoin", "hub", "revoke", string(revoked.InviteID))
 	forged := many
 	forged.Invite = "wgj-" + string(many.InviteID) + "-" + strings.Repeat("a", 26)
-	for want, access := range map[string]report.HubAccess{"used up": once, "expired": expired, "revoked": revoked, "did not make this invite": forged} {
+	for want, access := range map[string]report.HubAccess{
+		"used up": once, "expired": expired, "revoked": revoked, "did not make this invite": forged,
+	} {
 		assertRefused(t, s.outside.NewCaller(access, "second"), protocol.BadInvite, want)
 	}
 	for _, name := range []string{"first", "vps"} {
@@ -197,10 +208,13 @@ func TestANewNodeWaitsForTheHubAndARestartedHubCallsItsWorkers(t *testing.T) {
 
 	s.Service.Stop(syscall.SIGTERM)
 	link := &netlink.Device{LinkAttrs: *s.Link("wg0")}
-	s.Do(func() error { return netlink.LinkDel(link) }) // as a reboot would: the kernel's WireGuard keeps its peers otherwise
+	// Delete the link as a reboot would: the kernel's WireGuard keeps its peers otherwise.
+	s.Do(func() error { return netlink.LinkDel(link) })
 	s.StartService()
 	s.Service.Await("calling workers at their saved endpoints")
-	lab.Eventually(t, "the session is back", func() bool { return !s.Device("wg0").Peers[0].LastHandshakeTime.IsZero() })
+	lab.Eventually(t, "the session is back", func() bool {
+		return !s.Device("wg0").Peers[0].LastHandshakeTime.IsZero()
+	})
 }
 
 func TestTheManualsStepsGiveTheHubNewKeys(t *testing.T) {
@@ -214,7 +228,8 @@ func TestTheManualsStepsGiveTheHubNewKeys(t *testing.T) {
 
 	s.Service.Stop(syscall.SIGTERM)
 	s.Must("mv", "/var/lib/wgjoin/hub", "/etc/wgjoin/hub.yaml", "/var")
-	s.Must("wgjoin", "hub", "init", "--no-start", "--yes", "--public-address", lab.ServerAddress, "--aws-role", lab.Role)
+	s.Must("wgjoin", "hub", "init", "--no-start", "--yes", "--public-address", lab.ServerAddress,
+		"--aws-role", lab.Role)
 	s.StartService()
 	fresh := s.invite()
 	assert.NotEqual(t, old.Fingerprint, fresh.Fingerprint)
@@ -225,7 +240,8 @@ func TestAFullPoolIsNamed(t *testing.T) {
 	s := newSite(t, "--network=10.207.0.0/29")
 	access := s.invite("--uses=0")
 	for i := range 5 {
-		assert.Equal(t, fmt.Sprintf("10.207.0.%d/29", i+2), granted(t, s.outside.NewCaller(access, fmt.Sprint("n", i))).Lease.Address.String())
+		assert.Equal(t, fmt.Sprintf("10.207.0.%d/29", i+2),
+			granted(t, s.outside.NewCaller(access, fmt.Sprint("n", i))).Lease.Address.String())
 	}
 	late := s.outside.NewCaller(access, "late")
 	assertRefused(t, late, protocol.PoolFull, "no free address in 10.207.0.0/29")
@@ -246,7 +262,8 @@ func TestNoConfirmedLeaseIsLostOrGivenTwiceWhenTheHubIsKilled(t *testing.T) {
 			for i := 0; !stop.Load(); i++ {
 				c := s.outside.NewCaller(access, fmt.Sprintf("n%d-%d", worker, i))
 				reply, err := c.Ask()
-				for deadline := time.Now().Add(time.Minute); err != nil && time.Now().Before(deadline); reply, err = c.Ask() {
+				deadline := time.Now().Add(time.Minute)
+				for ; err != nil && time.Now().Before(deadline); reply, err = c.Ask() {
 					assert.Equal(t, fault.NoHub, fault.From(err).Code, "the hub may be away, and must not refuse")
 					time.Sleep(5 * time.Millisecond)
 				}
@@ -292,6 +309,8 @@ func TestAWorkersRepairPrintsTheCommandForIt(t *testing.T) {
 	assert.Equal(t, "aws:///external/home", s.Node("home").Spec.ProviderID)
 	assert.Contains(t, s.Run("wgjoin", "provider-id", "repair").Output(), "no repair is needed")
 
-	s.Expect(http.StatusOK, http.MethodPatch, "/api/v1/nodes/home", standin.Patch{"metadata": standin.Patch{"labels": standin.Patch{"node-role.kubernetes.io/etcd": "true"}}})
-	assert.Contains(t, s.Run("wgjoin", "provider-id", "repair", "home", "--provider-id=x://y", "--yes").Output(), "is an etcd member")
+	s.Expect(http.StatusOK, http.MethodPatch, "/api/v1/nodes/home",
+		standin.Patch{"metadata": standin.Patch{"labels": standin.Patch{"node-role.kubernetes.io/etcd": "true"}}})
+	assert.Contains(t, s.Run("wgjoin", "provider-id", "repair", "home", "--provider-id=x://y", "--yes").Output(),
+		"is an etcd member")
 }

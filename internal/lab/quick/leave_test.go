@@ -48,7 +48,9 @@ type member struct {
 func (s *site) await(m *member) *member {
 	m.run.Await(ready)
 	m.k3s = m.StartK3s()
-	lab.Eventually(s.t, m.name+" is Ready", func() bool { return s.Node(m.name).Ready() && s.Node(m.name).Address("InternalIP") != "" })
+	lab.Eventually(s.t, m.name+" is Ready", func() bool {
+		return s.Node(m.name).Ready() && s.Node(m.name).Address("InternalIP") != ""
+	})
 	return m
 }
 
@@ -77,7 +79,8 @@ func (m *member) powerOff() (plugIn func()) {
 func addPod(c *lab.Cluster, node, name string, metadata standin.Patch) {
 	all := standin.Patch{"name": name, "namespace": "default"}
 	maps.Copy(all, metadata)
-	c.Expect(http.StatusCreated, http.MethodPost, standin.Pods, standin.Patch{"metadata": all, "spec": standin.Patch{"nodeName": node}})
+	c.Expect(http.StatusCreated, http.MethodPost, standin.Pods,
+		standin.Patch{"metadata": all, "spec": standin.Patch{"nodeName": node}})
 }
 
 var budgeted = standin.Patch{"labels": standin.Patch{standin.BudgetLabel: "none"}}
@@ -90,7 +93,8 @@ func pods(c *lab.Cluster) (names []string) {
 }
 
 func (s *site) metrics() string {
-	response, err := (&http.Client{Transport: &http.Transport{DialContext: s.Dial, DisableKeepAlives: true}}).Get("http://127.0.0.1:9852/metrics")
+	client := &http.Client{Transport: &http.Transport{DialContext: s.Dial, DisableKeepAlives: true}}
+	response, err := client.Get("http://127.0.0.1:9852/metrics")
 	require.NoError(s.t, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
@@ -108,7 +112,8 @@ func TestOnlyTheEphemeralNodesThatLostPowerAreReaped(t *testing.T) {
 		s.await(m)
 	}
 	home, idle := s.joinInvited("home"), s.await(s.launch(9))
-	s.Expect(http.StatusCreated, http.MethodPost, "/api/v1/nodes", standin.Patch{"metadata": standin.Patch{"name": "static"}})
+	s.Expect(http.StatusCreated, http.MethodPost, "/api/v1/nodes",
+		standin.Patch{"metadata": standin.Patch{"name": "static"}})
 	granted(t, s.outside.NewCaller(s.invite(), "never"))
 	lab.Eventually(t, "the hub has seen all seven", func() bool { return len(s.Members(report.Ready)) == 7 })
 
@@ -116,7 +121,9 @@ func TestOnlyTheEphemeralNodesThatLostPowerAreReaped(t *testing.T) {
 	for _, m := range append(group[1:], home) {
 		m.powerOff()
 	}
-	lab.Eventually(t, "four are reaped, and a lease has expired", func() bool { return len(s.Members(report.Gone)) >= 5 })
+	lab.Eventually(t, "four are reaped, and a lease has expired", func() bool {
+		return len(s.Members(report.Gone)) >= 5
+	})
 	gone := s.Members(report.Gone)
 	for _, m := range group[1:] {
 		assert.Contains(t, gone[m.name].Error, "reaped")
@@ -135,7 +142,9 @@ func TestOnlyTheEphemeralNodesThatLostPowerAreReaped(t *testing.T) {
 	s.StartService()
 	late := s.outside.NewCaller(s.invite(), "late")
 	granted(t, late)
-	lab.Eventually(t, "the hub has watched for as long as it takes to reap", func() bool { return s.Members(report.Gone)["late"].Name != "" })
+	lab.Eventually(t, "the hub has watched for as long as it takes to reap", func() bool {
+		return s.Members(report.Gone)["late"].Name != ""
+	})
 
 	assert.ElementsMatch(t, []string{group[0].name, idle.name, "home"}, slices.Collect(maps.Keys(s.Leases())))
 	var nodes []string
@@ -159,14 +168,17 @@ func TestMetricsCountWhatHappenedAndStayOnLoopback(t *testing.T) {
 
 	text := s.metrics()
 	for _, sample := range []string{
-		`nodes{state="ready"} 1`, `nodes{state="not-ready"} 0`, `pool_addresses{state="leased"} 1`, `pool_addresses{state="free"} 65532`,
-		`joins_total{reason="role"} 1`, `joins_total{reason="invite"} 1`, `refusals_total{reason="bad-invite"} 1`, `removals_total{reason="operator"} 1`,
+		`nodes{state="ready"} 1`, `nodes{state="not-ready"} 0`,
+		`pool_addresses{state="leased"} 1`, `pool_addresses{state="free"} 65532`,
+		`joins_total{reason="role"} 1`, `joins_total{reason="invite"} 1`,
+		`refusals_total{reason="bad-invite"} 1`, `removals_total{reason="operator"} 1`,
 		`join_duration_seconds_bucket{le="900"} 1`, `join_duration_seconds_count 1`,
 	} {
 		assert.Contains(t, text, "\nwgjoin_hub_"+sample+"\n")
 	}
 	assert.Regexp(t, `\nwgjoin_hub_handshake_age_seconds\{node="i-0+1"\} \d+\n`, text)
-	assert.Regexp(t, `^((# HELP \w+ .+|# TYPE \w+ (gauge|counter|histogram)|\w+(\{\w+="[^"]+"\})? [\d.e+-]+)\n)+$`, text)
+	const exposition = `^((# HELP \w+ .+|# TYPE \w+ (gauge|counter|histogram)|\w+(\{\w+="[^"]+"\})? [\d.e+-]+)\n)+$`
+	assert.Regexp(t, exposition, text)
 	assert.False(t, s.outside.Reaches(lab.ServerAddress+":9852"))
 }
 
@@ -189,7 +201,9 @@ func TestAStopNoticeDrainsAndTheNodeIsUncordonedWhenItReturns(t *testing.T) {
 	assert.True(t, s.Node(m.name).Spec.Unschedulable)
 	assert.Equal(t, []string{"database", "elsewhere"}, pods(s.Cluster))
 	notice(-time.Second)
-	lab.Eventually(t, "the notice has run out, and the budget with it", func() bool { return len(pods(s.Cluster)) == 1 })
+	lab.Eventually(t, "the notice has run out, and the budget with it", func() bool {
+		return len(pods(s.Cluster)) == 1
+	})
 	assert.Equal(t, report.Ready, s.Leases()[m.name].State, "a stop is not leaving")
 
 	m.powerOff()()
@@ -205,7 +219,8 @@ func TestARebalanceDrainsOnRequestAndTheOperatorsCordonStays(t *testing.T) {
 	m := s.await(s.launch(1, "--drain-on-rebalance", "--drain-timeout=0s"))
 	addPod(s.Cluster, m.name, "web", nil)
 	addPod(s.Cluster, m.name, "database", budgeted)
-	s.Expect(http.StatusOK, http.MethodPatch, "/api/v1/nodes/"+m.name, standin.Patch{"spec": standin.Patch{"unschedulable": true}})
+	s.Expect(http.StatusOK, http.MethodPatch, "/api/v1/nodes/"+m.name,
+		standin.Patch{"spec": standin.Patch{"unschedulable": true}})
 	m.imds.Set(path, `{"noticeTime": "2026-01-01T00:00:00Z"}`)
 	m.run.Await("rebalance: cordoned; pods held by a disruption budget: 1")
 	assert.Equal(t, []string{"database"}, pods(s.Cluster))
@@ -215,7 +230,9 @@ func TestARebalanceDrainsOnRequestAndTheOperatorsCordonStays(t *testing.T) {
 	assert.True(t, s.Node(m.name).Spec.Unschedulable)
 
 	m.imds.Set(lifecyclePath, "Terminated")
-	lab.Eventually(t, "a scale-in drains it, and budgets hold for drain-timeout only", func() bool { return len(pods(s.Cluster)) == 0 })
+	lab.Eventually(t, "a scale-in drains it, and budgets hold for drain-timeout only", func() bool {
+		return len(pods(s.Cluster)) == 0
+	})
 	assert.Equal(t, report.Leaving, s.Leases()[m.name].State)
 }
 
@@ -280,7 +297,9 @@ func TestAnInvitedNodeReturnsByItsKeyAfterAPartitionUnlessItWasRemoved(t *testin
 
 	back.run.Await("joining again: nothing comes through the tunnel")
 	back.run.Await("the Node is gone; stop k3s")
-	lab.Eventually(t, "its env has the new address", func() bool { return strings.Contains(back.Read(lab.InstallEnv), "--node-ip=10.207.0.4 ") })
+	lab.Eventually(t, "its env has the new address", func() bool {
+		return strings.Contains(back.Read(lab.InstallEnv), "--node-ip=10.207.0.4 ")
+	})
 	back.k3s.Stop(syscall.SIGKILL)
 	s.await(back)
 	removed.run.Await("this machine was removed from the cluster")

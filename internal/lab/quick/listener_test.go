@@ -51,7 +51,8 @@ func TestTheListenerTakesOnlyWhatAWorkerSends(t *testing.T) {
 	access := s.invite()
 	c := s.outside.NewCaller(access, "n")
 	post := func(path, body string) int {
-		response, err := (&http.Client{Transport: c.Transport}).Post("https://"+access.Hub+path, "application/json", strings.NewReader(body))
+		client := &http.Client{Transport: c.Transport}
+		response, err := client.Post("https://"+access.Hub+path, "application/json", strings.NewReader(body))
 		require.NoError(t, err)
 		require.NoError(t, response.Body.Close())
 		return response.StatusCode
@@ -59,7 +60,8 @@ func TestTheListenerTakesOnlyWhatAWorkerSends(t *testing.T) {
 	assert.Equal(t, http.StatusNotFound, post("/invite", "{}"), "the admin routes are not here")
 	assert.Equal(t, http.StatusBadRequest, post(protocol.EnrolPath, `{"name": "`+strings.Repeat("a", 40<<10)+`"}`))
 	assert.Equal(t, http.StatusForbidden, post(protocol.ReportPath, "{}"))
-	assert.Equal(t, http.StatusOK, post(protocol.EnrolPath, fmt.Sprintf(`{"name": "n", "wireguard-key": %q, "invite": %q, "from-next-year": [1]}`, c.Request.WireGuardKey, access.Invite)))
+	const newer = `{"name": "n", "wireguard-key": %q, "invite": %q, "from-next-year": [1]}`
+	assert.Equal(t, http.StatusOK, post(protocol.EnrolPath, fmt.Sprintf(newer, c.Request.WireGuardKey, access.Invite)))
 	assert.Equal(t, http.StatusOK, post(protocol.ReportPath, `{"step": "k3s", "error": "a\u001b[2J\nb"}`))
 	assert.Equal(t, "a [2J b", s.Leases()["n"].Error)
 
@@ -86,7 +88,8 @@ func TestIdleSlowAndOversizedConnectionsKeepNoWorkerOut(t *testing.T) {
 		conn := dial()
 		if i%10 == 0 {
 			body := []string{"{", `{"name": "` + strings.Repeat("a", 64<<10)}[i/10%2]
-			_, _ = fmt.Fprint(tls.Client(conn, c.Transport.TLSClientConfig), "POST /v1/enrol HTTP/1.1\r\nHost: hub\r\nContent-Length: 99999999\r\n\r\n"+body)
+			_, _ = fmt.Fprint(tls.Client(conn, c.Transport.TLSClientConfig),
+				"POST /v1/enrol HTTP/1.1\r\nHost: hub\r\nContent-Length: 99999999\r\n\r\n"+body)
 		}
 	}
 	assert.NotContains(t, s.ready(runInvited(s.network.NewHost(t, "home"), access)), "not joined")

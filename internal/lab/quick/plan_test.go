@@ -24,14 +24,17 @@ func someOf(flags ...string) *rapid.Generator[[]string] {
 
 func TestAWorkersPlanThatWasAppliedIsEmptyTheSecondTime(t *testing.T) {
 	w := newWorker(t)
-	settings := someOf("--wg-mtu=1300", "--firewall=false", "--node-label=a=1", "--node-taint=b:NoSchedule", "--node-external-ip=198.51.100.4", "--provider-id=none", "--kubelet-arg=v=2")
+	settings := someOf("--wg-mtu=1300", "--firewall=false", "--node-label=a=1", "--node-taint=b:NoSchedule",
+		"--node-external-ip=198.51.100.4", "--provider-id=none", "--kubelet-arg=v=2")
 	for seed := range steps {
 		flags := settings.Example(seed)
 		run := w.joined(flags...)
 		var plan report.Plan
-		require.NoError(t, json.Unmarshal([]byte(w.Must(slices.Concat([]string{"wgjoin", "up", "--dry-run", "--start-k3s=false", "-o", "json"}, static, flags)...)), &plan))
+		dryRun := []string{"wgjoin", "up", "--dry-run", "--start-k3s=false", "-o", "json"}
+		require.NoError(t, json.Unmarshal([]byte(w.Must(slices.Concat(dryRun, static, flags)...)), &plan))
 		for _, change := range plan.Changes {
-			assert.Regexp(t, `wgjoin\.service$|config\.yaml$|^reload systemd$`, change, "only what `up` adds to `run` is left: %v", flags)
+			assert.Regexp(t, `wgjoin\.service$|config\.yaml$|^reload systemd$`, change,
+				"only what `up` adds to `run` is left: %v", flags)
 		}
 		run.Stop(syscall.SIGTERM)
 	}
@@ -40,9 +43,13 @@ func TestAWorkersPlanThatWasAppliedIsEmptyTheSecondTime(t *testing.T) {
 func TestTheHubsPlanThatWasAppliedIsEmptyTheSecondTime(t *testing.T) {
 	t.Parallel()
 	vps := lab.NewNetwork(t).NewPublicHost(t, "vps")
-	settings := someOf("--port=51900", "--wg-mtu=1300", "--public-api", "--reap-after=0", "--metrics-port=9900", "--aws-role="+lab.Role, "--sts-endpoint="+lab.STSEndpoint)
+	settings := someOf("--port=51900", "--wg-mtu=1300", "--public-api", "--reap-after=0", "--metrics-port=9900",
+		"--aws-role="+lab.Role, "--sts-endpoint="+lab.STSEndpoint)
 	for seed := range steps {
-		command := append([]string{"wgjoin", "hub", "init", "--no-start", "--yes", "-o", "json", fmt.Sprintf("--public-address=vps%d.test", seed)}, settings.Example(seed)...)
+		command := append([]string{
+			"wgjoin", "hub", "init", "--no-start", "--yes", "-o", "json",
+			fmt.Sprintf("--public-address=vps%d.test", seed),
+		}, settings.Example(seed)...)
 		for _, changes := range []assert.ValueAssertionFunc{assert.NotEmpty, assert.Empty} {
 			var done report.HubSetup
 			require.NoError(t, json.Unmarshal([]byte(vps.Must(command...)), &done))

@@ -119,10 +119,13 @@ func TestDriftIsRepairedInPlace(t *testing.T) {
 	run := w.joined()
 	index := w.Link("wg0").Index
 	stranger := lab.NewKey(t).PublicKey()
-	require.NoError(t, w.TryConfigure("wg0", wgtypes.Config{ReplacePeers: true, Peers: []wgtypes.PeerConfig{{PublicKey: stranger}}}))
+	foreign := wgtypes.Config{ReplacePeers: true, Peers: []wgtypes.PeerConfig{{PublicKey: stranger}}}
+	require.NoError(t, w.TryConfigure("wg0", foreign))
 	w.Do(func() error { return netlink.LinkSetDown(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: index}}) })
 
-	for _, repair := range []string{"bring wg0 up", "route 10.99.0.0/24", "remove peer " + stranger.String(), "add peer"} {
+	for _, repair := range []string{
+		"bring wg0 up", "route 10.99.0.0/24", "remove peer " + stranger.String(), "add peer",
+	} {
 		run.Await("repair: " + repair)
 	}
 	lab.Eventually(t, "the server answers again", func() bool { return w.Reaches(lab.TunnelAddress + ":6443") })
@@ -131,7 +134,8 @@ func TestDriftIsRepairedInPlace(t *testing.T) {
 
 func TestAnEndpointsNameIsResolvedLateAndAgain(t *testing.T) {
 	w := newWorker(t)
-	w.Write("/etc/wg0.conf", strings.Replace(w.peer.File, lab.ServerAddress, "vps.test", 1)+"[Interface]\nDNS = 10.207.0.1\nPostUp = touch /etc/hook\n")
+	w.Write("/etc/wg0.conf", strings.Replace(w.peer.File, lab.ServerAddress, "vps.test", 1)+
+		"[Interface]\nDNS = 10.207.0.1\nPostUp = touch /etc/hook\n")
 	run := w.run()
 	run.Await("cannot resolve the endpoint vps.test:51820")
 	w.Write("/etc/hosts", "203.0.113.1 vps.test\n") // the router, where no WireGuard listens
@@ -145,7 +149,9 @@ func TestAnEndpointsNameIsResolvedLateAndAgain(t *testing.T) {
 func TestIMDSThatComesLateIsWaitedFor(t *testing.T) {
 	w := newWorker(t)
 	mock := imdsmock.New(instanceID)
-	mock.Fault("api/token", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) })
+	mock.Fault("api/token", func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusServiceUnavailable)
+	})
 	w.PlayEC2(mock)
 	run := w.run()
 	lab.Eventually(t, "IMDS is asked again and again", func() bool { return mock.Asked("api/token") > 20 })
@@ -163,7 +169,8 @@ func TestAHandshakeThatGetsNoAnswerIsBegunAnewAheadOfWireGuardsOwnRetry(t *testi
 	lab.Eventually(t, "more initiations have arrived than the peer has sent", func() bool {
 		arrived := seen()
 		peers := w.Device("wg0").Peers
-		return len(arrived) == 1 && len(peers) == 1 && len(arrived[0].Initiations) > max(int(peers[0].TransmitBytes)/lab.InitiationBytes, 1)
+		return len(arrived) == 1 && len(peers) == 1 &&
+			len(arrived[0].Initiations) > max(int(peers[0].TransmitBytes)/lab.InitiationBytes, 1)
 	})
 	require.NoError(t, w.cluster.TryConfigure("wg0", wgtypes.Config{Peers: []wgtypes.PeerConfig{
 		{PublicKey: known.PublicKey, PresharedKey: &known.PresharedKey, AllowedIPs: known.AllowedIPs},
@@ -183,15 +190,20 @@ func TestATunnelOfIPv6Works(t *testing.T) {
 	network := lab.NewNetwork(t)
 	vps, host := network.NewPublicHost(t, "vps"), network.NewHost(t, "worker")
 	serverKey, key := lab.NewKey(t), lab.NewKey(t)
-	vps.StartWireGuard("wg0", wgtypes.Config{PrivateKey: &serverKey, ListenPort: new(51820), Peers: []wgtypes.PeerConfig{{
-		PublicKey: key.PublicKey(), AllowedIPs: []net.IPNet{{IP: net.ParseIP("fd00::2"), Mask: net.CIDRMask(128, 128)}},
-	}}}, "fd00::1/64")
+	peers := []wgtypes.PeerConfig{{
+		PublicKey:  key.PublicKey(),
+		AllowedIPs: []net.IPNet{{IP: net.ParseIP("fd00::2"), Mask: net.CIDRMask(128, 128)}},
+	}}
+	config := wgtypes.Config{PrivateKey: &serverKey, ListenPort: new(51820), Peers: peers}
+	vps.StartWireGuard("wg0", config, "fd00::1/64")
 	vps.Start("k3s", "server", "--disable-agent", "--node-ip=fd00::1")
 	host.Write("/etc/wg0.conf", "[Interface]\nAddress=fd00::2/64\nPrivateKey="+key.String()+
-		"\n[Peer]\nAllowedIPs=fd00::/64\nEndpoint="+lab.ServerAddress+":51820\nPublicKey="+serverKey.PublicKey().String())
+		"\n[Peer]\nAllowedIPs=fd00::/64\nEndpoint="+lab.ServerAddress+":51820\nPublicKey="+
+		serverKey.PublicKey().String())
 	host.Write("/etc/token", lab.Administer(vps).Token())
 	host.LimitMTU(1400)
-	run := host.Start("wgjoin", "run", "--start-k3s=false", "--wg-config=/etc/wg0.conf", "--token-file=/etc/token", "--server=https://[fd00::1]:6443")
+	run := host.Start("wgjoin", "run", "--start-k3s=false", "--wg-config=/etc/wg0.conf", "--token-file=/etc/token",
+		"--server=https://[fd00::1]:6443")
 	run.Await("set wg-mtu: 1344")
 	assert.Contains(t, host.Read(lab.InstallEnv), "--node-ip=fd00::2 ")
 }

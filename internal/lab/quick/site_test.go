@@ -46,7 +46,8 @@ func runAgent(h *lab.Host, flags ...string) *lab.Process {
 
 func runInvited(h *lab.Host, access report.HubAccess) *lab.Process {
 	h.Write("/etc/invite", access.Invite+"\r\n")
-	return runAgent(h, "--hub", access.Hub, "--hub-fingerprint", string(access.Fingerprint), "--invite-file", "/etc/invite")
+	return runAgent(h, "--hub", access.Hub, "--hub-fingerprint", string(access.Fingerprint),
+		"--invite-file", "/etc/invite")
 }
 
 func granted(t *testing.T, c *lab.Caller) protocol.Reply {

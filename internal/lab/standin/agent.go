@@ -108,8 +108,13 @@ func (a *agent) transport(certificate *tls.Certificate) *http.Transport {
 	if certificate != nil {
 		config.Certificates = []tls.Certificate{*certificate}
 	}
-	return &http.Transport{TLSClientConfig: config, DisableKeepAlives: true,
-		DialContext: (&net.Dialer{Timeout: 3 * time.Second}).DialContext, TLSHandshakeTimeout: 10 * time.Second, ResponseHeaderTimeout: 10 * time.Second}
+	return &http.Transport{
+		TLSClientConfig:       config,
+		DisableKeepAlives:     true,
+		DialContext:           (&net.Dialer{Timeout: 3 * time.Second}).DialContext,
+		TLSHandshakeTimeout:   10 * time.Second,
+		ResponseHeaderTimeout: 10 * time.Second,
+	}
 }
 
 func (a *agent) get(path string, header http.Header, certificate *tls.Certificate) ([]byte, int, error) {
@@ -182,7 +187,11 @@ func (a *agent) description(flannel net.IP) Patch {
 		key, value, _ := strings.Cut(label, "=")
 		labels[key] = value
 	}
-	annotations := Patch{"k3s.io/internal-ip": a.address, "k3s.io/external-ip": nil, "k3s.io/node-args": string(must(json.Marshal(os.Args[1:])))}
+	annotations := Patch{
+		"k3s.io/internal-ip": a.address,
+		"k3s.io/external-ip": nil,
+		"k3s.io/node-args":   string(must(json.Marshal(os.Args[1:]))),
+	}
 	if !runsPods() { // The real flannel announces itself.
 		annotations["flannel.alpha.coreos.com/public-ip"] = flannel.String()
 	}

@@ -124,5 +124,7 @@ func (a asAdmin) RoundTrip(request *http.Request) (*http.Response, error) {
 func refuse(w http.ResponseWriter, code int, message string) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
-	_ = json.NewEncoder(w).Encode(Patch{"kind": "Status", "apiVersion": "v1", "status": "Failure", "message": message, "code": code})
+	_ = json.NewEncoder(w).Encode(Patch{
+		"kind": "Status", "apiVersion": "v1", "status": "Failure", "message": message, "code": code,
+	})
 }

@@ -33,10 +33,14 @@ func runServer(flags Flags) error {
 		return err
 	}
 	local := "https://127.0.0.1:" + port
-	admin := writeFile("/etc/rancher/k3s/k3s.yaml", kubeconfig(local, s.serverCA.crt, s.clientCA.issue("system:admin", "system:masters")))
+	admin := writeFile("/etc/rancher/k3s/k3s.yaml",
+		kubeconfig(local, s.serverCA.crt, s.clientCA.issue("system:admin", "system:masters")))
 	if args := flags["kube-controller-manager-arg"]; runsPods() || hasKubernetes() && len(args) > 0 {
 		// Most tests do without its cost.
-		own := []string{"--kubeconfig=" + admin, "--leader-elect=false", "--secure-port=0", "--allocate-node-cidrs", "--cluster-cidr=" + flags.last("cluster-cidr", "10.42.0.0/16")}
+		own := []string{
+			"--kubeconfig=" + admin, "--leader-elect=false", "--secure-port=0", "--allocate-node-cidrs",
+			"--cluster-cidr=" + flags.last("cluster-cidr", "10.42.0.0/16"),
+		}
 		for _, arg := range args {
 			own = append(own, "--"+arg)
 		}
@@ -98,7 +102,8 @@ func (s *Server) startKubernetes() {
 		"--requestheader-username-headers="+userHeader, "--requestheader-group-headers="+groupHeader,
 		"--service-cluster-ip-range="+s.flags.last("service-cidr", "10.43.0.0/16"),
 		"--service-account-issuer=https://kubernetes.default.svc",
-		"--service-account-key-file="+dir+"/tls/service.key", "--service-account-signing-key-file="+dir+"/tls/service.key")
+		"--service-account-key-file="+dir+"/tls/service.key",
+		"--service-account-signing-key-file="+dir+"/tls/service.key")
 
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "https", Host: "127.0.0.1:6445"})
 	proxy.FlushInterval = -1
@@ -106,7 +111,8 @@ func (s *Server) startKubernetes() {
 		refuse(w, http.StatusServiceUnavailable, err.Error())
 	}
 	proxy.Transport = &http.Transport{ForceAttemptHTTP2: true, TLSClientConfig: &tls.Config{
-		RootCAs: s.serverCA.pool(), Certificates: []tls.Certificate{*proxyCA.issue("system:auth-proxy", "").tls()}, MinVersion: tls.VersionTLS12,
+		RootCAs: s.serverCA.pool(), Certificates: []tls.Certificate{*proxyCA.issue("system:auth-proxy", "").tls()},
+		MinVersion: tls.VersionTLS12,
 	}}
 	s.backend, s.Admin.Transport = proxy, asAdmin{proxy}
 	for _, path := range []string{"/readyz", "/api/v1/namespaces/kube-system"} {
@@ -160,7 +166,8 @@ func (s *Server) initialize(node Object) {
 	}
 	const stable, beta = "node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type"
 	labels := node.Metadata.Labels
-	if kept := slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(t Taint) bool { return t.Key == uninitialized }); len(kept) < len(node.Spec.Taints) {
+	kept := slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(t Taint) bool { return t.Key == uninitialized })
+	if len(kept) < len(node.Spec.Taints) {
 		kind := cmp.Or(labels[stable], "k3s")
 		s.Admin.Call(http.MethodPatch, path, Patch{
 			"metadata": Patch{"labels": Patch{stable: kind, beta: kind}},

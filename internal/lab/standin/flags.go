@@ -29,7 +29,9 @@ var (
 		"disable", "disable-agent", "cluster-init", "write-kubeconfig-mode", "kube-controller-manager-arg",
 	}, agentFlags...)
 	switches  = []string{"debug", "selinux", "disable-agent", "cluster-init"}
-	variables = map[string]string{"server": "K3S_URL", "token": "K3S_TOKEN", "token-file": "K3S_TOKEN_FILE", "node-name": "K3S_NODE_NAME"}
+	variables = map[string]string{
+		"server": "K3S_URL", "token": "K3S_TOKEN", "token-file": "K3S_TOKEN_FILE", "node-name": "K3S_NODE_NAME",
+	}
 )
 
 // Flags holds each flag's values: those from config files, then those from the command line.

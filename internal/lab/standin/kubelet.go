@@ -22,7 +22,8 @@ func (a *agent) startKubelet() error {
 	}
 	args := []string{
 		"--kubeconfig=" + a.dir + "/kubelet.kubeconfig", "--container-runtime-endpoint=unix://" + containerdSocket,
-		"--hostname-override=" + a.name, "--cloud-provider=external", "--node-labels=" + strings.Join(a.flags["node-label"], ","),
+		"--hostname-override=" + a.name, "--cloud-provider=external",
+		"--node-labels=" + strings.Join(a.flags["node-label"], ","),
 		"--fail-swap-on=false", "--resolv-conf=", "--cgroups-per-qos=false", "--enforce-node-allocatable=",
 		"--feature-gates=KubeletInUserNamespace=true", "--node-status-update-frequency=1s",
 	}
@@ -41,8 +42,9 @@ func (a *agent) startKubelet() error {
 
 var (
 	reservedLabel = regexp.MustCompile(`^([^/]*\.)?(kubernetes|k8s)\.io/`)
-	allowedLabel  = regexp.MustCompile(`^(([^/]*\.)?(node|kubelet)\.kubernetes\.io/|(beta\.|topology\.)?kubernetes\.io/(hostname|os|arch|instance-type|zone|region)=)`)
-	taintForm     = regexp.MustCompile(`^([^=:]+)(?:=([^:]*))?:(NoSchedule|PreferNoSchedule|NoExecute)$`)
+	allowedLabel  = regexp.MustCompile(`^(([^/]*\.)?(node|kubelet)\.kubernetes\.io/|` +
+		`(beta\.|topology\.)?kubernetes\.io/(hostname|os|arch|instance-type|zone|region)=)`)
+	taintForm = regexp.MustCompile(`^([^=:]+)(?:=([^:]*))?:(NoSchedule|PreferNoSchedule|NoExecute)$`)
 )
 
 // register does a kubelet's part where there is none. The provider ID and taints count only if it creates the Node.
@@ -83,6 +85,9 @@ func (a *agent) register(api API) error {
 func (a *agent) heartbeat(api API) {
 	api.Call(http.MethodPatch, nodes+"/"+a.name+"/status", Patch{"status": Patch{
 		"conditions": []Condition{{"Ready", "True", time.Now().UTC().Truncate(time.Second)}},
-		"nodeInfo":   Patch{"kubeletVersion": Version, "bootID": strings.TrimSpace(string(must(os.ReadFile("/proc/sys/kernel/random/boot_id"))))},
+		"nodeInfo": Patch{
+			"kubeletVersion": Version,
+			"bootID":         strings.TrimSpace(string(must(os.ReadFile("/proc/sys/kernel/random/boot_id")))),
+		},
 	}})
 }

@@ -19,7 +19,8 @@ const BudgetLabel = "lab/budget"
 // Pods is where the in-memory API keeps them all.
 const Pods = "/api/v1/namespaces/default/pods"
 
-// memory is a Kubernetes API without etcd, with the Node authorizer's main rules and the controller manager's care of Nodes.
+// memory is a Kubernetes API without etcd, with the Node authorizer's main rules and the controller manager's care of
+// Nodes.
 type memory struct {
 	mu sync.Mutex
 	// objects are by collection and name.
@@ -33,7 +34,13 @@ type memory struct {
 }
 
 func newMemory(grace time.Duration) *memory {
-	return &memory{objects: map[string]map[string]Patch{}, heartbeats: map[string]time.Time{}, grace: grace, version: 1, watchers: map[chan event]bool{}}
+	return &memory{
+		objects:    map[string]map[string]Patch{},
+		heartbeats: map[string]time.Time{},
+		grace:      grace,
+		version:    1,
+		watchers:   map[chan event]bool{},
+	}
 }
 
 func (m *memory) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -56,7 +63,8 @@ func (m *memory) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	m.expireNodes()
 	object, exists := m.objects[collection][name]
 	caller := strings.TrimPrefix(r.Header.Get(userHeader), "system:node:")
-	own := collection == nodes && name == caller && r.Method != http.MethodDelete || onNode == caller || child(object, "spec")["nodeName"] == caller
+	own := collection == nodes && name == caller && r.Method != http.MethodDelete ||
+		onNode == caller || child(object, "spec")["nodeName"] == caller
 	status := http.StatusOK
 	switch {
 	case r.Header.Get(groupHeader) != "system:masters" && !own:
@@ -82,7 +90,8 @@ func (m *memory) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			m.changed("DELETED", collection, object)
 		}
 	case r.Method == http.MethodPatch:
-		if old, patched := child(object, "spec")["providerID"], child(body, "spec")["providerID"]; old != nil && patched != nil && old != patched {
+		old, patched := child(object, "spec")["providerID"], child(body, "spec")["providerID"]
+		if old != nil && patched != nil && old != patched {
 			status = http.StatusUnprocessableEntity
 			break
 		}

@@ -37,7 +37,8 @@ func firstAddress(link netlink.Link) net.IP {
 // startFlannel makes the device that flannel would, and reuses one on the same link and address whatever its MTU.
 func startFlannel(under netlink.Link) error {
 	if link, err := netlink.LinkByName("flannel.1"); err == nil {
-		if old := link.(*netlink.Vxlan); old.VtepDevIndex == under.Attrs().Index && old.SrcAddr.Equal(firstAddress(under)) {
+		old := link.(*netlink.Vxlan)
+		if old.VtepDevIndex == under.Attrs().Index && old.SrcAddr.Equal(firstAddress(under)) {
 			return nil
 		}
 		check(netlink.LinkDel(link))
@@ -53,8 +54,10 @@ func startBridge(podRange string) error {
 	if _, err := netlink.LinkByName("cni0"); err == nil || podRange == "" {
 		return nil
 	}
-	bridge, pods := &netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: "cni0", TxQLen: -1}}, netip.MustParsePrefix(podRange)
-	return errors.Join(netlink.LinkAdd(bridge), netlink.AddrAdd(bridge, must(netlink.ParseAddr(netip.PrefixFrom(pods.Addr().Next(), pods.Bits()).String()))))
+	bridge := &netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: "cni0", TxQLen: -1}}
+	pods := netip.MustParsePrefix(podRange)
+	return errors.Join(netlink.LinkAdd(bridge),
+		netlink.AddrAdd(bridge, must(netlink.ParseAddr(netip.PrefixFrom(pods.Addr().Next(), pods.Bits()).String()))))
 }
 
 // ProxyTable holds the stand-in's kube-proxy rules.
@@ -77,14 +80,18 @@ func (a *agent) startProxy() error {
 	conn.DelTable(conn.AddTable(table))
 	conn.AddTable(table)
 	add := func(name string, hook *nftables.ChainHook, priority *nftables.ChainPriority, exprs ...expr.Any) {
-		chain := conn.AddChain(&nftables.Chain{Table: table, Name: name, Type: nftables.ChainTypeNAT, Hooknum: hook, Priority: priority})
+		chain := conn.AddChain(&nftables.Chain{
+			Table: table, Name: name, Type: nftables.ChainTypeNAT, Hooknum: hook, Priority: priority,
+		})
 		conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: exprs})
 	}
 	mark := binary.NativeEndian.AppendUint32(nil, 0x4000)
 	add("output", nftables.ChainHookOutput, nftables.ChainPriorityNATDest,
-		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: 16, Len: 4}, &expr.Cmp{Register: 1, Data: service},
+		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: 16, Len: 4},
+		&expr.Cmp{Register: 1, Data: service},
 		&expr.Immediate{Register: 1, Data: mark}, &expr.Meta{Key: expr.MetaKeyMARK, SourceRegister: true, Register: 1},
-		&expr.Immediate{Register: 1, Data: servers[0].Addr().AsSlice()}, &expr.Immediate{Register: 2, Data: binary.BigEndian.AppendUint16(nil, servers[0].Port())},
+		&expr.Immediate{Register: 1, Data: servers[0].Addr().AsSlice()},
+		&expr.Immediate{Register: 2, Data: binary.BigEndian.AppendUint16(nil, servers[0].Port())},
 		&expr.NAT{Type: expr.NATTypeDestNAT, Family: unix.NFPROTO_IPV4, RegAddrMin: 1, RegProtoMin: 2, Specified: true})
 	add("postrouting", nftables.ChainHookPostrouting, nftables.ChainPriorityNATSource,
 		&expr.Meta{Key: expr.MetaKeyMARK, Register: 1}, &expr.Cmp{Register: 1, Data: mark}, &expr.Masq{})

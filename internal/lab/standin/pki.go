@@ -64,7 +64,9 @@ func loadCA(base string) pair {
 
 // issue makes a client certificate, or with hosts a serving one.
 func (p pair) issue(name, group string, hosts ...string) pair {
-	template := &x509.Certificate{Subject: pkix.Name{CommonName: name}, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: name}, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	}
 	if group != "" {
 		template.Subject.Organization = []string{group}
 	}

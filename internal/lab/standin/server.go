@@ -81,8 +81,13 @@ func BootstrapSecret(token string, expires time.Time) Object {
 
 // TLS returns the listener's settings. As k3s does, it asks for a client certificate and judges it later.
 func (s *Server) TLS() *tls.Config {
-	hosts := slices.Concat([]string{"127.0.0.1", "localhost"}, s.flags["tls-san"], s.flags["node-ip"], s.flags["advertise-address"])
-	return &tls.Config{Certificates: []tls.Certificate{*s.serverCA.issue("k3s", "k3s", hosts...).tls()}, ClientAuth: tls.RequestClientCert, MinVersion: tls.VersionTLS12}
+	hosts := slices.Concat([]string{"127.0.0.1", "localhost"}, s.flags["tls-san"], s.flags["node-ip"],
+		s.flags["advertise-address"])
+	return &tls.Config{
+		Certificates: []tls.Certificate{*s.serverCA.issue("k3s", "k3s", hosts...).tls()},
+		ClientAuth:   tls.RequestClientCert,
+		MinVersion:   tls.VersionTLS12,
+	}
 }
 
 type user struct {
@@ -100,7 +105,10 @@ func (s *Server) authenticate(r *http.Request) user {
 		return user{name, "k3s:server", true}
 	}
 	if chain := r.TLS.PeerCertificates; len(chain) > 0 {
-		if _, err := chain[0].Verify(x509.VerifyOptions{Roots: s.clientCA.pool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}); err == nil {
+		options := x509.VerifyOptions{
+			Roots: s.clientCA.pool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+		}
+		if _, err := chain[0].Verify(options); err == nil {
 			return user{name: chain[0].Subject.CommonName, group: strings.Join(chain[0].Subject.Organization, "")}
 		}
 	}
@@ -108,8 +116,10 @@ func (s *Server) authenticate(r *http.Request) user {
 		id, secret, _ := strings.Cut(token, ".")
 		object, status := s.Admin.Call(http.MethodGet, secrets+"/bootstrap-token-"+id, nil)
 		expires, err := time.Parse(time.RFC3339, string(object.Data["expiration"]))
-		if status == http.StatusOK && object.Type == "bootstrap.kubernetes.io/token" && (err != nil || time.Now().Before(expires)) &&
-			string(object.Data["token-id"]) == id && string(object.Data["token-secret"]) == secret && string(object.Data["usage-bootstrap-authentication"]) == "true" {
+		unexpired := err != nil || time.Now().Before(expires)
+		if status == http.StatusOK && object.Type == "bootstrap.kubernetes.io/token" && unexpired &&
+			string(object.Data["token-id"]) == id && string(object.Data["token-secret"]) == secret &&
+			string(object.Data["usage-bootstrap-authentication"]) == "true" {
 			return user{name: "system:bootstrap:" + id, group: string(object.Data["auth-extra-groups"])}
 		}
 	}
@@ -155,7 +165,9 @@ func (s *Server) supervise(w http.ResponseWriter, r *http.Request, route string,
 		_, services, _ := net.ParseCIDR(s.flags.last("service-cidr", "10.43.0.0/16"))
 		_ = json.NewEncoder(w).Encode(Patch{"ClusterIPRange": pods, "ServiceIPRange": services})
 	case "apiservers":
-		_ = json.NewEncoder(w).Encode([]string{net.JoinHostPort(s.advertised(), s.flags.last("https-listen-port", "6443"))})
+		_ = json.NewEncoder(w).Encode([]string{
+			net.JoinHostPort(s.advertised(), s.flags.last("https-listen-port", "6443")),
+		})
 	case "client-ca.crt":
 		_, _ = w.Write(s.clientCA.crt)
 	case "server-ca.crt":
@@ -189,7 +201,8 @@ func (s *Server) checkNode(w http.ResponseWriter, r *http.Request, who user) (na
 	secret := Object{Data: map[string][]byte{"hash": hash}}
 	secret.Metadata.Name = name + ".node-password.k3s"
 	s.Admin.Call(http.MethodPost, secrets, secret)
-	if stored, _ := s.Admin.Call(http.MethodGet, secrets+"/"+secret.Metadata.Name, nil); !slices.Equal(stored.Data["hash"], hash) {
+	stored, _ := s.Admin.Call(http.MethodGet, secrets+"/"+secret.Metadata.Name, nil)
+	if !slices.Equal(stored.Data["hash"], hash) {
 		refuse(w, http.StatusForbidden, "unable to verify password for node "+name+": hash does not match")
 		return "", false
 	}

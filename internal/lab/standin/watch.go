@@ -20,7 +20,9 @@ func (m *memory) changed(change, collection string, object Patch) {
 		return
 	}
 	m.version++
-	merge(object, Patch{"kind": "Node", "apiVersion": "v1", "metadata": Patch{"resourceVersion": fmt.Sprint(m.version)}})
+	merge(object, Patch{
+		"kind": "Node", "apiVersion": "v1", "metadata": Patch{"resourceVersion": fmt.Sprint(m.version)},
+	})
 	for watcher := range m.watchers {
 		select {
 		case watcher <- event{change, must(json.Marshal(object))}:
@@ -39,9 +41,10 @@ func (m *memory) subscribe(query url.Values) (first []event, later chan event) {
 		for _, node := range m.objects[nodes] {
 			first = append(first, event{"ADDED", must(json.Marshal(node))})
 		}
-		first = append(first, event{"BOOKMARK", must(json.Marshal(Patch{"kind": "Node", "apiVersion": "v1", "metadata": Patch{
+		bookmark := Patch{"kind": "Node", "apiVersion": "v1", "metadata": Patch{
 			"resourceVersion": fmt.Sprint(m.version), "annotations": Patch{"k8s.io/initial-events-end": "true"},
-		}}))})
+		}}
+		first = append(first, event{"BOOKMARK", must(json.Marshal(bookmark))})
 	} else if query.Get("resourceVersion") != fmt.Sprint(m.version) {
 		return nil, nil
 	}

@@ -43,8 +43,12 @@ func (m *Mock) Assume(roleARN, instanceID string) aws.Credentials {
 		m.sessions = map[string]session{}
 	}
 	account, path, _ := strings.Cut(strings.Replace(roleARN, ":iam:", ":sts:", 1), ":role")
-	credentials := aws.Credentials{AccessKeyID: "ASIA" + rand.Text()[:16], SecretAccessKey: rand.Text(), SessionToken: rand.Text()}
-	m.sessions[credentials.AccessKeyID] = session{account + ":assumed-role" + path[strings.LastIndex(path, "/"):] + "/" + instanceID, credentials}
+	credentials := aws.Credentials{
+		AccessKeyID: "ASIA" + rand.Text()[:16], SecretAccessKey: rand.Text(), SessionToken: rand.Text(),
+	}
+	m.sessions[credentials.AccessKeyID] = session{
+		account + ":assumed-role" + path[strings.LastIndex(path, "/"):] + "/" + instanceID, credentials,
+	}
 	return credentials
 }
 
@@ -68,11 +72,15 @@ func (m *Mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	signedAt, _ := time.Parse("20060102T150405Z", r.Header.Get("X-Amz-Date"))
-	err := v4.NewSigner().SignHTTP(r.Context(), caller.credentials, again, fmt.Sprintf("%x", sha256.Sum256(body)), "sts", parts[2], signedAt)
+	err := v4.NewSigner().SignHTTP(r.Context(), caller.credentials, again, fmt.Sprintf("%x", sha256.Sum256(body)),
+		"sts", parts[2], signedAt)
 	if err != nil || caller.arn == "" || again.Header.Get("Authorization") != r.Header.Get("Authorization") {
 		w.WriteHeader(http.StatusForbidden)
-		fmt.Fprintf(w, "<ErrorResponse><Error><Code>SignatureDoesNotMatch</Code><Message>%s</Message></Error></ErrorResponse>", r.Header.Get("X-Amz-Security-Token"))
+		fmt.Fprintf(w,
+			"<ErrorResponse><Error><Code>SignatureDoesNotMatch</Code><Message>%s</Message></Error></ErrorResponse>",
+			r.Header.Get("X-Amz-Security-Token"))
 		return
 	}
-	fmt.Fprintf(w, `<GetCallerIdentityResponse xmlns="https://sts.amazonaws.com/doc/2011-06-15/"><GetCallerIdentityResult><Arn>%s</Arn></GetCallerIdentityResult></GetCallerIdentityResponse>`, caller.arn)
+	fmt.Fprintf(w, `<GetCallerIdentityResponse xmlns="https://sts.amazonaws.com/doc/2011-06-15/">`+
+		`<GetCallerIdentityResult><Arn>%s</Arn></GetCallerIdentityResult></GetCallerIdentityResponse>`, caller.arn)
 }

@@ -35,7 +35,8 @@ func describeChange(thread int, c call) string {
 		return "link " + text(2)
 	case unix.SYS_UNLINKAT:
 		info, err := os.Lstat(text(1))
-		if relative := !strings.HasPrefix(text(1), "/"); relative || err == nil && info.IsDir() == (c.args[2] == unix.AT_REMOVEDIR) {
+		relative := !strings.HasPrefix(text(1), "/")
+		if relative || err == nil && info.IsDir() == (c.args[2] == unix.AT_REMOVEDIR) {
 			return "remove " + text(1)
 		}
 	case unix.SYS_FDATASYNC:
@@ -51,7 +52,8 @@ func describeChange(thread int, c call) string {
 	case unix.SYS_WRITE:
 		if target := file(); strings.HasPrefix(target, "socket:") {
 			return describeMessage(peek(thread, c.args[1], int(min(c.args[2], 1024))))
-		} else if c.args[0] > 2 && strings.HasPrefix(target, "/") && !strings.HasPrefix(target, "/dev/") && !strings.HasSuffix(target, "-tmp") {
+		} else if c.args[0] > 2 && strings.HasPrefix(target, "/") && !strings.HasPrefix(target, "/dev/") &&
+			!strings.HasSuffix(target, "-tmp") {
 			return "write in place " + target
 		}
 	case unix.SYS_SENDTO:
@@ -59,7 +61,8 @@ func describeChange(thread int, c call) string {
 	case unix.SYS_SENDMSG:
 		if header := peek(thread, c.args[1], 24); len(header) == 24 {
 			if vector := peek(thread, binary.NativeEndian.Uint64(header[16:]), 16); len(vector) == 16 {
-				return describeMessage(peek(thread, binary.NativeEndian.Uint64(vector), int(min(binary.NativeEndian.Uint64(vector[8:]), 1024))))
+				base, size := binary.NativeEndian.Uint64(vector), binary.NativeEndian.Uint64(vector[8:])
+				return describeMessage(peek(thread, base, int(min(size, 1024))))
 			}
 		}
 	}
@@ -71,8 +74,10 @@ func describeMessage(data []byte) string {
 	case bytes.HasPrefix(data, []byte("set=1")):
 		return "configure WireGuard"
 	case bytes.Contains(data, []byte("org.freedesktop.systemd1.Manager")) && busMethod.Match(data):
-		return strings.TrimSpace(fmt.Sprintf("systemd: %s %s", bytes.Trim(busMethod.Find(data), "\x00"), busUnit.Find(data)))
-	case len(data) < 20 || binary.NativeEndian.Uint32(data) > 1<<16 || binary.NativeEndian.Uint16(data[6:])&unix.NLM_F_REQUEST == 0:
+		return strings.TrimSpace(fmt.Sprintf("systemd: %s %s",
+			bytes.Trim(busMethod.Find(data), "\x00"), busUnit.Find(data)))
+	case len(data) < 20 || binary.NativeEndian.Uint32(data) > 1<<16 ||
+		binary.NativeEndian.Uint16(data[6:])&unix.NLM_F_REQUEST == 0:
 		return "" // no netlink request
 	}
 	const wgSetDevice, wgVersion = 1, 1
@@ -81,7 +86,8 @@ func describeMessage(data []byte) string {
 		return "change nftables"
 	case kind > unix.GENL_ID_CTRL && data[16] == wgSetDevice && data[17] == wgVersion:
 		return "configure WireGuard"
-	case (kind == unix.RTM_NEWLINK || kind == unix.RTM_DELLINK || kind == unix.RTM_SETLINK) && data[16] == unix.AF_UNSPEC: // Generic netlink has a command there.
+	case (kind == unix.RTM_NEWLINK || kind == unix.RTM_DELLINK || kind == unix.RTM_SETLINK) &&
+		data[16] == unix.AF_UNSPEC: // Generic netlink has a command there.
 		return "change a link"
 	case kind == unix.RTM_NEWADDR || kind == unix.RTM_DELADDR:
 		return "change an address"

@@ -22,16 +22,22 @@ import (
 
 func main() {
 	skip := flag.String("skip", "", "the changes, a line each, that the program has been killed at before")
-	logFile := flag.String("log", "", "file to note each change in; with it, SIGKILL comes in place of the first that is not skipped")
+	logFile := flag.String("log", "",
+		"file to note each change in; with it, SIGKILL comes in place of the first that is not skipped")
 	clockFile := flag.String("clock", "", "file that holds the clock's offset, such as -24h")
 	flag.Parse()
 	runtime.LockOSThread() // Only the thread that started the program may trace it.
-	t := &tracer{skip: strings.Split(*skip, "\n"), seen: map[string]int{}, clock: clock{file: *clockFile, asked: map[int]uintptr{}}}
+	t := &tracer{
+		skip:  strings.Split(*skip, "\n"),
+		seen:  map[string]int{},
+		clock: clock{file: *clockFile, asked: map[int]uintptr{}},
+	}
 	if *logFile != "" {
 		t.log = must(os.OpenFile(*logFile, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600))
 	}
 	cmd := exec.Command(flag.Arg(0), flag.Args()[1:]...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = os.Stdin, os.Stdout, os.Stderr, &syscall.SysProcAttr{Ptrace: true}
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{Ptrace: true}
 	check(cmd.Start())
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, unix.SIGTERM, unix.SIGINT)
@@ -99,7 +105,8 @@ var instanceID = regexp.MustCompile(`i-[0-9a-f]{17}`)
 
 func (t *tracer) inspect(thread int) {
 	var c call
-	_, _, _ = unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_GET_SYSCALL_INFO, uintptr(thread), unsafe.Sizeof(c), uintptr(unsafe.Pointer(&c)), 0, 0)
+	_, _, _ = unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_GET_SYSCALL_INFO, uintptr(thread), unsafe.Sizeof(c),
+		uintptr(unsafe.Pointer(&c)), 0, 0)
 	t.clock.adjust(thread, c)
 	if c.op != unix.PTRACE_SYSCALL_INFO_ENTRY || t.log == nil || t.killed {
 		return
@@ -122,6 +129,7 @@ func peek(thread int, address uint64, size int) []byte {
 	if size == 0 {
 		return nil
 	}
-	n, _ := unix.ProcessVMReadv(thread, []unix.Iovec{{Base: &data[0], Len: uint64(size)}}, []unix.RemoteIovec{{Base: uintptr(address), Len: size}}, 0)
+	n, _ := unix.ProcessVMReadv(thread, []unix.Iovec{{Base: &data[0], Len: uint64(size)}},
+		[]unix.RemoteIovec{{Base: uintptr(address), Len: size}}, 0)
 	return data[:max(n, 0)]
 }

@@ -25,8 +25,10 @@ func TestTheSettingsDecideWhatANoticeAsksFor(t *testing.T) {
 		"a rebalance never forces": {true, rebalance, rebalance},
 		"a rebalance, not wanted":  {false, rebalance, cloud.Notice{}},
 		"spot keeps its deadline":  {false, within(protocol.Stop, time.Minute), within(protocol.Stop, time.Minute)},
-		"a scale-in":               {false, cloud.Notice{Kind: protocol.Terminate}, within(protocol.Terminate, time.Hour)},
-		"back into the warm pool":  {false, cloud.Notice{Kind: protocol.Stop}, within(protocol.Stop, time.Hour)},
+		"a scale-in": {
+			false, cloud.Notice{Kind: protocol.Terminate}, within(protocol.Terminate, time.Hour),
+		},
+		"back into the warm pool": {false, cloud.Notice{Kind: protocol.Stop}, within(protocol.Stop, time.Hour)},
 	} {
 		cfg := spec.Settings{DrainOnRebalance: c.onRebalance, DrainTimeout: time.Hour}
 		assert.Equal(t, c.want, withDeadline(c.given, cfg, now), name)
