@@ -36,10 +36,12 @@ func TestEachKindOfSilenceEndsALeaseAtItsOwnTime(t *testing.T) {
 		"silent, and Ready":        {ready, marked, false, usual, never, ""},
 		"permanent":                {permanent, marked, false, usual, never, ""},
 		"reaping is off":           {dead, marked, false, 0, never, ""},
-		"never a Node":             {with(permanent, func(l *Lease) { l.NodeUID = "" }), nil, false, usual, usual, Expired},
-		"terminating":              {notified(ready, protocol.Terminate), nil, false, 0, 35 * time.Second, AfterNotice},
-		"terminating, and heard":   {notified(dead, protocol.Terminate), nil, true, 0, never, ""},
-		"stopping, which may end":  {notified(dead, protocol.Stop), nil, false, usual, usual, Reaped},
+		"never a Node": {
+			with(permanent, func(l *Lease) { l.NodeUID = "" }), nil, false, usual, usual, Expired,
+		},
+		"terminating":             {notified(ready, protocol.Terminate), nil, false, 0, 35 * time.Second, AfterNotice},
+		"terminating, and heard":  {notified(dead, protocol.Terminate), nil, true, 0, never, ""},
+		"stopping, which may end": {notified(dead, protocol.Stop), nil, false, usual, usual, Reaped},
 	} {
 		var v Liveness
 		var cause Cause
@@ -58,7 +60,7 @@ func TestEachKindOfSilenceEndsALeaseAtItsOwnTime(t *testing.T) {
 	}
 }
 
-func TestWhatCountsAsASignOfLife(t *testing.T) {
+func TestWhatCountsAsLiveness(t *testing.T) {
 	member := Lease{NodeUID: "uid"}
 	seen := Liveness{}.Observe(now, 100).After(member, time.Second)
 	for name, c := range map[string]struct {
@@ -88,12 +90,13 @@ func TestWhichNodeIsALeasesOwn(t *testing.T) {
 		"no Node yet":               {fresh.Seen(nil, true, now), "joining  false"},
 		"by its address":            {joined, "ready first true"},
 		"by its provider ID":        {fresh.Seen(again, false, now), "ready second true"},
-		"a stranger of its name":    {fresh.Seen(&kube.Node{UID: "x", Ready: true}, true, now), "joining  false"},
+		"another Node of its name":  {fresh.Seen(&kube.Node{UID: "x", Ready: true}, true, now), "joining  false"},
 		"deleted":                   {joined.Seen(nil, true, now), "not-ready first false"},
 		"made again while it lives": {joined.Seen(again, true, now), "ready second true"},
 		"made again while silent":   {joined.Seen(again, false, now), "not-ready first false"},
 		"Ready as before":           {with(joined, func(l *Lease) { l.ReadyUID = "first" }), "ready first false"},
 	} {
-		assert.Equal(t, c.want, fmt.Sprintf("%s %s %t", c.lease.State, c.lease.NodeUID, c.lease.TokenSpent(false)), name)
+		got := fmt.Sprintf("%s %s %t", c.lease.State, c.lease.NodeUID, c.lease.TokenSpent(false))
+		assert.Equal(t, c.want, got, name)
 	}
 }

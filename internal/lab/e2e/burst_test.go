@@ -23,7 +23,8 @@ import (
 	"github.com/wgjoin/wgjoin/internal/lab/imdsmock"
 )
 
-// loseReplies relays from another port of the hub's machine to the hub, and ends a third of the first 300 connections in place of their reply.
+// loseReplies relays from another port of the hub's machine to the hub, and ends a third of the first 300 connections
+// in place of their reply.
 func loseReplies(t *testing.T, vps *lab.Host, port string) (lost *atomic.Int32) {
 	lost = new(atomic.Int32)
 	var listener net.Listener
@@ -121,20 +122,21 @@ func TestTwoHundredWorkersBehindOneNATJoinTogether(t *testing.T) {
 
 	// Each waits for a lock, so that all start at once.
 	gate := lab.Program("gate")
-	keeper := hub.Start("flock", "-F", gate, "sh", "-c", "echo shut; exec sleep 600")
-	keeper.Await("shut")
+	lockHolder := hub.Start("flock", "-F", gate, "sh", "-c", "echo shut; exec sleep 600")
+	lockHolder.Await("shut")
 	runs := make([]*lab.Process, workers)
 	for i := range runs {
 		runs[i] = hosts[i+1].Start("sh", "-c", "flock -s "+gate+" true; exec wgjoin run --start-k3s=false")
 	}
 	stop, answered := ping(t, hosts[0])
 	began := time.Now()
-	keeper.Stop(syscall.SIGKILL)
+	lockHolder.Stop(syscall.SIGKILL)
 	for _, run := range runs {
 		run.Await("ready for k3s")
 	}
 	sent := stop()
-	t.Logf("%d workers joined in %s; %d replies were lost; %d pings were sent", workers, time.Since(began), lost.Load(), sent)
+	t.Logf("%d workers joined in %s; %d replies were lost; %d pings were sent",
+		workers, time.Since(began), lost.Load(), sent)
 
 	addresses := map[netip.Addr]bool{}
 	for _, member := range hub.Leases() {

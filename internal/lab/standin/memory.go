@@ -19,21 +19,28 @@ const BudgetLabel = "lab/budget"
 // Pods is where the in-memory API keeps them all.
 const Pods = "/api/v1/namespaces/default/pods"
 
-// memory is a Kubernetes API without etcd, with the Node authorizer's main rules and the controller manager's care of Nodes.
+// memory is a Kubernetes API without etcd, with the Node authorizer's main rules and the controller manager's care of
+// Nodes.
 type memory struct {
 	mu sync.Mutex
 	// objects are by collection and name.
-	objects   map[string]map[string]Patch
-	beats     map[string]time.Time
-	grace     time.Duration
-	podRanges int
+	objects    map[string]map[string]Patch
+	heartbeats map[string]time.Time
+	grace      time.Duration
+	podRanges  int
 	// version counts the changes to Nodes, which are all that can be watched.
 	version  int
 	watchers map[chan event]bool
 }
 
 func newMemory(grace time.Duration) *memory {
-	return &memory{objects: map[string]map[string]Patch{}, beats: map[string]time.Time{}, grace: grace, version: 1, watchers: map[chan event]bool{}}
+	return &memory{
+		objects:    map[string]map[string]Patch{},
+		heartbeats: map[string]time.Time{},
+		grace:      grace,
+		version:    1,
+		watchers:   map[chan event]bool{},
+	}
 }
 
 func (m *memory) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -56,7 +63,8 @@ func (m *memory) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	m.expireNodes()
 	object, exists := m.objects[collection][name]
 	caller := strings.TrimPrefix(r.Header.Get(userHeader), "system:node:")
-	own := collection == nodes && name == caller && r.Method != http.MethodDelete || onNode == caller || child(object, "spec")["nodeName"] == caller
+	own := collection == nodes && name == caller && r.Method != http.MethodDelete ||
+		onNode == caller || child(object, "spec")["nodeName"] == caller
 	status := http.StatusOK
 	switch {
 	case r.Header.Get(groupHeader) != "system:masters" && !own:
@@ -82,12 +90,13 @@ func (m *memory) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			m.changed("DELETED", collection, object)
 		}
 	case r.Method == http.MethodPatch:
-		if old, patched := child(object, "spec")["providerID"], child(body, "spec")["providerID"]; old != nil && patched != nil && old != patched {
+		old, patched := child(object, "spec")["providerID"], child(body, "spec")["providerID"]
+		if old != nil && patched != nil && old != patched {
 			status = http.StatusUnprocessableEntity
 			break
 		}
 		if merge(object, body); collection == nodes && name == caller {
-			m.beats[name] = time.Now()
+			m.heartbeats[name] = time.Now()
 		}
 		m.changed("MODIFIED", collection, object)
 	}
@@ -116,9 +125,9 @@ func (m *memory) create(collection, name string, object Patch) Patch {
 }
 
 func (m *memory) expireNodes() {
-	for name, last := range m.beats {
+	for name, last := range m.heartbeats {
 		if node := m.objects[nodes][name]; node == nil || time.Since(last) > m.grace {
-			if delete(m.beats, name); node != nil {
+			if delete(m.heartbeats, name); node != nil {
 				merge(node, Patch{"status": Patch{"conditions": []Condition{{Type: "Ready", Status: "Unknown"}}}})
 				m.changed("MODIFIED", nodes, node)
 			}

@@ -21,17 +21,23 @@ import (
 )
 
 func main() {
-	spare := flag.String("spare", "", "the changes, a line each, that the program has been killed at before")
-	logFile := flag.String("log", "", "file to note each change in; with it, SIGKILL comes in place of the first that is not spared")
+	skip := flag.String("skip", "", "the changes, a line each, that the program has been killed at before")
+	logFile := flag.String("log", "",
+		"file to note each change in; with it, SIGKILL comes in place of the first that is not skipped")
 	clockFile := flag.String("clock", "", "file that holds the clock's offset, such as -24h")
 	flag.Parse()
 	runtime.LockOSThread() // Only the thread that started the program may trace it.
-	t := &tracer{spare: strings.Split(*spare, "\n"), seen: map[string]int{}, clock: clock{file: *clockFile, asked: map[int]uintptr{}}}
+	t := &tracer{
+		skip:  strings.Split(*skip, "\n"),
+		seen:  map[string]int{},
+		clock: clock{file: *clockFile, asked: map[int]uintptr{}},
+	}
 	if *logFile != "" {
 		t.log = must(os.OpenFile(*logFile, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600))
 	}
 	cmd := exec.Command(flag.Arg(0), flag.Args()[1:]...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = os.Stdin, os.Stdout, os.Stderr, &syscall.SysProcAttr{Ptrace: true}
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{Ptrace: true}
 	check(cmd.Start())
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, unix.SIGTERM, unix.SIGINT)
@@ -53,7 +59,7 @@ func must[T any](value T, err error) T {
 
 type tracer struct {
 	pid    int
-	spare  []string
+	skip   []string
 	seen   map[string]int
 	killed bool
 	log    *os.File
@@ -99,7 +105,8 @@ var instanceID = regexp.MustCompile(`i-[0-9a-f]{17}`)
 
 func (t *tracer) inspect(thread int) {
 	var c call
-	_, _, _ = unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_GET_SYSCALL_INFO, uintptr(thread), unsafe.Sizeof(c), uintptr(unsafe.Pointer(&c)), 0, 0)
+	_, _, _ = unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_GET_SYSCALL_INFO, uintptr(thread), unsafe.Sizeof(c),
+		uintptr(unsafe.Pointer(&c)), 0, 0)
 	t.clock.adjust(thread, c)
 	if c.op != unix.PTRACE_SYSCALL_INFO_ENTRY || t.log == nil || t.killed {
 		return
@@ -109,7 +116,7 @@ func (t *tracer) inspect(thread int) {
 		what = instanceID.ReplaceAllString(what, "INSTANCE")
 		t.seen[what]++
 		what = fmt.Sprintf("%s (%d)", what, t.seen[what])
-		if t.killed = !slices.Contains(t.spare, what); t.killed {
+		if t.killed = !slices.Contains(t.skip, what); t.killed {
 			check(unix.Kill(t.pid, unix.SIGKILL)) // The kernel does not carry out the call of a thread that is dying.
 			what = "killed before: " + what
 		}
@@ -122,6 +129,7 @@ func peek(thread int, address uint64, size int) []byte {
 	if size == 0 {
 		return nil
 	}
-	n, _ := unix.ProcessVMReadv(thread, []unix.Iovec{{Base: &data[0], Len: uint64(size)}}, []unix.RemoteIovec{{Base: uintptr(address), Len: size}}, 0)
+	n, _ := unix.ProcessVMReadv(thread, []unix.Iovec{{Base: &data[0], Len: uint64(size)}},
+		[]unix.RemoteIovec{{Base: uintptr(address), Len: size}}, 0)
 	return data[:max(n, 0)]
 }
