@@ -26,8 +26,6 @@ func asAdmin(cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
-func (c call) admin() hub.Admin { return hub.Admin{Root: c.root} }
-
 func (c call) printLines(lines []string, err error) error {
 	for _, line := range lines {
 		c.PrintErrln(line)
@@ -50,9 +48,9 @@ func newHubInvite() *cobra.Command {
 	list := cmd.Flags().Bool("list", false, "list the invites, and make none")
 	return reports(cmd, func(c call) (result, error) {
 		if *list {
-			return c.admin().Invites(c.Context())
+			return hub.Invites(c.Context(), c.root)
 		}
-		return c.admin().Invite(c.Context(), terms)
+		return hub.Ask(c.Context(), c.root, api.Invite, terms)
 	})
 }
 
@@ -63,7 +61,7 @@ func newHubAllow() *cobra.Command {
 		if len(problems) > 0 {
 			return nil, problems
 		}
-		return c.admin().Allow(c.Context(), roles...)
+		return hub.Ask(c.Context(), c.root, api.Allow, roles)
 	})
 }
 
@@ -77,13 +75,13 @@ func newHubRevoke() *cobra.Command {
 		} else if invite, err := protocol.ParseInvite(c.args[0]); err == nil {
 			r.Invite = invite.ID
 		}
-		return c.printLines(c.admin().Revoke(c.Context(), r))
+		return c.printLines(hub.Ask(c.Context(), c.root, api.Revoke, r))
 	})
 }
 
 func newHubNodes() *cobra.Command {
 	cmd := asAdmin(command("nodes", "List the enrolled nodes, and those that are gone or were refused"))
-	return reports(cmd, func(c call) (result, error) { return c.admin().Nodes(c.Context()) })
+	return reports(cmd, func(c call) (result, error) { return hub.Ask(c.Context(), c.root, api.Nodes, struct{}{}) })
 }
 
 func newHubRemove() *cobra.Command {
@@ -91,7 +89,7 @@ func newHubRemove() *cobra.Command {
 	forget := cmd.Flags().Bool("forget", false, "let it join again, by its role or a new invite")
 	return runs(cmd, func(c call) error {
 		removal := api.Removal{Name: strings.ToLower(c.args[0]), Forget: *forget}
-		return c.printLines(c.admin().Remove(c.Context(), removal))
+		return c.printLines(hub.Ask(c.Context(), c.root, api.Remove, removal))
 	})
 }
 
@@ -102,7 +100,7 @@ func newHubBackup() *cobra.Command {
 		if path == "-" && term.IsTerminal(unix.Stdout) {
 			return fault.Usage("a backup holds private keys, and is not for a terminal", "name a file")
 		}
-		data, err := c.admin().Backup(c.Context())
+		data, err := hub.MakeBackup(c.Context(), c.root)
 		switch info, statErr := os.Lstat(path); {
 		case err != nil:
 		case path == "-":

@@ -34,15 +34,15 @@ type Backup struct {
 	Database []byte          `json:"database"`
 }
 
-// Backup returns a backup file's content. The hub may be running.
-func (a Admin) Backup(ctx context.Context) ([]byte, error) {
-	database, err := call[[]byte](ctx, a, api.DatabasePath, struct{}{})
+// MakeBackup returns a backup file's content. The hub may be running.
+func MakeBackup(ctx context.Context, root host.Root) ([]byte, error) {
+	database, err := Ask(ctx, root, api.Database, struct{}{})
 	if err != nil {
 		return nil, err
 	}
-	cfg, loadErr := config.Load(a.Root)
+	cfg, loadErr := config.Load(root)
 	text, textErr := cfg.Marshal()
-	ca, caErr := cfg.Server(a.Root).CA()
+	ca, caErr := cfg.Server(root).CA()
 	if err := cmp.Or(loadErr, textErr, caErr); err != nil {
 		return nil, err
 	}

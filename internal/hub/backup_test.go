@@ -20,18 +20,18 @@ func TestABackupOfFormat1OpensWholeAndServesItsMembers(t *testing.T) {
 	backup, _, err := ParseBackup(data, "backup")
 	require.NoError(t, err)
 	sample.AssertWhole(t, data, backup)
-	admin := Admin{host.Root(t.TempDir())}
-	require.NoError(t, backup.Unpack(admin.Root))
-	require.NoError(t, disk.Write(admin.Root.At(host.HubConfig), []byte(backup.Settings), 0o600))
+	root := host.Root(t.TempDir())
+	require.NoError(t, backup.Unpack(root))
+	require.NoError(t, disk.Write(root.At(host.HubConfig), []byte(backup.Settings), 0o600))
 
-	members, err := admin.Nodes(t.Context())
+	members, err := Ask(t.Context(), root, api.Nodes, struct{}{})
 	require.NoError(t, err)
 	var got []string
 	for _, m := range members {
 		got = append(got, m.Name+" "+string(m.State))
 	}
 	assert.Equal(t, []string{"home ready", "i-0123456789abcdef0 joining", "old gone", "home refused", "away gone"}, got)
-	lines, err := admin.Remove(t.Context(), api.Removal{Name: "old", Forget: true})
+	lines, err := Ask(t.Context(), root, api.Remove, api.Removal{Name: "old", Forget: true})
 	require.NoError(t, err)
 	assert.Contains(t, lines, "let old join again")
 

@@ -59,12 +59,12 @@ func open(ctx context.Context, root host.Root, log *slog.Logger) (*hub, context.
 		Config: cfg, Store: db, Verifier: aws.NewVerifier(cfg.STSEndpoint), Metrics: counts, Log: log,
 		Control: control.New(cfg, db, control.Link(cfg.Interface), cfg.Server(root), counts, log), Started: time.Now(),
 	}}
-	ctx, h.stop = context.WithCancel(ctx) //nolint:gosec // close calls it.
+	ctx, h.stop = context.WithCancel(ctx)
 	h.work.Go(func() { h.Control.Work(ctx) })
 	return h, ctx, nil
 }
 
-func (h *hub) close() error {
+func (h *hub) Close() error {
 	h.stop()
 	h.work.Wait()
 	h.Control.Cluster.Close()
@@ -105,7 +105,7 @@ func Serve(ctx context.Context, root host.Root, log *slog.Logger) (err error) {
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, h.close()) }()
+	defer func() { err = errors.Join(err, h.Close()) }()
 	listener, err := net.Listen("tcp", fmt.Sprint(":", h.Config.Port))
 	if err != nil {
 		return fault.Wrap(err, "cannot listen for workers",

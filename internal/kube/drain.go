@@ -40,7 +40,8 @@ func (c *Client) Drain(ctx context.Context, node *Node, reason string, force boo
 		return none, c.patch(ctx, node, fmt.Sprintf(uncordon, cordonMark))
 	} else if reason == "" {
 		return none, nil
-	} else if !node.Unschedulable {
+	}
+	if !node.Unschedulable {
 		if err := c.patch(ctx, node, fmt.Sprintf(cordon, node.UID, cordonMark, reason)); err != nil {
 			return none, err
 		}

@@ -13,17 +13,24 @@ import (
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
-// The admin socket's routes. A new binary calls an old hub until that is restarted, so these too stay as they are.
+// Route is a path of the admin socket, with the types of its request and its reply.
+type Route[In, Out any] string
+
+// A new binary calls an old hub until that is restarted, so these routes stay as they are, like the workers'.
 const (
-	InvitePath   = "/invite"
-	InvitesPath  = "/invites"
-	UserDataPath = "/user-data"
-	AllowPath    = "/allow"
-	RevokePath   = "/revoke"
-	NodesPath    = "/nodes"
-	RemovePath   = "/remove"
-	DatabasePath = "/database"
+	Invite   Route[InviteTerms, report.Invitation] = "/invite"
+	Invites  Route[struct{}, report.Invites]       = "/invites"
+	UserData Route[string, GroupAccess]            = "/user-data" // takes an invite, or ""
+	Allow    Route[[]protocol.Role, report.Roles]  = "/allow"     // replies with all that are allowed
+	Nodes    Route[struct{}, report.Members]       = "/nodes"
+	Revoke   Route[Revocation, []string]           = "/revoke" // replies with a line for each thing done
+	Remove   Route[Removal, []string]              = "/remove" // likewise
+	Database Route[struct{}, []byte]               = "/database"
 )
+
+func (r Route[In, Out]) serve(mux *http.ServeMux, work func(context.Context, In) (Out, error)) {
+	mux.Handle("POST "+string(r), handle(work))
+}
 
 // listLimit is how long `hub nodes` waits for the Kubernetes API before it shows what was last seen.
 const listLimit = 2 * time.Second
@@ -31,17 +38,17 @@ const listLimit = 2 * time.Second
 // Admin serves the admin socket's routes. database returns a copy of the store, for a backup.
 func (s *Server) Admin(database func(context.Context) ([]byte, error)) http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("POST "+InvitePath, handle(s.invite))
-	mux.Handle("POST "+InvitesPath, handle(s.invites))
-	mux.Handle("POST "+UserDataPath, handle(s.userData))
-	mux.Handle("POST "+AllowPath, handle(s.allow))
-	mux.Handle("POST "+RevokePath, handle(s.revoke))
-	mux.Handle("POST "+NodesPath, handle(s.nodes))
-	mux.Handle("POST "+RemovePath, handle(s.remove))
-	mux.Handle("POST "+DatabasePath, handle(func(ctx context.Context, _ struct{}) ([]byte, error) {
+	Invite.serve(mux, s.invite)
+	Invites.serve(mux, s.invites)
+	UserData.serve(mux, s.userData)
+	Allow.serve(mux, s.allow)
+	Revoke.serve(mux, s.revoke)
+	Nodes.serve(mux, s.nodes)
+	Remove.serve(mux, s.remove)
+	Database.serve(mux, func(ctx context.Context, _ struct{}) ([]byte, error) {
 		_, _ = s.Control.Peers.Observe(ctx) // Fresh endpoints let a restored hub call its workers.
 		return database(ctx)
-	}))
+	})
 	return mux
 }
 

@@ -67,12 +67,11 @@ func (f *found) checkConfig(doctor.Exam) (_ string, err error) {
 }
 
 func (f *found) checkService(e doctor.Exam) (_ string, err error) {
-	admin := hub.Admin{Root: f.root}
-	if !admin.Serving(e) { // Asking would open the database in its place.
+	if !hub.Serving(e, f.root) { // Asking would open the database in its place.
 		return "", fault.New("the hub does not run, so no worker can enrol and none is reaped",
 			"see `journalctl -u wgjoin-hub`, and run: systemctl start wgjoin-hub")
 	}
-	f.leases, err = admin.Leases(e)
+	f.leases, err = hub.Leases(e, f.root)
 	return fmt.Sprintf("the hub runs; leases: %d", len(f.leases)), err
 }
 

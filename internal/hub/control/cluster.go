@@ -77,7 +77,7 @@ func (c *Cluster) probe(ctx context.Context) error {
 		old.stop()
 	}
 	if err == nil && c.watch.Load() == nil {
-		ctx, stop := context.WithCancel(ctx) //nolint:gosec // The watch keeps stop.
+		ctx, stop := context.WithCancel(ctx)
 		c.watch.Store(&watch{client, client.WatchNodes(ctx, c.changed), stop})
 	}
 	return err

@@ -74,11 +74,12 @@ func Init(ctx context.Context, o Options, given settings.Layer, roleARNs []strin
 	}
 	var base settings.Layer
 	old, err := config.Read(o.Root)
-	if err == nil {
+	switch {
+	case err == nil:
 		s.old, base = &old, old.Layer()
-	} else if errors.Is(err, fs.ErrPermission) {
+	case errors.Is(err, fs.ErrPermission):
 		o.Sink.Warn("not run as root, so this leaves out the files that only root can read")
-	} else if !errors.Is(err, config.ErrNoHub) {
+	case !errors.Is(err, config.ErrNoHub):
 		return report.HubSetup{}, err
 	}
 	if s.identity, s.hasKeys, err = config.ReadIdentity(o.Root); err != nil && !errors.Is(err, fs.ErrPermission) {
@@ -105,7 +106,7 @@ func Restore(ctx context.Context, o Options, data []byte, name string) (report.H
 	if old, err := config.Read(o.Root); err == nil {
 		s.old = &old
 	}
-	if o.NoStart && !o.DryRun && (hub.Admin{Root: o.Root}).Serving(ctx) {
+	if o.NoStart && !o.DryRun && hub.Serving(ctx, o.Root) {
 		return report.HubSetup{}, fault.Usage("the hub is running", "stop it first")
 	}
 	return s.run(ctx, saved.Layer(), nil, nil, nil)

@@ -12,6 +12,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub"
+	"github.com/wgjoin/wgjoin/internal/hub/api"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/protocol"
@@ -119,15 +120,14 @@ func (s *setup) stateChanges() []plan.Change {
 }
 
 func (s *setup) roleChanges(ctx context.Context, roles []protocol.Role) (changes []plan.Change) {
-	admin := hub.Admin{Root: s.Root}
 	var allowed report.Roles
-	if len(roles) > 0 && s.old != nil && (!s.DryRun || admin.Serving(ctx)) {
-		allowed, _ = admin.Allow(ctx) // If that fails, so will the change, and say why.
+	if len(roles) > 0 && s.old != nil && (!s.DryRun || hub.Serving(ctx, s.Root)) {
+		allowed, _ = hub.Ask(ctx, s.Root, api.Allow, nil) // If that fails, so will the change, and say why.
 	}
 	for _, role := range roles {
 		if !slices.Contains(allowed, role) {
 			changes = append(changes, plan.Do("allow "+string(role), func(ctx context.Context) error {
-				_, err := admin.Allow(ctx, role)
+				_, err := hub.Ask(ctx, s.Root, api.Allow, []protocol.Role{role})
 				return err
 			})...)
 		}

@@ -158,7 +158,7 @@ func (r *repair) usualID(ctx context.Context, node *kube.Node) string {
 		}
 		return string(k3sinstall.ExternalProviderID(r.name))
 	}
-	leases, _ := hub.Admin{Root: r.Root}.Leases(ctx) // There need not be a hub.
+	leases, _ := hub.Leases(ctx, r.Root) // There need not be a hub.
 	return leases[r.name].ProviderID
 }
 

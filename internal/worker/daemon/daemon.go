@@ -161,7 +161,7 @@ func (d *daemon) start(ctx context.Context) {
 	d.abandon()
 	events := make(chan progress.Event, 64)
 	a, next := &attempt{saved: d.readSaved(), events: events}, d.next
-	a.ctx, a.cancel = context.WithCancel(ctx) //nolint:gosec // abandon calls it.
+	a.ctx, a.cancel = context.WithCancel(ctx)
 	d.current, d.watchers.history = a, nil
 	go func() {
 		defer close(events)
