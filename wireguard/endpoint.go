@@ -39,11 +39,8 @@ func (t *Tunnel) resolve(ctx context.Context, want netmap.NetMap, have wgtypes.D
 		if err == nil {
 			endpoints[peer.PublicKey] = endpoint
 		} else if old == nil || old.Endpoint == nil {
-			failure = &fault.Error{
-				What: "cannot resolve the endpoint " + peer.Endpoint,
-				Why:  err.Error(),
-				Fix:  "check the name and this machine's DNS, or give an address as Endpoint",
-			}
+			failure = fault.Wrap(err, "cannot resolve the endpoint "+peer.Endpoint,
+				"check the name and this machine's DNS, or give an address as Endpoint")
 		}
 	}
 	return endpoints, failure
@@ -60,7 +57,7 @@ func lookup(ctx context.Context, endpoint string) (netip.AddrPort, error) {
 }
 
 // Redial ends the session with the peer that reaches toward, looks its endpoint up again, and starts a handshake.
-// WireGuard by itself waits 5 s between two. It returns the endpoint if that has moved.
+// WireGuard by itself waits 5 s between handshakes. It returns the endpoint if that has moved.
 func (t *Tunnel) Redial(ctx context.Context, config *Config, toward netip.Addr) (moved netip.AddrPort, err error) {
 	have, err := observe(t.Name)
 	if err != nil || !have.Ours {

@@ -77,15 +77,11 @@ func readDevice(name string) (wgtypes.Device, error) {
 	return device, err
 }
 
-// createInKernel returns false if the kernel has no WireGuard.
-func createInKernel(name string, mtu int) (bool, error) {
+// createInKernel fails with EOPNOTSUPP if the kernel has no WireGuard.
+func createInKernel(name string, mtu int) error {
 	attrs := netlink.NewLinkAttrs()
 	attrs.Name, attrs.MTU, attrs.Group = name, mtu, ownGroup
-	err := netlink.LinkAdd(&netlink.Wireguard{LinkAttrs: attrs})
-	if errors.Is(err, unix.EOPNOTSUPP) {
-		return false, nil
-	}
-	return err == nil, err
+	return netlink.LinkAdd(&netlink.Wireguard{LinkAttrs: attrs})
 }
 
 func linkAt(index int) netlink.Link {
@@ -93,47 +89,47 @@ func linkAt(index int) netlink.Link {
 }
 
 // applyLink stops after dropping addresses, because the kernel drops routes and
-// secondary addresses with them: the caller must look again.
-func applyLink(d netmap.LinkDiff, index int) (complete bool, err error) {
+// secondary addresses with them: the caller must observe the link and call it again.
+func applyLink(d netmap.LinkDiff, index int) error {
 	link := linkAt(index)
 	for _, address := range d.DropAddresses {
 		err := netlink.AddrDel(link, &netlink.Addr{IPNet: netdump.IPNet(address)})
 		if err != nil && !errors.Is(err, unix.EADDRNOTAVAIL) {
-			return false, fmt.Errorf("remove address %s: %w", address, err)
+			return fmt.Errorf("remove address %s: %w", address, err)
 		}
 	}
 	if len(d.DropAddresses) > 0 {
-		return false, nil
+		return nil
 	}
 	if d.MTU != 0 {
 		if err := netlink.LinkSetMTU(link, d.MTU); err != nil {
-			return false, fmt.Errorf("set MTU %d: %w", d.MTU, err)
+			return fmt.Errorf("set MTU %d: %w", d.MTU, err)
 		}
 	}
 	for _, address := range d.AddAddresses {
 		// As with wg-quick, no broadcast address: the last one of the range may be a peer's.
 		addr := &netlink.Addr{IPNet: netdump.IPNet(address), Broadcast: net.IPv4zero.To4(), Flags: unix.IFA_F_NODAD}
 		if err := netlink.AddrReplace(link, addr); err != nil {
-			return false, fmt.Errorf("add address %s: %w", address, err)
+			return fmt.Errorf("add address %s: %w", address, err)
 		}
 	}
 	if d.SetUp {
 		if err := netlink.LinkSetUp(link); err != nil {
-			return false, fmt.Errorf("bring the link up: %w", err)
+			return fmt.Errorf("bring the link up: %w", err)
 		}
 	}
 	for _, route := range d.DropRoutes {
 		if err := netlink.RouteDel(routeOn(route, index)); err != nil && !errors.Is(err, unix.ESRCH) {
-			return false, fmt.Errorf("remove route %s: %w", route.To, err)
+			return fmt.Errorf("remove route %s: %w", route.To, err)
 		}
 	}
 	for _, route := range d.AddRoutes {
 		// Append leaves another link's route to the same range in place, and in force.
 		if err := netlink.RouteAppend(routeOn(route, index)); err != nil && !errors.Is(err, unix.EEXIST) {
-			return false, fmt.Errorf("add route %s: %w", route.To, err)
+			return fmt.Errorf("add route %s: %w", route.To, err)
 		}
 	}
-	return true, nil
+	return nil
 }
 
 func routeOn(r netmap.Route, index int) *netlink.Route {

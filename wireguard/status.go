@@ -27,7 +27,7 @@ type Status struct {
 
 // Inspect reads the named link, and the peer through which it reaches toward. It needs root.
 func Inspect(name string, toward netip.Addr) (Status, error) {
-	have, err := observeLink(name) // It is called often, and a node has a route for every other.
+	have, err := observeLink(name) // Not observe: this runs often, and a large cluster has many routes.
 	if have.Index != 0 {
 		have.Device, err = readDevice(name)
 	}

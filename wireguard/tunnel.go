@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 
+	"golang.org/x/sys/unix"
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
@@ -63,7 +64,7 @@ func (t *Tunnel) Apply(ctx context.Context, config *Config) ([]string, error) {
 			return nil, &fault.Error{
 				Code: fault.LinkDown, What: t.Name + " is not up",
 				Why: fmt.Sprintf("wg-quick@%s.service is enabled, so wgjoin leaves the link to it", t.Name),
-				Fix: fmt.Sprintf("start that unit, or hand the link to wgjoin with: systemctl disable wg-quick@%s", t.Name),
+				Fix: "start that unit, or hand the link to wgjoin with: systemctl disable wg-quick@" + t.Name,
 			}
 		}
 		return nil, t.checkForeign(want, have)
@@ -78,10 +79,10 @@ func (t *Tunnel) Apply(ctx context.Context, config *Config) ([]string, error) {
 	}
 	diff := netmap.DiffLink(want, have)
 	lines = append(lines, diff.Describe(t.Name)...)
-	complete, err := applyLink(diff, have.Index)
-	if err == nil && !complete {
+	err = applyLink(diff, have.Index)
+	if err == nil && len(diff.DropAddresses) > 0 {
 		if have, err = observe(t.Name); err == nil {
-			_, err = applyLink(netmap.DiffLink(want, have), have.Index)
+			err = applyLink(netmap.DiffLink(want, have), have.Index)
 		}
 	}
 	if err != nil {
@@ -102,14 +103,14 @@ func (t *Tunnel) describeStart(have netmap.Link) string {
 	return "attach wireguard-go to " + t.Name
 }
 
+// start creates the link in the kernel. If the kernel cannot, or a TUN device is there already, it runs wireguard-go.
 func (t *Tunnel) start(want netmap.NetMap, have netmap.Link) (netmap.Link, error) {
 	t.Close()
-	var inKernel bool
 	var err error
 	if have.Index == 0 {
-		inKernel, err = createInKernel(t.Name, want.MTU)
+		err = createInKernel(t.Name, want.MTU)
 	}
-	if err == nil && !inKernel {
+	if have.Index != 0 || errors.Is(err, unix.EOPNOTSUPP) {
 		t.userspace, err = startUserspace(t.Name, cmp.Or(have.MTU, want.MTU))
 	}
 	if err != nil {
@@ -117,7 +118,8 @@ func (t *Tunnel) start(want netmap.NetMap, have netmap.Link) (netmap.Link, error
 			Kind: fault.Final,
 			What: "cannot create " + t.Name,
 			Why:  err.Error(),
-			Fix:  "run as root, with the wireguard or tun kernel module (in a container: CAP_NET_ADMIN and /dev/net/tun)",
+			Fix: "run as root, with the wireguard or tun kernel module " +
+				"(in a container: CAP_NET_ADMIN and /dev/net/tun)",
 		}
 	}
 	return observe(t.Name)
@@ -136,9 +138,10 @@ func (t *Tunnel) configure(ctx context.Context, want netmap.NetMap, have wgtypes
 		err = netdump.ConfigureDevice(t.Name, change)
 	}
 	if err != nil {
-		failure := &fault.Error{What: "cannot configure " + t.Name, Why: err.Error()}
+		failure := fault.Wrap(err, "cannot configure "+t.Name, "")
 		if change.ListenPort != nil {
-			failure.Fix = fmt.Sprint("if another program holds UDP ", want.ListenPort, ", change ListenPort or leave it out")
+			failure.Fix = fmt.Sprintf("if another program holds UDP %d, change ListenPort or leave it out",
+				want.ListenPort)
 		}
 		return nil, failure
 	}

@@ -14,6 +14,7 @@ import (
 	"golang.zx2c4.com/wireguard/tun"
 
 	"github.com/wgjoin/wgjoin/internal/netmap"
+	"github.com/wgjoin/wgjoin/internal/unixsock"
 )
 
 // socketDir is where `wg` and wgctrl look for userspace devices.
@@ -22,6 +23,7 @@ const socketDir = "/var/run/wireguard"
 // userspace is embedded wireguard-go on a persistent TUN device. The link, and
 // flannel.1 on top of it, outlive the process; the next one attaches again.
 type userspace struct {
+	name     string
 	index    int
 	device   *device.Device
 	listener net.Listener
@@ -32,9 +34,11 @@ func startUserspace(name string, mtu int) (*userspace, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the kernel has no WireGuard, and no TUN device could be made: %w", err)
 	}
-	u := &userspace{device: device.NewDevice(tunDevice, conn.NewDefaultBind(), device.NewLogger(device.LogLevelSilent, ""))}
+	silent := device.NewLogger(device.LogLevelSilent, "")
+	u := &userspace{name: name, device: device.NewDevice(tunDevice, conn.NewDefaultBind(), silent)}
 	if u.index, err = persist(name, tunDevice.File()); err == nil {
-		u.listener, err = listen(name)
+		// This may replace an old socket: holding the TUN device proves that nobody else serves this name.
+		u.listener, err = unixsock.Listen(socketPath(name))
 	}
 	if err != nil {
 		u.device.Close()
@@ -52,7 +56,7 @@ func startUserspace(name string, mtu int) (*userspace, error) {
 	return u, nil
 }
 
-// persist marks the link as ours before it makes it last, so that a crash in between leaves nothing.
+// persist marks the link as ours before it makes it persistent, so that a crash in between leaves nothing.
 func persist(name string, file *os.File) (index int, err error) {
 	link, err := netlink.LinkByName(name)
 	if err != nil {
@@ -68,22 +72,6 @@ func persist(name string, file *os.File) (index int, err error) {
 	var ioctlErr error
 	err = raw.Control(func(fd uintptr) { ioctlErr = unix.IoctlSetInt(int(fd), unix.TUNSETPERSIST, 1) })
 	return link.Attrs().Index, errors.Join(err, ioctlErr)
-}
-
-// listen may replace an old socket: holding the TUN device proves that nobody else serves this name.
-func listen(name string) (net.Listener, error) {
-	if err := os.MkdirAll(socketDir, 0o755); err != nil {
-		return nil, err
-	}
-	removeSocket(name)
-	listener, err := net.Listen("unix", socketPath(name))
-	if err != nil {
-		return nil, err
-	}
-	if err := os.Chmod(socketPath(name), 0o600); err != nil {
-		return nil, errors.Join(err, listener.Close())
-	}
-	return listener, nil
 }
 
 func socketPath(name string) string { return filepath.Join(socketDir, name+".sock") }
@@ -105,6 +93,7 @@ func (u *userspace) serves(have netmap.Link) bool {
 
 func (u *userspace) close() {
 	if u != nil {
+		removeSocket(u.name)
 		_ = u.listener.Close()
 		u.device.Close()
 	}

@@ -35,5 +35,5 @@ func FromLease(key wgtypes.Key, lease protocol.Lease) (*NetMap, error) {
 	if err := errors.Join(problems...); err != nil {
 		return nil, err
 	}
-	return m, errors.Join(m.settlePeers(func(i int) string { return fmt.Sprint("peer ", i+1) })...)
+	return m, errors.Join(m.checkPeers(func(i int) string { return fmt.Sprint("peer ", i+1) })...)
 }

@@ -69,7 +69,7 @@ type Opaque struct {
 	hidden NetMap
 }
 
-// Hide is the reverse of [Opaque.Show].
+// Hide wraps m. [Opaque.Show] gets it back.
 func (m NetMap) Hide() *Opaque { return &Opaque{m.MTU, m} }
 
 // Show returns the NetMap.
@@ -78,7 +78,7 @@ func (o Opaque) Show() NetMap {
 	return o.hidden
 }
 
-// PublicKey returns the link's own.
+// PublicKey returns the link's own public key.
 func (m NetMap) PublicKey() wgtypes.Key { return revealKey(m.PrivateKey).PublicKey() }
 
 // Address returns the machine's address on the tunnel: the first IPv4 one, as flannel chooses, else the first.
@@ -101,7 +101,8 @@ func (m NetMap) CheckServer(addr netip.Addr) error {
 	if addr == m.Address() {
 		return fmt.Errorf("%s is this machine's own Address in wg-config; is that the server's file?", addr)
 	} else if !m.Reaches(addr) {
-		return fmt.Errorf("%s is in no peer's AllowedIPs; give the server's address on the tunnel, not its public one", addr)
+		return fmt.Errorf("%s is in no peer's AllowedIPs; "+
+			"give the server's address on the tunnel, not its public one", addr)
 	}
 	return nil
 }
@@ -177,8 +178,8 @@ func (m NetMap) LoopCheck() func(endpoint netip.Addr) error {
 	}
 }
 
-// settlePeers gives each prefix to one peer, and returns each peer's problems with the rest of the map.
-func (m *NetMap) settlePeers(place func(peer int) string) (problems []error) {
+// checkPeers returns each peer's conflicts with the rest of the map, and leaves each prefix with only one peer.
+func (m *NetMap) checkPeers(place func(peer int) string) (problems []error) {
 	add := func(peer int, err error) { problems = append(problems, fmt.Errorf("%s: %w", place(peer), err)) }
 	own, keys, owners := m.PublicKey(), map[wgtypes.Key]int{}, map[netip.Prefix]int{}
 	for i, peer := range m.Peers {

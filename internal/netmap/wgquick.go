@@ -60,17 +60,15 @@ func (e limitError) Error() string {
 	return fmt.Sprintf("more than the limit of %d %s; %s", e.most, e.of, fix)
 }
 
-type section int
-
+// The headings of the two sections, in lower case.
 const (
-	noSection section = iota
-	interfaceSection
-	peerSection
+	interfaceSection = "[interface]"
+	peerSection      = "[peer]"
 )
 
 type parser struct {
 	config  *NetMap
-	section section
+	section string // empty before the first heading
 	line    int
 	seen    map[string]bool // [Interface] keys, even with a bad value, so that one fault is one problem
 	drafts  []peerDraft
@@ -94,7 +92,7 @@ func (p *parser) readLine(line string) error {
 	switch {
 	case !isPair:
 		return p.readHeading(key)
-	case p.section == noSection:
+	case p.section == "":
 		return errors.New("a key comes before any section; start the file with [Interface]")
 	case p.section == interfaceSection:
 		p.seen[key] = true
@@ -131,9 +129,9 @@ func (p *parser) readLine(line string) error {
 func (p *parser) readHeading(heading string) error {
 	switch heading {
 	case "":
-	case "[interface]":
+	case interfaceSection:
 		p.section = interfaceSection
-	case "[peer]":
+	case peerSection:
 		if len(p.config.Peers) == maxPeers {
 			return limitError{maxPeers, "peers"}
 		}
@@ -174,8 +172,8 @@ func (m *NetMap) addAddresses(list string) error {
 		if err != nil {
 			return err
 		}
-		rival := func(p netip.Prefix) bool { return p.Addr() == address.Addr() && p != address }
-		if slices.ContainsFunc(m.Addresses, rival) {
+		conflicts := func(p netip.Prefix) bool { return p.Addr() == address.Addr() && p != address }
+		if slices.ContainsFunc(m.Addresses, conflicts) {
 			return fmt.Errorf("%s is given twice; keep one", address.Addr())
 		}
 		if !slices.Contains(m.Addresses, address) {
@@ -247,5 +245,6 @@ func (p *parser) checkWhole() {
 		}
 		m.Peers[i].AllowedIPs = slices.SortedFunc(maps.Keys(draft.allowed), netip.Prefix.Compare)
 	}
-	p.problems = append(p.problems, m.settlePeers(func(i int) string { return fmt.Sprint("line ", p.drafts[i].line) })...)
+	place := func(peer int) string { return fmt.Sprint("line ", p.drafts[peer].line) }
+	p.problems = append(p.problems, m.checkPeers(place)...)
 }

@@ -40,7 +40,7 @@ func Dial(ctx context.Context, path string) (conn net.Conn, err error) {
 	return conn, err
 }
 
-// shortened gets round the 107 bytes that a socket's path may have, which a long --root would use up.
+// shortened calls use with a short alias of path. A socket's path may have only 107 bytes, and --root can be long.
 func shortened(path string, use func(short string) error) error {
 	dir, err := os.Open(filepath.Dir(path))
 	if err != nil {
