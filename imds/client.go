@@ -35,8 +35,8 @@ var (
 	errNoReply  = errors.New("no reply in time")
 )
 
-// client is the SDK's, less its defaults: no IMDSv1, no proxy, no redirects,
-// no endless replies, and no retries beneath our own.
+// client wraps the SDK's client and turns off its defaults: it uses no IMDSv1 and no proxy,
+// follows no redirect, limits the size of a reply, and leaves retries to the caller.
 type client struct {
 	endpoint  string
 	sdk       *sdk.Client
@@ -47,8 +47,11 @@ type client struct {
 
 func newClient(endpoint string) *client {
 	c := &client{
-		endpoint:  cmp.Or(endpoint, defaultEndpoint),
-		transport: &http.Transport{Proxy: nil, DisableCompression: true, MaxConnsPerHost: maxConnections, MaxIdleConnsPerHost: maxConnections, MaxResponseHeaderBytes: 8 << 10},
+		endpoint: cmp.Or(endpoint, defaultEndpoint),
+		transport: &http.Transport{
+			Proxy: nil, DisableCompression: true, MaxResponseHeaderBytes: 8 << 10,
+			MaxConnsPerHost: maxConnections, MaxIdleConnsPerHost: maxConnections,
+		},
 	}
 	c.sdk = sdk.New(sdk.Options{
 		Endpoint:          c.endpoint,
@@ -62,10 +65,10 @@ func newClient(endpoint string) *client {
 
 func (c *client) close() { c.transport.CloseIdleConnections() }
 
-// causeKey holds, in a request's context, where Do puts the plain cause of a failure. The SDK's errors bury it.
+// causeKey is the context key of the *error where Do stores why a request failed, which the SDK's errors hide.
 type causeKey struct{}
 
-// Do is the SDK's way to the network. Calling the transport directly is what rules out redirects.
+// Do sends the SDK's requests. It calls the transport directly, so that no redirect is followed.
 func (c *client) Do(request *http.Request) (*http.Response, error) {
 	response, err := c.transport.RoundTrip(request)
 	cause := err
@@ -76,8 +79,7 @@ func (c *client) Do(request *http.Request) (*http.Response, error) {
 		c.hadToken.Store(true)
 	}
 	switch {
-	case err != nil:
-	case response.StatusCode == http.StatusOK:
+	case err != nil, response.StatusCode == http.StatusOK:
 	case request.Method == http.MethodPut: // A 404 here must never read as "there is no such value".
 		cause = fmt.Errorf("the request for an IMDSv2 token got HTTP %d", response.StatusCode)
 	case response.StatusCode == http.StatusNotFound:
@@ -139,7 +141,7 @@ type read struct {
 	use      func(body []byte) error
 }
 
-// readAll reads side by side. It names the first path that failed, so that one fault has one message.
+// readAll reads concurrently. It reports the first failure in the list, so that a fault always gives one message.
 func (c *client) readAll(ctx context.Context, reads []read) error {
 	errs := make([]error, len(reads))
 	var group sync.WaitGroup
@@ -163,16 +165,20 @@ func (c *client) explain(ctx context.Context, err error) error {
 		Code: fault.NoIMDS,
 		What: "no usable answer from IMDS at " + c.endpoint,
 		Why:  err.Error(),
-		Fix:  "check that the instance's metadata options enable the endpoint; if this machine is not on EC2, set cloud: none",
+		Fix: "check that the instance's metadata options enable the endpoint; " +
+			"if this machine is not on EC2, set cloud: none",
 	}
 	if errors.Is(err, errNoReply) && !c.hadToken.Load() && c.refusesABadToken(ctx) {
-		failure.Why = "it answers, but its reply with a token never arrives: this is more hops away than the hop limit allows, as in a container"
-		failure.Fix = "run wgjoin in the host's network, or: aws ec2 modify-instance-metadata-options --instance-id ID --http-put-response-hop-limit 2"
+		failure.Why = "it answers, but its reply with a token never arrives: " +
+			"this is more hops away than the hop limit allows, as in a container"
+		failure.Fix = "run wgjoin in the host's network, or: " +
+			"aws ec2 modify-instance-metadata-options --instance-id ID --http-put-response-hop-limit 2"
 	}
 	return failure
 }
 
-// refusesABadToken asks for a reply that the hop limit does not apply to. A request with no token at all would be IMDSv1.
+// refusesABadToken reports whether IMDS answers 401 to a wrong token. The hop limit does not apply to that reply.
+// A request with no token at all would be IMDSv1.
 func (c *client) refusesABadToken(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout/2)
 	defer cancel()

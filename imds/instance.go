@@ -43,8 +43,9 @@ func Read(ctx context.Context, endpoint string, failed func(error)) (Instance, e
 	var instance Instance
 	backoff := retry.Backoff{First: 20 * time.Millisecond, Max: 2 * time.Second}
 	err := backoff.Until(ctx, func() (bool, error) {
-		var err error
-		if instance, err = readOnce(ctx, client); err == nil {
+		answer, err := readOnce(ctx, client)
+		if err == nil {
+			instance = answer
 			return true, nil
 		}
 		err = client.explain(ctx, err)
@@ -53,10 +54,7 @@ func Read(ctx context.Context, endpoint string, failed func(error)) (Instance, e
 		}
 		return false, err
 	})
-	if err != nil {
-		return Instance{}, err
-	}
-	return instance, nil
+	return instance, err
 }
 
 func readOnce(ctx context.Context, client *client) (Instance, error) {

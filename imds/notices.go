@@ -11,7 +11,8 @@ import (
 
 const lifecyclePath = "autoscaling/target-lifecycle-state"
 
-// Lifecycle is the state that an Auto Scaling group is taking an instance to. It is empty outside a group, and can be on a new instance.
+// Lifecycle is the state that an Auto Scaling group is taking an instance to.
+// It is empty outside a group, and may be empty on a new instance.
 type Lifecycle string
 
 // Terminating reports whether the group is ending the instance.

@@ -90,7 +90,8 @@ func (d Download) install(ctx context.Context, version Version, asset, target st
 		if err != nil {
 			return err
 		}
-		client, release = &http.Client{Transport: http.NewFileTransport(http.Dir("/"))}, &url.URL{Scheme: "file", Path: dir} //nolint:gosec // It serves only this function.
+		files := http.NewFileTransport(http.Dir("/")) //nolint:gosec // It serves only this function.
+		client, release = &http.Client{Transport: files}, &url.URL{Scheme: "file", Path: dir}
 	}
 	source := release
 	err := attempt(ctx, func() error {
@@ -113,7 +114,8 @@ func (d Download) install(ctx context.Context, version Version, asset, target st
 	})
 	if err != nil {
 		return downloadFault("cannot download "+source.Redacted(), err,
-			"check k3s-version, k3s-mirror, free disk space and this machine's way to the internet, or put the file at "+target)
+			"check k3s-version, k3s-mirror, free disk space and this machine's way to the internet, "+
+				"or put the file at "+target)
 	}
 	return nil
 }
@@ -162,14 +164,15 @@ func attempt(ctx context.Context, try func() error) error {
 }
 
 func downloadFault(what string, err error, fix string) error {
-	failure := &fault.Error{What: what, Why: err.Error(), Fix: fix}
+	failure := fault.Wrap(err, what, fix)
 	if errors.Is(err, errAbsent) || errors.Is(err, errChecksum) {
 		failure.Kind = fault.Final
 	}
 	return failure
 }
 
-func fetch(ctx context.Context, client *http.Client, source *url.URL, use func(body io.Reader, size int64) error) error {
+// fetch calls use with the body at source and its size, or -1. It gives up if no data arrives for stallTimeout.
+func fetch(ctx context.Context, client *http.Client, source *url.URL, use func(io.Reader, int64) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	stall := time.AfterFunc(stallTimeout, func() { cancel(errStalled) })

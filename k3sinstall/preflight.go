@@ -18,7 +18,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/retry"
 )
 
-// tokenGrace is how long a 401 is put down to a token that was minted a moment ago.
+// tokenGrace is how long a 401 is retried, since the server may not know a new token yet.
 const tokenGrace = 2 * time.Second
 
 const readyPath = "/v1-k3s/readyz"
@@ -39,7 +39,7 @@ type Preflight struct {
 // Cluster is what a [Preflight] learned.
 type Cluster struct {
 	CA []byte
-	// Version is zero if the server does not tell: it tells a bootstrap token or a certificate, not a password.
+	// Version is zero if the server withholds it, as it does from a client that has only a password.
 	Version Version
 	// Registered says that the certificate found its Node, which has ProviderID and PodRanges.
 	Registered bool
@@ -67,8 +67,9 @@ func (p Preflight) Run(ctx context.Context) (Cluster, error) {
 			Kind: fault.Final,
 			Code: fault.UntrustedServer,
 			What: "the CA hash in the token does not match the server at " + p.Server.Host,
-			Why:  fmt.Sprintf("the token pins %.12s..., the server's CA is %.12s...: the token is another cluster's, or the server was installed anew", p.Token.caHash, hash),
-			Fix:  "get a token from this server with: k3s token create",
+			Why: fmt.Sprintf("the token pins %.12s..., the server's CA is %.12s...: "+
+				"the token is another cluster's, or the server was installed anew", p.Token.caHash, hash),
+			Fix: "get a token from this server with: k3s token create",
 		}
 	}
 	if err := client.Trust(cluster.CA); err != nil {
@@ -79,7 +80,8 @@ func (p Preflight) Run(ctx context.Context) (Cluster, error) {
 		node, err := client.Node(ctx, p.NodeName)
 		switch {
 		case node != nil:
-			cluster.Registered, cluster.ProviderID, cluster.PodRanges = true, ProviderID(node.ProviderID), node.PodRanges
+			cluster.Registered = true
+			cluster.ProviderID, cluster.PodRanges = ProviderID(node.ProviderID), node.PodRanges
 		case err == nil || kube.Code(err) == http.StatusUnauthorized:
 			cluster.Forgotten = true
 			client.Close()
@@ -164,7 +166,8 @@ func (p Preflight) explain(err error) error {
 	}
 	failure := &fault.Error{
 		Code: fault.NoServer, What: "no answer from k3s at " + p.Server.Host, Why: err.Error(),
-		Fix: "allow that TCP port on the server's end of the tunnel, and check that its peer entry allows this machine's address; if both hold, lower wg-mtu",
+		Fix: "allow that TCP port on the server's end of the tunnel, " +
+			"and check that its peer entry allows this machine's address; if both hold, lower wg-mtu",
 	}
 	_, badName := errors.AsType[x509.HostnameError](err)
 	_, unknownCA := errors.AsType[x509.UnknownAuthorityError](err)
@@ -172,10 +175,12 @@ func (p Preflight) explain(err error) error {
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
 	switch code := kube.Code(err); {
 	case badName:
-		failure.Kind, failure.Code, failure.What = fault.Final, fault.UntrustedServer, "the server's certificate does not cover "+p.Server.Hostname()
+		failure.Kind, failure.Code = fault.Final, fault.UntrustedServer
+		failure.What = "the server's certificate does not cover " + p.Server.Hostname()
 		failure.Fix = "add --tls-san=" + p.Server.Hostname() + " to the k3s server and restart it"
 	case invalid.Reason == x509.Expired:
-		failure.Code, failure.What = fault.UntrustedServer, "the server's certificate is not valid at this machine's time"
+		failure.Code = fault.UntrustedServer
+		failure.What = "the server's certificate is not valid at this machine's time"
 		failure.Fix = "set this machine's clock; if it is right, restart k3s on the server to renew the certificate"
 	case errors.Is(err, unix.ECONNREFUSED):
 		failure.What = "nothing listens at " + p.Server.Host

@@ -35,7 +35,8 @@ func ExternalProviderID(nodeName string) ProviderID {
 func ParseProviderID(text string) (ProviderID, error) {
 	isAWS := strings.HasPrefix(strings.ToLower(text), "aws:")
 	if !anyForm.MatchString(text) || isAWS && !awsForm.MatchString(text) {
-		return "", fmt.Errorf("%.100q is not a provider ID; write aws:///<zone>/<instance id> in lower case, another provider's scheme://id, or none", text)
+		return "", fmt.Errorf("%.100q is not a provider ID; "+
+			"write aws:///<zone>/<instance id> in lower case, another provider's scheme://id, or none", text)
 	}
 	return ProviderID(text), nil
 }

@@ -28,7 +28,8 @@ var (
 // ParseToken trims text and checks it for one of k3s's forms: a password, a bootstrap
 // token, or either behind K10 and the CA's hash. Its errors never repeat the text.
 func ParseToken(text string) (Token, error) {
-	const whole = "; copy the whole token, as `k3s token create` prints it or /var/lib/rancher/k3s/server/agent-token holds it"
+	const whole = "; copy the whole token, " +
+		"as `k3s token create` prints it or /var/lib/rancher/k3s/server/agent-token holds it"
 	text = strings.TrimSpace(text)
 	switch err := k3s.CheckText(text, false); {
 	case text == "":

@@ -41,11 +41,8 @@ func InstalledVersion(ctx context.Context, binary string) (Version, error) {
 	cmd.Env, cmd.WaitDelay = []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin"}, time.Second
 	out, err := cmd.Output()
 	if err != nil {
-		return Version{}, &fault.Error{
-			What: binary + " does not run",
-			Why:  err.Error(),
-			Fix:  "replace it with this architecture's k3s, or remove it so that wgjoin downloads one",
-		}
+		return Version{}, fault.Wrap(err, binary+" does not run",
+			"replace it with this architecture's k3s, or remove it so that wgjoin downloads one")
 	}
 	for word := range strings.FieldsSeq(string(out)) {
 		if version, err := ParseVersion(word); err == nil {
@@ -65,6 +62,7 @@ func (v Version) CheckSkew(server Version) error {
 		Kind: fault.Final, Code: fault.VersionSkew,
 		What: fmt.Sprintf("k3s %s cannot join a server that runs %s", v, server),
 		Why:  "an agent's minor version must be the server's, or up to three older",
-		Fix:  fmt.Sprintf("use k3s %s here (replace the binary, or remove it and leave k3s-version unset), or upgrade the server first", server),
+		Fix: fmt.Sprintf("use k3s %s here (replace the binary, or remove it and leave k3s-version unset), "+
+			"or upgrade the server first", server),
 	}
 }

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/coreos/go-systemd/v22/dbus"
 )
 
@@ -147,3 +149,18 @@ func (m *Manager) Stop(ctx context.Context, unit Unit) error {
 		return fmt.Errorf("systemd: stop %s: %w", unit, ctx.Err())
 	}
 }
+
+// NotifyReady says that the service has started, and reports whether systemd was there to hear it.
+func NotifyReady() bool {
+	heard, _ := daemon.SdNotify(false, daemon.SdNotifyReady)
+	return heard
+}
+
+// NotifyStatus sets the line that `systemctl status` shows to the first line of text.
+func NotifyStatus(text string) {
+	line, _, _ := strings.Cut(text, "\n")
+	_, _ = daemon.SdNotify(false, "STATUS="+line) // The next one replaces a lost one.
+}
+
+// NotifyAlive feeds the watchdog.
+func NotifyAlive() { _, _ = daemon.SdNotify(false, daemon.SdNotifyWatchdog) }

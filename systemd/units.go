@@ -31,7 +31,9 @@ const (
 )
 
 // unitDirs are where units are looked for, strongest first.
-var unitDirs = []string{adminDir, "/run/systemd/system", "/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"}
+var unitDirs = []string{
+	adminDir, "/run/systemd/system", "/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system",
+}
 
 var (
 	//go:embed units/wgjoin.service
@@ -54,6 +56,14 @@ type File struct {
 	Content []byte
 }
 
+func unitFile(u Unit, text string) File {
+	return File{filepath.Join(adminDir, string(u)), []byte(text)}
+}
+
+func dropIn(u Unit, text string) File {
+	return File{filepath.Join(adminDir, string(u)+".d", dropInName), []byte(text)}
+}
+
 // Ours reports whether the file that is now at f.Path under root was written by wgjoin.
 func (f File) Ours(root string) bool {
 	data, _ := os.ReadFile(filepath.Join(root, f.Path))
@@ -61,12 +71,10 @@ func (f File) Ours(root string) bool {
 }
 
 // ServiceFile returns wgjoin.service. It finds wgjoin on systemd's own search path.
-func ServiceFile() File { return File{filepath.Join(adminDir, string(Service)), []byte(serviceText)} }
+func ServiceFile() File { return unitFile(Service, serviceText) }
 
 // K3sAgentFile returns the unit for machines where the official installer has written none.
-func K3sAgentFile() File {
-	return File{filepath.Join(adminDir, string(K3sAgent)), []byte(k3sAgentText)}
-}
+func K3sAgentFile() File { return unitFile(K3sAgent, k3sAgentText) }
 
 // K3sDropIn returns the drop-in that runs binary with the install env's flags, once wgjoin
 // allows it. k3s starts after, and stops before, wgjoin and any units that are given.
@@ -77,21 +85,19 @@ func K3sDropIn(binary string, after ...Unit) File {
 		all += " " + string(unit)
 	}
 	text := strings.NewReplacer(order, all, "ExecStart=/usr/local/bin/k3s", "ExecStart="+binary).Replace(dropInText)
-	return File{filepath.Join(adminDir, string(K3sAgent)+".d", dropInName), []byte(text)}
+	return dropIn(K3sAgent, text)
 }
 
 // HubFile returns wgjoin-hub.service.
-func HubFile() File { return File{filepath.Join(adminDir, string(Hub)), []byte(hubText)} }
+func HubFile() File { return unitFile(Hub, hubText) }
 
 // K3sServerFile returns the unit that runs binary as a server, where the official installer has written none.
 func K3sServerFile(binary string) File {
-	return File{filepath.Join(adminDir, string(K3sServer)), []byte(strings.Replace(k3sServerText, "/usr/local/bin/k3s", binary, 1))}
+	return unitFile(K3sServer, strings.Replace(k3sServerText, "/usr/local/bin/k3s", binary, 1))
 }
 
 // K3sServerDropIn returns the drop-in that starts the server after the hub's link is up.
-func K3sServerDropIn() File {
-	return File{filepath.Join(adminDir, string(K3sServer)+".d", dropInName), []byte(serverDropInText)}
-}
+func K3sServerDropIn() File { return dropIn(K3sServer, serverDropInText) }
 
 // Installed reports whether the unit has a file under root.
 func (u Unit) Installed(root string) bool { return u.find(root) != "" }
