@@ -19,7 +19,7 @@ const (
 	maxValueSize = 4096
 )
 
-// Document is a config file or user data, read.
+// Document is a parsed config file or parsed user data.
 type Document struct {
 	Layer    Layer
 	Problems fault.Problems
@@ -74,7 +74,8 @@ func (r *reader) readPart(text string, bareAllowed bool) (alone bool) {
 	if err != nil && !bareAllowed {
 		// Other people's keys need not be YAML yet: cloud-init fills in templates first.
 		if at := section.FindStringIndex(text); at != nil {
-			documents, err = textfile.ParseYAML(strings.Repeat("\n", strings.Count(text[:at[0]], "\n")) + text[at[0]:at[1]])
+			padding := strings.Repeat("\n", strings.Count(text[:at[0]], "\n")) // It keeps the line numbers.
+			documents, err = textfile.ParseYAML(padding + text[at[0]:at[1]])
 		} else if !sectionLine.MatchString(text) {
 			return false
 		}
@@ -82,7 +83,7 @@ func (r *reader) readPart(text string, bareAllowed bool) (alone bool) {
 	r.Problems.Add(r.source, "", err)
 	for _, top := range documents {
 		switch mapping := findSection(top); {
-		case r.flooded():
+		case r.tooManyProblems():
 		case mapping != nil:
 			r.checkNeighbours(top)
 			r.readMapping(mapping)
@@ -93,8 +94,8 @@ func (r *reader) readPart(text string, bareAllowed bool) (alone bool) {
 	return alone
 }
 
-// flooded reports whether there are more problems than anybody will read.
-func (r *reader) flooded() bool { return len(r.Problems) >= maxItems }
+// tooManyProblems reports whether there are more problems than anybody will read.
+func (r *reader) tooManyProblems() bool { return len(r.Problems) >= maxItems }
 
 func findSection(top *yaml.Node) *yaml.Node {
 	if top.Kind == yaml.MappingNode {
@@ -110,7 +111,7 @@ func findSection(top *yaml.Node) *yaml.Node {
 func (r *reader) checkNeighbours(top *yaml.Node) {
 	sections := 0
 	for key := range textfile.Pairs(top) {
-		if r.flooded() {
+		if r.tooManyProblems() {
 			break
 		}
 		if _, known := r.table.lookup(keyName(key)); known {
@@ -131,13 +132,14 @@ func (r *reader) at(node *yaml.Node) string { return fmt.Sprintf("%s, line %d", 
 func (r *reader) readMapping(mapping *yaml.Node) {
 	if mapping.Kind != yaml.MappingNode {
 		if !textfile.IsNull(mapping) {
-			r.Problems.Add(sectionKey, r.at(mapping), errors.New("expected settings as `name: value` lines, with a space after each colon"))
+			r.Problems.Add(sectionKey, r.at(mapping),
+				errors.New("expected settings as `name: value` lines, with a space after each colon"))
 		}
 		return
 	}
 	layer := Layer{}
 	for key, value := range textfile.Pairs(mapping) {
-		if r.flooded() {
+		if r.tooManyProblems() {
 			break
 		}
 		name := keyName(key)

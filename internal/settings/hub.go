@@ -32,8 +32,10 @@ func OfHub() Table {
 			Help: "work beside the wg-quick link that is there, with its key, port and range"},
 		{Name: PublicAPI, Shape: Bool, Default: "false", Help: "leave the Kubernetes API open on the public interface"},
 		{Name: ReapAfter, Default: "5m0s",
-			Help: "`duration` for which an ephemeral node may be silent and not Ready before it is removed; 0 for ever"},
-		{Name: MetricsPort, Shape: Number, Default: "9852", Help: "`port` on 127.0.0.1 for Prometheus metrics; 0 for none"},
+			Help: "`duration` for which an ephemeral node may be silent and not Ready before it is removed; " +
+				"0 for ever"},
+		{Name: MetricsPort, Shape: Number, Default: "9852",
+			Help: "`port` on 127.0.0.1 for Prometheus metrics; 0 for none"},
 		{Name: STSEndpoint, Help: "`URL` to send STS requests to, in place of each region's own"},
 		{Name: K3sDataDir},
 		{Name: K3sPort, Shape: Number},

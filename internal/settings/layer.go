@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/textfile"
@@ -97,7 +96,7 @@ func FromEnvironment(getenv func(string) string) Layer {
 			switch text := getenv(variable); {
 			case variable == "" || strings.TrimSpace(text) == "":
 			case d.IsList():
-				layer.Set(d.Name, variable, strings.FieldsFunc(text, unicode.IsSpace)...)
+				layer.Set(d.Name, variable, strings.Fields(text)...)
 			default:
 				layer.Set(d.Name, variable, text)
 			}
@@ -106,6 +105,19 @@ func FromEnvironment(getenv func(string) string) Layer {
 		read(borrowed, d.Also)
 	}
 	return Merge(own, borrowed)
+}
+
+// Input is what one call of wgjoin was given.
+type Input struct {
+	// Given holds the flags, laid over the environment.
+	Given Layer
+	// InstallExec is INSTALL_K3S_EXEC, which adds to k3s-arg.
+	InstallExec string
+	// Config is a file to read in place of /etc/wgjoin/config.yaml.
+	Config string
+	// Root is a prefix for wgjoin's and k3s's own files.
+	Root  string
+	Stdin *Stdin
 }
 
 // Stdin is standard input, which one setting at most may name with -.

@@ -34,17 +34,19 @@ func (t Table) Update(old []byte, layer Layer) ([]byte, error) {
 	// The service reads this at every boot, so nothing is saved that it would refuse or overlook.
 	after := t.ParseFile(data, "", "")
 	if len(after.Problems) > len(before.Problems) {
-		return nil, fmt.Errorf("with these settings in it, the config file could not be read: %s", after.Problems[len(after.Problems)-1].Message)
+		return nil, fmt.Errorf("with these settings in it, the config file could not be read: %s",
+			after.Problems[len(after.Problems)-1].Message)
 	}
 	for name := range changed {
 		if _, found := after.Layer[name]; !found {
-			return nil, errors.New("the config file starts as a script or as cloud-init's, so settings in it would be ignored; remove its first line, or the file")
+			return nil, errors.New("the config file starts as a script or as cloud-init's, " +
+				"so settings in it would be ignored; remove its first line, or the file")
 		}
 	}
 	return data, nil
 }
 
-// differing returns the settings of layer that are saved, and that have lacks or has otherwise.
+// differing returns the settings of layer that are to be saved and that are missing or different in have.
 func (t Table) differing(layer, have Layer) Layer {
 	changed := Layer{}
 	for _, d := range t.All {
@@ -63,7 +65,8 @@ func (t Table) rewrite(old []byte, changed Layer) ([]byte, error) {
 	text := textfile.Clean(old)
 	documents, err := textfile.ParseYAML(text)
 	if err != nil || len(documents) > 1 || len(documents) == 1 && documents[0].Kind != yaml.MappingNode {
-		return nil, errors.New("the config file is not one plain YAML document, so nothing can be saved in it; rewrite or remove it")
+		return nil, errors.New("the config file is not one plain YAML document, " +
+			"so nothing can be saved in it; rewrite or remove it")
 	}
 	var out bytes.Buffer
 	var document yaml.Node
@@ -82,8 +85,8 @@ func (t Table) rewrite(old []byte, changed Layer) ([]byte, error) {
 		if value, ok := changed[d.Name]; ok {
 			put(mapping, d, tidy(value.Items))
 		}
-		if d.FileOf != "" && changed.Has(d.FileOf) {
-			drop(mapping, d.Name)
+		if i := indexOf(mapping, d.Name); i >= 0 && d.FileOf != "" && changed.Has(d.FileOf) {
+			mapping.Content = slices.Delete(mapping.Content, i, i+2)
 		}
 	}
 	encoder := yaml.NewEncoder(&out)
@@ -122,12 +125,6 @@ func put(mapping *yaml.Node, d Definition, items []string) {
 		return
 	}
 	mapping.Content = append(mapping.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: string(d.Name)}, value)
-}
-
-func drop(mapping *yaml.Node, name Name) {
-	if i := indexOf(mapping, name); i >= 0 {
-		mapping.Content = slices.Delete(mapping.Content, i, i+2)
-	}
 }
 
 func indexOf(mapping *yaml.Node, name Name) int {

@@ -5,6 +5,8 @@ package settings
 import (
 	"slices"
 	"strings"
+
+	"github.com/agnivade/levenshtein"
 )
 
 // Name serves as flag, YAML key and, in upper case, environment variable.
@@ -89,32 +91,49 @@ func OfWorker() Table {
 	return Table{command: "wgjoin up", All: []Definition{
 		{Name: Server, Also: "K3S_URL", Help: "`URL` of the k3s server on the tunnel, such as https://10.207.0.1:6443"},
 		{Name: Token, Also: "K3S_TOKEN", Help: "k3s join `token`; as a flag, other users can see it"},
-		{Name: TokenFile, Also: "K3S_TOKEN_FILE", FileOf: Token, Help: "`file` that holds the token, or - for standard input"},
+		{Name: TokenFile, Also: "K3S_TOKEN_FILE", FileOf: Token,
+			Help: "`file` that holds the token, or - for standard input"},
 		{Name: WGConfig, Help: "wg-quick `file`, or - for standard input; in YAML, also its text"},
 		{Name: Hub, Help: "the hub's `host:port`, in place of the four above; the port is 51820 unless given"},
 		{Name: HubFingerprint, Shape: CommaList, Help: "`sha256:...` of the hub's key; any one of several will do"},
-		{Name: Invite, Unsaved: true, Help: "`invite` from the hub, unless it allows the instance's role; as a flag, other users can see it"},
-		{Name: InviteFile, Unsaved: true, FileOf: Invite, Help: "`file` that holds the invite, or - for standard input"},
+		{Name: Invite, Unsaved: true,
+			Help: "`invite` from the hub, unless it allows the instance's role; as a flag, other users can see it"},
+		{Name: InviteFile, Unsaved: true, FileOf: Invite,
+			Help: "`file` that holds the invite, or - for standard input"},
 		{Name: WGInterface, Default: "wg0", Help: "`name` of the tunnel's link"},
 		{Name: WGMTU, Help: "the tunnel's MTU in `bytes`; unset, the file's or the hub's, else 1420"},
-		{Name: Cloud, Default: "auto", Choices: []string{"auto", "aws", "none"}, Help: "`aws`, none (IMDS is never asked) or auto"},
-		{Name: IMDSEndpoint, Also: "AWS_EC2_METADATA_SERVICE_ENDPOINT", Help: "`URL` of the instance metadata service, if not EC2's usual one"},
-		{Name: NodeName, Also: "K3S_NODE_NAME", Help: "the Node's `name`; unset, the one it joined with, else the instance ID, else the hostname"},
-		{Name: ProviderID, Choices: []string{"none"}, Help: "the Node's provider `ID`, or none to leave it to k3s; unset, aws:///ZONE/INSTANCE on EC2"},
-		{Name: NodeExternalIP, Choices: []string{"none"}, Help: "the Node's external `address`, or none; unset, the instance's public IPv4"},
+		{Name: Cloud, Default: "auto", Choices: []string{"auto", "aws", "none"},
+			Help: "`aws`, none (IMDS is never asked) or auto"},
+		{Name: IMDSEndpoint, Also: "AWS_EC2_METADATA_SERVICE_ENDPOINT",
+			Help: "`URL` of the instance metadata service, if not EC2's usual one"},
+		{Name: NodeName, Also: "K3S_NODE_NAME",
+			Help: "the Node's `name`; unset, the one it joined with, else the instance ID, else the hostname"},
+		{Name: ProviderID, Choices: []string{"none"},
+			Help: "the Node's provider `ID`, or none to leave it to k3s; unset, aws:///ZONE/INSTANCE on EC2"},
+		{Name: NodeExternalIP, Choices: []string{"none"},
+			Help: "the Node's external `address`, or none; unset, the instance's public IPv4"},
 		{Name: NodeLabel, Shape: CommaList, Help: "`key=value` label for the Node"},
 		{Name: NodeTaint, Shape: CommaList, Help: "`key=value:Effect` taint, applied when the Node is created"},
 		{Name: KubeletArg, Shape: List, Help: "`name=value` argument for the kubelet"},
 		{Name: K3sArg, Shape: List, Help: "further `--flag=value` for k3s agent; INSTALL_K3S_EXEC adds to these"},
-		{Name: K3sVersion, Also: "INSTALL_K3S_VERSION", Help: "`version` to download if k3s is missing; unset, the server's"},
-		{Name: K3sChannel, Also: "INSTALL_K3S_CHANNEL", Help: "`channel` to download from; unset, stable if the server does not tell its version"},
-		{Name: K3sChannelURL, Also: "INSTALL_K3S_CHANNEL_URL", Default: "https://update.k3s.io/v1-release/channels", Help: "`URL` of the channel server"},
-		{Name: K3sMirror, Default: "https://github.com/k3s-io/k3s/releases/download", Help: "`URL` that holds VERSION/k3s and its checksum file"},
-		{Name: Firewall, Shape: Bool, Default: "true", Help: "close k3s's UDP 8472 and TCP 10250 on the default route's interface"},
-		{Name: StartK3s, Shape: Bool, Default: "true", Help: "false brings up the tunnel and writes the install env, and leaves k3s to you"},
-		{Name: DrainOnRebalance, Shape: Bool, Default: "false", Help: "drain when EC2 recommends a rebalance, before any spot notice"},
-		{Name: DrainTimeout, Default: "2m", Help: "`duration` for which disruption budgets hold in a scale-in and in down"},
-		{Name: Timeout, Default: "10m", Unsaved: true, Help: "`duration` that up waits; the service itself never gives up"},
+		{Name: K3sVersion, Also: "INSTALL_K3S_VERSION",
+			Help: "`version` to download if k3s is missing; unset, the server's"},
+		{Name: K3sChannel, Also: "INSTALL_K3S_CHANNEL",
+			Help: "`channel` to download from; unset, stable if the server does not tell its version"},
+		{Name: K3sChannelURL, Also: "INSTALL_K3S_CHANNEL_URL", Default: "https://update.k3s.io/v1-release/channels",
+			Help: "`URL` of the channel server"},
+		{Name: K3sMirror, Default: "https://github.com/k3s-io/k3s/releases/download",
+			Help: "`URL` that holds VERSION/k3s and its checksum file"},
+		{Name: Firewall, Shape: Bool, Default: "true",
+			Help: "close k3s's UDP 8472 and TCP 10250 on the default route's interface"},
+		{Name: StartK3s, Shape: Bool, Default: "true",
+			Help: "false brings up the tunnel and writes the install env, and leaves k3s to you"},
+		{Name: DrainOnRebalance, Shape: Bool, Default: "false",
+			Help: "drain when EC2 recommends a rebalance, before any spot notice"},
+		{Name: DrainTimeout, Default: "2m",
+			Help: "`duration` for which disruption budgets hold in a scale-in and in down"},
+		{Name: Timeout, Default: "10m", Unsaved: true,
+			Help: "`duration` that up waits; the service itself never gives up"},
 	}}
 }
 
@@ -148,4 +167,23 @@ func (t Table) WithDefaults(layer Layer) Layer {
 		}
 	}
 	return layer
+}
+
+// Nearest returns the setting that key was probably meant to be, or "" if none is close.
+func (t Table) Nearest(key string) Name {
+	key = strings.TrimLeft(strings.ToLower(strings.ReplaceAll(key, "_", "-")), "-")
+	best, least := Name(""), max(2, len(key)/3)+1
+	for _, d := range t.All {
+		cost := levenshtein.ComputeDistance(key, string(d.Name))
+		if part := strings.TrimSuffix(key, "s"); len(part) > 2 && strings.HasSuffix(string(d.Name), "-"+part) {
+			cost = min(cost, 2)
+		}
+		if key == strings.ToLower(strings.ReplaceAll(d.Also, "_", "-")) && key != "" {
+			cost = 0
+		}
+		if cost < least {
+			best, least = d.Name, cost
+		}
+	}
+	return best
 }

@@ -13,7 +13,8 @@ import (
 // ParseURL leaves the text out of its errors, since a URL may hold a password.
 func ParseURL(text string) (*url.URL, error) {
 	parsed, err := url.Parse(text)
-	if err != nil || parsed.Scheme != "https" && parsed.Scheme != "http" || parsed.Hostname() == "" || strings.Contains(text, " ") {
+	if err != nil || parsed.Scheme != "https" && parsed.Scheme != "http" ||
+		parsed.Hostname() == "" || strings.Contains(text, " ") {
 		return nil, errors.New("is not a URL; write it as https://host/path")
 	}
 	if port := parsed.Port(); port != "" {
@@ -75,7 +76,7 @@ const (
 	CloudNone CloudChoice = "none"
 )
 
-// ParseCloud reads one, in any letter case.
+// ParseCloud reads the cloud setting, in any letter case.
 func ParseCloud(text string) (CloudChoice, error) {
 	if value := CloudChoice(strings.ToLower(text)); value == CloudAuto || value == CloudAWS || value == CloudNone {
 		return value, nil

@@ -19,7 +19,7 @@ const MaxSize = 1 << 20
 // ErrTooLarge is returned for input past MaxSize.
 var ErrTooLarge = errors.New("larger than the limit of 1 MiB; check that it is the right file")
 
-// ReadAll reads r to its end, unless that is more than MaxSize away.
+// ReadAll reads r to its end, and fails if it holds more than MaxSize bytes.
 func ReadAll(r io.Reader) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(r, MaxSize+1))
 	if len(data) > MaxSize {
@@ -65,7 +65,8 @@ var placeholder = regexp.MustCompile(`\$\{[^}]*\}|\{\{[^}]*\}\}|(^|[^A-Za-z0-9])
 // The error does not repeat the value, which may be a secret.
 func CheckFilled(value string) error {
 	if placeholder.MatchString(value) {
-		return errors.New("holds an unfilled placeholder (such as ${...}, {{...}} or <...>); put the real value in its place")
+		return errors.New("holds an unfilled placeholder (such as ${...}, {{...}} or <...>); " +
+			"put the real value in its place")
 	}
 	return nil
 }

@@ -71,7 +71,8 @@ func decode(text string) ([]*yaml.Node, error) {
 			return nil, errors.New("not valid YAML, since it has the ``` lines of Markdown; remove them")
 		} else if err != nil {
 			message := quoted.ReplaceAllString(strings.TrimPrefix(err.Error(), "yaml: "), "anchor")
-			return nil, fmt.Errorf("not valid YAML (%s); indent with spaces, and quote values that start with punctuation", message)
+			return nil, fmt.Errorf("not valid YAML (%s); indent with spaces, "+
+				"and quote values that start with punctuation", message)
 		}
 		if top := document.Content[0]; !IsNull(top) {
 			documents = append(documents, top)

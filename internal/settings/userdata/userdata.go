@@ -28,7 +28,8 @@ const (
 	maxTotal = 2 << 20
 )
 
-var errLimit = fmt.Errorf("past a limit: it may unpack to %d MiB, in %d parts and %d layers; move the bulk out of it", maxTotal>>20, maxParts, maxDepth)
+var errLimit = fmt.Errorf("past a limit: it may unpack to %d MiB, in %d parts and %d layers; move the bulk out of it",
+	maxTotal>>20, maxParts, maxDepth)
 
 // Document is a part that is no script.
 type Document struct {
@@ -53,7 +54,8 @@ type unwrapper struct {
 }
 
 var (
-	script     = regexp.MustCompile(`(?i)^(#!|#cloud-boothook|#include|#part-handler|#upstart-job|<powershell>|<script>)`)
+	script = regexp.MustCompile(
+		`(?i)^(#!|#cloud-boothook|#include|#part-handler|#upstart-job|<powershell>|<script>)`)
 	scriptType = regexp.MustCompile(`^text/(x-shellscript.*|cloud-boothook|x-include.*|part-handler|upstart-job)$`)
 	mimeStart  = regexp.MustCompile(`(?im)^(mime-version:|content-type:\s*multipart/)`)
 	cloudInit  = regexp.MustCompile(`(?i)^(#cloud-config|## *template:)`)
@@ -91,7 +93,8 @@ func (u *unwrapper) unwrap(data []byte, depth int, inPart bool) error {
 			return u.unwrap(decoded, depth+1, inPart)
 		}
 	}
-	u.documents = append(u.documents, Document{Text: text, Shared: inPart || cloudInit.MatchString(start), Part: inPart})
+	shared := inPart || cloudInit.MatchString(start)
+	u.documents = append(u.documents, Document{Text: text, Shared: shared, Part: inPart})
 	return nil
 }
 
@@ -110,7 +113,8 @@ func (u *unwrapper) gunzip(data []byte) ([]byte, error) {
 		data, err = u.read(reader)
 	}
 	if err != nil && !errors.Is(err, errLimit) {
-		return nil, fmt.Errorf("it starts as gzip but does not unpack (%w); pass it as binary or base64, not as text", err)
+		return nil, fmt.Errorf("it starts as gzip but does not unpack (%w); "+
+			"pass it as binary or base64, not as text", err)
 	}
 	return data, err
 }
@@ -143,7 +147,7 @@ func (u *unwrapper) entity(header textproto.MIMEHeader, body io.Reader, depth in
 	data, err := u.read(body)
 	if errors.Is(err, errLimit) {
 		return err
-	} else if err != nil && !errors.Is(err, io.ErrUnexpectedEOF) { // cloud-init does without the closing boundary.
+	} else if err != nil && !errors.Is(err, io.ErrUnexpectedEOF) { // cloud-init needs no closing boundary.
 		return fmt.Errorf("MIME part %d cannot be decoded (%w); check its Content-Transfer-Encoding", u.parts-1, err)
 	}
 	return u.unwrap(data, depth, true)
@@ -155,7 +159,8 @@ func (u *unwrapper) multipart(reader *multipart.Reader, depth int) error {
 		if errors.Is(err, io.EOF) && !first {
 			return nil
 		} else if err != nil {
-			return errors.New("its MIME parts cannot be told apart; check that each starts with --<boundary>, its headers and an empty line")
+			return errors.New("its MIME parts cannot be told apart; " +
+				"check that each starts with --<boundary>, its headers and an empty line")
 		}
 		if err := u.entity(part.Header, part, depth+1); err != nil {
 			return err
