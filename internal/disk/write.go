@@ -104,22 +104,19 @@ func WriteJSON[T any](path string, value T) error {
 // Remove deletes files in order, and what a killed write of them left. A missing file is no error.
 func Remove(paths ...string) error {
 	for _, path := range paths {
-		if err := remove(path); err != nil {
+		_ = os.Remove(tempName(path))
+		if !Exists(path) { // A read-only disk refuses to remove even a missing file.
+			continue
+		}
+		err := os.Remove(path)
+		if err == nil {
+			err = syncDir(filepath.Dir(path))
+		}
+		if err != nil {
 			return explain(path, err)
 		}
 	}
 	return nil
-}
-
-func remove(path string) error {
-	_ = os.Remove(tempName(path))
-	if !Exists(path) { // A read-only disk would refuse even so.
-		return nil
-	}
-	if err := os.Remove(path); err != nil {
-		return err
-	}
-	return syncDir(filepath.Dir(path))
 }
 
 func tempName(path string) string {
@@ -134,16 +131,16 @@ func syncDir(dir string) error {
 	return errors.Join(handle.Sync(), handle.Close())
 }
 
-// explain gives the faults of a disk their remedy.
+// explain adds a remedy to the error of a disk that is full or read-only.
 func explain(path string, err error) error {
-	failure := &fault.Error{What: "cannot write " + path}
+	var why, fix string
 	switch {
 	case errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT):
-		failure.Why, failure.Fix = "its disk is full", "free some space there; see: df -h "+filepath.Dir(path)
+		why, fix = "its disk is full", "free some space there; see: df -h "+filepath.Dir(path)
 	case errors.Is(err, unix.EROFS):
-		failure.Why, failure.Fix = "its disk is read-only", "mount it writable; if it was, see why that changed in: dmesg"
+		why, fix = "its disk is read-only", "mount it writable; if it was, see why that changed in: dmesg"
 	default:
 		return err
 	}
-	return failure
+	return &fault.Error{What: "cannot write " + path, Why: why, Fix: fix}
 }

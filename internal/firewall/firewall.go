@@ -65,10 +65,8 @@ func Public(tunnel string, ports []Port) (Rules, error) {
 	}
 	public := map[int]bool{}
 	for _, route := range routes {
-		if route.Dst != nil {
-			if bits, _ := route.Dst.Mask.Size(); bits != 0 {
-				continue
-			}
+		if route.Dst != nil && netdump.Prefix(route.Dst).Bits() != 0 {
+			continue
 		}
 		public[route.LinkIndex] = true
 		for _, hop := range route.MultiPath {
@@ -146,7 +144,8 @@ func (r Rules) InForce() (bool, error) {
 	if err != nil {
 		return false, classify(err)
 	}
-	return slices.EqualFunc(have, r.build(chain), func(a, b *nftables.Rule) bool { return slices.Equal(a.UserData, b.UserData) }), nil
+	sameComment := func(a, b *nftables.Rule) bool { return slices.Equal(a.UserData, b.UserData) }
+	return slices.EqualFunc(have, r.build(chain), sameComment), nil
 }
 
 // Apply replaces the table in one transaction, so that the ports are never open in between.
@@ -163,6 +162,7 @@ func (r Rules) Apply() error {
 	return classify(conn.Flush())
 }
 
+// classify returns ErrUnavailable for the errors of a kernel without nftables.
 func classify(err error) error {
 	// No netfilter netlink at all, no nf_tables behind it, or no inet family.
 	for _, absent := range []error{unix.EPROTONOSUPPORT, unix.EOPNOTSUPP, unix.EINVAL, unix.EAFNOSUPPORT} {
@@ -172,3 +172,30 @@ func classify(err error) error {
 	}
 	return err
 }
+
+// Keeper keeps ports closed while routes change and others flush the ruleset.
+type Keeper struct {
+	Ports []Port
+	// links only grows: a link stays closed while its default route is away.
+	links []string
+}
+
+// Repair applies the rules if they are not in force, and then returns a line that says so.
+func (k *Keeper) Repair(tunnel string) ([]string, error) {
+	rules, err := Public(tunnel, k.Ports)
+	if err != nil {
+		return nil, err
+	}
+	k.links = slices.Compact(slices.Sorted(slices.Values(append(rules.Links, k.links...))))
+	rules.Links = k.links
+	if inForce, err := rules.InForce(); inForce || err != nil {
+		return nil, err
+	}
+	if err := rules.Apply(); err != nil {
+		return nil, err
+	}
+	return []string{rules.String()}, nil
+}
+
+// Keep returns a Keeper that starts from these rules.
+func (r Rules) Keep() *Keeper { return &Keeper{Ports: r.Ports, links: r.Links} }

@@ -29,7 +29,8 @@ func (c Chain) Allow(p Packet) string {
 // dropping lists the IPv4 chains on a hook whose policy is to drop.
 func dropping(conn *nftables.Conn, hook *nftables.ChainHook) ([]*nftables.Chain, error) {
 	chains, err := conn.ListChains()
-	return slices.DeleteFunc(chains, func(c *nftables.Chain) bool { return !hooked(c, hook) || !dropsByPolicy(c) }), classify(err)
+	chains = slices.DeleteFunc(chains, func(c *nftables.Chain) bool { return !hooked(c, hook) || !dropsByPolicy(c) })
+	return chains, classify(err)
 }
 
 func hooked(c *nftables.Chain, hook *nftables.ChainHook) bool {
@@ -59,8 +60,8 @@ func DroppingInput() ([]Chain, error) {
 	return list, err
 }
 
-// AllowForwarding puts one rule, which lets packets go from link back into link, at the head of each chain
-// that would drop them. An accept in our own table could not overrule those. It returns a line for each rule that it added.
+// AllowForwarding lets packets go from link back into link, with one rule at the head of each chain that would drop
+// them: an accept in our own table could not overrule those chains. It returns a line for each rule that it added.
 //
 // The rule uses only what iptables can read back, since a table that it cannot read stops Docker and kube-proxy.
 func AllowForwarding(link string) ([]string, error) {
@@ -87,7 +88,8 @@ func AllowForwarding(link string) ([]string, error) {
 				&expr.Counter{}, &expr.Verdict{Kind: expr.VerdictAccept},
 			},
 		})
-		lines = append(lines, fmt.Sprintf("allow forwarding from %s to %[1]s in the nftables chain %s", link, describe(chain)))
+		lines = append(lines,
+			fmt.Sprintf("allow forwarding from %s to %[1]s in the nftables chain %s", link, describe(chain)))
 	}
 	if err := conn.Flush(); err != nil {
 		return nil, err

@@ -35,7 +35,7 @@ func (p Packet) ToPorts(ports ...Port) (packets []Packet) {
 // Blocker returns the nftables chain that is sure to drop p. A rule that cannot be
 // judged may match or not, so a packet that has any way through counts as passing.
 func Blocker(p Packet) (chain Chain, blocked bool, err error) {
-	t := tracer{conn: &nftables.Conn{}, packet: p, seen: map[Chain]fates{}}
+	t := tracer{conn: &nftables.Conn{}, packet: p, seen: map[Chain]outcomes{}}
 	chains, err := t.conn.ListChains()
 	if err != nil {
 		return chain, false, classify(err)
@@ -56,24 +56,24 @@ func Blocker(p Packet) (chain Chain, blocked bool, err error) {
 	return chain, false, nil
 }
 
-// fates is the set of things that may happen to the packet.
-type fates uint8
+// outcomes is the set of things that may happen to the packet.
+type outcomes uint8
 
 const (
-	accepted fates = 1 << iota
+	accepted outcomes = 1 << iota
 	dropped
 	returned
-	goesOn
+	nextRule
 )
 
 type tracer struct {
 	conn   *nftables.Conn
 	packet Packet
-	seen   map[Chain]fates
+	seen   map[Chain]outcomes
 }
 
 // walk needs no limit on depth: the kernel refuses loops.
-func (t *tracer) walk(table *nftables.Table, name string) (possible fates) {
+func (t *tracer) walk(table *nftables.Table, name string) (possible outcomes) {
 	chain := &nftables.Chain{Table: table, Name: name}
 	if known, found := t.seen[describe(chain)]; found {
 		return known
@@ -85,14 +85,14 @@ func (t *tracer) walk(table *nftables.Table, name string) (possible fates) {
 	}
 	for _, rule := range rules {
 		next := t.apply(table, rule)
-		if possible |= next &^ goesOn; next&goesOn == 0 {
+		if possible |= next &^ nextRule; next&nextRule == 0 {
 			return possible
 		}
 	}
 	return possible | returned
 }
 
-func (t *tracer) apply(table *nftables.Table, rule *nftables.Rule) (possible fates) {
+func (t *tracer) apply(table *nftables.Table, rule *nftables.Rule) (possible outcomes) {
 	var value []byte // what was loaded last; nil if that is not known
 	for _, e := range rule.Exprs {
 		matches, known := true, true
@@ -113,9 +113,9 @@ func (t *tracer) apply(table *nftables.Table, rule *nftables.Rule) (possible fat
 			matches, known = inside == (e.Op == expr.CmpOpEq), value != nil
 		case *expr.Lookup:
 			if e.IsDestRegSet { // a verdict map
-				return accepted | goesOn
+				return accepted | nextRule
 			}
-			matches, known = t.holds(table, e, value)
+			matches, known = t.inSet(table, e, value)
 		case *expr.Match:
 			matches, known = t.packet.match(e)
 		case *expr.Verdict:
@@ -127,33 +127,33 @@ func (t *tracer) apply(table *nftables.Table, rule *nftables.Rule) (possible fat
 				return possible | dropped
 			}
 		case *expr.Queue:
-			return accepted | goesOn
+			return accepted | nextRule
 		default:
 			known = false
 		}
 		if value = nil; !known {
-			possible = goesOn
+			possible = nextRule
 		} else if !matches {
 			break
 		}
 	}
-	return goesOn
+	return nextRule
 }
 
-func (t *tracer) follow(table *nftables.Table, verdict *expr.Verdict) fates {
+func (t *tracer) follow(table *nftables.Table, verdict *expr.Verdict) outcomes {
 	switch verdict.Kind {
 	case expr.VerdictDrop:
 		return dropped
 	case expr.VerdictReturn:
 		return returned
 	case expr.VerdictContinue:
-		return goesOn
+		return nextRule
 	case expr.VerdictGoto:
 		return t.walk(table, verdict.Chain)
 	case expr.VerdictJump:
 		inner := t.walk(table, verdict.Chain)
 		if inner&returned != 0 {
-			return inner&^returned | goesOn
+			return inner&^returned | nextRule
 		}
 		return inner
 	default:
@@ -161,7 +161,7 @@ func (t *tracer) follow(table *nftables.Table, verdict *expr.Verdict) fates {
 	}
 }
 
-func (t *tracer) holds(table *nftables.Table, lookup *expr.Lookup, value []byte) (matches, known bool) {
+func (t *tracer) inSet(table *nftables.Table, lookup *expr.Lookup, value []byte) (matches, known bool) {
 	set, err := t.conn.GetSetByName(table, lookup.SetName)
 	if err != nil || value == nil || set.Interval {
 		return false, false
@@ -170,12 +170,15 @@ func (t *tracer) holds(table *nftables.Table, lookup *expr.Lookup, value []byte)
 	if err != nil || len(elements) > 0 && len(elements[0].Key) != len(value) { // The key joins several values.
 		return false, false
 	}
-	return slices.ContainsFunc(elements, func(e nftables.SetElement) bool { return bytes.Equal(e.Key, value) }) != lookup.Invert, true
+	found := slices.ContainsFunc(elements, func(e nftables.SetElement) bool { return bytes.Equal(e.Key, value) })
+	return found != lookup.Invert, true
 }
 
 func compare(op expr.CmpOp, order int) bool {
 	return map[expr.CmpOp]bool{
-		expr.CmpOpEq: order == 0, expr.CmpOpNeq: order != 0, expr.CmpOpLt: order < 0, expr.CmpOpLte: order <= 0, expr.CmpOpGt: order > 0, expr.CmpOpGte: order >= 0,
+		expr.CmpOpEq: order == 0, expr.CmpOpNeq: order != 0,
+		expr.CmpOpLt: order < 0, expr.CmpOpLte: order <= 0,
+		expr.CmpOpGt: order > 0, expr.CmpOpGte: order >= 0,
 	}[op]
 }
 
@@ -202,8 +205,10 @@ func (p Packet) load(e expr.Any) []byte {
 	switch e := e.(type) {
 	case *expr.Meta:
 		return map[expr.MetaKey][]byte{
-			expr.MetaKeyIIFNAME: linkName(p.In), expr.MetaKeyOIFNAME: linkName(p.Out), expr.MetaKeyIIF: index(p.In), expr.MetaKeyOIF: index(p.Out),
-			expr.MetaKeyL4PROTO: {p.Port.protocol()}, expr.MetaKeyNFPROTO: {unix.NFPROTO_IPV4}, expr.MetaKeyMARK: word(0),
+			expr.MetaKeyIIFNAME: linkName(p.In), expr.MetaKeyOIFNAME: linkName(p.Out),
+			expr.MetaKeyIIF: index(p.In), expr.MetaKeyOIF: index(p.Out),
+			expr.MetaKeyL4PROTO: {p.Port.protocol()}, expr.MetaKeyNFPROTO: {unix.NFPROTO_IPV4},
+			expr.MetaKeyMARK: word(0),
 		}[e.Key]
 	case *expr.Ct:
 		if e.Key == expr.CtKeySTATE {

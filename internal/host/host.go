@@ -24,7 +24,7 @@ const (
 	// HubConfig holds the hub's settings, so a machine that has it is no worker.
 	HubConfig = "/etc/wgjoin/hub.yaml"
 	HubState  = "/var/lib/wgjoin/hub"
-	// EditLock keeps apart the commands that change the machine.
+	// EditLock lets only one command at a time change the machine.
 	EditLock = "/run/wgjoin/edit.lock"
 )
 
@@ -48,7 +48,7 @@ func RequireRoot(command string) error {
 	return nil
 }
 
-// UnlessUnprivileged returns nil for a permission that a dry run lacks because it is not root, and any other err as it is.
+// UnlessUnprivileged returns err, unless it is a permission error and the caller is not root, as in a dry run.
 func UnlessUnprivileged(err error) error {
 	if errors.Is(err, fs.ErrPermission) && os.Geteuid() != 0 {
 		return nil

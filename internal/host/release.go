@@ -19,7 +19,7 @@ type Release struct {
 	Channel string
 }
 
-// ReadRelease parses the settings that say so.
+// ReadRelease parses the settings that choose the k3s to download.
 func ReadRelease(c *settings.Checker) Release {
 	return Release{
 		Version: settings.Field(c, settings.K3sVersion, k3sinstall.ParseVersion),
@@ -55,6 +55,7 @@ func (r *Release) Watch(version k3sinstall.Version, sink progress.Sink) {
 // Fetch downloads version to K3sPath.
 func (r Release) Fetch(ctx context.Context, version k3sinstall.Version, sink progress.Sink) error {
 	r.Watch(version, sink)
-	sink.Waiting(fmt.Errorf("no answer from %s, where k3s is downloaded; set k3s-mirror, or put k3s at %s", r.Mirror.Host, K3sPath))
+	sink.Waiting(fmt.Errorf("no answer from %s, where k3s is downloaded; set k3s-mirror, or put k3s at %s",
+		r.Mirror.Host, K3sPath))
 	return r.Install(ctx, version, K3sPath)
 }

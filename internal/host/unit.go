@@ -55,7 +55,7 @@ func Do(verb string, method func(context.Context, systemd.Unit) error, unit syst
 	return plan.Do(verb+" "+string(unit), func(ctx context.Context) error { return method(ctx, unit) })
 }
 
-// Service is Unit for a unit that runs this binary. It is also restarted if it runs an older one.
+// Service is like Unit, for a unit that runs wgjoin. It also installs this binary, and restarts a unit on an older one.
 func (s *Systemd) Service(ctx context.Context, file systemd.File, restart bool, sink progress.Sink) (
 	[]plan.Change, error) {
 	unit := systemd.Unit(filepath.Base(file.Path))

@@ -67,15 +67,19 @@ func (c *checker) checkIdentity(flags []k3s.Flag) {
 	}
 	agent := k3s.Agent{Root: string(c.root), DataDir: cmp.Or(k3s.LastFlag(flags, k3s.FlagDataDir), k3s.DefaultDataDir)}
 	if disk.Exists(agent.PasswordFile()) {
-		c.fail("node-password", "k3s's node password is here, with which every copy could take every other's name", "run: rm -r /etc/rancher/node")
+		c.fail("node-password", "k3s's node password is here, with which every copy could take every other's name",
+			"run: rm -r /etc/rancher/node")
 	}
 	if len(agent.CredentialFiles()) > 0 {
-		c.fail("agent-certificate", "k3s's agent certificates are here", fmt.Sprintf("run: cd %s/agent && rm -f *.crt *.key *.kubeconfig", agent.DataDir))
+		c.fail("agent-certificate", "k3s's agent certificates are here",
+			fmt.Sprintf("run: cd %s/agent && rm -f *.crt *.key *.kubeconfig", agent.DataDir))
 	}
 	for _, path := range []string{"/etc/machine-id", "/var/lib/dbus/machine-id"} {
 		info, err := os.Lstat(c.root.At(path))
-		if id := strings.TrimSpace(c.read(path)); err == nil && info.Mode().IsRegular() && id != "" && id != "uninitialized" {
-			c.fail("machine-id", path+" is set, so every copy would have the same", "as the last step, run: truncate -s 0 "+path)
+		id := strings.TrimSpace(c.read(path))
+		if err == nil && info.Mode().IsRegular() && id != "" && id != "uninitialized" {
+			c.fail("machine-id", path+" is set, so every copy would have the same",
+				"as the last step, run: truncate -s 0 "+path)
 		}
 	}
 }
@@ -89,12 +93,14 @@ func (c *checker) checkSecrets(command systemd.Command, flags []k3s.Flag) {
 	}
 	for _, name := range []settings.Name{settings.Token, settings.Invite, settings.WGConfig} {
 		if config.Layer.Has(name) && (name != settings.WGConfig || config.Layer[name].Content) {
-			c.fail("secret", fmt.Sprintf("%s holds a %s", host.WorkerConfig, name), "remove it there, and join through a hub")
+			c.fail("secret", fmt.Sprintf("%s holds a %s", host.WorkerConfig, name),
+				"remove it there, and join through a hub")
 		}
 	}
 	for _, path := range c.list("/etc/wireguard") {
 		if privateKeyLine.MatchString(c.read(path)) {
-			c.fail("secret", path+" holds a WireGuard key, and machines that share one take the tunnel from each other", "remove that file")
+			c.fail("secret", path+" holds a WireGuard key, and machines that share one take the tunnel from each other",
+				"remove that file")
 		}
 	}
 	if c.root.Has(host.EnvFile) {
@@ -126,6 +132,8 @@ func (c *checker) checkUnits(command systemd.Command) {
 
 // checkModules looks at every kernel in the image, since the one that boots need not be the one that runs.
 func (c *checker) checkModules() {
+	const fix = "install that kernel's extra modules " +
+		"(linux-modules-extra-* on Ubuntu, kernel-modules-extra on Amazon Linux), or remove the kernel"
 	kernels := 0
 	for _, dir := range c.list("/lib/modules") {
 		index := c.read(dir+"/modules.dep") + c.read(dir+"/modules.builtin")
@@ -135,8 +143,8 @@ func (c *checker) checkModules() {
 		kernels++
 		for _, module := range []string{"wireguard", "vxlan", "overlay", "br_netfilter", "veth", "nf_tables"} {
 			if !strings.Contains(index, "/"+module+".ko") {
-				c.fail("kernel-module", fmt.Sprintf("the kernel %s lacks the module %s", filepath.Base(dir), module),
-					"install that kernel's extra modules (linux-modules-extra-* on Ubuntu, kernel-modules-extra on Amazon Linux), or remove the kernel")
+				what := fmt.Sprintf("the kernel %s lacks the module %s", filepath.Base(dir), module)
+				c.fail("kernel-module", what, fix)
 			}
 		}
 	}

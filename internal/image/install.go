@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -22,7 +23,11 @@ import (
 	"github.com/wgjoin/wgjoin/systemd"
 )
 
-const imagesDir = k3s.DefaultDataDir + "/agent/images"
+const (
+	imagesDir     = k3s.DefaultDataDir + "/agent/images"
+	recordFile    = "/etc/wgjoin/image.json"
+	recordVersion = 1
+)
 
 // Options say what goes into the image.
 type Options struct {
@@ -43,7 +48,8 @@ func Install(ctx context.Context, o Options, sink progress.Sink) (report.Image, 
 		}
 	}
 	if o.Root.Has(host.NodeState) || systemd.K3sServer.Installed(string(o.Root)) {
-		return report.Image{}, &fault.Error{Kind: fault.Invalid, What: "this machine has joined a cluster, or is a k3s server", Fix: "build the image on a fresh one"}
+		return report.Image{}, fault.Usage("this machine has joined a cluster, or is a k3s server",
+			"build the image on a fresh one")
 	}
 	config, err := configChanges(o.Root.At(host.WorkerConfig), o.Cloud)
 	if err != nil {
@@ -55,7 +61,8 @@ func Install(ctx context.Context, o Options, sink progress.Sink) (report.Image, 
 	}
 	release := o.Release
 	if release.Version == (k3sinstall.Version{}) && release.Channel == "" {
-		return report.Image{}, fault.Problems{{Field: string(settings.K3sVersion), Message: "is missing; give the server's (k3s --version), since a worker's k3s must not be newer"}}
+		const missing = "is missing; give the server's (k3s --version), since a worker's k3s must not be newer"
+		return report.Image{}, fault.Problems{{Field: string(settings.K3sVersion), Message: missing}}
 	}
 	version, err := release.Choose(ctx)
 	if err != nil {
@@ -63,29 +70,30 @@ func Install(ctx context.Context, o Options, sink progress.Sink) (report.Image, 
 	}
 
 	old := readRecord(o.Root) // Without it, everything is fetched anew.
-	same := old.K3sVersion == version.String()
+	made := report.Image{WGJoinVersion: o.Own, K3sVersion: version.String(), Airgap: o.Airgap || old.Airgap}
+	same, binary := old.K3sVersion == made.K3sVersion, o.Root.At(host.K3sPath)
 	var fetch []plan.Change
 	release.Watch(version, sink)
-	if !same || old.Stamp != stampOf(o.Root.At(host.K3sPath)) {
-		fetch = plan.Do("put k3s "+version.String()+" at "+o.Root.At(host.K3sPath), func(ctx context.Context) error {
-			return installK3s(ctx, release, version, o.Root.At(host.K3sPath))
+	if !same || old.Stamp != stampOf(binary) {
+		fetch = plan.Do("put k3s "+made.K3sVersion+" at "+binary, func(ctx context.Context) error {
+			return installK3s(ctx, release, version, binary)
 		})
 	}
-	made := record{Version: recordVersion, Image: report.Image{WGJoinVersion: o.Own, K3sVersion: version.String(), Airgap: o.Airgap || old.Airgap}}
 	if made.Airgap && (!same || !old.Airgap) {
-		fetch = append(fetch, plan.Do("put its airgap images in "+o.Root.At(imagesDir), func(ctx context.Context) error {
-			return release.InstallImages(ctx, version, o.Root.At(imagesDir))
+		dir := o.Root.At(imagesDir)
+		fetch = append(fetch, plan.Do("put its airgap images in "+dir, func(ctx context.Context) error {
+			return release.InstallImages(ctx, version, dir)
 		})...)
 	}
-	if err := plan.Apply(ctx, slices.Concat(fetch, host.PlaceBinary(o.Root, sink), config, unitChanges(o.Root, command.Foreign)), sink); err != nil {
+	changes := slices.Concat(fetch, host.PlaceBinary(o.Root, sink), config, unitChanges(o.Root, command.Foreign))
+	if err := plan.Apply(ctx, changes, sink); err != nil {
 		return report.Image{}, err
 	}
-	made.Stamp = stampOf(o.Root.At(host.K3sPath))
-	data, err := json.MarshalIndent(made, "", "  ")
+	data, err := json.MarshalIndent(record{Version: recordVersion, Image: made, Stamp: stampOf(binary)}, "", "  ")
 	if err != nil {
 		return report.Image{}, err
 	}
-	return made.Image, plan.Apply(ctx, plan.Write(o.Root.At(recordFile), append(data, '\n'), 0o644), sink)
+	return made, plan.Apply(ctx, plan.Write(o.Root.At(recordFile), append(data, '\n'), 0o644), sink)
 }
 
 // installK3s also catches a folder that holds another release than was named, which its own checksums would not.
@@ -94,7 +102,9 @@ func installK3s(ctx context.Context, release host.Release, version k3sinstall.Ve
 		return err
 	}
 	if actual, _ := k3sinstall.InstalledVersion(ctx, path); actual != version && actual != (k3sinstall.Version{}) {
-		return errors.Join(&fault.Error{What: release.Dir + " holds k3s " + actual.String(), Fix: "give that as k3s-version, or the other release's files"}, disk.Remove(path))
+		wrong := fault.New(release.Dir+" holds k3s "+actual.String(),
+			"give that as k3s-version, or the other release's files")
+		return errors.Join(wrong, disk.Remove(path))
 	}
 	return nil
 }
@@ -126,8 +136,42 @@ func unitChanges(root host.Root, foreignK3s bool) (changes []plan.Change) {
 	changes = append(changes, plan.Remove(filepath.Join(wants, string(systemd.K3sAgent)))...)
 	if !systemd.Service.Enabled(string(root)) {
 		changes = append(changes, plan.Do("enable wgjoin.service", func(context.Context) error {
-			return errors.Join(os.MkdirAll(wants, 0o755), os.Symlink(service.Path, filepath.Join(wants, string(systemd.Service))))
+			link := filepath.Join(wants, string(systemd.Service))
+			return errors.Join(os.MkdirAll(wants, 0o755), os.Symlink(service.Path, link))
 		})...)
 	}
 	return changes
+}
+
+// record says what Install put in the image.
+type record struct {
+	Version int `json:"version"`
+	report.Image
+	// Stamp tells whether k3s has been replaced since.
+	Stamp string `json:"k3s-stamp"`
+}
+
+// readRecord gives the zero record for one that is missing or damaged.
+func readRecord(root host.Root) record {
+	r, _, _ := disk.ReadVersioned[record](root.At(recordFile), recordVersion, "")
+	return r
+}
+
+// stampOf counts whole seconds, which is all that some ways of making a disk keep.
+func stampOf(path string) string {
+	info, err := os.Stat(path)
+	if err != nil {
+		return "missing"
+	}
+	return fmt.Sprint(info.Size(), " bytes at ", info.ModTime().Unix())
+}
+
+// K3sVersion returns the version of the k3s at path. It runs the binary only if Install did not put it there.
+func K3sVersion(ctx context.Context, root host.Root, path string) (k3sinstall.Version, error) {
+	if r := readRecord(root); r.Stamp == stampOf(path) {
+		if version, err := k3sinstall.ParseVersion(r.K3sVersion); err == nil {
+			return version, nil
+		}
+	}
+	return k3sinstall.InstalledVersion(ctx, path)
 }

@@ -89,7 +89,9 @@ func LastFlag(flags []Flag, subject FlagName) string {
 
 var (
 	nameForm   = regexp.MustCompile(`^--?([A-Za-z][A-Za-z0-9_-]*)$`)
-	shortNames = map[string]FlagName{"s": FlagServer, "t": FlagToken, "i": FlagNodeIP, "d": FlagDataDir, "c": FlagConfig}
+	shortNames = map[string]FlagName{
+		"s": FlagServer, "t": FlagToken, "i": FlagNodeIP, "d": FlagDataDir, "c": FlagConfig,
+	}
 )
 
 // ParseFlags reads command-line words, in which a value may follow its flag as a word of
@@ -114,7 +116,8 @@ func ParseFlags(words []string) ([]Flag, error) {
 			name = FlagName(match[1])
 		}
 		// The value of a --*-arg flag is itself a flag, with or without its dashes.
-		if !hasValue && i+1 < len(words) && (!strings.HasPrefix(words[i+1], "-") || strings.HasSuffix(string(name), "-arg")) {
+		takesFlag := strings.HasSuffix(string(name), "-arg")
+		if !hasValue && i+1 < len(words) && (takesFlag || !strings.HasPrefix(words[i+1], "-")) {
 			i++
 			value, hasValue = words[i], true
 		}
@@ -163,7 +166,8 @@ func isNoncharacter(r rune) bool { return unicode.Is(unicode.Noncharacter_Code_P
 // Check fails if the install env cannot carry the flag, or the kubelet would refuse it.
 func (f Flag) Check(forInstaller bool) error {
 	if f.Secret() {
-		return fmt.Errorf("--%s would put a secret in k3s's arguments; use the token setting, or /etc/rancher/k3s/config.yaml", f.Name)
+		return fmt.Errorf("--%s would put a secret in k3s's arguments; "+
+			"use the token setting, or /etc/rancher/k3s/config.yaml", f.Name)
 	}
 	var err error
 	switch f.Name {
@@ -173,7 +177,6 @@ func (f Flag) Check(forInstaller bool) error {
 		err = checkTaint(f.Value)
 	case FlagKubeletArg:
 		err = checkKubeletArg(f.Value)
-	default:
 	}
 	if err != nil {
 		return fmt.Errorf("%.100q: %w", f.Value, err)
@@ -202,7 +205,7 @@ func (f Flag) key() string {
 // Rivals reports whether only one of the two flags can be in force.
 func (f Flag) Rivals(other Flag) bool { return f.key() == other.key() }
 
-// FlagSet holds flags of which no two are rivals.
+// FlagSet holds flags that can all be in force together.
 type FlagSet map[string]Flag
 
 // Add reports whether the flag is new. It fails if it contradicts one that is there.

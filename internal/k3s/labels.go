@@ -30,8 +30,10 @@ func checkLabel(label string) error {
 	domain, _, prefixed := strings.Cut(key, "/")
 	under := func(parent string) bool { return domain == parent || strings.HasSuffix(domain, "."+parent) }
 	reserved := prefixed && (under("kubernetes.io") || under("k8s.io"))
-	if reserved && !under("node.kubernetes.io") && !under("kubelet.kubernetes.io") && !slices.Contains(kubeletLabels, key) {
-		return fmt.Errorf("a kubelet may not set %s labels on itself; use another prefix, or set it with kubectl label after the join", domain)
+	allowed := under("node.kubernetes.io") || under("kubelet.kubernetes.io") || slices.Contains(kubeletLabels, key)
+	if reserved && !allowed {
+		return fmt.Errorf("a kubelet may not set %s labels on itself; "+
+			"use another prefix, or set it with kubectl label after the join", domain)
 	}
 	return nil
 }
@@ -39,7 +41,8 @@ func checkLabel(label string) error {
 func checkTaint(taint string) error {
 	pair, effect, _ := strings.Cut(taint, ":")
 	if !slices.Contains([]string{"NoSchedule", "PreferNoSchedule", "NoExecute"}, effect) {
-		return errors.New("write a taint as key=value:Effect or key:Effect, with NoSchedule, PreferNoSchedule or NoExecute")
+		return errors.New("write a taint as key=value:Effect or key:Effect, " +
+			"with NoSchedule, PreferNoSchedule or NoExecute")
 	}
 	key, value, _ := strings.Cut(pair, "=")
 	return checkPair(key, value)
@@ -71,7 +74,8 @@ func checkKubeletArg(arg string) error {
 // CheckNodeName fails unless name can be a Node's name and its hostname label.
 func CheckNodeName(name string) error {
 	if len(content.IsDNS1123Subdomain(name)) > 0 || len(name) > 63 {
-		return fmt.Errorf("%.70q is not a node name; use up to 63 lower-case letters, digits, - and ., with a letter or digit at each end", name)
+		return fmt.Errorf("%.70q is not a node name; "+
+			"use up to 63 lower-case letters, digits, - and ., with a letter or digit at each end", name)
 	}
 	return nil
 }

@@ -16,7 +16,7 @@ import (
 // SeeLog is the remedy for most faults of the agent.
 const SeeLog = "see: journalctl -u k3s-agent"
 
-// The errors of a NodeReader that got no Node, and knows why.
+// The known reasons why a NodeReader gets no Node.
 var (
 	ErrNoCertificate = fault.New("k3s has no kubelet certificate from the server yet", SeeLog)
 	ErrNoNode        = fault.New("there is no Node of this name", SeeLog)
@@ -30,7 +30,7 @@ type NodeReader struct {
 	client *kube.Client
 }
 
-// Client returns one that has the kubelet's rights.
+// Client returns a client that has the kubelet's rights.
 func (r *NodeReader) Client() (*kube.Client, error) {
 	if r.client == nil {
 		certificate, name := r.Agent.Certificate()
@@ -53,7 +53,8 @@ func (r *NodeReader) Read(ctx context.Context) (*kube.Node, error) {
 	node, err := client.Node(ctx, r.Name)
 	if err != nil {
 		r.Close()
-		return nil, fault.Wrap(err, "cannot read Node "+r.Name, "check the tunnel, and on the server: journalctl -u k3s")
+		return nil, fault.Wrap(err, "cannot read Node "+r.Name,
+			"check the tunnel, and on the server: journalctl -u k3s")
 	} else if node == nil {
 		return nil, fmt.Errorf("%s: %w", r.Name, ErrNoNode)
 	}
@@ -71,19 +72,19 @@ func (r *NodeReader) Close() {
 // CheckNode returns nil if the Node is Ready, and says so from this boot and this address.
 func CheckNode(node *kube.Node, address netip.Addr) error {
 	bootID, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // Without it, the check is left out.
-	lack := &fault.Error{Code: fault.NodeNotReady, What: "Node " + node.Name, Fix: SeeLog}
+	failure := &fault.Error{Code: fault.NodeNotReady, What: "Node " + node.Name, Fix: SeeLog}
 	switch ours := strings.TrimSpace(string(bootID)); {
 	case ours != "" && node.BootID != "" && node.BootID != ours:
-		lack.What += " has not reported since this machine booted"
+		failure.What += " has not reported since this machine booted"
 	case !node.Ready:
-		lack.What, lack.Why = lack.What+" is not Ready", node.Reason
+		failure.What, failure.Why = failure.What+" is not Ready", node.Reason
 	case node.Uninitialized:
-		lack.What += " is still tainted as uninitialized"
-		lack.Fix = "k3s's cloud controller removes that taint; see on the server: journalctl -u k3s"
+		failure.What += " is still tainted as uninitialized"
+		failure.Fix = "k3s's cloud controller removes that taint; see on the server: journalctl -u k3s"
 	case !slices.Contains(node.Addresses, address):
-		lack.What += fmt.Sprintf(" has the internal addresses %v, not %s", node.Addresses, address)
+		failure.What += fmt.Sprintf(" has the internal addresses %v, not %s", node.Addresses, address)
 	default:
 		return nil
 	}
-	return lack
+	return failure
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host/netdump"
 )
 
@@ -40,7 +41,7 @@ func OverlayFits(tunnelMTU int) bool {
 	return link == nil || link.Attrs().MTU == tunnelMTU-OverlayOverhead
 }
 
-// FitOverlay deletes such a one, since flannel would reuse it as it is.
+// FitOverlay deletes a flannel.1 that does not fit, since flannel would reuse it as it is.
 func FitOverlay(tunnelMTU int) error {
 	if OverlayFits(tunnelMTU) {
 		return nil
@@ -54,10 +55,11 @@ func StalePodNetwork(ranges []netip.Prefix) bool {
 	if bridge == nil || len(ranges) == 0 {
 		return false
 	}
-	addresses, _ := netdump.Addresses(bridge) // The next look reads them again.
+	addresses, _ := netdump.Addresses(bridge) // After an error, the next call tries again.
 	return slices.ContainsFunc(addresses, func(address netlink.Addr) bool {
 		addr := netdump.Prefix(address.IPNet).Addr()
-		return addr.IsGlobalUnicast() && !slices.ContainsFunc(ranges, func(r netip.Prefix) bool { return r.Contains(addr) })
+		inRange := slices.ContainsFunc(ranges, func(r netip.Prefix) bool { return r.Contains(addr) })
+		return addr.IsGlobalUnicast() && !inRange
 	})
 }
 
@@ -79,20 +81,20 @@ func killContainers() error {
 	if err != nil {
 		return err
 	}
-	var doomed []int
+	var pids []int // the shims, and then their descendants
 	children := map[int][]int{}
 	for _, process := range processes { // One that has just ended cannot be read, and needs no ending.
 		if stat, err := process.Stat(); err == nil {
 			children[stat.PPID] = append(children[stat.PPID], process.PID)
 		}
 		if args, _ := process.CmdLine(); isK3sShim(args) {
-			doomed = append(doomed, process.PID)
+			pids = append(pids, process.PID)
 		}
 	}
-	for i := 0; i < len(doomed); i++ {
-		doomed = append(doomed, children[doomed[i]]...)
+	for i := 0; i < len(pids); i++ {
+		pids = append(pids, children[pids[i]]...)
 	}
-	for _, pid := range slices.Backward(doomed) {
+	for _, pid := range slices.Backward(pids) {
 		if err := unix.Kill(pid, unix.SIGKILL); err != nil && !errors.Is(err, unix.ESRCH) {
 			return fmt.Errorf("end container process %d: %w", pid, err)
 		}
@@ -109,7 +111,8 @@ func isK3sShim(args []string) bool {
 func unmountPods() error {
 	prefixes := []string{"/run/k3s/", "/var/lib/kubelet/pods/", "/var/lib/kubelet/plugins/", "/run/netns/cni-"}
 	mounts, err := mountinfo.GetMounts(func(mount *mountinfo.Info) (skip, stop bool) {
-		return !slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(mount.Mountpoint, p) }), false
+		ours := slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(mount.Mountpoint, p) })
+		return !ours, false
 	})
 	for _, mount := range slices.Backward(mounts) {
 		err := unix.Unmount(mount.Mountpoint, unix.MNT_DETACH)
@@ -131,4 +134,21 @@ func deleteLinks(names ...string) error {
 		}
 	}
 	return nil
+}
+
+// CheckRanges fails if a range of the cluster overlaps a network of this machine other than the tunnel.
+func CheckRanges(pods, services []netip.Prefix, tunnel string) error {
+	networks, err := netdump.Networks(tunnel)
+	for i, prefix := range slices.Concat(pods, services) {
+		kind := "pod"
+		if i >= len(pods) {
+			kind = "service"
+		}
+		if local, found := netdump.Clash(prefix, networks); found {
+			return fault.Refusal(fault.Overlap,
+				fmt.Sprintf("the cluster's %s range %s overlaps the local network %s", kind, prefix, local),
+				"put this machine in another network; a cluster's ranges cannot be changed")
+		}
+	}
+	return err
 }

@@ -35,7 +35,7 @@ func Write(path string, data []byte, mode fs.FileMode) []Change {
 	if disk.Holds(path, data, mode) {
 		return nil
 	}
-	return []Change{{"write " + path, func(context.Context) error { return disk.Write(path, data, mode) }}}
+	return Do("write "+path, func(context.Context) error { return disk.Write(path, data, mode) })
 }
 
 // Remove returns a change for each of these files that exists.
@@ -43,7 +43,7 @@ func Remove(paths ...string) []Change {
 	var changes []Change
 	for _, path := range paths {
 		if disk.Exists(path) {
-			changes = append(changes, Change{"remove " + path, func(context.Context) error { return disk.Remove(path) }})
+			changes = append(changes, Do("remove "+path, func(context.Context) error { return disk.Remove(path) })...)
 		}
 	}
 	return changes

@@ -2,6 +2,7 @@
 package retry
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"time"
@@ -29,10 +30,8 @@ func (b *Backoff) Wait(ctx context.Context) bool { return Sleep(ctx, b.Next()) }
 
 // Sleep returns false if ctx ended first.
 func Sleep(ctx context.Context, pause time.Duration) bool {
-	timer := time.NewTimer(pause)
-	defer timer.Stop()
 	select {
-	case <-timer.C:
+	case <-time.After(pause):
 		return ctx.Err() == nil
 	case <-ctx.Done():
 		return false
@@ -53,10 +52,7 @@ func (b *Backoff) Until(ctx context.Context, try func() (done bool, err error)) 
 			last = err
 		}
 		if !b.Wait(ctx) {
-			if last == nil {
-				return ctx.Err()
-			}
-			return last
+			return cmp.Or(last, ctx.Err())
 		}
 	}
 }

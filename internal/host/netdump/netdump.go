@@ -13,11 +13,11 @@ import (
 )
 
 // Links lists every link.
-func Links() ([]netlink.Link, error) { return whole(netlink.LinkList) }
+func Links() ([]netlink.Link, error) { return complete(netlink.LinkList) }
 
 // Addresses lists the addresses of link, or of every link if it is nil.
 func Addresses(link netlink.Link) ([]netlink.Addr, error) {
-	return whole(func() ([]netlink.Addr, error) { return netlink.AddrList(link, netlink.FAMILY_ALL) })
+	return complete(func() ([]netlink.Addr, error) { return netlink.AddrList(link, netlink.FAMILY_ALL) })
 }
 
 // Routes lists the IPv4 and IPv6 unicast routes of every table.
@@ -25,7 +25,7 @@ func Routes() ([]netlink.Route, error) {
 	filter := &netlink.Route{Table: unix.RT_TABLE_UNSPEC, Type: unix.RTN_UNICAST}
 	var routes []netlink.Route
 	for _, family := range []int{netlink.FAMILY_V4, netlink.FAMILY_V6} {
-		some, err := whole(func() ([]netlink.Route, error) {
+		some, err := complete(func() ([]netlink.Route, error) {
 			return netlink.RouteListFiltered(family, filter, netlink.RT_FILTER_TABLE|netlink.RT_FILTER_TYPE)
 		})
 		if err != nil {
@@ -45,7 +45,8 @@ func Link(name string) (netlink.Link, error) {
 	return link, err
 }
 
-func whole[T any](dump func() ([]T, error)) (items []T, err error) {
+// complete repeats a dump that was interrupted.
+func complete[T any](dump func() ([]T, error)) (items []T, err error) {
 	for range 10 {
 		if items, err = dump(); !errors.Is(err, netlink.ErrDumpInterrupted) {
 			break

@@ -23,7 +23,7 @@ type Network struct {
 
 func (n Network) String() string { return fmt.Sprint(n.Prefix, " on ", n.Link) }
 
-// Networks lists this machine's networks, but for those on the link except and on k3s's links.
+// Networks lists this machine's networks. It leaves out those on k3s's links and on the link named except.
 func Networks(except string) ([]Network, error) {
 	links, err := Links()
 	if err != nil {
@@ -60,8 +60,8 @@ func Networks(except string) ([]Network, error) {
 	return networks, nil
 }
 
-// Clash returns the first network whose traffic prefix would disturb. A part may be taken from
-// a wider routed range, such as a provider's 10.0.0.0/8, as a part is taken from the default route.
+// Clash returns the first network whose traffic prefix would disturb. Lying inside a wider range that is reached
+// through a router, such as a provider's 10.0.0.0/8, is no clash: every prefix lies inside the default route too.
 func Clash(prefix netip.Prefix, networks []Network) (Network, bool) {
 	for _, network := range networks {
 		if prefix.Overlaps(network.Prefix) && (!network.Gateway || network.Prefix.Bits() >= prefix.Bits()) {
@@ -78,7 +78,7 @@ func Prefix(network *net.IPNet) netip.Prefix {
 	return netip.PrefixFrom(addr.Unmap(), bits)
 }
 
-// IPNet converts to that type.
+// IPNet is the reverse of Prefix.
 func IPNet(prefix netip.Prefix) *net.IPNet {
 	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen())}
 }

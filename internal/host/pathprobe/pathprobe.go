@@ -34,14 +34,14 @@ func Largest(ctx context.Context, addr netip.Addr, mtu int, proven <-chan struct
 		return 0, err
 	}
 	defer p.conn.Close()
-	done := make(chan struct{})
-	defer close(done)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	answers := make(chan int)
-	go p.receive(answers, done)
+	go p.receive(ctx, answers)
 
 	largest := 0
 	sizes := []int{mtu, smallSize}
-	for round := 0; round < rounds; round++ {
+	for round := range rounds {
 		if largest > 0 && round >= rounds-2 {
 			sizes = ladder(mtu)
 		}
@@ -80,7 +80,7 @@ func Nudge(addr netip.Addr) {
 	}
 }
 
-// Knock is Nudge with an echo too, so that nearly any host answers at once.
+// Knock does what Nudge does and also sends an ICMP echo, which nearly any host answers at once.
 func Knock(addr netip.Addr) {
 	Nudge(addr)
 	if p, err := open(addr); err == nil {
@@ -107,16 +107,17 @@ type prober struct {
 
 func open(addr netip.Addr) (p *prober, err error) {
 	network := "ip4:1"
-	p = &prober{id: rand.IntN(1 << 16), request: ipv4.ICMPTypeEcho, reply: ipv4.ICMPTypeEchoReply, overhead: ipv4.HeaderLen + 8}
+	p = &prober{request: ipv4.ICMPTypeEcho, reply: ipv4.ICMPTypeEchoReply, overhead: ipv4.HeaderLen + 8}
 	if addr.Is6() {
 		network = "ip6:58"
-		p.request, p.reply, p.overhead = ipv6.ICMPTypeEchoRequest, ipv6.ICMPTypeEchoReply, ipv6.HeaderLen+8
+		p = &prober{request: ipv6.ICMPTypeEchoRequest, reply: ipv6.ICMPTypeEchoReply, overhead: ipv6.HeaderLen + 8}
 	}
+	p.id = rand.IntN(1 << 16)
 	p.conn, err = net.DialIP(network, nil, &net.IPAddr{IP: addr.AsSlice()})
 	return p, err
 }
 
-// send takes a packet that cannot be sent for one that was lost.
+// send reports no error: a packet that cannot be sent counts as lost.
 func (p *prober) send(size int) {
 	message := icmp.Message{Type: p.request, Body: &icmp.Echo{ID: p.id, Seq: size, Data: make([]byte, size-p.overhead)}}
 	if packet, err := message.Marshal(nil); err == nil {
@@ -124,17 +125,13 @@ func (p *prober) send(size int) {
 	}
 }
 
-func (p *prober) receive(answers chan<- int, done <-chan struct{}) {
+// receive passes on the size of each echo reply until ctx ends.
+func (p *prober) receive(ctx context.Context, answers chan<- int) {
 	buffer := make([]byte, 1<<16)
-	for {
+	for ctx.Err() == nil {
 		n, _, err := p.conn.ReadFrom(buffer)
 		if err != nil { // Either Largest has returned, or an ICMP error arrived.
-			select {
-			case <-done:
-				return
-			default:
-				continue
-			}
+			continue
 		}
 		message, err := icmp.ParseMessage(p.reply.Protocol(), buffer[:n])
 		if err != nil || message.Type != p.reply {
@@ -143,8 +140,7 @@ func (p *prober) receive(answers chan<- int, done <-chan struct{}) {
 		if echo, ok := message.Body.(*icmp.Echo); ok && echo.ID == p.id {
 			select {
 			case answers <- len(echo.Data) + p.overhead:
-			case <-done:
-				return
+			case <-ctx.Done():
 			}
 		}
 	}
