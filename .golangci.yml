@@ -3,8 +3,11 @@ run:
   build-tags: [e2e, walkthrough]
 linters:
   default: standard
-  enable: [bodyclose, copyloopvar, errorlint, gocritic, gosec, misspell, nolintlint, revive, unconvert, unparam, usestdlibvars]
+  enable: [bodyclose, copyloopvar, errorlint, gocritic, gosec, lll, misspell, nolintlint, revive, unconvert, unparam,
+    usestdlibvars]
   settings:
+    lll:
+      tab-width: 4
     gosec:
       excludes:
         - G104 # errcheck's job

@@ -28,7 +28,7 @@ AMI_ARCH ?= amd64
 BENCH    ?= .
 FUZZTIME ?= 2m
 
-.PHONY: build install dist ami test parts e2e walkthrough bench fuzz demo lint apidiff clean FORCE
+.PHONY: build install dist ami unit test parts e2e walkthrough bench fuzz demo lint apidiff clean FORCE
 
 # These need root, and sudo drops Go's usual place from PATH.
 test demo e2e walkthrough bench fuzz: export PATH := $(PATH):/usr/local/go/bin
@@ -52,6 +52,13 @@ ami: bin/wgjoin-$(AMI_ARCH)
 	packer init packer
 	packer build -var 'region=$(REGION)' -var 'k3s_version=$(K3S_VERSION)' -var 'os=$(AMI_OS)' -var 'arch=$(AMI_ARCH)' \
 		-var 'binary=$<' -var 'wgjoin_version=$(VERSION)' $(PACKER_FLAGS) packer
+
+# The packages whose tests use neither the lab's sandbox nor the lab itself, which makes one.
+UNIT_PACKAGES = $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}} {{.TestImports}} {{.XTestImports}}{{end}}' \
+	./... | grep -v -E 'internal/lab(/sandbox)?[] ]' | cut -d ' ' -f 1)
+
+unit:
+	go test -count=1 $(TESTFLAGS) $(UNIT_PACKAGES)
 
 test:
 	$(if $(RACE),CGO_ENABLED=1) go test $(RACE) -count=1 -timeout 15m -parallel 8 $(TESTFLAGS) ./...

@@ -1,25 +1,46 @@
+// Package imds recognises EC2 and reads an instance's identity, user data and notices
+// from the instance metadata service. It speaks IMDSv2 only.
 package imds
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/netip"
+	"os"
 	"regexp"
 	"strings"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+
 	"github.com/wgjoin/wgjoin/internal/cloud/aws/ec2name"
+	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/retry"
 )
 
+// OnEC2 reports whether the firmware says that this machine is an EC2 instance.
+// It makes no network call, so a cloud that imitates IMDS is not taken for EC2.
+func OnEC2() bool { return onEC2(os.DirFS("/sys")) }
+
+func onEC2(sys fs.FS) bool {
+	read := func(path string) string {
+		data, _ := fs.ReadFile(sys, path) // Most machines lack some of these files.
+		return strings.ToLower(strings.TrimSpace(string(data)))
+	}
+	vendor := read("class/dmi/id/sys_vendor")
+	return vendor == "amazon ec2" ||
+		ec2name.InstanceID.MatchString(read("class/dmi/id/board_asset_tag")) ||
+		vendor == "xen" && strings.Contains(read("class/dmi/id/bios_version"), "amazon") ||
+		strings.HasPrefix(read("hypervisor/uuid"), "ec2")
+}
+
 // Instance is what IMDS says of this machine. Every field has been checked for form.
 type Instance struct {
-	ID     string
-	Zone   string
-	Region string
-	Type   string
-	Spot   bool
+	ID, Zone, Region, Type string
+	Spot                   bool
 	// PublicIP is the zero Addr if the instance has no public IPv4 address.
 	PublicIP  netip.Addr
 	Lifecycle Lifecycle
@@ -36,13 +57,12 @@ var (
 
 // Read asks IMDS until it has a whole, well-formed answer or ctx ends. An empty
 // endpoint means EC2's own. Each failed attempt is passed to failed, which may be nil.
-func Read(ctx context.Context, endpoint string, failed func(error)) (Instance, error) {
+func Read(ctx context.Context, endpoint string, failed func(error)) (instance Instance, err error) {
 	client := newClient(endpoint)
 	defer client.close()
 
-	var instance Instance
 	backoff := retry.Backoff{First: 20 * time.Millisecond, Max: 2 * time.Second}
-	err := backoff.Until(ctx, func() (bool, error) {
+	err = backoff.Until(ctx, func() (bool, error) {
 		answer, err := readOnce(ctx, client)
 		if err == nil {
 			instance = answer
@@ -57,8 +77,7 @@ func Read(ctx context.Context, endpoint string, failed func(error)) (Instance, e
 	return instance, err
 }
 
-func readOnce(ctx context.Context, client *client) (Instance, error) {
-	var instance Instance
+func readOnce(ctx context.Context, client *client) (instance Instance, err error) {
 	var lifeCycle string
 	matching := func(form *regexp.Regexp, value *string) func([]byte) error {
 		return func(body []byte) error {
@@ -68,7 +87,7 @@ func readOnce(ctx context.Context, client *client) (Instance, error) {
 			return nil
 		}
 	}
-	err := client.readAll(ctx, []read{
+	err = client.readAll(ctx, []read{
 		{"instance-id", false, matching(ec2name.InstanceID, &instance.ID)},
 		{"placement/availability-zone", false, matching(zoneForm, &instance.Zone)},
 		{"placement/region", false, matching(ec2name.Region, &instance.Region)},
@@ -104,4 +123,37 @@ func malformed(value string) error {
 		return errors.New("the reply is empty")
 	}
 	return fmt.Errorf("%.40q is not a value that EC2 gives", value)
+}
+
+var roleNameForm = regexp.MustCompile(`^[\w+=,.@-]{1,64}$`)
+
+// RoleCredentials makes one attempt to get the instance role's credentials.
+// They can appear some seconds after the boot.
+func RoleCredentials(ctx context.Context, endpoint string) (aws.Credentials, error) {
+	client := newClient(endpoint)
+	defer client.close()
+	const dir = "iam/security-credentials/"
+	body, err := client.get(ctx, dir)
+	role := strings.TrimSpace(string(body))
+	if errors.Is(err, errNotFound) || err == nil && role == "" {
+		return aws.Credentials{}, fault.New("this instance has no IAM role",
+			"give it an instance profile whose role the hub allows, or give an invite")
+	}
+	if err == nil && !roleNameForm.MatchString(role) {
+		err = malformed(role)
+	}
+	if err == nil {
+		body, err = client.get(ctx, dir+role)
+	}
+	var reply struct{ AccessKeyID, SecretAccessKey, Token string }
+	if err == nil && (json.Unmarshal(body, &reply) != nil ||
+		reply.AccessKeyID == "" || reply.SecretAccessKey == "" || reply.Token == "") {
+		err = errors.New("the role has no credentials; check that its trust policy lets EC2 assume it")
+	}
+	if err != nil {
+		return aws.Credentials{}, client.explain(ctx, err)
+	}
+	return aws.Credentials{
+		AccessKeyID: reply.AccessKeyID, SecretAccessKey: reply.SecretAccessKey, SessionToken: reply.Token,
+	}, nil
 }

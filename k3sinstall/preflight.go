@@ -50,68 +50,57 @@ type Cluster struct {
 }
 
 // Run checks the server's CA against the token, and that the server accepts this machine.
-func (p Preflight) Run(ctx context.Context) (Cluster, error) {
-	cluster := Cluster{CA: p.CA, Version: p.Version}
-	byCertificate := p.Certificate != nil && time.Now().Before(p.Certificate.Leaf.NotAfter)
-	client := p.client(byCertificate)
-	defer func() { client.Close() }()
-
-	if len(cluster.CA) == 0 {
-		var err error
-		if cluster.CA, _, err = client.CACerts(ctx); err != nil {
+func (p Preflight) Run(ctx context.Context) (cluster Cluster, err error) {
+	if cluster = (Cluster{CA: p.CA, Version: p.Version}); len(cluster.CA) == 0 {
+		if cluster.CA, _, err = kube.CACerts(ctx, p.Server); err != nil {
 			return cluster, p.explain(err)
 		}
 	}
 	if hash := kube.HashCA(cluster.CA); p.Token.caHash != "" && hash != p.Token.caHash {
 		return cluster, &fault.Error{
-			Kind: fault.Final,
-			Code: fault.UntrustedServer,
+			Kind: fault.Final, Code: fault.UntrustedServer,
 			What: "the CA hash in the token does not match the server at " + p.Server.Host,
 			Why: fmt.Sprintf("the token pins %.12s..., the server's CA is %.12s...: "+
 				"the token is another cluster's, or the server was installed anew", p.Token.caHash, hash),
 			Fix: "get a token from this server with: k3s token create",
 		}
 	}
-	if err := client.Trust(cluster.CA); err != nil {
-		return cluster, p.explain(err)
-	}
-
-	if byCertificate {
-		node, err := client.Node(ctx, p.NodeName)
-		switch {
-		case node != nil:
-			cluster.Registered = true
-			cluster.ProviderID, cluster.PodRanges = ProviderID(node.ProviderID), node.PodRanges
-		case err == nil || kube.Code(err) == http.StatusUnauthorized:
-			cluster.Forgotten = true
-			client.Close()
-			client = p.client(false)
-			if err := client.Trust(cluster.CA); err != nil {
-				return cluster, err
-			}
-		default:
-			return cluster, p.explain(err)
-		}
-	}
-	if !cluster.Registered {
-		if err := p.checkToken(ctx, client); err != nil {
+	if p.Certificate != nil && time.Now().Before(p.Certificate.Leaf.NotAfter) {
+		if err = p.admit(ctx, &cluster, true); !cluster.Forgotten {
 			return cluster, err
 		}
 	}
-	if cluster.Version != (Version{}) {
-		return cluster, nil
-	}
-	if text, err := client.GitVersion(ctx); err == nil {
-		cluster.Version, _ = ParseVersion(text) // A build that is no release tells nothing that we can use.
-	}
-	return cluster, nil
+	err = p.admit(ctx, &cluster, false)
+	return cluster, err
 }
 
-func (p Preflight) client(byCertificate bool) *kube.Client {
-	if byCertificate {
-		return kube.New(p.Server, kube.Credentials{Certificate: p.Certificate})
+// admit shows the certificate or the token, and notes what the server then tells.
+func (p Preflight) admit(ctx context.Context, cluster *Cluster, byCertificate bool) error {
+	client, err := p.client(cluster.CA, byCertificate)
+	if err != nil {
+		return p.explain(err)
 	}
-	return kube.New(p.Server, kube.Credentials{Authorization: p.Token.authorization})
+	defer client.Close()
+	if !byCertificate {
+		err = p.checkToken(ctx, client)
+	} else if node, err := client.Node(ctx, p.NodeName); node != nil {
+		cluster.Registered, cluster.ProviderID, cluster.PodRanges = true, ProviderID(node.ProviderID), node.PodRanges
+	} else {
+		cluster.Forgotten = err == nil || kube.Code(err) == http.StatusUnauthorized
+		return p.explain(err)
+	}
+	if err == nil && cluster.Version == (Version{}) {
+		text, _ := client.GitVersion(ctx) // It may be withheld, or be that of a build which is no release.
+		cluster.Version, _ = ParseVersion(text)
+	}
+	return err
+}
+
+func (p Preflight) client(ca []byte, byCertificate bool) (*kube.Client, error) {
+	if byCertificate {
+		return kube.New(p.Server, ca, kube.Credentials{Certificate: p.Certificate})
+	}
+	return kube.New(p.Server, ca, kube.Credentials{Authorization: p.Token.authorization})
 }
 
 func (p Preflight) checkToken(ctx context.Context, client *kube.Client) error {
@@ -124,8 +113,7 @@ func (p Preflight) checkToken(ctx context.Context, client *kube.Client) error {
 	})
 	if kube.Code(err) == http.StatusUnauthorized {
 		return &fault.Error{
-			Kind: fault.Final,
-			Code: fault.TokenRejected,
+			Kind: fault.Final, Code: fault.TokenRejected,
 			What: "the server at " + p.Server.Host + " rejected the token",
 			Why:  "it is mistyped or has expired, or it is the server token of a cluster that has an agent token",
 			Fix:  "get a new one on the server with: k3s token create",
@@ -137,12 +125,12 @@ func (p Preflight) checkToken(ctx context.Context, client *kube.Client) error {
 // CheckPassword fails with the remedy if the server rejects this node password. Asking
 // registers the password for the name, so call it only once k3s has started and done so itself.
 func (p Preflight) CheckPassword(ctx context.Context, cluster Cluster, password string) error {
-	client := p.client(cluster.Registered)
-	defer client.Close()
-	if err := client.Trust(cluster.CA); err != nil {
+	client, err := p.client(cluster.CA, cluster.Registered)
+	if err != nil {
 		return err
 	}
-	_, err := client.Get(ctx, "/v1-k3s/client-kubelet.crt",
+	defer client.Close()
+	_, err = client.Get(ctx, "/v1-k3s/client-kubelet.crt",
 		http.Header{"K3s-Node-Name": {p.NodeName}, "K3s-Node-Password": {password}})
 	if kube.Code(err) != http.StatusForbidden {
 		return err

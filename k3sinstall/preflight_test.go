@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -69,17 +71,17 @@ func (s *testServer) certificate(t *testing.T) *tls.Certificate {
 
 const bootstrap = "abcdef.0123456789abcdef"
 
-func TestAPasswordPassesOverOneConnectionAndRegistersNothing(t *testing.T) {
+func TestAPasswordPassesOverOneVerifiedConnectionAndRegistersNothing(t *testing.T) {
 	s := newServer(t)
 	peers := map[string]bool{}
 	s.before = func(_ http.ResponseWriter, r *http.Request) bool {
-		peers[r.RemoteAddr] = true
+		peers[r.RemoteAddr] = peers[r.RemoteAddr] || r.Header.Get("Authorization") != ""
 		return false
 	}
 	cluster, err := s.preflight(t, "node:agent").Run(t.Context())
 	require.NoError(t, err)
 	assert.Zero(t, cluster.Version, "the API server does not know passwords")
-	assert.Len(t, peers, 1)
+	assert.ElementsMatch(t, []bool{false, true}, slices.Collect(maps.Values(peers)), "one for the CA, one for the rest")
 	secrets, _ := s.Admin.Call(http.MethodGet, "/api/v1/namespaces/kube-system/secrets", nil)
 	assert.Empty(t, secrets.Items)
 }

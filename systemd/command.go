@@ -77,7 +77,7 @@ func (u Unit) Command(root string) (Command, error) {
 }
 
 // dropIns lists the unit's drop-ins in the order that they apply, ours aside.
-func (u Unit) dropIns(root string) []string {
+func (u Unit) dropIns(root string) (paths []string) {
 	byName := map[string]string{}
 	for _, dir := range slices.Backward(unitDirs) {
 		dir = filepath.Join(root, dir, string(u)+".d")
@@ -88,7 +88,6 @@ func (u Unit) dropIns(root string) []string {
 			}
 		}
 	}
-	var paths []string
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		paths = append(paths, byName[name])
 	}
@@ -127,8 +126,7 @@ func readOptions(path, heading string) (text string, options []*unit.UnitOption,
 }
 
 // splitWords undoes systemd's quoting. An escape other than a quote or a backslash keeps its backslash.
-func splitWords(text string) []string {
-	var words []string
+func splitWords(text string) (words []string) {
 	var word strings.Builder
 	var quote byte
 	inWord := false
@@ -160,13 +158,12 @@ func splitWords(text string) []string {
 }
 
 // expand replaces a word $NAME with that variable's words, and ${NAME} within a word with its text.
-func expand(words []string, env map[string]string) []string {
+func expand(words []string, env map[string]string) (expanded []string) {
 	pairs := []string{"$$", "$"}
 	for name, value := range env {
 		pairs = append(pairs, "${"+name+"}", value)
 	}
 	replacer := strings.NewReplacer(pairs...)
-	var expanded []string
 	for _, word := range words {
 		if name, ok := strings.CutPrefix(word, "$"); ok && !strings.ContainsAny(name, "${") {
 			expanded = append(expanded, splitWords(env[name])...)

@@ -4,7 +4,8 @@ package systemd
 
 import (
 	"bytes"
-	_ "embed"
+	"embed"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -35,20 +36,8 @@ var unitDirs = []string{
 	adminDir, "/run/systemd/system", "/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system",
 }
 
-var (
-	//go:embed units/wgjoin.service
-	serviceText string
-	//go:embed units/k3s-agent.service
-	k3sAgentText string
-	//go:embed units/wgjoin.conf
-	dropInText string
-	//go:embed units/wgjoin-hub.service
-	hubText string
-	//go:embed units/k3s.service
-	k3sServerText string
-	//go:embed units/wgjoin-hub.conf
-	serverDropInText string
-)
+//go:embed units
+var embedded embed.FS
 
 // File is a unit file or drop-in as it should be.
 type File struct {
@@ -56,13 +45,13 @@ type File struct {
 	Content []byte
 }
 
-func unitFile(u Unit, text string) File {
-	return File{filepath.Join(adminDir, string(u)), []byte(text)}
+// fileAt returns the embedded file with this name, for a place in the admin's folder, with each old text replaced.
+func fileAt(place, name string, oldNew ...string) File {
+	text, _ := embedded.ReadFile("units/" + name) // The tests use each name.
+	return File{filepath.Join(adminDir, place), []byte(strings.NewReplacer(oldNew...).Replace(string(text)))}
 }
 
-func dropIn(u Unit, text string) File {
-	return File{filepath.Join(adminDir, string(u)+".d", dropInName), []byte(text)}
-}
+func unitFile(u Unit, oldNew ...string) File { return fileAt(string(u), string(u), oldNew...) }
 
 // Ours reports whether the file that is now at f.Path under root was written by wgjoin.
 func (f File) Ours(root string) bool {
@@ -71,10 +60,10 @@ func (f File) Ours(root string) bool {
 }
 
 // ServiceFile returns wgjoin.service. It finds wgjoin on systemd's own search path.
-func ServiceFile() File { return unitFile(Service, serviceText) }
+func ServiceFile() File { return unitFile(Service) }
 
 // K3sAgentFile returns the unit for machines where the official installer has written none.
-func K3sAgentFile() File { return unitFile(K3sAgent, k3sAgentText) }
+func K3sAgentFile() File { return unitFile(K3sAgent) }
 
 // K3sDropIn returns the drop-in that runs binary with the install env's flags, once wgjoin
 // allows it. k3s starts after, and stops before, wgjoin and any units that are given.
@@ -84,20 +73,18 @@ func K3sDropIn(binary string, after ...Unit) File {
 	for _, unit := range after {
 		all += " " + string(unit)
 	}
-	text := strings.NewReplacer(order, all, "ExecStart=/usr/local/bin/k3s", "ExecStart="+binary).Replace(dropInText)
-	return dropIn(K3sAgent, text)
+	return fileAt(string(K3sAgent)+".d/"+dropInName, dropInName,
+		order, all, "ExecStart=/usr/local/bin/k3s", "ExecStart="+binary)
 }
 
 // HubFile returns wgjoin-hub.service.
-func HubFile() File { return unitFile(Hub, hubText) }
+func HubFile() File { return unitFile(Hub) }
 
 // K3sServerFile returns the unit that runs binary as a server, where the official installer has written none.
-func K3sServerFile(binary string) File {
-	return unitFile(K3sServer, strings.Replace(k3sServerText, "/usr/local/bin/k3s", binary, 1))
-}
+func K3sServerFile(binary string) File { return unitFile(K3sServer, "/usr/local/bin/k3s", binary) }
 
 // K3sServerDropIn returns the drop-in that starts the server after the hub's link is up.
-func K3sServerDropIn() File { return dropIn(K3sServer, serverDropInText) }
+func K3sServerDropIn() File { return fileAt(string(K3sServer)+".d/"+dropInName, "wgjoin-hub.conf") }
 
 // Installed reports whether the unit has a file under root.
 func (u Unit) Installed(root string) bool { return u.find(root) != "" }
@@ -117,14 +104,8 @@ func (u Unit) find(root string) string {
 
 // Enabled reports whether some target under root pulls the unit in at boot.
 func (u Unit) Enabled(root string) bool {
-	dir := filepath.Join(root, adminDir)
-	entries, _ := os.ReadDir(dir) // No folder, nothing enabled.
-	for _, entry := range entries {
-		if ext := filepath.Ext(entry.Name()); ext == ".wants" || ext == ".requires" {
-			if _, err := os.Lstat(filepath.Join(dir, entry.Name(), string(u))); err == nil {
-				return true
-			}
-		}
-	}
-	return false
+	dir := os.DirFS(filepath.Join(root, adminDir))
+	wanted, _ := fs.Glob(dir, "*.wants/"+string(u)) // It fails only on a name that no unit can have.
+	required, _ := fs.Glob(dir, "*.requires/"+string(u))
+	return len(wanted)+len(required) > 0
 }

@@ -1,10 +1,13 @@
 package wireguard
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net"
+	"net/netip"
+	"time"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -29,8 +32,9 @@ func observe(name string) (netmap.Link, error) {
 	if have.Index == 0 {
 		return have, err
 	}
-	addresses, err := netdump.Addresses(linkAt(have.Index))
-	if err != nil {
+	addresses, addressErr := netdump.Addresses(linkAt(have.Index))
+	routes, routeErr := netdump.Routes()
+	if err := cmp.Or(addressErr, routeErr); err != nil {
 		return have, err
 	}
 	for _, address := range addresses {
@@ -38,10 +42,6 @@ func observe(name string) (netmap.Link, error) {
 		if prefix := netdump.Prefix(address.IPNet); !prefix.Addr().Is6() || !prefix.Addr().IsLinkLocalUnicast() {
 			have.Addresses = append(have.Addresses, prefix)
 		}
-	}
-	routes, err := netdump.Routes()
-	if err != nil {
-		return have, err
 	}
 	for _, r := range routes {
 		if r.LinkIndex == have.Index && r.Protocol == ownProtocol && r.Dst != nil {
@@ -60,11 +60,8 @@ func observeLink(name string) (netmap.Link, error) {
 	}
 	attrs := link.Attrs()
 	return netmap.Link{
-		Index:     attrs.Index,
-		Ours:      attrs.Group == ownGroup,
-		Userspace: link.Type() != "wireguard",
-		Up:        attrs.Flags&net.FlagUp != 0,
-		MTU:       attrs.MTU,
+		Index: attrs.Index, MTU: attrs.MTU, Up: attrs.Flags&net.FlagUp != 0,
+		Ours: attrs.Group == ownGroup, Userspace: link.Type() != "wireguard",
 	}, nil
 }
 
@@ -138,12 +135,8 @@ func routeOn(r netmap.Route, index int) *netlink.Route {
 }
 
 // RemoveAll deletes every link that a [Tunnel] made, and returns their names. No Tunnel may be running.
-func RemoveAll() ([]string, error) {
+func RemoveAll() (names []string, _ error) {
 	links, err := netdump.Links()
-	if err != nil {
-		return nil, err
-	}
-	var names []string
 	for _, link := range links {
 		if attrs := link.Attrs(); attrs.Group == ownGroup {
 			if err := netlink.LinkDel(link); err != nil {
@@ -153,5 +146,56 @@ func RemoveAll() ([]string, error) {
 			names = append(names, attrs.Name)
 		}
 	}
-	return names, nil
+	return names, err
+}
+
+// Status is a link as it is now, and its session with one peer.
+type Status struct {
+	// Index is the link's ifindex, or 0 if there is no such link.
+	Index int
+	MTU   int
+	// Running says that the link is up and that a WireGuard serves it.
+	Running   bool
+	Userspace bool
+	// Foreign says that no [Tunnel] made the link.
+	Foreign   bool
+	PublicKey string
+	// Endpoint and Handshake are zero if there has been none.
+	Endpoint  netip.AddrPort
+	Handshake time.Time
+	// Received counts the bytes from that peer. Unlike Handshake, it shows life whatever the clock has done.
+	Received int64
+}
+
+// Inspect reads the named link, and the peer through which it reaches toward. It needs root.
+func Inspect(name string, toward netip.Addr) (Status, error) {
+	have, err := observeLink(name) // Not observe: this runs often, and a large cluster has many routes.
+	if have.Index != 0 {
+		have.Device, err = readDevice(name)
+	}
+	if err != nil || have.Index == 0 {
+		return Status{}, err
+	}
+	status := Status{
+		Index: have.Index, MTU: have.MTU, Userspace: have.Userspace, Foreign: !have.Ours,
+		Running: have.Up && have.Device.Name != "",
+	}
+	if have.Device.Name != "" {
+		status.PublicKey = have.Device.PublicKey.String()
+	}
+	bits := -1
+	for _, peer := range have.Device.Peers {
+		for _, allowed := range peer.AllowedIPs {
+			if prefix := netdump.Prefix(&allowed); prefix.Contains(toward) && prefix.Bits() > bits {
+				bits, status.Endpoint = prefix.Bits(), netdump.AddrPort(peer.Endpoint)
+				status.Handshake, status.Received = peer.LastHandshakeTime, peer.ReceiveBytes
+			}
+		}
+	}
+	return status, nil
+}
+
+// Alive reports whether there is a session at now. WireGuard refuses keys that are 180 s old.
+func (s Status) Alive(now time.Time) bool {
+	return s.Running && !s.Handshake.IsZero() && now.Sub(s.Handshake).Abs() < 180*time.Second
 }

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/netip"
+	"slices"
 
 	"golang.org/x/sys/unix"
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
@@ -29,7 +31,7 @@ type Tunnel struct {
 }
 
 // Plan returns what [Tunnel.Apply] would change, a line each, and changes nothing.
-func (t *Tunnel) Plan(ctx context.Context, config *Config) ([]string, error) {
+func (t *Tunnel) Plan(ctx context.Context, config *Config) (lines []string, _ error) {
 	want := config.netMap()
 	have, err := observe(t.Name)
 	if err != nil && !errors.Is(err, fs.ErrPermission) {
@@ -38,7 +40,6 @@ func (t *Tunnel) Plan(ctx context.Context, config *Config) ([]string, error) {
 	if t.leavesAlone(have) {
 		return nil, nil
 	}
-	var lines []string
 	if have.Index == 0 || have.Userspace && have.Device.Name == "" && err == nil {
 		lines = append(lines, t.describeStart(have))
 	}
@@ -53,7 +54,7 @@ func (t *Tunnel) Plan(ctx context.Context, config *Config) ([]string, error) {
 
 // Apply brings the link to config and returns what it changed, also with an error. Called
 // again, it repairs drift and looks up the endpoint of each peer whose handshake is stale.
-func (t *Tunnel) Apply(ctx context.Context, config *Config) ([]string, error) {
+func (t *Tunnel) Apply(ctx context.Context, config *Config) (lines []string, _ error) {
 	want := config.netMap()
 	have, err := observe(t.Name)
 	if err != nil {
@@ -70,7 +71,6 @@ func (t *Tunnel) Apply(ctx context.Context, config *Config) ([]string, error) {
 		return nil, t.checkForeign(want, have)
 	}
 
-	var lines []string
 	if have.Index == 0 || have.Userspace && !t.userspace.serves(have) {
 		lines = append(lines, t.describeStart(have))
 		if have, err = t.start(want, have); err != nil {
@@ -115,9 +115,7 @@ func (t *Tunnel) start(want netmap.NetMap, have netmap.Link) (netmap.Link, error
 	}
 	if err != nil {
 		return have, &fault.Error{
-			Kind: fault.Final,
-			What: "cannot create " + t.Name,
-			Why:  err.Error(),
+			Kind: fault.Final, What: "cannot create " + t.Name, Why: err.Error(),
 			Fix: "run as root, with the wireguard or tun kernel module " +
 				"(in a container: CAP_NET_ADMIN and /dev/net/tun)",
 		}
@@ -161,4 +159,62 @@ func (t *Tunnel) configure(ctx context.Context, want netmap.NetMap, have wgtypes
 func (t *Tunnel) Close() {
 	t.userspace.close()
 	t.userspace = nil
+}
+
+// Check fails if the link cannot carry config: its range is in use on this
+// machine, or something else runs the link with another key or address.
+func (t *Tunnel) Check(config *Config) error {
+	have, err := observe(t.Name)
+	if err != nil && !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	if have.Index != 0 && !have.Ours {
+		if err != nil { // Only root can tell whose key it has.
+			return nil
+		}
+		return t.checkForeign(config.netMap(), have)
+	}
+	networks, err := netdump.Networks(t.Name)
+	if err != nil {
+		return err
+	}
+	return checkOverlap(config.netMap().Ranges(), networks)
+}
+
+func checkOverlap(ranges []netip.Prefix, networks []netdump.Network) error {
+	for _, tunnel := range ranges {
+		if local, found := netdump.Clash(tunnel, networks); found {
+			return &fault.Error{
+				Kind: fault.Invalid, Code: fault.Overlap,
+				What: fmt.Sprintf("the tunnel's range %s overlaps the local network %s", tunnel, local),
+				Why:  "traffic for one would go to the other",
+				Fix: "choose another range for the tunnel, on the server too; " +
+					fmt.Sprintf("if %s is this same tunnel, set wg-interface: %[1]s", local.Link),
+			}
+		}
+	}
+	return nil
+}
+
+func (t *Tunnel) checkForeign(want netmap.NetMap, have netmap.Link) error {
+	refusal := &fault.Error{
+		Kind: fault.Invalid, Code: fault.ForeignLink,
+		What: t.Name + " exists, and wgjoin did not make it",
+		Fix: fmt.Sprintf("give the file that %s runs from, or take it down (wg-quick down %[1]s), ", t.Name) +
+			"or set another wg-interface",
+	}
+	switch {
+	case have.Device.Name == "":
+		refusal.Why = "no WireGuard answers for it"
+	case have.Device.PublicKey != want.PublicKey():
+		refusal.Why = "it has another private key than wg-config"
+	case !slices.ContainsFunc(have.Addresses, func(p netip.Prefix) bool { return p.Addr() == want.Address() }):
+		refusal.Why = fmt.Sprintf("it lacks the address %s", want.Address())
+	default:
+		return nil
+	}
+	if t.Foreign && !have.Up { // wg-quick brings the link up last, so it is still at work.
+		refusal.Kind = fault.Passing
+	}
+	return refusal
 }

@@ -1,6 +1,7 @@
 package wireguard
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -45,11 +46,7 @@ func startUserspace(name string, mtu int) (*userspace, error) {
 		return nil, err
 	}
 	go func() {
-		for {
-			client, err := u.listener.Accept()
-			if err != nil {
-				return
-			}
+		for client, err := u.listener.Accept(); err == nil; client, err = u.listener.Accept() {
 			go u.device.IpcHandle(client)
 		}
 	}()
@@ -59,14 +56,11 @@ func startUserspace(name string, mtu int) (*userspace, error) {
 // persist marks the link as ours before it makes it persistent, so that a crash in between leaves nothing.
 func persist(name string, file *os.File) (index int, err error) {
 	link, err := netlink.LinkByName(name)
-	if err != nil {
-		return 0, err
+	if err == nil {
+		err = netlink.LinkSetGroup(link, ownGroup)
 	}
-	if err := netlink.LinkSetGroup(link, ownGroup); err != nil {
-		return 0, err
-	}
-	raw, err := file.SyscallConn()
-	if err != nil {
+	raw, rawErr := file.SyscallConn()
+	if err = cmp.Or(err, rawErr); err != nil {
 		return 0, err
 	}
 	var ioctlErr error

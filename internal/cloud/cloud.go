@@ -61,24 +61,17 @@ type Notice struct {
 	Standby bool
 }
 
-// None is the Provider of a machine that is in no cloud which wgjoin knows.
-type None struct{}
+// None returns the Provider of a machine that is in no cloud which wgjoin knows.
+func None() Provider { return none{} }
 
-// Instance implements Provider.
-func (None) Instance(context.Context, func(error)) (Instance, error) {
+type none struct{}
+
+func (none) Instance(context.Context, func(error)) (Instance, error) {
 	return Instance{Description: "not on EC2"}, nil
 }
-
-// Notice implements Provider.
-func (None) Notice(context.Context) (Notice, error) { return Notice{}, nil }
-
-// Prove implements Provider.
-func (None) Prove(context.Context, Instance, []protocol.Binding) ([]protocol.Proof, error) {
+func (none) Prove(context.Context, Instance, []protocol.Binding) ([]protocol.Proof, error) {
 	return nil, nil
 }
-
-// IsInstanceID implements Provider.
-func (None) IsInstanceID(string) bool { return false }
-
-// Close implements Provider.
-func (None) Close() {}
+func (none) Notice(context.Context) (Notice, error) { return Notice{}, nil }
+func (none) IsInstanceID(string) bool               { return false }
+func (none) Close()                                 {}

@@ -108,12 +108,12 @@ func CheckForwarding(link string) (string, error) {
 // CheckPassage fails if nftables would drop one of these packets. That covers iptables-nft, ufw and firewalld.
 func CheckPassage(packets ...firewall.Packet) (string, error) {
 	for _, p := range packets {
-		chain, blocked, err := firewall.Blocker(p)
-		if errors.Is(err, firewall.ErrUnavailable) {
+		switch chain, blocked, err := firewall.Blocker(p); {
+		case errors.Is(err, firewall.ErrUnavailable):
 			return "", Skip(err.Error())
-		} else if err != nil {
+		case err != nil:
 			return "", err
-		} else if blocked {
+		case blocked:
 			what := fmt.Sprintf("the nftables chain %s drops %s that arrives on %s", chain, p.Port, p.In)
 			if p.Out != "" {
 				what += " to be forwarded"

@@ -100,7 +100,7 @@ func From(err error) *Error {
 		return &flat
 	}
 	if list, ok := errors.AsType[Problems](err); ok {
-		return &Error{Kind: Invalid, What: list.heading(), Why: list.lines()}
+		return list.asFault()
 	}
 	return &Error{What: err.Error()}
 }
@@ -152,21 +152,15 @@ func (p Problems) Err() error {
 	return p
 }
 
-func (p Problems) Error() string {
-	return (&Error{What: p.heading(), Why: p.lines()}).Error()
-}
+func (p Problems) Error() string { return p.asFault().Error() }
 
-func (p Problems) heading() string {
+func (p Problems) asFault() *Error {
+	heading, lines := fmt.Sprintf("%d problems in the settings", len(p)), make([]string, len(p))
 	if len(p) == 1 {
-		return "1 problem in the settings"
+		heading = "1 problem in the settings"
 	}
-	return fmt.Sprintf("%d problems in the settings", len(p))
-}
-
-func (p Problems) lines() string {
-	lines := make([]string, len(p))
 	for i, problem := range p {
 		lines[i] = problem.String()
 	}
-	return strings.Join(lines, "\n")
+	return &Error{Kind: Invalid, What: heading, Why: strings.Join(lines, "\n")}
 }

@@ -4,6 +4,7 @@
 package firewall
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -43,9 +44,7 @@ func (p Port) protocol() byte {
 
 // linkName returns a name as the kernel compares it.
 func linkName(link string) []byte {
-	name := make([]byte, unix.IFNAMSIZ)
-	copy(name, link)
-	return name
+	return append([]byte(link), make([]byte, unix.IFNAMSIZ)...)[:unix.IFNAMSIZ]
 }
 
 // AgentPorts are flannel's VXLAN, which has no authentication, and the kubelet's API.
@@ -59,10 +58,7 @@ type Rules struct {
 
 // Public returns rules that close ports on every link with a default route, the tunnel aside.
 func Public(tunnel string, ports []Port) (Rules, error) {
-	routes, err := netdump.Routes()
-	if err != nil {
-		return Rules{}, err
-	}
+	routes, routeErr := netdump.Routes()
 	public := map[int]bool{}
 	for _, route := range routes {
 		if route.Dst != nil && netdump.Prefix(route.Dst).Bits() != 0 {
@@ -81,7 +77,7 @@ func Public(tunnel string, ports []Port) (Rules, error) {
 		}
 	}
 	slices.Sort(rules.Links)
-	return rules, err
+	return rules, cmp.Or(routeErr, err)
 }
 
 // String says what Apply does.
@@ -98,21 +94,17 @@ func (r Rules) String() string {
 
 func ownChain() *nftables.Chain {
 	return &nftables.Chain{
-		Table:    &nftables.Table{Family: nftables.TableFamilyINet, Name: "wgjoin"},
-		Name:     "input",
-		Type:     nftables.ChainTypeFilter,
-		Hooknum:  nftables.ChainHookInput,
+		Table: &nftables.Table{Family: nftables.TableFamilyINet, Name: "wgjoin"},
+		Name:  "input", Type: nftables.ChainTypeFilter, Hooknum: nftables.ChainHookInput,
 		Priority: nftables.ChainPriorityFilter,
 	}
 }
 
-func (r Rules) build(chain *nftables.Chain) []*nftables.Rule {
-	var rules []*nftables.Rule
+func (r Rules) build(chain *nftables.Chain) (rules []*nftables.Rule) {
 	for _, link := range r.Links {
 		for _, port := range r.Ports {
 			rules = append(rules, &nftables.Rule{
-				Table:    chain.Table,
-				Chain:    chain,
+				Table: chain.Table, Chain: chain,
 				UserData: userdata.AppendString(nil, userdata.TypeComment, fmt.Sprintf("%s on %s", port, link)),
 				Exprs: []expr.Any{
 					&expr.Meta{Key: expr.MetaKeyIIFNAME, Register: 1},

@@ -51,11 +51,10 @@ func describe(chain *nftables.Chain) Chain {
 }
 
 // DroppingInput lists the chains that drop incoming packets unless told otherwise.
-func DroppingInput() ([]Chain, error) {
+func DroppingInput() (list []Chain, _ error) {
 	chains, err := dropping(&nftables.Conn{}, nftables.ChainHookInput)
-	list := make([]Chain, len(chains))
-	for i, chain := range chains {
-		list[i] = describe(chain)
+	for _, chain := range chains {
+		list = append(list, describe(chain))
 	}
 	return list, err
 }
@@ -64,14 +63,13 @@ func DroppingInput() ([]Chain, error) {
 // them: an accept in our own table could not overrule those chains. It returns a line for each rule that it added.
 //
 // The rule uses only what iptables can read back, since a table that it cannot read stops Docker and kube-proxy.
-func AllowForwarding(link string) ([]string, error) {
+func AllowForwarding(link string) (lines []string, _ error) {
 	conn := &nftables.Conn{}
 	chains, err := dropping(conn, nftables.ChainHookForward)
 	if err != nil {
 		return nil, err
 	}
 	name := append([]byte(link), 0)
-	var lines []string
 	for _, chain := range chains {
 		rules, err := conn.GetRules(chain.Table, chain)
 		if err != nil {

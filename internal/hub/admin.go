@@ -22,7 +22,7 @@ func Serving(ctx context.Context, root host.Root) bool {
 }
 
 // Ask calls an admin route. While the service is down, it opens the database and answers itself.
-func Ask[In, Out any](ctx context.Context, root host.Root, route api.Route[In, Out], in In) (out Out, _ error) {
+func Ask[In, Out any](ctx context.Context, root host.Root, route protocol.Route[In, Out], in In) (out Out, _ error) {
 	if !Serving(ctx, root) {
 		h, ctx, err := open(ctx, root, slog.New(slog.DiscardHandler))
 		if err != nil {
@@ -36,8 +36,7 @@ func Ask[In, Out any](ctx context.Context, root host.Root, route api.Route[In, O
 	dial := func(context.Context, string, string) (net.Conn, error) {
 		return unixsock.Dial(ctx, root.At(socketFile))
 	}
-	transport := &http.Transport{DisableKeepAlives: true, DialContext: dial}
-	return protocol.Call[Out](ctx, transport, "http://hub"+string(route), in)
+	return route.Call(ctx, &http.Transport{DisableKeepAlives: true, DialContext: dial}, "http://hub", in)
 }
 
 // Invites lists the invites, and says which are spent.

@@ -73,9 +73,7 @@ func opens(database []byte) bool {
 		return false
 	}
 	defer os.RemoveAll(dir)
-	if os.WriteFile(dir+"/hub.db", database, 0o600) != nil {
-		return false
-	}
+	_ = os.WriteFile(dir+"/hub.db", database, 0o600) // Open refuses one that is missing or cut short.
 	db, err := store.Open(dir + "/hub.db")
 	return err == nil && db.Close() == nil
 }

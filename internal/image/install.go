@@ -2,6 +2,7 @@
 package image
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -42,21 +43,16 @@ type Options struct {
 
 // Install starts nothing and asks no IMDS: the machine that builds an image is an instance too.
 func Install(ctx context.Context, o Options, sink progress.Sink) (report.Image, error) {
-	if o.Root == "" {
-		if err := host.RequireRoot("install"); err != nil {
-			return report.Image{}, err
-		}
+	if err := host.RequireRoot("install"); err != nil && o.Root == "" {
+		return report.Image{}, err
 	}
 	if o.Root.Has(host.NodeState) || systemd.K3sServer.Installed(string(o.Root)) {
 		return report.Image{}, fault.Usage("this machine has joined a cluster, or is a k3s server",
 			"build the image on a fresh one")
 	}
-	config, err := configChanges(o.Root.At(host.WorkerConfig), o.Cloud)
-	if err != nil {
-		return report.Image{}, err
-	}
+	config, configErr := configChanges(o.Root.At(host.WorkerConfig), o.Cloud)
 	command, err := systemd.K3sAgent.Command(string(o.Root))
-	if err != nil {
+	if err = cmp.Or(configErr, err); err != nil {
 		return report.Image{}, err
 	}
 	release := o.Release

@@ -40,7 +40,7 @@ func FlagsOf(settings []Setting) (flags []Flag) {
 
 // ReadConfig merges the file at path and those in path.d as k3s does:
 // a later key replaces an earlier one, unless it ends in +. The files in except are left out.
-func ReadConfig(path string, except ...string) ([]Setting, error) {
+func ReadConfig(path string, except ...string) (settings []Setting, _ error) {
 	files := []string{path}
 	entries, err := os.ReadDir(path + ".d")
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -51,7 +51,6 @@ func ReadConfig(path string, except ...string) ([]Setting, error) {
 			files = append(files, filepath.Join(path+".d", entry.Name()))
 		}
 	}
-	var settings []Setting
 	for _, file := range files {
 		data, err := textfile.Read(file)
 		if errors.Is(err, fs.ErrNotExist) || slices.Contains(except, file) {

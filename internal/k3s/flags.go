@@ -96,11 +96,10 @@ var (
 
 // ParseFlags reads command-line words, in which a value may follow its flag as a word of
 // its own. A leading "agent" is skipped. Labels and taints are split at commas.
-func ParseFlags(words []string) ([]Flag, error) {
+func ParseFlags(words []string) (flags []Flag, _ error) {
 	if len(words) > 0 && words[0] == "server" {
 		return nil, errors.New("starts with server, but wgjoin joins agents; remove that word and any server flags")
 	}
-	var flags []Flag
 	for i := 0; i < len(words); i++ {
 		if i == 0 && words[i] == "agent" {
 			continue

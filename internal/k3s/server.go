@@ -17,7 +17,7 @@ import (
 // Server is the k3s server on this machine, reached with its admin certificate.
 type Server struct {
 	dir     string
-	port    int
+	url     *url.URL
 	current atomic.Pointer[connection]
 }
 
@@ -28,7 +28,8 @@ type connection struct {
 
 // NewServer reads nothing yet: k3s may not have started.
 func NewServer(dataDir string, port int) *Server {
-	return &Server{dir: filepath.Join(dataDir, "server", "tls"), port: port}
+	local := &url.URL{Scheme: "https", Host: fmt.Sprint("127.0.0.1:", port)}
+	return &Server{dir: filepath.Join(dataDir, "server", "tls"), url: local}
 }
 
 // CA returns the bundle that k3s serves as /cacerts.
@@ -46,9 +47,8 @@ func (s *Server) Client() (*kube.Client, error) {
 	}
 	certificate, certificateErr := tls.LoadX509KeyPair(file+".crt", file+".key")
 	ca, caErr := s.CA()
-	client := kube.New(&url.URL{Scheme: "https", Host: fmt.Sprint("127.0.0.1:", s.port)},
-		kube.Credentials{Certificate: &certificate})
-	if err := cmp.Or(certificateErr, caErr, client.Trust(ca)); err != nil {
+	client, err := kube.New(s.url, ca, kube.Credentials{Certificate: &certificate})
+	if err := cmp.Or(certificateErr, caErr, err); err != nil {
 		return nil, err
 	}
 	s.current.Store(&connection{client, info.ModTime()})

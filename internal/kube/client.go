@@ -3,7 +3,10 @@
 package kube
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -21,9 +24,18 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
+
+	"github.com/wgjoin/wgjoin/internal/secret"
 )
 
-const requestTimeout = 10 * time.Second
+const (
+	requestTimeout = 10 * time.Second
+	// maxConnections bounds a burst of joins. There is no limit on the rate.
+	maxConnections = 32
+)
+
+// ErrNoCA means that what should be a CA bundle is none.
+var ErrNoCA = errors.New("the CA bundle holds no certificate")
 
 var content = sync.OnceValue(func() rest.ClientContentConfig {
 	scheme, version := runtime.NewScheme(), corev1.SchemeGroupVersion
@@ -32,22 +44,46 @@ var content = sync.OnceValue(func() rest.ClientContentConfig {
 	return rest.ClientContentConfig{ContentType: runtime.ContentTypeJSON, GroupVersion: version, Negotiator: negotiator}
 })
 
-// Client talks to one server.
-type Client struct{ transport *transport }
+// Credentials are what a client proves itself with. Either or both may be empty.
+type Credentials struct {
+	Certificate *tls.Certificate
+	// Authorization is the value of the header of that name.
+	Authorization secret.Text
+}
 
-// New returns a client that may only call CACerts until Trust has been called.
-func New(server *url.URL, credentials Credentials) *Client {
-	return &Client{newTransport(server, credentials)}
+// Client talks to one server. It uses no proxy, and follows no redirect.
+type Client struct {
+	server        *url.URL
+	authorization secret.Text
+	transport     *http.Transport
+}
+
+// New returns a client that trusts only the CA in bundle.
+func New(server *url.URL, bundle []byte, credentials Credentials) (*Client, error) {
+	config := &tls.Config{RootCAs: x509.NewCertPool()}
+	if !config.RootCAs.AppendCertsFromPEM(bundle) {
+		return nil, ErrNoCA
+	}
+	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		return cmp.Or(credentials.Certificate, &tls.Certificate{}), nil // Even another cluster's, to get its 401.
+	}
+	return &Client{server, credentials.Authorization, &http.Transport{
+		TLSClientConfig: config, TLSHandshakeTimeout: requestTimeout, IdleConnTimeout: time.Minute,
+		MaxConnsPerHost: maxConnections, MaxIdleConnsPerHost: maxConnections,
+	}}, nil
 }
 
 // Close ends the client's connections.
-func (c *Client) Close() { c.transport.http.CloseIdleConnections() }
+func (c *Client) Close() { c.transport.CloseIdleConnections() }
 
 func (c *Client) request(method string) *rest.Request {
-	client := &http.Client{Transport: c.transport, CheckRedirect: func(*http.Request, []*http.Request) error {
-		return http.ErrUseLastResponse
-	}}
-	return rest.NewRequestWithClient(c.transport.server, "/api/v1", content(), client).Verb(method)
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	client := &http.Client{Transport: c.transport, CheckRedirect: stay}
+	request := rest.NewRequestWithClient(c.server, "/api/v1", content(), client).SetHeader("User-Agent", "wgjoin")
+	if value := c.authorization.Reveal(); value != "" {
+		request.SetHeader("Authorization", value)
+	}
+	return request.Verb(method)
 }
 
 // quiet keeps client-go's own logging out of ours: every failure also comes back as an error.

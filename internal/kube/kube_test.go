@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"crypto/x509"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -22,9 +21,8 @@ const twoNodes = `{"kind": "NodeList", "apiVersion": "v1", "metadata": {%s}, "it
 
 // answering returns a client whose requests never leave this process.
 func answering(handler http.HandlerFunc) *Client {
-	c := New(&url.URL{Scheme: "test", Host: "server"}, Credentials{})
-	c.transport.roots = x509.NewCertPool()
-	c.transport.http.RegisterProtocol("test", sample.InProcess{Handler: handler})
+	c := &Client{server: &url.URL{Scheme: "test", Host: "server"}, transport: &http.Transport{}}
+	c.transport.RegisterProtocol("test", sample.InProcess{Handler: handler})
 	return c
 }
 

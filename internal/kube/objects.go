@@ -46,23 +46,14 @@ func (c *Client) DeletePassword(ctx context.Context, nodeName string) error {
 	return c.Delete(ctx, secretsPath+"/"+nodeName+".node-password.k3s", "")
 }
 
-// Event is something that happened to a Node.
-type Event struct {
-	// ID names the Event, so that recording it twice makes one.
-	ID                string
-	NodeName, NodeUID string
-	Reason, Message   string
-}
-
-// Record shows an Event in `kubectl get events`.
-func (c *Client) Record(ctx context.Context, e Event) error {
-	now, uid := metav1.Now(), types.UID(e.NodeUID)
+// Record shows in `kubectl get events` what happened to a Node. Recording the same id twice makes one Event.
+func (c *Client) Record(ctx context.Context, id string, node Node, reason, message string) error {
+	now, uid := metav1.Now(), types.UID(node.UID)
 	event := corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Name: e.ID},
-		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: e.NodeName, UID: uid},
-		Source:         corev1.EventSource{Component: "wgjoin-hub"},
-		Type:           corev1.EventTypeNormal,
-		Reason:         e.Reason, Message: e.Message, Count: 1, FirstTimestamp: now, LastTimestamp: now,
+		ObjectMeta: metav1.ObjectMeta{Name: id}, Source: corev1.EventSource{Component: "wgjoin-hub"},
+		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: uid},
+		Type:           corev1.EventTypeNormal, Reason: reason, Message: message, Count: 1,
+		FirstTimestamp: now, LastTimestamp: now,
 	}
 	return ignore(Write(ctx, c, http.MethodPost, "/api/v1/namespaces/default/events", event), http.StatusConflict)
 }

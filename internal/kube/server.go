@@ -5,17 +5,51 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"net/http"
 	"net/netip"
+	"net/url"
 	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/wgjoin/wgjoin/internal/host/netdump"
 )
+
+const maxBundle = 4 << 20
+
+// CACerts fetches the server's CA bundle, and also returns the server's time, or else ours. As in k3s
+// itself, the server is not verified yet and is sent no credentials: check the bundle with [HashCA].
+func CACerts(ctx context.Context, server *url.URL) (bundle []byte, date time.Time, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, server.String()+"/cacerts", nil)
+	if err != nil {
+		return nil, date, err
+	}
+	unverified := &tls.Config{InsecureSkipVerify: true} //nolint:gosec // See above.
+	response, err := (&http.Transport{TLSClientConfig: unverified, DisableKeepAlives: true}).RoundTrip(request)
+	if err != nil {
+		return nil, date, err
+	}
+	defer response.Body.Close()
+	if code := response.StatusCode; code != http.StatusOK {
+		status := metav1.Status{Code: int32(code), Message: fmt.Sprint("/cacerts: HTTP ", code)}
+		return nil, date, &apierrors.StatusError{ErrStatus: status}
+	}
+	date, _ = http.ParseTime(response.Header.Get("Date"))
+	bundle, err = io.ReadAll(http.MaxBytesReader(nil, response.Body, maxBundle))
+	return bundle, cmp.Or(date, time.Now()), err
+}
 
 // Ranges returns the ranges of the pods and the services, as k3s's supervisor tells its agents.
 func (c *Client) Ranges(ctx context.Context) (pods, services []netip.Prefix, err error) {

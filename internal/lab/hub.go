@@ -149,4 +149,6 @@ func (c *Caller) Prove(credentials sdk.Credentials) *Caller {
 }
 
 // Ask sends the request.
-func (c *Caller) Ask() (protocol.Reply, error) { return c.Enrol(context.Background(), c.Request) }
+func (c *Caller) Ask() (protocol.Reply, error) {
+	return protocol.EnrolRoute.Post(context.Background(), c.Client, c.Request)
+}

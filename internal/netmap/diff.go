@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/wgjoin/wgjoin/internal/host/netdump"
 )
@@ -59,16 +60,11 @@ func DiffLink(want NetMap, have Link) LinkDiff {
 
 // missing returns the items of from that are not in other.
 func missing[T comparable](from, other []T) []T {
-	present := make(map[T]bool, len(other))
-	for _, item := range other {
-		present[item] = true
-	}
-	return slices.DeleteFunc(slices.Clone(from), func(item T) bool { return present[item] })
+	return slices.DeleteFunc(slices.Clone(from), sets.New(other...).Has)
 }
 
 // Describe returns a line for each change to the link of this name.
-func (d LinkDiff) Describe(name string) []string {
-	var lines []string
+func (d LinkDiff) Describe(name string) (lines []string) {
 	if d.MTU != 0 {
 		lines = append(lines, fmt.Sprintf("set the MTU of %s to %d", name, d.MTU))
 	}

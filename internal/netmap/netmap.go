@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/secret"
 )
 
@@ -123,7 +124,7 @@ func (m NetMap) Hosts() (hosts []string) {
 }
 
 // Routes returns the allowed prefixes that no address's own route, and no wider prefix, covers.
-func (m NetMap) Routes() []Route {
+func (m NetMap) Routes() (routes []Route) {
 	if m.Table == 0 {
 		return nil
 	}
@@ -138,8 +139,6 @@ func (m NetMap) Routes() []Route {
 		allowed = append(allowed, peer.AllowedIPs...)
 	}
 	slices.SortStableFunc(allowed, func(a, b netip.Prefix) int { return a.Bits() - b.Bits() })
-
-	var routes []Route
 	for _, prefix := range allowed {
 		if _, found := covered.covering(prefix); !found {
 			covered[prefix] = true
@@ -150,8 +149,7 @@ func (m NetMap) Routes() []Route {
 }
 
 // Ranges returns every prefix that the link draws traffic for.
-func (m NetMap) Ranges() []netip.Prefix {
-	var ranges []netip.Prefix
+func (m NetMap) Ranges() (ranges []netip.Prefix) {
 	for _, address := range m.Addresses {
 		ranges = append(ranges, address.Masked())
 	}
@@ -230,4 +228,30 @@ func parseKey(text string) (wgtypes.Key, error) {
 func revealKey(text secret.Text) wgtypes.Key {
 	key, _ := parseKey(text.Reveal())
 	return key
+}
+
+// FromLease returns the link that a lease gives to the holder of key. It is checked as a wg-quick file is.
+func FromLease(key wgtypes.Key, lease protocol.Lease) (*NetMap, error) {
+	m := &NetMap{PrivateKey: secret.New(key.String()), MTU: lease.MTU, Table: unix.RT_TABLE_MAIN}
+	m.Addresses = []netip.Prefix{lease.Address}
+	problems := []error{checkPrefix(lease.Address, lease.Address.String())}
+	if lease.MTU < 576 || lease.MTU > 65535 || len(lease.Peers) == 0 {
+		problems = append(problems, fmt.Errorf("it has an MTU of %d, and %d peers", lease.MTU, len(lease.Peers)))
+	}
+	for _, leased := range lease.Peers {
+		peer := Peer{Keepalive: defaultKeepalive}
+		problems = append(problems, peer.set("publickey", leased.PublicKey))
+		if leased.Endpoint != "" {
+			problems = append(problems, peer.set("endpoint", leased.Endpoint))
+		}
+		for _, prefix := range leased.AllowedIPs {
+			peer.AllowedIPs = append(peer.AllowedIPs, prefix.Masked())
+			problems = append(problems, checkPrefix(prefix, prefix.String()))
+		}
+		m.Peers = append(m.Peers, peer)
+	}
+	if err := errors.Join(problems...); err != nil {
+		return nil, err
+	}
+	return m, errors.Join(m.checkPeers(func(i int) string { return fmt.Sprint("peer ", i+1) })...)
 }

@@ -8,7 +8,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"golang.org/x/sys/unix"
 )
@@ -94,11 +93,4 @@ func quoteShort(text string) string {
 	return fmt.Sprintf("%.60q", text)
 }
 
-func dropSpace(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsSpace(r) {
-			return -1
-		}
-		return r
-	}, text)
-}
+func dropSpace(text string) string { return strings.Join(strings.Fields(text), "") }

@@ -39,8 +39,7 @@ func Write(path string, data []byte, mode fs.FileMode) []Change {
 }
 
 // Remove returns a change for each of these files that exists.
-func Remove(paths ...string) []Change {
-	var changes []Change
+func Remove(paths ...string) (changes []Change) {
 	for _, path := range paths {
 		if disk.Exists(path) {
 			changes = append(changes, Do("remove "+path, func(context.Context) error { return disk.Remove(path) })...)

@@ -3,6 +3,7 @@ package progress
 import (
 	"fmt"
 	"io"
+	"maps"
 	"regexp"
 	"strings"
 	"sync"
@@ -61,13 +62,12 @@ func NewPrinter(out io.Writer, style Style) *Printer {
 func (p *Printer) Print(event Event) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	prefix := event.Step.prefix()
-	if event.Kind == Waiting {
-		p.wait(event)
-		return
+	if event.Kind != Waiting {
+		p.endWait()
 	}
-	p.endWait()
-	switch event.Kind {
+	switch prefix := event.Step.prefix(); event.Kind {
+	case Waiting:
+		p.wait(event)
 	case Changed:
 		p.write(routine, prefix+event.Text, "")
 	case Warning:
@@ -83,7 +83,6 @@ func (p *Printer) Print(event Event) {
 		p.failing = false
 		p.write(verdict, event.Text, fmt.Sprintf(" (%s)", Round(event.Took)))
 		clear(p.seen)
-	case Waiting:
 	}
 }
 
@@ -140,11 +139,7 @@ var ephemeralPort = regexp.MustCompile(`:[0-9]+->`)
 // repeats reports whether text was shown lately, and notes it if not.
 func (p *Printer) repeats(text string) bool {
 	now := time.Now()
-	for old, at := range p.seen {
-		if now.Sub(at) > repeatAfter {
-			delete(p.seen, old)
-		}
-	}
+	maps.DeleteFunc(p.seen, func(_ string, at time.Time) bool { return now.Sub(at) > repeatAfter })
 	text = ephemeralPort.ReplaceAllString(text, "")
 	_, shown := p.seen[text]
 	if !shown {

@@ -15,7 +15,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
@@ -38,11 +37,8 @@ type Client struct {
 // NewClient trusts the hub at address if its key has one of these fingerprints. The
 // check comes before the client's own certificate, so a wrong hub is sent nothing.
 func NewClient(address string, trusted []Fingerprint, keys Keys) *Client {
-	certificate := sync.OnceValues(keys.Certificate)
-	show := func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-		made, err := certificate()
-		return &made, err
-	}
+	certificate, err := keys.Certificate()
+	show := func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &certificate, err }
 	verify := func(state tls.ConnectionState) error {
 		seen := FingerprintOf(state.PeerCertificates[0].RawSubjectPublicKeyInfo)
 		if slices.Contains(trusted, seen) {
@@ -61,10 +57,8 @@ func NewClient(address string, trusted []Fingerprint, keys Keys) *Client {
 		TLSHandshakeTimeout: dialTimeout,
 		IdleConnTimeout:     5 * time.Second, // below the hub's
 		TLSClientConfig: &tls.Config{
-			MinVersion:           tls.VersionTLS13,
-			GetClientCertificate: show,
-			InsecureSkipVerify:   true, //nolint:gosec // The key is pinned instead.
-			VerifyConnection:     verify,
+			MinVersion: tls.VersionTLS13, GetClientCertificate: show, VerifyConnection: verify,
+			InsecureSkipVerify: true, //nolint:gosec // The key is pinned instead.
 		},
 	}}
 }
@@ -72,37 +66,11 @@ func NewClient(address string, trusted []Fingerprint, keys Keys) *Client {
 // Close ends the client's connections.
 func (c *Client) Close() { c.Transport.CloseIdleConnections() }
 
-// Enrol asks for a lease. Asking again with the same keys gives the same one.
-func (c *Client) Enrol(ctx context.Context, request Request) (Reply, error) {
-	return post[Reply](ctx, c, EnrolPath, request)
-}
-
-// Report tells the hub how the join goes.
-func (c *Client) Report(ctx context.Context, report Report) error {
-	_, err := post[struct{}](ctx, c, ReportPath, report)
-	return err
-}
-
-// Notice has the hub drain this node, or take it back into service.
-func (c *Client) Notice(ctx context.Context, notice Notice) (Remaining, error) {
-	return post[Remaining](ctx, c, NoticePath, notice)
-}
-
-// Status asks for the hub's time, and whether it knows this key.
-func (c *Client) Status(ctx context.Context) (Status, error) {
-	return post[Status](ctx, c, StatusPath, struct{}{})
-}
-
-// Goodbye gives the lease back.
-func (c *Client) Goodbye(ctx context.Context) error {
-	_, err := post[struct{}](ctx, c, GoodbyePath, struct{}{})
-	return err
-}
-
-func post[Out, In any](ctx context.Context, c *Client, path string, in In) (Out, error) {
+// Post asks the client's hub.
+func (r Route[In, Out]) Post(ctx context.Context, c *Client, in In) (Out, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	out, err := Call[Out](ctx, c.Transport, "https://"+c.address+path, in)
+	out, err := r.Call(ctx, c.Transport, "https://"+c.address, in)
 	if _, known := errors.AsType[*fault.Error](err); err != nil && !known {
 		_, port, _ := net.SplitHostPort(c.address)
 		err = &fault.Error{
@@ -115,17 +83,17 @@ func post[Out, In any](ctx context.Context, c *Client, path string, in In) (Out,
 }
 
 // Call posts in as JSON and decodes the reply. A refusal is returned as the *fault.Error in its body.
-func Call[Out, In any](ctx context.Context, transport http.RoundTripper, url string, in In) (out Out, err error) {
+func (r Route[In, Out]) Call(ctx context.Context, via http.RoundTripper, origin string, in In) (out Out, err error) {
 	body, err := json.Marshal(in)
 	if err != nil {
 		return out, err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, origin+string(r), bytes.NewReader(body))
 	if err != nil {
 		return out, err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	response, err := transport.RoundTrip(request)
+	response, err := via.RoundTrip(request)
 	if err != nil {
 		return out, err
 	}

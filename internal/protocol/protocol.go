@@ -11,13 +11,16 @@ import (
 	"github.com/wgjoin/wgjoin/internal/progress"
 )
 
-// The routes. Each takes a POST of JSON, from a client with a TLS certificate.
+// Route is a path that takes a POST of JSON, with the types of its request and its reply.
+type Route[In, Out any] string
+
+// The routes of a worker, which shows a TLS certificate.
 const (
-	EnrolPath   = "/v1/enrol"
-	ReportPath  = "/v1/report"
-	NoticePath  = "/v1/notice"
-	GoodbyePath = "/v1/goodbye"
-	StatusPath  = "/v1/status"
+	EnrolRoute   Route[Request, Reply]     = "/v1/enrol" // Asking again with the same keys gives the same lease.
+	ReportRoute  Route[Report, struct{}]   = "/v1/report"
+	NoticeRoute  Route[Notice, Remaining]  = "/v1/notice"
+	GoodbyeRoute Route[struct{}, struct{}] = "/v1/goodbye" // It gives the lease back.
+	StatusRoute  Route[struct{}, Status]   = "/v1/status"
 )
 
 // DefaultPort is TCP for enrolment and UDP for the tunnel.

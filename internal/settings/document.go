@@ -178,11 +178,10 @@ func (r *reader) unknown(key *yaml.Node) {
 	r.Problems.Add(field, r.at(key), errors.New("unknown setting; "+advice))
 }
 
-func readValue(d Definition, node *yaml.Node) ([]string, error) {
+func readValue(d Definition, node *yaml.Node) (items []string, _ error) {
 	if node.Kind == yaml.SequenceNode && !d.IsList() {
 		return nil, errors.New("takes one value, not a list")
 	}
-	var items []string
 	for _, item := range textfile.Items(node) {
 		switch {
 		case item.Kind == yaml.ScalarNode:
@@ -203,13 +202,7 @@ func readValue(d Definition, node *yaml.Node) ([]string, error) {
 			return nil, fmt.Errorf("is longer than the limit of %d characters", maxValueSize)
 		}
 	}
-	count := len(items)
-	if d.Shape == CommaList {
-		for _, item := range items {
-			count += strings.Count(item, ",")
-		}
-	}
-	if count > maxItems {
+	if len(items) > maxItems || d.Shape == CommaList && strings.Count(strings.Join(items, ","), ",") >= maxItems {
 		return nil, fmt.Errorf("has more than the limit of %d items", maxItems)
 	}
 	return items, nil

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -28,29 +29,20 @@ type Value struct {
 }
 
 // Text returns the value of a setting that is no list.
-func (v Value) Text() string {
-	if len(v.Items) == 0 {
-		return ""
-	}
-	return v.Items[0]
-}
+func (v Value) Text() string { return cmp.Or(v.Items...) }
 
 // Layer is the settings from one source, or from several merged.
 type Layer map[Name]Value
 
 // Set stores a value, trimmed and, for a list, without empty items.
 func (l Layer) Set(name Name, source string, items ...string) {
-	d := lookup(name)
+	if lookup(name).Shape == CommaList {
+		items = strings.Split(strings.Join(items, ","), ",")
+	}
 	value := Value{Source: source}
 	for _, item := range items {
-		pieces := []string{item}
-		if d.Shape == CommaList {
-			pieces = strings.Split(item, ",")
-		}
-		for _, piece := range pieces {
-			if piece = strings.TrimSpace(piece); piece != "" {
-				value.Items = append(value.Items, piece)
-			}
+		if item = strings.TrimSpace(item); item != "" {
+			value.Items = append(value.Items, item)
 		}
 	}
 	text := value.Text()

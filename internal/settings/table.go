@@ -144,10 +144,7 @@ func (n Name) Variable() string {
 
 // lookup knows the settings of both sides. One that both have has the same shape in each.
 func lookup(name Name) Definition {
-	d, found := OfWorker().lookup(name)
-	if !found {
-		d, _ = OfHub().lookup(name)
-	}
+	d, _ := Table{All: append(OfWorker().All, OfHub().All...)}.lookup(name)
 	return d
 }
 

@@ -17,17 +17,15 @@ import (
 // spotWarning is how long before an interruption its notice comes.
 const spotWarning = 2 * time.Minute
 
-// Provider implements cloud.Provider.
-type Provider struct {
+type provider struct {
 	imds.Poller
 	endpoint string
 }
 
 // NewProvider makes no request yet. An empty endpoint means EC2's own IMDS.
-func NewProvider(endpoint string) Provider { return Provider{imds.NewPoller(endpoint), endpoint} }
+func NewProvider(endpoint string) cloud.Provider { return provider{imds.NewPoller(endpoint), endpoint} }
 
-// Instance implements cloud.Provider.
-func (p Provider) Instance(ctx context.Context, failed func(error)) (cloud.Instance, error) {
+func (p provider) Instance(ctx context.Context, failed func(error)) (cloud.Instance, error) {
 	found, err := imds.Read(ctx, p.endpoint, failed)
 	return describe(found), err
 }
@@ -53,8 +51,7 @@ func describe(found imds.Instance) cloud.Instance {
 	return instance
 }
 
-// Notice implements cloud.Provider.
-func (p Provider) Notice(ctx context.Context) (cloud.Notice, error) {
+func (p provider) Notice(ctx context.Context) (cloud.Notice, error) {
 	notices, err := p.Poll(ctx)
 	return gravest(notices, time.Now()), err
 }
@@ -79,8 +76,7 @@ func gravest(n imds.Notices, now time.Time) cloud.Notice {
 	return notice
 }
 
-// Prove implements cloud.Provider.
-func (p Provider) Prove(ctx context.Context, on cloud.Instance, bindings []protocol.Binding) ([]protocol.Proof, error) {
+func (p provider) Prove(ctx context.Context, on cloud.Instance, bindings []protocol.Binding) ([]protocol.Proof, error) {
 	credentials, err := imds.RoleCredentials(ctx, p.endpoint)
 	proofs := make([]protocol.Proof, len(bindings))
 	for i := 0; i < len(bindings) && err == nil; i++ {
@@ -89,5 +85,4 @@ func (p Provider) Prove(ctx context.Context, on cloud.Instance, bindings []proto
 	return proofs, err
 }
 
-// IsInstanceID implements cloud.Provider.
-func (Provider) IsInstanceID(name string) bool { return ec2name.InstanceID.MatchString(name) }
+func (provider) IsInstanceID(name string) bool { return ec2name.InstanceID.MatchString(name) }

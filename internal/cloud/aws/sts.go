@@ -2,6 +2,7 @@ package aws
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/xml"
 	"fmt"
 	"io"
@@ -11,6 +12,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	sdk "github.com/aws/aws-sdk-go-v2/aws"
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 
 	"github.com/wgjoin/wgjoin/internal/cloud"
 	"github.com/wgjoin/wgjoin/internal/fault"
@@ -26,15 +30,15 @@ const (
 	maxSkew = 15 * time.Minute
 )
 
-// Verifier implements cloud.Verifier. It asks STS, and needs no AWS credentials.
-type Verifier struct {
+// verifier asks STS, and needs no AWS credentials.
+type verifier struct {
 	transport http.RoundTripper
 	endpoint  *url.URL
 }
 
 // NewVerifier takes an endpoint that, if it is not nil, changes where requests go and nothing of what they say.
-func NewVerifier(endpoint *url.URL) Verifier {
-	return Verifier{endpoint: endpoint, transport: &http.Transport{
+func NewVerifier(endpoint *url.URL) cloud.Verifier {
+	return verifier{endpoint: endpoint, transport: &http.Transport{
 		Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute,
 		MaxConnsPerHost: maxSTSCalls, MaxIdleConnsPerHost: maxSTSCalls,
 	}}
@@ -47,8 +51,7 @@ var (
 	errorCodeForm = regexp.MustCompile(`<Code>(\w{1,60})</Code>`)
 )
 
-// Verify implements cloud.Verifier.
-func (v Verifier) Verify(ctx context.Context, claim cloud.Claim, allowed []protocol.Role, now time.Time) (
+func (v verifier) Verify(ctx context.Context, claim cloud.Claim, allowed []protocol.Role, now time.Time) (
 	protocol.Role, error) {
 	host, partition := stsHost(claim.Proof.Region)
 	if err := checkProof(claim.Proof, partition, allowed, now); err != nil {
@@ -102,7 +105,7 @@ func refuseRole(what, role string) error {
 
 // ask builds the request itself, so that a node cannot choose its host, action or unsigned
 // headers. It calls the transport directly, which rules out redirects.
-func (v Verifier) ask(ctx context.Context, host string, claim cloud.Claim) (arn string, err error) {
+func (v verifier) ask(ctx context.Context, host string, claim cloud.Claim) (arn string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, stsTimeout)
 	defer cancel()
 	request, err := stsRequest(ctx, host, claim.Binding)
@@ -140,4 +143,40 @@ func (v Verifier) ask(ctx context.Context, host string, claim cloud.Claim) (arn 
 		return reply.Arn, nil
 	}
 	return "", failure
+}
+
+const (
+	stsBody       = "Action=GetCallerIdentity&Version=2011-06-15"
+	bindingHeader = "X-Wgjoin-Binding"
+)
+
+// stsRequest is what the worker signs and the hub sends.
+func stsRequest(ctx context.Context, host string, b protocol.Binding) (*http.Request, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+host+"/", strings.NewReader(stsBody))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded; charset=utf-8")
+	request.Header.Set(bindingHeader, fmt.Sprintf("hub=%s;tls=%s;wireguard=%s", b.Hub, b.Node, b.WireGuardKey))
+	return request, nil
+}
+
+// Sign makes a proof with an instance role's credentials. It needs no route to STS.
+func Sign(ctx context.Context, b protocol.Binding, role sdk.Credentials, region string, now time.Time) (
+	protocol.Proof, error) {
+	host, _ := stsHost(region)
+	if host == "" {
+		what := "the region " + region + " is in no AWS partition that this wgjoin knows"
+		return protocol.Proof{}, fault.Refusal("", what, "upgrade wgjoin, or use an invite")
+	}
+	request, err := stsRequest(ctx, host, b)
+	if err != nil {
+		return protocol.Proof{}, err
+	}
+	sum := fmt.Sprintf("%x", sha256.Sum256([]byte(stsBody)))
+	err = v4.NewSigner().SignHTTP(ctx, role, request, sum, "sts", region, now)
+	return protocol.Proof{
+		Hub: b.Hub, Region: region, Date: request.Header.Get("X-Amz-Date"),
+		SecurityToken: role.SessionToken, Authorization: request.Header.Get("Authorization"),
+	}, err
 }

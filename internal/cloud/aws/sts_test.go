@@ -54,7 +54,7 @@ func claimOf(proof protocol.Proof) cloud.Claim {
 	}
 }
 
-func verify(t *testing.T, v Verifier, proof protocol.Proof, allowed protocol.Role) (protocol.Role, error) {
+func verify(t *testing.T, v verifier, proof protocol.Proof, allowed protocol.Role) (protocol.Role, error) {
 	return v.Verify(t.Context(), claimOf(proof), []protocol.Role{allowed}, time.Now())
 }
 
@@ -67,8 +67,8 @@ func TestNameAndProviderIDMustBeThoseOfTheInstance(t *testing.T) {
 		mock := &stsmock.Mock{}
 		claim := claimOf(prove(t, mock, worker, instanceID, "us-east-2"))
 		claim.Name, claim.ProviderID = c[0], c[1]
-		verifier := Verifier{transport: &wire{Handler: mock}}
-		_, err := verifier.Verify(t.Context(), claim, []protocol.Role{worker}, time.Now())
+		sts := verifier{transport: &wire{Handler: mock}}
+		_, err := sts.Verify(t.Context(), claim, []protocol.Role{worker}, time.Now())
 		assert.True(t, fault.Has(err, protocol.WrongIdentity), "%s: %v", c, err)
 	}
 }
@@ -89,7 +89,7 @@ func TestAProofHoldsInEveryPartition(t *testing.T) {
 		require.NoError(t, err)
 		mock := &stsmock.Mock{}
 		w := &wire{Handler: mock}
-		proven, err := verify(t, Verifier{transport: w}, prove(t, mock, arn, instanceID, region), role)
+		proven, err := verify(t, verifier{transport: w}, prove(t, mock, arn, instanceID, region), role)
 		require.NoError(t, err)
 		assert.Equal(t, role, proven)
 		assert.Equal(t, "https://sts."+region+"."+want[1]+"/", w.requests[0].URL.String())
@@ -99,7 +99,7 @@ func TestAProofHoldsInEveryPartition(t *testing.T) {
 func TestAnEndpointChangesOnlyWhereTheHubDials(t *testing.T) {
 	mock := &stsmock.Mock{}
 	w := &wire{Handler: mock}
-	sts := Verifier{transport: w, endpoint: &url.URL{Scheme: "http", Host: "127.0.0.1:1"}}
+	sts := verifier{transport: w, endpoint: &url.URL{Scheme: "http", Host: "127.0.0.1:1"}}
 	_, err := verify(t, sts, prove(t, mock, worker, instanceID, "us-east-2"), worker)
 	require.NoError(t, err)
 	assert.Equal(t, []string{"127.0.0.1:1", "sts.us-east-2.amazonaws.com"},
@@ -125,7 +125,7 @@ func TestAProofThatCannotHoldCostsNoCall(t *testing.T) {
 		mock := &stsmock.Mock{}
 		w, proof := &wire{Handler: mock}, prove(t, mock, worker, instanceID, "us-east-2")
 		change(&proof)
-		_, err := verify(t, Verifier{transport: w}, proof, worker)
+		_, err := verify(t, verifier{transport: w}, proof, worker)
 		require.Error(t, err, name)
 		assert.Empty(t, w.requests, name)
 	}
@@ -141,7 +141,7 @@ func TestOnlyAnInstancesSessionOfTheExactRoleCounts(t *testing.T) {
 		"arn:aws:iam::123456789012:role/aws:ec2-instance": instanceID,
 	} {
 		mock := &stsmock.Mock{}
-		_, err := verify(t, Verifier{transport: &wire{Handler: mock}},
+		_, err := verify(t, verifier{transport: &wire{Handler: mock}},
 			prove(t, mock, role, session, "us-east-2"), worker)
 		require.Error(t, err, role)
 		assert.Equal(t, protocol.RoleRefused, fault.From(err).Code, role)
@@ -162,7 +162,7 @@ func TestOnlyAWholeAnswerFromSTSCounts(t *testing.T) {
 		},
 	} {
 		w, proof := &wire{Handler: handler}, prove(t, &stsmock.Mock{}, worker, instanceID, "us-east-2")
-		_, err := verify(t, Verifier{transport: w}, proof, worker)
+		_, err := verify(t, verifier{transport: w}, proof, worker)
 		require.Error(t, err, name)
 		assert.Len(t, w.requests, 1, name)
 		assert.NotContains(t, err.Error(), proof.SecurityToken)

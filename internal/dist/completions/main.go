@@ -12,7 +12,9 @@ import (
 
 func main() {
 	cmd, base := &cobra.Command{Use: "wgjoin"}, os.Args[1]+"/wgjoin"
-	if err := errors.Join(cmd.GenBashCompletionFileV2(base+".bash", true), cmd.GenFishCompletionFile(base+".fish", true), cmd.GenZshCompletionFile(base+".zsh")); err != nil {
+	err := errors.Join(cmd.GenBashCompletionFileV2(base+".bash", true),
+		cmd.GenFishCompletionFile(base+".fish", true), cmd.GenZshCompletionFile(base+".zsh"))
+	if err != nil {
 		log.Fatal(err)
 	}
 }

@@ -23,17 +23,12 @@ func Addresses(link netlink.Link) ([]netlink.Addr, error) {
 // Routes lists the IPv4 and IPv6 unicast routes of every table.
 func Routes() ([]netlink.Route, error) {
 	filter := &netlink.Route{Table: unix.RT_TABLE_UNSPEC, Type: unix.RTN_UNICAST}
-	var routes []netlink.Route
-	for _, family := range []int{netlink.FAMILY_V4, netlink.FAMILY_V6} {
-		some, err := complete(func() ([]netlink.Route, error) {
-			return netlink.RouteListFiltered(family, filter, netlink.RT_FILTER_TABLE|netlink.RT_FILTER_TYPE)
-		})
-		if err != nil {
-			return nil, err
-		}
-		routes = append(routes, some...)
+	list := func(family int) ([]netlink.Route, error) {
+		return netlink.RouteListFiltered(family, filter, netlink.RT_FILTER_TABLE|netlink.RT_FILTER_TYPE)
 	}
-	return routes, nil
+	v4, v4Err := complete(func() ([]netlink.Route, error) { return list(netlink.FAMILY_V4) })
+	v6, v6Err := complete(func() ([]netlink.Route, error) { return list(netlink.FAMILY_V6) })
+	return append(v4, v6...), cmp.Or(v4Err, v6Err)
 }
 
 // Link returns the named link, or nil if there is none.

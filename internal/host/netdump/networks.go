@@ -1,6 +1,7 @@
 package netdump
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -24,9 +25,11 @@ type Network struct {
 func (n Network) String() string { return fmt.Sprint(n.Prefix, " on ", n.Link) }
 
 // Networks lists this machine's networks. It leaves out those on k3s's links and on the link named except.
-func Networks(except string) ([]Network, error) {
-	links, err := Links()
-	if err != nil {
+func Networks(except string) (networks []Network, _ error) {
+	links, linkErr := Links()
+	addresses, addressErr := Addresses(nil)
+	routes, routeErr := Routes()
+	if err := cmp.Or(linkErr, addressErr, routeErr); err != nil {
 		return nil, err
 	}
 	names := map[int]string{}
@@ -35,15 +38,6 @@ func Networks(except string) ([]Network, error) {
 			names[attrs.Index] = attrs.Name
 		}
 	}
-	addresses, err := Addresses(nil)
-	if err != nil {
-		return nil, err
-	}
-	routes, err := Routes()
-	if err != nil {
-		return nil, err
-	}
-	var networks []Network
 	for _, address := range addresses {
 		if name, ok := names[address.LinkIndex]; ok {
 			networks = append(networks, Network{Prefix: Prefix(address.IPNet).Masked(), Link: name})

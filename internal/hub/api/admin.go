@@ -13,24 +13,17 @@ import (
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
-// Route is a path of the admin socket, with the types of its request and its reply.
-type Route[In, Out any] string
-
-// A new binary calls an old hub until that is restarted, so these routes stay as they are, like the workers'.
+// The admin socket's routes. A new binary calls an old hub until that is restarted, so these too stay as they are.
 const (
-	Invite   Route[InviteTerms, report.Invitation] = "/invite"
-	Invites  Route[struct{}, report.Invites]       = "/invites"
-	UserData Route[string, GroupAccess]            = "/user-data" // takes an invite, or ""
-	Allow    Route[[]protocol.Role, report.Roles]  = "/allow"     // replies with all that are allowed
-	Nodes    Route[struct{}, report.Members]       = "/nodes"
-	Revoke   Route[Revocation, []string]           = "/revoke" // replies with a line for each thing done
-	Remove   Route[Removal, []string]              = "/remove" // likewise
-	Database Route[struct{}, []byte]               = "/database"
+	Invite   protocol.Route[InviteTerms, report.Invitation] = "/invite"
+	Invites  protocol.Route[struct{}, report.Invites]       = "/invites"
+	UserData protocol.Route[string, GroupAccess]            = "/user-data" // takes an invite, or ""
+	Allow    protocol.Route[[]protocol.Role, report.Roles]  = "/allow"     // replies with all that are allowed
+	Nodes    protocol.Route[struct{}, report.Members]       = "/nodes"
+	Revoke   protocol.Route[Revocation, []string]           = "/revoke" // replies with a line for each thing done
+	Remove   protocol.Route[Removal, []string]              = "/remove" // likewise
+	Database protocol.Route[struct{}, []byte]               = "/database"
 )
-
-func (r Route[In, Out]) serve(mux *http.ServeMux, work func(context.Context, In) (Out, error)) {
-	mux.Handle("POST "+string(r), handle(work))
-}
 
 // listLimit is how long `hub nodes` waits for the Kubernetes API before it shows what was last seen.
 const listLimit = 2 * time.Second
@@ -38,14 +31,14 @@ const listLimit = 2 * time.Second
 // Admin serves the admin socket's routes. database returns a copy of the store, for a backup.
 func (s *Server) Admin(database func(context.Context) ([]byte, error)) http.Handler {
 	mux := http.NewServeMux()
-	Invite.serve(mux, s.invite)
-	Invites.serve(mux, s.invites)
-	UserData.serve(mux, s.userData)
-	Allow.serve(mux, s.allow)
-	Revoke.serve(mux, s.revoke)
-	Nodes.serve(mux, s.nodes)
-	Remove.serve(mux, s.remove)
-	Database.serve(mux, func(ctx context.Context, _ struct{}) ([]byte, error) {
+	serve(mux, Invite, s.invite)
+	serve(mux, Invites, s.invites)
+	serve(mux, UserData, s.userData)
+	serve(mux, Allow, s.allow)
+	serve(mux, Revoke, s.revoke)
+	serve(mux, Nodes, s.nodes)
+	serve(mux, Remove, s.remove)
+	serve(mux, Database, func(ctx context.Context, _ struct{}) ([]byte, error) {
 		_, _ = s.Control.Peers.Observe(ctx) // Fresh endpoints let a restored hub call its workers.
 		return database(ctx)
 	})

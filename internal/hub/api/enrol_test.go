@@ -62,7 +62,8 @@ func TestAnInstanceGetsANewKeyOnlyOnceItsOldTunnelIsDead(t *testing.T) {
 	f, old, fresh := newFixture(t), protocol.NewKeys(), protocol.NewKeys()
 	f.mustJoin(old, instance, true)
 	long := time.Now().Add(-time.Hour)
-	_, err := store.Amend(f.ctx, f.Store, store.Durable, old.Fingerprint(), func(l *registry.Lease) { l.Enrolled = long })
+	_, err := store.Amend(f.ctx, f.Store, store.Durable, old.Fingerprint(),
+		func(l *registry.Lease) { l.Enrolled = long })
 	require.NoError(t, err)
 	f.link.edit(old.Tunnel().PublicKey(), func(p *wgtypes.Peer) {
 		p.LastHandshakeTime = time.Now().Add(-2 * time.Minute)
@@ -129,7 +130,7 @@ func FuzzEnrol(f *testing.F) {
 	})
 	f.Fuzz(func(t *testing.T, body []byte) {
 		reply := httptest.NewRecorder()
-		serve(reply, httptest.NewRequest(http.MethodPost, protocol.EnrolPath, bytes.NewReader(body)))
+		serve(reply, httptest.NewRequest(http.MethodPost, "/v1/enrol", bytes.NewReader(body)))
 		assert.NotEqual(t, http.StatusOK, reply.Code)
 		assert.Empty(t, hub.link.keys())
 	})

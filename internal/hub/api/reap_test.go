@@ -36,7 +36,8 @@ func TestSilenceIsNotCountedWhileTheAPIOrTheHubIsAwayOrFromTheClock(t *testing.T
 	require.Equal(t, 1, f.leases(), "the API was away")
 
 	long := time.Now().AddDate(-1, 0, 0)
-	_, err = store.Amend(f.ctx, f.Store, store.Durable, keys.Fingerprint(), func(l *registry.Lease) { l.Enrolled, l.Handshake = long, long })
+	_, err = store.Amend(f.ctx, f.Store, store.Durable, keys.Fingerprint(),
+		func(l *registry.Lease) { l.Enrolled, l.Handshake = long, long })
 	require.NoError(t, err)
 	f.restart()
 	f.watch(4 * time.Minute)

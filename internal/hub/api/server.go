@@ -44,11 +44,11 @@ type caller struct {
 // Public serves the workers' routes, and no others.
 func (s *Server) Public() (*http.Server, error) {
 	mux, open := http.NewServeMux(), &connections{}
-	mux.Handle("POST "+protocol.EnrolPath, forWorker(open, s.enrol))
-	mux.Handle("POST "+protocol.ReportPath, forWorker(open, s.report))
-	mux.Handle("POST "+protocol.NoticePath, forWorker(open, s.notice))
-	mux.Handle("POST "+protocol.GoodbyePath, forWorker(open, s.goodbye))
-	mux.Handle("POST "+protocol.StatusPath, forWorker(open, s.status))
+	serveWorker(mux, open, protocol.EnrolRoute, s.enrol)
+	serveWorker(mux, open, protocol.ReportRoute, s.report)
+	serveWorker(mux, open, protocol.NoticeRoute, s.notice)
+	serveWorker(mux, open, protocol.GoodbyeRoute, s.goodbye)
+	serveWorker(mux, open, protocol.StatusRoute, s.status)
 	certificate, err := s.Config.Keys.Certificate()
 	protocols := new(http.Protocols)
 	protocols.SetHTTP1(true) // One request a connection at a time, so that the limit on connections bounds the work.
@@ -64,14 +64,19 @@ func (s *Server) Public() (*http.Server, error) {
 	}, err
 }
 
-func forWorker[In, Out any](open *connections, serve func(context.Context, caller, In) (Out, error)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
+func serve[In, Out any](mux *http.ServeMux, r protocol.Route[In, Out], work func(context.Context, In) (Out, error)) {
+	mux.Handle("POST "+string(r), handle(work))
+}
+
+func serveWorker[In, Out any](mux *http.ServeMux, open *connections, route protocol.Route[In, Out],
+	work func(context.Context, caller, In) (Out, error)) {
+	mux.HandleFunc("POST "+string(route), func(w http.ResponseWriter, r *http.Request) {
 		key := protocol.FingerprintOf(r.TLS.PeerCertificates[0].RawSubjectPublicKeyInfo)
 		handle(func(ctx context.Context, in In) (Out, error) {
 			defer open.protect(ctx)()
-			return serve(ctx, caller{key, remoteAddr(r.RemoteAddr)}, in)
+			return work(ctx, caller{key, remoteAddr(r.RemoteAddr)}, in)
 		})(w, r)
-	}
+	})
 }
 
 var errNotJSON = fault.Refusal(protocol.BadRequest,

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/hub/metrics"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
@@ -39,8 +41,10 @@ type Controller struct {
 // New returns a controller for the leases in s, the peers on device, and the Nodes of server.
 func New(cfg config.Hub, s store.Store, device Device, server *k3s.Server,
 	m *metrics.Metrics, log *slog.Logger) *Controller {
-	c := &Controller{store: s, reapAfter: cfg.ReapAfter, metrics: m, log: log, queue: newQueue(), members: newMembers()}
-	c.Peers = newPeers(cfg, s, device, c.members)
+	c := &Controller{store: s, reapAfter: cfg.ReapAfter, metrics: m, log: log, queue: newQueue()}
+	c.members = &members{byKey: map[protocol.Fingerprint]member{}}
+	own := registry.Pool{Own: cfg.Address, Keys: []string{cfg.PublicKey()}}
+	c.Peers = &Peers{own, cfg.Adopt, s, device, c.members, rate.NewLimiter(rate.Every(handshakeGap), 1)}
 	c.Cluster = &Cluster{Server: server, changed: func(name string) {
 		if l, found := s.Snapshot().ByName(name); found {
 			c.queue.Add(l.Key)
@@ -131,8 +135,6 @@ type members struct {
 	mu    sync.Mutex
 	byKey map[protocol.Fingerprint]member
 }
-
-func newMembers() *members { return &members{byKey: map[protocol.Fingerprint]member{}} }
 
 func (all *members) get(l registry.Lease) member { return all.change(l, func(*member) {}) }
 

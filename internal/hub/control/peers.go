@@ -12,7 +12,6 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/host/netdump"
 	"github.com/wgjoin/wgjoin/internal/host/pathprobe"
-	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
 	"github.com/wgjoin/wgjoin/internal/netmap"
@@ -50,11 +49,6 @@ type Peers struct {
 	device  Device
 	members *members
 	pacer   *rate.Limiter
-}
-
-func newPeers(cfg config.Hub, s store.Store, device Device, members *members) *Peers {
-	own := registry.Pool{Own: cfg.Address, Keys: []string{cfg.PublicKey()}}
-	return &Peers{own, cfg.Adopt, s, device, members, rate.NewLimiter(rate.Every(handshakeGap), 1)}
 }
 
 func linkDown(err error) error {

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -58,11 +59,10 @@ func (l Lease) Reported(report protocol.Report) Lease {
 
 // printable makes a stranger's text safe for a terminal and bounds it.
 func printable(text string, most int) string {
-	runes := []rune(strings.Map(func(r rune) rune {
+	return fmt.Sprintf("%.*s", most, strings.Map(func(r rune) rune {
 		if !unicode.IsPrint(r) {
 			return ' '
 		}
 		return r
 	}, text))
-	return string(runes[:min(len(runes), most)])
 }

@@ -124,6 +124,7 @@ func (r Records) Index() (Records, error) {
 	return r, nil
 }
 
+// Amend changes a lease, unless that is gone or on its way out. The change must leave its claims alone.
 func (r Records) Amend(key protocol.Fingerprint, change func(*Lease)) Records {
 	if old, found := r.Leases.Get(key); found && old.State != Leaving && old.With(change) != old {
 		r.Leases = r.Leases.With(key, old.With(change))

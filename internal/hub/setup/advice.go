@@ -14,6 +14,7 @@ import (
 	"github.com/wgjoin/wgjoin/systemd"
 )
 
+// advice is what only the operator can do.
 func (s *setup) advice() (next []string) {
 	c, add := s.config, func(format string, args ...any) { next = append(next, fmt.Sprintf(format, args...)) }
 	add("Open TCP %d and UDP %[1]d to the internet at your provider's firewall. Workers need no other port.", c.Port)

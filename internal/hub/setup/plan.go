@@ -73,7 +73,8 @@ func (s *setup) hubChanges(ctx context.Context, changed bool) ([]plan.Change, er
 		return nil, err
 	}
 	wait := "wait for the hub, which brings " + s.config.Interface + " to order and closes k3s's ports"
-	return append(restart.clearAfter(service), plan.Do(wait, s.awaitHub)...), err
+	await := func(ctx context.Context) error { return s.await(ctx, &s.systemd, systemd.Hub, nothing) }
+	return append(restart.clearAfter(service), plan.Do(wait, await)...), err
 }
 
 func (s *setup) k3sChanges(changes []plan.Change, unit systemd.State, binary string) (_ []plan.Change, restarts bool) {

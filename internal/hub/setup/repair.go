@@ -202,13 +202,10 @@ func nothing(context.Context) error { return nil }
 // recreate goes round until the Node is ours: finalizers delay a deletion, and a kubelet may register in between.
 func (r *repair) recreate(ctx context.Context) error {
 	want := r.journal.Node
-	var err error
 	if want.Spec == nil {
 		want.Spec = map[string]json.RawMessage{}
 	}
-	if want.Spec["providerID"], err = json.Marshal(r.journal.ProviderID); err != nil {
-		return err
-	}
+	want.Spec["providerID"], _ = json.Marshal(r.journal.ProviderID) // A string always marshals.
 	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
 	defer cancel()
 	backoff := retry.Backoff{First: 10 * time.Millisecond, Max: 500 * time.Millisecond}

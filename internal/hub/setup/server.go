@@ -47,15 +47,12 @@ func (c ownConfig) marshal() ([]byte, error) {
 type server struct {
 	command systemd.Command
 	// flags are those in force but for ours: files first, then the unit's.
-	flags    []k3s.Setting
-	ownPath  string
-	own      ownConfig
-	name     string
-	dataDir  string
-	port     int
-	hasRun   bool
-	usesEtcd bool
-	api      *k3s.Server
+	flags                  []k3s.Setting
+	own                    ownConfig
+	ownPath, name, dataDir string
+	port                   int
+	hasRun, usesEtcd       bool
+	api                    *k3s.Server
 }
 
 func surveyServer(root host.Root) (*server, error) {
@@ -65,15 +62,13 @@ func surveyServer(root host.Root) (*server, error) {
 	}
 	s := &server{command: command}
 	var unitFlags []k3s.Flag
-	if words := command.Words; len(words) > 0 {
-		if len(words) > 1 && words[1] == "server" {
-			unitFlags, err = k3s.ParseFlags(words[2:])
-		} else {
-			err = errors.New("it does not run `k3s server`")
-		}
-		if err != nil {
-			return nil, fault.Problems{{Field: "ExecStart", Source: string(systemd.K3sServer), Message: err.Error()}}
-		}
+	if words := command.Words; len(words) > 1 && words[1] == "server" {
+		unitFlags, err = k3s.ParseFlags(words[2:])
+	} else if len(words) > 0 {
+		err = errors.New("it does not run `k3s server`")
+	}
+	if err != nil {
+		return nil, fault.Problems{{Field: "ExecStart", Source: string(systemd.K3sServer), Message: err.Error()}}
 	}
 	path := root.At(cmp.Or(command.Env["K3S_CONFIG_FILE"], k3s.LastFlag(unitFlags, k3s.FlagConfig), k3s.DefaultConfig))
 	s.ownPath = filepath.Join(path+".d", ownName)
@@ -106,11 +101,8 @@ func (s *server) settings(subject k3s.FlagName) []k3s.Setting {
 	})
 }
 
-func (s *server) value(subject k3s.FlagName) (value string) {
-	for _, setting := range s.settings(subject) {
-		_, value = setting.Subject()
-	}
-	return value
+func (s *server) value(subject k3s.FlagName) string {
+	return k3s.LastFlag(k3s.FlagsOf(s.flags), subject)
 }
 
 func (s *server) on(name k3s.FlagName) bool {

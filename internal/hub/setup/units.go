@@ -43,10 +43,6 @@ func (o Options) await(ctx context.Context, units *host.Systemd, unit systemd.Un
 	})
 }
 
-func (s *setup) awaitHub(ctx context.Context) error {
-	return s.await(ctx, &s.systemd, systemd.Hub, nothing)
-}
-
 func (s *setup) awaitK3s(ctx context.Context) error {
 	defer s.server.api.Close()
 	return s.await(ctx, &s.systemd, systemd.K3sServer, func(ctx context.Context) error {

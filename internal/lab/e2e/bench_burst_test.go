@@ -17,8 +17,8 @@ import (
 	"github.com/wgjoin/wgjoin/internal/lab/standin"
 )
 
-// held is workers that run, each waiting to open its config file, which is a pipe. They give way to the hub and the mocks,
-// which really have machines of their own, and would here get a two-hundredth of the cores.
+// held is workers that run, each waiting to open its config file, which is a pipe. They give way to the hub
+// and the mocks, which really have machines of their own, and would here get a two-hundredth of the cores.
 func held(b *testing.B, s *booter, pipes []string) (runs []*lab.Process) {
 	for _, pipe := range pipes {
 		_ = unix.Mkfifo(pipe, 0o600) // Several may share one.
@@ -85,10 +85,12 @@ func BenchmarkBurst(b *testing.B) {
 	var longest time.Duration
 	var repeated, cookies int
 	for _, h := range all {
-		longest, repeated, cookies = max(longest, h.Up.Sub(h.Initiations[0])), repeated+min(len(h.Initiations)-1, 1), cookies+h.Cookies
+		longest = max(longest, h.Up.Sub(h.Initiations[0]))
+		repeated, cookies = repeated+min(len(h.Initiations)-1, 1), cookies+h.Cookies
 	}
 	result("200 running workers behind one NAT: last tunnel up",
-		fmt.Sprintf("together %s, one after another %s\n   of %d handshakes together, the longest took %s and %d were begun again; cookies: %d",
+		fmt.Sprintf("together %s, one after another %s\n"+
+			"   of %d handshakes together, the longest took %s and %d were begun again; cookies: %d",
 			spread(together), spread(inTurn), len(all), longest.Round(time.Millisecond), repeated, cookies),
 		"sooner together, and no 5 s retry", median(together) < median(inTurn) && longest < 5*time.Second)
 }

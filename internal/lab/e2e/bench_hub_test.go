@@ -50,7 +50,8 @@ func (e *enroller) enrol(nodes int) (rate float64) {
 }
 
 func newEnroller(b *testing.B, network *lab.Network, hub *lab.Hub) *enroller {
-	return &enroller{b: b, host: network.NewHost(b, "callers"), access: lab.Ask[report.HubAccess](hub, "invite", "--uses=0")}
+	access := lab.Ask[report.HubAccess](hub, "invite", "--uses=0")
+	return &enroller{b: b, host: network.NewHost(b, "callers"), access: access}
 }
 
 func BenchmarkEnrolments(b *testing.B) {
@@ -61,7 +62,8 @@ func BenchmarkEnrolments(b *testing.B) {
 	early := e.enrol(1000)
 	e.enrol(3500)
 	late := e.enrol(1000)
-	result("Enrolments a second, durable, with the in-memory API", fmt.Sprintf("%.0f around 500 leases, %.0f around 5,000, ratio %.2f", early, late, late/early),
+	result("Enrolments a second, durable, with the in-memory API",
+		fmt.Sprintf("%.0f around 500 leases, %.0f around 5,000, ratio %.2f", early, late, late/early),
 		"at least 200, and a ratio of at least 0.7", min(early, late) >= 200 && late/early >= 0.7)
 }
 
@@ -71,5 +73,6 @@ func BenchmarkEnrolmentsWithARealAPIServer(b *testing.B) {
 	vps.Bake("/etc/rancher/k3s/config.yaml", "disable-agent: true\n", 0o600)
 	vps.Boot()
 	hub, _ := vps.initHub()
-	fmt.Printf("\n>> Enrolments a second, with kube-apiserver and etcd\n   %.0f around 500 leases\n", newEnroller(b, network, hub).enrol(1000))
+	fmt.Printf("\n>> Enrolments a second, with kube-apiserver and etcd\n   %.0f around 500 leases\n",
+		newEnroller(b, network, hub).enrol(1000))
 }

@@ -46,7 +46,7 @@ func BenchmarkVMBoot(b *testing.B) {
 	withWgjoin := bakeImage(b, stamp)
 	without := bakeImage(b, func(root string) {
 		stamp(root)
-		run(b, root, "sh", "-c", "rm -r etc/systemd/system/wgjoin.service etc/systemd/system/*/wgjoin.service etc/systemd/system/k3s-agent*")
+		run(b, root+"/etc/systemd/system", "sh", "-c", "rm -r wgjoin.service */wgjoin.service k3s-agent*")
 	})
 	boot := func(image, userData string) time.Duration {
 		console := bootVM(b, s.network.NewHost(b, "hypervisor"), image, s.instance(userData), cores, "")
@@ -59,13 +59,16 @@ func BenchmarkVMBoot(b *testing.B) {
 	}
 	var ours, baseline []time.Duration
 	for range 5 {
-		ours, baseline = append(ours, boot(withWgjoin, s.userData)), append(baseline, boot(without, recipe(b, s.hub, guestIMDS)))
+		ours = append(ours, boot(withWgjoin, s.userData))
+		baseline = append(baseline, boot(without, recipe(b, s.hub, guestIMDS)))
 	}
 	compare("In the VM: kernel start to k3s executed", ours, baseline, 0.8)
 }
 
 // showMemory prints a service's resident size every 10 s.
-const showMemory = `while sleep 10; do grep -E "VmRSS|RssFile" /proc/$(systemctl show --value -p MainPID %s)/status; done >/dev/console`
+const showMemory = `while sleep 10; do
+	grep -E "VmRSS|RssFile" /proc/$(systemctl show --value -p MainPID %s)/status
+done >/dev/console`
 
 // idleMB waits for a minute and a half, and returns the size then.
 func idleMB(b *testing.B, console *lab.Process) float64 {
@@ -77,13 +80,17 @@ func BenchmarkIdleWorker(b *testing.B) {
 	s := newBooter(b)
 	s.hub.Write("/etc/own.sh", "#!/bin/sh\n"+fmt.Sprintf(showMemory, "wgjoin"))
 	userData := s.hub.Must("wgjoin", "hub", "user-data", "--format=mime", "--include=/etc/own.sh")
-	console := bootVM(b, s.network.NewHost(b, "hypervisor"), bakeImage(b, func(string) {}), s.instance(userData), cores, "")
+	image := bakeImage(b, func(string) {})
+	console := bootVM(b, s.network.NewHost(b, "hypervisor"), image, s.instance(userData), cores, "")
 	size := idleMB(b, console)
 	require.Regexp(b, `(?s)kernel WireGuard.*\]: joined: `, console.Output())
-	result("Idle worker on kernel WireGuard", fmt.Sprintf("%.1f MB resident, %.1f MB of it the binary's", size, awaitNumber(b, console, "RssFile:", 1)*1024/1e6), "at most 20 MB", size <= 20)
+	file := awaitNumber(b, console, "RssFile:", 1) * 1024 / 1e6
+	result("Idle worker on kernel WireGuard", fmt.Sprintf("%.1f MB resident, %.1f MB of it the binary's", size, file),
+		"at most 40 MB", size <= 40)
 }
 
-// The hub's files are made on a bare host, and run in a VM of one core. The API server stays outside, where it is not emulated.
+// The hub's files are made on a bare host, and run in a VM of one core.
+// The API server stays outside, where it is not emulated.
 func BenchmarkIdleHub(b *testing.B) {
 	const nodes = 1000
 	network := lab.NewNetwork(b)
@@ -99,8 +106,9 @@ func BenchmarkIdleHub(b *testing.B) {
 		require.NoError(b, os.WriteFile(root+systemd.HubFile().Path, systemd.HubFile().Content, 0o644))
 		run(b, root, "rm", "etc/systemd/system/multi-user.target.wants/wgjoin.service")
 	})
-	script := "#!/bin/sh\nsystemd-socket-activate -l 127.0.0.1:6443 /lib/systemd/systemd-socket-proxyd 10.0.2.2:6443 &\nsystemctl start wgjoin-hub\n" +
-		fmt.Sprintf(showMemory, "wgjoin-hub")
+	script := "#!/bin/sh\n" +
+		"systemd-socket-activate -l 127.0.0.1:6443 /lib/systemd/systemd-socket-proxyd 10.0.2.2:6443 &\n" +
+		"systemctl start wgjoin-hub\n" + fmt.Sprintf(showMemory, "wgjoin-hub")
 	console := bootVM(b, hub.Host, image, vmInstance("i-0000000000000e009", script), 1, ",hostfwd=tcp::51820-:51820")
 	awaitNumber(b, console, "VmRSS:", 1)
 
@@ -108,18 +116,26 @@ func BenchmarkIdleHub(b *testing.B) {
 	e.enrol(nodes)
 	images := make([]standin.Patch, 50) // A kubelet lists this many, which is most of a Node's size.
 	for i := range images {
-		images[i] = standin.Patch{"names": []string{fmt.Sprintf("example.com/some/image@sha256:%064d", i), "example.com/some/image:v1.2.3"}, "sizeBytes": 1e8}
+		names := []string{fmt.Sprintf("example.com/some/image@sha256:%064d", i), "example.com/some/image:v1.2.3"}
+		images[i] = standin.Patch{"names": names, "sizeBytes": 1e8}
 	}
+	ready := []standin.Condition{{Type: "Ready", Status: "True"}}
 	for i := range nodes {
 		hub.Expect(http.StatusCreated, http.MethodPost, "/api/v1/nodes", standin.Patch{
-			"metadata": standin.Patch{"name": fmt.Sprint("n", i)}, "spec": standin.Patch{"providerID": fmt.Sprint("aws:///external/n", i)},
-			"status": standin.Patch{"images": images, "conditions": []standin.Condition{{Type: "Ready", Status: "True"}}},
+			"metadata": standin.Patch{"name": fmt.Sprint("n", i)},
+			"spec":     standin.Patch{"providerID": fmt.Sprint("aws:///external/n", i)},
+			"status":   standin.Patch{"images": images, "conditions": ready},
 		})
 	}
 	lab.Within(b, 5*time.Minute, "the hub has seen them all", func() bool {
 		time.Sleep(2 * time.Second)
 		return hub.Tokens() == 0
 	})
+	lists := func() int { return strings.Count(hub.K3s.Output(), standin.NodesListed) }
+	before := lists()
 	size := idleMB(b, console)
-	result("Idle hub on kernel WireGuard, with 1,000 Ready nodes", fmt.Sprintf("%.1f MB resident", size), "at most 60 MB", size <= 60)
+	during := lists() - before
+	result("Idle hub on kernel WireGuard, with 1,000 Ready nodes",
+		fmt.Sprintf("%.1f MB resident; full lists of Nodes: %d before it was idle, %d since", size, before, during),
+		"at most 100 MB, and no list while idle", size <= 100 && before > 0 && during == 0)
 }

@@ -58,11 +58,11 @@ func TestTheListenerTakesOnlyWhatAWorkerSends(t *testing.T) {
 		return response.StatusCode
 	}
 	assert.Equal(t, http.StatusNotFound, post("/invite", "{}"), "the admin routes are not here")
-	assert.Equal(t, http.StatusBadRequest, post(protocol.EnrolPath, `{"name": "`+strings.Repeat("a", 40<<10)+`"}`))
-	assert.Equal(t, http.StatusForbidden, post(protocol.ReportPath, "{}"))
+	assert.Equal(t, http.StatusBadRequest, post("/v1/enrol", `{"name": "`+strings.Repeat("a", 40<<10)+`"}`))
+	assert.Equal(t, http.StatusForbidden, post("/v1/report", "{}"))
 	const newer = `{"name": "n", "wireguard-key": %q, "invite": %q, "from-next-year": [1]}`
-	assert.Equal(t, http.StatusOK, post(protocol.EnrolPath, fmt.Sprintf(newer, c.Request.WireGuardKey, access.Invite)))
-	assert.Equal(t, http.StatusOK, post(protocol.ReportPath, `{"step": "k3s", "error": "a\u001b[2J\nb"}`))
+	assert.Equal(t, http.StatusOK, post("/v1/enrol", fmt.Sprintf(newer, c.Request.WireGuardKey, access.Invite)))
+	assert.Equal(t, http.StatusOK, post("/v1/report", `{"step": "k3s", "error": "a\u001b[2J\nb"}`))
 	assert.Equal(t, "a [2J b", s.Leases()["n"].Error)
 
 	c.Transport.TLSClientConfig.MinVersion, c.Transport.TLSClientConfig.MaxVersion = tls.VersionTLS12, tls.VersionTLS12

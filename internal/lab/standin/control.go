@@ -60,7 +60,13 @@ func runServer(flags Flags) error {
 		go func() { log.Fatal(runAgent(own, func() {})) }()
 	}
 	notifyReady()
-	return (&http.Server{Handler: s, ReadHeaderTimeout: time.Minute}).Serve(listener)
+	logged := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if listsNodes(r) {
+			log.Print(NodesListed)
+		}
+		s.ServeHTTP(w, r)
+	})
+	return (&http.Server{Handler: logged, ReadHeaderTimeout: time.Minute}).Serve(listener)
 }
 
 func notifyReady() { _, _ = daemon.SdNotify(false, daemon.SdNotifyReady) }

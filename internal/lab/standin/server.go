@@ -212,3 +212,12 @@ func (s *Server) checkNode(w http.ResponseWriter, r *http.Request, who user) (na
 func (s *Server) advertised() string {
 	return s.flags.last("advertise-address", s.flags.last("node-ip", "192.0.2.1"))
 }
+
+// NodesListed is what the server logs each time that a client asks for every Node.
+const NodesListed = "a client lists every Node"
+
+// listsNodes reports whether a request asks for every Node, as a list or as the start of a watch.
+func listsNodes(r *http.Request) bool {
+	query := r.URL.Query()
+	return r.Method == http.MethodGet && r.URL.Path == nodes && (!query.Has("watch") || query.Has("sendInitialEvents"))
+}

@@ -47,7 +47,7 @@ func (f *found) checkHub(e doctor.Exam) (_ string, err error) {
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(e, doctor.AnswerLimit)
 	defer cancel()
-	f.hubStatus, err = client.Status(ctx)
+	f.hubStatus, err = protocol.StatusRoute.Post(ctx, client, struct{}{})
 	f.hubAhead = time.Until(f.hubStatus.Time)
 	return f.Hub + " answers over TCP, with the right key", err
 }
@@ -59,9 +59,7 @@ func (f *found) checkClock(e doctor.Exam) (string, error) {
 	} else if err := e.Need(doctor.Server); err != nil {
 		return "", err
 	} else {
-		client := kube.New(f.Access.Server, kube.Credentials{})
-		defer client.Close()
-		_, date, err := client.CACerts(e)
+		_, date, err := kube.CACerts(e, f.Access.Server)
 		if ahead = time.Until(date); err != nil {
 			return "", doctor.Skip("the server does not tell its time")
 		}

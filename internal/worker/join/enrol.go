@@ -102,12 +102,12 @@ func (h *hubSession) ask(ctx context.Context, s spec.Spec, request protocol.Requ
 	var reply protocol.Reply
 	var err error
 	if h.saved.Lease != nil {
-		reply, err = h.client.Enrol(ctx, request)
+		reply, err = protocol.EnrolRoute.Post(ctx, h.client, request)
 	}
 	if h.saved.Lease == nil || fault.Has(err, protocol.UnknownKey) {
 		request.WantsToken, request.Invite, h.forgotten = true, s.Invite.Text.Reveal(), true
 		if request.Proofs, err = h.prove(ctx, s, request); err == nil {
-			reply, err = h.client.Enrol(ctx, request)
+			reply, err = protocol.EnrolRoute.Post(ctx, h.client, request)
 		}
 	}
 	if err != nil {
@@ -165,7 +165,8 @@ func (h *hubSession) sendReports() {
 	for news := range h.reports {
 		if reachable || news.Joined || news.Error != "" { // After a failure only the verdict is worth another try.
 			ctx, cancel := context.WithTimeout(context.Background(), reportLimit)
-			reachable = h.client.Report(ctx, news) == nil
+			_, err := protocol.ReportRoute.Post(ctx, h.client, news)
+			reachable = err == nil
 			cancel()
 		}
 	}

@@ -154,7 +154,7 @@ func removeFiles(node state.Node, units *host.Systemd, sink progress.Sink) (chan
 // sayGoodbye reports whether the hub now knows that this node has left.
 func sayGoodbye(ctx context.Context, root host.Root, sink progress.Sink) (left bool) {
 	err := withHub(ctx, root, func(ctx context.Context, hub *protocol.Client) error {
-		err := hub.Goodbye(ctx)
+		_, err := protocol.GoodbyeRoute.Post(ctx, hub, struct{}{})
 		if left = err == nil || forgotten(err); err == nil {
 			sink.Changed("leave the hub, which removes the Node")
 		}

@@ -35,7 +35,7 @@ func drainOnce(ctx context.Context, root host.Root, notice protocol.Notice) (
 	var hubErr error
 	if node.Hub != "" {
 		hubErr = withHub(ctx, root, func(ctx context.Context, hub *protocol.Client) (err error) {
-			left, err = hub.Notice(ctx, notice)
+			left, err = protocol.NoticeRoute.Post(ctx, hub, notice)
 			return err
 		})
 		if hubErr == nil || forgotten(hubErr) {

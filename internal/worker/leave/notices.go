@@ -55,7 +55,7 @@ func (n *Notices) Follow(cfg spec.Settings, joined bool) {
 }
 
 func (n *Notices) run(ctx context.Context) {
-	var provider cloud.Provider = cloud.None{}
+	provider := cloud.None()
 	for ticks := time.Tick(pollEvery); ctx.Err() == nil; {
 		select {
 		case <-ctx.Done():

@@ -89,7 +89,7 @@ func Provider(cfg spec.Settings) cloud.Provider {
 	named := cfg.Layer.Has(settings.IMDSEndpoint)
 	onAWS := cfg.Cloud == settings.CloudAWS || cfg.Cloud == settings.CloudAuto && (named || imds.OnEC2())
 	if !onAWS || named && cfg.IMDSEndpoint == "" {
-		return cloud.None{}
+		return cloud.None()
 	}
 	return aws.NewProvider(cfg.IMDSEndpoint)
 }
@@ -122,7 +122,7 @@ func (s Sources) Load(ctx context.Context, limit time.Duration, sink progress.Si
 			errors.New("has no effect in user data, which is read through it; set it in "+host.WorkerConfig))
 	}
 	if cfg, problems = s.Resolve(file, userData); cfg.Cloud == settings.CloudNone {
-		instance, _ = cloud.None{}.Instance(ctx, nil)
+		instance, _ = cloud.None().Instance(ctx, nil)
 	}
 	facts := spec.Facts{Root: s.Root, Instance: instance, SettingsOnly: userData.Alone && instance.ID != ""}
 	made, err := s.makeSpec(cfg, problems, facts)

@@ -2,15 +2,18 @@ package k3s
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"net/netip"
 	"net/url"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/secret"
 )
 
 // SeeLog is the remedy for most faults of the agent.
@@ -34,9 +37,9 @@ type NodeReader struct {
 func (r *NodeReader) Client() (*kube.Client, error) {
 	if r.client == nil {
 		certificate, name := r.Agent.Certificate()
-		bundle, err := os.ReadFile(r.Agent.file("server-ca.crt"))
-		client := kube.New(r.Server, kube.Credentials{Certificate: certificate})
-		if name != r.Name || err != nil || client.Trust(bundle) != nil {
+		bundle, _ := os.ReadFile(r.Agent.file("server-ca.crt")) // New refuses an empty one.
+		client, err := kube.New(r.Server, bundle, kube.Credentials{Certificate: certificate})
+		if name != r.Name || err != nil {
 			return nil, ErrNoCertificate
 		}
 		r.client = client
@@ -87,4 +90,49 @@ func CheckNode(node *kube.Node, address netip.Addr) error {
 		return nil
 	}
 	return failure
+}
+
+// Agent locates the files of a k3s agent.
+type Agent struct {
+	Root    string
+	DataDir string
+}
+
+func (a Agent) file(name string) string { return filepath.Join(a.Root, a.DataDir, "agent", name) }
+
+// PasswordFile is what ties this machine to its node name.
+func (a Agent) PasswordFile() string { return filepath.Join(a.Root, "/etc/rancher/node/password") }
+
+// Password returns the node password, or the zero Text if k3s has made none yet.
+func (a Agent) Password() secret.Text {
+	data, _ := os.ReadFile(a.PasswordFile())
+	return secret.New(strings.TrimSpace(string(data)))
+}
+
+// Certificate returns the kubelet's client certificate and the node that it names.
+// It returns nil if there is none, or while k3s is writing it.
+func (a Agent) Certificate() (certificate *tls.Certificate, nodeName string) {
+	pair, err := tls.LoadX509KeyPair(a.file("client-kubelet.crt"), a.file("client-kubelet.key"))
+	const prefix = "system:node:"
+	if err != nil || !strings.HasPrefix(pair.Leaf.Subject.CommonName, prefix) {
+		return nil, ""
+	}
+	return &pair, strings.TrimPrefix(pair.Leaf.Subject.CommonName, prefix)
+}
+
+// CredentialFiles lists the agent's certificates, keys and kubeconfigs. k3s gets new ones with a token.
+// The kubelet's come last, so that a removal that was cut short is still seen to be needed.
+func (a Agent) CredentialFiles() []string {
+	var others, kubelet []string
+	entries, _ := os.ReadDir(a.file("")) // No folder, no files.
+	for _, entry := range entries {
+		switch ext := filepath.Ext(entry.Name()); {
+		case ext != ".crt" && ext != ".key" && ext != ".kubeconfig":
+		case strings.HasPrefix(entry.Name(), "client-kubelet."):
+			kubelet = append(kubelet, a.file(entry.Name()))
+		default:
+			others = append(others, a.file(entry.Name()))
+		}
+	}
+	return append(others, kubelet...)
 }
