@@ -121,29 +121,31 @@ func (r Rules) build(chain *nftables.Chain) (rules []*nftables.Rule) {
 	return rules
 }
 
+func tableExists(conn *nftables.Conn) (bool, error) {
+	own := ownChain().Table
+	tables, err := conn.ListTablesOfFamily(own.Family)
+	return slices.ContainsFunc(tables, func(t *nftables.Table) bool { return t.Name == own.Name }), classify(err)
+}
+
 // InForce reports whether the kernel holds exactly these rules. It needs root.
 func (r Rules) InForce() (bool, error) {
 	conn, chain := &nftables.Conn{}, ownChain()
-	tables, err := conn.ListTablesOfFamily(chain.Table.Family)
-	if err != nil {
-		return false, classify(err)
-	}
-	exists := slices.ContainsFunc(tables, func(t *nftables.Table) bool { return t.Name == chain.Table.Name })
-	if !exists || len(r.Links) == 0 {
-		return !exists && len(r.Links) == 0, nil
+	if exists, err := tableExists(conn); !exists || len(r.Links) == 0 {
+		return err == nil && !exists && len(r.Links) == 0, err
 	}
 	have, err := conn.GetRules(chain.Table, chain)
-	if err != nil {
-		return false, classify(err)
-	}
 	sameComment := func(a, b *nftables.Rule) bool { return slices.Equal(a.UserData, b.UserData) }
-	return slices.EqualFunc(have, r.build(chain), sameComment), nil
+	return slices.EqualFunc(have, r.build(chain), sameComment), classify(err)
 }
 
 // Apply replaces the table in one transaction, so that the ports are never open in between.
 func (r Rules) Apply() error {
 	conn, chain := &nftables.Conn{}, ownChain()
-	conn.DelTable(conn.AddTable(chain.Table))
+	if exists, err := tableExists(conn); err != nil {
+		return err
+	} else if exists { // A deletion makes the kernel wait for every CPU, even if there was nothing to delete.
+		conn.DelTable(conn.AddTable(chain.Table))
+	}
 	if len(r.Links) > 0 {
 		conn.AddTable(chain.Table)
 		conn.AddChain(chain)
