@@ -58,7 +58,7 @@ UNIT_PACKAGES = $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.Impor
 	./... | grep -v -E 'internal/lab(/sandbox)?[] ]' | cut -d ' ' -f 1)
 
 unit:
-	go test -count=1 $(TESTFLAGS) $(UNIT_PACKAGES)
+	@go test -count=1 $(TESTFLAGS) $(UNIT_PACKAGES)
 
 test:
 	$(if $(RACE),CGO_ENABLED=1) go test $(RACE) -count=1 -timeout 15m -parallel 8 $(TESTFLAGS) ./...
