@@ -235,7 +235,7 @@ func TestUserDataJoinsOnceWithOrWithoutABakedImage(t *testing.T) {
 	baked.Enable("user-data.service")
 	baked.Shutdown()
 	baked.Boot() // It waits for that `up`, which starts at the same time as the baked unit.
-	assert.Equal(t, "active", baked.Property("user-data", "ActiveState"))
+	assert.Equal(t, "active", baked.Property("user-data", "ActiveState"), baked.Must("journalctl", "-u", "user-data"))
 	assert.Len(t, baked.starts(), 1)
 	assert.Len(t, hub.Members(report.Ready), 1)
 

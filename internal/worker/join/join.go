@@ -11,9 +11,11 @@ import (
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/retry"
 	"github.com/wgjoin/wgjoin/internal/worker/network"
 	"github.com/wgjoin/wgjoin/internal/worker/sources"
 	"github.com/wgjoin/wgjoin/internal/worker/spec"
+	"github.com/wgjoin/wgjoin/internal/worker/state"
 	"github.com/wgjoin/wgjoin/k3sinstall"
 	"github.com/wgjoin/wgjoin/wireguard"
 )
@@ -88,12 +90,21 @@ func Prepare(ctx context.Context, from sources.Sources, limit time.Duration, sin
 	s, err := from.Load(ctx, limit, sink)
 	if err != nil {
 		return s, err
-	} else if s.Access.Link == nil {
-		return s, checkEnrolment(s)
-	} else if err := network.Check(s); fault.Lasts(err) {
-		return s, err
 	}
-	return s, nil
+	// The service can mark a TUN device as its own only after it has made it, so a refusal gets a second look.
+	if err = checkLink(s); err != nil && state.Running(s.Root) && retry.Sleep(ctx, time.Second) {
+		err = checkLink(s)
+	}
+	return s, err
+}
+
+func checkLink(s spec.Spec) error {
+	if s.Access.Link == nil {
+		return checkEnrolment(s)
+	} else if err := network.Check(s); fault.Lasts(err) {
+		return err
+	}
+	return nil
 }
 
 // Plan returns what an attempt would change, as far as that is known without asking the hub or the server.
