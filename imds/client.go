@@ -32,6 +32,7 @@ const (
 
 var (
 	errNotFound = errors.New("HTTP 404")
+	errBadToken = errors.New("HTTP 401")
 	errNoReply  = errors.New("no reply in time")
 )
 
@@ -39,7 +40,7 @@ var (
 // follows no redirect, limits the size of a reply, and leaves retries to the caller.
 type client struct {
 	endpoint  string
-	sdk       *sdk.Client
+	sdk       atomic.Pointer[sdk.Client]
 	transport *http.Transport
 	// hadToken says that a request for a token has been answered.
 	hadToken atomic.Bool
@@ -53,14 +54,19 @@ func newClient(endpoint string) *client {
 			MaxConnsPerHost: maxConnections, MaxIdleConnsPerHost: maxConnections,
 		},
 	}
-	c.sdk = sdk.New(sdk.Options{
+	c.sdk.Store(c.newSDK())
+	return c
+}
+
+// newSDK returns a client that has no token yet.
+func (c *client) newSDK() *sdk.Client {
+	return sdk.New(sdk.Options{
 		Endpoint:          c.endpoint,
 		HTTPClient:        c,
 		Retryer:           aws.NopRetryer{},
 		EnableFallback:    aws.FalseTernary,
 		ClientEnableState: sdk.ClientEnabled,
 	})
-	return c
 }
 
 func (c *client) close() { c.transport.CloseIdleConnections() }
@@ -84,6 +90,8 @@ func (c *client) Do(request *http.Request) (*http.Response, error) {
 		cause = fmt.Errorf("the request for an IMDSv2 token got HTTP %d", response.StatusCode)
 	case response.StatusCode == http.StatusNotFound:
 		cause = errNotFound
+	case response.StatusCode == http.StatusUnauthorized:
+		cause = errBadToken
 	default:
 		cause = fmt.Errorf("HTTP %d", response.StatusCode)
 	}
@@ -97,12 +105,23 @@ func (c *client) Do(request *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-// get reads a path under meta-data/, or the user data.
+// get reads a path under meta-data/, or the user data. After a 401 it asks once more, with a new token. The SDK
+// would keep the old one until its own clock says so, which an instance that was stopped or hibernated outlives.
 func (c *client) get(ctx context.Context, path string) ([]byte, error) {
+	used := c.sdk.Load()
+	body, err := getWith(ctx, used, path)
+	if errors.Is(err, errBadToken) {
+		c.sdk.CompareAndSwap(used, c.newSDK())
+		return getWith(ctx, c.sdk.Load(), path)
+	}
+	return body, err
+}
+
+func getWith(ctx context.Context, service *sdk.Client, path string) ([]byte, error) {
 	var cause error
 	ctx, cancel := context.WithTimeout(context.WithValue(ctx, causeKey{}, &cause), requestTimeout)
 	defer cancel()
-	body, err := c.fetch(ctx, path)
+	body, err := fetch(ctx, service, path)
 	_, tooLong := errors.AsType[*http.MaxBytesError](err)
 	switch {
 	case tooLong:
@@ -115,16 +134,16 @@ func (c *client) get(ctx context.Context, path string) ([]byte, error) {
 	return body, err
 }
 
-func (c *client) fetch(ctx context.Context, path string) ([]byte, error) {
+func fetch(ctx context.Context, service *sdk.Client, path string) ([]byte, error) {
 	var body io.ReadCloser
 	if path == userDataPath {
-		out, err := c.sdk.GetUserData(ctx, nil)
+		out, err := service.GetUserData(ctx, nil)
 		if err != nil {
 			return nil, err
 		}
 		body = out.Content
 	} else {
-		out, err := c.sdk.GetMetadata(ctx, &sdk.GetMetadataInput{Path: path})
+		out, err := service.GetMetadata(ctx, &sdk.GetMetadataInput{Path: path})
 		if err != nil {
 			return nil, err
 		}

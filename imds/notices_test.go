@@ -1,6 +1,7 @@
 package imds
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -57,4 +58,23 @@ func FuzzParse(f *testing.F) {
 			assert.Equal(t, strings.TrimSpace(text) != "", addr.Is4(), "an empty reply means none")
 		}
 	})
+}
+
+func TestATokenThatHasExpiredIsReplacedWithinThePoll(t *testing.T) {
+	mock := imdsmock.New(id)
+	poller := NewPoller(serve(t, mock))
+	defer poller.Close()
+	_, err := poller.Poll(t.Context())
+	require.NoError(t, err)
+
+	mock.Set("spot/instance-action", `{"action": "terminate"}`).ExpireToken()
+	notices, err := poller.Poll(t.Context())
+	require.NoError(t, err)
+	assert.NotNil(t, notices.Spot)
+
+	mock.Fault(lifecyclePath, status(http.StatusUnauthorized))
+	asked := mock.Asked(lifecyclePath)
+	_, err = poller.Poll(t.Context())
+	require.ErrorContains(t, err, "HTTP 401")
+	assert.Equal(t, asked+2, mock.Asked(lifecyclePath), "it asks once more, and no more")
 }

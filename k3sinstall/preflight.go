@@ -47,6 +47,8 @@ type Cluster struct {
 	PodRanges  []netip.Prefix
 	// Forgotten says that the certificate's Node is gone, or that it is another cluster's.
 	Forgotten bool
+	// Rejected says that it is the second: the server does not accept the certificate, whatever became of its Node.
+	Rejected bool
 }
 
 // Run checks the server's CA against the token, and that the server accepts this machine.
@@ -62,45 +64,53 @@ func (p Preflight) Run(ctx context.Context) (cluster Cluster, err error) {
 			What: "the CA hash in the token does not match the server at " + p.Server.Host,
 			Why: fmt.Sprintf("the token pins %.12s..., the server's CA is %.12s...: "+
 				"the token is another cluster's, or the server was installed anew", p.Token.caHash, hash),
-			Fix: "get a token from this server with: k3s token create",
+			Fix: "get a token from this server with `k3s token create`, and give it to: wgjoin up --token-file FILE",
 		}
 	}
 	if p.Certificate != nil && time.Now().Before(p.Certificate.Leaf.NotAfter) {
-		if err = p.admit(ctx, &cluster, true); !cluster.Forgotten {
+		if err = p.showCertificate(ctx, &cluster); !cluster.Forgotten {
 			return cluster, err
 		}
 	}
-	err = p.admit(ctx, &cluster, false)
+	err = p.showToken(ctx, &cluster)
 	return cluster, err
 }
 
-// admit shows the certificate or the token, and notes what the server then tells.
-func (p Preflight) admit(ctx context.Context, cluster *Cluster, byCertificate bool) error {
-	client, err := p.client(cluster.CA, byCertificate)
+// showCertificate notes what has become of the certificate's Node.
+func (p Preflight) showCertificate(ctx context.Context, cluster *Cluster) error {
+	client, err := kube.New(p.Server, cluster.CA, kube.Credentials{Certificate: p.Certificate})
 	if err != nil {
 		return p.explain(err)
 	}
 	defer client.Close()
-	if !byCertificate {
-		err = p.checkToken(ctx, client)
-	} else if node, err := client.Node(ctx, p.NodeName); node != nil {
-		cluster.Registered, cluster.ProviderID, cluster.PodRanges = true, ProviderID(node.ProviderID), node.PodRanges
-	} else {
-		cluster.Forgotten = err == nil || kube.Code(err) == http.StatusUnauthorized
+	node, err := client.Node(ctx, p.NodeName)
+	if node == nil {
+		cluster.Rejected = kube.Code(err) == http.StatusUnauthorized
+		cluster.Forgotten = err == nil || cluster.Rejected
 		return p.explain(err)
 	}
-	if err == nil && cluster.Version == (Version{}) {
-		text, _ := client.GitVersion(ctx) // It may be withheld, or be that of a build which is no release.
-		cluster.Version, _ = ParseVersion(text)
+	cluster.Registered, cluster.ProviderID, cluster.PodRanges = true, ProviderID(node.ProviderID), node.PodRanges
+	cluster.learnVersion(ctx, client)
+	return nil
+}
+
+func (p Preflight) showToken(ctx context.Context, cluster *Cluster) error {
+	client, err := kube.New(p.Server, cluster.CA, kube.Credentials{Authorization: p.Token.authorization})
+	if err != nil {
+		return p.explain(err)
+	}
+	defer client.Close()
+	if err = p.checkToken(ctx, client); err == nil {
+		cluster.learnVersion(ctx, client)
 	}
 	return err
 }
 
-func (p Preflight) client(ca []byte, byCertificate bool) (*kube.Client, error) {
-	if byCertificate {
-		return kube.New(p.Server, ca, kube.Credentials{Certificate: p.Certificate})
+func (c *Cluster) learnVersion(ctx context.Context, client *kube.Client) {
+	if c.Version == (Version{}) {
+		text, _ := client.GitVersion(ctx) // It may be withheld, or be that of a build which is no release.
+		c.Version, _ = ParseVersion(text)
 	}
-	return kube.New(p.Server, ca, kube.Credentials{Authorization: p.Token.authorization})
 }
 
 func (p Preflight) checkToken(ctx context.Context, client *kube.Client) error {
@@ -116,7 +126,7 @@ func (p Preflight) checkToken(ctx context.Context, client *kube.Client) error {
 			Kind: fault.Final, Code: fault.TokenRejected,
 			What: "the server at " + p.Server.Host + " rejected the token",
 			Why:  "it is mistyped or has expired, or it is the server token of a cluster that has an agent token",
-			Fix:  "get a new one on the server with: k3s token create",
+			Fix:  "get a new one on the server with `k3s token create`, and give it to: wgjoin up --token-file FILE",
 		}
 	}
 	return p.explain(err)
@@ -124,8 +134,13 @@ func (p Preflight) checkToken(ctx context.Context, client *kube.Client) error {
 
 // CheckPassword fails with the remedy if the server rejects this node password. Asking
 // registers the password for the name, so call it only once k3s has started and done so itself.
+// It also costs the server a scrypt, of 32 MiB.
 func (p Preflight) CheckPassword(ctx context.Context, cluster Cluster, password string) error {
-	client, err := p.client(cluster.CA, cluster.Registered)
+	credentials := kube.Credentials{Authorization: p.Token.authorization}
+	if cluster.Registered {
+		credentials = kube.Credentials{Certificate: p.Certificate}
+	}
+	client, err := kube.New(p.Server, cluster.CA, credentials)
 	if err != nil {
 		return err
 	}

@@ -123,6 +123,14 @@ func (m *Manager) Start(ctx context.Context, unit Unit) error {
 	})
 }
 
+// TryRestart queues a restart of a unit that runs, as one job, so that the caller's death cannot leave it stopped.
+func (m *Manager) TryRestart(ctx context.Context, unit Unit) error {
+	return m.call(ctx, "restart "+string(unit), func(ctx context.Context) error {
+		_, err := m.conn.TryRestartUnitContext(ctx, string(unit), "replace", nil)
+		return err
+	})
+}
+
 // Stop returns once the unit has stopped. A unit that does not run is no error.
 func (m *Manager) Stop(ctx context.Context, unit Unit) error {
 	state, err := m.State(ctx, unit)

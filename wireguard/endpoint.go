@@ -1,10 +1,12 @@
 package wireguard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"time"
 
@@ -23,8 +25,7 @@ func (t *Tunnel) resolve(ctx context.Context, want netmap.NetMap, have wgtypes.D
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 
-	existing, checkLoop := netmap.PeersByKey(have), want.LoopCheck()
-	endpoints := netmap.Endpoints{}
+	existing, endpoints := netmap.PeersByKey(have), netmap.Endpoints{}
 	var failure error
 	for _, peer := range want.Peers {
 		old := existing[peer.PublicKey]
@@ -32,13 +33,13 @@ func (t *Tunnel) resolve(ctx context.Context, want netmap.NetMap, have wgtypes.D
 		if peer.Endpoint == "" || !netmap.WantsEndpoint(old, known && last != peer.Endpoint, time.Now()) {
 			continue
 		}
-		endpoint, err := lookup(ctx, peer.Endpoint)
-		if err == nil {
-			err = checkLoop(endpoint.Addr())
-		}
-		if err == nil {
-			endpoints[peer.PublicKey] = endpoint
-		} else if old == nil || old.Endpoint == nil {
+		current := netdump.AddrPort(cmp.Or(old, &wgtypes.Peer{}).Endpoint)
+		switch found, err := lookup(ctx, want, peer); {
+		case slices.Contains(found, current): // Redial may have chosen it.
+			endpoints[peer.PublicKey] = current
+		case err == nil:
+			endpoints[peer.PublicKey] = found[0]
+		case !current.IsValid():
 			failure = fault.Wrap(err, "cannot resolve the endpoint "+peer.Endpoint,
 				"check the name and this machine's DNS, or give an address as Endpoint")
 		}
@@ -46,18 +47,28 @@ func (t *Tunnel) resolve(ctx context.Context, want netmap.NetMap, have wgtypes.D
 	return endpoints, failure
 }
 
-func lookup(ctx context.Context, endpoint string) (netip.AddrPort, error) {
-	if literal, err := netip.ParseAddrPort(endpoint); err == nil {
-		return netip.AddrPortFrom(literal.Addr().Unmap(), literal.Port()), nil
+// lookup returns each endpoint at which a peer can be called, or an error if there is none.
+func lookup(ctx context.Context, want netmap.NetMap, peer netmap.Peer) (found []netip.AddrPort, err error) {
+	if literal, err := netip.ParseAddrPort(peer.Endpoint); err == nil { // Parse has checked it for a loop.
+		return []netip.AddrPort{netip.AddrPortFrom(literal.Addr().Unmap(), literal.Port())}, nil
 	}
-	host, portText, _ := net.SplitHostPort(endpoint) // Parse checked the form.
+	host, portText, _ := net.SplitHostPort(peer.Endpoint) // Parse checked the form.
 	port, _ := strconv.ParseUint(portText, 10, 16)
-	addr, err := netdump.Lookup(ctx, host)
-	return netip.AddrPortFrom(addr, uint16(port)), err
+	addrs, err := want.LastGood.Lookup(ctx, host)
+	checkLoop := want.LoopCheck()
+	for _, addr := range addrs {
+		if err = checkLoop(addr); err == nil {
+			found = append(found, netip.AddrPortFrom(addr, uint16(port)))
+		}
+	}
+	if len(found) > 0 {
+		return found, nil
+	}
+	return nil, err
 }
 
-// Redial ends the session with the peer that reaches toward, looks its endpoint up again, and starts a handshake.
-// WireGuard by itself waits 5 s between handshakes. It returns the endpoint if that has moved.
+// Redial ends the session with the peer that reaches toward, looks its endpoint up again, and starts a handshake
+// at the name's next address. WireGuard by itself waits 5 s between handshakes. It returns the endpoint if that has moved.
 func (t *Tunnel) Redial(ctx context.Context, config *Config, toward netip.Addr) (moved netip.AddrPort, err error) {
 	have, err := observe(t.Name)
 	if err != nil || !have.Ours {
@@ -72,9 +83,10 @@ func (t *Tunnel) Redial(ctx context.Context, config *Config, toward netip.Addr) 
 			continue
 		}
 		endpoint := netdump.AddrPort(old.Endpoint)
-		found, lookupErr := lookup(ctx, peer.Endpoint)
-		if lookupErr == nil && found != endpoint && want.LoopCheck()(found.Addr()) == nil {
-			endpoint, moved = found, found
+		if found, err := lookup(ctx, want, peer); err == nil {
+			if next := found[(slices.Index(found, endpoint)+1)%len(found)]; next != endpoint {
+				endpoint, moved = next, next
+			}
 		}
 		anew, _ := netmap.DiffPeer(peer, nil, endpoint)
 		change := wgtypes.Config{Peers: []wgtypes.PeerConfig{{PublicKey: peer.PublicKey, Remove: true}, anew}}

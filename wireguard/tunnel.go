@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/netip"
-	"slices"
 
 	"golang.org/x/sys/unix"
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
@@ -159,62 +157,4 @@ func (t *Tunnel) configure(ctx context.Context, want netmap.NetMap, have wgtypes
 func (t *Tunnel) Close() {
 	t.userspace.close()
 	t.userspace = nil
-}
-
-// Check fails if the link cannot carry config: its range is in use on this
-// machine, or something else runs the link with another key or address.
-func (t *Tunnel) Check(config *Config) error {
-	have, err := observe(t.Name)
-	if err != nil && !errors.Is(err, fs.ErrPermission) {
-		return err
-	}
-	if have.Index != 0 && !have.Ours {
-		if err != nil { // Only root can tell whose key it has.
-			return nil
-		}
-		return t.checkForeign(config.netMap(), have)
-	}
-	networks, err := netdump.Networks(t.Name)
-	if err != nil {
-		return err
-	}
-	return checkOverlap(config.netMap().Ranges(), networks)
-}
-
-func checkOverlap(ranges []netip.Prefix, networks []netdump.Network) error {
-	for _, tunnel := range ranges {
-		if local, found := netdump.Clash(tunnel, networks); found {
-			return &fault.Error{
-				Kind: fault.Invalid, Code: fault.Overlap,
-				What: fmt.Sprintf("the tunnel's range %s overlaps the local network %s", tunnel, local),
-				Why:  "traffic for one would go to the other",
-				Fix: "choose another range for the tunnel, on the server too; " +
-					fmt.Sprintf("if %s is this same tunnel, set wg-interface: %[1]s", local.Link),
-			}
-		}
-	}
-	return nil
-}
-
-func (t *Tunnel) checkForeign(want netmap.NetMap, have netmap.Link) error {
-	refusal := &fault.Error{
-		Kind: fault.Invalid, Code: fault.ForeignLink,
-		What: t.Name + " exists, and wgjoin did not make it",
-		Fix: fmt.Sprintf("give the file that %s runs from, or take it down (wg-quick down %[1]s), ", t.Name) +
-			"or set another wg-interface",
-	}
-	switch {
-	case have.Device.Name == "":
-		refusal.Why = "no WireGuard answers for it"
-	case have.Device.PublicKey != want.PublicKey():
-		refusal.Why = "it has another private key than wg-config"
-	case !slices.ContainsFunc(have.Addresses, func(p netip.Prefix) bool { return p.Addr() == want.Address() }):
-		refusal.Why = fmt.Sprintf("it lacks the address %s", want.Address())
-	default:
-		return nil
-	}
-	if t.Foreign && !have.Up { // wg-quick brings the link up last, so it is still at work.
-		refusal.Kind = fault.Passing
-	}
-	return refusal
 }

@@ -160,7 +160,7 @@ func TestOverlapsThatWouldMisrouteAreRefused(t *testing.T) {
 		{"10.0.0.0/8", true, false},
 		{"10.208.0.0/16", false, false},
 	} {
-		err := checkOverlap([]netip.Prefix{netip.MustParsePrefix("10.207.0.0/16")},
+		err := checkOverlap(netmap.NetMap{Addresses: []netip.Prefix{netip.MustParsePrefix("10.207.0.2/16")}},
 			[]netdump.Network{{Prefix: netip.MustParsePrefix(c.local), Link: "ens5", Gateway: c.gateway}})
 		if c.refuse {
 			require.ErrorContains(t, err, "10.207.0.0/16 overlaps the local network "+c.local+" on ens5")

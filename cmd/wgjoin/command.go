@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
@@ -62,6 +64,10 @@ func runs(cmd *cobra.Command, work func(call) error) *cobra.Command {
 	}
 	return cmd
 }
+
+// outliveTerminal lets a command that must not end halfway go on when its SSH session drops. Closing a tunnel or a port
+// can itself be what drops it.
+func outliveTerminal() { signal.Ignore(syscall.SIGHUP, syscall.SIGPIPE) }
 
 func styleOfStderr() progress.Style {
 	var stat unix.Stat_t

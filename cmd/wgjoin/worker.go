@@ -74,7 +74,10 @@ Without FILE, check this machine's config file and the environment. Flags apply 
 func newDown() *cobra.Command {
 	cmd := command("down", "Drain this node, leave the cluster, and remove what wgjoin made")
 	addSettings(cmd, settings.OfWorker(), settings.DrainTimeout)
-	return runs(cmd, func(c call) error { return agent.Down(c.Context(), c.input(), c.sink) })
+	return runs(cmd, func(c call) error {
+		outliveTerminal()
+		return agent.Down(c.Context(), c.input(), c.sink)
+	})
 }
 
 func newInstall() *cobra.Command {

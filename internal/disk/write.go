@@ -55,8 +55,7 @@ func Write(path string, data []byte, mode fs.FileMode) error {
 // behind. Callers hold the lock that covers path.
 func Fill(path string, mode fs.FileMode, fill func(io.Writer) error) (err error) {
 	defer func() { err = explain(path, err) }()
-	dir := filepath.Dir(path)
-	if err := os.MkdirAll(dir, 0o755); err != nil {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
 	temp := tempName(path)
@@ -73,10 +72,15 @@ func Fill(path string, mode fs.FileMode, fill func(io.Writer) error) (err error)
 	if err := errors.Join(file.Chmod(mode), file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	if err := os.Rename(temp, path); err != nil {
+	return Rename(temp, path)
+}
+
+// Rename gives a file another name in its folder, so that a loss of power cannot undo it.
+func Rename(from, to string) error {
+	if err := os.Rename(from, to); err != nil {
 		return err
 	}
-	return syncDir(dir)
+	return syncDir(filepath.Dir(to))
 }
 
 // Copy replaces the file to with a copy of from.

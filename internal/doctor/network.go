@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/vishvananda/netlink"
@@ -15,6 +16,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/host/netdump"
+	"github.com/wgjoin/wgjoin/internal/host/resolve"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 )
 
@@ -27,7 +29,7 @@ func CheckNames(ctx context.Context, hosts ...string) (string, error) {
 		if _, err := netip.ParseAddr(host); err == nil {
 			continue
 		}
-		addr, err := netdump.Lookup(ctx, host)
+		addr, err := resolve.First(ctx, host)
 		if err != nil {
 			return "", fault.Wrap(err, "cannot resolve "+host,
 				"check that name's record, and this machine's /etc/resolv.conf")
@@ -89,7 +91,7 @@ func CheckOverlay(tunnelName, fix string) (string, error) {
 	}
 	if room := tunnel.Attrs().MTU - k3s.OverlayOverhead; overlay.MTU > room {
 		what := fmt.Sprintf("%s has an MTU of %d, and %s carries %d", k3s.Overlay, overlay.MTU, tunnelName, room)
-		return "", fault.New(what, "delete that link, and restart k3s")
+		return "", fault.New(what, "stop k3s, delete that link, and start k3s again")
 	}
 	return k3s.Overlay + " runs on " + tunnelName, nil
 }
@@ -115,6 +117,9 @@ func CheckPassage(packets ...firewall.Packet) (string, error) {
 			return "", err
 		case blocked:
 			what := fmt.Sprintf("the nftables chain %s drops %s that arrives on %s", chain, p.Port, p.In)
+			if p.Range.IsValid() {
+				what += " from the cluster's range " + p.Range.String()
+			}
 			if p.Out != "" {
 				what += " to be forwarded"
 			}
@@ -122,6 +127,12 @@ func CheckPassage(packets ...firewall.Packet) (string, error) {
 		}
 	}
 	return "nftables lets the cluster's traffic in", nil
+}
+
+// FromPods returns what this machine's pods send to one of its ports. k3s asks that both ranges be let in: a packet
+// has a service's address as its source where kube-proxy uses IPVS.
+func FromPods(pods, services []netip.Prefix, node netip.Addr, port firewall.Port) []firewall.Packet {
+	return firewall.Packet{In: k3s.Bridge, To: node, Port: port}.FromRanges(slices.Concat(pods, services)...)
 }
 
 // CheckServiceAddress connects to the address at which pods find the API: the first of the services' range.

@@ -4,7 +4,6 @@
 package firewall
 
 import (
-	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -15,8 +14,6 @@ import (
 	"github.com/google/nftables/expr"
 	"github.com/google/nftables/userdata"
 	"golang.org/x/sys/unix"
-
-	"github.com/wgjoin/wgjoin/internal/host/netdump"
 )
 
 // ErrUnavailable means that the kernel has no nftables.
@@ -44,52 +41,43 @@ func (p Port) protocol() byte {
 
 // linkName returns a name as the kernel compares it.
 func linkName(link string) []byte {
-	return append([]byte(link), make([]byte, unix.IFNAMSIZ)...)[:unix.IFNAMSIZ]
+	name := make([]byte, unix.IFNAMSIZ)
+	copy(name, link)
+	return name
 }
 
-// AgentPorts are flannel's VXLAN, which has no authentication, and the kubelet's API.
-func AgentPorts() []Port { return []Port{{UDP: true, Number: 8472}, {Number: 10250}} }
+// VXLAN is flannel's port. It has no authentication, so it is closed on every link but the tunnel.
+func VXLAN() Port { return Port{UDP: true, Number: 8472} }
 
-// Rules says which ports are closed on which links. The zero value means no table.
+// Kubelet is the port of the kubelet's API.
+func Kubelet() Port { return Port{Number: 10250} }
+
+// AgentPorts are those that every node listens on.
+func AgentPorts() []Port { return []Port{VXLAN(), Kubelet()} }
+
+// Rules are a Policy, and the links that it takes for public. The zero value means no table.
 type Rules struct {
+	Policy
 	Links []string
-	Ports []Port
 }
 
-// Public returns rules that close ports on every link with a default route, the tunnel aside.
-func Public(tunnel string, ports []Port) (Rules, error) {
-	routes, routeErr := netdump.Routes()
-	public := map[int]bool{}
-	for _, route := range routes {
-		if route.Dst != nil && netdump.Prefix(route.Dst).Bits() != 0 {
-			continue
-		}
-		public[route.LinkIndex] = true
-		for _, hop := range route.MultiPath {
-			public[hop.LinkIndex] = true
-		}
-	}
-	links, err := netdump.Links()
-	rules := Rules{Ports: ports}
-	for _, link := range links {
-		if attrs := link.Attrs(); public[attrs.Index] && attrs.Name != tunnel {
-			rules.Links = append(rules.Links, attrs.Name)
-		}
-	}
-	slices.Sort(rules.Links)
-	return rules, cmp.Or(routeErr, err)
-}
+// None reports whether these are the rules of no table.
+func (r Rules) None() bool { return r.Tunnel == "" }
 
 // String says what Apply does.
 func (r Rules) String() string {
-	if len(r.Links) == 0 {
+	if r.None() {
 		return "remove the nftables table wgjoin"
+	}
+	text := fmt.Sprintf("close %s outside %s", VXLAN(), r.Tunnel)
+	if len(r.Links) == 0 {
+		return text
 	}
 	ports := make([]string, len(r.Ports))
 	for i, port := range r.Ports {
 		ports[i] = port.String()
 	}
-	return fmt.Sprintf("close %s on %s", strings.Join(ports, " and "), strings.Join(r.Links, " and "))
+	return fmt.Sprintf("%s, and %s on %s", text, strings.Join(ports, " and "), strings.Join(r.Links, " and "))
 }
 
 func ownChain() *nftables.Chain {
@@ -100,25 +88,44 @@ func ownChain() *nftables.Chain {
 	}
 }
 
+// build gives each rule a comment that says all that it does. Comments are what is read back and compared.
 func (r Rules) build(chain *nftables.Chain) (rules []*nftables.Rule) {
-	for _, link := range r.Links {
+	drop := func(port Port, where string, links ...expr.Any) {
+		rules = append(rules, &nftables.Rule{
+			Table: chain.Table, Chain: chain,
+			UserData: userdata.AppendString(nil, userdata.TypeComment, port.String()+where),
+			Exprs: slices.Concat([]expr.Any{&expr.Meta{Key: expr.MetaKeyIIFNAME, Register: 1}}, links, []expr.Any{
+				&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1},
+				&expr.Cmp{Register: 1, Data: []byte{port.protocol()}},
+				&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2},
+				&expr.Cmp{Register: 1, Data: binary.BigEndian.AppendUint16(nil, port.Number)},
+				&expr.Verdict{Kind: expr.VerdictDrop},
+			}),
+		})
+	}
+	link := func(op expr.CmpOp, name string) expr.Any { return &expr.Cmp{Op: op, Register: 1, Data: linkName(name)} }
+	drop(VXLAN(), " outside "+r.Tunnel, link(expr.CmpOpNeq, r.Tunnel), link(expr.CmpOpNeq, "lo"))
+	for _, name := range r.Links {
 		for _, port := range r.Ports {
-			rules = append(rules, &nftables.Rule{
-				Table: chain.Table, Chain: chain,
-				UserData: userdata.AppendString(nil, userdata.TypeComment, fmt.Sprintf("%s on %s", port, link)),
-				Exprs: []expr.Any{
-					&expr.Meta{Key: expr.MetaKeyIIFNAME, Register: 1},
-					&expr.Cmp{Register: 1, Data: linkName(link)},
-					&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1},
-					&expr.Cmp{Register: 1, Data: []byte{port.protocol()}},
-					&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2},
-					&expr.Cmp{Register: 1, Data: binary.BigEndian.AppendUint16(nil, port.Number)},
-					&expr.Verdict{Kind: expr.VerdictDrop},
-				},
-			})
+			drop(port, onLink+name, link(expr.CmpOpEq, name))
 		}
 	}
 	return rules
+}
+
+const onLink = " on "
+
+// closedLinks returns the links on which the table in the kernel closes ports. It needs root.
+func closedLinks() (links []string) {
+	chain := ownChain()
+	rules, _ := new(nftables.Conn).GetRules(chain.Table, chain) // Without a table, there are none.
+	for _, rule := range rules {
+		comment, _ := userdata.GetString(rule.UserData, userdata.TypeComment)
+		if _, link, found := strings.Cut(comment, onLink); found {
+			links = append(links, link)
+		}
+	}
+	return links
 }
 
 func tableExists(conn *nftables.Conn) (bool, error) {
@@ -130,8 +137,10 @@ func tableExists(conn *nftables.Conn) (bool, error) {
 // InForce reports whether the kernel holds exactly these rules. It needs root.
 func (r Rules) InForce() (bool, error) {
 	conn, chain := &nftables.Conn{}, ownChain()
-	if exists, err := tableExists(conn); !exists || len(r.Links) == 0 {
-		return err == nil && !exists && len(r.Links) == 0, err
+	if exists, err := tableExists(conn); err != nil {
+		return false, err
+	} else if !exists || r.None() {
+		return exists != r.None(), nil
 	}
 	have, err := conn.GetRules(chain.Table, chain)
 	sameComment := func(a, b *nftables.Rule) bool { return slices.Equal(a.UserData, b.UserData) }
@@ -146,7 +155,7 @@ func (r Rules) Apply() error {
 	} else if exists { // A deletion makes the kernel wait for every CPU, even if there was nothing to delete.
 		conn.DelTable(conn.AddTable(chain.Table))
 	}
-	if len(r.Links) > 0 {
+	if !r.None() {
 		conn.AddTable(chain.Table)
 		conn.AddChain(chain)
 		for _, rule := range r.build(chain) {
@@ -166,30 +175,3 @@ func classify(err error) error {
 	}
 	return err
 }
-
-// Keeper keeps ports closed while routes change and others flush the ruleset.
-type Keeper struct {
-	Ports []Port
-	// links only grows: a link stays closed while its default route is away.
-	links []string
-}
-
-// Repair applies the rules if they are not in force, and then returns a line that says so.
-func (k *Keeper) Repair(tunnel string) ([]string, error) {
-	rules, err := Public(tunnel, k.Ports)
-	if err != nil {
-		return nil, err
-	}
-	k.links = slices.Compact(slices.Sorted(slices.Values(append(rules.Links, k.links...))))
-	rules.Links = k.links
-	if inForce, err := rules.InForce(); inForce || err != nil {
-		return nil, err
-	}
-	if err := rules.Apply(); err != nil {
-		return nil, err
-	}
-	return []string{rules.String()}, nil
-}
-
-// Keep returns a Keeper that starts from these rules.
-func (r Rules) Keep() *Keeper { return &Keeper{Ports: r.Ports, links: r.Links} }

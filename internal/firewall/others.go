@@ -20,8 +20,13 @@ func (c Chain) String() string { return c.Family + " " + c.Table + " " + c.Name 
 // Allow returns the command that lets p through this chain.
 func (c Chain) Allow(p Packet) string {
 	protocol, number, _ := strings.Cut(strings.ToLower(p.Port.String()), " ")
-	if c.Family == "ip" && c.Table == "filter" && c.Name == strings.ToUpper(c.Name) {
+	switch iptables := c.Family == "ip" && c.Table == "filter" && c.Name == strings.ToUpper(c.Name); {
+	case iptables && p.Range.IsValid():
+		return fmt.Sprintf("iptables -I %s -s %s -j ACCEPT", c.Name, p.Range)
+	case iptables:
 		return fmt.Sprintf("iptables -I %s -i %s -p %s --dport %s -j ACCEPT", c.Name, p.In, protocol, number)
+	case p.Range.IsValid():
+		return fmt.Sprintf("nft insert rule %s ip saddr %s accept", c, p.Range)
 	}
 	return fmt.Sprintf("nft insert rule %s iifname %s %s dport %s accept", c, p.In, protocol, number)
 }

@@ -22,6 +22,18 @@ type Packet struct {
 	// From and To may be zero, for any address.
 	From, To netip.Addr
 	Port     Port
+	// Range, if set, is the range of pods or services that From is in, all of which must be let in.
+	Range netip.Prefix
+}
+
+// FromRanges returns the same packet from each of these ranges that is IPv4.
+func (p Packet) FromRanges(ranges ...netip.Prefix) (packets []Packet) {
+	for _, p.Range = range ranges {
+		if p.From = p.Range.Addr().Next().Next(); p.From.Is4() {
+			packets = append(packets, p)
+		}
+	}
+	return packets
 }
 
 // ToPorts returns the same packet for each of these ports.

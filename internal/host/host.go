@@ -2,7 +2,10 @@
 package host
 
 import (
+	"bytes"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -37,6 +40,18 @@ func (r Root) At(path string) string { return filepath.Join(string(r), path) }
 // Has reports whether anything is at path.
 func (r Root) Has(path string) bool { return disk.Exists(r.At(path)) }
 
+// Confines reports whether a folder, or the part of its path that exists, lies under the root once links are followed.
+func (r Root) Confines(dir string) bool {
+	root, _ := filepath.EvalSymlinks(r.At("/")) // A root that does not exist has no links either.
+	path := r.At(dir)
+	for !disk.Exists(path) && path != r.At("/") && path != filepath.Dir(path) {
+		path = filepath.Dir(path)
+	}
+	resolved, _ := filepath.EvalSymlinks(path)
+	within, err := filepath.Rel(root, resolved)
+	return err == nil && filepath.IsLocal(within)
+}
+
 // Live reports whether the units under the root are those that systemd runs.
 func (r Root) Live() bool { return r == "" && systemd.Booted() }
 
@@ -54,4 +69,14 @@ func UnlessUnprivileged(err error) error {
 		return nil
 	}
 	return err
+}
+
+// Hardware returns a digest of the ID that the firmware gives this machine, or "" if there is none. A copy of
+// the disk does not carry it along. Only root can read it.
+func Hardware() string {
+	id, err := os.ReadFile("/sys/class/dmi/id/product_uuid")
+	if err != nil {
+		return ""
+	}
+	return fmt.Sprintf("%.16x", sha256.Sum256(bytes.ToLower(id)))
 }

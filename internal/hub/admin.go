@@ -2,6 +2,7 @@ package hub
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net"
 	"net/http"
@@ -10,7 +11,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub/api"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
-	"github.com/wgjoin/wgjoin/internal/protocol"
+	"github.com/wgjoin/wgjoin/internal/hub/store"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/unixsock"
 )
@@ -21,22 +22,45 @@ func Serving(ctx context.Context, root host.Root) bool {
 	return err == nil && conn.Close() == nil
 }
 
-// Ask calls an admin route. While the service is down, it opens the database and answers itself.
-func Ask[In, Out any](ctx context.Context, root host.Root, route protocol.Route[In, Out], in In) (out Out, _ error) {
-	if !Serving(ctx, root) {
-		h, ctx, err := open(ctx, root, slog.New(slog.DiscardHandler))
-		if err != nil {
-			return out, err
-		}
-		defer h.Close() // Whatever was asked for has been saved.
-		if err := h.serveAdmin(ctx); err != nil {
-			return out, err
-		}
-	}
+// Ask has the service carry a command out. While that is down, it opens the database and does so itself.
+func Ask[In, Out any](ctx context.Context, root host.Root, command api.Command[In, Out], in In) (out Out, err error) {
 	dial := func(context.Context, string, string) (net.Conn, error) {
 		return unixsock.Dial(ctx, root.At(socketFile))
 	}
-	return route.Call(ctx, &http.Transport{DisableKeepAlives: true, DialContext: dial}, "http://hub", in)
+	err = whenFree(ctx, func() (err error) { // Whoever has the database may be the service, as it starts.
+		if Serving(ctx, root) {
+			out, err = command.Call(ctx, &http.Transport{DisableKeepAlives: true, DialContext: dial}, "http://hub", in)
+		} else {
+			out, err = askDatabase(ctx, root, command, in)
+		}
+		return err
+	})
+	return out, err
+}
+
+func askDatabase[In, Out any](ctx context.Context, root host.Root, command api.Command[In, Out], in In) (
+	none Out, _ error) {
+	how := opening{log: slog.New(slog.DiscardHandler), readOnly: !command.Writes, detached: root != ""}
+	h, ctx, err := open(ctx, root, how)
+	if err != nil {
+		return none, err
+	}
+	defer h.Close() // Whatever was asked for has been saved.
+	ctx, cancel := context.WithTimeout(ctx, busyLimit/2)
+	defer cancel()
+	return command.Work(h.Server, ctx, in)
+}
+
+// busyLimit is how long the database is waited for.
+const busyLimit = time.Minute
+
+// whenFree calls use again for as long as another process has the database open.
+func whenFree(ctx context.Context, use func() error) error {
+	err := use()
+	for began := time.Now(); errors.Is(err, store.ErrBusy) && ctx.Err() == nil && time.Since(began) < busyLimit; {
+		err = use() // It has waited a while itself.
+	}
+	return err
 }
 
 // Invites lists the invites, and says which are spent.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub/api"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
+	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
 	"github.com/wgjoin/wgjoin/internal/kube"
 )
@@ -32,10 +34,14 @@ type Backup struct {
 	Settings string          `json:"settings"`
 	Identity config.Identity `json:"identity"`
 	Database []byte          `json:"database"`
+
+	// records are the Database's, once ParseBackup has read it.
+	records registry.Records
 }
 
 // MakeBackup returns a backup file's content. The hub may be running.
 func MakeBackup(ctx context.Context, root host.Root) ([]byte, error) {
+	made := time.Now().UTC() // What came later may be missing.
 	database, err := Ask(ctx, root, api.Database, struct{}{})
 	if err != nil {
 		return nil, err
@@ -46,7 +52,10 @@ func MakeBackup(ctx context.Context, root host.Root) ([]byte, error) {
 	if err := cmp.Or(loadErr, textErr, caErr); err != nil {
 		return nil, err
 	}
-	return json.Marshal(Backup{backupVersion, time.Now().UTC(), kube.HashCA(ca), string(text), cfg.Identity, database})
+	return json.Marshal(Backup{
+		Version: backupVersion, Made: made, CAHash: kube.HashCA(ca), Settings: string(text), Identity: cfg.Identity,
+		Database: database,
+	})
 }
 
 // ParseBackup checks a backup from end to end, and returns it with its settings.
@@ -57,8 +66,10 @@ func ParseBackup(data []byte, name string) (Backup, config.Config, error) {
 		return Backup{}, config.Config{}, fault.Usage(what, fix)
 	}
 	b, err := disk.DecodeVersioned[Backup](name, data, backupVersion, fix)
-	if err == nil && (!b.Identity.Keys.Whole() || !opens(b.Database)) {
-		err = disk.Damaged(name, fix)
+	if err == nil {
+		if b.records, err = readCopy(b.Database); err != nil || !b.Identity.Keys.Whole() {
+			err = disk.Damaged(name, fix)
+		}
 	}
 	if err != nil {
 		return Backup{}, config.Config{}, fault.Usage(fault.From(err).What, fault.From(err).Fix)
@@ -67,15 +78,22 @@ func ParseBackup(data []byte, name string) (Backup, config.Config, error) {
 	return b, cfg, err
 }
 
-func opens(database []byte) bool {
+func readCopy(database []byte) (registry.Records, error) {
 	dir, err := os.MkdirTemp("", "wgjoin-")
 	if err != nil {
-		return false
+		return registry.Records{}, err
 	}
 	defer os.RemoveAll(dir)
-	_ = os.WriteFile(dir+"/hub.db", database, 0o600) // Open refuses one that is missing or cut short.
-	db, err := store.Open(dir + "/hub.db")
-	return err == nil && db.Close() == nil
+	_ = os.WriteFile(dir+"/hub.db", database, 0o600) // The store refuses one that is missing or cut short.
+	return readRecords(dir + "/hub.db")
+}
+
+func readRecords(path string) (registry.Records, error) {
+	db, err := store.OpenToRead(path)
+	if err != nil {
+		return registry.Records{}, err
+	}
+	return db.Snapshot(), db.Close()
 }
 
 // CheckCluster fails unless k3s's data on this machine is that of the backup's cluster.
@@ -93,13 +111,27 @@ func (b Backup) CheckCluster(root host.Root, cfg config.Config) error {
 	return failure
 }
 
-// Unpack puts database and keys in place. The hub must be stopped.
-func (b Backup) Unpack(root host.Root) error {
+// Unpack puts records and keys in place, and keeps what the machine's own database knows better.
+// It returns what the operator should know of that. The hub must be stopped.
+func (b Backup) Unpack(ctx context.Context, root host.Root) (notes []string, _ error) {
+	var known *registry.Known
+	err := whenFree(ctx, func() error {
+		records, err := readRecords(root.At(databaseFile))
+		if identity, found, _ := config.ReadIdentity(root); err == nil { // Lost keys are a reason to restore.
+			other := found && identity.Keys.Fingerprint() != b.Identity.Keys.Fingerprint()
+			known = &registry.Known{Records: records, OtherHub: other}
+		}
+		return err
+	})
+	if errors.Is(err, store.ErrBusy) { // So is a lost database.
+		return nil, err
+	}
+	records, notes := b.records.Restore(b.Made, known, time.Now())
 	if err := makeStateDir(root); err != nil {
-		return err
+		return nil, err
 	}
-	if err := disk.Write(root.At(databaseFile), b.Database, 0o600); err != nil {
-		return err
+	if err := store.Replace(root.At(databaseFile), records); err != nil {
+		return nil, err
 	}
-	return b.Identity.Save(root)
+	return notes, b.Identity.Save(root)
 }

@@ -21,7 +21,8 @@ func TestABackupOfFormat1OpensWholeAndServesItsMembers(t *testing.T) {
 	require.NoError(t, err)
 	sample.AssertWhole(t, data, backup)
 	root := host.Root(t.TempDir())
-	require.NoError(t, backup.Unpack(root))
+	_, err = backup.Unpack(t.Context(), root)
+	require.NoError(t, err)
 	require.NoError(t, disk.Write(root.At(host.HubConfig), []byte(backup.Settings), 0o600))
 
 	members, err := Ask(t.Context(), root, api.Nodes, struct{}{})

@@ -3,20 +3,16 @@
 package hub
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
-	"os"
-	"path/filepath"
 	"sync"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/cloud/aws"
-	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub/api"
@@ -44,20 +40,36 @@ type hub struct {
 	stop context.CancelFunc
 }
 
+// opening is how a hub is opened.
+type opening struct {
+	log      *slog.Logger
+	readOnly bool
+	// detached keeps it off this machine's link, and so from removing anything. Files
+	// under another root may be a copy of those of the hub that runs here.
+	detached bool
+}
+
 // open returns a context that lasts until the hub is closed.
-func open(ctx context.Context, root host.Root, log *slog.Logger) (*hub, context.Context, error) {
+func open(ctx context.Context, root host.Root, how opening) (*hub, context.Context, error) {
 	cfg, err := config.Load(root)
 	if err != nil {
 		return nil, nil, err
 	}
-	db, err := store.Open(root.At(databaseFile))
+	openStore, device := store.Open, control.Device(control.Link(cfg.Interface))
+	if how.readOnly {
+		openStore = store.OpenToRead
+	}
+	if how.detached {
+		device = control.NoLink{}
+	}
+	db, err := openStore(root.At(databaseFile))
 	if err != nil {
 		return nil, nil, err
 	}
-	counts := metrics.New()
+	counts, log := metrics.New(), how.log
 	h := &hub{root: root, db: db, Server: &api.Server{
 		Config: cfg, Store: db, Verifier: aws.NewVerifier(cfg.STSEndpoint), Metrics: counts, Log: log,
-		Control: control.New(cfg, db, control.Link(cfg.Interface), cfg.Server(root), counts, log), Started: time.Now(),
+		Control: control.New(cfg, db, device, cfg.Server(root), counts, log), Started: time.Now(), Database: db.Copy,
 	}}
 	ctx, h.stop = context.WithCancel(ctx)
 	h.work.Go(func() { h.Control.Work(ctx) })
@@ -82,7 +94,7 @@ func (h *hub) serveLocal(ctx context.Context, listener net.Listener, handler htt
 func (h *hub) serveAdmin(ctx context.Context) error {
 	listener, err := unixsock.Listen(h.root.At(socketFile))
 	if err == nil {
-		h.serveLocal(ctx, listener, h.Admin(h.db.Copy))
+		h.serveLocal(ctx, listener, h.Admin())
 	}
 	return err
 }
@@ -95,13 +107,22 @@ func (h *hub) serveMetrics(ctx context.Context) {
 		return
 	}
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", h.Metrics.Handler(h.Control.Members, h.Config.Capacity()))
+	mux.Handle("GET /metrics", h.Metrics.Handler(metrics.Source{
+		Members: h.Control.Members, Capacity: h.Config.Capacity(), ServerExpires: h.Control.Cluster.Expires,
+	}))
 	h.serveLocal(ctx, listener, mux)
 }
 
 // Serve runs the hub until ctx ends. It is ready once its link has every peer, which needs no Kubernetes API.
 func Serve(ctx context.Context, root host.Root, log *slog.Logger) (err error) {
-	h, ctx, err := open(ctx, root, log)
+	var h *hub
+	outer := ctx
+	err = whenFree(outer, func() (err error) { // An admin command may have it.
+		if h, ctx, err = open(outer, root, opening{log: log}); errors.Is(err, store.ErrBusy) && Serving(outer, root) {
+			return fault.New("another hub runs on this machine", "see: systemctl status wgjoin-hub")
+		}
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -112,6 +133,9 @@ func Serve(ctx context.Context, root host.Root, log *slog.Logger) (err error) {
 			"free that port, or choose another with: wgjoin hub init --port PORT")
 	}
 	defer listener.Close()
+	if err := h.serveAdmin(ctx); err != nil { // An adopted link may keep us waiting below.
+		return err
+	}
 	network := control.NewNetwork(h.Config, h.Control.Peers, log)
 	defer network.Close()
 	if err = network.Start(ctx); ctx.Err() != nil {
@@ -120,7 +144,7 @@ func Serve(ctx context.Context, root host.Root, log *slog.Logger) (err error) {
 		return err
 	}
 	server, err := h.Public()
-	if err = cmp.Or(err, h.serveAdmin(ctx)); err != nil {
+	if err != nil {
 		return err
 	}
 	failed := make(chan error, 1)
@@ -130,6 +154,10 @@ func Serve(ctx context.Context, root host.Root, log *slog.Logger) (err error) {
 		h.serveMetrics(ctx)
 	}
 
+	restarts := control.NewRestarts(root, h.Config, log)
+	if err := restarts.Keep(ctx); err != nil { // A k3s that starts from now on has this link.
+		log.Warn("cannot keep k3s in order", "why", err)
+	}
 	systemd.NotifyReady()
 	log.Info("serving", "address", h.Config.Endpoint(), "fingerprint", h.Config.Keys.Fingerprint())
 	h.work.Go(func() { h.Control.Reap(ctx, network.Up.Load) })
@@ -143,35 +171,9 @@ func Serve(ctx context.Context, root host.Root, log *slog.Logger) (err error) {
 		case err := <-failed:
 			return err
 		case <-rounds:
-			err := errors.Join(network.Repair(ctx), store.Flush(ctx, h.db))
-			repeats.Trouble(ctx, err, func(why string) { log.Warn("cannot keep the network in order", "why", why) })
+			err := errors.Join(network.Repair(ctx), restarts.Keep(ctx), store.Flush(ctx, h.db))
+			repeats.Trouble(ctx, err, func(why string) { log.Warn("cannot keep the machine in order", "why", why) })
 			systemd.NotifyAlive()
 		}
 	}
-}
-
-// Create makes an empty database and then the keys. From then on, a missing database is an error.
-func Create(root host.Root, adoptedKey string) error {
-	path := root.At(databaseFile)
-	err := makeStateDir(root)
-	if err == nil && !disk.Exists(path) {
-		err = store.Create(path)
-	}
-	if err != nil {
-		return err
-	}
-	db, err := store.Open(path) // If it was there, either a run was cut short, or the keys are lost.
-	if err != nil {
-		return err
-	}
-	if err := db.Close(); err != nil || db.Snapshot().Leases.Len() > 0 {
-		const lost = " holds leases, but the hub's keys are missing"
-		return cmp.Or[error](err, fault.Refusal("", path+lost, config.RestoreFix))
-	}
-	return config.NewIdentity(adoptedKey).Save(root)
-}
-
-func makeStateDir(root host.Root) error {
-	dir := root.At(host.HubState)
-	return errors.Join(os.MkdirAll(filepath.Dir(dir), 0o755), os.MkdirAll(dir, 0o700))
 }

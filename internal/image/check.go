@@ -114,7 +114,8 @@ func (c *checker) checkSecrets(command systemd.Command, flags []k3s.Flag) {
 func (c *checker) checkUnits(command systemd.Command) {
 	const fix = "run: wgjoin install --k3s-version VERSION"
 	if systemd.K3sServer.Enabled(string(c.root)) {
-		c.fail("k3s-starts", "k3s.service would start a server on every copy", "run: k3s-uninstall.sh")
+		c.fail("k3s-starts", "k3s.service would start a server on every copy",
+			host.HowToUninstall(c.root, systemd.K3sServer))
 	}
 	if systemd.K3sAgent.Installed(string(c.root)) && !systemd.K3sDropIn("").Ours(string(c.root)) {
 		c.fail("k3s-starts", "k3s-agent.service could start without wgjoin, and register with no provider ID", fix)

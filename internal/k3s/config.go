@@ -20,6 +20,7 @@ import (
 const (
 	DefaultConfig  = "/etc/rancher/k3s/config.yaml"
 	DefaultDataDir = "/var/lib/rancher/k3s"
+	KubeletDir     = "/var/lib/kubelet"
 )
 
 // Setting is a flag that one of k3s's config files sets.

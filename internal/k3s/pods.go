@@ -5,13 +5,10 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/moby/sys/mountinfo"
-	"github.com/prometheus/procfs"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
@@ -22,6 +19,8 @@ import (
 const (
 	// Overlay is flannel's VXLAN device.
 	Overlay = "flannel.1"
+	// Bridge is where flannel's pods are attached.
+	Bridge = "cni0"
 	// OverlayOverhead is what flannel takes off its interface's MTU.
 	OverlayOverhead = 50
 )
@@ -31,7 +30,7 @@ const (
 // k3s must be stopped. Containers of Docker or another containerd are left alone.
 func ClearPods() error {
 	return errors.Join(killContainers(), unmountPods(),
-		deleteLinks("cni0", Overlay, "flannel-v6.1", "kube-ipvs0"),
+		deleteLinks(Bridge, Overlay, "flannel-v6.1", "flannel-wg", "flannel-wg-v6", "kube-ipvs0"),
 		os.RemoveAll("/var/lib/cni"), os.RemoveAll("/run/flannel"))
 }
 
@@ -41,7 +40,8 @@ func OverlayFits(tunnelMTU int) bool {
 	return link == nil || link.Attrs().MTU == tunnelMTU-OverlayOverhead
 }
 
-// FitOverlay deletes a flannel.1 that does not fit, since flannel would reuse it as it is.
+// FitOverlay deletes a flannel.1 that does not fit, since flannel would reuse it as it is. k3s must be
+// stopped: some releases of flannel panic when the link goes, and others make it again without its routes.
 func FitOverlay(tunnelMTU int) error {
 	if OverlayFits(tunnelMTU) {
 		return nil
@@ -51,7 +51,7 @@ func FitOverlay(tunnelMTU int) error {
 
 // StalePodNetwork reports whether the pods' bridge has an address outside these ranges, which are its Node's.
 func StalePodNetwork(ranges []netip.Prefix) bool {
-	bridge, _ := netdump.Link("cni0")
+	bridge, _ := netdump.Link(Bridge)
 	if bridge == nil || len(ranges) == 0 {
 		return false
 	}
@@ -61,50 +61,6 @@ func StalePodNetwork(ranges []netip.Prefix) bool {
 		inRange := slices.ContainsFunc(ranges, func(r netip.Prefix) bool { return r.Contains(addr) })
 		return addr.IsGlobalUnicast() && !inRange
 	})
-}
-
-var agentCommand = regexp.MustCompile(`^(\S*/)?k3s[ -]agent\b`)
-
-// AgentRuns reports whether a k3s agent runs in this network namespace, whoever started it.
-func AgentRuns() bool {
-	ours, _ := os.Readlink("/proc/self/ns/net")
-	processes, _ := procfs.AllProcs()
-	return slices.ContainsFunc(processes, func(process procfs.Proc) bool {
-		args, _ := process.CmdLine() // A process that has just ended reads as empty.
-		theirs, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/net", process.PID))
-		return theirs == ours && agentCommand.MatchString(strings.Join(args, " "))
-	})
-}
-
-func killContainers() error {
-	processes, err := procfs.AllProcs()
-	if err != nil {
-		return err
-	}
-	var pids []int // the shims, and then their descendants
-	children := map[int][]int{}
-	for _, process := range processes { // One that has just ended cannot be read, and needs no ending.
-		if stat, err := process.Stat(); err == nil {
-			children[stat.PPID] = append(children[stat.PPID], process.PID)
-		}
-		if args, _ := process.CmdLine(); isK3sShim(args) {
-			pids = append(pids, process.PID)
-		}
-	}
-	for i := 0; i < len(pids); i++ {
-		pids = append(pids, children[pids[i]]...)
-	}
-	for _, pid := range slices.Backward(pids) {
-		if err := unix.Kill(pid, unix.SIGKILL); err != nil && !errors.Is(err, unix.ESRCH) {
-			return fmt.Errorf("end container process %d: %w", pid, err)
-		}
-	}
-	return nil
-}
-
-func isK3sShim(args []string) bool {
-	return slices.Contains(args, "/run/k3s/containerd/containerd.sock") &&
-		strings.HasPrefix(filepath.Base(args[0]), "containerd-shim")
 }
 
 // unmountPods deletes nothing beneath the mount points, which may be persistent volumes.
@@ -137,14 +93,14 @@ func deleteLinks(names ...string) error {
 }
 
 // CheckRanges fails if a range of the cluster overlaps a network of this machine other than the tunnel.
-func CheckRanges(pods, services []netip.Prefix, tunnel string) error {
+func CheckRanges(pods, services []netip.Prefix, tunnel string, k3sHasRun bool) error {
 	networks, err := netdump.Networks(tunnel)
 	for i, prefix := range slices.Concat(pods, services) {
 		kind := "pod"
 		if i >= len(pods) {
 			kind = "service"
 		}
-		if local, found := netdump.Clash(prefix, networks); found {
+		if local, found := netdump.ClashWithCluster(prefix, networks, k3sHasRun); found {
 			return fault.Refusal(fault.Overlap,
 				fmt.Sprintf("the cluster's %s range %s overlaps the local network %s", kind, prefix, local),
 				"put this machine in another network; a cluster's ranges cannot be changed")

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/client-go/util/cert"
+
 	"github.com/wgjoin/wgjoin/internal/kube"
 )
 
@@ -23,7 +25,8 @@ type Server struct {
 
 type connection struct {
 	*kube.Client
-	issued time.Time // when the certificate's file was changed
+	// These are when the certificate's file, and the CA's, were changed.
+	issued, rotated time.Time
 }
 
 // NewServer reads nothing yet: k3s may not have started.
@@ -35,14 +38,35 @@ func NewServer(dataDir string, port int) *Server {
 // CA returns the bundle that k3s serves as /cacerts.
 func (s *Server) CA() ([]byte, error) { return os.ReadFile(filepath.Join(s.dir, "server-ca.crt")) }
 
-// Client returns the same client until k3s has renewed the certificate.
+// ClientCA returns the bundle that signs the kubelets' certificates.
+func (s *Server) ClientCA() ([]byte, error) {
+	return os.ReadFile(filepath.Join(s.dir, "client-ca.crt"))
+}
+
+// Expires returns when the first of the server's own certificates does. It reads only those that every server
+// renews at its start: a file that an old release has left would never be.
+func (s *Server) Expires() (first time.Time, _ error) {
+	for i, name := range []string{"client-admin.crt", "serving-kube-apiserver.crt", "../../agent/client-kubelet.crt"} {
+		chain, err := cert.CertsFromFile(filepath.Join(s.dir, name))
+		if err != nil && i == 0 {
+			return first, err
+		} else if err == nil && (first.IsZero() || chain[0].NotAfter.Before(first)) {
+			first = chain[0].NotAfter
+		}
+	}
+	return first, nil
+}
+
+// Client returns the same client until k3s has renewed the certificate, or has another CA.
 func (s *Server) Client() (*kube.Client, error) {
 	file := filepath.Join(s.dir, "client-admin")
 	info, err := os.Stat(file + ".crt")
-	if err != nil {
+	caInfo, caErr := os.Stat(filepath.Join(s.dir, "server-ca.crt"))
+	if err := cmp.Or(err, caErr); err != nil {
 		return nil, err
 	}
-	if known := s.current.Load(); known != nil && known.issued.Equal(info.ModTime()) {
+	known := s.current.Load()
+	if known != nil && known.issued.Equal(info.ModTime()) && known.rotated.Equal(caInfo.ModTime()) {
 		return known.Client, nil
 	}
 	certificate, certificateErr := tls.LoadX509KeyPair(file+".crt", file+".key")
@@ -51,7 +75,7 @@ func (s *Server) Client() (*kube.Client, error) {
 	if err := cmp.Or(certificateErr, caErr, err); err != nil {
 		return nil, err
 	}
-	s.current.Store(&connection{client, info.ModTime()})
+	s.current.Store(&connection{client, info.ModTime(), caInfo.ModTime()})
 	return client, nil
 }
 

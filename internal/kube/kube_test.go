@@ -71,6 +71,8 @@ func TestABudgetsRefusalIsNotWaitedOut(t *testing.T) {
 		evictions++
 		w.Header().Set("Retry-After", "1")
 		w.WriteHeader(http.StatusTooManyRequests)
+		fmt.Fprint(w, `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": 429,
+			"details": {"causes": [{"reason": "DisruptionBudget"}]}}`)
 	}).Drain(t.Context(), &Node{Name: "a", Unschedulable: true}, "stop", false)
 	require.NoError(t, err)
 	assert.Equal(t, protocol.Remaining{Held: 1}, remaining)

@@ -1,17 +1,17 @@
 package kube
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"net/netip"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/pager"
 )
 
@@ -20,25 +20,50 @@ const (
 	uninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
 	// autoscalerTaint is put on a Node before cluster-autoscaler ends its instance.
 	autoscalerTaint = "ToBeDeletedByClusterAutoscaler"
+	ephemeralMark   = "wgjoin/ephemeral"
+	// externalIPKey is the annotation, or else the label, from which the cloud controller takes the ExternalIP.
+	externalIPKey = "k3s.io/external-ip"
 )
 
 // Node is the part of a Node object that wgjoin judges.
 type Node struct {
 	Name, UID, ProviderID, BootID string
+	Created                       time.Time
 	Addresses                     []netip.Addr // of type InternalIP
-	Ready                         bool
+	// ExternalIP is what k3s has last announced as that, or "".
+	ExternalIP string
+	Ready      bool
 	// Reason is the kubelet's word on the Ready condition.
 	Reason        string
 	Uninitialized bool
 	Unschedulable bool
 	// Drained says that Drain cordoned it.
 	Drained bool
+	// Ephemeral says that the hub has marked it as one that it reaps.
+	Ephemeral bool
 	// ScaledDown says that cluster-autoscaler has marked it for deletion.
 	ScaledDown bool
 	Version    string // the kubelet's
 	PodRanges  []netip.Prefix
 	// Flannel is the address to which other nodes send its pods' traffic, if it has announced one.
 	Flannel netip.Addr
+}
+
+// ReportedByAnother reports whether its kubelet is known to have last run in a boot other than this one.
+func (n *Node) ReportedByAnother(bootID string) bool {
+	return bootID != "" && n.BootID != "" && n.BootID != bootID
+}
+
+// DropExternalIP has k3s's cloud controller remove a Node's ExternalIP. k3s sets that, and never clears it.
+func (c *Client) DropExternalIP(ctx context.Context, node *Node) error {
+	const patch = `{"metadata": {"uid": %q, "annotations": {%q: null}, "labels": {%[2]q: null}}}`
+	return c.patch(ctx, node, fmt.Sprintf(patch, node.UID, externalIPKey))
+}
+
+// MarkEphemeral notes on a Node that the hub reaps it, so that a restore of an older backup does not lose that.
+func (c *Client) MarkEphemeral(ctx context.Context, node *Node) error {
+	const patch = `{"metadata": {"uid": %q, "annotations": {%q: "true"}}}`
+	return ignore(c.patch(ctx, node, fmt.Sprintf(patch, node.UID, ephemeralMark)), http.StatusNotFound)
 }
 
 // NodesPath is the collection of Nodes.
@@ -77,8 +102,10 @@ func Summarise(o *corev1.Node) *Node {
 	}
 	node := &Node{
 		Name: o.Name, UID: string(o.UID), ProviderID: o.Spec.ProviderID,
+		Created: o.CreationTimestamp.UTC(), ExternalIP: cmp.Or(o.Annotations[externalIPKey], o.Labels[externalIPKey]),
 		BootID: o.Status.NodeInfo.BootID, Version: o.Status.NodeInfo.KubeletVersion,
 		Unschedulable: o.Spec.Unschedulable, Drained: o.Annotations[cordonMark] != "",
+		Ephemeral:     o.Annotations[ephemeralMark] != "",
 		Uninitialized: tainted(uninitializedTaint), ScaledDown: tainted(autoscalerTaint),
 	}
 	node.Flannel, _ = netip.ParseAddr(o.Annotations["flannel.alpha.coreos.com/public-ip"])
@@ -98,57 +125,4 @@ func Summarise(o *corev1.Node) *Node {
 		}
 	}
 	return node
-}
-
-// NodeCache holds every Node. It lists them once, and then follows their changes.
-type NodeCache struct {
-	store    cache.Store
-	informer cache.Controller
-}
-
-// cachedNode is what is kept of a Node: a whole one takes tens of kilobytes.
-type cachedNode struct {
-	metav1.ObjectMeta
-	node *Node
-}
-
-type nodeGetter struct{ client *Client }
-
-func (g nodeGetter) Get() *rest.Request { return g.client.request(http.MethodGet) }
-
-// WatchNodes keeps a cache until ctx ends, and calls changed with the name of each Node that comes, changes or goes.
-func (c *Client) WatchNodes(ctx context.Context, changed func(name string)) *NodeCache {
-	notify := func(object any) {
-		if name, err := cache.DeletionHandlingMetaNamespaceKeyFunc(object); err == nil {
-			changed(name)
-		}
-	}
-	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(nodeGetter{c}, "nodes", "", fields.Everything()),
-		ObjectType:    &corev1.Node{},
-		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc: notify, DeleteFunc: notify, UpdateFunc: func(_, object any) { notify(object) },
-		},
-		Transform: func(object any) (any, error) {
-			if node, whole := object.(*corev1.Node); whole {
-				meta := metav1.ObjectMeta{Name: node.Name, ResourceVersion: node.ResourceVersion}
-				return &cachedNode{meta, Summarise(node)}, nil
-			}
-			return object, nil
-		},
-	})
-	go informer.RunWithContext(quiet(ctx))
-	return &NodeCache{store, informer}
-}
-
-// Synced reports whether the first list has arrived. Until then, a Node that is missing may well exist.
-func (c *NodeCache) Synced() bool { return c != nil && c.informer.HasSynced() }
-
-// Node returns nil if there is none of that name.
-func (c *NodeCache) Node(name string) *Node {
-	object, _, _ := c.store.GetByKey(name) // A store in memory never fails.
-	if cached, found := object.(*cachedNode); found {
-		return cached.node
-	}
-	return nil
 }

@@ -106,3 +106,10 @@ func HashCA(bundle []byte) string {
 	}
 	return fmt.Sprintf("%x", sha256.Sum256(bundle))
 }
+
+// SameCA reports whether two bundles begin with the same certificate, which is the one that signs the server's.
+func SameCA(a, b []byte) bool {
+	first, _ := pem.Decode(a)
+	second, _ := pem.Decode(b)
+	return first != nil && second != nil && bytes.Equal(first.Bytes, second.Bytes)
+}

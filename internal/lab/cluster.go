@@ -30,6 +30,8 @@ const (
 type Cluster struct {
 	*Host
 	API standin.API
+	// K3s is set only by NewCluster.
+	K3s *Process
 
 	peers *atomic.Int32
 }
@@ -37,11 +39,8 @@ type Cluster struct {
 // Administer waits until the k3s server on h answers.
 func Administer(h *Host) *Cluster {
 	Eventually(h.t, "k3s has written its kubeconfig", func() bool { return h.Read("/etc/rancher/k3s/k3s.yaml") != "" })
-	admin, err := tls.X509KeyPair([]byte(h.Read(serverDir+"tls/client-admin.crt")),
-		[]byte(h.Read(serverDir+"tls/client-admin.key")))
-	require.NoError(h.t, err)
 	config := &tls.Config{
-		Certificates: []tls.Certificate{admin}, RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12,
+		Certificates: []tls.Certificate{h.pair(AdminCertificate)}, RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12,
 	}
 	config.RootCAs.AppendCertsFromPEM([]byte(h.Read(serverDir + "tls/server-ca.crt")))
 	c := &Cluster{
@@ -63,8 +62,10 @@ func (n *Network) NewCluster(t T) *Cluster {
 	h := n.NewPublicHost(t, "vps")
 	key := NewKey(t)
 	h.StartWireGuard("wg0", wgtypes.Config{PrivateKey: &key, ListenPort: new(51820)}, TunnelAddress+"/16")
-	h.Start("k3s", "server", "--disable-agent", "--node-ip="+TunnelAddress)
-	return Administer(h)
+	k3s := h.Start("k3s", "server", "--disable-agent", "--node-ip="+TunnelAddress)
+	c := Administer(h)
+	c.K3s = k3s
+	return c
 }
 
 // NewKey makes a private WireGuard key.

@@ -59,6 +59,20 @@ func (h *Host) BlockTCP() (unblock func()) { return h.dropAtRouter(matchProtocol
 // Partition does so for everything.
 func (h *Host) Partition() (heal func()) { return h.dropAtRouter() }
 
+// CutUplink leaves the host its cable, and nothing beyond: not even the router answers.
+func (h *Host) CutUplink() (mend func()) {
+	router := h.port.network.router
+	from := drop(h.t, router, nftables.ChainHookPrerouting, matchLink(expr.MetaKeyIIFNAME, h.port.name)...)
+	to := drop(h.t, router, nftables.ChainHookPostrouting, matchLink(expr.MetaKeyOIFNAME, h.port.name)...)
+	return func() {
+		from()
+		to()
+	}
+}
+
+// SilenceNAT makes the router drop what is sent to its own address, as AWS's NAT gateway does.
+func (n *Network) SilenceNAT(t T) { drop(t, n.router, nftables.ChainHookInput) }
+
 // LosePackets makes the router drop this share of the packets from the host, and of those to it.
 func (h *Host) LosePackets(percent uint32) {
 	for _, key := range []expr.MetaKey{expr.MetaKeyIIFNAME, expr.MetaKeyOIFNAME} {

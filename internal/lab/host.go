@@ -2,6 +2,7 @@ package lab
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"io/fs"
 	"net"
@@ -14,6 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/wgjoin/wgjoin/internal/lab/standin"
 )
 
 // IMDSEndpoint is where a host that plays an EC2 instance has its mock.
@@ -101,6 +104,38 @@ func (h *Host) Read(path string) string {
 		require.NoError(h.t, err)
 	}
 	return string(data)
+}
+
+// CopyFrom gives the host what another has in these folders, as a copy of that one's disk would.
+// It also gets a boot ID of its own, where bare hosts otherwise share this machine's.
+func (h *Host) CopyFrom(original *Host, dirs ...string) {
+	for path := range original.Files(dirs...) {
+		h.Write(path, original.Read(path))
+	}
+	h.Write("/run/boot-id", rand.Text()+"\n")
+	h.Do(func() error {
+		return unix.Mount("/run/boot-id", "/proc/sys/kernel/random/boot_id", "", unix.MS_BIND, "")
+	})
+}
+
+// Wire runs a cable from the host to another. Both ends get this name, and the addresses in order.
+func (h *Host) Wire(other *Host, name, own, others string) {
+	cable := netlink.NewVeth(netlink.LinkAttrs{Name: name, TxQLen: -1})
+	cable.PeerName, cable.PeerNamespace = name, netlink.NsFd(other.ns[0].Fd())
+	h.Do(func() error { return errors.Join(netlink.LinkAdd(cable), SetUp(name, netip.MustParsePrefix(own))) })
+	other.Do(func() error { return SetUp(name, netip.MustParsePrefix(others)) })
+}
+
+// DeleteLink deletes one of the host's links.
+func (h *Host) DeleteLink(name string) {
+	h.t.Helper()
+	h.Do(func() error { return netlink.LinkDel(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: name}}) })
+}
+
+// Set gives the host's stand-in k3s a quirk, until unset is called.
+func (h *Host) Set(quirk standin.Quirk) (unset func()) {
+	h.Write(string(quirk), "")
+	return func() { h.Do(func() error { return os.Remove(string(quirk)) }) }
 }
 
 // FileState tells whether a file was written, replaced or opened up.

@@ -34,6 +34,8 @@ type Hub struct {
 	Init    *Process
 	Service *Process
 	K3s     *Process
+
+	k3sFlags []string
 }
 
 // NewHub sets a bare host up with `wgjoin hub init`, and starts the hub and k3s as systemd would.
@@ -54,9 +56,16 @@ func (n *Network) NewHub(t T, flags ...string) *Hub {
 	}, flags...)...)
 	require.Zero(t, h.Init.Wait(), h.Init.Output())
 	h.StartService()
-	h.K3s = host.Start(append([]string{"k3s", "server"}, n.ServerFlags...)...)
-	h.Cluster = Administer(host)
+	h.k3sFlags = n.ServerFlags
+	h.StartK3s()
 	return h
+}
+
+// StartK3s runs `k3s server`, and waits until it is ready. Its Nodes are in memory, so it starts with none.
+func (h *Hub) StartK3s() {
+	h.Must("rm", "-f", "/etc/rancher/k3s/k3s.yaml")
+	h.K3s = h.Start(append([]string{"k3s", "server"}, h.k3sFlags...)...)
+	h.Cluster = Administer(h.Host)
 }
 
 // StartService runs `wgjoin hub serve`, and waits until it is ready.

@@ -96,6 +96,15 @@ func (p port) plug(ns namespaces) error {
 	})
 }
 
+// Announce has the router send one more address to the host, with no NAT in between.
+func (h *Host) Announce(address netip.Addr) {
+	h.Do(func() error { return SetUp("eth0", netip.PrefixFrom(address, 32)) })
+	require.NoError(h.t, h.port.network.router.do(func() error {
+		to := &net.IPNet{IP: address.AsSlice(), Mask: net.CIDRMask(32, 32)}
+		return netlink.RouteAdd(&netlink.Route{Dst: to, Gw: h.port.address.AsSlice()})
+	}))
+}
+
 // SetUp gives a link of the calling thread's namespace these addresses, and brings it up.
 func SetUp(name string, addresses ...netip.Prefix) error {
 	link, err := netlink.LinkByName(name)

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
+	"github.com/wgjoin/wgjoin/internal/host/resolve"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/secret"
 )
@@ -41,6 +42,10 @@ type NetMap struct {
 	Peers []Peer
 	// KeepPeers leaves the link's peers to the caller.
 	KeepPeers bool
+	// K3sHasRun says that the cluster's own links may be there, with parts of the pod range that AllowedIPs may list.
+	K3sHasRun bool
+	// LastGood is where a peer's name led when it last answered.
+	LastGood resolve.LastGood
 	// Ignored names the keys of a wg-quick file that have no effect here, such as hooks and DNS.
 	Ignored []string
 }
@@ -148,7 +153,7 @@ func (m NetMap) Routes() (routes []Route) {
 	return routes
 }
 
-// Ranges returns every prefix that the link draws traffic for.
+// Ranges returns every prefix that the link draws traffic for: those of its addresses, and then its routes.
 func (m NetMap) Ranges() (ranges []netip.Prefix) {
 	for _, address := range m.Addresses {
 		ranges = append(ranges, address.Masked())

@@ -18,13 +18,14 @@ import (
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/host/resolve"
 )
 
 const (
 	maxReply = 1 << 20
 	// callTimeout leaves the hub time for STS and the Kubernetes API in a burst of joins.
-	callTimeout = 30 * time.Second
-	dialTimeout = 10 * time.Second
+	callTimeout      = 30 * time.Second
+	handshakeTimeout = 10 * time.Second
 )
 
 // Client calls one hub, never through a proxy.
@@ -53,8 +54,8 @@ func NewClient(address string, trusted []Fingerprint, keys Keys) *Client {
 		}
 	}
 	return &Client{address, &http.Transport{
-		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
-		TLSHandshakeTimeout: dialTimeout,
+		DialContext:         resolve.LastGood{}.Dial,
+		TLSHandshakeTimeout: handshakeTimeout,
 		IdleConnTimeout:     5 * time.Second, // below the hub's
 		TLSClientConfig: &tls.Config{
 			MinVersion: tls.VersionTLS13, GetClientCertificate: show, VerifyConnection: verify,

@@ -16,11 +16,11 @@ type Route[In, Out any] string
 
 // The routes of a worker, which shows a TLS certificate.
 const (
-	EnrolRoute   Route[Request, Reply]     = "/v1/enrol" // Asking again with the same keys gives the same lease.
-	ReportRoute  Route[Report, struct{}]   = "/v1/report"
-	NoticeRoute  Route[Notice, Remaining]  = "/v1/notice"
-	GoodbyeRoute Route[struct{}, struct{}] = "/v1/goodbye" // It gives the lease back.
-	StatusRoute  Route[struct{}, Status]   = "/v1/status"
+	EnrolRoute   Route[Request, Reply]    = "/v1/enrol" // Asking again with the same keys gives the same lease.
+	ReportRoute  Route[Report, struct{}]  = "/v1/report"
+	NoticeRoute  Route[Notice, Remaining] = "/v1/notice"
+	GoodbyeRoute Route[Goodbye, struct{}] = "/v1/goodbye" // It gives the lease back.
+	StatusRoute  Route[struct{}, Status]  = "/v1/status"
 )
 
 // DefaultPort is TCP for enrolment and UDP for the tunnel.
@@ -36,9 +36,12 @@ type Request struct {
 	// Stalled says that its handshakes get no answer. The hub then forgets
 	// their timestamps, which a clock that stepped back cannot exceed.
 	Stalled bool `json:"stalled,omitempty"`
-	// A key that the hub knows needs neither of these.
-	Invite string  `json:"invite,omitempty"`
-	Proofs []Proof `json:"proofs,omitempty"`
+	// A key that the hub knows needs none of these.
+	Invite  string        `json:"invite,omitempty"`
+	Proofs  []Proof       `json:"proofs,omitempty"`
+	Kubelet *KubeletProof `json:"kubelet,omitempty"`
+	// Ephemeral is what the node's last lease said, for a hub that has lost its own record of that.
+	Ephemeral bool `json:"ephemeral,omitempty"`
 }
 
 // Role is an IAM role's ARN without its path, which STS does not tell. A name is unique in its account.
@@ -71,6 +74,8 @@ type Lease struct {
 	ServiceRanges []netip.Prefix `json:"service-ranges"`
 	// Hubs are the addresses at which the hub can be asked.
 	Hubs []string `json:"hubs"`
+	// Ephemeral says that the hub reaps the node if it vanishes.
+	Ephemeral bool `json:"ephemeral,omitempty"`
 }
 
 // Peer is a WireGuard peer that the node should have.
@@ -93,6 +98,8 @@ type Report struct {
 	Step   progress.Step `json:"step,omitempty"`
 	Error  string        `json:"error,omitempty"`
 	Joined bool          `json:"joined,omitempty"`
+	// CertificateExpires is when the kubelet's does. A report that has it says nothing else.
+	CertificateExpires time.Time `json:"certificate-expires,omitzero"`
 }
 
 // NoticeKind is why a node must be drained. The zero value says that nothing is pending, and lifts an earlier notice.
@@ -114,18 +121,32 @@ type Notice struct {
 	Kind NoticeKind `json:"kind,omitempty"`
 	// Expired says that by the node's clock the notice has run out, so that disruption budgets no longer hold.
 	Expired bool `json:"expired,omitempty"`
+	// BootID comes with Down, and is judged as a Goodbye's is.
+	BootID string `json:"boot-id,omitempty"`
+}
+
+// Goodbye gives a lease back.
+type Goodbye struct {
+	// BootID is the sender's. The hub refuses while the Node is Ready from another: the sender may be a copy.
+	BootID string `json:"boot-id,omitempty"`
 }
 
 // Remaining answers a Notice. It counts the pods that the drain has yet to see go.
 type Remaining struct {
-	// Held were refused eviction, as a disruption budget does.
-	Held int `json:"held"`
+	// Held could not be evicted. Failed counts those of them that no disruption budget holds, and Failure says why.
+	Held    int    `json:"held"`
+	Failed  int    `json:"failed,omitempty"`
+	Failure string `json:"failure,omitempty"`
 	// Stopping are shutting down.
 	Stopping int `json:"stopping"`
 }
 
 func (r Remaining) String() string {
-	return fmt.Sprintf("pods held by a disruption budget: %d; shutting down: %d", r.Held, r.Stopping)
+	text := fmt.Sprintf("pods held by a disruption budget: %d; shutting down: %d", r.Held-r.Failed, r.Stopping)
+	if r.Failed > 0 {
+		text += fmt.Sprintf("; not evicted for another reason: %d (%s)", r.Failed, r.Failure)
+	}
+	return text
 }
 
 // Status is the hub's answer to any key. Asking for it changes nothing.
@@ -134,6 +155,9 @@ type Status struct {
 	// Refusal is nil if the key holds a lease.
 	Refusal *fault.Error `json:"refusal,omitempty"`
 }
+
+// ErrRunsElsewhere refuses to drain or remove a Node for a machine that may be a copy of the one that runs it.
+var ErrRunsElsewhere = fault.Refusal(RunsElsewhere, "the Node is Ready from another machine, or an earlier boot", "")
 
 // TokenLife is how long a bootstrap token is good for.
 const TokenLife = 15 * time.Minute
@@ -149,6 +173,7 @@ const (
 	NameTaken     fault.Code = "name-taken"
 	KeyTaken      fault.Code = "key-taken"
 	InstanceAlive fault.Code = "instance-alive"
+	RunsElsewhere fault.Code = "runs-elsewhere"
 	Removed       fault.Code = "removed"
 	PoolFull      fault.Code = "pool-full"
 	SlowDown      fault.Code = "slow-down"

@@ -41,6 +41,8 @@ type Member struct {
 	Ended      time.Time           `json:"ended,omitzero"`
 	Step       progress.Step       `json:"last-step,omitempty"`
 	Notice     protocol.NoticeKind `json:"notice,omitempty"`
+	// CertificateExpires is that of its kubelet.
+	CertificateExpires time.Time `json:"certificate-expires,omitzero"`
 	// Error is also why a node is gone or was refused.
 	Error string `json:"last-error,omitempty"`
 }

@@ -8,6 +8,7 @@ const (
 	Adopt         Name = "adopt"
 	PublicAPI     Name = "public-api"
 	ReapAfter     Name = "reap-after"
+	UplinkProbe   Name = "uplink-probe"
 	MetricsPort   Name = "metrics-port"
 	STSEndpoint   Name = "sts-endpoint"
 	Version       Name = "version"
@@ -34,6 +35,9 @@ func OfHub() Table {
 		{Name: ReapAfter, Default: "5m0s",
 			Help: "`duration` for which an ephemeral node may be silent and not Ready before it is removed; " +
 				"0 for ever"},
+		{Name: UplinkProbe, Shape: CommaList,
+			Help: "`host:port` whose answer shows that the hub has its uplink, while no worker is heard; " +
+				"unset, STS and update.k3s.io"},
 		{Name: MetricsPort, Shape: Number, Default: "9852",
 			Help: "`port` on 127.0.0.1 for Prometheus metrics; 0 for none"},
 		{Name: STSEndpoint, Help: "`URL` to send STS requests to, in place of each region's own"},

@@ -13,36 +13,57 @@ import (
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
-// The admin socket's routes. A new binary calls an old hub until that is restarted, so these too stay as they are.
-const (
-	Invite   protocol.Route[InviteTerms, report.Invitation] = "/invite"
-	Invites  protocol.Route[struct{}, report.Invites]       = "/invites"
-	UserData protocol.Route[string, GroupAccess]            = "/user-data" // takes an invite, or ""
-	Allow    protocol.Route[[]protocol.Role, report.Roles]  = "/allow"     // replies with all that are allowed
-	Nodes    protocol.Route[struct{}, report.Members]       = "/nodes"
-	Revoke   protocol.Route[Revocation, []string]           = "/revoke" // replies with a line for each thing done
-	Remove   protocol.Route[Removal, []string]              = "/remove" // likewise
-	Database protocol.Route[struct{}, []byte]               = "/database"
+// Command is a route of the admin socket, with the work that answers it.
+type Command[In, Out any] struct {
+	protocol.Route[In, Out]
+	Work func(*Server, context.Context, In) (Out, error)
+	// Writes says that it may change the records.
+	Writes bool
+}
+
+func reads[In, Out any](path string, work func(*Server, context.Context, In) (Out, error)) Command[In, Out] {
+	return Command[In, Out]{protocol.Route[In, Out](path), work, false}
+}
+
+func writes[In, Out any](path string, work func(*Server, context.Context, In) (Out, error)) Command[In, Out] {
+	return Command[In, Out]{protocol.Route[In, Out](path), work, true}
+}
+
+func (c Command[In, Out]) serve(mux *http.ServeMux, s *Server) {
+	mux.Handle("POST "+string(c.Route), handle(func(ctx context.Context, in In) (Out, error) {
+		return c.Work(s, ctx, in)
+	}))
+}
+
+// The commands. A new binary calls an old hub until that is restarted, so these too stay as they are.
+var (
+	Invite   = writes("/invite", (*Server).invite)
+	Invites  = reads("/invites", (*Server).invites)
+	UserData = reads("/user-data", (*Server).userData) // takes an invite, or ""
+	Allow    = writes("/allow", (*Server).allow)       // replies with all that are allowed
+	Nodes    = reads("/nodes", (*Server).nodes)
+	Revoke   = writes("/revoke", (*Server).revoke) // replies with a line for each thing done
+	Remove   = writes("/remove", (*Server).remove) // likewise
+	Database = writes("/database", (*Server).database)
 )
 
 // listLimit is how long `hub nodes` waits for the Kubernetes API before it shows what was last seen.
 const listLimit = 2 * time.Second
 
-// Admin serves the admin socket's routes. database returns a copy of the store, for a backup.
-func (s *Server) Admin(database func(context.Context) ([]byte, error)) http.Handler {
+// Admin serves the admin socket's routes.
+func (s *Server) Admin() http.Handler {
 	mux := http.NewServeMux()
-	serve(mux, Invite, s.invite)
-	serve(mux, Invites, s.invites)
-	serve(mux, UserData, s.userData)
-	serve(mux, Allow, s.allow)
-	serve(mux, Revoke, s.revoke)
-	serve(mux, Nodes, s.nodes)
-	serve(mux, Remove, s.remove)
-	serve(mux, Database, func(ctx context.Context, _ struct{}) ([]byte, error) {
-		_, _ = s.Control.Peers.Observe(ctx) // Fresh endpoints let a restored hub call its workers.
-		return database(ctx)
-	})
+	for _, serve := range []func(*http.ServeMux, *Server){
+		Invite.serve, Invites.serve, UserData.serve, Allow.serve, Nodes.serve, Revoke.serve, Remove.serve, Database.serve,
+	} {
+		serve(mux, s)
+	}
 	return mux
+}
+
+func (s *Server) database(ctx context.Context, _ struct{}) ([]byte, error) {
+	_, _ = s.Control.Peers.Observe(ctx) // Fresh endpoints let a restored hub call its workers.
+	return s.Database(ctx)
 }
 
 func (s *Server) access(id protocol.InviteID, invite string) report.HubAccess {
@@ -133,14 +154,14 @@ func (s *Server) allow(ctx context.Context, roles []protocol.Role) (report.Roles
 func (s *Server) nodes(ctx context.Context, _ struct{}) (report.Members, error) {
 	ctx, cancel := context.WithTimeout(ctx, listLimit)
 	defer cancel()
-	s.Control.Refresh(ctx)
-	members, list := s.Control.Members(), report.Members{}
+	members, list := s.Control.Inspect(ctx), report.Members{}
 	slices.SortFunc(members, func(a, b registry.Member) int { return a.Address.Compare(b.Address) })
 	for _, m := range append(members, s.Store.Snapshot().History...) {
 		list = append(list, report.Member{
 			Name: m.Name, Address: m.Address, State: report.MemberState(m.State), Step: m.Step, Notice: m.Notice,
 			InstanceID: m.InstanceID, ProviderID: m.ProviderID, Role: m.Role, Invite: m.Invite, Ephemeral: m.Ephemeral,
 			Handshake: m.Handshake, Enrolled: m.Enrolled, Joined: m.Joined, Ended: m.Ended, Error: m.Error,
+			CertificateExpires: m.CertificateExpires,
 		})
 	}
 	return list, nil

@@ -47,7 +47,7 @@ func TestLeasesStayUniqueUnderAnyOrderOfJoinLeaveAndRestart(t *testing.T) {
 					held[name] = address
 				}
 			case "leave":
-				_, err := f.goodbye(f.ctx, caller{key: keys[name].Fingerprint()}, struct{}{})
+				_, err := f.goodbye(f.ctx, caller{key: keys[name].Fingerprint()}, protocol.Goodbye{})
 				require.Equal(t, held[name].IsValid(), err == nil)
 				delete(held, name)
 			case "restart":

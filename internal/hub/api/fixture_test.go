@@ -103,12 +103,15 @@ type fixture struct {
 	inviteText string
 	api        standin.API
 	stop       func()
+	// heardFrom has reached the hub in each round.
+	heardFrom netip.Addr
 	// intercept, if set, sees each request to k3s first, and may answer it.
 	intercept atomic.Pointer[func(http.ResponseWriter, *http.Request) (answered bool)]
 }
 
 func newFixture(t testing.TB) *fixture {
 	f := &fixture{t: t, root: host.Root(t.TempDir()), sts: &stsmock.Mock{}, stop: func() {}}
+	f.heardFrom = netip.MustParseAddr("198.51.100.1")
 	f.link = &table{peers: map[wgtypes.Key]wgtypes.Peer{}}
 	server := standin.NewServer(standin.Flags{"data-dir": {f.root.At("k3s")}})
 	k3s := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -223,10 +226,11 @@ func (f *fixture) watch(watched time.Duration) {
 			require.NoError(f.t, err)
 		}
 		nodes, _ := f.api.Call(http.MethodGet, kube.NodesPath, nil)
-		return cache.Synced() && !slices.ContainsFunc(nodes.Items, func(o standin.Object) bool {
+		return cache.Synced() && len(cache.Nodes()) == len(nodes.Items) && !slices.ContainsFunc(nodes.Items, func(o standin.Object) bool {
 			return cache.Node(o.Metadata.Name) == nil || cache.Node(o.Metadata.Name).UID != o.Metadata.UID
 		})
 	})
+	f.Control.Uplink.Reached(f.heardFrom)
 	saw, err := f.Control.Round(f.ctx, watched)
 	require.NoError(f.t, err)
 	require.True(f.t, saw)

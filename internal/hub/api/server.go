@@ -8,6 +8,7 @@ import (
 	"io"
 	"log"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/netip"
 	"time"
@@ -31,6 +32,8 @@ type Server struct {
 	Log      *slog.Logger
 	// Started is since when the hub has watched its link.
 	Started time.Time
+	// Database returns a copy of the store, for a backup.
+	Database func(context.Context) ([]byte, error)
 
 	limits limits
 }
@@ -49,11 +52,16 @@ func (s *Server) Public() (*http.Server, error) {
 	serveWorker(mux, open, protocol.NoticeRoute, s.notice)
 	serveWorker(mux, open, protocol.GoodbyeRoute, s.goodbye)
 	serveWorker(mux, open, protocol.StatusRoute, s.status)
+	track := func(conn net.Conn, state http.ConnState) {
+		if open.track(conn, state); state == http.StateNew {
+			s.Control.Uplink.Connected(conn)
+		}
+	}
 	certificate, err := s.Config.Keys.Certificate()
 	protocols := new(http.Protocols)
 	protocols.SetHTTP1(true) // One request a connection at a time, so that the limit on connections bounds the work.
 	return &http.Server{
-		Handler: mux, Protocols: protocols, ConnState: open.track, ConnContext: open.attach,
+		Handler: mux, Protocols: protocols, ConnState: track, ConnContext: open.attach,
 		TLSConfig: &tls.Config{
 			MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{certificate},
 			ClientAuth: tls.RequireAnyClientCert, SessionTicketsDisabled: true,
@@ -62,10 +70,6 @@ func (s *Server) Public() (*http.Server, error) {
 		IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeader,
 		ErrorLog: log.New(io.Discard, "", 0), // Port scanners would fill the journal.
 	}, err
-}
-
-func serve[In, Out any](mux *http.ServeMux, r protocol.Route[In, Out], work func(context.Context, In) (Out, error)) {
-	mux.Handle("POST "+string(r), handle(work))
 }
 
 func serveWorker[In, Out any](mux *http.ServeMux, open *connections, route protocol.Route[In, Out],
@@ -108,7 +112,7 @@ func statusOf(code fault.Code) int {
 	switch code {
 	case protocol.BadRequest:
 		return http.StatusBadRequest
-	case protocol.NameTaken, protocol.KeyTaken, protocol.InstanceAlive:
+	case protocol.NameTaken, protocol.KeyTaken, protocol.InstanceAlive, protocol.RunsElsewhere:
 		return http.StatusConflict
 	case protocol.SlowDown:
 		return http.StatusTooManyRequests

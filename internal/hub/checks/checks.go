@@ -2,11 +2,13 @@
 package checks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/wgjoin/wgjoin/internal/doctor"
 	"github.com/wgjoin/wgjoin/internal/fault"
@@ -42,6 +44,7 @@ func Run(ctx context.Context, root host.Root) (report.Diagnosis, error) {
 	return doctor.Run(ctx,
 		doctor.Check(doctor.Config, f.checkConfig),
 		doctor.Check(doctor.Service, f.checkService, doctor.Config),
+		doctor.Check(doctor.Disk, f.checkDisk, doctor.Config),
 		doctor.Check(doctor.DNS, f.checkDNS, doctor.Config),
 		doctor.Check(doctor.Ranges, f.checkRanges, doctor.Config),
 		doctor.Check(doctor.NetworkManager, f.checkManagers, doctor.Config),
@@ -51,6 +54,7 @@ func Run(ctx context.Context, root host.Root) (report.Diagnosis, error) {
 		doctor.Check(doctor.Server, f.checkServer, doctor.Config),
 		doctor.Check(doctor.Flannel, f.checkFlannel, doctor.Link, doctor.Server),
 		doctor.Check(doctor.ServiceAddress, f.checkServiceAddress, doctor.Server, doctor.Link, doctor.Ranges),
+		doctor.Check(doctor.Certificates, f.checkCertificates, doctor.Config),
 		doctor.Check(doctor.Version, f.checkVersions, doctor.Server),
 		doctor.Check(doctor.ProviderID, f.checkProviderIDs, doctor.Server, doctor.Service),
 		doctor.Check(doctor.DeadNodes, f.checkDead, doctor.Server),
@@ -75,6 +79,32 @@ func (f *found) checkService(e doctor.Exam) (_ string, err error) {
 	return fmt.Sprintf("the hub runs; leases: %d", len(f.leases)), err
 }
 
+func (f *found) checkDisk(doctor.Exam) (string, error) {
+	return doctor.CheckDisks(f.root.At(host.HubState), f.root.At(f.config.DataDir), f.root.At(host.EditLock))
+}
+
+func (f *found) checkCertificates(e doctor.Exam) (string, error) {
+	expires, err := f.config.Server(f.root).Expires()
+	if err != nil {
+		return "", cmp.Or(e.Need(doctor.Server), err)
+	}
+	detail, err := doctor.CheckCertificates(expires, "systemctl restart k3s")
+	if err != nil || e.Need(doctor.Service) != nil {
+		return detail, err
+	}
+	var late []string
+	for name, m := range f.leases {
+		if m.State == report.Ready && k3s.RenewalDue(m.CertificateExpires, k3s.WarningMargin, time.Now()) {
+			late = append(late, fmt.Sprintf("%s has %d days left", name, k3s.DaysLeft(m.CertificateExpires, time.Now())))
+		}
+	}
+	if slices.Sort(late); len(late) > 0 {
+		what := "workers' certificates expire soon: " + firstFew(late)
+		return "", doctor.Warn(fault.New(what, "restart k3s on those; their pods run on"))
+	}
+	return detail, nil
+}
+
 func (f *found) checkDNS(e doctor.Exam) (string, error) {
 	return doctor.CheckNames(e, f.config.PublicAddress)
 }
@@ -86,7 +116,7 @@ func (f *found) checkRanges(doctor.Exam) (string, error) {
 		what := fmt.Sprintf("the tunnel's range %s overlaps the local network %s", c.Address.Masked(), local)
 		return "", fault.New(what, "move that network; the tunnel's range cannot change")
 	}
-	err = errors.Join(err, k3s.CheckRanges(c.PodRanges, c.ServiceRanges, c.Interface))
+	err = errors.Join(err, k3s.CheckRanges(c.PodRanges, c.ServiceRanges, c.Interface, true))
 	return "no local network overlaps the tunnel's range or the cluster's", err
 }
 
@@ -113,18 +143,21 @@ func (f *found) checkForwarding(doctor.Exam) (string, error) {
 
 func (f *found) checkFirewall(doctor.Exam) (string, error) {
 	c, worker := f.config, f.config.Address.Addr().Next()
-	public, err := firewall.Public(c.Interface, nil)
+	public, err := c.Firewall().PublicLinks()
 	if err != nil {
 		return "", err
 	}
 	var packets []firewall.Packet
-	for _, link := range public.Links {
+	for _, link := range public {
 		tcp, udp := firewall.Port{Number: uint16(c.Port)}, firewall.Port{UDP: true, Number: uint16(c.Port)}
 		packets = append(packets, firewall.Packet{In: link}.ToPorts(tcp, udp)...)
 	}
 	toServer := firewall.Packet{In: c.Interface, From: worker, To: c.Address.Addr()}.ToPorts(c.K3sPorts()...)
 	relayed := firewall.Packet{In: c.Interface, Out: c.Interface, From: worker, To: worker.Next()}
-	return doctor.CheckPassage(slices.Concat(packets, toServer, relayed.ToPorts(firewall.AgentPorts()[0]))...)
+	if !f.agentless {
+		toServer = append(toServer, doctor.FromPods(c.PodRanges, c.ServiceRanges, c.Address.Addr(), c.API())...)
+	}
+	return doctor.CheckPassage(slices.Concat(packets, toServer, relayed.ToPorts(firewall.VXLAN()))...)
 }
 
 func (f *found) checkServer(e doctor.Exam) (_ string, err error) {
@@ -136,6 +169,9 @@ func (f *found) checkServer(e doctor.Exam) (_ string, err error) {
 		f.nodes, err = server.Nodes(ctx)
 	}
 	if err != nil {
+		if expires, unread := server.Expires(); unread == nil && time.Now().After(expires) {
+			return "", doctor.Skip("since certificates failed")
+		}
 		return "", fault.Wrap(err, "the Kubernetes API does not answer", "see: journalctl -u k3s")
 	}
 	return fmt.Sprintf("k3s %s answers; Nodes: %d", f.version, len(f.nodes)), nil

@@ -20,17 +20,21 @@ const (
 
 // find counts the Nodes that match, and lists the first few by their descriptions.
 func (f *found) find(match func(*kube.Node) (description string, matches bool)) (count int, list string) {
-	const most = 5
 	var all []string
 	for _, node := range f.nodes {
 		if description, matches := match(node); matches {
 			all = append(all, description)
 		}
 	}
-	if list = strings.Join(all[:min(len(all), most)], ", "); len(all) > most {
-		list += fmt.Sprintf(" and %d more", len(all)-most)
+	return len(all), firstFew(all)
+}
+
+func firstFew(all []string) string {
+	const most = 5
+	if len(all) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(all[:most], ", "), len(all)-most)
 	}
-	return len(all), list
+	return strings.Join(all, ", ")
 }
 
 func (f *found) checkProviderIDs(doctor.Exam) (string, error) {
@@ -72,6 +76,8 @@ func (f *found) checkDead(doctor.Exam) (string, error) {
 	}
 	if f.config.ReapAfter == 0 {
 		failure.Fix += "\nreaping is off; turn it on with: wgjoin hub init --reap-after 5m"
+	} else {
+		failure.Fix += "\nif the hub's journal says that it may have no uplink, see its flag --uplink-probe"
 	}
 	if dead > okUnreadyCount && 100*dead > okUnreadyPercent*len(f.nodes) {
 		return "", failure
@@ -85,7 +91,7 @@ func (f *found) checkUnleased(doctor.Exam) (string, error) {
 	const fix = "once such a machine is gone, run: kubectl delete node NAME"
 	unleased := func(node *kube.Node) bool { return f.leases[node.Name].Name == "" && node.Name != f.serverName }
 	if dead, list := f.find(func(n *kube.Node) (string, bool) { return n.Name, unleased(n) && !n.Ready }); dead > 0 {
-		const why = "the hub did not enrol them, so it never reaps them"
+		const why = "the hub did not enrol them, or a restore has lost their leases, so it never reaps them"
 		return "", &fault.Error{What: "Nodes that are not Ready and have no lease: " + list, Why: why, Fix: fix}
 	}
 	if alive, list := f.find(func(n *kube.Node) (string, bool) { return n.Name, unleased(n) }); alive > 0 {
@@ -116,11 +122,11 @@ func (f *found) checkFlannel(doctor.Exam) (string, error) {
 	if stray > 0 {
 		return "", &fault.Error{
 			What: "flannel runs outside the tunnel on: " + list, Why: "their pods cannot reach those of other nodes",
-			Fix: "give k3s there --flannel-iface=" + link + ", delete flannel.1, and restart it",
+			Fix: "give k3s there --flannel-iface=" + link + ", stop it, delete flannel.1, and start it",
 		}
 	}
 	return doctor.CheckOverlay(link,
-		"run `wgjoin hub init`, which sets flannel-iface; then delete flannel.1 and restart k3s")
+		"run `wgjoin hub init`, which sets flannel-iface; then stop k3s, delete flannel.1, and start k3s")
 }
 
 func (f *found) checkCapacity(doctor.Exam) (string, error) {

@@ -2,12 +2,14 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strconv"
 	"time"
 
@@ -16,7 +18,6 @@ import (
 	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/k3s"
-	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/internal/textfile"
 )
@@ -42,6 +43,7 @@ type Config struct {
 	MTU              int
 	Adopt, PublicAPI bool
 	STSEndpoint      *url.URL
+	UplinkProbe      []string
 	// ReapAfter and MetricsPort are 0 for off.
 	ReapAfter   time.Duration
 	MetricsPort int
@@ -63,18 +65,32 @@ func (c Config) Server(root host.Root) *k3s.Server {
 	return k3s.NewServer(root.At(c.DataDir), c.APIPort)
 }
 
-// ClosedPorts are the ports that must not be public. A removed node's
-// certificate stays valid, so a public API would defeat its removal.
-func (c Config) ClosedPorts() []firewall.Port {
-	if c.PublicAPI {
-		return firewall.AgentPorts()
+// Firewall says what must not be public. A removed node's certificate
+// stays valid, so a public API would defeat its removal.
+func (c Config) Firewall() firewall.Policy {
+	policy := firewall.Policy{Tunnel: c.Interface, Ports: []firewall.Port{firewall.Kubelet()}}
+	if policy.Cluster = slices.Concat(c.PodRanges, c.ServiceRanges); !c.PublicAPI {
+		policy.Ports = append(policy.Ports, c.API())
 	}
-	return c.K3sPorts()
+	return policy
+}
+
+// API is the port of the Kubernetes API.
+func (c Config) API() firewall.Port { return firewall.Port{Number: uint16(c.APIPort)} }
+
+// ProbeTargets are the hosts and ports that show whether the hub has its uplink. By default
+// they are two that a hub has to do with anyway: AWS's STS, and k3s's channel server.
+func (c Config) ProbeTargets() []string {
+	if len(c.UplinkProbe) > 0 {
+		return c.UplinkProbe
+	}
+	sts := cmp.Or(c.STSEndpoint, &url.URL{Scheme: "https", Host: "sts.amazonaws.com"})
+	return []string{net.JoinHostPort(sts.Hostname(), cmp.Or(sts.Port(), sts.Scheme)), "update.k3s.io:443"}
 }
 
 // K3sPorts are the ports that the server listens on.
 func (c Config) K3sPorts() []firewall.Port {
-	return append(firewall.AgentPorts(), firewall.Port{Number: uint16(c.APIPort)})
+	return append(firewall.AgentPorts(), c.API())
 }
 
 // Layer returns the settings that give c.
@@ -92,6 +108,9 @@ func (c Config) Layer() settings.Layer {
 	}
 	layer.Set(settings.PodRanges, "", settings.Texts(c.PodRanges)...)
 	layer.Set(settings.ServiceRanges, "", settings.Texts(c.ServiceRanges)...)
+	if len(c.UplinkProbe) > 0 {
+		layer.Set(settings.UplinkProbe, "", c.UplinkProbe...)
+	}
 	if c.STSEndpoint != nil {
 		layer.Set(settings.STSEndpoint, "", c.STSEndpoint.String())
 	}
@@ -132,58 +151,4 @@ func Read(root host.Root) (Config, error) {
 		return Config{}, fmt.Errorf("%s: %w", path, err)
 	}
 	return Unmarshal(data, path)
-}
-
-const (
-	keysFile    = host.HubState + "/keys.json"
-	keysVersion = 1
-)
-
-// Identity is keys.json.
-type Identity struct {
-	Version int           `json:"version"`
-	Keys    protocol.Keys `json:"keys"`
-	// Adopted is the public key of an adopted link, which is used in place of our own WireGuard key.
-	Adopted string `json:"adopted-public-key,omitempty"`
-}
-
-// NewIdentity makes new keys.
-func NewIdentity(adopted string) Identity { return Identity{keysVersion, protocol.NewKeys(), adopted} }
-
-// PublicKey returns the WireGuard key that workers are given.
-func (i Identity) PublicKey() string {
-	if i.Adopted != "" {
-		return i.Adopted
-	}
-	return i.Keys.Tunnel().PublicKey().String()
-}
-
-// Save writes keys.json.
-func (i Identity) Save(root host.Root) error { return disk.WriteJSON(root.At(keysFile), i) }
-
-// ReadIdentity reads keys.json.
-func ReadIdentity(root host.Root) (identity Identity, found bool, err error) {
-	identity, found, err = disk.ReadVersioned[Identity](root.At(keysFile), keysVersion, RestoreFix)
-	if found && !identity.Keys.Whole() {
-		return Identity{}, false, disk.Damaged(root.At(keysFile), RestoreFix)
-	}
-	return identity, found, err
-}
-
-// Hub is the settings and keys of a hub that has been set up.
-type Hub struct {
-	Config
-	Identity
-}
-
-// Load reads both files.
-func Load(root host.Root) (hub Hub, err error) {
-	if hub.Config, err = Read(root); err != nil {
-		return hub, err
-	}
-	var found bool
-	if hub.Identity, found, err = ReadIdentity(root); err == nil && !found {
-		err = fault.Refusal("", "the hub's keys are missing from "+root.At(host.HubState), RestoreFix)
-	}
-	return hub, err
 }

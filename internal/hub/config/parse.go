@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"net/url"
 	"slices"
@@ -27,6 +28,7 @@ func Parse(layer settings.Layer) (Config, fault.Problems) {
 		Adopt:         settings.Field(c, settings.Adopt, settings.ParseBool),
 		PublicAPI:     settings.Field(c, settings.PublicAPI, settings.ParseBool),
 		STSEndpoint:   settings.Field(c, settings.STSEndpoint, parseEndpoint),
+		UplinkProbe:   settings.Items(c, settings.UplinkProbe, parseProbe),
 		ReapAfter:     settings.Field(c, settings.ReapAfter, parseReapAfter),
 		MetricsPort:   settings.Field(c, settings.MetricsPort, portFrom(0)),
 		DataDir:       layer[settings.K3sDataDir].Text(),
@@ -97,6 +99,15 @@ func parseReapAfter(text string) (time.Duration, error) {
 		err = errors.New("must be 1s or more, or 0 to reap nothing")
 	}
 	return after, err
+}
+
+func parseProbe(text string) (string, error) {
+	if _, _, err := net.SplitHostPort(text); err == nil {
+		if address, err := protocol.ParseAddress(text); err == nil {
+			return address, nil
+		}
+	}
+	return "", errors.New("must be host:port, such as example.com:443")
 }
 
 func parseEndpoint(text string) (*url.URL, error) {

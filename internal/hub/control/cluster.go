@@ -18,6 +18,8 @@ type Cluster struct {
 	changed func(nodeName string)
 	watch   atomic.Pointer[watch]
 	version atomic.Pointer[string]
+	// back tells the rounds that the API has answered while there is no cache.
+	back chan struct{}
 }
 
 type watch struct {
@@ -49,6 +51,21 @@ func (c *Cluster) Node(ctx context.Context, name string) (*kube.Client, *kube.No
 	}
 	node, err := client.Node(ctx, name)
 	return client, node, err
+}
+
+// Inventory returns every Node: from the cache, or while there is none from the API.
+func (c *Cluster) Inventory(ctx context.Context) ([]*kube.Node, error) {
+	if cache := c.Cache(); cache.Synced() {
+		return cache.Nodes(), nil
+	}
+	nodes, err := c.Nodes(ctx)
+	if err == nil && c.Cache() == nil {
+		select {
+		case c.back <- struct{}{}:
+		default:
+		}
+	}
+	return nodes, ClusterDown(err)
 }
 
 // K3sVersion returns the server's as it was last told, or "". With ask, it asks for one that is not known yet.

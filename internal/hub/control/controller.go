@@ -7,11 +7,10 @@ package control
 import (
 	"context"
 	"log/slog"
-	"maps"
-	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
+	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
 	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/hub/metrics"
@@ -19,6 +18,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/hub/store"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/netmap"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
@@ -29,6 +29,7 @@ const workers = 32
 type Controller struct {
 	Peers   *Peers
 	Cluster *Cluster
+	Uplink  *Uplink
 
 	store     store.Store
 	reapAfter time.Duration
@@ -36,6 +37,8 @@ type Controller struct {
 	log       *slog.Logger
 	queue     *queue
 	members   *members
+	// orphans is by the UID of their Nodes, and belongs to the rounds.
+	orphans map[string]registry.Liveness
 }
 
 // New returns a controller for the leases in s, the peers on device, and the Nodes of server.
@@ -44,8 +47,9 @@ func New(cfg config.Hub, s store.Store, device Device, server *k3s.Server,
 	c := &Controller{store: s, reapAfter: cfg.ReapAfter, metrics: m, log: log, queue: newQueue()}
 	c.members = &members{byKey: map[protocol.Fingerprint]member{}}
 	own := registry.Pool{Own: cfg.Address, Keys: []string{cfg.PublicKey()}}
-	c.Peers = &Peers{own, cfg.Adopt, s, device, c.members, rate.NewLimiter(rate.Every(handshakeGap), 1)}
-	c.Cluster = &Cluster{Server: server, changed: func(name string) {
+	c.Uplink = &Uplink{targets: cfg.ProbeTargets(), log: log}
+	c.Peers = &Peers{own, cfg.Adopt, s, device, c.members, c.Uplink, rate.NewLimiter(rate.Every(handshakeGap), 1)}
+	c.Cluster = &Cluster{Server: server, back: make(chan struct{}, 1), changed: func(name string) {
 		if l, found := s.Snapshot().ByName(name); found {
 			c.queue.Add(l.Key)
 		}
@@ -58,10 +62,35 @@ func (c *Controller) Work(ctx context.Context) {
 	c.queue.work(ctx, workers, func(key protocol.Fingerprint) error { return c.reconcile(ctx, key) })
 }
 
-// Members returns the leases' members as the operator sees them.
-func (c *Controller) Members() (list []registry.Member) {
+// Members returns the leases' members, with their handshakes as the link has them now. It records nothing.
+func (c *Controller) Members() []registry.Member { return c.view(nil) }
+
+// Inspect is Members with each Node as the API has it now, whether or not the rounds run.
+func (c *Controller) Inspect(ctx context.Context) []registry.Member {
+	nodes, err := c.Cluster.Nodes(ctx)
+	if err != nil { // What was last seen will do.
+		return c.view(nil)
+	}
+	byName := map[string]*kube.Node{}
+	for _, node := range nodes {
+		byName[node.Name] = node
+	}
+	return c.view(byName)
+}
+
+// view takes nil if the Nodes are not known.
+func (c *Controller) view(nodes map[string]*kube.Node) (list []registry.Member) {
+	all, _ := c.Peers.device.Peers() // Without the link, what was last seen will do.
+	peers := netmap.PeersByKey(wgtypes.Device{Peers: all})
 	for _, l := range c.store.Snapshot().Leases.All() {
-		if l.Handshake = c.members.get(l).Handshake; l.Notice.Final() {
+		live := c.members.get(l).Liveness
+		if peer := peers[peerOf(l, false).PublicKey]; peer != nil {
+			live = live.Observe(peer.LastHandshakeTime, peer.ReceiveBytes)
+		}
+		if nodes != nil && l.State != registry.Leaving {
+			l = l.Seen(nodes[l.Name], live.Heard, time.Now())
+		}
+		if l.Handshake = live.Handshake; l.Notice.Final() {
 			l.State = registry.Leaving
 		}
 		list = append(list, l.Member)
@@ -89,14 +118,23 @@ func (c *Controller) reconcile(ctx context.Context, key protocol.Fingerprint) er
 	case !found || !nodes.Synced():
 		return nil
 	}
-	l, err := c.see(ctx, l, nodes.Node(l.Name), false)
-	cause, _ := registry.Judge(l, nodes.Node(l.Name), c.members.get(l).Liveness, c.reapAfter)
-	if err == nil && cause != "" {
+	node := nodes.Node(l.Name)
+	l, err := c.see(ctx, l, node, false)
+	switch cause, _ := registry.Judge(l, node, c.members.get(l).Liveness, c.reapAfter); {
+	case err != nil:
+		return err
+	case cause != "":
 		return c.reap(ctx, l)
-	} else if err == nil && l.TokenSpent(false) {
+	case l.TokenSpent(false):
 		return c.retireToken(ctx, l)
+	case l.Ephemeral && l.Owns(node) && !node.Ephemeral:
+		client, err := c.Cluster.Client()
+		if err != nil {
+			return err
+		}
+		return client.MarkEphemeral(ctx, node)
 	}
-	return err
+	return nil
 }
 
 // see records what the Node of a lease's name shows. With called, its machine has just spoken to the hub.
@@ -110,49 +148,11 @@ func (c *Controller) see(ctx context.Context, l registry.Lease, node *kube.Node,
 	return seen, err
 }
 
-// Refresh reads the link and every Node once, so that Members is up to date whether or not the rounds run.
-func (c *Controller) Refresh(ctx context.Context) {
-	_, _ = c.Peers.Observe(ctx) // What was last seen will do, here and below.
-	leases := c.store.Snapshot().Leases
-	if nodes, err := c.Cluster.Nodes(ctx); err == nil {
-		byName := map[string]*kube.Node{}
-		for _, node := range nodes {
-			byName[node.Name] = node
-		}
-		for _, l := range leases.All() {
-			_, _ = c.see(ctx, l, byName[l.Name], false)
-		}
+// Pool returns what can be leased.
+func (c *Controller) Pool(ctx context.Context) (registry.Pool, error) {
+	pool, err := c.Peers.pool()
+	if err == nil {
+		pool.Nodes, err = c.Cluster.Inventory(ctx)
 	}
-}
-
-// member is what is known of a lease only while the hub runs.
-type member struct {
-	registry.Liveness
-	token Token
-}
-
-type members struct {
-	mu    sync.Mutex
-	byKey map[protocol.Fingerprint]member
-}
-
-func (all *members) get(l registry.Lease) member { return all.change(l, func(*member) {}) }
-
-func (all *members) change(l registry.Lease, change func(*member)) member {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	m, found := all.byKey[l.Key]
-	if !found {
-		m.Liveness = registry.NewLiveness(l)
-	}
-	change(&m)
-	all.byKey[l.Key] = m
-	return m
-}
-
-// forget drops those whose key is no longer wanted.
-func (all *members) forget(unwanted func(protocol.Fingerprint) bool) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	maps.DeleteFunc(all.byKey, func(key protocol.Fingerprint, _ member) bool { return unwanted(key) })
+	return pool, err
 }

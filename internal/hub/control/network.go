@@ -30,7 +30,7 @@ type Network struct {
 // NewNetwork changes nothing yet. Close it after use.
 func NewNetwork(cfg config.Hub, peers *Peers, log *slog.Logger) *Network {
 	return &Network{cfg: cfg, peers: peers, log: log,
-		tunnel: wireguard.Tunnel{Name: cfg.Interface}, ports: firewall.Keeper{Ports: cfg.ClosedPorts()}}
+		tunnel: wireguard.Tunnel{Name: cfg.Interface}, ports: firewall.Keeper{Policy: cfg.Firewall()}}
 }
 
 // Close stops embedded wireguard-go, if it runs. The link stays.
@@ -89,7 +89,7 @@ func (n *Network) bringUp(ctx context.Context) error {
 }
 
 func (n *Network) keepFirewall() error {
-	return errors.Join(n.logged(n.ports.Repair(n.cfg.Interface)), n.logged(firewall.AllowForwarding(n.cfg.Interface)))
+	return errors.Join(n.logged(n.ports.Repair()), n.logged(firewall.AllowForwarding(n.cfg.Interface)))
 }
 
 func (n *Network) logged(changes []string, err error) error {

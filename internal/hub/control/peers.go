@@ -21,26 +21,6 @@ import (
 // queued, WireGuard demands cookies, and nearly all of them then wait 5 s.
 const handshakeGap = 2 * time.Millisecond
 
-// Device is the peers of the hub's link.
-type Device interface {
-	Peers() ([]wgtypes.Peer, error)
-	Change([]wgtypes.PeerConfig) error
-}
-
-// Link is the Device of the link with this name.
-type Link string
-
-// Peers implements Device.
-func (l Link) Peers() ([]wgtypes.Peer, error) {
-	device, err := netdump.Device(string(l))
-	return device.Peers, err
-}
-
-// Change implements Device.
-func (l Link) Change(peers []wgtypes.PeerConfig) error {
-	return netdump.ConfigureDevice(string(l), wgtypes.Config{Peers: peers})
-}
-
 // Peers keeps one peer for each lease.
 type Peers struct {
 	own     registry.Pool
@@ -48,6 +28,7 @@ type Peers struct {
 	store   store.Store
 	device  Device
 	members *members
+	uplink  *Uplink
 	pacer   *rate.Limiter
 }
 
@@ -110,9 +91,15 @@ func (p *Peers) Observe(ctx context.Context) ([]wgtypes.Peer, error) {
 		if !found {
 			continue
 		}
-		m := p.members.change(l, func(m *member) { m.Liveness = m.Observe(peer.LastHandshakeTime, peer.ReceiveBytes) })
+		at := netdump.AddrPort(peer.Endpoint)
+		m := p.members.change(l, func(m *member) {
+			if m.News(peer.ReceiveBytes) {
+				p.uplink.Reached(at.Addr())
+			}
+			m.Liveness = m.Observe(peer.LastHandshakeTime, peer.ReceiveBytes)
+		})
 		// A handshake comes every two minutes, so only the first, and one from a new endpoint, is worth a write.
-		if at := netdump.AddrPort(peer.Endpoint); at.IsValid() && (at != l.Endpoint || l.Handshake.IsZero()) {
+		if at.IsValid() && (at != l.Endpoint || l.Handshake.IsZero()) {
 			note := func(l *registry.Lease) { l.Endpoint, l.Handshake = at, m.Handshake }
 			_, _ = store.Amend(ctx, p.store, store.Deferred, l.Key, note)
 		}
@@ -123,8 +110,8 @@ func (p *Peers) Observe(ctx context.Context) ([]wgtypes.Peer, error) {
 // Handshake returns the last one that was observed of a lease.
 func (p *Peers) Handshake(l registry.Lease) time.Time { return p.members.get(l).Handshake }
 
-// Pool returns what can be leased. On an adopted link it looks, since the operator may have added a peer a moment ago.
-func (p *Peers) Pool() (registry.Pool, error) {
+// pool returns what can be leased. On an adopted link it looks, since the operator may have added a peer a moment ago.
+func (p *Peers) pool() (registry.Pool, error) {
 	if !p.adopted {
 		return p.own, nil
 	}
@@ -163,7 +150,7 @@ func (p *Peers) Sync(ctx context.Context) (restored []netip.Addr, err error) {
 		change := peerOf(l, false)
 		isOwn := func(allowed net.IPNet) bool { return netdump.Prefix(&allowed) == hostRange(l) }
 		switch peer := have[change.PublicKey]; {
-		case l.State == registry.Leaving, peer != nil && slices.ContainsFunc(peer.AllowedIPs, isOwn):
+		case l.State == registry.Leaving, peer != nil && len(peer.AllowedIPs) == 1 && isOwn(peer.AllowedIPs[0]):
 			continue
 		case slices.Contains(foreign, hostRange(l)): // Giving it to ours would take it from theirs.
 			const taken = "a peer that is not the hub's has its address"
@@ -172,6 +159,7 @@ func (p *Peers) Sync(ctx context.Context) (restored []netip.Addr, err error) {
 		case peer == nil && l.Endpoint.IsValid():
 			change.Endpoint, restored = net.UDPAddrFromAddrPort(l.Endpoint), append(restored, l.Address)
 		}
+		change.ReplaceAllowedIPs = true // The link may be from before a restore, with another address for this key.
 		changes = append(changes, change)
 	}
 	return restored, p.change(changes...)

@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
+	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
@@ -21,7 +22,8 @@ type Metrics struct {
 // New starts every known label at 0, so that its first event shows as a rate.
 func New() *Metrics {
 	return &Metrics{
-		Joins: counter("joins", "Leases granted.", registry.ByRole, registry.ByInvite, registry.ByReturn),
+		Joins: counter("joins", "Leases granted.", registry.ByRole, registry.ByInvite, registry.ByReturn,
+			registry.ByKubelet),
 		Refusals: counter("refusals", "Enrolments refused.", protocol.BadRequest, protocol.UnknownKey,
 			protocol.BadInvite, protocol.BadProof, protocol.RoleRefused, protocol.WrongIdentity, protocol.NameTaken,
 			protocol.KeyTaken, protocol.InstanceAlive, protocol.Removed, protocol.PoolFull,
@@ -44,29 +46,48 @@ func counter[Reason ~string](name, help string, reasons ...Reason) *prometheus.C
 	return counters
 }
 
-// Handler serves the metrics of a hub that has these members, and room for capacity.
-func (m *Metrics) Handler(members func() []registry.Member, capacity int) http.Handler {
+// Source is what the gauges are read from, at each request.
+type Source struct {
+	Members func() []registry.Member
+	// Capacity is how many members there is room for.
+	Capacity int
+	// ServerExpires tells when the k3s server's certificates do.
+	ServerExpires func() (time.Time, error)
+}
+
+// Handler serves the metrics.
+func (m *Metrics) Handler(source Source) http.Handler {
 	all := prometheus.NewRegistry()
-	all.MustRegister(m.Joins, m.Refusals, m.Removals, m.JoinTime)
-	all.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) { gauges(out, members(), capacity) }))
+	all.MustRegister(m.Joins, m.Refusals, m.Removals, m.JoinTime, prometheus.CollectorFunc(source.collect))
 	return promhttp.HandlerFor(all, promhttp.HandlerOpts{})
 }
 
-func gauges(out chan<- prometheus.Metric, members []registry.Member, capacity int) {
+func (s Source) collect(out chan<- prometheus.Metric) {
 	gauge := func(name, help, label string, values map[string]int) {
 		family := prometheus.NewDesc("wgjoin_hub_"+name, help, []string{label}, nil)
 		for key, value := range values {
 			out <- prometheus.MustNewConstMetric(family, prometheus.GaugeValue, float64(value), key)
 		}
 	}
-	states, ages := map[string]int{"joining": 0, "ready": 0, "not-ready": 0, "leaving": 0}, map[string]int{}
+	members, now := s.Members(), time.Now()
+	states := map[string]int{"joining": 0, "ready": 0, "not-ready": 0, "leaving": 0}
+	ages, days := map[string]int{}, map[string]int{}
 	for _, m := range members {
 		if states[string(m.State)]++; !m.Handshake.IsZero() {
-			ages[m.Name] = max(int(time.Since(m.Handshake).Seconds()), 0)
+			ages[m.Name] = max(int(now.Sub(m.Handshake).Seconds()), 0)
+		}
+		if !m.CertificateExpires.IsZero() {
+			days[m.Name] = k3s.DaysLeft(m.CertificateExpires, now)
 		}
 	}
 	gauge("nodes", "Enrolled nodes.", "state", states)
 	gauge("pool_addresses", "Addresses of the tunnel's range that workers can have.", "state",
-		map[string]int{"leased": len(members), "free": capacity - len(members)})
+		map[string]int{"leased": len(members), "free": s.Capacity - len(members)})
 	gauge("handshake_age_seconds", "Time since a node's last WireGuard handshake.", "node", ages)
+	gauge("certificate_days_left", "Days until a node's kubelet certificate expires.", "node", days)
+	if expires, err := s.ServerExpires(); err == nil {
+		family := prometheus.NewDesc("wgjoin_hub_server_certificate_days_left",
+			"Days until the first of the k3s server's certificates expires.", nil, nil)
+		out <- prometheus.MustNewConstMetric(family, prometheus.GaugeValue, float64(k3s.DaysLeft(expires, now)))
+	}
 }

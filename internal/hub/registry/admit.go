@@ -3,7 +3,6 @@ package registry
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"net/netip"
 	"slices"
 	"time"
@@ -27,14 +26,19 @@ const (
 	ByRole   Right = "role"
 	ByInvite Right = "invite"
 	ByReturn Right = "return"
+	// ByKubelet is the right of a worker whose lease a restore has lost.
+	ByKubelet Right = "kubelet"
 )
 
 // Applicant is a key that asks for a lease.
 type Applicant struct {
-	Key protocol.Fingerprint
+	Key    protocol.Fingerprint
+	Source netip.Addr
 	protocol.Request
 	// Role is set once the cloud has confirmed the request's proof.
 	Role protocol.Role
+	// Orphan says that it has proved to be the kubelet of a Node whose lease a restore has lost.
+	Orphan bool
 	// TokenID is random.
 	TokenID string
 }
@@ -90,10 +94,14 @@ func (r Records) RightOf(a Applicant, now time.Time) (Right, Invite, error) {
 	case found && holds && back.Name == a.Name:
 		return ByReturn, invite, nil
 	case a.Invite != "":
-		invite, err := r.CheckInvite(a.Invite, now)
-		return ByInvite, invite, err
+		if invite, err := r.CheckInvite(a.Invite, now); err == nil || !a.Orphan || invite.Revoked {
+			return ByInvite, invite, err
+		}
+		return ByKubelet, Invite{}, nil
 	case len(a.Proofs) > 0:
 		return ByRole, Invite{}, nil
+	case a.Orphan:
+		return ByKubelet, Invite{}, nil
 	}
 	return "", Invite{}, fault.Refusal(protocol.UnknownKey,
 		"the hub does not know this machine, and it has no invite", "get one on the hub with: wgjoin hub invite")
@@ -107,11 +115,12 @@ func NameTaken(name string) error {
 }
 
 // Rival returns the other lease that has the applicant's name, if there is one, and fails unless that can give
-// way: it is leaving already, or the cloud has named the applicant as that very instance.
+// way: it is leaving already, the cloud has named the applicant as that very instance, or it is from before a restore.
 func (r Records) Rival(a Applicant) (rival Lease, found bool, err error) {
 	rival, found = r.ByName(a.Name)
 	found = found && rival.Key != a.Key
-	if err = r.checkBans(string(a.Key), a.instanceID()); err == nil && found && rival.State != Leaving && a.Role == "" {
+	if err = r.checkBans(string(a.Key), a.instanceID()); err == nil && found && rival.State != Leaving &&
+		a.Role == "" && !a.Orphan {
 		err = NameTaken(a.Name)
 	}
 	return rival, found, err
@@ -140,7 +149,7 @@ func (r Records) Admit(a Applicant, pool Pool, now time.Time) (Records, Right, e
 	if err = cmp.Or(err, r.checkBans(a.instanceID())); err != nil {
 		return r, "", err
 	}
-	address := r.nextAddress(pool)
+	address := r.nextAddress(pool, a.Name)
 	switch {
 	case right == ByRole && !r.Roles.Has(a.Role):
 		return r, "", fault.Refusal(protocol.RoleRefused, "the hub no longer allows the role "+string(a.Role), "")
@@ -152,75 +161,17 @@ func (r Records) Admit(a Applicant, pool Pool, now time.Time) (Records, Right, e
 	case r.holders.Has(tokenClaim(a.TokenID)):
 		return r, "", &fault.Error{Code: protocol.Unavailable, What: "the hub drew a token ID that is in use"}
 	case !address.IsValid():
-		return r, "", &fault.Error{
-			Code: protocol.PoolFull,
-			What: fmt.Sprintf("the hub has no free address in %s", pool.Own.Masked()),
-			Fix:  "wait for the nodes that are gone to be reaped, or remove them with: wgjoin hub remove NAME",
-		}
+		return r, "", pool.errFull()
 	case right == ByInvite:
 		invite.Used++
 		r.Invites = r.Invites.With(invite.ID, invite)
 	}
-	l := Lease{Key: a.Key, WireGuardKey: a.WireGuardKey, TokenID: a.TokenID, TokenLive: true, Member: Member{
+	l := Lease{Key: a.Key, WireGuardKey: a.WireGuardKey, Source: a.Source, TokenID: a.TokenID, TokenLive: true}
+	l.Member = Member{
 		Name: a.Name, Address: address, State: Joining, InstanceID: a.instanceID(), ProviderID: a.ProviderID,
-		Role: a.Role, Invite: invite.ID, Ephemeral: right == ByRole || invite.Ephemeral, Enrolled: now.UTC(),
-	}}
-	r.Leases, r.Returns = r.Leases.With(l.Key, l), r.Returns.Without(l.Key)
-	r.Cursor, r.Freed = address, r.Freed.Without(address.String())
-	return r.indexed(l).withoutRefusal(l.Name), right, nil
-}
-
-// maxFreed bounds what is stored of the order in which addresses were
-// freed. One that drops out has been free for longer than all that stay.
-const maxFreed = 4096
-
-// Pool is the tunnel's range, and what others hold in it.
-type Pool struct {
-	// Own is the hub's address, with the length of the range.
-	Own netip.Prefix
-	// Keys and Ranges are those of the hub itself, and of the operator's peers on an adopted link.
-	Keys   []string
-	Ranges []netip.Prefix
-}
-
-// nextAddress returns the one that has been free for longest, since a dead node's may linger in routes and caches.
-// It returns the zero Addr if all are taken.
-func (r Records) nextAddress(pool Pool) netip.Addr {
-	free := func(addr netip.Addr) bool {
-		reserved := slices.ContainsFunc(pool.Ranges, func(p netip.Prefix) bool { return p.Contains(addr) })
-		return !reserved && addr != pool.Own.Addr() && !r.holders.Has(addressClaim(addr))
+		Role: a.Role, Invite: invite.ID, Enrolled: now.UTC(),
+		Ephemeral: right == ByRole || invite.Ephemeral || invite.ID == "" && a.Ephemeral,
 	}
-	network, addr := pool.Own.Masked(), r.Cursor
-	for range 1 << (32 - network.Bits()) {
-		if addr = addr.Next(); !network.Contains(addr) {
-			addr = network.Addr()
-		}
-		edge := addr == network.Addr() || !network.Contains(addr.Next())
-		if !edge && free(addr) && !r.Freed.Has(addr.String()) {
-			return addr
-		}
-	}
-	oldest, _ := r.freedOrder(free)
-	return oldest
-}
-
-// freedOrder returns the usable address that was freed first, and the number of the one that was freed last.
-func (r Records) freedOrder(usable func(netip.Addr) bool) (oldest netip.Addr, newest uint64) {
-	var least uint64
-	for text, number := range r.Freed.All() {
-		if addr, err := netip.ParseAddr(text); err == nil && (!oldest.IsValid() || number < least) && usable(addr) {
-			oldest, least = addr, number
-		}
-		newest = max(newest, number)
-	}
-	return oldest, newest
-}
-
-func (r Records) free(addr netip.Addr) Records {
-	oldest, newest := r.freedOrder(netip.Addr.IsValid)
-	if r.Freed.Len() >= maxFreed {
-		r.Freed = r.Freed.Without(oldest.String())
-	}
-	r.Freed = r.Freed.With(addr.String(), newest+1)
-	return r
+	r.Cursor, r.Returns = address, r.Returns.Without(l.Key)
+	return r.withLease(l).withoutRefusal(l.Name), right, nil
 }

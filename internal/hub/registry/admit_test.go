@@ -201,5 +201,5 @@ func TestAddressesAreReusedOldestFirst(t *testing.T) {
 
 func TestTheOperatorsAddressesAreNeverLeased(t *testing.T) {
 	beside := with(pool, func(p *Pool) { p.Ranges = []netip.Prefix{netip.MustParsePrefix("10.0.0.2/31")} })
-	assert.Equal(t, "10.0.0.4", Records{}.nextAddress(beside).String())
+	assert.Equal(t, "10.0.0.4", Records{}.nextAddress(beside, "n").String())
 }

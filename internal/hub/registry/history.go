@@ -50,6 +50,10 @@ func (r Records) Refuse(key protocol.Fingerprint, name, why string, now time.Tim
 
 // Reported notes how far a node's join is. A success, which has no step, clears the error.
 func (l Lease) Reported(report protocol.Report) Lease {
+	if !report.CertificateExpires.IsZero() {
+		l.CertificateExpires = report.CertificateExpires.UTC()
+		return l
+	}
 	l.Step = cmp.Or(progress.Step(printable(string(report.Step), 20)), l.Step)
 	if report.Error != "" || report.Step == "" {
 		l.Error = printable(report.Error, 200)

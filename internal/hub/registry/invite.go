@@ -63,7 +63,7 @@ const (
 	maxShared = 250
 )
 
-// Return is the right of an invited node, which was removed for its silence, to come back by its key.
+// Return is the right of a node without a role, which was removed for its silence, to come back by its key.
 type Return struct {
 	Name       string            `json:"name"`
 	InstanceID string            `json:"instance-id,omitempty"`

@@ -7,13 +7,15 @@ import (
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
 // noticeGrace is how long a node that is expected to go may be silent. It is the 25 s keepalive, and two rounds.
 const noticeGrace = 35 * time.Second
 
 // Liveness is what the hub has seen of a member since it started, and is never stored. Its times are sums of
-// rounds that the hub really watched, so downtime, a clock that jumps and an API that is away add nothing to them.
+// rounds that the hub really watched, so downtime, a clock that jumps, an API that is away and
+// a lost uplink add nothing to them.
 type Liveness struct {
 	// Heard says that the member has shown life since the last round.
 	Heard           bool
@@ -27,12 +29,15 @@ func NewLiveness(l Lease) Liveness { return Liveness{Heard: l.NodeUID == "", Han
 
 // Observe takes the peer's last handshake, and its counter of bytes, which starts at 0 whenever the peer is made anew.
 func (v Liveness) Observe(handshake time.Time, received int64) Liveness {
-	v.Heard, v.received = v.Heard || received != 0 && received != v.received, received
+	v.Heard, v.received = v.Heard || v.News(received), received
 	if !handshake.IsZero() {
 		v.Handshake = handshake.UTC()
 	}
 	return v
 }
+
+// News reports whether the peer's counter shows traffic since it was last observed.
+func (v Liveness) News(received int64) bool { return received != 0 && received != v.received }
 
 // Called notes a request. That does not keep a Node whose tunnel is dead, since such a Node serves nobody.
 func (v Liveness) Called(l Lease) Liveness {
@@ -40,8 +45,11 @@ func (v Liveness) Called(l Lease) Liveness {
 	return v
 }
 
-// After adds a round that was watched for this long.
-func (v Liveness) After(l Lease, watched time.Duration) Liveness {
+// After adds a round that was watched for this long, and in which the hub was reached from this far.
+func (v Liveness) After(l Lease, watched time.Duration, reach Reach) Liveness {
+	if reach < l.Distance() {
+		watched = 0
+	}
 	if v.Silent += watched; v.Heard {
 		v.Silent, v.Heard = 0, false
 	}
@@ -56,12 +64,33 @@ func (v Liveness) Suspect(l Lease) bool {
 	return v.Silent > 0 && v.Unready > 0 && l.Endpoint.IsValid() && (l.Ephemeral || l.NodeUID == "")
 }
 
+// AtStake reports whether this round's silence would bring the member's removal nearer.
+func (v Liveness) AtStake(l Lease, node *kube.Node) bool {
+	failing := l.State != Ready || node != nil && node.ScaledDown
+	return !v.Heard && l.State != Leaving && (l.doomed() || failing && (l.Ephemeral || l.NodeUID == ""))
+}
+
+// doomed reports whether the member's notice is cause enough to remove it once it is silent. A `down` can be
+// cut short, so it ends a permanent member only with its goodbye.
+func (l Lease) doomed() bool {
+	return l.Notice == protocol.Terminate || l.Notice == protocol.Down && l.Ephemeral
+}
+
+// CheckLeaver fails if a machine that asks to leave, from this boot, is not the one that keeps the Node Ready.
+// A copy of a disk has the same keys as its original.
+func (l Lease) CheckLeaver(bootID string) error {
+	if l.State == Ready && (&kube.Node{BootID: l.BootID}).ReportedByAnother(bootID) {
+		return protocol.ErrRunsElsewhere
+	}
+	return nil
+}
+
 // Judge returns why a member counts as gone, or "" if it does not. Its node is nil if there is none.
 func Judge(l Lease, node *kube.Node, v Liveness, reapAfter time.Duration) (cause Cause, why string) {
 	silent, unready := v.Silent.Round(time.Second), l.State != Ready && v.Unready > 0
 	switch {
 	case v.Heard:
-	case l.Notice.Final() && v.Silent >= noticeGrace:
+	case l.doomed() && v.Silent >= noticeGrace:
 		return AfterNotice, fmt.Sprintf("silent for %s after its notice (%s)", silent, l.Notice)
 	case reapAfter == 0:
 	case l.NodeUID == "" && v.Silent >= reapAfter:
@@ -84,9 +113,12 @@ func (l Lease) resembles(node *kube.Node) bool {
 		(slices.Contains(node.Addresses, l.Address) || l.ProviderID != "" && node.ProviderID == l.ProviderID)
 }
 
-// Owns reports whether it is. No other Node is ever drained or deleted.
+// Owns reports whether it is. No other Node is ever drained or deleted. Where somebody has asked for the
+// removal, name and address are enough: the Node may have been made again while the hub was not watching.
 func (l Lease) Owns(node *kube.Node) bool {
-	return l.resembles(node) && (l.NodeUID == "" || l.NodeUID == node.UID)
+	asked := l.Cause == ByOperator || l.Cause == SaidGoodbye
+	return l.resembles(node) &&
+		(l.NodeUID == "" || l.NodeUID == node.UID || asked && slices.Contains(node.Addresses, l.Address))
 }
 
 // Seen returns the lease once the Node of its name has been seen. A Node that
@@ -96,7 +128,7 @@ func (l Lease) Seen(node *kube.Node, alive bool, now time.Time) Lease {
 		l.NodeUID = node.UID
 	}
 	if l.Owns(node) && node.Ready {
-		l.State, l.Joined = Ready, cmp.Or(l.Joined, now.UTC())
+		l.State, l.Joined, l.BootID = Ready, cmp.Or(l.Joined, now.UTC()), printable(node.BootID, 64)
 	} else if !l.Joined.IsZero() {
 		l.State = NotReady
 	}

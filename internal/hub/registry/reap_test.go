@@ -50,7 +50,7 @@ func TestEachKindOfSilenceEndsALeaseAtItsOwnTime(t *testing.T) {
 			if c.speaks && at%(25*time.Second) == 0 {
 				v = v.Observe(time.Time{}, int64(at))
 			}
-			v = v.After(c.lease, round)
+			v = v.After(c.lease, round, FromInternet)
 			if cause, _ = Judge(c.lease, c.node, v, c.reapAfter); cause != "" {
 				after = at
 			}
@@ -62,7 +62,7 @@ func TestEachKindOfSilenceEndsALeaseAtItsOwnTime(t *testing.T) {
 
 func TestWhatCountsAsLiveness(t *testing.T) {
 	member := Lease{NodeUID: "uid"}
-	seen := Liveness{}.Observe(now, 100).After(member, time.Second)
+	seen := Liveness{}.Observe(now, 100).After(member, time.Second, FromInternet)
 	for name, c := range map[string]struct {
 		v    Liveness
 		want bool

@@ -30,6 +30,8 @@ type Records struct {
 	Cursor netip.Addr
 	// History is the nodes that are gone or were refused, oldest first.
 	History []Member
+	// Gap is the time of which a restore has lost the records.
+	Gap Gap
 
 	holders tree[claim, protocol.Fingerprint]
 }
@@ -63,6 +65,8 @@ type Member struct {
 	Ended      time.Time           `json:"ended,omitzero"`
 	Step       progress.Step       `json:"last-step,omitempty"`
 	Notice     protocol.NoticeKind `json:"notice,omitempty"`
+	// CertificateExpires is the node's last word on its kubelet's.
+	CertificateExpires time.Time `json:"certificate-expires,omitzero"`
 	// Error is also why a node is gone or was refused.
 	Error string `json:"last-error,omitempty"`
 }
@@ -73,12 +77,16 @@ type Lease struct {
 	Key          protocol.Fingerprint `json:"key"`
 	WireGuardKey string               `json:"wireguard-key"`
 	Endpoint     netip.AddrPort       `json:"endpoint,omitzero"`
+	// Source is the address from which it enrolled.
+	Source netip.Addr `json:"source,omitzero"`
 	// TokenID never changes, so that a node cannot have two live tokens.
 	TokenID   string `json:"token-id"`
 	TokenLive bool   `json:"token-live,omitempty"`
 	// NodeUID is the Node that this machine registered, and ReadyUID the last such Node that was seen Ready.
 	NodeUID  string `json:"node-uid,omitempty"`
 	ReadyUID string `json:"ready-uid,omitempty"`
+	// BootID is the boot from which that Node was last seen Ready.
+	BootID string `json:"boot-id,omitempty"`
 	// Cause is set once the lease is on its way out.
 	Cause Cause `json:"cause,omitempty"`
 }

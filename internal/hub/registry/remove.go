@@ -46,7 +46,7 @@ func (r Records) FinishRemoval(key protocol.Fingerprint, handshake, now time.Tim
 	for _, c := range l.claims() {
 		r.holders = r.holders.without(c)
 	}
-	if l.Invite != "" && slices.Contains([]Cause{AfterNotice, Reaped, Expired}, l.Cause) {
+	if l.Role == "" && slices.Contains([]Cause{AfterNotice, Reaped, Expired}, l.Cause) {
 		r = r.allowReturn(l, now)
 	}
 	l.State, l.Handshake = Gone, handshake

@@ -68,5 +68,13 @@ func (t Table[K, V]) Without(key K) Table[K, V] {
 // Unsaved yields the key of each record that has changed since Saved, and whether it still exists.
 func (t Table[K, V]) Unsaved() iter.Seq2[K, bool] { return t.unsaved.All() }
 
+// Whole returns the table as it is for a store that has none of it yet.
+func (t Table[K, V]) Whole() (whole Table[K, V]) {
+	for key, value := range t.All() {
+		whole = whole.With(key, value)
+	}
+	return whole
+}
+
 // Saved returns the table as it is once a store has written it.
 func (t Table[K, V]) Saved() Table[K, V] { return Table[K, V]{tree: t.tree} }

@@ -22,7 +22,7 @@ func (s *setup) advice() (next []string) {
 		add("This machine's own firewall may stop workers. Let them in with:\n  %s", strings.Join(commands, "\n  "))
 	}
 	if !c.PublicAPI {
-		add("The API's port %d is closed on the public interface. "+
+		add("The API's port %d is closed on the public interfaces. "+
 			"Use kubectl here or through SSH, or run this again with --public-api.", c.APIPort)
 	}
 	if s.old != nil && s.old.Endpoint() != c.Endpoint() {
@@ -61,13 +61,22 @@ func (s *setup) findFirewalls() firewalls {
 }
 
 // firewallCommands lets in enrolment, the tunnel, and on the tunnel the API, VXLAN and the kubelet.
+// As k3s asks, it also lets in all that comes from the pods' and the services' ranges.
 func firewallCommands(c config.Config, found firewalls) (commands []string) {
 	add := func(format string, args ...any) { commands = append(commands, fmt.Sprintf(format, args...)) }
 	link, network := c.Interface, c.Address.Masked()
+	fromCluster := func(format string, args ...any) {
+		for _, source := range slices.Concat(c.PodRanges, c.ServiceRanges) {
+			if source.Addr().Is4() {
+				add(format, append(args, source)...)
+			}
+		}
+	}
 	iptables := func(program string) {
 		add("%s -I INPUT -p tcp --dport %d -j ACCEPT; %[1]s -I INPUT -p udp --dport %[2]d -j ACCEPT", program, c.Port)
 		add("%s -I INPUT -i %s -p tcp -m multiport --dports %d,10250 -j ACCEPT; "+
 			"%[1]s -I INPUT -i %[2]s -p udp --dport 8472 -j ACCEPT", program, link, c.APIPort)
+		fromCluster("%s -I INPUT -s %s -j ACCEPT", program)
 	}
 	switch {
 	case found.ufw:
@@ -75,6 +84,7 @@ func firewallCommands(c config.Config, found firewalls) (commands []string) {
 		add("ufw allow in on %s to any port %d,10250 proto tcp; "+
 			"ufw allow in on %[1]s to any port 8472 proto udp", link, c.APIPort)
 		add("ufw route allow in on %s out on %[1]s", link)
+		fromCluster("ufw allow from %s")
 		return commands
 	case found.firewalld:
 		add("firewall-cmd --permanent --add-port=%d/tcp --add-port=%[1]d/udp", c.Port)
@@ -82,6 +92,7 @@ func firewallCommands(c config.Config, found firewalls) (commands []string) {
 		add("firewall-cmd --permanent --zone=wgjoin --add-interface=%s", link)
 		add("firewall-cmd --permanent --zone=wgjoin --add-port=%d/tcp --add-port=10250/tcp "+
 			"--add-port=8472/udp --add-protocol=icmp --add-forward", c.APIPort)
+		fromCluster("firewall-cmd --permanent --zone=trusted --add-source=%s")
 		add("firewall-cmd --reload")
 		return commands
 	case found.legacy:
@@ -96,6 +107,7 @@ func firewallCommands(c config.Config, found firewalls) (commands []string) {
 		add("nft insert rule %s meta l4proto '{ tcp, udp }' th dport %d accept", chain, c.Port)
 		add("nft insert rule %s iifname %s ip saddr %s "+
 			"meta l4proto . th dport '{ tcp . %d, tcp . 10250, udp . 8472 }' accept", chain, link, network, c.APIPort)
+		fromCluster("nft insert rule %s ip saddr %s accept", chain)
 	}
 	return commands
 }

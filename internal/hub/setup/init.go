@@ -54,24 +54,45 @@ type setup struct {
 	adoptedKey string
 	config     config.Config
 	own        ownConfig
+	// restored is what Unpack had to say.
+	restored []string
 }
 
-func (o Options) check(command string) error {
+// exclusively runs a command under the lock, so that no plan is made from what another run is changing.
+// It tries it dry first: bad settings must leave nothing behind, not even the lock's file.
+func (o Options) exclusively(name string, command func(Options) (report.HubSetup, error)) (
+	none report.HubSetup, _ error) {
 	if o.DryRun {
-		return nil
+		return command(o)
 	} else if !o.NoStart && !o.Root.Live() {
-		return fault.Usage("wgjoin cannot start services: systemd does not run this machine, or --root is given",
+		return none, fault.Usage("wgjoin cannot start services: systemd does not run this machine, or --root is given",
 			"add --no-start, and run `wgjoin hub serve` and `k3s server` yourself")
+	} else if err := host.RequireRoot(name); err != nil {
+		return none, err
 	}
-	return host.RequireRoot(command)
+	if dry := o; !o.Root.Has(host.EditLock) {
+		dry.DryRun, dry.Sink = true, progress.Discard
+		if _, err := command(dry); err != nil {
+			return none, err
+		}
+	}
+	unlock, err := lock(o.Root)
+	if err != nil {
+		return none, err
+	}
+	defer unlock()
+	return command(o)
 }
 
 // Init makes this machine a hub, or changes what differs.
 func Init(ctx context.Context, o Options, given settings.Layer, roleARNs []string) (report.HubSetup, error) {
+	return o.exclusively("hub init", func(o Options) (report.HubSetup, error) {
+		return initialise(ctx, o, given, roleARNs)
+	})
+}
+
+func initialise(ctx context.Context, o Options, given settings.Layer, roleARNs []string) (report.HubSetup, error) {
 	s := &setup{Options: o}
-	if err := o.check("hub init"); err != nil {
-		return report.HubSetup{}, err
-	}
 	var base settings.Layer
 	old, err := config.Read(o.Root)
 	switch {
@@ -93,32 +114,12 @@ func Init(ctx context.Context, o Options, given settings.Layer, roleARNs []strin
 	return s.run(ctx, base, given, roles, problems)
 }
 
-// Restore makes this machine the hub that a backup is of.
-func Restore(ctx context.Context, o Options, data []byte, name string) (report.HubSetup, error) {
-	if err := o.check("hub restore"); err != nil {
-		return report.HubSetup{}, err
-	}
-	backup, saved, err := hub.ParseBackup(data, name)
-	if err != nil {
-		return report.HubSetup{}, err
-	}
-	s := &setup{Options: o, backup: &backup, identity: backup.Identity, hasKeys: true}
-	if old, err := config.Read(o.Root); err == nil {
-		s.old = &old
-	}
-	if o.NoStart && !o.DryRun && hub.Serving(ctx, o.Root) {
-		return report.HubSetup{}, fault.Usage("the hub is running", "stop it first")
-	}
-	return s.run(ctx, saved.Layer(), nil, nil, nil)
-}
-
 func (s *setup) run(ctx context.Context, base, given settings.Layer, roles []protocol.Role, problems fault.Problems) (
 	result report.HubSetup, err error) {
 	s.systemd.Root = s.Root
 	defer s.systemd.Close()
 	if systemd.K3sAgent.Installed(string(s.Root)) || s.Root.Has(host.NodeState) {
-		return result, fault.Usage("this machine is a worker",
-			"run this on the k3s server; or first: wgjoin down, and k3s-agent-uninstall.sh")
+		return result, s.refuseWorker()
 	}
 	if s.server, err = surveyServer(s.Root); err != nil {
 		return result, err
@@ -144,11 +145,6 @@ func (s *setup) run(ctx context.Context, base, given settings.Layer, roles []pro
 			return result, err
 		}
 	}
-	unlock, err := lock(s.Root)
-	if err != nil {
-		return result, err
-	}
-	defer unlock()
 	undo := s.prepareUndo(ctx)
 	if err = plan.Apply(ctx, changes, s.Sink); err == nil && !s.NoStart {
 		err = s.awaitK3s(ctx)
@@ -161,6 +157,14 @@ func (s *setup) run(ctx context.Context, base, given settings.Layer, roles []pro
 		result.Fingerprint = identity.Keys.Fingerprint()
 	}
 	return result, err
+}
+
+func (s *setup) refuseWorker() error {
+	fix := "run this on the k3s server; or first: wgjoin down"
+	if systemd.K3sAgent.Installed(string(s.Root)) && !systemd.K3sAgentFile().Ours(string(s.Root)) {
+		fix += ", and " + host.HowToUninstall(s.Root, systemd.K3sAgent)
+	}
+	return fault.Usage("this machine is a worker", fix)
 }
 
 func lock(root host.Root) (unlock func(), err error) {

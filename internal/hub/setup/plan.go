@@ -3,6 +3,7 @@ package setup
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -36,7 +37,7 @@ func (s *setup) plan(ctx context.Context, roles []protocol.Role) (changes []plan
 	prepare := func() []plan.Change {
 		return slices.Concat(s.stateChanges(), writeSettings, s.roleChanges(ctx, roles), s.forwardingChanges())
 	}
-	if risks = s.risks(unit); s.NoStart {
+	if risks = s.risks(ctx, unit); s.NoStart {
 		return append(prepare(), writeOwn...), risks, nil
 	}
 	s.restartOf(systemd.Hub).setBefore(writeSettings)
@@ -53,17 +54,25 @@ func (s *setup) plan(ctx context.Context, roles []protocol.Role) (changes []plan
 	return slices.Concat(changes, service, server), risks, err
 }
 
-func (s *setup) risks(k3sUnit systemd.State) (risks []string) {
+func (s *setup) risks(ctx context.Context, k3sUnit systemd.State) (risks []string) {
 	if s.backup != nil && s.Root.Has(host.HubState) {
-		risks = append(risks, "replace this hub's keys and leases")
+		risks = append(risks, "replace this hub's keys and settings")
+	}
+	if s.old != nil && s.old.Port != s.config.Port && s.mayHaveWorkers(ctx) {
+		risks = append(risks, fmt.Sprintf("cut every worker off, until it is given the port %d", s.config.Port))
 	}
 	closesPorts := s.old == nil || s.old.PublicAPI && !s.config.PublicAPI
 	inUse := k3sUnit.Running() || s.server.hasRun && s.backup == nil
-	rules, _ := firewall.Public(s.config.Interface, s.config.ClosedPorts()) // It is only for the words.
-	if closesPorts && inUse && len(rules.Links) > 0 {
+	if closesPorts && inUse {
+		rules, _ := (&firewall.Keeper{Policy: s.config.Firewall()}).Rules() // It is only for the words.
 		risks = append(risks, rules.String())
 	}
 	return risks
+}
+
+func (s *setup) mayHaveWorkers(ctx context.Context) bool {
+	leases, err := hub.Leases(ctx, s.Root)
+	return err != nil || len(leases) > 0
 }
 
 func (s *setup) hubChanges(ctx context.Context, changed bool) ([]plan.Change, error) {
@@ -83,8 +92,13 @@ func (s *setup) k3sChanges(changes []plan.Change, unit systemd.State, binary str
 		files = append(files, systemd.K3sServerFile(binary))
 	}
 	if s.Root == "" && s.old != nil && !k3s.OverlayFits(s.config.MTU) {
-		changes = append(changes, plan.Do("remove flannel.1, which k3s makes again for the new MTU",
-			func(context.Context) error { return k3s.FitOverlay(s.config.MTU) })...)
+		const what = "stop k3s and remove flannel.1, which k3s makes again for the new MTU"
+		changes = append(changes, plan.Do(what, func(ctx context.Context) error {
+			if err := s.systemd.Stop(ctx, systemd.K3sServer); err != nil {
+				return err
+			}
+			return k3s.FitOverlay(s.config.MTU)
+		})...)
 	}
 	restart.setBefore(changes)
 	restarts = len(changes) > 0 || restart.isSet()
@@ -105,13 +119,14 @@ func (s *setup) download(ctx context.Context) error {
 func (s *setup) stateChanges() []plan.Change {
 	switch dir := s.Root.At(host.HubState); {
 	case s.backup != nil:
-		return plan.Do("put the backup's keys and leases in "+dir, func(ctx context.Context) error {
+		return plan.Do("put the backup's keys and leases in "+dir, func(ctx context.Context) (err error) {
 			if !s.NoStart {
 				if err := s.systemd.Stop(ctx, systemd.Hub); err != nil {
 					return err
 				}
 			}
-			return s.backup.Unpack(s.Root)
+			s.restored, err = s.backup.Unpack(ctx, s.Root)
+			return err
 		})
 	case !s.hasKeys || s.identity.Adopted != s.adoptedKey: // The keys may be those of an init that was rolled back.
 		return plan.Do("make the hub's keys and database in "+dir,
@@ -139,7 +154,7 @@ func (s *setup) roleChanges(ctx context.Context, roles []protocol.Role) (changes
 func (s *setup) forwardingChanges() []plan.Change {
 	const text = "# Written by wgjoin: workers reach each other through this machine.\nnet.ipv4.ip_forward = 1\n"
 	changes := plan.Write(s.Root.At(sysctlFile), []byte(text), 0o644)
-	if now, _ := os.ReadFile(forwardFile); string(now) != "1\n" {
+	if now, _ := os.ReadFile(forwardFile); s.Root == "" && string(now) != "1\n" {
 		changes = append(changes, plan.Do("turn IPv4 forwarding on",
 			func(context.Context) error { return os.WriteFile(forwardFile, []byte("1"), 0o600) })...)
 	}

@@ -37,6 +37,9 @@ func (s *setup) prepareUndo(ctx context.Context) func(cause error) error {
 			}
 		}
 		if s.old == nil {
+			if now.PID != unit.PID { // Its flannel may be on the link that is about to go.
+				errs = append(errs, s.systemd.Stop(ctx, systemd.K3sServer))
+			}
 			errs = append(errs, s.removeHub(ctx))
 		} else if settingsChanged {
 			errs = append(errs, s.systemd.Restart(ctx, systemd.Hub))

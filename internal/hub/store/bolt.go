@@ -4,18 +4,11 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
-	"os"
-	"runtime/debug"
 	"sync/atomic"
-	"time"
 
 	bolt "go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
 
-	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
@@ -89,64 +82,9 @@ func (b *Bolt) Copy(ctx context.Context) ([]byte, error) {
 }
 
 // Close saves the deferred changes.
-func (b *Bolt) Close() error { return errors.Join(Flush(context.Background(), b), b.db.Close()) }
-
-// Create makes an empty database, whole or not at all.
-func Create(path string) error {
-	temp := path + ".new"
-	if err := disk.Remove(temp); err != nil {
-		return err
+func (b *Bolt) Close() error {
+	if b.db.IsReadOnly() {
+		return b.db.Close()
 	}
-	db, err := bolt.Open(temp, 0o600, nil)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(db.Update(create), db.Close()); err != nil {
-		return cannotWrite(err)
-	}
-	return os.Rename(temp, path)
-}
-
-// Open reads everything, so that damage shows now and is never taken for an empty pool.
-func Open(path string) (_ *Bolt, err error) {
-	damaged := func(why string) error {
-		failure := disk.Damaged("the hub's database "+path, config.RestoreFix)
-		failure.Why = why
-		return failure
-	}
-	info, err := os.Stat(path)
-	if err != nil || info.Size() == 0 { // bbolt would make a new one.
-		return nil, damaged("it is missing or empty")
-	}
-	b := &Bolt{}
-	// bbolt panics on a bad page, and faults on one past the end of the file.
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = damaged(fmt.Sprint(cause))
-		}
-		if err != nil && b.db != nil {
-			_ = b.db.Close()
-		}
-	}()
-	b.db, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: 5 * time.Second})
-	if errors.Is(err, bolterrors.ErrTimeout) {
-		return nil, fault.New("another wgjoin has "+path+" open", "see: systemctl status wgjoin-hub")
-	} else if err != nil {
-		return nil, damaged(err.Error())
-	}
-	return b, b.db.View(func(tx *bolt.Tx) error {
-		if tx.Size() > info.Size() {
-			return damaged("it is cut short")
-		}
-		if found := formatOf(tx); found > format {
-			return disk.TooNew(path, found, format)
-		}
-		records, err := read(tx)
-		if err != nil {
-			return damaged(err.Error())
-		}
-		b.latest.Store(&revision{records, records, make(chan struct{})})
-		return nil
-	})
+	return errors.Join(Flush(context.Background(), b), b.db.Close())
 }

@@ -13,7 +13,7 @@ import (
 // Format 1 has a bucket for each table, whose values are JSON, and two more.
 const (
 	format        = 1
-	metaBucket    = "meta"    // "version" and "cursor"
+	metaBucket    = "meta"    // "version", "cursor" and "gap"
 	historyBucket = "history" // "all"
 )
 
@@ -22,6 +22,8 @@ type table struct {
 	bucket string
 	read   func(*bolt.Bucket) error
 	write  func(*bolt.Bucket) (bool, error)
+	// unsave marks every record as yet to be written.
+	unsave func()
 }
 
 func tables(r *registry.Records) []table {
@@ -52,7 +54,7 @@ func bind[K ~string, V any](bucket string, t *registry.Table[K, V]) table {
 		*t = t.Saved()
 		return changed, err
 	}
-	return table{bucket, read, write}
+	return table{bucket, read, write, func() { *t = t.Whole() }}
 }
 
 func put[V any](b *bolt.Bucket, key string, value V) error {
@@ -86,7 +88,8 @@ func formatOf(tx *bolt.Tx) (found int) {
 }
 
 func read(tx *bolt.Tx) (r registry.Records, err error) {
-	err = errors.Join(get(tx, metaBucket, "cursor", &r.Cursor), get(tx, historyBucket, "all", &r.History))
+	err = errors.Join(get(tx, metaBucket, "cursor", &r.Cursor), get(tx, metaBucket, "gap", &r.Gap),
+		get(tx, historyBucket, "all", &r.History))
 	for _, t := range tables(&r) {
 		err = errors.Join(err, t.read(tx.Bucket([]byte(t.bucket))))
 	}
@@ -105,6 +108,9 @@ func write(tx *bolt.Tx, saved, next registry.Records) (_ registry.Records, err e
 	}
 	if next.Cursor != saved.Cursor {
 		changed, err = true, errors.Join(err, put(tx.Bucket([]byte(metaBucket)), "cursor", next.Cursor))
+	}
+	if next.Gap != saved.Gap {
+		changed, err = true, errors.Join(err, put(tx.Bucket([]byte(metaBucket)), "gap", next.Gap))
 	}
 	if !slices.Equal(next.History, saved.History) {
 		changed, err = true, errors.Join(err, put(tx.Bucket([]byte(historyBucket)), "all", next.History))

@@ -112,7 +112,8 @@ func TestK3sIsRestartedOnlyForNewFlagsOrANewLink(t *testing.T) {
 		return w.Link("flannel.1") != nil
 	})
 	assert.Len(t, w.starts(), 3)
-	assert.Contains(t, w.Must("nft", "list", "table", "inet", "wgjoin"), `iifname "eth0" udp dport 8472 drop`)
+	assert.Contains(t, w.Must("nft", "list", "table", "inet", "wgjoin"),
+		`iifname != "wg0" iifname != "lo" udp dport 8472 drop`)
 
 	watchdog := w.Property("wgjoin", "WatchdogTimestampMonotonic")
 	lab.Eventually(t, "the watchdog is fed", func() bool {

@@ -3,7 +3,10 @@
 package e2e
 
 import (
+	"maps"
+	"net/http"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -34,7 +37,9 @@ func TestPodsRunReachEachOtherAndAreReplaced(t *testing.T) {
 		{"pods reach each other by address and through a Service, with full-size packets", s.reachEachOther},
 		{"doctor finds no fault in a real pod network", s.askDoctor},
 		{"connections survive restarts of wgjoin and of the hub", s.restartServices},
+		{"pods run on while k3s is restarted for its certificates", s.renewCertificates},
 		{"a pod is replaced after a power cut, and after a spot notice", s.loseWorkers},
+		{"down waits for a StatefulSet's pod, and leaves nothing of k3s's", s.leave},
 	} {
 		began := time.Now()
 		step.check()
@@ -121,6 +126,52 @@ func (s *podScenario) restartServices() {
 		}
 	}
 	assert.Equal(s.t, before, k3s(), "no k3s was restarted")
+}
+
+func (s *podScenario) renewCertificates() {
+	const left = 40 * 24 * time.Hour
+	conn := s.onServer.connect(s.onA, s.onA.address())
+	s.hub.Redate(&s.a.Host, lab.KubeletCertificate, left)
+	lab.Eventually(s.t, "the worker has a new one", func() bool { return s.a.DaysLeft(lab.KubeletCertificate) > 360 })
+	s.a.awaitHealthy()
+	conn.exchange()
+
+	s.hub.Redate(&s.vps.Host, lab.AdminCertificate, left)
+	lab.Eventually(s.t, "the server has a new one", func() bool { return s.vps.DaysLeft(lab.AdminCertificate) > 360 })
+	lab.Eventually(s.t, "the server is back", func() bool { return s.hub.Node("vps").Ready() })
+	for _, w := range []*podWorker{s.a, s.b} {
+		w.awaitHealthy()
+	}
+	conn.exchange()
+	assert.Equal(s.t, s.onA.Metadata.Name, s.awaitRunning("on-a", s.a.id).Metadata.Name)
+}
+
+// slowStatefulSet has one pod, which takes 3 s to end.
+const slowStatefulSet = `{"metadata": {"name": "db"}, "spec": {"selector": {"matchLabels": {"app": "db"}},
+	"template": {"metadata": {"labels": {"app": "db"}}, "spec": {"terminationGracePeriodSeconds": 3,
+		"containers": [{"name": "c", "image": %q, "imagePullPolicy": "Never", "command": ["sleep", "9999"]}]}}}}`
+
+func (s *podScenario) leave() {
+	s.hub.Must("k3s", "kubectl", "cordon", "vps")
+	s.hub.Expect(http.StatusCreated, http.MethodPost, "/apis/apps/v1/namespaces/default/statefulsets",
+		object(s.t, slowStatefulSet, lab.PodImage))
+	s.awaitRunning("db", s.a.id)
+	s.hub.Must("k3s", "kubectl", "uncordon", "vps")
+	s.a.Must("iptables", "-A", "INPUT", "-p", "tcp", "--dport", "22", "-j", "ACCEPT")
+	require.Regexp(s.t, "(?s)FLANNEL.*KUBE-", s.a.Must("iptables-save"))
+
+	down := s.a.Run("wgjoin", "down")
+	require.Zero(s.t, down.Wait(), down.Output())
+	assert.NotContains(s.t, down.Output(), "warning")
+	for _, pod := range s.hub.Pods("db") {
+		assert.NotEqual(s.t, s.a.id, pod.Spec.NodeName, "its replacement would wait for the garbage collector")
+	}
+	s.awaitRunning("db", "vps")
+	rules := s.a.Must("sh", "-c", "iptables-save; ip6tables-save")
+	assert.NotRegexp(s.t, "KUBE-|CNI-|(?i:flannel)", rules)
+	assert.Contains(s.t, rules, "--dport 22")
+	assert.Equal(s.t, []string{"/var/lib/rancher/k3s/agent/images/busybox.tar"},
+		slices.Collect(maps.Keys(s.a.Files("/var/lib/rancher", "/var/lib/kubelet", "/run/k3s"))))
 }
 
 // loseWorkers moves one Deployment's pod from a to b, and back once a has returned.

@@ -56,6 +56,11 @@ func (m *Manager) answer(client net.Conn, call *dbus.Message) ([]any, error) {
 			id, err := m.service(name).queue(stopJob)
 			return []any{jobPath(id)}, err
 		}
+	case managerInterface + ".TryRestartUnit":
+		if takes(&name, &mode) && mode == "replace" {
+			id, err := m.service(name).tryRestart()
+			return []any{jobPath(id)}, err
+		}
 	case managerInterface + ".EnableUnitFiles":
 		if takes(&names, &runtime, &force) && !runtime {
 			changes, err := m.enable(names)

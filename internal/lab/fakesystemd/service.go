@@ -93,6 +93,16 @@ func (s *service) queue(kind jobKind) (id uint32, err error) {
 	return id, nil
 }
 
+// tryRestart leaves a service that does not run as it is.
+func (s *service) tryRestart() (id uint32, err error) {
+	if s.Active != Active && s.Active != Activating {
+		return s.manager.newID(), nil
+	} else if _, err := s.queue(stopJob); err != nil {
+		return 0, err
+	}
+	return s.queue(startJob)
+}
+
 func (s *service) finish(result string) {
 	if s.job != (job{}) {
 		s.manager.announce(s.job.id, s.name, result)

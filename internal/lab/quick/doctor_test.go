@@ -76,6 +76,11 @@ func addNetwork(h *lab.Host, prefix string) {
 	h.Do(func() error { return lab.SetUp("eth0", netip.MustParsePrefix(prefix)) })
 }
 
+func fillDisk(h *lab.Host, dir string) {
+	fill, _ := h.SmallDisk(dir)
+	fill()
+}
+
 func stopForwarding(h *lab.Host) { h.Write("/proc/sys/net/ipv4/ip_forward", "0") }
 
 // enrollee is an instance that has joined the site's hub.
@@ -102,6 +107,12 @@ func behindTwoHops(e *enrollee) {
 }
 
 var enrolledFaults = map[string]faultCase[*enrollee]{
+	"disk":         {func(e *enrollee) { fillDisk(e.Host, "/var/lib/kubelet") }, "the disk that holds /var/lib/kubelet is full"},
+	"certificates": {func(e *enrollee) { e.site.Redate(e.Host, lab.KubeletCertificate, -time.Minute) }, "certificates expired on"},
+	"firewall for pods": {
+		func(e *enrollee) { e.Firewall(nftables.ChainHookInput, "cni0", unix.IPPROTO_TCP, 10250, netip.Addr{}) },
+		"from the cluster's range 10.42.0.0/16",
+	},
 	"config": {
 		func(e *enrollee) { e.Write("/etc/wgjoin/config.yaml", "node-lable: a=b\n") }, "did you mean node-label?",
 	},
@@ -258,6 +269,14 @@ func (s *site) editConfig(from, to string) {
 }
 
 var hubFaults = map[string]faultCase[*site]{
+	"disk": {func(s *site) { fillDisk(s.Host, "/run/wgjoin") }, "the disk that holds /run/wgjoin is full"},
+	"certificates": {func(s *site) {
+		s.Redate(s.Host, lab.AdminCertificate, -time.Minute)
+	}, "certificates expired on"},
+	"firewall for pods": {
+		func(s *site) { s.Firewall(nftables.ChainHookInput, "cni0", unix.IPPROTO_TCP, 6443, netip.Addr{}) },
+		"ip saddr 10.42.0.0/16 accept",
+	},
 	"config":  {func(s *site) { s.editConfig("reap-after: 5m0s", "reap-after: -1m") }, "reap-after"},
 	"service": {func(s *site) { s.Service.Stop(syscall.SIGTERM) }, "the hub does not run"},
 	"dns":     {func(s *site) { s.editConfig(lab.ServerAddress, "vps.test") }, "cannot resolve vps.test"},

@@ -39,12 +39,12 @@ func TestAFullOrReadOnlyDiskIsNamedAndTheJoinGoesOnOnceItIsFixed(t *testing.T) {
 
 	run.Stop(syscall.SIGTERM)
 	host.Remount(dir, true)
-	assert.NotContains(t, s.ready(runAgent(host)), "not joined", "a node that has joined needs no write")
+	assert.NotContains(t, s.ready(runAgent(host)).Output(), "not joined", "a node that has joined needs no write")
 }
 
-func (*site) ready(run *lab.Process) string {
+func (*site) ready(run *lab.Process) *lab.Process {
 	run.Await(ready)
-	return run.Output()
+	return run
 }
 
 func TestAHubWhoseDiskIsFullSaysSoAndLeasesNothingHalf(t *testing.T) {
@@ -137,7 +137,7 @@ func TestAClockThatStepsBackDoesNotStallTheTunnel(t *testing.T) {
 	first.Stop(syscall.SIGTERM)
 	link := &netlink.Device{LinkAttrs: *host.Link("wg0")}
 	host.Do(func() error { return netlink.LinkDel(link) })
-	assert.NotContains(t, s.ready(runAgent(host)), "not joined")
+	assert.NotContains(t, s.ready(runAgent(host)).Output(), "not joined")
 }
 
 func TestAnSTSOrAnAPIThatIsDownOrSlowIsWaitedOut(t *testing.T) {

@@ -92,5 +92,5 @@ func TestIdleSlowAndOversizedConnectionsKeepNoWorkerOut(t *testing.T) {
 				"POST /v1/enrol HTTP/1.1\r\nHost: hub\r\nContent-Length: 99999999\r\n\r\n"+body)
 		}
 	}
-	assert.NotContains(t, s.ready(runInvited(s.network.NewHost(t, "home"), access)), "not joined")
+	assert.NotContains(t, s.ready(runInvited(s.network.NewHost(t, "home"), access)).Output(), "not joined")
 }

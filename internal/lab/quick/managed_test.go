@@ -29,6 +29,7 @@ type managed struct {
 	network *lab.Network
 	cluster *lab.Cluster
 	systemd *fakesystemd.Manager
+	imds    *imdsmock.Mock
 	// access are the flags that name the cluster.
 	access []string
 	// nodeName and providerID are those that its Node must get.
@@ -48,9 +49,10 @@ type k3sStart struct {
 // newManagedInstance makes an EC2 instance that joins with a wg-quick file and a token.
 func newManagedInstance(t *testing.T) *managed {
 	w := newWorker(t)
-	w.PlayEC2(imdsmock.New(instanceID))
+	imds := imdsmock.New(instanceID)
+	w.PlayEC2(imds)
 	m := &managed{
-		Host: w.Host, t: t, network: w.network, cluster: w.cluster, access: static,
+		Host: w.Host, t: t, network: w.network, cluster: w.cluster, access: static, imds: imds,
 		nodeName: instanceID, providerID: "aws:///us-east-2a/" + instanceID,
 	}
 	m.systemd = m.StartSystemd(m.noteStart)

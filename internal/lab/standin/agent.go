@@ -74,11 +74,10 @@ func runAgent(flags Flags, ready func()) error {
 	} else if err := errors.Join(startFlannel(under), startBridge(node.Spec.PodCIDR), a.startProxy()); err != nil {
 		return err
 	}
+	until(func() bool { return !StallsOnceRegistered.has() })
 	log.Print("k3s agent is up and running")
 	ready()
-	for {
-		time.Sleep(time.Hour)
-	}
+	return a.awaitEnd(api, node.Metadata.UID)
 }
 
 // Main is the k3s command.
@@ -158,10 +157,9 @@ func (a *agent) enrol(token string) (err error) {
 	if loaded, err := tls.LoadX509KeyPair(a.dir+"/client-kubelet.crt", a.dir+"/client-kubelet.key"); err == nil {
 		old = &loaded
 	}
+	// A valid certificate hides a bootstrap token. So without its Node it gets a 401 for ever: k3s means to ask
+	// again without the certificate, but that request never leaves it.
 	body, status, err := a.get("/v1-k3s/client-kubelet.crt", login.Header, old)
-	if status == http.StatusUnauthorized && old != nil {
-		body, status, err = a.get("/v1-k3s/client-kubelet.crt", login.Header, nil)
-	}
 	if status == http.StatusForbidden {
 		return errors.New("Node password rejected, duplicate hostname") //nolint:staticcheck // k3s's own words
 	} else if err != nil {
@@ -189,13 +187,12 @@ func (a *agent) description(flannel net.IP) Patch {
 	}
 	annotations := Patch{
 		"k3s.io/internal-ip": a.address,
-		"k3s.io/external-ip": nil,
 		"k3s.io/node-args":   string(must(json.Marshal(os.Args[1:]))),
 	}
 	if !runsPods() { // The real flannel announces itself.
 		annotations["flannel.alpha.coreos.com/public-ip"] = flannel.String()
 	}
-	if external := a.flags.last("node-external-ip", ""); external != "" {
+	if external := a.flags.last("node-external-ip", ""); external != "" { // Nothing ever clears it.
 		annotations["k3s.io/external-ip"] = external
 	}
 	return Patch{"metadata": Patch{"labels": labels, "annotations": annotations}}

@@ -121,10 +121,12 @@ func (a asAdmin) RoundTrip(request *http.Request) (*http.Response, error) {
 	return recorder.Result(), nil
 }
 
-func refuse(w http.ResponseWriter, code int, message string) {
+func refuse(w http.ResponseWriter, code int, message string, causes ...string) {
+	status := Patch{"kind": "Status", "apiVersion": "v1", "status": "Failure", "message": message, "code": code}
+	for _, cause := range causes {
+		status["details"] = Patch{"causes": []Patch{{"reason": cause}}}
+	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
-	_ = json.NewEncoder(w).Encode(Patch{
-		"kind": "Status", "apiVersion": "v1", "status": "Failure", "message": message, "code": code,
-	})
+	_ = json.NewEncoder(w).Encode(status)
 }

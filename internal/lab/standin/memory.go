@@ -13,8 +13,15 @@ import (
 	"time"
 )
 
-// BudgetLabel on a pod stands for a disruption budget that allows no eviction, where the API is in memory.
-const BudgetLabel = "lab/budget"
+// Where the API is in memory, these labels on a pod decide what becomes of its eviction.
+const (
+	// BudgetLabel stands for a disruption budget that allows none.
+	BudgetLabel = "lab/budget"
+	// WebhookLabel stands for an admission webhook that fails.
+	WebhookLabel = "lab/webhook"
+	// LingerLabel leaves the pod as it is once its containers have ended, and its kubelet has yet to delete it.
+	LingerLabel = "lab/linger"
+)
 
 // Pods is where the in-memory API keeps them all.
 const Pods = "/api/v1/namespaces/default/pods"
@@ -65,7 +72,7 @@ func (m *memory) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	caller := strings.TrimPrefix(r.Header.Get(userHeader), "system:node:")
 	own := collection == nodes && name == caller && r.Method != http.MethodDelete ||
 		onNode == caller || child(object, "spec")["nodeName"] == caller
-	status := http.StatusOK
+	status, labels := http.StatusOK, child(child(object, "metadata"), "labels")
 	switch {
 	case r.Header.Get(groupHeader) != "system:masters" && !own:
 		status = http.StatusForbidden
@@ -80,8 +87,18 @@ func (m *memory) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	case !exists:
 		status = http.StatusNotFound
-	case evicts && child(child(object, "metadata"), "labels")[BudgetLabel] != nil:
-		status = http.StatusTooManyRequests
+	case evicts && labels[BudgetLabel] != nil:
+		refuse(w, http.StatusTooManyRequests, "Cannot evict pod as it would violate the pod's disruption budget.",
+			"DisruptionBudget")
+		return
+	case evicts && labels[WebhookLabel] != nil:
+		refuse(w, http.StatusInternalServerError, "Internal error occurred: failed calling webhook")
+		return
+	case evicts && labels[LingerLabel] != nil:
+		merge(object, Patch{
+			"metadata": Patch{"deletionTimestamp": timestamp(), "deletionGracePeriodSeconds": 30},
+			"status":   Patch{"phase": "Succeeded"},
+		})
 	case evicts || r.Method == http.MethodDelete:
 		if uid := child(body, "preconditions")["uid"]; uid != nil && uid != child(object, "metadata")["uid"] {
 			status = http.StatusConflict
@@ -110,7 +127,7 @@ func (m *memory) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (m *memory) create(collection, name string, object Patch) Patch {
-	child(object, "metadata")["uid"] = rand.Text()
+	merge(object, Patch{"metadata": Patch{"uid": rand.Text(), "creationTimestamp": timestamp()}})
 	if collection == nodes && child(object, "spec")["podCIDR"] == nil {
 		pods := fmt.Sprintf("10.42.%d.0/24", m.podRanges%256)
 		m.podRanges++
@@ -144,6 +161,8 @@ func (m *memory) list(collection, onNode string) Patch {
 	}
 	return Patch{"metadata": Patch{"resourceVersion": fmt.Sprint(m.version)}, "items": items}
 }
+
+func timestamp() string { return time.Now().UTC().Format(time.RFC3339) }
 
 func child(object Patch, key string) Patch {
 	value, _ := object[key].(Patch)

@@ -62,6 +62,15 @@ func loadCA(base string) pair {
 	return ca
 }
 
+// keep does what a server does with its own certificates at each start: it replaces those that are another CA's,
+// or have under 90 days left. Later releases of k3s take 120.
+func (p pair) keep(base, name, group string) {
+	if old, err := tls.LoadX509KeyPair(base+".crt", base+".key"); err != nil ||
+		old.Leaf.CheckSignatureFrom(p.tls().Leaf) != nil || time.Until(old.Leaf.NotAfter) < 90*day {
+		p.issue(name, group).save(base)
+	}
+}
+
 // issue makes a client certificate, or with hosts a serving one.
 func (p pair) issue(name, group string, hosts ...string) pair {
 	template := &x509.Certificate{
@@ -86,7 +95,10 @@ func sign(template *x509.Certificate, ca *tls.Certificate) pair {
 	if ca == nil {
 		ca = &tls.Certificate{Leaf: template, PrivateKey: key}
 	}
-	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().AddDate(1, 0, 0)
+	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(365*day)
+	if template.IsCA {
+		template.NotAfter = time.Now().AddDate(10, 0, 0)
+	}
 	der := must(x509.CreateCertificate(rand.Reader, template, ca.Leaf, key.Public(), ca.PrivateKey))
 	return pair{
 		crt: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}),

@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"encoding/json"
 	"fmt"
+	"log"
 	"net"
 	"net/http"
 	"os"
@@ -49,7 +50,7 @@ func NewServer(flags Flags) *Server {
 	if s.agentPassword != s.serverPassword {
 		writeFile(dir+"/agent-token", []byte(s.Token("node:"+s.agentPassword)+"\n"))
 	}
-	s.clientCA.issue("system:admin", "system:masters").save(dir + "/tls/client-admin")
+	s.clientCA.keep(dir+"/tls/client-admin", "system:admin", "system:masters")
 	grace := "50s"
 	for _, arg := range flags["kube-controller-manager-arg"] {
 		if value, found := strings.CutPrefix(arg, "node-monitor-grace-period="); found {
@@ -146,6 +147,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusUnauthorized, "not authorized")
 	case supervisor:
 		s.supervise(w, r, route, who)
+	case APIDown.has():
+		refuse(w, http.StatusServiceUnavailable, "apiserver not ready")
 	case r.URL.Path == "/version":
 		_ = json.NewEncoder(w).Encode(Patch{"major": "1", "minor": "34", "gitVersion": Version})
 	default:
@@ -197,6 +200,7 @@ func (s *Server) checkNode(w http.ResponseWriter, r *http.Request, who user) (na
 		refuse(w, http.StatusUnauthorized, "unable to verify node identity")
 		return "", false
 	}
+	log.Print(PasswordHashed)
 	hash := fmt.Appendf(nil, "%x", sha256.Sum256([]byte(password)))
 	secret := Object{Data: map[string][]byte{"hash": hash}}
 	secret.Metadata.Name = name + ".node-password.k3s"
@@ -212,6 +216,9 @@ func (s *Server) checkNode(w http.ResponseWriter, r *http.Request, who user) (na
 func (s *Server) advertised() string {
 	return s.flags.last("advertise-address", s.flags.last("node-ip", "192.0.2.1"))
 }
+
+// PasswordHashed is what the server logs each time that k3s would spend a scrypt on a node password.
+const PasswordHashed = "a node password is hashed"
 
 // NodesListed is what the server logs each time that a client asks for every Node.
 const NodesListed = "a client lists every Node"

@@ -12,6 +12,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/doctor"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/settings"
@@ -28,6 +29,7 @@ const FromLastJoin fault.Code = "last-join"
 // found is what the checks have found. Each field is set by one check, and read only by those that wait for it.
 type found struct {
 	spec.Spec
+	root host.Root
 	// loaded is the error of making the Spec.
 	loaded    func() error
 	hubStatus protocol.Status
@@ -37,14 +39,14 @@ type found struct {
 	// echoes says that the server answered the probe of the MTU.
 	echoes bool
 	// preflight is the error of the preflight, which the checks of server, CA and token share out.
-	preflight error
-	cluster   k3sinstall.Cluster
-	services  []netip.Prefix
+	preflight      error
+	cluster        k3sinstall.Cluster
+	pods, services []netip.Prefix
 }
 
 // Doctor checks every link in the chain from the settings to the pod network.
 func Doctor(ctx context.Context, from sources.Sources) doctor.Findings {
-	f := &found{}
+	f := &found{root: from.Root}
 	f.loaded = sync.OnceValue(func() (err error) {
 		f.Spec, err = loadAsRun(ctx, from)
 		return err
@@ -54,6 +56,7 @@ func Doctor(ctx context.Context, from sources.Sources) doctor.Findings {
 		doctor.Check(doctor.IMDS, f.checkIMDS),
 		doctor.Check(doctor.WarmPool, f.checkWarmPool, doctor.Config),
 		doctor.Check(doctor.Service, f.checkService, doctor.Config),
+		doctor.Check(doctor.Disk, f.checkDisk),
 		doctor.Check(doctor.DNS, f.checkDNS, doctor.Config),
 		doctor.Check(doctor.Hub, f.checkHub, doctor.DNS),
 		doctor.Check(doctor.Clock, f.checkClock, doctor.Config),
@@ -66,6 +69,7 @@ func Doctor(ctx context.Context, from sources.Sources) doctor.Findings {
 		doctor.Check(doctor.Server, f.checkServer, doctor.MTU),
 		doctor.Check(doctor.CA, f.checkCA, doctor.Server, doctor.Clock),
 		doctor.Check(doctor.Token, f.checkToken, doctor.CA),
+		doctor.Check(doctor.Certificates, f.checkCertificates, doctor.Config),
 		doctor.Check(doctor.Version, f.checkVersion, doctor.Token),
 		doctor.Check(doctor.K3s, f.checkK3s, doctor.Token),
 		doctor.Check(doctor.NodePassword, f.checkPassword, doctor.K3s),
@@ -129,6 +133,13 @@ func (f *found) checkWarmPool(doctor.Exam) (string, error) {
 }
 
 func (f *found) checkService(doctor.Exam) (string, error) { return "wgjoin runs", checkRunning(f.Root) }
+
+// checkDisk needs no Spec: a disk that is full may be why there is none.
+func (f *found) checkDisk(doctor.Exam) (string, error) {
+	node, _ := state.ReadNode(f.root) // The config check reports one that is damaged.
+	return doctor.CheckDisks(f.root.At(host.NodeState), f.root.At(node.Agent(f.root).DataDir),
+		f.root.At(k3s.KubeletDir), f.root.At(state.RunLock))
+}
 
 func checkRunning(root host.Root) error {
 	if !state.Running(root) {

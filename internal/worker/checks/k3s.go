@@ -44,6 +44,18 @@ func (f *found) checkToken(doctor.Exam) (string, error) {
 	return "accepted", f.preflight
 }
 
+func (f *found) checkCertificates(e doctor.Exam) (string, error) {
+	if f.Machine.Certificate == nil {
+		return "", doctor.Skip("k3s has none yet")
+	}
+	restart := "wgjoin up"
+	if !f.StartK3s {
+		restart = "whatever restarts k3s here"
+	}
+	detail, err := doctor.CheckCertificates(f.Machine.CertExpires, restart)
+	return detail, e.Unless(err, doctor.Clock)
+}
+
 func (f *found) checkVersion(e doctor.Exam) (string, error) {
 	if !f.Machine.HasBinary {
 		return "", doctor.Skip("k3s is not installed")
@@ -84,7 +96,8 @@ func (f *found) checkNode(e doctor.Exam) (string, error) {
 	if err == nil {
 		err = k3s.CheckNode(node, f.Access.Link.Address())
 	}
-	return "Node " + f.Identity.Name + " is Ready", e.Unless(err, doctor.Version, doctor.ProviderID)
+	return "Node " + f.Identity.Name + " is Ready", e.Unless(err, doctor.Version, doctor.ProviderID,
+		doctor.Certificates)
 }
 
 func (f *found) checkProviderID(doctor.Exam) (string, error) {
@@ -104,12 +117,16 @@ func (f *found) checkForwarding(doctor.Exam) (string, error) {
 	return doctor.CheckForwarding(f.Interface)
 }
 
-func (f *found) checkFirewall(doctor.Exam) (string, error) {
+func (f *found) checkFirewall(e doctor.Exam) (string, error) {
 	packet := firewall.Packet{In: f.Interface}
 	if f.path.Server.Is4() {
 		packet.From, packet.To = f.path.Server, f.Access.Link.Address()
 	}
-	return doctor.CheckPassage(packet.ToPorts(firewall.AgentPorts()...)...)
+	detail, err := doctor.CheckPassage(packet.ToPorts(firewall.AgentPorts()...)...)
+	if err != nil || e.Need(doctor.Ranges) != nil {
+		return detail, err
+	}
+	return doctor.CheckPassage(doctor.FromPods(f.pods, f.services, packet.To, firewall.Kubelet())...)
 }
 
 func (f *found) checkServiceAddress(e doctor.Exam) (string, error) {

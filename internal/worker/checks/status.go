@@ -10,7 +10,7 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
-	"github.com/wgjoin/wgjoin/internal/host/netdump"
+	"github.com/wgjoin/wgjoin/internal/host/resolve"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/worker/network"
@@ -102,7 +102,7 @@ func inspectNode(ctx context.Context, root host.Root, saved state.Node, status *
 }
 
 func inspectTunnel(ctx context.Context, name string, server *url.URL) (*report.Tunnel, error) {
-	toward, _ := netdump.Lookup(ctx, server.Hostname()) // Without it, there is no session to show.
+	toward, _ := resolve.First(ctx, server.Hostname()) // Without it, there is no session to show.
 	link, err := wireguard.Inspect(name, toward)
 	endpoint, _ := link.Endpoint.MarshalText()
 	tunnel := &report.Tunnel{

@@ -19,6 +19,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/retry"
 	"github.com/wgjoin/wgjoin/internal/worker/network"
+	"github.com/wgjoin/wgjoin/internal/worker/state"
 	"github.com/wgjoin/wgjoin/wireguard"
 )
 
@@ -43,7 +44,7 @@ func (f *found) checkHub(e doctor.Exam) (_ string, err error) {
 	if !keys.Whole() {
 		keys = protocol.NewKeys()
 	}
-	client := protocol.NewClient(f.Hub, f.Fingerprints, keys)
+	client := state.Enrolment{Hub: f.Hub, Fingerprints: f.Fingerprints, Keys: keys}.Client(f.Saved.LastGood)
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(e, doctor.AnswerLimit)
 	defer cancel()
@@ -92,7 +93,7 @@ func (f *found) overlap() (err error) {
 		err = network.Check(f.Spec)
 	}
 	if lease := f.Access.Lease; err == nil && lease != nil {
-		return k3s.CheckRanges(lease.PodRanges, lease.ServiceRanges, f.Interface)
+		return k3s.CheckRanges(lease.PodRanges, lease.ServiceRanges, f.Interface, f.Machine.K3sHasRun)
 	}
 	return err
 }
@@ -112,15 +113,15 @@ func (f *found) checkRanges(e doctor.Exam) (string, error) {
 	} else if err := f.overlap(); err != nil {
 		return "", err
 	} else if f.Access.Lease != nil {
-		f.services = f.Access.Lease.ServiceRanges
+		f.pods, f.services = f.Access.Lease.PodRanges, f.Access.Lease.ServiceRanges
 		return fine + " or the cluster's", nil
 	}
 	reader := f.NodeReader()
 	defer reader.Close()
 	if client, err := reader.Client(); e.Need(doctor.Token) == nil && err == nil {
 		if pods, services, err := client.Ranges(e); err == nil {
-			f.services = services
-			return fine + " or the cluster's", k3s.CheckRanges(pods, services, f.Interface)
+			f.pods, f.services = pods, services
+			return fine + " or the cluster's", k3s.CheckRanges(pods, services, f.Interface, f.Machine.K3sHasRun)
 		}
 	}
 	return fine, nil // The part that needs no server has passed.

@@ -90,6 +90,7 @@ func (d *daemon) loop(ctx context.Context, callers <-chan net.Conn) error {
 	defer d.watchers.dismiss()
 	defer d.abandon()
 	notices := leave.WatchNotices(ctx, d.next.Sources.Root, d.log.In(progress.Notice), d.askToRejoin)
+	d.next.Identified = notices.Follow
 	backoff, ticks := retry.Backoff{First: 500 * time.Millisecond, Max: 30 * time.Second}, time.Tick(repairEvery)
 	var again <-chan time.Time
 	var status progress.Repeats
@@ -125,11 +126,12 @@ func (d *daemon) loop(ctx context.Context, callers <-chan net.Conn) error {
 			a := d.current
 			if a.events, d.next.Retrying = nil, a.err != nil; a.result.Spec.Layer != nil { // Its settings were sound.
 				d.next.Early = false
-				notices.Follow(a.result.Spec.Settings, a.err == nil)
 			}
 			switch {
 			case a.err == nil:
 				backoff.Reset()
+				d.next.Sources.LastGood = &a.result.Spec.Settings
+				notices.Joined()
 				go watchHealth(a.ctx, a.result, d.askToRejoin)
 			case sources.Idle(a.err):
 				d.log.Changed("nothing to join: no flag, variable, config file or user data names a cluster")

@@ -1,57 +1,139 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/host/pathprobe"
 	"github.com/wgjoin/wgjoin/internal/k3s"
+	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/retry"
+	"github.com/wgjoin/wgjoin/internal/worker/health"
 	"github.com/wgjoin/wgjoin/internal/worker/join"
+	"github.com/wgjoin/wgjoin/internal/worker/sources"
+	"github.com/wgjoin/wgjoin/internal/worker/state"
 	"github.com/wgjoin/wgjoin/wireguard"
 )
 
-const (
-	// silentLooks leaves a server that was knocked at time for WireGuard's own answer, which comes within 10 s.
-	silentLooks = 4
-	// nodeEvery spares the API server: the Node is read at every third look.
-	nodeEvery = 3
-	readLimit = 5 * time.Second
-)
+const readLimit = 5 * time.Second
 
 // watchHealth follows a join that has succeeded, until ctx ends or it has told rejoin why the join must be made again.
 func watchHealth(ctx context.Context, joined join.Result, rejoin func(why string)) {
-	s, path, reader := joined.Spec, joined.Path, joined.Spec.NodeReader()
-	defer reader.Close()
-	received, silent, why := path.Received, 0, ""
-	hadNode, missed := s.StartK3s || joined.Cluster.Registered, false
-	for look := 1; why == "" && retry.Sleep(ctx, repairEvery); look++ {
-		link, _ := wireguard.Inspect(s.Interface, path.Server) // The repair reports a link that cannot be read.
-		if silent++; link.Received != received {
-			received, silent = link.Received, 0
-		} else {
-			pathprobe.Knock(path.Server)
-		}
-		switch {
-		case link.Running && (link.Index != path.Index || link.MTU != path.MTU):
-			why = s.Interface + " has changed"
-		case silent == silentLooks:
-			why = "nothing comes through the tunnel"
-		case silent <= 1 && (look%nodeEvery == 0 || missed):
-			brief, cancel := context.WithTimeout(ctx, readLimit)
-			node, err := reader.Read(brief)
-			cancel()
-			gone := hadNode && errors.Is(err, k3s.ErrNoNode)
-			if gone && missed { // One miss may be `provider-id repair` at work.
-				why = "its Node is gone"
-			} else if err == nil && s.StartK3s && k3s.StalePodNetwork(node.PodRanges) {
-				why = "its Node has another pod range"
-			}
-			hadNode, missed = hadNode || err == nil, gone
-		}
+	s := joined.Spec
+	o := &observer{Result: joined, reader: s.NodeReader()}
+	defer o.reader.Close()
+	o.watch = health.Start(joined.Path.Received, s.Identity.Name, o.expires(), time.Now())
+	var why health.Reason
+	for why == "" && retry.Sleep(ctx, health.Every) {
+		why = o.look(ctx)
 	}
 	if ctx.Err() == nil {
-		rejoin(why)
+		rejoin(string(why))
+	}
+}
+
+// observer tells a health.Watch what there is to see.
+type observer struct {
+	join.Result
+	watch  *health.Watch
+	reader *k3s.NodeReader
+	// reported is the expiry that the hub has been told of, and tried says that it has been called at all.
+	reported time.Time
+	tried    bool
+}
+
+func (o *observer) look(ctx context.Context) health.Reason {
+	link, _ := wireguard.Inspect(o.Spec.Interface, o.Path.Server) // The repair reports a link that cannot be read.
+	if link.Running && (link.Index != o.Path.Index || link.MTU != o.Path.MTU) {
+		return health.Reason(o.Spec.Interface + " has changed")
+	}
+	why, knock := o.watch.SawTunnel(link.Received)
+	if knock {
+		pathprobe.Knock(o.Path.Server)
+	}
+	ctx, cancel := context.WithTimeout(ctx, readLimit)
+	defer cancel()
+	if why == "" && o.watch.WantsNode() {
+		why = o.readNode(ctx)
+	}
+	if why == "" && o.watch.WantsSurvey() {
+		why = cmp.Or(o.checkPublicIP(ctx), o.checkCertificate(), o.checkCA(ctx))
+	}
+	if why == "" && !knock {
+		o.reportCertificate(ctx)
+	}
+	return why
+}
+
+func (o *observer) readNode(ctx context.Context) health.Reason {
+	switch node, err := o.reader.Read(ctx); {
+	case err == nil && o.Spec.StartK3s && k3s.StalePodNetwork(node.PodRanges):
+		return "its Node has another pod range"
+	case err == nil:
+		return o.watch.SawNode(health.Present)
+	case errors.Is(err, k3s.ErrNoNode):
+		return o.watch.SawNode(health.Absent)
+	case errors.Is(err, k3s.ErrNoCertificate) && !o.Spec.StartK3s:
+		if ca, _, err := kube.CACerts(ctx, o.Spec.Access.Server); err == nil && kube.SameCA(ca, o.Cluster.CA) {
+			return o.watch.SawNode(health.NotYet)
+		}
+	}
+	return o.watch.SawNode(health.Failed)
+}
+
+// checkCA notices a rotation that the old certificates survive. k3s would not survive its next start, since
+// its token pins the old CA.
+func (o *observer) checkCA(ctx context.Context) health.Reason {
+	if client, err := o.reader.Client(); err == nil {
+		if ca, err := client.Get(ctx, "/cacerts", nil); err == nil && !kube.SameCA(ca, o.Cluster.CA) {
+			return "the server has a new CA"
+		}
+	}
+	return ""
+}
+
+func (o *observer) checkPublicIP(ctx context.Context) health.Reason {
+	if o.Spec.Instance.ID == "" || o.Spec.ExternalIP != nil {
+		return ""
+	}
+	ctx, cancel := context.WithTimeout(ctx, sources.Brief)
+	defer cancel()
+	now, err := sources.Provider(o.Spec.Settings).Instance(ctx, nil)
+	if err == nil && now.PublicIP != o.Spec.Instance.PublicIP {
+		return "its public IP has changed"
+	}
+	return ""
+}
+
+func (o *observer) checkCertificate() health.Reason {
+	return o.watch.SawCertificate(o.Spec.Identity.Name, o.expires(), time.Now())
+}
+
+// expires reads the certificate anew, since k3s replaces it at each start. It is zero if there is none.
+func (o *observer) expires() time.Time {
+	if certificate, _ := o.Spec.Machine.Agent.Certificate(); certificate != nil {
+		return certificate.Leaf.NotAfter
+	}
+	return time.Time{}
+}
+
+// reportCertificate tells the hub of each new one, for its metrics.
+func (o *observer) reportCertificate(ctx context.Context) {
+	if !o.Spec.Enrols() || o.tried && !o.watch.WantsSurvey() {
+		return
+	}
+	expires := o.expires()
+	if expires.IsZero() || expires.Equal(o.reported) {
+		return
+	}
+	err := state.CallHub(ctx, o.Spec.Root, func(ctx context.Context, hub *protocol.Client) error {
+		_, err := protocol.ReportRoute.Post(ctx, hub, protocol.Report{CertificateExpires: expires})
+		return err
+	})
+	if o.tried = true; err == nil { // Else the next survey tries again.
+		o.reported = expires
 	}
 }

@@ -5,21 +5,16 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/settings"
-	"github.com/wgjoin/wgjoin/internal/worker/sources"
 	"github.com/wgjoin/wgjoin/internal/worker/spec"
-	"github.com/wgjoin/wgjoin/internal/worker/state"
 )
 
 const (
-	// tokenMargin is the least life with which a saved token is worth starting k3s on.
-	tokenMargin = 5 * time.Minute
 	// refreshLimit bounds a call that a node with a lease can do without.
 	refreshLimit = 3 * time.Second
 	reportLimit  = 5 * time.Second
@@ -31,22 +26,26 @@ func enrol(ctx context.Context, s spec.Spec, retrying bool, hub *hubSession, sin
 	if err == nil {
 		err = hub.open(s, sink)
 	}
-	access, saved, needsToken := s.Access, s.Enrolment, s.Machine.CertName != s.Identity.Name
-	switch moved := saved.Hub != s.Hub || s.Saved.Name != s.Identity.Name; {
+	access := s.Access
+	switch need := s.LeaseNeed(retrying, time.Now()); {
 	case err != nil:
-	case saved.Lease == nil, moved, needsToken && time.Until(saved.TokenExpires) < tokenMargin:
-		access, err = hub.ask(ctx, s, protocol.Request{WantsToken: needsToken}, sink)
-	case retrying: // The lease may be what is wrong.
+	case need == spec.MustAsk:
+		access, err = hub.ask(ctx, s, protocol.Request{WantsToken: s.NeedsToken(time.Now())}, sink)
+	case need == spec.ShouldAsk:
 		access, err = hub.refresh(ctx, s, protocol.Request{}, sink)
 	}
 	if err != nil {
 		return access, err
+	} else if !access.Confirmed && s.Enrolment.Hub != s.Hub {
+		sink.Warn("no hub answers at %s, so this machine stays with the one at %s", s.Hub, s.Enrolment.Hub)
+		s.Hub = s.Enrolment.Hub
 	}
-	summary := fmt.Sprintf("%s, leased by the hub at %s", access.Lease.Address.Addr(), s.Hub)
+	lease := access.Lease
+	summary := fmt.Sprintf("%s, leased by the hub at %s", lease.Address.Addr(), s.Hub)
 	if !access.Confirmed {
 		summary += " earlier"
 	}
-	return access, done(sink, summary, k3s.CheckRanges(access.Lease.PodRanges, access.Lease.ServiceRanges, s.Interface))
+	return access, done(sink, summary, k3s.CheckRanges(lease.PodRanges, lease.ServiceRanges, s.Interface, s.Machine.K3sHasRun))
 }
 
 // checkEnrolment finds what would fail after a lease, and an invite, had been spent.
@@ -61,119 +60,4 @@ func checkEnrolment(s spec.Spec) error {
 			"set another wg-interface, or run: systemctl disable --now wg-quick@"+s.Interface)
 	}
 	return nil
-}
-
-// hubSession is an attempt's dealings with the hub. In a static join it is never opened.
-type hubSession struct {
-	client  *protocol.Client
-	saved   state.Enrolment
-	reports chan protocol.Report
-	// forgotten says that the hub did not know this node, so that any saved lease is void.
-	forgotten bool
-}
-
-// open saves the keys, which must be on disk before the hub sees them.
-func (h *hubSession) open(s spec.Spec, sink progress.Sink) error {
-	h.saved = s.Enrolment
-	h.saved.Version, h.saved.Hub, h.saved.Fingerprints = state.Version, s.Hub, s.Fingerprints
-	if !h.saved.Keys.Whole() {
-		if err := saveState(s, func(*state.Node) {}); err != nil { // It is what binds the keys to this instance.
-			return err
-		}
-		h.saved.Keys = protocol.NewKeys()
-		sink.Changed("make keys in " + s.Root.At(state.EnrolmentFile))
-	}
-	if err := disk.WriteJSON(s.Root.At(state.EnrolmentFile), h.saved); err != nil {
-		return err
-	}
-	h.client, h.reports = protocol.NewClient(s.Hub, s.Fingerprints, h.saved.Keys), make(chan protocol.Report, 16)
-	go h.sendReports()
-	return nil
-}
-
-// ask gets the lease, and saves it. It proves this node's right to join only if the hub may not know its key.
-func (h *hubSession) ask(ctx context.Context, s spec.Spec, request protocol.Request, sink progress.Sink) (
-	spec.Access, error) {
-	node := s.Remember(s.Saved)
-	request.Name, request.ProviderID, request.InstanceID = node.Name, string(node.ProviderID), node.InstanceID
-	request.WireGuardKey = h.saved.Keys.Tunnel().PublicKey().String()
-	sink.Waiting(&fault.Error{Code: fault.NoHub, What: "no answer from the hub at " + s.Hub,
-		Fix: "allow that TCP port inbound at the VPS and its provider"})
-	var reply protocol.Reply
-	var err error
-	if h.saved.Lease != nil {
-		reply, err = protocol.EnrolRoute.Post(ctx, h.client, request)
-	}
-	if h.saved.Lease == nil || fault.Has(err, protocol.UnknownKey) {
-		request.WantsToken, request.Invite, h.forgotten = true, s.Invite.Text.Reveal(), true
-		if request.Proofs, err = h.prove(ctx, s, request); err == nil {
-			reply, err = protocol.EnrolRoute.Post(ctx, h.client, request)
-		}
-	}
-	if err != nil {
-		return s.Access, err
-	}
-	granted := h.saved
-	if granted.Lease = &reply.Lease; reply.Token != "" && reply.Token != granted.Token {
-		life := time.Duration(reply.TokenSeconds) * time.Second
-		granted.Token, granted.TokenExpires = reply.Token, time.Now().Add(life).UTC().Truncate(time.Second)
-	}
-	access, err := s.Leased(granted)
-	if err == nil {
-		err = disk.WriteJSON(s.Root.At(state.EnrolmentFile), granted)
-	}
-	if err != nil {
-		return s.Access, err
-	}
-	h.saved, access.Confirmed = granted, true
-	return access, disk.Remove(s.Root.At(state.InviteFile))
-}
-
-// refresh asks again for a lease that was saved, and keeps that if the hub cannot answer.
-func (h *hubSession) refresh(ctx context.Context, s spec.Spec, request protocol.Request, sink progress.Sink) (
-	spec.Access, error) {
-	ctx, cancel := context.WithTimeout(ctx, refreshLimit)
-	defer cancel()
-	access, err := h.ask(ctx, s, request, sink)
-	if !h.forgotten && !fault.Lasts(err) && fault.Has(err, fault.NoHub, protocol.Unavailable, protocol.SlowDown, "") {
-		return s.Access, nil
-	}
-	return access, err
-}
-
-func (h *hubSession) prove(ctx context.Context, s spec.Spec, request protocol.Request) ([]protocol.Proof, error) {
-	if request.Invite != "" {
-		return nil, nil
-	}
-	node, bindings := h.saved.Keys.Fingerprint(), make([]protocol.Binding, len(s.Fingerprints))
-	for i, hub := range s.Fingerprints { // We cannot know yet which key the hub will show.
-		bindings[i] = protocol.Binding{Hub: hub, Node: node, WireGuardKey: request.WireGuardKey}
-	}
-	return sources.Provider(s.Settings).Prove(ctx, s.Instance, bindings)
-}
-
-// report tells the hub of a step, in order and in the background. The queue has room for all of an attempt's.
-func (h *hubSession) report(news protocol.Report) {
-	if h.reports != nil {
-		h.reports <- news
-	}
-}
-
-func (h *hubSession) sendReports() {
-	defer h.client.Close()
-	reachable := true
-	for news := range h.reports {
-		if reachable || news.Joined || news.Error != "" { // After a failure only the verdict is worth another try.
-			ctx, cancel := context.WithTimeout(context.Background(), reportLimit)
-			_, err := protocol.ReportRoute.Post(ctx, h.client, news)
-			reachable = err == nil
-			cancel()
-		}
-	}
-}
-
-func (h *hubSession) close() {
-	if h.reports != nil {
-		close(h.reports)
-	}
 }

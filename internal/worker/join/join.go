@@ -2,22 +2,15 @@
 package join
 
 import (
-	"cmp"
 	"context"
-	"net/netip"
 	"time"
 
-	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
-	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/progress"
-	"github.com/wgjoin/wgjoin/internal/retry"
 	"github.com/wgjoin/wgjoin/internal/worker/network"
 	"github.com/wgjoin/wgjoin/internal/worker/sources"
 	"github.com/wgjoin/wgjoin/internal/worker/spec"
-	"github.com/wgjoin/wgjoin/internal/worker/state"
 	"github.com/wgjoin/wgjoin/k3sinstall"
-	"github.com/wgjoin/wgjoin/wireguard"
 )
 
 // Attempt is one pass through the steps.
@@ -28,6 +21,8 @@ type Attempt struct {
 	Retrying bool
 	// Early says that the boot may not have got past cloud-init yet.
 	Early bool
+	// Identified is called once the keys on the disk are known to be this machine's own.
+	Identified func(spec.Settings)
 }
 
 // Result is how far an attempt got.
@@ -59,7 +54,7 @@ func (a Attempt) steps(ctx context.Context, units *host.Systemd, hub *hubSession
 	if err = identify(ctx, r.Spec, units, step(progress.Identity)); err != nil {
 		return r, err
 	}
-	if r.Spec.Enrols() {
+	if a.Identified(r.Spec.Settings); r.Spec.Enrols() {
 		if r.Spec.Access, err = enrol(ctx, r.Spec, a.Retrying, hub, step(progress.Credentials)); err != nil {
 			return r, err
 		}
@@ -70,7 +65,7 @@ func (a Attempt) steps(ctx context.Context, units *host.Systemd, hub *hubSession
 	if r, err = preflight(ctx, r.Spec, a.Retrying, hub, a.Network, step(progress.Preflight)); err != nil {
 		return r, err
 	}
-	if err = startK3s(ctx, r, a.Network, units, step(progress.K3s)); err != nil || !r.Spec.StartK3s {
+	if err = startK3s(ctx, r, a.Retrying, a.Network, units, step(progress.K3s)); err != nil || !r.Spec.StartK3s {
 		return r, err
 	}
 	r.Spec.Identity, err = verify(ctx, r.Spec, r.Cluster, units, step(progress.Verify))
@@ -83,45 +78,4 @@ func done(sink progress.Sink, summary string, err error) error {
 		sink(progress.Event{Kind: progress.StepDone, Text: summary})
 	}
 	return err
-}
-
-// Prepare makes every check of an attempt that needs no change to the machine.
-func Prepare(ctx context.Context, from sources.Sources, limit time.Duration, sink progress.Sink) (spec.Spec, error) {
-	s, err := from.Load(ctx, limit, sink)
-	if err != nil {
-		return s, err
-	}
-	// The service can mark a TUN device as its own only after it has made it, so a refusal gets a second look.
-	if err = checkLink(s); err != nil && state.Running(s.Root) && retry.Sleep(ctx, time.Second) {
-		err = checkLink(s)
-	}
-	return s, err
-}
-
-func checkLink(s spec.Spec) error {
-	if s.Access.Link == nil {
-		return checkEnrolment(s)
-	} else if err := network.Check(s); fault.Lasts(err) {
-		return err
-	}
-	return nil
-}
-
-// Plan returns what an attempt would change, as far as that is known without asking the hub or the server.
-func Plan(ctx context.Context, s spec.Spec, units *host.Systemd, sink progress.Sink) ([]string, error) {
-	r, lines := Result{Spec: s}, plan.Lines(setAside(s, units))
-	if s.Access.Link == nil {
-		lines = append(lines, "make keys, and enrol with the hub at "+s.Hub, "bring "+s.Interface+" up as the hub says")
-	} else {
-		changes, err := network.Plan(ctx, s)
-		if lines = append(lines, changes...); err != nil {
-			sink.Warn("%v", err)
-		}
-		if r.Path.Status, _ = wireguard.Inspect(s.Interface, netip.Addr{}); !r.Path.Foreign { // Plan told any error.
-			r.Path.MTU = s.Access.Link.MTU
-		}
-	}
-	ports, _, portErr := network.PortChanges(s, sink)
-	changes, err := k3sChanges(ctx, r, units, sink)
-	return append(lines, plan.Lines(append(ports, changes...))...), cmp.Or(portErr, err)
 }

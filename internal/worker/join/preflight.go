@@ -8,7 +8,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/host/pathprobe"
 	"github.com/wgjoin/wgjoin/internal/image"
 	"github.com/wgjoin/wgjoin/internal/progress"
@@ -49,9 +48,7 @@ func preflight(ctx context.Context, s spec.Spec, retrying bool, hub *hubSession,
 	} else {
 		summary += "kubelet certificate"
 	}
-	if r.Cluster.Forgotten && !s.StartK3s {
-		sink.Warn("the Node is gone; stop k3s, run k3s-killall.sh, and start it again from %s", s.Root.At(host.EnvFile))
-	}
+	rememberEndpoint(r.Spec, r.Path, sink)
 	if r.Cluster.Version = cmp.Or(r.Cluster.Version, r.Spec.Access.ServerVersion()); r.Cluster.Version.String() != "" {
 		summary, err = summary+", server "+r.Cluster.Version.String(), checkSkew(ctx, s, r.Cluster, sink)
 	}

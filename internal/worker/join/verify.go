@@ -1,7 +1,9 @@
 package join
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
@@ -10,6 +12,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/retry"
+	"github.com/wgjoin/wgjoin/internal/worker/health"
 	"github.com/wgjoin/wgjoin/internal/worker/spec"
 	"github.com/wgjoin/wgjoin/internal/worker/state"
 	"github.com/wgjoin/wgjoin/k3sinstall"
@@ -19,10 +22,14 @@ import (
 const (
 	// verifyLimit is how long one attempt waits for its Node. k3s may first have images to import.
 	verifyLimit = 3 * time.Minute
-	// lookAround is how often a Node that is not there yet has systemd and the server asked why.
-	// systemd has the rest of the boot to run, and most joins answer the question by succeeding.
+	// lookAround is how often systemd is asked why a Node is not there yet.
+	// It has the rest of the boot to run, and most joins answer the question by succeeding.
 	lookAround = 2 * time.Second
+	// stallLimit is how long k3s gets to fetch a certificate before its password is tried, which costs the server.
+	stallLimit = 10 * time.Second
 )
+
+var errStranded = fault.New("k3s has a certificate and no Node, which it cannot mend itself", "")
 
 // verify waits until the Node is Ready. It returns the identity, which may have given way to the Node's provider ID.
 func verify(ctx context.Context, s spec.Spec, cluster k3sinstall.Cluster, units *host.Systemd, sink progress.Sink) (
@@ -32,22 +39,23 @@ func verify(ctx context.Context, s spec.Spec, cluster k3sinstall.Cluster, units 
 	reader := s.NodeReader()
 	defer reader.Close()
 	var (
-		node       *kube.Node
-		startup    host.Startup
-		repeats    progress.Repeats
-		passwordOK bool
+		node     *kube.Node
+		startup  host.Startup
+		repeats  progress.Repeats
+		absence  health.Absence
+		password = passwordProbe{after: time.Now().Add(stallLimit)}
 	)
 	lookedAt, backoff := time.Now(), retry.Backoff{First: 50 * time.Millisecond, Max: 500 * time.Millisecond}
 	err := backoff.Until(limited, func() (_ bool, lack error) {
 		node, s.Identity, lack = checkNode(limited, s, reader)
+		absent := errors.Is(lack, k3s.ErrNoNode)
+		if absence.Lasts(node != nil, absent && !k3s.ImportsImages(), time.Now()) {
+			return true, errStranded
+		}
 		if due := time.Since(lookedAt) >= lookAround; due || lack == nil || fault.Lasts(lack) {
 			lookedAt, lack = time.Now(), checkUnit(limited, units, &startup, lack)
-			password := s.Machine.Agent.Password().Reveal()
-			if due && lack != nil && !fault.Lasts(lack) && password != "" && !passwordOK {
-				err := s.Preflight().CheckPassword(limited, cluster, password)
-				if passwordOK = err == nil; fault.Lasts(err) {
-					lack = err
-				}
+			if lack != nil && !fault.Lasts(lack) {
+				lack = cmp.Or(password.check(limited, s, cluster), lack)
 			}
 		}
 		if lack == nil || fault.Lasts(lack) {
@@ -62,7 +70,34 @@ func verify(ctx context.Context, s spec.Spec, cluster k3sinstall.Cluster, units 
 	if err == nil {
 		err = writeEnv(ctx, s, sink)
 	}
+	if err == nil && node.ExternalIP != "" {
+		dropExternalIP(ctx, s, sink)
+	}
 	return s.Identity, done(sink, "Node "+s.Identity.Name+" is Ready", err)
+}
+
+// passwordProbe asks the server whether it rejects the node password, which k3s itself would only retry for ever.
+type passwordProbe struct {
+	after    time.Time
+	accepted bool
+}
+
+// check asks only once the join has stalled with no new certificate, and until it has an answer.
+func (p *passwordProbe) check(ctx context.Context, s spec.Spec, cluster k3sinstall.Cluster) error {
+	if p.accepted || time.Now().Before(p.after) {
+		return nil
+	}
+	password := s.Machine.Agent.Password().Reveal()
+	now, _ := s.Machine.Agent.Certificate()
+	fresh := now != nil && (s.Machine.Certificate == nil || !now.Leaf.Equal(s.Machine.Certificate.Leaf))
+	if password == "" || fresh {
+		return nil
+	}
+	err := s.Preflight().CheckPassword(ctx, cluster, password)
+	if p.accepted, p.after = err == nil, time.Now().Add(stallLimit); fault.Lasts(err) {
+		return err
+	}
+	return nil
 }
 
 func checkNode(ctx context.Context, s spec.Spec, reader *k3s.NodeReader) (*kube.Node, spec.Identity, error) {

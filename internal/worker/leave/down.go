@@ -10,13 +10,14 @@ import (
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/settings"
-	"github.com/wgjoin/wgjoin/internal/worker/join"
 	"github.com/wgjoin/wgjoin/internal/worker/network"
 	"github.com/wgjoin/wgjoin/internal/worker/sources"
+	"github.com/wgjoin/wgjoin/internal/worker/spec"
 	"github.com/wgjoin/wgjoin/internal/worker/state"
 	"github.com/wgjoin/wgjoin/systemd"
 )
@@ -25,8 +26,9 @@ import (
 func Down(ctx context.Context, from sources.Sources, sink progress.Sink) error {
 	root, units := from.Root, &host.Systemd{Root: from.Root}
 	defer units.Close()
+	node, _ := state.ReadNode(root) // Damaged state must not keep a machine from being cleaned.
 	drainTimeout, err := readDrainTimeout(from)
-	if err = cmp.Or(host.RequireRoot("down"), err); err != nil {
+	if err = cmp.Or(host.RequireRoot("down"), err, checkConfined(root, node)); err != nil {
 		return err
 	}
 	unlock, err := state.LockEdits(ctx, units)
@@ -38,48 +40,92 @@ func Down(ctx context.Context, from sources.Sources, sink progress.Sink) error {
 		return fault.Usage("this machine is a hub, and `down` would cut off every worker",
 			"to remove one worker, run: wgjoin hub remove NAME")
 	}
-	node, _ := state.ReadNode(root) // Damaged state must not keep a machine from being cleaned.
+	node, _ = state.ReadNode(root) // An `up` may have had the lock.
 	changed := false
 	counted := progress.Sink(func(event progress.Event) {
 		changed = true
 		sink(event)
 	})
-	if node.Name != "" {
-		if err := drainToLeave(ctx, root, drainTimeout, counted); err != nil {
+	doubt := doubtOwnership(ctx, from, node)
+	if doubt == "" && node.Name != "" {
+		_ = disk.Write(root.At(state.LeavingFile), nil, 0o600) // Without it, only the next join would lift the notice.
+		if err := drainToLeave(ctx, root, drainTimeout, counted); fault.Has(err, protocol.RunsElsewhere) {
+			doubt = fault.From(err).What
+		} else if err != nil {
 			return err
 		}
 	}
+
+	ctx = context.WithoutCancel(ctx) // From here on, to stop would leave the machine neither a member nor gone.
 	if err := plan.Apply(ctx, stopServices(units), counted); err != nil {
 		return err
 	}
-	ranK3s, left := holdsK3s(root), sayGoodbye(ctx, root, counted)
-	if err := network.Remove(counted); err != nil {
-		return err
+	end := ending{node: node, doubt: doubt, ranK3s: holdsK3s(root)}
+	end.left = doubt == "" && sayGoodbye(ctx, root, counted)
+	if root == "" {
+		if err := network.Remove(counted); err != nil {
+			return err
+		}
 	}
-	if err := plan.Apply(ctx, removeFiles(node, units, sink), counted); err != nil {
+	if err := plan.Apply(ctx, append(removeK3s(node, units, sink), removeFiles(node, units, sink)...), counted); err != nil {
 		return err
 	}
 	for _, file := range []string{host.WorkerConfig, host.NodeState, systemd.K3sDropIn("").Path} {
 		_ = os.Remove(root.At(filepath.Dir(file))) // A folder that holds other people's files stays.
 	}
-
-	const stopIt = "wgjoin does not run k3s here; stop it yourself"
-	switch {
-	case !changed:
+	if changed {
+		end.advise(root, sink)
+	} else {
 		sink.Changed("nothing of wgjoin's is on this machine")
-	case node.Hub != "":
-		if !left {
-			sink.Warn("the hub may still count this node; there, run: wgjoin hub remove %s", node.Name)
-		}
-		if !ranK3s {
-			sink.Warn(stopIt)
-		}
-	case node.Name != "" && !ranK3s:
-		sink.Warn(stopIt+", and on the server run: kubectl delete node %s", node.Name)
-	case node.Name != "":
-		sink.Warn("the Node is still in the cluster; on the server run: kubectl delete node %s", node.Name)
 	}
 	return nil
+}
+
+// doubtOwnership returns why the Node and the keys on this disk may be another machine's, or "".
+func doubtOwnership(ctx context.Context, from sources.Sources, node state.Node) string {
+	switch {
+	case node.Version == 0 && !from.Root.Has(state.EnrolmentFile) && !from.Root.Has(host.NodeState):
+		return ""
+	case from.Root != "":
+		return "they are under --root"
+	case node.InstanceID == "":
+		return spec.Here{Hardware: host.Hardware()}.Doubt(node)
+	}
+	return from.Here(ctx).Doubt(node)
+}
+
+// ending is how a `down` has gone.
+type ending struct {
+	node         state.Node
+	doubt        string
+	ranK3s, left bool
+}
+
+// advise names what is left for the operator to do.
+func (e ending) advise(root host.Root, sink progress.Sink) {
+	name := cmp.Or(e.node.Name, "NAME")
+	removal := "on the server run: kubectl delete node " + name
+	if e.node.Hub != "" || e.node.Name == "" {
+		removal = "on the hub run: wgjoin hub remove " + name
+	}
+	switch {
+	case e.doubt != "":
+		sink.Warn("the cluster was left as it is, since the Node and the keys may be another machine's: %s\n"+
+			"  if the Node should go too, %s", e.doubt, removal)
+	case e.node.Hub != "" && !e.left:
+		sink.Warn("the hub may still count this node; %s", removal)
+	case e.node.Hub == "" && e.node.Name != "":
+		sink.Warn("the Node is still in the cluster; %s", removal)
+	}
+	switch {
+	case root != "":
+		sink.Warn("with --root, this machine's links, firewall and services are left as they are")
+	case e.node.Name != "" && !e.ranK3s:
+		sink.Warn("wgjoin does not run k3s here; stop it yourself")
+	case e.ranK3s && systemd.K3sAgent.Installed(""):
+		sink.Warn("k3s stays installed, since wgjoin did not install it; to remove it, %s",
+			host.HowToUninstall(root, systemd.K3sAgent))
+	}
 }
 
 // readDrainTimeout needs no IMDS, and falls back on the default if the config file is damaged.
@@ -96,65 +142,10 @@ func readDrainTimeout(from sources.Sources) (time.Duration, error) {
 // holdsK3s reports whether wgjoin's drop-in runs k3s.
 func holdsK3s(root host.Root) bool { return root.Has(systemd.K3sDropIn("").Path) }
 
-func stopServices(units *host.Systemd) (changes []plan.Change) {
-	if !units.Root.Live() {
-		return nil
-	} else if systemd.Service.Enabled("") {
-		changes = host.Do("disable", units.Disable, systemd.Service)
-	}
-	if !holdsK3s("") && !state.Running("") {
-		return changes
-	}
-	const what = "stop wgjoin.service, and any k3s that it runs"
-	return append(changes, plan.Do(what, func(ctx context.Context) (err error) {
-		// k3s stops while the tunnel is up, and once more in case the service started it meanwhile.
-		if holdsK3s("") {
-			err = units.Stop(ctx, systemd.K3sAgent)
-		}
-		if err == nil {
-			err = units.Stop(ctx, systemd.Service)
-		}
-		if err == nil && holdsK3s("") {
-			err = join.HaltK3s(ctx, units)
-		}
-		return err
-	})...)
-}
-
-// removeFiles removes last what tells a second `down` what there is to remove. The node
-// password stays: while the Node exists, the server lets only that password use its name.
-func removeFiles(node state.Node, units *host.Systemd, sink progress.Sink) (changes []plan.Change) {
-	root, k3sUnit := units.Root, systemd.K3sAgentFile()
-	add := func(more []plan.Change) { changes = append(changes, more...) }
-	if files := node.Agent(root).CredentialFiles(); holdsK3s(root) && len(files) > 0 {
-		add(plan.Do("remove k3s's certificates for the cluster",
-			func(context.Context) error { return disk.Remove(files...) }))
-	}
-	// An installer that was run since has made the binary its own.
-	if node.Downloaded != "" && (k3sUnit.Ours(string(root)) || !systemd.K3sAgent.Installed(string(root))) {
-		add(plan.Remove(root.At(node.Downloaded)))
-	}
-	if file, err := os.ReadFile(root.At(host.WorkerConfig)); settings.MadeByUs(file) {
-		add(plan.Remove(root.At(host.WorkerConfig)))
-	} else if err == nil {
-		sink.Warn("%s stays, since wgjoin did not make it; it may hold a key and a token", root.At(host.WorkerConfig))
-	}
-	add(plan.Remove(root.At(host.EnvFile), root.At(state.ReadyFile), root.At(state.LastJoinFile)))
-	ours := units.Remove(systemd.ServiceFile(), k3sUnit, systemd.K3sDropIn(""))
-	if add(ours); (len(ours) > 0 || node.Name != "") && root.Live() { // An earlier `down` may have ended just here.
-		add(units.Reloading())
-	}
-	if dir := root.At(state.SetAsideDir); disk.Exists(dir) {
-		add(plan.Do("remove "+dir, func(context.Context) error { return os.RemoveAll(dir) }))
-	}
-	add(plan.Remove(root.At(state.InviteFile), root.At(state.EnrolmentFile), root.At(host.NodeState)))
-	return changes
-}
-
 // sayGoodbye reports whether the hub now knows that this node has left.
 func sayGoodbye(ctx context.Context, root host.Root, sink progress.Sink) (left bool) {
-	err := withHub(ctx, root, func(ctx context.Context, hub *protocol.Client) error {
-		_, err := protocol.GoodbyeRoute.Post(ctx, hub, struct{}{})
+	err := state.CallHub(ctx, root, func(ctx context.Context, hub *protocol.Client) error {
+		_, err := protocol.GoodbyeRoute.Post(ctx, hub, protocol.Goodbye{BootID: k3s.BootID()})
 		if left = err == nil || forgotten(err); err == nil {
 			sink.Changed("leave the hub, which removes the Node")
 		}

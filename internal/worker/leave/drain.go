@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
+	"strings"
 	"time"
 
+	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/k3s"
@@ -21,7 +23,7 @@ import (
 )
 
 const (
-	// passLimit keeps a hub or a server that is gone from holding a drain, or `down`, up.
+	// passLimit keeps a server that is gone from holding a drain, or `down`, up.
 	passLimit = 5 * time.Second
 	// stopGrace is Kubernetes' default time for a pod to shut down.
 	stopGrace = 30 * time.Second
@@ -34,16 +36,18 @@ func drainOnce(ctx context.Context, root host.Root, notice protocol.Notice) (
 	node, _ := state.ReadNode(root) // Without state there is no Node to drain.
 	var hubErr error
 	if node.Hub != "" {
-		hubErr = withHub(ctx, root, func(ctx context.Context, hub *protocol.Client) (err error) {
+		hubErr = state.CallHub(ctx, root, func(ctx context.Context, hub *protocol.Client) (err error) {
 			left, err = protocol.NoticeRoute.Post(ctx, hub, notice)
 			return err
 		})
 		if hubErr == nil || forgotten(hubErr) {
 			return left, false, nil
+		} else if fault.Has(hubErr, protocol.RunsElsewhere) {
+			return left, false, hubErr
 		}
 	}
 	left, err := drainSelf(ctx, root, node, notice)
-	if err != nil {
+	if err != nil && !fault.Has(err, protocol.RunsElsewhere) {
 		err = cmp.Or(hubErr, err)
 	}
 	return left, hubErr != nil, err
@@ -60,7 +64,9 @@ func drainSelf(ctx context.Context, root host.Root, saved state.Node, notice pro
 	reader := k3s.NodeReader{Agent: saved.Agent(root), Server: server, Name: saved.Name}
 	defer reader.Close()
 	client, err := reader.Client()
-	if err != nil {
+	if err != nil && k3s.ContainersRun() { // k3s is just fetching a new one.
+		return none, err
+	} else if err != nil {
 		return none, nil //nolint:nilerr // k3s has not joined.
 	}
 	if link, err := wireguard.Inspect(saved.Interface, netip.Addr{}); !link.Running {
@@ -71,46 +77,53 @@ func drainSelf(ctx context.Context, root host.Root, saved state.Node, notice pro
 		return none, nil
 	case err != nil:
 		return none, err
+	case node.Ready && node.ReportedByAnother(notice.BootID):
+		return none, protocol.ErrRunsElsewhere
 	default:
 		return client.Drain(ctx, node, string(notice.Kind), notice.Expired)
 	}
 }
 
-// drainToLeave returns once the pods are gone, or cannot be made to go. It
-// fails only if ctx ends, and then takes its notice back.
+// drainToLeave returns once the pods are gone, or the time for that is over. It fails if the
+// Node turns out to be another machine's, or if ctx ends; it then takes its notice back.
 func drainToLeave(ctx context.Context, root host.Root, budgetsHold time.Duration, sink progress.Sink) error {
 	var repeats progress.Repeats
+	tell := func(text string) { repeats.Tell("drain: "+text, func(text string) { sink.Changed(text) }) }
 	backoff := retry.Backoff{First: 100 * time.Millisecond, Max: 2 * time.Second}
-	for began, k3sRuns := time.Now(), k3s.AgentRuns(); ; {
-		notice := protocol.Notice{Kind: protocol.Down, Expired: time.Since(began) >= budgetsHold}
-		switch left, _, err := drainOnce(ctx, root, notice); {
+	for began := time.Now(); ; {
+		notice := protocol.Notice{Kind: protocol.Down, Expired: time.Since(began) >= budgetsHold, BootID: k3s.BootID()}
+		left, _, err := drainOnce(ctx, root, notice)
+		switch inUse := k3s.AgentRuns() || k3s.ContainersRun(); {
 		case ctx.Err() != nil:
-		case err != nil:
-			sink.Warn("the pods are not drained: %s", fault.From(err).What)
+		case fault.Has(err, protocol.RunsElsewhere):
+			return err
+		case err != nil && (notice.Expired || !inUse):
+			sink.Warn("the pods are not drained: %v", err)
 			return nil
-		case left.Held == 0 && (left.Stopping == 0 || !k3sRuns), time.Since(began) > budgetsHold+stopGrace:
+		case err != nil: // Not knowing of a budget is no leave to break it.
+			failure := fault.From(err)
+			tell(strings.TrimSuffix(failure.What+": "+failure.Why, ": ") + "; trying until --drain-timeout")
+		case left.Held == 0 && (left.Stopping == 0 || !inUse):
+			return nil
+		case time.Since(began) > budgetsHold+stopGrace:
+			sink.Warn("the drain has timed out; %s", left)
 			return nil
 		default:
-			repeats.Tell("drain: "+left.String(), func(text string) { sink.Changed(text) })
+			tell(left.String())
 		}
 		if !backoff.Wait(ctx) {
-			_, _, err := drainOnce(context.WithoutCancel(ctx), root, protocol.Notice{})
-			return errors.Join(errors.New("interrupted while it drained, so this machine stays in the cluster"), err)
+			return takeBack(context.WithoutCancel(ctx), root)
 		}
 	}
 }
 
-// withHub makes one brief call with the keys on disk. Without keys it makes none, since no hub knows this machine.
-func withHub(ctx context.Context, root host.Root, call func(context.Context, *protocol.Client) error) error {
-	e, err := state.ReadEnrolment(root)
-	if !e.Keys.Whole() {
-		return err
+// takeBack lifts the notice of a `down` that was interrupted. If that fails, the service tries again.
+func takeBack(ctx context.Context, root host.Root) error {
+	_, unheard, err := drainOnce(ctx, root, protocol.Notice{})
+	if err == nil && !unheard {
+		err = disk.Remove(root.At(state.LeavingFile))
 	}
-	client := protocol.NewClient(e.Hub, e.Fingerprints, e.Keys)
-	defer client.Close()
-	ctx, cancel := context.WithTimeout(ctx, passLimit)
-	defer cancel()
-	return call(ctx, client)
+	return errors.Join(errors.New("interrupted while it drained, so this machine stays in the cluster"), err)
 }
 
 // forgotten reports whether a refusal says that the hub holds no lease for this machine.

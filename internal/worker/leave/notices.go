@@ -7,30 +7,28 @@ import (
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/cloud"
+	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/worker/sources"
 	"github.com/wgjoin/wgjoin/internal/worker/spec"
+	"github.com/wgjoin/wgjoin/internal/worker/state"
 )
 
 // pollEvery is what AWS advises.
 const pollEvery = 5 * time.Second
 
-// outcome is how an attempt that had sound settings ended.
-type outcome struct {
-	settings spec.Settings
-	joined   bool
-}
-
 // Notices passes the cloud's notices on to the cluster, and lifts them once the node is back.
 type Notices struct {
-	outcomes chan outcome
+	attempts chan spec.Settings
+	joins    chan struct{}
 	root     host.Root
 	log      progress.Sink
 	rejoin   func(why string)
 
-	outcome
+	settings spec.Settings
+	joined   bool
 	// pending stands, and its Deadline is when disruption budgets stop holding, or zero for never.
 	pending cloud.Notice
 	// settled says that the cluster has done all that pending asks for.
@@ -40,35 +38,49 @@ type Notices struct {
 
 // WatchNotices watches from the first call of Follow until ctx ends. It calls rejoin when a notice is over.
 func WatchNotices(ctx context.Context, root host.Root, log progress.Sink, rejoin func(why string)) *Notices {
-	n := &Notices{outcomes: make(chan outcome, 1), root: root, log: log, rejoin: rejoin}
+	n := &Notices{root: root, log: log, rejoin: rejoin}
+	n.attempts, n.joins = make(chan spec.Settings, 1), make(chan struct{}, 1)
 	go n.run(ctx)
 	return n
 }
 
-// Follow takes the settings of an attempt that has ended. It never waits.
-func (n *Notices) Follow(cfg spec.Settings, joined bool) {
+// Follow takes the settings of an attempt that has begun. It never waits.
+func (n *Notices) Follow(cfg spec.Settings) { replace(n.attempts, cfg) }
+
+// Joined says that this attempt has succeeded. It never waits.
+func (n *Notices) Joined() { replace(n.joins, struct{}{}) }
+
+func replace[T any](slot chan T, value T) {
 	select {
-	case <-n.outcomes: // Only the latest matters.
+	case <-slot: // Only the latest matters.
 	default:
 	}
-	n.outcomes <- outcome{cfg, joined}
+	slot <- value
 }
 
 func (n *Notices) run(ctx context.Context) {
 	provider := cloud.None()
-	for ticks := time.Tick(pollEvery); ctx.Err() == nil; {
+	defer func() { provider.Close() }()
+	for ticks := time.Tick(pollEvery); ; {
+		joins := n.joins
+		if len(n.attempts) > 0 { // Its beginning comes before its success.
+			joins = nil
+		}
 		select {
 		case <-ctx.Done():
-		case n.outcome = <-n.outcomes:
+			return
+		case n.settings = <-n.attempts:
 			provider.Close()
-			provider, n.settled = sources.Provider(n.settings), false // The lease, or the Node, may be new.
+			provider, n.joined, n.settled = sources.Provider(n.settings), false, false
+			continue // A boot has better things to do just now.
+		case <-joins:
+			n.joined, n.settled = true, false // The lease, or the Node, may be new.
 		case <-ticks:
 		}
-		if ctx.Err() == nil && n.poll(ctx, provider) {
+		if n.poll(ctx, provider) {
 			n.tell(ctx)
 		}
 	}
-	provider.Close()
 }
 
 // withDeadline returns a notice as the settings take it.
@@ -103,16 +115,24 @@ func (n *Notices) poll(ctx context.Context, provider cloud.Provider) bool {
 
 func (n *Notices) tell(ctx context.Context) {
 	kind, deadline := n.pending.Kind, n.pending.Deadline
-	if n.settled || kind == "" && !n.joined {
+	leaving := n.root.Has(state.LeavingFile)
+	if n.settled && !leaving || kind == "" && !n.joined || leaving && disk.Locked(n.root.At(host.EditLock)) {
 		return
 	}
 	notice := protocol.Notice{Kind: kind, Expired: !deadline.IsZero() && time.Now().After(deadline)}
 	left, unheard, err := drainOnce(ctx, n.root, notice)
-	switch n.settled = err == nil && !unheard && left == (protocol.Remaining{}); {
+	if leaving && err == nil && !unheard { // Its notice has been lifted, or has given way to the cloud's.
+		n.log.Warn("`wgjoin down` was cut short, so this machine stays in the cluster")
+		_ = disk.Remove(n.root.At(state.LeavingFile)) // If it stays, the next pass does the same.
+	}
+	// Until the join has ended, a Node may yet appear that must be cordoned.
+	switch n.settled = n.joined && err == nil && !unheard && left == (protocol.Remaining{}); {
 	case kind == "" || ctx.Err() != nil:
 		n.passes = progress.Repeats{}
 	case err != nil:
 		n.passes.Tell(fmt.Sprintf("%s: cannot drain: %v", kind, err), func(text string) { n.log.Warn("%s", text) })
+	case !n.joined && left == (protocol.Remaining{}):
+		n.passes.Tell(string(kind)+": no pod may run here", func(text string) { n.log.Changed(text) })
 	default:
 		n.passes.Tell(fmt.Sprintf("%s: cordoned; %s", kind, left), func(text string) { n.log.Changed(text) })
 	}

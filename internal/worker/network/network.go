@@ -50,7 +50,7 @@ func (n *Network) do(job func() error) error {
 }
 
 func tunnelOf(s spec.Spec) (*wireguard.Tunnel, *wireguard.Config) {
-	return &wireguard.Tunnel{Name: s.Interface, Foreign: s.Machine.WGQuick}, (*wireguard.Config)(s.Access.Link.Hide())
+	return &wireguard.Tunnel{Name: s.Interface, Foreign: s.Machine.WGQuick}, (*wireguard.Config)(s.Link().Hide())
 }
 
 // Check fails if the link cannot carry the Spec's NetMap.
@@ -80,7 +80,9 @@ func (n *Network) BringUp(ctx context.Context, s spec.Spec, sink progress.Sink) 
 		if n.want.Store(want); !s.Firewall {
 			n.ports = nil
 		} else if n.ports == nil { // A k3s from before may be running.
-			n.ports = &firewall.Keeper{Ports: firewall.AgentPorts()}
+			n.ports = &firewall.Keeper{Policy: s.FirewallPolicy()}
+		} else {
+			n.ports.Policy = s.FirewallPolicy()
 		}
 		lines, err := n.tunnel.Apply(ctx, want)
 		sink.Changed(lines...)
@@ -102,34 +104,37 @@ func (n *Network) Redial(ctx context.Context, server netip.Addr, sink progress.S
 	})
 }
 
-// PortChanges returns what closes k3s's ports, or opens them if the Spec has no firewall, and the rules in force then.
-func PortChanges(s spec.Spec, sink progress.Sink) (_ []plan.Change, rules firewall.Rules, err error) {
+// PortChanges returns what closes k3s's ports, or opens them if the Spec has no firewall.
+func PortChanges(s spec.Spec, sink progress.Sink) ([]plan.Change, error) {
+	return portChanges(s, &firewall.Keeper{Policy: s.FirewallPolicy()}, sink)
+}
+
+func portChanges(s spec.Spec, ports *firewall.Keeper, sink progress.Sink) (_ []plan.Change, err error) {
+	var rules firewall.Rules
 	if s.Firewall {
-		if rules, err = firewall.Public(s.Interface, firewall.AgentPorts()); err != nil {
-			return nil, rules, err
+		if rules, err = ports.Rules(); err != nil {
+			return nil, err
 		}
 	}
 	inForce, err := rules.InForce()
 	switch {
 	case errors.Is(err, firewall.ErrUnavailable) && s.Firewall:
 		sink.Warn("%v, so UDP 8472 and TCP 10250 stay open; close them to the internet in another way", err)
-	case errors.Is(err, firewall.ErrUnavailable), inForce, err != nil && len(rules.Links) == 0 && os.Geteuid() != 0:
+	case errors.Is(err, firewall.ErrUnavailable), inForce, err != nil && rules.None() && os.Geteuid() != 0:
 	case host.UnlessUnprivileged(err) != nil:
-		return nil, rules, fmt.Errorf("read nftables: %w", err)
+		return nil, fmt.Errorf("read nftables: %w", err)
 	default:
-		return plan.Do(rules.String(), func(context.Context) error { return rules.Apply() }), rules, nil
+		return plan.Do(rules.String(), func(context.Context) error { return rules.Apply() }), nil
 	}
-	return nil, rules, nil
+	return nil, nil
 }
 
-// ClosePorts applies PortChanges, which Repair keeps from then on.
+// ClosePorts applies PortChanges, after BringUp.
 func (n *Network) ClosePorts(ctx context.Context, s spec.Spec, sink progress.Sink) error {
 	return n.do(func() error {
-		changes, rules, err := PortChanges(s, sink)
+		changes, err := portChanges(s, n.ports, sink)
 		if err != nil {
 			return err
-		} else if s.Firewall {
-			n.ports = rules.Keep()
 		}
 		return plan.Apply(ctx, changes, sink)
 	})
@@ -143,7 +148,7 @@ func (n *Network) Repair(ctx context.Context, sink progress.Sink) {
 		}
 		lines, err := n.tunnel.Apply(ctx, n.want.Load())
 		if n.ports != nil {
-			if closed, portErr := n.ports.Repair(n.tunnel.Name); !errors.Is(portErr, firewall.ErrUnavailable) {
+			if closed, portErr := n.ports.Repair(); !errors.Is(portErr, firewall.ErrUnavailable) {
 				lines, err = append(lines, closed...), errors.Join(err, portErr)
 			}
 		}

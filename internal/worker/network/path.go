@@ -8,7 +8,7 @@ import (
 	"github.com/vishvananda/netlink"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/host/netdump"
+	"github.com/wgjoin/wgjoin/internal/host/resolve"
 	"github.com/wgjoin/wgjoin/internal/worker/spec"
 	"github.com/wgjoin/wgjoin/wireguard"
 )
@@ -22,7 +22,7 @@ type Path struct {
 // FindPath looks the server up, and checks that packets for it go into the tunnel.
 func FindPath(ctx context.Context, s spec.Spec) (path Path, _ error) {
 	name := s.Access.Server.Hostname()
-	addr, err := netdump.Lookup(ctx, name)
+	addr, err := resolve.First(ctx, name)
 	if err != nil {
 		return path, fault.Wrap(err, "cannot resolve the server "+name, "give the server's address on the tunnel")
 	}

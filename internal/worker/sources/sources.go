@@ -19,7 +19,6 @@ import (
 	"github.com/wgjoin/wgjoin/internal/cloud/aws"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
-	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/settings"
@@ -38,6 +37,8 @@ type Sources struct {
 	Root host.Root
 	// Given is the flags and the environment, and Fallback lies beneath all other sources.
 	Given, Fallback settings.Layer
+	// LastGood, if set, are the settings of a join that has worked. They serve while the sources' own cannot.
+	LastGood *spec.Settings
 
 	in       settings.Input
 	file     *settings.Document // from --config
@@ -104,7 +105,26 @@ func Idle(err error) bool { return errors.As(err, new(idle)) }
 
 // Load reads every source, and reports every problem with them. The cloud gets until limit, or
 // with 0 the timeout setting. Once the settings are sound, the Spec has them even beside an error.
-func (s Sources) Load(ctx context.Context, limit time.Duration, sink progress.Sink) (none spec.Spec, err error) {
+func (s Sources) Load(ctx context.Context, limit time.Duration, sink progress.Sink) (spec.Spec, error) {
+	made, err := s.loadAnew(ctx, limit, sink)
+	if s.LastGood == nil || !errors.As(err, new(fault.Problems)) {
+		return made, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	instance, cloudErr := Provider(*s.LastGood).Instance(ctx, sink.Waiting)
+	if cloudErr != nil {
+		return made, err
+	}
+	old, oldErr := s.makeSpec(*s.LastGood, nil, spec.Facts{Root: s.Root, Instance: instance})
+	if oldErr != nil { // Then the settings are not what is wrong.
+		return made, err
+	}
+	sink.Warn("going on with the settings that last worked, until these are mended: %v", err)
+	return old, nil
+}
+
+func (s Sources) loadAnew(ctx context.Context, limit time.Duration, sink progress.Sink) (none spec.Spec, err error) {
 	file := s.File()
 	cfg, problems := s.Resolve(file)
 	if limit = cmp.Or(limit, max(cfg.Timeout, time.Second)); len(problems) > 0 {
@@ -151,27 +171,4 @@ func (s Sources) makeSpec(cfg spec.Settings, problems fault.Problems, facts spec
 		return spec.Spec{Settings: cfg}, err
 	}
 	return spec.Make(cfg, facts)
-}
-
-func survey(root host.Root, cfg spec.Settings, instance cloud.Instance) (m spec.Machine, problems fault.Problems) {
-	command, err := systemd.K3sAgent.Command(string(root))
-	problems.Add(string(systemd.K3sAgent), "", err)
-	m.Hostname, _ = os.Hostname() // If it is needed, the check of the node's name says that there is none.
-	m.ForeignUnit, m.WGQuick = command.Foreign, systemd.WGQuick(cfg.Interface).Enabled(string(root))
-	m.Binary, m.HasBinary = host.FindK3s(root, command)
-	unitFlags, err := k3s.ParseFlags(command.Words[min(1, len(command.Words)):])
-	if cfg.StartK3s { // Otherwise the unit is made from our install env, and has nothing to add to that.
-		m.UnitFlags = unitFlags
-		m.UnitName = cmp.Or(k3s.LastFlag(unitFlags, k3s.FlagNodeName), command.Env["K3S_NODE_NAME"])
-		problems.Add("ExecStart", string(systemd.K3sAgent), err)
-	}
-	flags := slices.Concat(unitFlags, cfg.Flags)
-	path := cmp.Or(command.Env["K3S_CONFIG_FILE"], k3s.LastFlag(flags, k3s.FlagConfig), k3s.DefaultConfig)
-	m.K3sConfig, err = k3s.ReadConfig(root.At(path))
-	problems.Add("k3s's config", "", host.UnlessUnprivileged(err))
-	dataDir := k3s.LastFlag(slices.Concat(k3s.FlagsOf(m.K3sConfig), flags), k3s.FlagDataDir)
-	m.Agent = k3s.Agent{Root: string(root), DataDir: cmp.Or(dataDir, command.Env["K3S_DATA_DIR"], k3s.DefaultDataDir)}
-	m.Certificate, m.CertName = m.Agent.Certificate()
-	m.CertNamesInstance = Provider(cfg).IsInstanceID(m.CertName)
-	return m, append(problems, m.Conflicts(cfg, instance)...)
 }

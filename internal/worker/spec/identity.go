@@ -9,6 +9,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/settings"
+	"github.com/wgjoin/wgjoin/internal/worker/state"
 	"github.com/wgjoin/wgjoin/k3sinstall"
 )
 
@@ -85,4 +86,37 @@ func (f Facts) ClonedFrom(cfg Settings) string {
 		return ""
 	}
 	return owner
+}
+
+// Here is what a machine can tell of itself without the settings being sound.
+type Here struct {
+	// InstanceID is "" if no cloud tells one.
+	InstanceID string
+	// JoinedAs is the instance ID that a join has confirmed in this boot.
+	JoinedAs string
+	Hardware string
+}
+
+// Doubt returns why a saved identity may be that of another machine, of whose disk this is a copy, or "".
+func (h Here) Doubt(saved state.Node) string {
+	switch {
+	case saved.Version == 0:
+		return "the file that says whose they are is damaged or missing"
+	case saved.InstanceID == "" && saved.Hardware != "" && h.Hardware != "" && saved.Hardware != h.Hardware:
+		return "they were made on other hardware"
+	case saved.InstanceID == "", saved.InstanceID == h.InstanceID:
+		return ""
+	case h.InstanceID != "":
+		return "they are those of instance " + saved.InstanceID + ", and this is " + h.InstanceID
+	case h.JoinedAs != saved.InstanceID:
+		return "they are those of instance " + saved.InstanceID + ", and no IMDS says that this is it"
+	}
+	return ""
+}
+
+// OwnsExternalIP reports whether the ExternalIP on the Node is wgjoin's to remove, now that the machine has none.
+func (s Spec) OwnsExternalIP(onNode string) bool {
+	othersSet := k3s.LastFlag(k3s.FlagsOf(s.Machine.K3sConfig), k3s.FlagNodeExternalIP) != ""
+	ours := s.Instance.ID != "" && s.ExternalIP == nil || onNode == s.Saved.ExternalIP.String()
+	return onNode != "" && !s.Identity.ExternalIP.IsValid() && !othersSet && ours
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/wgjoin/wgjoin/internal/cloud"
 	"github.com/wgjoin/wgjoin/internal/fault"
@@ -15,12 +16,15 @@ import (
 
 // Machine is what k3s, and whoever installed it, have left here.
 type Machine struct {
-	Hostname  string
+	Hostname, Hardware string
+	// K3sHasRun says that its links may be there.
+	K3sHasRun bool
 	Agent     k3s.Agent
 	K3sConfig []k3s.Setting
 	// Certificate is the kubelet's, and CertName the node that it is for.
 	Certificate       *tls.Certificate
 	CertName          string
+	CertExpires       time.Time
 	CertNamesInstance bool
 	// ForeignUnit says that k3s-agent.service is not ours. UnitFlags and UnitName are what it sets.
 	ForeignUnit bool

@@ -9,9 +9,11 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
+	"time"
 
 	"github.com/wgjoin/wgjoin/internal/cloud"
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/netmap"
@@ -59,7 +61,8 @@ func Make(cfg Settings, facts Facts) (s Spec, err error) {
 	s = Spec{Settings: cfg, Facts: facts, Access: cfg.Static, ClonedFrom: facts.ClonedFrom(cfg)}
 	if s.ClonedFrom != "" {
 		s.Saved = state.Node{Version: state.Version, InstanceID: s.Instance.ID, Downloaded: s.Saved.Downloaded}
-		s.Machine.Certificate, s.Machine.CertName, s.Enrolment = nil, "", state.Enrolment{}
+		s.Machine.Certificate, s.Machine.CertName, s.Machine.CertExpires = nil, "", time.Time{}
+		s.Enrolment = state.Enrolment{}
 	}
 	if s.Identity, err = decideIdentity(cfg, s.Facts); err != nil {
 		return s, err
@@ -88,6 +91,9 @@ func (c Settings) Leased(e state.Enrolment) (Access, error) {
 
 // Remember returns saved with the spec's decisions in it.
 func (s Spec) Remember(saved state.Node) state.Node {
+	if saved.Version == 0 && s.Instance.ID == "" {
+		saved.Hardware = s.Machine.Hardware
+	}
 	saved.Version, saved.InstanceID = state.Version, cmp.Or(s.Instance.ID, saved.InstanceID)
 	saved.Name, saved.ProviderID, saved.ExternalIP = s.Identity.Name, s.Identity.ProviderID, s.Identity.ExternalIP
 	saved.Hub, saved.Interface, saved.DataDir, saved.StartK3s = s.Hub, s.Interface, s.Machine.Agent.DataDir, s.StartK3s
@@ -95,6 +101,22 @@ func (s Spec) Remember(saved state.Node) state.Node {
 		saved.Server, saved.Address = s.Access.Server.String(), s.Access.Link.Address()
 	}
 	return saved
+}
+
+// Link returns the Access's link, with what this machine's past adds to it.
+func (s Spec) Link() netmap.NetMap {
+	link := *s.Access.Link
+	link.K3sHasRun, link.LastGood = s.Machine.K3sHasRun, s.Saved.LastGood
+	return link
+}
+
+// FirewallPolicy returns what must be closed, unless the firewall setting is off.
+func (s Spec) FirewallPolicy() firewall.Policy {
+	policy := firewall.Policy{Tunnel: s.Interface, Ports: []firewall.Port{firewall.Kubelet()}}
+	if lease := s.Access.Lease; lease != nil {
+		policy.Cluster = slices.Concat(lease.PodRanges, lease.ServiceRanges)
+	}
+	return policy
 }
 
 // Env returns the install env. Only a dry run asks for it before the hub has leased an address.

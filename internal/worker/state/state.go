@@ -3,23 +3,18 @@ package state
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"net/netip"
 	"os"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
-	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/host/resolve"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
-	"github.com/wgjoin/wgjoin/internal/retry"
 	"github.com/wgjoin/wgjoin/k3sinstall"
-	"github.com/wgjoin/wgjoin/systemd"
 )
 
 // A worker's files, beside those that package host names.
@@ -30,8 +25,10 @@ const (
 	// ReadyFile lets k3s start.
 	ReadyFile    = "/run/wgjoin/ready"
 	LastJoinFile = "/run/wgjoin/last-join.json"
-	SocketFile   = "/run/wgjoin/agent.sock"
-	RunLock      = "/run/wgjoin/run.lock"
+	// LeavingFile is there from when `down` begins to drain until it has left, or taken its notice back.
+	LeavingFile = "/run/wgjoin/leaving"
+	SocketFile  = "/run/wgjoin/agent.sock"
+	RunLock     = "/run/wgjoin/run.lock"
 )
 
 // Version is the format of Node and Enrolment.
@@ -41,7 +38,9 @@ const Version = 1
 type Node struct {
 	Version int `json:"version"`
 	// InstanceID binds the state to an instance, so that a cloned disk is noticed.
-	InstanceID string                `json:"instance-id,omitempty"`
+	InstanceID string `json:"instance-id,omitempty"`
+	// Hardware is the machine that first wrote the state, for `down` to notice a copy where there is no cloud.
+	Hardware   string                `json:"hardware,omitempty"`
 	Name       string                `json:"node-name,omitempty"`
 	ProviderID k3sinstall.ProviderID `json:"provider-id,omitempty"`
 	// UID is set once the Node has been seen Ready.
@@ -55,6 +54,8 @@ type Node struct {
 	ExternalIP netip.Addr `json:"external-ip,omitzero"`
 	DataDir    string     `json:"data-dir,omitempty"`
 	StartK3s   bool       `json:"start-k3s"`
+	// LastGood is where the name of the server's endpoint last led to an answer.
+	LastGood resolve.LastGood `json:"last-good,omitzero"`
 	// Downloaded is the k3s binary, if wgjoin put it there.
 	Downloaded string `json:"downloaded,omitempty"`
 }
@@ -103,6 +104,9 @@ func ReadEnrolment(root host.Root) (Enrolment, error) {
 	return e, err
 }
 
+// Granted reports whether a hub has ever given these keys a lease.
+func (e Enrolment) Granted() bool { return e.Token != "" }
+
 // LastJoin is the last attempt of this boot that did something or failed.
 type LastJoin struct {
 	Join report.Join `json:"join"`
@@ -129,29 +133,4 @@ func readJSON[T any](path string) (value T, found bool) {
 	data, err := os.ReadFile(path)
 	found = err == nil && json.Unmarshal(data, &value) == nil
 	return value, found
-}
-
-// Running reports whether a `wgjoin run` is at work.
-func Running(root host.Root) bool { return disk.Locked(root.At(RunLock)) }
-
-// LockEdits keeps calls of `up` and `down` apart, and refuses beside a `run` that systemd does not know of.
-func LockEdits(ctx context.Context, units *host.Systemd) (unlock func(), err error) {
-	backoff := retry.Backoff{First: 10 * time.Millisecond, Max: 200 * time.Millisecond}
-	err = backoff.Until(ctx, func() (bool, error) {
-		unlock, err = disk.Lock(units.Root.At(host.EditLock))
-		return !errors.Is(err, disk.ErrLocked), err
-	})
-	if err != nil {
-		return nil, fmt.Errorf("wait for another `wgjoin up` or `down`: %w", err)
-	} else if !Running(units.Root) {
-		return unlock, nil
-	}
-	service, err := units.State(ctx, systemd.Service)
-	if err == nil && service.PID == 0 && Running(units.Root) {
-		err = fault.Usage("a `wgjoin run` that is not wgjoin.service is at work on this machine", "stop it first")
-	}
-	if err != nil {
-		unlock()
-	}
-	return unlock, err
 }

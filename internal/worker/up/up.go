@@ -44,6 +44,12 @@ func Run(ctx context.Context, from sources.Sources, sink progress.Sink) (none re
 	}
 	ctx, cancel := context.WithDeadline(ctx, began.Add(s.Timeout))
 	defer cancel()
+	if err := join.ProveHub(ctx, s); err != nil {
+		return none, err
+	}
+	if s.Invite.ID != "" && join.Forgotten(ctx, s) { // So the invite is saved.
+		s.Access.Lease = nil
+	}
 	if err := startService(ctx, from, s, units, sink); err != nil {
 		return none, err
 	}

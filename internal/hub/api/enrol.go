@@ -34,11 +34,17 @@ func (s *Server) enrol(ctx context.Context, who caller, request protocol.Request
 		return reply, fault.Refusal(protocol.BadRequest,
 			"the request's name, key, instance or provider ID is malformed", "")
 	}
-	applicant := registry.Applicant{Key: who.key, Request: request, TokenID: strings.ToLower(rand.Text()[:6])}
+	applicant := registry.Applicant{
+		Key: who.key, Source: who.source, Request: request, TokenID: strings.ToLower(rand.Text()[:6]),
+	}
 	l, err := s.Store.Snapshot().Renew(applicant)
 	if errors.Is(err, registry.ErrUnknown) {
 		request.WantsToken = true
-		l, err = s.admit(ctx, applicant, who.source)
+		l, err = s.admit(ctx, applicant)
+	} else if err == nil && s.Store.Snapshot().Gap.Open(time.Now()) {
+		held := l.Address
+		l, err = s.readdress(ctx, l)
+		request.Stalled = request.Stalled || l.Address != held // Its peer must lose the old address.
 	}
 	if err == nil {
 		s.Control.Called(l)
@@ -60,10 +66,16 @@ func wellFormed(r protocol.Request) bool {
 }
 
 // admit gives a new key a lease if it has the right to one. The lease is on disk when it returns.
-func (s *Server) admit(ctx context.Context, a registry.Applicant, source netip.Addr) (none registry.Lease, _ error) {
+func (s *Server) admit(ctx context.Context, a registry.Applicant) (none registry.Lease, _ error) {
+	var err error
+	if a.Orphan, err = s.isOrphan(ctx, a); err != nil {
+		return none, err
+	}
 	right, _, err := s.Store.Snapshot().RightOf(a, time.Now())
 	if right == registry.ByRole {
-		a.Role, err = s.verify(ctx, a, source)
+		if a.Role, err = s.verify(ctx, a); a.Orphan && fault.Lasts(err) { // It may have joined by an invite.
+			a.Proofs, err = nil, nil
+		}
 	}
 	if err == nil {
 		err = s.clearName(ctx, a)
@@ -71,7 +83,7 @@ func (s *Server) admit(ctx context.Context, a registry.Applicant, source netip.A
 	if err != nil {
 		return none, err
 	}
-	pool, err := s.Control.Peers.Pool()
+	pool, err := s.Control.Pool(ctx)
 	if err != nil {
 		return none, err
 	}
@@ -87,21 +99,51 @@ func (s *Server) admit(ctx context.Context, a registry.Applicant, source netip.A
 	return l, err
 }
 
-func (s *Server) verify(ctx context.Context, a registry.Applicant, source netip.Addr) (protocol.Role, error) {
+// isOrphan reports whether the applicant is the kubelet of a Node whose lease a restore has lost.
+func (s *Server) isOrphan(ctx context.Context, a registry.Applicant) (bool, error) {
+	records, now := s.Store.Snapshot(), time.Now()
+	if a.Kubelet == nil || !records.Gap.Open(now) {
+		return false, nil
+	}
+	bundle, err := s.Control.Cluster.ClientCA()
+	if err != nil || a.Kubelet.Verify(bundle, a.Key, a.Request, now) != nil {
+		return false, control.ClusterDown(err)
+	}
+	_, node, err := s.Control.Cluster.Node(ctx, a.Name)
+	return node != nil && records.Orphaned(node, now), control.ClusterDown(err)
+}
+
+// readdress moves a lease whose address another Node has. While the API is away, it leaves the lease as it is.
+func (s *Server) readdress(ctx context.Context, l registry.Lease) (registry.Lease, error) {
+	pool, err := s.Control.Pool(ctx)
+	if err != nil || !pool.Displaced(l) {
+		return l, nil //nolint:nilerr // A known node gets its lease without the API.
+	}
+	records, err := store.Update(ctx, s.Store, store.Durable, func(r registry.Records) (registry.Records, error) {
+		return r.Readdress(l.Key, pool)
+	})
+	moved, _ := records.Leases.Get(l.Key)
+	if err == nil {
+		s.Log.Info("moved, since another Node has its address", "node", l.Name, "from", l.Address, "to", moved.Address)
+	}
+	return moved, err
+}
+
+func (s *Server) verify(ctx context.Context, a registry.Applicant) (protocol.Role, error) {
 	binding := protocol.Binding{Hub: s.Config.Keys.Fingerprint(), Node: a.Key, WireGuardKey: a.WireGuardKey}
 	i := slices.IndexFunc(a.Proofs, func(p protocol.Proof) bool { return p.Hub == binding.Hub })
 	if i < 0 {
 		return "", fault.Refusal(protocol.BadProof, "the instance's proof was made for another hub", "")
 	}
-	if !s.limits.mayAskSTS(source, time.Now()) {
+	if !s.limits.mayAskSTS(a.Source, time.Now()) {
 		return "", errSlowDown
 	}
 	claim := cloud.Claim{Name: a.Name, ProviderID: a.ProviderID, Binding: binding, Proof: a.Proofs[i]}
 	return s.Verifier.Verify(ctx, claim, s.Store.Snapshot().AllowedRoles(), time.Now())
 }
 
-// clearName makes sure that neither a lease nor a Node has the applicant's name. An instance
-// that the cloud has named may keep its Node, and take its name from a key whose tunnel is dead.
+// clearName makes sure that neither a lease nor a Node has the applicant's name. An orphan keeps its Node. So does
+// an instance that the cloud has named, which may also take its name from a key whose tunnel is dead.
 func (s *Server) clearName(ctx context.Context, a registry.Applicant) error {
 	rival, found, err := s.Store.Snapshot().Rival(a)
 	if err == nil && found && rival.State != registry.Leaving {
@@ -112,7 +154,7 @@ func (s *Server) clearName(ctx context.Context, a registry.Applicant) error {
 		return err
 	case found:
 		return s.Control.Remove(ctx, rival)[0]
-	case a.Role != "":
+	case a.Role != "" || a.Orphan:
 		_, err := s.Control.Cluster.Client()
 		return control.ClusterDown(err)
 	}
@@ -148,7 +190,7 @@ func (s *Server) equip(ctx context.Context, l registry.Lease, asked protocol.Req
 		Hubs: []string{c.Endpoint()}, Peers: []protocol.Peer{hub},
 		Server: "https://" + netip.AddrPortFrom(c.Address.Addr(), uint16(c.APIPort)).String(), CA: string(ca),
 		K3sVersion: s.Control.Cluster.K3sVersion(ctx, asked.WantsToken),
-		PodRanges:  c.PodRanges, ServiceRanges: c.ServiceRanges,
+		PodRanges:  c.PodRanges, ServiceRanges: c.ServiceRanges, Ephemeral: l.Ephemeral,
 	}
 	if !asked.WantsToken {
 		return reply, nil
@@ -165,7 +207,10 @@ func (s *Server) refused(ctx context.Context, who caller, name string, err error
 	switch {
 	case failure.Code == protocol.UnknownKey:
 		// This only asks for a proof. If it counted, a group that the hub has forgotten could never give one.
-		return failure
+		// After a restore it is noted all the same, to name the workers that have none.
+		if now := time.Now(); !s.Store.Snapshot().Gap.Open(now) || !s.limits.mayNote(now) {
+			return failure
+		}
 	case failure.Code == protocol.SlowDown,
 		failure.Code != protocol.Unavailable && !s.limits.failed(who.source, time.Now()):
 		return errSlowDown
@@ -179,51 +224,4 @@ func (s *Server) refused(ctx context.Context, who caller, name string, err error
 		s.Log.Warn("refused", "node", name, "from", who.source, "why", failure.What, "detail", failure.Why)
 	}
 	return failure
-}
-
-func (s *Server) member(who caller) (registry.Lease, error) {
-	l, err := s.Store.Snapshot().Member(who.key)
-	if err == nil {
-		s.Control.Called(l)
-	}
-	return l, err
-}
-
-func (s *Server) report(ctx context.Context, who caller, news protocol.Report) (none struct{}, _ error) {
-	l, err := s.member(who)
-	if err == nil {
-		_, err = store.Amend(ctx, s.Store, store.Deferred, l.Key, func(l *registry.Lease) { *l = l.Reported(news) })
-	}
-	if err == nil && news.Joined {
-		s.Control.ConfirmJoin(ctx, l)
-	}
-	return none, err
-}
-
-func (s *Server) notice(ctx context.Context, who caller, notice protocol.Notice) (protocol.Remaining, error) {
-	l, err := s.member(who)
-	if err != nil {
-		return protocol.Remaining{}, err
-	}
-	return s.Control.Drain(ctx, l, notice)
-}
-
-func (s *Server) goodbye(ctx context.Context, who caller, none struct{}) (struct{}, error) {
-	var l registry.Lease
-	_, err := store.Update(ctx, s.Store, store.Durable, func(r registry.Records) (_ registry.Records, err error) {
-		l, err = r.Member(who.key)
-		return r.StartRemoval(who.key, registry.SaidGoodbye, "left with wgjoin down", false), err
-	})
-	if err == nil {
-		s.Control.Remove(ctx, l) // If that fails, the rounds try again.
-	}
-	return none, err
-}
-
-func (s *Server) status(_ context.Context, who caller, _ struct{}) (protocol.Status, error) {
-	status := protocol.Status{Time: time.Now().UTC()}
-	if _, err := s.Store.Snapshot().Member(who.key); err != nil {
-		status.Refusal = fault.From(err)
-	}
-	return status, nil
 }

@@ -1,0 +1,83 @@
+package firewall
+
+import (
+	"cmp"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/vishvananda/netlink"
+
+	"github.com/wgjoin/wgjoin/internal/host/netdump"
+)
+
+// Policy says what must be closed. VXLAN always is.
+type Policy struct {
+	Tunnel string
+	// Ports are closed on the public links, so that a private LAN keeps its access.
+	Ports []Port
+	// Cluster is the ranges of the pods and the services, as far as they are known. They need not be private.
+	Cluster []netip.Prefix
+}
+
+// PublicLinks returns the links that have a default route or a public address now, the tunnel aside.
+func (p Policy) PublicLinks() (names []string, _ error) {
+	routes, routeErr := netdump.Routes()
+	routed := map[int]bool{}
+	for _, route := range slices.DeleteFunc(routes, func(r netlink.Route) bool { return !netdump.IsDefault(r) }) {
+		routed[route.LinkIndex] = true
+		for _, hop := range route.MultiPath {
+			routed[hop.LinkIndex] = true
+		}
+	}
+	addresses, addressErr := netdump.Addresses(nil)
+	addressed := map[int]bool{}
+	for _, address := range addresses {
+		addr := netdump.Prefix(address.IPNet).Addr()
+		inCluster := slices.ContainsFunc(p.Cluster, func(r netip.Prefix) bool { return r.Contains(addr) })
+		addressed[address.LinkIndex] = addressed[address.LinkIndex] || netdump.IsPublic(addr) && !inCluster
+	}
+	links, err := netdump.Links()
+	for _, link := range links {
+		attrs := link.Attrs()
+		inner := attrs.Name == p.Tunnel || attrs.Flags&net.FlagLoopback != 0 || netdump.IsK3sLink(attrs.Name)
+		if !inner && (routed[attrs.Index] || addressed[attrs.Index]) {
+			names = append(names, attrs.Name)
+		}
+	}
+	slices.Sort(names)
+	return names, cmp.Or(routeErr, addressErr, err)
+}
+
+// Keeper keeps ports closed while routes change and others flush the ruleset. A link that was public once stays closed
+// until the next boot: the Keeper remembers it through a flush, and the kernel's table through a restart of wgjoin.
+type Keeper struct {
+	Policy
+	links []string
+}
+
+// Rules returns what should be in force now.
+func (k *Keeper) Rules() (Rules, error) {
+	public, err := k.PublicLinks()
+	if k.links == nil {
+		k.links = closedLinks()
+	}
+	all := slices.DeleteFunc(slices.Concat(k.links, public), func(name string) bool { return name == k.Tunnel })
+	k.links = slices.Compact(slices.Sorted(slices.Values(all)))
+	return Rules{k.Policy, k.links}, err
+}
+
+// Repair applies the rules if they are not in force, and then returns a line that says so.
+func (k *Keeper) Repair() ([]string, error) {
+	rules, err := k.Rules()
+	if err != nil {
+		return nil, err
+	}
+	if inForce, err := rules.InForce(); inForce || err != nil {
+		return nil, err
+	}
+	if err := rules.Apply(); err != nil {
+		return nil, err
+	}
+	return []string{rules.String()}, nil
+}

@@ -1,0 +1,94 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"net/netip"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/hub/registry"
+	"github.com/wgjoin/wgjoin/internal/hub/store"
+	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/protocol"
+)
+
+// Round is how often the hub looks at its link and its members.
+const Round = 5 * time.Second
+
+// Reap makes rounds until ctx ends. It counts only the pause between two rounds that both saw the link and the API.
+func (c *Controller) Reap(ctx context.Context, linkUp func() bool) {
+	var repeats progress.Repeats
+	pause := min(Round, cmp.Or(c.reapAfter/5, Round))
+	for watched := time.Duration(0); ctx.Err() == nil; {
+		saw, err := c.Round(ctx, watched)
+		if err == nil {
+			err = *cmp.Or(c.queue.failure.Swap(nil), &err)
+		}
+		repeats.Trouble(ctx, err, func(why string) { c.log.Warn("cannot follow the cluster's Nodes", "why", why) })
+		watched = 0
+		select {
+		case <-ctx.Done():
+		case <-c.Cluster.back:
+		case <-time.After(pause):
+			if saw && linkUp() {
+				watched = pause
+			}
+		}
+	}
+}
+
+// Round adds the time watched to each member's silence, queues them all, and calls those that seem to be gone.
+// It counts nothing, and returns false, unless it sees the link and the Nodes. The Nodes' cache lasts until ctx ends.
+func (c *Controller) Round(ctx context.Context, watched time.Duration) (saw bool, err error) {
+	_, linkErr := c.Peers.Observe(ctx)
+	err = cmp.Or(linkErr, c.Cluster.probe(ctx))
+	nodes, leases, reach := c.Cluster.Cache(), c.store.Snapshot().Leases, c.Uplink.take()
+	if err != nil || !nodes.Synced() {
+		return false, err
+	}
+	c.members.forget(func(key protocol.Fingerprint) bool { return !c.store.Snapshot().Leases.Has(key) })
+	var seen, atStake []registry.Lease
+	for _, l := range leases.All() {
+		if l, err = c.see(ctx, l, nodes.Node(l.Name), false); err != nil {
+			return false, err
+		}
+		mayGo := c.reapAfter != 0 || l.Notice.Final()
+		if seen = append(seen, l); watched > 0 && mayGo && c.members.get(l).AtStake(l, nodes.Node(l.Name)) {
+			atStake = append(atStake, l)
+		}
+	}
+	orphans := c.findOrphans(nodes)
+	reach = c.Uplink.confirm(ctx, reach, append(atStake, orphans...))
+	var suspects []netip.Addr
+	for _, l := range seen {
+		m := c.members.change(l, func(m *member) { m.Liveness = m.After(l, watched, reach) })
+		if c.queue.Add(l.Key); l.State != registry.Leaving && m.Suspect(l) {
+			suspects = append(suspects, l.Address)
+		}
+	}
+	c.Peers.Call(ctx, suspects)
+	return true, c.reapOrphans(ctx, orphans, watched, reach)
+}
+
+// reap removes a member that the cache shows as gone, if the API itself agrees.
+func (c *Controller) reap(ctx context.Context, l registry.Lease) error {
+	_, node, err := c.Cluster.Node(ctx, l.Name)
+	if err == nil {
+		_, err = c.see(ctx, l, node, false)
+	}
+	if err != nil {
+		return err
+	}
+	live := c.members.get(l).Liveness
+	records, err := store.Update(ctx, c.store, store.Durable, func(r registry.Records) (registry.Records, error) {
+		l, _ := r.Leases.Get(l.Key)
+		if cause, why := registry.Judge(l, node, live, c.reapAfter); cause != "" && l.State != registry.Leaving {
+			return r.StartRemoval(l.Key, cause, why, false), nil
+		}
+		return r, nil
+	})
+	if l, _ = records.Leases.Get(l.Key); err == nil && l.State == registry.Leaving {
+		return c.finishRemoval(ctx, l)
+	}
+	return err
+}

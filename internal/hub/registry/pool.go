@@ -1,0 +1,122 @@
+package registry
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/protocol"
+)
+
+// maxFreed bounds what is stored of the order in which addresses were
+// freed. One that drops out has been free for longer than all that stay.
+const maxFreed = 4096
+
+// Pool is the tunnel's range, and what others hold in it.
+type Pool struct {
+	// Own is the hub's address, with the length of the range.
+	Own netip.Prefix
+	// Keys and Ranges are those of the hub itself, and of the operator's peers on an adopted link.
+	Keys   []string
+	Ranges []netip.Prefix
+	// Nodes are the cluster's. The records may not know them all, as after a restore.
+	Nodes []*kube.Node
+}
+
+// nodeAddresses returns the addresses of the Node with this name, and those of all others.
+func (p Pool) nodeAddresses(name string) (own []netip.Addr, others map[netip.Addr]bool) {
+	others = make(map[netip.Addr]bool, len(p.Nodes))
+	for _, node := range p.Nodes {
+		if node.Name == name {
+			own = node.Addresses
+			continue
+		}
+		for _, addr := range node.Addresses {
+			others[addr] = true
+		}
+	}
+	return own, others
+}
+
+func (p Pool) errFull() error {
+	return &fault.Error{
+		Code: protocol.PoolFull,
+		What: fmt.Sprintf("the hub has no free address in %s", p.Own.Masked()),
+		Fix:  "wait for the nodes that are gone to be reaped, or remove them with: wgjoin hub remove NAME",
+	}
+}
+
+// Displaced reports whether another Node has the lease's address, and its own has not. A restore
+// causes that, if the address was leased again after the backup.
+func (p Pool) Displaced(l Lease) bool {
+	own, others := p.nodeAddresses(l.Name)
+	return others[l.Address] && !slices.Contains(own, l.Address)
+}
+
+// Readdress gives a lease that is displaced another address.
+func (r Records) Readdress(key protocol.Fingerprint, pool Pool) (Records, error) {
+	l, err := r.Member(key)
+	if err != nil || !pool.Displaced(l) {
+		return r, err
+	}
+	address := r.nextAddress(pool, l.Name)
+	if !address.IsValid() {
+		return r, pool.errFull()
+	}
+	r.holders, l.Address = r.holders.without(addressClaim(l.Address)), address
+	return r.withLease(l), nil
+}
+
+func (r Records) withLease(l Lease) Records {
+	r.Leases, r.Freed = r.Leases.With(l.Key, l), r.Freed.Without(l.Address.String())
+	return r.indexed(l)
+}
+
+// nextAddress returns the one that the Node of this name has, if that is free. Else it returns the one that has been
+// free for longest, since a dead node's may linger in routes and caches. It returns the zero Addr if all are taken.
+func (r Records) nextAddress(pool Pool, name string) netip.Addr {
+	network := pool.Own.Masked()
+	own, others := pool.nodeAddresses(name)
+	free := func(addr netip.Addr) bool {
+		inside := network.Contains(addr) && addr != network.Addr() && network.Contains(addr.Next())
+		reserved := slices.ContainsFunc(pool.Ranges, func(p netip.Prefix) bool { return p.Contains(addr) })
+		return inside && !reserved && !others[addr] && addr != pool.Own.Addr() && !r.holders.Has(addressClaim(addr))
+	}
+	if i := slices.IndexFunc(own, free); i >= 0 {
+		return own[i]
+	}
+	addr := r.Cursor
+	for range 1 << (32 - network.Bits()) {
+		if addr = addr.Next(); !network.Contains(addr) {
+			addr = network.Addr()
+		}
+		if free(addr) && !r.Freed.Has(addr.String()) {
+			return addr
+		}
+	}
+	oldest, _ := r.freedOrder(free)
+	return oldest
+}
+
+// freedOrder returns the usable address that was freed first, and the number of the one that was freed last.
+func (r Records) freedOrder(usable func(netip.Addr) bool) (oldest netip.Addr, newest uint64) {
+	var least uint64
+	for text, number := range r.Freed.All() {
+		if addr, err := netip.ParseAddr(text); err == nil && (!oldest.IsValid() || number < least) && usable(addr) {
+			oldest, least = addr, number
+		}
+		newest = max(newest, number)
+	}
+	return oldest, newest
+}
+
+func (r Records) free(addr netip.Addr) Records {
+	oldest, newest := r.freedOrder(netip.Addr.IsValid)
+	if r.Freed.Len() >= maxFreed {
+		r.Freed = r.Freed.Without(oldest.String())
+	}
+	r.Freed = r.Freed.With(addr.String(), newest+1)
+	return r
+}

@@ -1,0 +1,73 @@
+package kube
+
+import (
+	"context"
+	"net/http"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+)
+
+// NodeCache holds every Node. It lists them once, and then follows their changes.
+type NodeCache struct {
+	store    cache.Store
+	informer cache.Controller
+}
+
+// cachedNode is what is kept of a Node: a whole one takes tens of kilobytes.
+type cachedNode struct {
+	metav1.ObjectMeta
+	node *Node
+}
+
+type nodeGetter struct{ client *Client }
+
+func (g nodeGetter) Get() *rest.Request { return g.client.request(http.MethodGet) }
+
+// WatchNodes keeps a cache until ctx ends, and calls changed with the name of each Node that comes, changes or goes.
+func (c *Client) WatchNodes(ctx context.Context, changed func(name string)) *NodeCache {
+	notify := func(object any) {
+		if name, err := cache.DeletionHandlingMetaNamespaceKeyFunc(object); err == nil {
+			changed(name)
+		}
+	}
+	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: cache.NewListWatchFromClient(nodeGetter{c}, "nodes", "", fields.Everything()),
+		ObjectType:    &corev1.Node{},
+		Handler: cache.ResourceEventHandlerFuncs{
+			AddFunc: notify, DeleteFunc: notify, UpdateFunc: func(_, object any) { notify(object) },
+		},
+		Transform: func(object any) (any, error) {
+			if node, whole := object.(*corev1.Node); whole {
+				meta := metav1.ObjectMeta{Name: node.Name, ResourceVersion: node.ResourceVersion}
+				return &cachedNode{meta, Summarise(node)}, nil
+			}
+			return object, nil
+		},
+	})
+	go informer.RunWithContext(quiet(ctx))
+	return &NodeCache{store, informer}
+}
+
+// Synced reports whether the first list has arrived. Until then, a Node that is missing may well exist.
+func (c *NodeCache) Synced() bool { return c != nil && c.informer.HasSynced() }
+
+// Node returns nil if there is none of that name.
+func (c *NodeCache) Node(name string) *Node {
+	object, _, _ := c.store.GetByKey(name) // A store in memory never fails.
+	if cached, found := object.(*cachedNode); found {
+		return cached.node
+	}
+	return nil
+}
+
+// Nodes returns them all, in no order.
+func (c *NodeCache) Nodes() (nodes []*Node) {
+	for _, object := range c.store.List() {
+		nodes = append(nodes, object.(*cachedNode).node)
+	}
+	return nodes
+}

@@ -1,0 +1,97 @@
+package join
+
+import (
+	"cmp"
+	"context"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/plan"
+	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/protocol"
+	"github.com/wgjoin/wgjoin/internal/retry"
+	"github.com/wgjoin/wgjoin/internal/worker/network"
+	"github.com/wgjoin/wgjoin/internal/worker/sources"
+	"github.com/wgjoin/wgjoin/internal/worker/spec"
+	"github.com/wgjoin/wgjoin/internal/worker/state"
+	"github.com/wgjoin/wgjoin/wireguard"
+)
+
+// Prepare makes every check of an attempt that needs no change to the machine.
+func Prepare(ctx context.Context, from sources.Sources, limit time.Duration, sink progress.Sink) (spec.Spec, error) {
+	s, err := from.Load(ctx, limit, sink)
+	if err != nil {
+		return s, err
+	}
+	// The service can mark a TUN device as its own only after it has made it, so a refusal gets a second look.
+	if err = checkLink(s); err != nil && state.Running(s.Root) && retry.Sleep(ctx, time.Second) {
+		err = checkLink(s)
+	}
+	return s, err
+}
+
+func checkLink(s spec.Spec) error {
+	if s.Access.Link == nil {
+		return checkEnrolment(s)
+	} else if err := network.Check(s); fault.Lasts(err) {
+		return err
+	}
+	return nil
+}
+
+// Plan returns what an attempt would change, as far as that is known without asking the hub or the server.
+func Plan(ctx context.Context, s spec.Spec, units *host.Systemd, sink progress.Sink) ([]string, error) {
+	r, lines := Result{Spec: s}, plan.Lines(setAside(s, units))
+	if s.Access.Link == nil {
+		lines = append(lines, "make keys, and enrol with the hub at "+s.Hub, "bring "+s.Interface+" up as the hub says")
+	} else {
+		changes, err := network.Plan(ctx, s)
+		if lines = append(lines, changes...); err != nil {
+			sink.Warn("%v", err)
+		}
+		if r.Path.Status, _ = wireguard.Inspect(s.Interface, netip.Addr{}); !r.Path.Foreign { // Plan told any error.
+			r.Path.MTU = s.Access.Link.MTU
+		}
+	}
+	ports, portErr := network.PortChanges(s, sink)
+	changes, err := k3sChanges(ctx, r, false, units, sink)
+	return append(lines, plan.Lines(append(ports, changes...))...), cmp.Or(portErr, err)
+}
+
+// ProveHub fails unless a hub or a fingerprint that differs from the one which this machine
+// has joined with is shown to work. A saved lease would otherwise hide a wrong one for months.
+func ProveHub(ctx context.Context, s spec.Spec) error {
+	old := s.Enrolment
+	if !s.Enrols() || !old.Granted() || old.Hub == s.Hub && slices.Equal(old.Fingerprints, s.Fingerprints) {
+		return nil
+	}
+	client := protocol.NewClient(s.Hub, s.Fingerprints, old.Keys)
+	defer client.Close()
+	status, err := protocol.StatusRoute.Post(ctx, client, struct{}{})
+	if otherHub := old.Lease == nil; err == nil && otherHub && s.Invite.ID == "" && s.Instance.ID == "" &&
+		status.Refusal != nil {
+		err = status.Refusal
+	}
+	if err == nil {
+		return nil
+	}
+	failure := fault.From(err)
+	failure.Fix = strings.TrimSpace(failure.Fix + "\nnothing was saved: this machine stays with the hub at " + old.Hub)
+	return failure
+}
+
+// Forgotten reports whether the hub says that it holds no lease for a machine that has one on its disk.
+func Forgotten(ctx context.Context, s spec.Spec) bool {
+	var status protocol.Status
+	if s.Access.Lease != nil {
+		_ = state.CallHub(ctx, s.Root, func(ctx context.Context, hub *protocol.Client) (err error) { // Silence is no word.
+			status, err = protocol.StatusRoute.Post(ctx, hub, struct{}{})
+			return err
+		})
+	}
+	return status.Refusal != nil
+}
