@@ -27,8 +27,9 @@ AMI_ARCH ?= amd64
 
 BENCH    ?= .
 FUZZTIME ?= 2m
+SEEDS    ?= 10000
 
-.PHONY: build install dist ami unit test parts e2e walkthrough bench fuzz demo lint apidiff clean FORCE
+.PHONY: build install dist ami unit test soak parts e2e walkthrough bench fuzz demo lint apidiff clean FORCE
 
 # These need root, and sudo drops Go's usual place from PATH.
 test demo e2e walkthrough bench fuzz: export PATH := $(PATH):/usr/local/go/bin
@@ -62,6 +63,9 @@ unit:
 
 test:
 	$(if $(RACE),CGO_ENABLED=1) go test $(RACE) -count=1 -timeout 15m -parallel 8 $(TESTFLAGS) ./...
+
+soak:
+	go test -count=1 -timeout 60m ./internal/lab/sim -seeds $(SEEDS) $(TESTFLAGS)
 
 parts:
 	internal/lab/parts.sh $(CACHE)/parts

@@ -1,0 +1,257 @@
+package sim
+
+import (
+	"cmp"
+	"errors"
+	"net/netip"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/cloud"
+	"github.com/wgjoin/wgjoin/internal/hub/registry"
+	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/protocol"
+	"github.com/wgjoin/wgjoin/internal/worker/health"
+	"github.com/wgjoin/wgjoin/internal/worker/spec"
+	"github.com/wgjoin/wgjoin/internal/worker/state"
+)
+
+// kind is how a machine joins.
+type kind int
+
+const (
+	byRole kind = iota
+	invitedEphemeral
+	invitedPermanent
+)
+
+// disk is what a copy carries along.
+type disk struct {
+	node        state.Node
+	enrolment   state.Enrolment
+	key         protocol.Fingerprint
+	token       token
+	invite      string
+	certName    string
+	certCA      int
+	certExpires time.Time
+}
+
+// machine makes the calls to packages spec and health that packages join, daemon and leave make.
+type machine struct {
+	w                *world
+	kind             kind
+	name, hardware   string
+	exitsWithoutNode bool
+	disk             disk
+
+	on      bool
+	bootID  string
+	cuts    int
+	notice  protocol.NoticeKind
+	address netip.Addr
+	k3s     *agent
+	// received is its tunnel's counter. ownSilence is how long it has been off or cut off since the hub last heard it.
+	received   int64
+	ownSilence time.Duration
+
+	// It is in an attempt's verify step while absence is set, and has joined while watch is.
+	retrying    bool
+	nextAttempt time.Time
+	absence     *health.Absence
+	verifyUntil time.Time
+	watch       *health.Watch
+	lastError   error
+}
+
+func (m *machine) permanent() bool { return m.kind == invitedPermanent }
+
+func (m *machine) instanceID() string {
+	if m.kind == byRole {
+		return m.name
+	}
+	return ""
+}
+
+func (m *machine) providerID() string { return "aws:///zone/" + m.name }
+
+func (m *machine) boot() {
+	m.powerOff()
+	m.on, m.bootID, m.retrying, m.nextAttempt = true, m.w.newID("boot"), false, m.w.now
+}
+
+func (m *machine) powerOff() {
+	m.on, m.k3s, m.address, m.absence, m.watch, m.lastError = false, nil, netip.Addr{}, nil, nil, nil
+}
+
+func (m *machine) online() bool     { return m.on && m.cuts == 0 && m.w.hub.cuts == 0 }
+func (m *machine) reachesHub() bool { return m.online() && m.w.hub.stops == 0 }
+
+func (m *machine) reachesAPI() bool {
+	p := m.w.hub.peers[m.disk.key]
+	return m.online() && p != nil && p.address == m.address && m.w.cluster.up()
+}
+
+func (m *machine) step() {
+	w := m.w
+	if p := w.hub.peers[m.disk.key]; p != nil && m.online() && m.address.IsValid() {
+		// With another address than the hub's record, only handshakes get through.
+		if p.address == m.address || w.now.Sub(p.handshake) >= 15*time.Second {
+			p.received, p.handshake, m.received, m.ownSilence = p.received+1, w.now, m.received+1, 0
+		}
+	} else if !m.on || m.cuts > 0 {
+		m.ownSilence += tick
+	}
+	if !m.on {
+		return
+	}
+	m.stepK3s()
+	switch {
+	case m.watch != nil:
+		if why := m.look(); why != "" {
+			m.fail(errors.New(string(why)))
+		}
+	case m.absence != nil:
+		m.verify()
+	case !w.now.Before(m.nextAttempt):
+		if err := m.attempt(); err != nil {
+			m.fail(err)
+		}
+	}
+	if l, _ := w.hub.records.Leases.Get(m.disk.key); m.reachesHub() && m.disk.node.Name == m.name &&
+		(m.notice != "" || m.watch != nil && l.Notice != "") {
+		_, _ = w.hub.notice(m.disk.key, m.notice, "") // It is repeated.
+	}
+}
+
+func (m *machine) fail(err error) {
+	m.watch, m.absence, m.retrying, m.lastError = nil, nil, true, err
+	m.nextAttempt = m.w.now.Add(time.Duration(m.w.IntN(30)) * time.Second)
+}
+
+// identify sets a copied identity aside, and returns the Spec.
+func (m *machine) identify() spec.Spec {
+	d := &m.disk
+	s, err := spec.Make(spec.Settings{}, spec.Facts{
+		Instance: cloud.Instance{ID: m.instanceID()}, Saved: d.node,
+		Machine: spec.Machine{Hostname: m.name, Hardware: m.hardware, CertName: d.certName, CertExpires: d.certExpires},
+	})
+	m.w.require(err == nil && s.Identity.Name == m.name, "a machine has no identity but its own", m.name)
+	if s.ClonedFrom != "" {
+		*d = disk{}
+		m.w.note("a copied identity is set aside", m.name)
+	}
+	if s.Enrolment = d.enrolment; d.key == "" {
+		d.key = protocol.Fingerprint(m.w.newID("key"))
+	}
+	d.node = s.Remember(s.Saved)
+	return s
+}
+
+func (m *machine) ask(wantsToken bool) error {
+	w, d := m.w, &m.disk
+	if !m.reachesHub() {
+		return errNoHub
+	}
+	a := registry.Applicant{Key: d.key, TokenID: w.newID("token"), Request: protocol.Request{
+		Name: m.name, InstanceID: m.instanceID(), ProviderID: m.providerID(), WireGuardKey: string(d.key),
+		Invite: d.invite, Ephemeral: cmp.Or(d.enrolment.Lease, &protocol.Lease{}).Ephemeral,
+	}}
+	if m.kind == byRole {
+		a.Proofs = make([]protocol.Proof, 1)
+	}
+	wantsToken = wantsToken || !w.hub.records.Leases.Has(d.key)
+	l, err := w.hub.enrol(a, d.enrolment.Lease != nil && m.accepted())
+	if err != nil {
+		return err
+	} else if wantsToken && !w.cluster.up() {
+		return errNoAPI
+	} else if wantsToken {
+		d.token = token{w.cluster.ca, w.now.Add(protocol.TokenLife)}
+		d.enrolment.TokenExpires = d.token.expires
+	}
+	d.enrolment.Lease = &protocol.Lease{Address: netip.PrefixFrom(l.Address, tunnel.Bits()), Ephemeral: l.Ephemeral}
+	d.invite = ""
+	return nil
+}
+
+func (m *machine) attempt() error {
+	w, d, s := m.w, &m.disk, m.identify()
+	if need := s.LeaseNeed(m.retrying, w.now); need != spec.UseSaved {
+		if err := m.ask(s.NeedsToken(w.now)); err != nil && (need == spec.MustAsk || !errors.Is(err, errNoHub)) {
+			return err
+		}
+	}
+	if m.address = d.enrolment.Lease.Address.Addr(); !m.reachesAPI() {
+		return errors.New("no answer from k3s")
+	}
+
+	var found spec.Situation
+	if d.certName != "" && w.now.Before(d.certExpires) {
+		found.Cluster.Rejected, found.Cluster.Registered = !m.accepted(), m.accepted() && w.cluster.nodes[m.name] != nil
+		found.Cluster.Forgotten = !found.Cluster.Registered
+	}
+	if d.token.ca != w.cluster.ca || !found.Cluster.Registered && !d.token.valid(w) {
+		if err := m.ask(true); err != nil {
+			return err
+		}
+	}
+	joining := m.k3s != nil && !m.k3s.registered
+	same := m.k3s != nil && m.k3s.address == m.address && (!joining || m.k3s.token == d.token)
+	found.OtherCA, found.Starting = d.certName != "" && d.certCA != w.cluster.ca, same && joining && !m.retrying
+	switch s.Remedy(found, w.now).Depth {
+	case spec.Forget, spec.ClearPods:
+		w.require(w.cluster.nodes[m.name] == nil || found.OtherCA, "pods end only with their Node", m.name)
+		w.note("k3s forgets its Node", m.name)
+		d.certName, d.certExpires, same = "", time.Time{}, false
+	case spec.Restart:
+		w.note("k3s is restarted", m.name)
+		same = false
+	case spec.Keep:
+	}
+	if !same {
+		m.k3s = &agent{address: m.address, token: d.token}
+	}
+	m.absence, m.verifyUntil = &health.Absence{}, w.now.Add(3*time.Minute)
+	return nil
+}
+
+func (m *machine) readNode() (*kube.Node, health.Reading) {
+	if !m.reachesAPI() || !m.accepted() {
+		return nil, health.Failed
+	} else if node := m.w.cluster.node(m.name); node != nil {
+		return node, health.Present
+	}
+	return nil, health.Absent
+}
+
+func (m *machine) verify() {
+	switch node, reading := m.readNode(); {
+	case node != nil && node.Ready && node.BootID == m.bootID && m.k3s.registered:
+		m.absence, m.retrying, m.lastError = nil, false, nil
+		m.watch = health.Start(m.received, m.name, m.disk.certExpires, m.w.now)
+	case m.absence.Lasts(node != nil, reading == health.Absent, m.w.now), m.w.now.After(m.verifyUntil):
+		m.fail(errors.New("no Node"))
+	}
+}
+
+func (m *machine) look() health.Reason {
+	why, _ := m.watch.SawTunnel(m.received)
+	if why == "" && m.watch.WantsNode() {
+		_, reading := m.readNode()
+		why = m.watch.SawNode(reading)
+	}
+	if why == "" && m.watch.WantsSurvey() {
+		why = m.watch.SawCertificate(m.name, m.disk.certExpires, m.w.now)
+	}
+	return why
+}
+
+// beginDown returns whether `wgjoin down` takes the Node for its own, and has told the hub.
+func (m *machine) beginDown() bool {
+	here := spec.Here{InstanceID: m.instanceID(), Hardware: m.hardware}
+	if here.Doubt(m.disk.node) != "" || !m.reachesHub() {
+		return false
+	}
+	_, err := m.w.hub.notice(m.disk.key, protocol.Down, m.bootID)
+	return err == nil
+}
