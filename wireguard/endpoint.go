@@ -68,7 +68,8 @@ func lookup(ctx context.Context, want netmap.NetMap, peer netmap.Peer) (found []
 }
 
 // Redial ends the session with the peer that reaches toward, looks its endpoint up again, and starts a handshake
-// at the name's next address. WireGuard by itself waits 5 s between handshakes. It returns the endpoint if that has moved.
+// at the name's next address. WireGuard by itself waits 5 s between handshakes.
+// It returns the endpoint if that has moved.
 func (t *Tunnel) Redial(ctx context.Context, config *Config, toward netip.Addr) (moved netip.AddrPort, err error) {
 	have, err := observe(t.Name)
 	if err != nil || !have.Ours {

@@ -22,7 +22,8 @@ import (
 
 // addSetupFlags adds the flags that the commands which change a server share, and returns their reader.
 func addSetupFlags(cmd *cobra.Command) func(call) (setup.Options, error) {
-	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask before restarting k3s, closing or moving ports, or replacing anything")
+	yes := cmd.Flags().BoolP("yes", "y", false,
+		"do not ask before restarting k3s, closing or moving ports, or replacing anything")
 	timeout := cmd.Flags().Duration("timeout", 3*time.Minute, "how long k3s gets to come up")
 	return func(c call) (setup.Options, error) {
 		outliveTerminal()

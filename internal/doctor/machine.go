@@ -39,7 +39,8 @@ func CheckDisks(dirs ...string) (string, error) {
 		case stat.Files > 0 && stat.Ffree == 0:
 			return "", fault.New(what+" is full: it has no free inode", "remove some files there; see: df -i "+dir)
 		case stat.Bavail*100 < stat.Blocks*lowPercent:
-			what = fmt.Sprintf("%s has %d%% free, and the kubelet evicts pods at 5%%", what, stat.Bavail*100/stat.Blocks)
+			what = fmt.Sprintf("%s has %d%% free, and the kubelet evicts pods at 5%%",
+				what, stat.Bavail*100/stat.Blocks)
 			low = Warn(fault.New(what, free))
 		}
 	}

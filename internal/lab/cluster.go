@@ -40,7 +40,8 @@ type Cluster struct {
 func Administer(h *Host) *Cluster {
 	Eventually(h.t, "k3s has written its kubeconfig", func() bool { return h.Read("/etc/rancher/k3s/k3s.yaml") != "" })
 	config := &tls.Config{
-		Certificates: []tls.Certificate{h.pair(AdminCertificate)}, RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12,
+		Certificates: []tls.Certificate{h.pair(AdminCertificate)},
+		RootCAs:      x509.NewCertPool(), MinVersion: tls.VersionTLS12,
 	}
 	config.RootCAs.AppendCertsFromPEM([]byte(h.Read(serverDir + "tls/server-ca.crt")))
 	c := &Cluster{

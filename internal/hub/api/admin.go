@@ -54,7 +54,8 @@ const listLimit = 2 * time.Second
 func (s *Server) Admin() http.Handler {
 	mux := http.NewServeMux()
 	for _, serve := range []func(*http.ServeMux, *Server){
-		Invite.serve, Invites.serve, UserData.serve, Allow.serve, Nodes.serve, Revoke.serve, Remove.serve, Database.serve,
+		Invite.serve, Invites.serve, UserData.serve, Allow.serve,
+		Nodes.serve, Revoke.serve, Remove.serve, Database.serve,
 	} {
 		serve(mux, s)
 	}

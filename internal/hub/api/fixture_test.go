@@ -226,9 +226,10 @@ func (f *fixture) watch(watched time.Duration) {
 			require.NoError(f.t, err)
 		}
 		nodes, _ := f.api.Call(http.MethodGet, kube.NodesPath, nil)
-		return cache.Synced() && len(cache.Nodes()) == len(nodes.Items) && !slices.ContainsFunc(nodes.Items, func(o standin.Object) bool {
-			return cache.Node(o.Metadata.Name) == nil || cache.Node(o.Metadata.Name).UID != o.Metadata.UID
-		})
+		return cache.Synced() && len(cache.Nodes()) == len(nodes.Items) &&
+			!slices.ContainsFunc(nodes.Items, func(o standin.Object) bool {
+				return cache.Node(o.Metadata.Name) == nil || cache.Node(o.Metadata.Name).UID != o.Metadata.UID
+			})
 	})
 	f.Control.Uplink.Reached(f.heardFrom)
 	saw, err := f.Control.Round(f.ctx, watched)

@@ -95,7 +95,8 @@ func (f *found) checkCertificates(e doctor.Exam) (string, error) {
 	var late []string
 	for name, m := range f.leases {
 		if m.State == report.Ready && k3s.RenewalDue(m.CertificateExpires, k3s.WarningMargin, time.Now()) {
-			late = append(late, fmt.Sprintf("%s has %d days left", name, k3s.DaysLeft(m.CertificateExpires, time.Now())))
+			days := k3s.DaysLeft(m.CertificateExpires, time.Now())
+			late = append(late, fmt.Sprintf("%s has %d days left", name, days))
 		}
 	}
 	if slices.Sort(late); len(late) > 0 {

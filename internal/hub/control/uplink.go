@@ -71,7 +71,8 @@ func (u *Uplink) confirm(ctx context.Context, reach registry.Reach, atStake []re
 		}
 		needed = max(needed, l.Distance())
 		router := netip.AddrPortFrom(l.LastSeenAt(), protocol.DefaultPort) // It may be there yet, and refuse.
-		if router.IsValid() && len(targets) < len(u.targets)+probedRouters && !slices.Contains(targets, router.String()) {
+		if router.IsValid() && len(targets) < len(u.targets)+probedRouters &&
+			!slices.Contains(targets, router.String()) {
 			targets = append(targets, router.String())
 		}
 	}

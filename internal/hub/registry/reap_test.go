@@ -40,6 +40,7 @@ func TestEachKindOfSilenceEndsALeaseAtItsOwnTime(t *testing.T) {
 			with(permanent, func(l *Lease) { l.NodeUID = "" }), nil, false, usual, usual, Expired,
 		},
 		"terminating":             {notified(ready, protocol.Terminate), nil, false, 0, 35 * time.Second, AfterNotice},
+		"an unfinished down":      {notified(permanent, protocol.Down), nil, false, usual, never, ""},
 		"terminating, and heard":  {notified(dead, protocol.Terminate), nil, true, 0, never, ""},
 		"stopping, which may end": {notified(dead, protocol.Stop), nil, false, usual, usual, Reaped},
 	} {
@@ -98,5 +99,22 @@ func TestWhichNodeIsALeasesOwn(t *testing.T) {
 	} {
 		got := fmt.Sprintf("%s %s %t", c.lease.State, c.lease.NodeUID, c.lease.TokenSpent(false))
 		assert.Equal(t, c.want, got, name)
+	}
+}
+
+func TestSilenceCountsOnlyWhileSomethingAsFarAwayGetsThrough(t *testing.T) {
+	for _, c := range []struct {
+		worker, other string
+		counts        bool
+	}{
+		{"198.51.100.1", "2001:db8::1", true},
+		{"198.51.100.1", "192.168.0.2", false},
+		{"198.51.100.1", "100.64.0.1", false},
+		{"10.0.0.9", "10.0.0.8", true},
+		{"10.0.0.9", "127.0.0.1", false},
+	} {
+		l := Lease{NodeUID: "uid", Source: netip.MustParseAddr(c.worker)}
+		v := Liveness{}.After(l, time.Minute, ReachOf(netip.MustParseAddr(c.other)))
+		assert.Equal(t, c.counts, v.Silent > 0, "%v", c)
 	}
 }

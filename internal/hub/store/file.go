@@ -81,11 +81,12 @@ func open(path string, readOnly bool) (_ *Bolt, err error) {
 		}
 	}()
 	b.db, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: time.Second, ReadOnly: readOnly})
-	if errors.Is(err, bolterrors.ErrTimeout) {
+	switch {
+	case errors.Is(err, bolterrors.ErrTimeout):
 		return nil, ErrBusy
-	} else if errors.Is(err, unix.EROFS) || errors.Is(err, fs.ErrPermission) {
+	case errors.Is(err, unix.EROFS), errors.Is(err, fs.ErrPermission):
 		return nil, cannotWrite(err)
-	} else if err != nil {
+	case err != nil:
 		return nil, damaged(err.Error())
 	}
 	return b, b.db.View(func(tx *bolt.Tx) error {

@@ -48,12 +48,12 @@ func TestTheServerIsMendedAndItsWorkerFollowsANewCA(t *testing.T) {
 	assert.Equal(t, "aws:///external/other", hub.Node("vps").Spec.ProviderID)
 
 	// Only the server's CA is new, so the worker's certificate, its Node and its pods can stay.
-	worker, _, _ := invited(t, network, hub, "home")
-	uid := hub.Node("home").Metadata.UID
+	worker, _, _ := invited(t, network, hub, "worker")
+	uid := hub.Node("worker").Metadata.UID
 	vps.Must("sh", "-ec", "rm /var/lib/rancher/k3s/server/tls/server-ca.*; systemctl restart k3s")
 	hub.Cluster = lab.Administer(&vps.Host)
 	lab.Eventually(t, "the worker has restarted k3s", func() bool { return len(worker.starts()) == 2 })
 	worker.awaitHealthy()
 	assert.Contains(t, worker.journal(), "stop k3s, whose pods run on, since the server has a new CA")
-	assert.Equal(t, uid, hub.Node("home").Metadata.UID)
+	assert.Equal(t, uid, hub.Node("worker").Metadata.UID)
 }

@@ -107,8 +107,12 @@ func behindTwoHops(e *enrollee) {
 }
 
 var enrolledFaults = map[string]faultCase[*enrollee]{
-	"disk":         {func(e *enrollee) { fillDisk(e.Host, "/var/lib/kubelet") }, "the disk that holds /var/lib/kubelet is full"},
-	"certificates": {func(e *enrollee) { e.site.Redate(e.Host, lab.KubeletCertificate, -time.Minute) }, "certificates expired on"},
+	"disk": {
+		func(e *enrollee) { fillDisk(e.Host, "/var/lib/kubelet") }, "the disk that holds /var/lib/kubelet is full",
+	},
+	"certificates": {
+		func(e *enrollee) { e.site.Redate(e.Host, lab.KubeletCertificate, -time.Minute) }, "certificates expired on",
+	},
 	"firewall for pods": {
 		func(e *enrollee) { e.Firewall(nftables.ChainHookInput, "cni0", unix.IPPROTO_TCP, 10250, netip.Addr{}) },
 		"from the cluster's range 10.42.0.0/16",

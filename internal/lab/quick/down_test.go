@@ -2,7 +2,6 @@ package quick
 
 import (
 	"net/http"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -33,7 +32,7 @@ func TestDownOnACopyOfALiveWorkersDiskCleansOnlyTheCopy(t *testing.T) {
 	for _, m := range []*member{ec2, home} {
 		addPod(s.Cluster, m.name, "on-"+m.name, nil)
 	}
-	lab.Eventually(t, "the hub has seen both", func() bool { return strings.Contains(s.metrics(), `{state="ready"} 2`) })
+	s.awaitRecorded(2)
 	for _, c := range []struct {
 		original *member
 		differ   func(*lab.Host)

@@ -115,7 +115,7 @@ func TestOnlyTheEphemeralNodesThatLostPowerAreReaped(t *testing.T) {
 	s.Expect(http.StatusCreated, http.MethodPost, "/api/v1/nodes",
 		standin.Patch{"metadata": standin.Patch{"name": "static"}})
 	granted(t, s.outside.NewCaller(s.invite(), "never"))
-	lab.Eventually(t, "the hub has seen all seven", func() bool { return len(s.Members(report.Ready)) == 7 })
+	s.awaitRecorded(7)
 
 	idle.k3s.Stop(syscall.SIGKILL) // not Ready, and not silent
 	for _, m := range append(group[1:], home) {
@@ -164,7 +164,7 @@ func TestMetricsCountWhatHappenedAndStayOnLoopback(t *testing.T) {
 	require.Error(t, err)
 	granted(t, s.outside.NewCaller(s.invite(), "old"))
 	s.Must("wgjoin", "hub", "remove", "old")
-	require.Len(t, s.Members(report.Ready), 1)
+	s.awaitRecorded(1)
 
 	text := s.metrics()
 	for _, sample := range []string{
@@ -288,7 +288,7 @@ func TestAStaticNodeDrainsItself(t *testing.T) {
 func TestAnInvitedNodeReturnsByItsKeyAfterAPartitionUnlessItWasRemoved(t *testing.T) {
 	s := newReapingSite(t)
 	back, removed := s.joinInvited("back", "--ephemeral"), s.joinInvited("removed", "--ephemeral")
-	lab.Eventually(t, "the hub has seen both", func() bool { return len(s.Members(report.Ready)) == 2 })
+	s.awaitRecorded(2)
 	heal := []func(){back.Partition(), removed.Partition()}
 	lab.Eventually(t, "both are reaped", func() bool { return len(s.Leases()) == 0 })
 	assert.Contains(t, s.Run("wgjoin", "hub", "remove", "removed").Output(), "keep it out")

@@ -1,6 +1,8 @@
 package quick
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -62,4 +64,12 @@ func assertRefused(t *testing.T, c *lab.Caller, code fault.Code, text string) {
 	_, err := c.Ask()
 	require.ErrorContains(t, err, text)
 	assert.Equal(t, code, fault.From(err).Code)
+}
+
+// awaitRecorded waits until the hub's own records, and not only `hub nodes`, have this many nodes as Ready.
+func (s *site) awaitRecorded(count int) {
+	s.t.Helper()
+	lab.Eventually(s.t, "the hub has seen them", func() bool {
+		return strings.Contains(s.metrics(), fmt.Sprintf(`{state="ready"} %d`, count))
+	})
 }

@@ -3,7 +3,6 @@ package quick
 import (
 	"net/http"
 	"net/netip"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -19,7 +18,7 @@ func TestALostUplinkReapsNobodyAndAScaleToZeroIsReaped(t *testing.T) {
 	s.outside.Announce(netip.MustParseAddr(beacon))
 	s.outside.Serve(":443", http.NotFoundHandler())
 	workers := []*member{s.await(s.launch(1)), s.await(s.launch(2))}
-	lab.Eventually(t, "the hub has seen both", func() bool { return strings.Contains(s.metrics(), `{state="ready"} 2`) })
+	s.awaitRecorded(2)
 
 	// What still answers on the hub's own LAN says nothing of the internet.
 	neighbour, access := s.network.NewHost(t, "neighbour"), s.invite()

@@ -213,7 +213,8 @@ func (w *world) operate() {
 	for _, node := range w.cluster.list() {
 		m := w.machineNamed(node.Name)
 		_, leased := records.ByName(node.Name)
-		if _, reaped := records.StandIn(node); !leased && !reaped && !node.Ready && (m == nil || !m.on && !m.permanent()) {
+		if _, reaped := records.StandIn(node); !leased && !reaped && !node.Ready &&
+			(m == nil || !m.on && !m.permanent()) {
 			w.require(!records.Gap.Until.IsZero(), "only a restore leaves a dead Node without a lease", node.Name)
 			w.note("a dead Node without a lease is deleted by hand", node.Name)
 			delete(w.cluster.nodes, node.Name)

@@ -226,13 +226,12 @@ func (h *hub) admit(a registry.Applicant, kubelet bool) (none registry.Lease, _ 
 	return l, nil
 }
 
-// notice is also the first half of a goodbye.
-func (h *hub) notice(key protocol.Fingerprint, kind protocol.NoticeKind, bootID string) (registry.Lease, error) {
+func (h *hub) notice(key protocol.Fingerprint, kind protocol.NoticeKind, bootID string) error {
 	l, err := h.records.Member(key)
 	if err = cmp.Or(err, l.CheckLeaver(bootID)); err == nil {
 		h.records = h.records.Amend(key, func(l *registry.Lease) { l.Notice = kind })
 		l.Notice = kind
 		h.live[key] = h.liveness(l).Called(l)
 	}
-	return l, err
+	return err
 }

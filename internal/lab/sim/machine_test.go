@@ -119,7 +119,7 @@ func (m *machine) step() {
 	}
 	if l, _ := w.hub.records.Leases.Get(m.disk.key); m.reachesHub() && m.disk.node.Name == m.name &&
 		(m.notice != "" || m.watch != nil && l.Notice != "") {
-		_, _ = w.hub.notice(m.disk.key, m.notice, "") // It is repeated.
+		_ = w.hub.notice(m.disk.key, m.notice, "") // It is repeated.
 	}
 }
 
@@ -161,11 +161,12 @@ func (m *machine) ask(wantsToken bool) error {
 	}
 	wantsToken = wantsToken || !w.hub.records.Leases.Has(d.key)
 	l, err := w.hub.enrol(a, d.enrolment.Lease != nil && m.accepted())
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if wantsToken && !w.cluster.up() {
+	case wantsToken && !w.cluster.up():
 		return errNoAPI
-	} else if wantsToken {
+	case wantsToken:
 		d.token = token{w.cluster.ca, w.now.Add(protocol.TokenLife)}
 		d.enrolment.TokenExpires = d.token.expires
 	}
@@ -252,6 +253,5 @@ func (m *machine) beginDown() bool {
 	if here.Doubt(m.disk.node) != "" || !m.reachesHub() {
 		return false
 	}
-	_, err := m.w.hub.notice(m.disk.key, protocol.Down, m.bootID)
-	return err == nil
+	return m.w.hub.notice(m.disk.key, protocol.Down, m.bootID) == nil
 }

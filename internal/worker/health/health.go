@@ -71,7 +71,7 @@ type Reading int
 const (
 	Present Reading = iota
 	Absent
-	// Failed is all else: a server that is away, has another CA, or drops packets from an address that it has not given.
+	// Failed is all else: a server that is away, has another CA, or has another address on record for this worker.
 	Failed
 	// NotYet is a server that answers, where k3s has no certificate to ask with.
 	NotYet

@@ -45,7 +45,8 @@ func enrol(ctx context.Context, s spec.Spec, retrying bool, hub *hubSession, sin
 	if !access.Confirmed {
 		summary += " earlier"
 	}
-	return access, done(sink, summary, k3s.CheckRanges(lease.PodRanges, lease.ServiceRanges, s.Interface, s.Machine.K3sHasRun))
+	err = k3s.CheckRanges(lease.PodRanges, lease.ServiceRanges, s.Interface, s.Machine.K3sHasRun)
+	return access, done(sink, summary, err)
 }
 
 // checkEnrolment finds what would fail after a lease, and an invite, had been spent.

@@ -84,11 +84,11 @@ func ProveHub(ctx context.Context, s spec.Spec) error {
 	return failure
 }
 
-// Forgotten reports whether the hub says that it holds no lease for a machine that has one on its disk.
+// Forgotten reports whether the hub answers, and says that it holds no lease for a machine that has one on its disk.
 func Forgotten(ctx context.Context, s spec.Spec) bool {
 	var status protocol.Status
 	if s.Access.Lease != nil {
-		_ = state.CallHub(ctx, s.Root, func(ctx context.Context, hub *protocol.Client) (err error) { // Silence is no word.
+		_ = state.CallHub(ctx, s.Root, func(ctx context.Context, hub *protocol.Client) (err error) {
 			status, err = protocol.StatusRoute.Post(ctx, hub, struct{}{})
 			return err
 		})

@@ -29,7 +29,8 @@ func checkConfined(root host.Root, node state.Node) error {
 		cmp.Or(node.Downloaded, host.K3sPath), cmp.Or(node.DataDir, k3s.DefaultDataDir) + "/agent/file",
 	} {
 		if dir, _ := filepath.Split(path); root != "" && !root.Confines(dir) {
-			return fault.Usage(root.At(dir)+" leads out of "+string(root), "make that link a relative one, or remove it")
+			return fault.Usage(root.At(dir)+" leads out of "+string(root),
+				"make that link a relative one, or remove it")
 		}
 	}
 	return nil

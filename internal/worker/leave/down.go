@@ -67,7 +67,8 @@ func Down(ctx context.Context, from sources.Sources, sink progress.Sink) error {
 			return err
 		}
 	}
-	if err := plan.Apply(ctx, append(removeK3s(node, units, sink), removeFiles(node, units, sink)...), counted); err != nil {
+	removals := append(removeK3s(node, units, sink), removeFiles(node, units, sink)...)
+	if err := plan.Apply(ctx, removals, counted); err != nil {
 		return err
 	}
 	for _, file := range []string{host.WorkerConfig, host.NodeState, systemd.K3sDropIn("").Path} {

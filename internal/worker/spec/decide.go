@@ -70,7 +70,7 @@ type Remedy struct {
 	Why   string
 }
 
-// Remedy ends pods only on the server's word that their Node, or their cluster, is another. A 401 alone is no such word.
+// Remedy ends pods only on the server's word that their Node, or their cluster, is another. A 401 is no such word.
 func (s Spec) Remedy(found Situation, now time.Time) Remedy {
 	m, cluster := s.Machine, found.Cluster
 	switch {
