@@ -132,15 +132,29 @@ func (p Preflight) checkToken(ctx context.Context, client *kube.Client) error {
 	return p.explain(err)
 }
 
+// client shows the credential that Run has found to be accepted.
+func (p Preflight) client(cluster Cluster) (*kube.Client, error) {
+	if cluster.Registered {
+		return kube.New(p.Server, cluster.CA, kube.Credentials{Certificate: p.Certificate})
+	}
+	return kube.New(p.Server, cluster.CA, kube.Credentials{Authorization: p.Token.authorization})
+}
+
+// AgentConfig returns the JSON of the settings that the server gives its agents, such as its ranges.
+func (p Preflight) AgentConfig(ctx context.Context, cluster Cluster) ([]byte, error) {
+	client, err := p.client(cluster)
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	return client.Get(ctx, "/v1-k3s/config", nil)
+}
+
 // CheckPassword fails with the remedy if the server rejects this node password. Asking
 // registers the password for the name, so call it only once k3s has started and done so itself.
 // It also costs the server a scrypt, of 32 MiB.
 func (p Preflight) CheckPassword(ctx context.Context, cluster Cluster, password string) error {
-	credentials := kube.Credentials{Authorization: p.Token.authorization}
-	if cluster.Registered {
-		credentials = kube.Credentials{Certificate: p.Certificate}
-	}
-	client, err := kube.New(p.Server, cluster.CA, credentials)
+	client, err := p.client(cluster)
 	if err != nil {
 		return err
 	}

@@ -71,7 +71,11 @@ func (u Unit) Command(root string) (Command, error) {
 	}
 	command.Words = expand(splitWords(strings.ReplaceAll(execStart, "%%", "%")), command.Env)
 	if len(command.Words) > 0 {
-		command.Words[0] = strings.TrimLeft(command.Words[0], "-+!:")
+		program := strings.TrimLeft(command.Words[0], "-+!:@")
+		if prefixes := strings.TrimSuffix(command.Words[0], program); strings.Contains(prefixes, "@") {
+			command.Words = command.Words[min(1, len(command.Words)-1):] // The next word is only its argv[0].
+		}
+		command.Words[0] = program
 	}
 	return command, nil
 }

@@ -39,13 +39,18 @@ func checkOverlap(want netmap.NetMap, networks []netdump.Network) error {
 			local, found = netdump.ClashWithCluster(tunnel, networks, want.K3sHasRun)
 		}
 		if found {
-			return &fault.Error{
+			failure := &fault.Error{
 				Kind: fault.Invalid, Code: fault.Overlap,
 				What: fmt.Sprintf("the tunnel's range %s overlaps the local network %s", tunnel, local),
 				Why:  "traffic for one would go to the other",
-				Fix: "choose another range for the tunnel, on the server too; " +
-					fmt.Sprintf("if %s is this same tunnel, set wg-interface: %[1]s", local.Link),
+				Fix:  "choose another range for the tunnel, on the server too",
 			}
+			if device, _ := netdump.Device(local.Link); device.Name != "" {
+				failure.Fix += fmt.Sprintf("; if %s is this same tunnel, set wg-interface: %[1]s", local.Link)
+			} else if i >= len(want.Addresses) {
+				failure.Fix = fmt.Sprintf("narrow %s in AllowedIPs, or remove it", tunnel)
+			}
+			return failure
 		}
 	}
 	return nil

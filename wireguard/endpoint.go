@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
@@ -17,34 +18,55 @@ import (
 	"github.com/wgjoin/wgjoin/internal/netmap"
 )
 
-const lookupTimeout = 5 * time.Second
+const (
+	lookupTimeout = 5 * time.Second
+	lookupsAtOnce = 32
+)
 
-// resolve looks up the endpoints that are due. A failed lookup is an error only for a
+// resolve looks up the endpoints that are due, side by side. A failed lookup is an error only for a
 // peer that has no endpoint yet; the others keep theirs while DNS is down.
 func (t *Tunnel) resolve(ctx context.Context, want netmap.NetMap, have wgtypes.Device) (netmap.Endpoints, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-
-	existing, endpoints := netmap.PeersByKey(have), netmap.Endpoints{}
-	var failure error
-	for _, peer := range want.Peers {
+	existing := netmap.PeersByKey(have)
+	chosen, failures := make([]netip.AddrPort, len(want.Peers)), make([]error, len(want.Peers))
+	var lookups errgroup.Group
+	lookups.SetLimit(lookupsAtOnce)
+	for i, peer := range want.Peers {
 		old := existing[peer.PublicKey]
 		last, known := t.endpoints[peer.PublicKey]
-		if peer.Endpoint == "" || !netmap.WantsEndpoint(old, known && last != peer.Endpoint, time.Now()) {
-			continue
-		}
-		current := netdump.AddrPort(cmp.Or(old, &wgtypes.Peer{}).Endpoint)
-		switch found, err := lookup(ctx, want, peer); {
-		case slices.Contains(found, current): // Redial may have chosen it.
-			endpoints[peer.PublicKey] = current
-		case err == nil:
-			endpoints[peer.PublicKey] = found[0]
-		case !current.IsValid():
-			failure = fault.Wrap(err, "cannot resolve the endpoint "+peer.Endpoint,
-				"check the name and this machine's DNS, or give an address as Endpoint")
+		if peer.Endpoint != "" && netmap.WantsEndpoint(old, known && last != peer.Endpoint, time.Now()) {
+			lookups.Go(func() error {
+				current := netdump.AddrPort(cmp.Or(old, &wgtypes.Peer{}).Endpoint)
+				chosen[i], failures[i] = choose(ctx, want, peer, current)
+				return nil
+			})
 		}
 	}
-	return endpoints, failure
+	_ = lookups.Wait() // None returns an error.
+	endpoints := netmap.Endpoints{}
+	for i, peer := range want.Peers {
+		if chosen[i].IsValid() {
+			endpoints[peer.PublicKey] = chosen[i]
+		}
+	}
+	return endpoints, errors.Join(failures...)
+}
+
+// choose returns the zero endpoint to leave the current one as it is.
+func choose(ctx context.Context, want netmap.NetMap, peer netmap.Peer, current netip.AddrPort) (
+	none netip.AddrPort, _ error) {
+	switch found, err := lookup(ctx, want, peer); {
+	case slices.Contains(found, current): // Redial may have chosen it.
+		return current, nil
+	case err == nil:
+		return found[0], nil
+	case current.IsValid():
+		return none, nil
+	default:
+		return none, netmap.Unresolved{Peer: peer, Fault: fault.Wrap(err, "cannot resolve the endpoint "+peer.Endpoint,
+			"check the name and this machine's DNS, or give an address as Endpoint")}
+	}
 }
 
 // lookup returns each endpoint at which a peer can be called, or an error if there is none.

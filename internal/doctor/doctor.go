@@ -25,6 +25,7 @@ const (
 	Clock          report.CheckID = "clock"
 	Ranges         report.CheckID = "ranges"
 	NetworkManager report.CheckID = "network-manager"
+	Proxy          report.CheckID = "proxy"
 	Link           report.CheckID = "link"
 	Handshake      report.CheckID = "handshake"
 	MTU            report.CheckID = "mtu"

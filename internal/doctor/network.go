@@ -97,10 +97,15 @@ func CheckOverlay(tunnelName, fix string) (string, error) {
 }
 
 // CheckForwarding looks at the kernel's switches for the whole machine and for the tunnel.
-func CheckForwarding(link string) (string, error) {
-	for _, key := range []string{"net/ipv4/ip_forward", "net/ipv4/conf/" + link + "/forwarding"} {
+func CheckForwarding(link string, ipv6 bool) (string, error) {
+	keys := []string{"net/ipv4/ip_forward", "net/ipv4/conf/" + link + "/forwarding"}
+	if ipv6 {
+		keys = append(keys, "net/ipv6/conf/all/forwarding")
+	}
+	for _, key := range keys {
 		if value, _ := os.ReadFile("/proc/sys/" + key); string(value) == "0\n" { // The link has its own check.
-			return "", fault.New("IPv4 forwarding is off, so traffic for other machines and pods ends here",
+			family := "IPv" + key[len("net/ipv"):][:1]
+			return "", fault.New(family+" forwarding is off, so traffic for other machines and pods ends here",
 				"run `sysctl -w "+key+"=1`, and remove what turns it off from /etc/sysctl.d")
 		}
 	}

@@ -38,6 +38,7 @@ const (
 	NoHub           Code = "no-hub"
 	WrongHub        Code = "wrong-hub"
 	Overlap         Code = "overlap"
+	UnfitNetwork    Code = "unfit-network"
 	LinkDown        Code = "link-down"
 	ForeignLink     Code = "foreign-link"
 	NoHandshake     Code = "no-handshake"

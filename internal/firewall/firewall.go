@@ -46,7 +46,7 @@ func linkName(link string) []byte {
 	return name
 }
 
-// VXLAN is flannel's port. It has no authentication, so it is closed on every link but the tunnel.
+// VXLAN is flannel's port.
 func VXLAN() Port { return Port{UDP: true, Number: 8472} }
 
 // Kubelet is the port of the kubelet's API.
@@ -59,6 +59,8 @@ func AgentPorts() []Port { return []Port{VXLAN(), Kubelet()} }
 type Rules struct {
 	Policy
 	Links []string
+	// Overlays are closed on every link but the tunnel.
+	Overlays []Overlay
 }
 
 // None reports whether these are the rules of no table.
@@ -69,15 +71,19 @@ func (r Rules) String() string {
 	if r.None() {
 		return "remove the nftables table wgjoin"
 	}
-	text := fmt.Sprintf("close %s outside %s", VXLAN(), r.Tunnel)
+	text := fmt.Sprintf("close %s outside %s", list(r.Overlays, ", "), r.Tunnel)
 	if len(r.Links) == 0 {
 		return text
 	}
-	ports := make([]string, len(r.Ports))
-	for i, port := range r.Ports {
-		ports[i] = port.String()
+	return fmt.Sprintf("%s, and %s on %s", text, list(r.Ports, " and "), strings.Join(r.Links, " and "))
+}
+
+func list[T fmt.Stringer](items []T, between string) string {
+	texts := make([]string, len(items))
+	for i, item := range items {
+		texts[i] = item.String()
 	}
-	return fmt.Sprintf("%s, and %s on %s", text, strings.Join(ports, " and "), strings.Join(r.Links, " and "))
+	return strings.Join(texts, between)
 }
 
 func ownChain() *nftables.Chain {
@@ -90,27 +96,37 @@ func ownChain() *nftables.Chain {
 
 // build gives each rule a comment that says all that it does. Comments are what is read back and compared.
 func (r Rules) build(chain *nftables.Chain) (rules []*nftables.Rule) {
-	drop := func(port Port, where string, links ...expr.Any) {
+	drop := func(what string, packets []expr.Any, links ...expr.Any) {
 		rules = append(rules, &nftables.Rule{
 			Table: chain.Table, Chain: chain,
-			UserData: userdata.AppendString(nil, userdata.TypeComment, port.String()+where),
-			Exprs: slices.Concat([]expr.Any{&expr.Meta{Key: expr.MetaKeyIIFNAME, Register: 1}}, links, []expr.Any{
-				&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1},
-				&expr.Cmp{Register: 1, Data: []byte{port.protocol()}},
-				&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2},
-				&expr.Cmp{Register: 1, Data: binary.BigEndian.AppendUint16(nil, port.Number)},
-				&expr.Verdict{Kind: expr.VerdictDrop},
-			}),
+			UserData: userdata.AppendString(nil, userdata.TypeComment, what),
+			Exprs: slices.Concat([]expr.Any{&expr.Meta{Key: expr.MetaKeyIIFNAME, Register: 1}}, links, packets,
+				[]expr.Any{&expr.Verdict{Kind: expr.VerdictDrop}}),
 		})
 	}
 	link := func(op expr.CmpOp, name string) expr.Any { return &expr.Cmp{Op: op, Register: 1, Data: linkName(name)} }
-	drop(VXLAN(), " outside "+r.Tunnel, link(expr.CmpOpNeq, r.Tunnel), link(expr.CmpOpNeq, "lo"))
+	for _, o := range r.Overlays {
+		drop(o.String()+" outside "+r.Tunnel, match(o.protocol, o.port),
+			link(expr.CmpOpNeq, r.Tunnel), link(expr.CmpOpNeq, "lo"))
+	}
 	for _, name := range r.Links {
 		for _, port := range r.Ports {
-			drop(port, onLink+name, link(expr.CmpOpEq, name))
+			drop(port.String()+onLink+name, match(port.protocol(), port.Number), link(expr.CmpOpEq, name))
 		}
 	}
 	return rules
+}
+
+// match takes port 0 for a protocol that has none.
+func match(protocol byte, port uint16) []expr.Any {
+	exprs := []expr.Any{
+		&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1}, &expr.Cmp{Register: 1, Data: []byte{protocol}},
+	}
+	if port == 0 {
+		return exprs
+	}
+	return append(exprs, &expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2},
+		&expr.Cmp{Register: 1, Data: binary.BigEndian.AppendUint16(nil, port)})
 }
 
 const onLink = " on "

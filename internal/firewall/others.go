@@ -31,16 +31,20 @@ func (c Chain) Allow(p Packet) string {
 	return fmt.Sprintf("nft insert rule %s iifname %s %s dport %s accept", c, p.In, protocol, number)
 }
 
-// dropping lists the IPv4 chains on a hook whose policy is to drop.
-func dropping(conn *nftables.Conn, hook *nftables.ChainHook) ([]*nftables.Chain, error) {
+// dropping lists the IPv4 chains on a hook whose policy is to drop, and with ipv6 those of IPv6 too.
+func dropping(conn *nftables.Conn, hook *nftables.ChainHook, ipv6 bool) ([]*nftables.Chain, error) {
 	chains, err := conn.ListChains()
-	chains = slices.DeleteFunc(chains, func(c *nftables.Chain) bool { return !hooked(c, hook) || !dropsByPolicy(c) })
+	chains = slices.DeleteFunc(chains, func(c *nftables.Chain) bool {
+		return !hooked(c, hook, ipv6) || !dropsByPolicy(c)
+	})
 	return chains, classify(err)
 }
 
-func hooked(c *nftables.Chain, hook *nftables.ChainHook) bool {
+func hooked(c *nftables.Chain, hook *nftables.ChainHook, ipv6 bool) bool {
+	family := c.Table.Family
 	return c.Hooknum != nil && *c.Hooknum == *hook && c.Type == nftables.ChainTypeFilter &&
-		(c.Table.Family == nftables.TableFamilyIPv4 || c.Table.Family == nftables.TableFamilyINet)
+		(family == nftables.TableFamilyIPv4 || family == nftables.TableFamilyINet ||
+			family == nftables.TableFamilyIPv6 && ipv6)
 }
 
 func dropsByPolicy(c *nftables.Chain) bool {
@@ -48,16 +52,15 @@ func dropsByPolicy(c *nftables.Chain) bool {
 }
 
 func describe(chain *nftables.Chain) Chain {
-	family := "ip"
-	if chain.Table.Family == nftables.TableFamilyINet {
-		family = "inet"
+	families := map[nftables.TableFamily]string{
+		nftables.TableFamilyIPv4: "ip", nftables.TableFamilyIPv6: "ip6", nftables.TableFamilyINet: "inet",
 	}
-	return Chain{family, chain.Table.Name, chain.Name}
+	return Chain{families[chain.Table.Family], chain.Table.Name, chain.Name}
 }
 
 // DroppingInput lists the chains that drop incoming packets unless told otherwise.
-func DroppingInput() (list []Chain, _ error) {
-	chains, err := dropping(&nftables.Conn{}, nftables.ChainHookInput)
+func DroppingInput(ipv6 bool) (list []Chain, _ error) {
+	chains, err := dropping(&nftables.Conn{}, nftables.ChainHookInput, ipv6)
 	for _, chain := range chains {
 		list = append(list, describe(chain))
 	}
@@ -68,9 +71,9 @@ func DroppingInput() (list []Chain, _ error) {
 // them: an accept in our own table could not overrule those chains. It returns a line for each rule that it added.
 //
 // The rule uses only what iptables can read back, since a table that it cannot read stops Docker and kube-proxy.
-func AllowForwarding(link string) (lines []string, _ error) {
+func AllowForwarding(link string, ipv6 bool) (lines []string, _ error) {
 	conn := &nftables.Conn{}
-	chains, err := dropping(conn, nftables.ChainHookForward)
+	chains, err := dropping(conn, nftables.ChainHookForward, ipv6)
 	if err != nil {
 		return nil, err
 	}

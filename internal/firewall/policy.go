@@ -6,12 +6,12 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
 
 	"github.com/wgjoin/wgjoin/internal/host/netdump"
 )
 
-// Policy says what must be closed. VXLAN always is.
+// Policy says what must be closed. The overlays always are.
 type Policy struct {
 	Tunnel string
 	// Ports are closed on the public links, so that a private LAN keeps its access.
@@ -20,11 +20,20 @@ type Policy struct {
 	Cluster []netip.Prefix
 }
 
+func (p Policy) inCluster(addr netip.Addr) bool {
+	return slices.ContainsFunc(p.Cluster, func(r netip.Prefix) bool { return r.Contains(addr) })
+}
+
 // PublicLinks returns the links that have a default route or a public address now, the tunnel aside.
 func (p Policy) PublicLinks() (names []string, _ error) {
 	routes, routeErr := netdump.Routes()
 	routed := map[int]bool{}
-	for _, route := range slices.DeleteFunc(routes, func(r netlink.Route) bool { return !netdump.IsDefault(r) }) {
+	for _, route := range routes {
+		// Cilium's proxy has a table whose default route leads to Cilium's own address on this machine.
+		if gateway, _ := netip.AddrFromSlice(route.Gw); !netdump.IsDefault(route) ||
+			route.Table != unix.RT_TABLE_MAIN && gateway.IsValid() && netdump.IsLocal(gateway.Unmap()) {
+			continue
+		}
 		routed[route.LinkIndex] = true
 		for _, hop := range route.MultiPath {
 			routed[hop.LinkIndex] = true
@@ -34,8 +43,7 @@ func (p Policy) PublicLinks() (names []string, _ error) {
 	addressed := map[int]bool{}
 	for _, address := range addresses {
 		addr := netdump.Prefix(address.IPNet).Addr()
-		inCluster := slices.ContainsFunc(p.Cluster, func(r netip.Prefix) bool { return r.Contains(addr) })
-		addressed[address.LinkIndex] = addressed[address.LinkIndex] || netdump.IsPublic(addr) && !inCluster
+		addressed[address.LinkIndex] = addressed[address.LinkIndex] || netdump.IsPublic(addr) && !p.inCluster(addr)
 	}
 	links, err := netdump.Links()
 	for _, link := range links {
@@ -64,7 +72,8 @@ func (k *Keeper) Rules() (Rules, error) {
 	}
 	all := slices.DeleteFunc(slices.Concat(k.links, public), func(name string) bool { return name == k.Tunnel })
 	k.links = slices.Compact(slices.Sorted(slices.Values(all)))
-	return Rules{k.Policy, k.links}, err
+	overlays, overlayErr := k.overlays()
+	return Rules{k.Policy, k.links, overlays}, cmp.Or(err, overlayErr)
 }
 
 // Repair applies the rules if they are not in force, and then returns a line that says so.

@@ -57,7 +57,7 @@ func Blocker(p Packet) (chain Chain, blocked bool, err error) {
 		hook = nftables.ChainHookForward
 	}
 	for _, c := range chains {
-		if !hooked(c, hook) {
+		if !hooked(c, hook, false) {
 			continue
 		}
 		possible := t.walk(c.Table, c.Name)

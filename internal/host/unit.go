@@ -107,13 +107,3 @@ func RunByOthers(root Root, link string) bool {
 	status, _ := wireguard.Inspect(link, netip.Addr{}) // A link that cannot be read is reported when it is used.
 	return status.Foreign || systemd.WGQuick(link).Enabled(string(root))
 }
-
-// HowToUninstall says how to remove a k3s that something else has installed as this unit.
-func HowToUninstall(root Root, unit systemd.Unit) string {
-	for _, dir := range []string{"/usr/local/bin/", "/opt/bin/"} {
-		if script := dir + strings.TrimSuffix(string(unit), ".service") + "-uninstall.sh"; root.Has(script) {
-			return "run " + script
-		}
-	}
-	return "disable and remove " + string(unit)
-}

@@ -48,13 +48,26 @@ func Check(root host.Root) report.ImageCheck {
 	if err := cmp.Or(err, configErr); err != nil {
 		c.fail("unreadable", err.Error(), "mend or remove that file")
 	}
-	flags, _ := k3s.ParseFlags(command.Words[min(1, len(command.Words)):]) // A join reports what cannot be parsed.
+	flags, err := k3s.ParseCommand(command.Words, k3s.RoleAgent)
+	if err != nil {
+		c.fail("unreadable", "ExecStart of k3s-agent.service: "+err.Error(), "a join would refuse it")
+	}
 	flags = append(flags, k3s.FlagsOf(k3sConfig)...)
 	c.checkIdentity(flags)
 	c.checkSecrets(command, flags)
 	c.checkUnits(command)
 	c.checkModules()
-	return report.ImageCheck{Fit: len(c.problems) == 0, Problems: c.problems}
+	c.checkRanges(flags)
+	warnings := append([]string{}, host.Warnings(root)...)
+	return report.ImageCheck{Fit: len(c.problems) == 0, Problems: c.problems, Warnings: warnings}
+}
+
+// checkRanges takes this machine's networks for those that the image's copies will be in.
+func (c *checker) checkRanges(flags []k3s.Flag) {
+	if err := k3s.CheckRanges(k3s.NetworkOf(flags), "", false); fault.Has(err, fault.Overlap) {
+		c.fail(fault.Overlap, fault.From(err).What, "a worker in this network would be refused; build in another, "+
+			"or if the cluster has other ranges, give those as cluster-cidr and service-cidr in "+k3s.DefaultConfig)
+	}
 }
 
 func (c *checker) checkIdentity(flags []k3s.Flag) {
@@ -113,9 +126,11 @@ func (c *checker) checkSecrets(command systemd.Command, flags []k3s.Flag) {
 
 func (c *checker) checkUnits(command systemd.Command) {
 	const fix = "run: wgjoin install --k3s-version VERSION"
-	if systemd.K3sServer.Enabled(string(c.root)) {
-		c.fail("k3s-starts", "k3s.service would start a server on every copy",
-			host.HowToUninstall(c.root, systemd.K3sServer))
+	for _, other := range host.K3sUnits(c.root) {
+		if other.Unit != systemd.K3sAgent {
+			c.fail("k3s-starts", fmt.Sprintf("%s would start a k3s %s on every copy", other.Unit, other.Role),
+				host.HowToUninstall(c.root, other.Unit))
+		}
 	}
 	if systemd.K3sAgent.Installed(string(c.root)) && !systemd.K3sDropIn("").Ours(string(c.root)) {
 		c.fail("k3s-starts", "k3s-agent.service could start without wgjoin, and register with no provider ID", fix)

@@ -46,13 +46,13 @@ func Install(ctx context.Context, o Options, sink progress.Sink) (report.Image, 
 	if err := host.RequireRoot("install"); err != nil && o.Root == "" {
 		return report.Image{}, err
 	}
-	if o.Root.Has(host.NodeState) || systemd.K3sServer.Installed(string(o.Root)) {
+	if o.Root.Has(host.NodeState) || host.StartsServer(o.Root) || o.Root.Has(k3s.DefaultDataDir+"/server/tls") {
 		return report.Image{}, fault.Usage("this machine has joined a cluster, or is a k3s server",
 			"build the image on a fresh one")
 	}
 	config, configErr := configChanges(o.Root.At(host.WorkerConfig), o.Cloud)
 	command, err := systemd.K3sAgent.Command(string(o.Root))
-	if err = cmp.Or(configErr, err); err != nil {
+	if err = cmp.Or(configErr, err, host.Rivals(o.Root, systemd.K3sAgent, k3s.RoleAgent).Err()); err != nil {
 		return report.Image{}, err
 	}
 	release := o.Release

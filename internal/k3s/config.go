@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -66,6 +67,15 @@ func ReadConfig(path string, except ...string) (settings []Setting, _ error) {
 	return settings, nil
 }
 
+// textOf returns the value that k3s gives the flag. It reads YAML 1.1, where a plain yes, no, on or off is a boolean.
+func textOf(item *yaml.Node) string {
+	var on bool
+	if item.Style == 0 && item.Decode(&on) == nil && !textfile.IsNull(item) {
+		return strconv.FormatBool(on)
+	}
+	return item.Value
+}
+
 func merge(settings []Setting, file string, data []byte) ([]Setting, error) {
 	documents, err := textfile.ParseYAML(textfile.Clean(data))
 	if err != nil || len(documents) == 0 {
@@ -82,7 +92,7 @@ func merge(settings []Setting, file string, data []byte) ([]Setting, error) {
 			replacedAt[name] = len(settings)
 		}
 		for _, item := range textfile.Items(value) {
-			settings = append(settings, Setting{Flag{Name: name, Value: item.Value}, file, appends})
+			settings = append(settings, Setting{Flag{Name: name, Value: textOf(item)}, file, appends})
 		}
 	}
 	var kept []Setting

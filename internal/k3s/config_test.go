@@ -1,6 +1,7 @@
 package k3s
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -38,4 +39,20 @@ func FuzzMerge(f *testing.F) {
 			assert.GreaterOrEqual(t, len(twice), len(once))
 		}
 	})
+}
+
+func TestYAMLsOtherBooleansAreReadAsK3sReadsThem(t *testing.T) {
+	for on, spellings := range map[bool]string{
+		true:  `true True TRUE yes Yes YES y Y on On ON "true" 1`,
+		false: `false False no No NO n N off Off OFF "false" 0`,
+	} {
+		for spelling := range strings.FieldsSeq(spellings) {
+			settings, err := merge(nil, "config.yaml", []byte("cluster-init: "+spelling))
+			require.NoError(t, err)
+			assert.Equal(t, on, settings[0].On(), spelling)
+		}
+	}
+	settings, err := merge(nil, "config.yaml", []byte(`node-name: "no"`))
+	require.NoError(t, err)
+	assert.Equal(t, "no", settings[0].Value)
 }

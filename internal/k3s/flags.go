@@ -5,9 +5,8 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 )
 
 // FlagName is a flag's long name without dashes.
@@ -38,6 +37,8 @@ const (
 	FlagDisableAgent      FlagName = "disable-agent"
 	FlagFlannelBackend    FlagName = "flannel-backend"
 	FlagFlannelExternalIP FlagName = "flannel-external-ip"
+	FlagVPNAuth           FlagName = "vpn-auth"
+	FlagVPNAuthFile       FlagName = "vpn-auth-file"
 	// FlagProviderID is no flag of k3s's. It is the Subject of --kubelet-arg=provider-id=...
 	FlagProviderID FlagName = "provider-id"
 )
@@ -58,7 +59,22 @@ func (f Flag) String() string {
 }
 
 // Secret reports whether the flag's value must stay out of arguments and messages.
-func (f Flag) Secret() bool { return f.Name == FlagToken || f.Name == "vpn-auth" }
+func (f Flag) Secret() bool { return f.Name == FlagToken || f.Name == FlagVPNAuth }
+
+// On reports whether a switch is on, as k3s reads its value.
+func (f Flag) On() bool {
+	on, _ := strconv.ParseBool(f.Value) // k3s would not start with any other.
+	return on || f.Bare
+}
+
+// CheckVPN fails for the flags that give k3s a VPN of its own.
+func (f Flag) CheckVPN() error {
+	if f.Name != FlagVPNAuth && f.Name != FlagVPNAuthFile || f.Value == "" {
+		return nil
+	}
+	return fmt.Errorf("%s has k3s join Tailscale and move its node-ip and flannel there, "+
+		"where pods cannot reach those on the tunnel; remove it", f.Name)
+}
 
 // Subject returns what the flag sets and to what, seeing through --kubelet-arg
 // where that sets the node's identity.
@@ -95,13 +111,19 @@ var (
 )
 
 // ParseFlags reads command-line words, in which a value may follow its flag as a word of
-// its own. A leading "agent" is skipped. Labels and taints are split at commas.
-func ParseFlags(words []string) (flags []Flag, _ error) {
-	if len(words) > 0 && words[0] == "server" {
+// its own. The subcommand "agent" is skipped. Labels and taints are split at commas.
+func ParseFlags(words []string) ([]Flag, error) {
+	role, at := findRole(words)
+	if role == RoleServer {
 		return nil, errors.New("starts with server, but wgjoin joins agents; remove that word and any server flags")
 	}
+	return parseFlags(words, at)
+}
+
+// parseFlags takes the index of the subcommand, or -1.
+func parseFlags(words []string, subcommand int) (flags []Flag, _ error) {
 	for i := 0; i < len(words); i++ {
-		if i == 0 && words[i] == "agent" {
+		if i == subcommand {
 			continue
 		}
 		head, value, hasValue := strings.Cut(words[i], "=")
@@ -116,7 +138,8 @@ func ParseFlags(words []string) (flags []Flag, _ error) {
 		}
 		// The value of a --*-arg flag is itself a flag, with or without its dashes.
 		takesFlag := strings.HasSuffix(string(name), "-arg")
-		if !hasValue && i+1 < len(words) && (takesFlag || !strings.HasPrefix(words[i+1], "-")) {
+		if !hasValue && i+1 < len(words) && i+1 != subcommand &&
+			(takesFlag || !strings.HasPrefix(words[i+1], "-")) {
 			i++
 			value, hasValue = words[i], true
 		}
@@ -129,61 +152,6 @@ func ParseFlags(words []string) (flags []Flag, _ error) {
 		flags = append(flags, Flag{Name: name, Value: value, Bare: !hasValue})
 	}
 	return flags, nil
-}
-
-var specifier = regexp.MustCompile(`%[A-Za-z%]`)
-
-// CheckText fails unless sh and systemd both read text, unescaped between single
-// quotes, as one and the same word. The official installer copies words into a
-// unit file, where systemd expands $ and %, so forInstaller refuses those too.
-func CheckText(text string, forInstaller bool) error {
-	var holds string
-	switch {
-	case !utf8.ValidString(text) || strings.ContainsFunc(text, isNoncharacter):
-		holds = "bytes that are not UTF-8 text"
-	case strings.ContainsFunc(text, unicode.IsSpace):
-		holds = "whitespace"
-	case strings.ContainsFunc(text, unicode.IsControl):
-		holds = "a control character"
-	case strings.ContainsAny(text, `'"`):
-		holds = "a quote"
-	case strings.Contains(text, `\`):
-		holds = "a backslash"
-	case forInstaller && strings.Contains(text, "$"):
-		holds = "a $"
-	case forInstaller && specifier.MatchString(text):
-		holds = "a % before a letter or %"
-	default:
-		return nil
-	}
-	return fmt.Errorf("holds %s, which the install env cannot carry", holds)
-}
-
-// isNoncharacter matches what systemd's own UTF-8 check refuses beyond Go's.
-func isNoncharacter(r rune) bool { return unicode.Is(unicode.Noncharacter_Code_Point, r) }
-
-// Check fails if the install env cannot carry the flag, or the kubelet would refuse it.
-func (f Flag) Check(forInstaller bool) error {
-	if f.Secret() {
-		return fmt.Errorf("--%s would put a secret in k3s's arguments; "+
-			"use the token setting, or /etc/rancher/k3s/config.yaml", f.Name)
-	}
-	var err error
-	switch f.Name {
-	case FlagNodeLabel:
-		err = checkLabel(f.Value)
-	case FlagNodeTaint:
-		err = checkTaint(f.Value)
-	case FlagKubeletArg:
-		err = checkKubeletArg(f.Value)
-	}
-	if err != nil {
-		return fmt.Errorf("%.100q: %w", f.Value, err)
-	}
-	if err := CheckText(f.String(), forInstaller); err != nil {
-		return fmt.Errorf("%.100q %w; set it in /etc/rancher/k3s/config.yaml instead", f.String(), err)
-	}
-	return nil
 }
 
 // key returns what two flags have in common when only one of them can be in force:

@@ -65,7 +65,7 @@ func TestCheckRefusesWhatTheKubeletOrTheEnvWould(t *testing.T) {
 		"--x=\x7f":                                       "holds a control character",
 		"--x=\xff":                                       "not UTF-8",
 		"--x=\uffff":                                     "not UTF-8",
-		"--vpn-auth=joinKey=hunter2":                     "would put a secret",
+		"--vpn-auth=joinKey=hunter2":                     "join Tailscale",
 	} {
 		flags, err := ParseFlags([]string{word})
 		require.NoError(t, err)

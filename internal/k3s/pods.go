@@ -12,13 +12,13 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
-	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host/netdump"
 )
 
 const (
 	// Overlay is flannel's VXLAN device.
-	Overlay = "flannel.1"
+	Overlay  = "flannel.1"
+	overlay6 = "flannel-v6.1"
 	// Bridge is where flannel's pods are attached.
 	Bridge = "cni0"
 	// OverlayOverhead is what flannel takes off its interface's MTU.
@@ -30,7 +30,7 @@ const (
 // k3s must be stopped. Containers of Docker or another containerd are left alone.
 func ClearPods() error {
 	return errors.Join(killContainers(), unmountPods(),
-		deleteLinks(Bridge, Overlay, "flannel-v6.1", "flannel-wg", "flannel-wg-v6", "kube-ipvs0"),
+		deleteLinks(Bridge, Overlay, overlay6, "flannel-wg", "flannel-wg-v6", "kube-ipvs0"),
 		os.RemoveAll("/var/lib/cni"), os.RemoveAll("/run/flannel"))
 }
 
@@ -46,7 +46,7 @@ func FitOverlay(tunnelMTU int) error {
 	if OverlayFits(tunnelMTU) {
 		return nil
 	}
-	return deleteLinks(Overlay)
+	return deleteLinks(Overlay, overlay6)
 }
 
 // StalePodNetwork reports whether the pods' bridge has an address outside these ranges, which are its Node's.
@@ -90,21 +90,4 @@ func deleteLinks(names ...string) error {
 		}
 	}
 	return nil
-}
-
-// CheckRanges fails if a range of the cluster overlaps a network of this machine other than the tunnel.
-func CheckRanges(pods, services []netip.Prefix, tunnel string, k3sHasRun bool) error {
-	networks, err := netdump.Networks(tunnel)
-	for i, prefix := range slices.Concat(pods, services) {
-		kind := "pod"
-		if i >= len(pods) {
-			kind = "service"
-		}
-		if local, found := netdump.ClashWithCluster(prefix, networks, k3sHasRun); found {
-			return fault.Refusal(fault.Overlap,
-				fmt.Sprintf("the cluster's %s range %s overlaps the local network %s", kind, prefix, local),
-				"put this machine in another network; a cluster's ranges cannot be changed")
-		}
-	}
-	return err
 }

@@ -7,7 +7,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -17,10 +16,6 @@ import (
 )
 
 const containerdSocket = "/run/k3s/containerd/containerd.sock"
-
-var agentCommand = regexp.MustCompile(`^(\S*/)?k3s[ -]agent\b`)
-
-func isAgent(args []string) bool { return agentCommand.MatchString(strings.Join(args, " ")) }
 
 func isShim(args []string) bool {
 	return slices.Contains(args, containerdSocket) && strings.HasPrefix(filepath.Base(args[0]), "containerd-shim")
@@ -41,10 +36,15 @@ func find(match func(args []string) bool) (pids []int, err error) {
 	return pids, err
 }
 
-// AgentRuns reports whether a k3s agent runs here, whoever started it.
-func AgentRuns() bool {
-	pids, _ := find(isAgent)
-	return len(pids) > 0
+// Runs reports whether k3s runs here in this role, whoever started it.
+func Runs(role Role) bool { return len(pidsOf(role)) > 0 }
+
+func pidsOf(role Role) []int {
+	pids, _ := find(func(args []string) bool {
+		words := strings.Fields(strings.Join(args, " ")) // k3s makes its title one argument.
+		return len(words) > 0 && (roleAt(words) == role || filepath.Base(words[0]) == "k3s-"+string(role))
+	})
+	return pids
 }
 
 // ContainersRun reports whether any of k3s's containers does. They outlive k3s.
@@ -85,4 +85,20 @@ func killContainers() error {
 		}
 	}
 	return nil
+}
+
+// Environment returns that of the k3s that runs here in this role, or nil if none does. It may hold secrets.
+func Environment(role Role) (env map[string]string) {
+	for _, pid := range pidsOf(role) {
+		process, _ := procfs.NewProc(pid)
+		pairs, _ := process.Environ() // It may have just ended.
+		for _, pair := range pairs {
+			if env == nil {
+				env = map[string]string{}
+			}
+			name, value, _ := strings.Cut(pair, "=")
+			env[name] = value
+		}
+	}
+	return env
 }

@@ -9,20 +9,15 @@ import (
 	"crypto/x509"
 	"encoding/json"
 	"encoding/pem"
-	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/wgjoin/wgjoin/internal/host/netdump"
 )
 
 const maxBundle = 4 << 20
@@ -49,20 +44,6 @@ func CACerts(ctx context.Context, server *url.URL) (bundle []byte, date time.Tim
 	date, _ = http.ParseTime(response.Header.Get("Date"))
 	bundle, err = io.ReadAll(http.MaxBytesReader(nil, response.Body, maxBundle))
 	return bundle, cmp.Or(date, time.Now()), err
-}
-
-// Ranges returns the ranges of the pods and the services, as k3s's supervisor tells its agents.
-func (c *Client) Ranges(ctx context.Context) (pods, services []netip.Prefix, err error) {
-	body, err := c.Get(ctx, "/v1-k3s/config", nil)
-	var config struct{ ClusterIPRange, ServiceIPRange net.IPNet }
-	if err == nil {
-		err = json.Unmarshal(body, &config)
-	}
-	if err != nil || config.ClusterIPRange.IP == nil || config.ServiceIPRange.IP == nil {
-		return nil, nil, cmp.Or(err, errors.New("k3s does not tell its ranges"))
-	}
-	pods = []netip.Prefix{netdump.Prefix(&config.ClusterIPRange)}
-	return pods, []netip.Prefix{netdump.Prefix(&config.ServiceIPRange)}, nil
 }
 
 // GitVersion returns the server's version, such as v1.34.3+k3s1.

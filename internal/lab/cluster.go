@@ -26,6 +26,12 @@ const (
 	serverDir     = "/var/lib/rancher/k3s/server/"
 )
 
+// K3sConfig is the operator's own file.
+const K3sConfig = "/etc/rancher/k3s/config.yaml"
+
+// DualStack are the lines of K3sConfig for pods and services with both families.
+const DualStack = "cluster-cidr: 10.42.0.0/16,fd00:42::/56\nservice-cidr: 10.43.0.0/16,fd00:43::/112\n"
+
 // Cluster is a k3s server, as its administrator sees it.
 type Cluster struct {
 	*Host
@@ -63,6 +69,7 @@ func (n *Network) NewCluster(t T) *Cluster {
 	h := n.NewPublicHost(t, "vps")
 	key := NewKey(t)
 	h.StartWireGuard("wg0", wgtypes.Config{PrivateKey: &key, ListenPort: new(51820)}, TunnelAddress+"/16")
+	h.Write(K3sConfig, n.ServerConfig)
 	k3s := h.Start("k3s", "server", "--disable-agent", "--node-ip="+TunnelAddress)
 	c := Administer(h)
 	c.K3s = k3s

@@ -49,6 +49,7 @@ func (n *Network) NewHub(t T, flags ...string) *Hub {
 				unix.Mount(dir, "/var/lib/wgjoin", "", unix.MS_BIND, ""))
 		})
 	}
+	host.Write(K3sConfig, n.ServerConfig)
 	host.Serve(STSEndpoint[len("http://"):], h.STS)
 	h.Init = host.Run(append([]string{
 		"wgjoin", "hub", "init", "--no-start", "--public-address", ServerAddress, "--aws-role", Role,

@@ -24,7 +24,9 @@ const ServerAddress = "203.0.113.7"
 type Network struct {
 	// ServerFlags are added to those of the k3s server that NewHub starts.
 	ServerFlags []string
-	// OnDisk gives that hub's database a real disk, where a bare host has memory.
+	// ServerConfig is the config.yaml of the k3s server that NewHub or NewCluster starts.
+	ServerConfig string
+	// OnDisk gives the hub's database a real disk, where a bare host has memory.
 	OnDisk bool
 
 	router namespaces

@@ -48,6 +48,7 @@ type Pod struct {
 	Status struct {
 		Phase      string
 		PodIP      netip.Addr
+		PodIPs     []struct{ IP netip.Addr }
 		Conditions []standin.Condition
 	}
 }

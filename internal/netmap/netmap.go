@@ -15,7 +15,6 @@ import (
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
 	"github.com/wgjoin/wgjoin/internal/host/resolve"
-	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/secret"
 )
 
@@ -46,6 +45,12 @@ type NetMap struct {
 	K3sHasRun bool
 	// LastGood is where a peer's name led when it last answered.
 	LastGood resolve.LastGood
+	// HookRoutes are those that the hooks of a wg-quick file would add to the main table.
+	HookRoutes []netip.Prefix
+	// HookKey names the hook that would load a private or preshared key, which wgjoin cannot run.
+	HookKey string
+	// Narrowed are the default routes in a wg-quick file's AllowedIPs. The ranges of Addresses have taken their place.
+	Narrowed []netip.Prefix
 	// Ignored names the keys of a wg-quick file that have no effect here, such as hooks and DNS.
 	Ignored []string
 }
@@ -97,20 +102,20 @@ func (m NetMap) Address() netip.Addr {
 	return m.Addresses[0].Addr()
 }
 
+// NodeIPs returns Address, and beside an IPv4 one the first IPv6 address that other nodes can reach.
+func (m NetMap) NodeIPs() []netip.Addr {
+	first := m.Address()
+	for _, address := range m.Addresses {
+		if addr := address.Addr(); first.Is4() && addr.Is6() && addr.IsGlobalUnicast() {
+			return []netip.Addr{first, addr}
+		}
+	}
+	return []netip.Addr{first}
+}
+
 // Reaches reports whether some peer's AllowedIPs hold addr.
 func (m NetMap) Reaches(addr netip.Addr) bool {
 	return slices.ContainsFunc(m.Peers, func(p Peer) bool { return p.Reaches(addr) })
-}
-
-// CheckServer fails unless addr can be the k3s server's.
-func (m NetMap) CheckServer(addr netip.Addr) error {
-	if addr == m.Address() {
-		return fmt.Errorf("%s is this machine's own Address in wg-config; is that the server's file?", addr)
-	} else if !m.Reaches(addr) {
-		return fmt.Errorf("%s is in no peer's AllowedIPs; "+
-			"give the server's address on the tunnel, not its public one", addr)
-	}
-	return nil
 }
 
 // Reaches reports whether its AllowedIPs hold addr.
@@ -130,8 +135,11 @@ func (m NetMap) Hosts() (hosts []string) {
 
 // Routes returns the allowed prefixes that no address's own route, and no wider prefix, covers.
 func (m NetMap) Routes() (routes []Route) {
+	for _, prefix := range m.HookRoutes {
+		routes = append(routes, Route{prefix, unix.RT_TABLE_MAIN})
+	}
 	if m.Table == 0 {
-		return nil
+		return routes
 	}
 	covered := prefixSet{}
 	if m.Table == unix.RT_TABLE_MAIN {
@@ -233,30 +241,4 @@ func parseKey(text string) (wgtypes.Key, error) {
 func revealKey(text secret.Text) wgtypes.Key {
 	key, _ := parseKey(text.Reveal())
 	return key
-}
-
-// FromLease returns the link that a lease gives to the holder of key. It is checked as a wg-quick file is.
-func FromLease(key wgtypes.Key, lease protocol.Lease) (*NetMap, error) {
-	m := &NetMap{PrivateKey: secret.New(key.String()), MTU: lease.MTU, Table: unix.RT_TABLE_MAIN}
-	m.Addresses = []netip.Prefix{lease.Address}
-	problems := []error{checkPrefix(lease.Address, lease.Address.String())}
-	if lease.MTU < 576 || lease.MTU > 65535 || len(lease.Peers) == 0 {
-		problems = append(problems, fmt.Errorf("it has an MTU of %d, and %d peers", lease.MTU, len(lease.Peers)))
-	}
-	for _, leased := range lease.Peers {
-		peer := Peer{Keepalive: defaultKeepalive}
-		problems = append(problems, peer.set("publickey", leased.PublicKey))
-		if leased.Endpoint != "" {
-			problems = append(problems, peer.set("endpoint", leased.Endpoint))
-		}
-		for _, prefix := range leased.AllowedIPs {
-			peer.AllowedIPs = append(peer.AllowedIPs, prefix.Masked())
-			problems = append(problems, checkPrefix(prefix, prefix.String()))
-		}
-		m.Peers = append(m.Peers, peer)
-	}
-	if err := errors.Join(problems...); err != nil {
-		return nil, err
-	}
-	return m, errors.Join(m.checkPeers(func(i int) string { return fmt.Sprint("peer ", i+1) })...)
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// parsePrefix also returns a prefix that it refuses only for its width.
 func parsePrefix(text string) (netip.Prefix, error) {
 	prefix, _ := netip.ParsePrefix(text)
 	if addr, err := netip.ParseAddr(text); err == nil && addr.Zone() == "" {
@@ -20,14 +21,23 @@ func parsePrefix(text string) (netip.Prefix, error) {
 	return prefix, checkPrefix(prefix, text)
 }
 
+// isDefault is true of a /0, and of the two halves that stand in for one.
+func isDefault(prefix netip.Prefix) bool {
+	return prefix.IsValid() && !prefix.Addr().Is4In6() && prefix.Bits() <= 1
+}
+
+func errAllTraffic(prefix netip.Prefix) error {
+	return fmt.Errorf("%s would send all traffic, IMDS and DNS too, into the tunnel; "+
+		"give only the tunnel's range, such as 10.207.0.0/16", prefix)
+}
+
 func checkPrefix(prefix netip.Prefix, text string) error {
 	if !prefix.IsValid() || prefix.Addr().Is4In6() {
 		return fmt.Errorf("%s is not an address or range such as 10.207.0.2/16; separate several with commas",
 			quoteShort(text))
 	}
-	if prefix.Bits() == 0 {
-		return fmt.Errorf("%s would send all traffic, IMDS and DNS too, into the tunnel; "+
-			"give only the tunnel's range, such as 10.207.0.0/16", prefix)
+	if isDefault(prefix) {
+		return errAllTraffic(prefix)
 	}
 	return nil
 }

@@ -72,6 +72,7 @@ type parser struct {
 	line    int
 	seen    map[string]bool // [Interface] keys, even with a bad value, so that one fault is one problem
 	drafts  []peerDraft
+	hooks   hooks
 	// ranges counts the items of AllowedIPs.
 	ranges   int
 	problems []error
@@ -97,7 +98,9 @@ func (p *parser) readLine(line string) error {
 	case p.section == interfaceSection:
 		p.seen[key] = true
 		if i := slices.IndexFunc(ignoredKeys, func(k string) bool { return strings.EqualFold(k, key) }); i >= 0 {
-			if !slices.Contains(p.config.Ignored, ignoredKeys[i]) && !strings.EqualFold(value, "false") {
+			if p.hooks.read(ignoredKeys[i], value) {
+				return nil
+			} else if !slices.Contains(p.config.Ignored, ignoredKeys[i]) && !strings.EqualFold(value, "false") {
 				p.config.Ignored = append(p.config.Ignored, ignoredKeys[i])
 			}
 			return nil
@@ -216,7 +219,7 @@ func (p *parser) addAllowedIPs(list string) error {
 		item, remove := strings.CutPrefix(strings.TrimPrefix(item, "+"), "-")
 		prefix, err := parsePrefix(item)
 		switch {
-		case err != nil:
+		case err != nil && !isDefault(prefix): // That is narrowed once Address is known.
 			return err
 		case remove:
 			delete(allowed, prefix.Masked())
@@ -230,7 +233,10 @@ func (p *parser) addAllowedIPs(list string) error {
 func (p *parser) checkWhole() {
 	m := p.config
 	add := func(format string, args ...any) { p.problems = append(p.problems, fmt.Errorf(format, args...)) }
-	if !p.seen["privatekey"] {
+	if !p.seen["privatekey"] && p.hooks.privateKey != "" {
+		add("[Interface] gets its key from a %s line, and wgjoin runs no hooks; "+
+			"put that same key in PrivateKey, since the server would not know a new one", p.hooks.privateKey)
+	} else if !p.seen["privatekey"] {
 		add("[Interface] has no PrivateKey; make one with: wg genkey")
 	}
 	if len(m.Addresses) == 0 && (!p.seen["address"] || len(p.problems) == 0) {
@@ -243,8 +249,35 @@ func (p *parser) checkWhole() {
 		if !draft.hasKey {
 			add("line %d: this [Peer] has no PublicKey; add it", draft.line)
 		}
+		if err := m.narrow(draft.allowed); err != nil {
+			add("line %d: AllowedIPs of this [Peer]: %w", draft.line, err)
+		}
 		m.Peers[i].AllowedIPs = slices.SortedFunc(maps.Keys(draft.allowed), netip.Prefix.Compare)
 	}
+	p.hooks.apply(m)
 	place := func(peer int) string { return fmt.Sprint("line ", p.drafts[peer].line) }
 	p.problems = append(p.problems, m.checkPeers(place)...)
+}
+
+// narrow replaces each default route among a peer's ranges by the ranges of Address, and fails if that has none.
+func (m *NetMap) narrow(allowed prefixSet) error {
+	for _, wide := range slices.SortedFunc(maps.Keys(allowed), netip.Prefix.Compare) {
+		if !isDefault(wide) {
+			continue
+		}
+		delete(allowed, wide)
+		isRange := func(address netip.Prefix) bool { return !address.IsSingleIP() }
+		if len(m.Addresses) > 0 && !slices.ContainsFunc(m.Addresses, isRange) {
+			return errAllTraffic(wide)
+		}
+		for _, address := range m.Addresses {
+			if !address.IsSingleIP() && wide.Contains(address.Addr()) {
+				allowed[address.Masked()] = true
+			}
+		}
+		if !slices.Contains(m.Narrowed, wide) {
+			m.Narrowed = append(m.Narrowed, wide)
+		}
+	}
+	return nil
 }

@@ -99,8 +99,7 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 func TestEachMistakeIsNamedWithoutItsKey(t *testing.T) {
 	own := parse(t, sample.WGQuick).PublicKey().String()
 	for text, want := range map[string]string{
-		edit("10.207.0.0/16", "0.0.0.0/0"):               "line 9: AllowedIPs: 0.0.0.0/0 would send all traffic",
-		edit("10.207.0.0/16", "10.207.0.0/16, ::/0"):     "::/0 would send all traffic",
+		edit("10.207.0.2/16", "10.207.0.2/0"):            "10.207.0.2/0 would send all traffic",
 		edit("10.207.0.0/16", "10.1.0.0/16 10.2.0.0/16"): "separate several with commas",
 		edit("10.207.0.0/16", "203.0.113.0/24"):          "the endpoint 203.0.113.7 lies in the tunnel's own range",
 
@@ -189,6 +188,8 @@ func TestSpacingCaseAndCommentsNeverMatter(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	f.Add([]byte(sample.WGQuick))
+	f.Add([]byte(edit("10.207.0.0/16", "0.0.0.0/1, 128.0.0.0/1, ::/0")))
+	f.Add([]byte(edit("\n\n", "\nTable = off\nPostUp = ip route add 10.9.0.0/16 dev %i; wg set %i private-key /k\n")))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		config, err := ParseWGQuick(data)
 		if err != nil {
@@ -197,7 +198,10 @@ func FuzzParse(f *testing.F) {
 		}
 		assert.True(t, config.Address().IsValid())
 		for _, prefix := range config.Ranges() {
-			assert.Positive(t, prefix.Bits())
+			assert.False(t, isDefault(prefix))
+		}
+		for _, route := range config.Routes() {
+			assert.False(t, isDefault(route.To))
 		}
 	})
 }

@@ -74,6 +74,8 @@ type Lease struct {
 	ServiceRanges []netip.Prefix `json:"service-ranges"`
 	// Hubs are the addresses at which the hub can be asked.
 	Hubs []string `json:"hubs"`
+	// Address6 is the node's IPv6 address, in a cluster that has both families.
+	Address6 netip.Prefix `json:"address6,omitzero"`
 	// Ephemeral says that the hub reaps the node if it vanishes.
 	Ephemeral bool `json:"ephemeral,omitempty"`
 }

@@ -97,10 +97,14 @@ func (i Image) WriteText(w io.Writer) {
 type ImageCheck struct {
 	Fit      bool           `json:"fit"`
 	Problems []*fault.Error `json:"problems"`
+	Warnings []string       `json:"warnings"`
 }
 
 // WriteText prints each problem with its remedy.
 func (c ImageCheck) WriteText(w io.Writer) {
+	for _, warning := range c.Warnings {
+		fmt.Fprintln(w, "warning: "+warning)
+	}
 	for _, problem := range c.Problems {
 		fmt.Fprintln(w, problem)
 	}

@@ -5,6 +5,8 @@ const (
 	PublicAddress Name = "public-address"
 	Port          Name = "port"
 	Network       Name = "network"
+	Network6      Name = "network6"
+	Address6      Name = "address6"
 	Adopt         Name = "adopt"
 	PublicAPI     Name = "public-api"
 	ReapAfter     Name = "reap-after"
@@ -19,6 +21,9 @@ const (
 	ServiceRanges Name = "service-ranges"
 )
 
+// DefaultNetwork6 is no Default, since only a server with both families gets it.
+const DefaultNetwork6 = "fd00:207::/64"
+
 // OfHub returns the hub's settings. Those without Help have no flag: `hub init` works them out.
 func OfHub() Table {
 	return Table{command: "wgjoin hub init", All: []Definition{
@@ -27,6 +32,9 @@ func OfHub() Table {
 		{Name: Port, Shape: Number, Default: "51820", Help: "UDP `port` of the tunnel, and TCP port for enrolment"},
 		{Name: Network, Default: "10.207.0.0/16", Help: "the tunnel's `range`; the hub takes its first address"},
 		{Name: Address, Default: "10.207.0.1/16"},
+		{Name: Network6,
+			Help: "the tunnel's IPv6 `range`, if k3s has both families; unset, " + DefaultNetwork6},
+		{Name: Address6},
 		{Name: WGInterface, Default: "wg0", Help: "`name` of the tunnel's link"},
 		{Name: WGMTU, Shape: Number, Default: "1420", Help: "the tunnel's MTU in `bytes`, for every node"},
 		{Name: Adopt, Shape: Bool, Default: "false",

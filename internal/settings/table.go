@@ -125,7 +125,7 @@ func OfWorker() Table {
 		{Name: K3sMirror, Default: "https://github.com/k3s-io/k3s/releases/download",
 			Help: "`URL` that holds VERSION/k3s and its checksum file"},
 		{Name: Firewall, Shape: Bool, Default: "true",
-			Help: "close k3s's UDP 8472 outside the tunnel, and TCP 10250 on the public interfaces"},
+			Help: "close overlay ports outside the tunnel, and TCP 10250 on the public interfaces"},
 		{Name: StartK3s, Shape: Bool, Default: "true",
 			Help: "false brings up the tunnel and writes the install env, and leaves k3s to you"},
 		{Name: DrainOnRebalance, Shape: Bool, Default: "false",

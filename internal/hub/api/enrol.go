@@ -183,14 +183,20 @@ func (s *Server) equip(ctx context.Context, l registry.Lease, asked protocol.Req
 	if err != nil {
 		return reply, control.ClusterDown(err)
 	}
-	c, routes := s.Config, []netip.Prefix{s.Config.Address.Masked()}
-	hub := protocol.Peer{PublicKey: c.PublicKey(), Endpoint: c.Endpoint(), AllowedIPs: routes}
+	c := s.Config
+	hub := protocol.Peer{PublicKey: c.PublicKey(), Endpoint: c.Endpoint()}
+	for _, own := range c.Addresses() {
+		hub.AllowedIPs = append(hub.AllowedIPs, own.Masked())
+	}
 	reply.Lease = protocol.Lease{
 		Address: netip.PrefixFrom(l.Address, c.Address.Bits()), MTU: c.MTU,
 		Hubs: []string{c.Endpoint()}, Peers: []protocol.Peer{hub},
 		Server: "https://" + netip.AddrPortFrom(c.Address.Addr(), uint16(c.APIPort)).String(), CA: string(ca),
 		K3sVersion: s.Control.Cluster.K3sVersion(ctx, asked.WantsToken),
 		PodRanges:  c.PodRanges, ServiceRanges: c.ServiceRanges, Ephemeral: l.Ephemeral,
+	}
+	if c.Address6.IsValid() {
+		reply.Lease.Address6 = netip.PrefixFrom(s.Control.Peers.Addresses(l)[1], c.Address6.Bits())
 	}
 	if !asked.WantsToken {
 		return reply, nil

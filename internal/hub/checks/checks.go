@@ -48,6 +48,7 @@ func Run(ctx context.Context, root host.Root) (report.Diagnosis, error) {
 		doctor.Check(doctor.DNS, f.checkDNS, doctor.Config),
 		doctor.Check(doctor.Ranges, f.checkRanges, doctor.Config),
 		doctor.Check(doctor.NetworkManager, f.checkManagers, doctor.Config),
+		doctor.Check(doctor.Proxy, f.checkProxy, doctor.Config),
 		doctor.Check(doctor.Link, f.checkLink, doctor.Config),
 		doctor.Check(doctor.Forwarding, f.checkForwarding, doctor.Config),
 		doctor.Check(doctor.Firewall, f.checkFirewall, doctor.Config),
@@ -113,11 +114,13 @@ func (f *found) checkDNS(e doctor.Exam) (string, error) {
 func (f *found) checkRanges(doctor.Exam) (string, error) {
 	c := f.config
 	networks, err := netdump.Networks(c.Interface)
-	if local, found := netdump.Clash(c.Address, networks); found {
-		what := fmt.Sprintf("the tunnel's range %s overlaps the local network %s", c.Address.Masked(), local)
-		return "", fault.New(what, "move that network; the tunnel's range cannot change")
+	for _, address := range c.Addresses() {
+		if local, found := netdump.Clash(address, networks); found {
+			what := fmt.Sprintf("the tunnel's range %s overlaps the local network %s", address.Masked(), local)
+			return "", fault.New(what, "move that network; the tunnel's range cannot change")
+		}
 	}
-	err = errors.Join(err, k3s.CheckRanges(c.PodRanges, c.ServiceRanges, c.Interface, true))
+	err = errors.Join(err, k3s.CheckRanges(c.Network(), c.Interface, true))
 	return "no local network overlaps the tunnel's range or the cluster's", err
 }
 
@@ -139,7 +142,12 @@ func (f *found) checkLink(e doctor.Exam) (string, error) {
 }
 
 func (f *found) checkForwarding(doctor.Exam) (string, error) {
-	return doctor.CheckForwarding(f.config.Interface)
+	return doctor.CheckForwarding(f.config.Interface, f.config.Address6.IsValid())
+}
+
+func (f *found) checkProxy(doctor.Exam) (string, error) {
+	own := f.config.Address.Addr().String()
+	return doctor.CheckProxy(f.root, host.ServerUnit(f.root), k3s.RoleServer, f.config.Addresses(), own)
 }
 
 func (f *found) checkFirewall(doctor.Exam) (string, error) {

@@ -18,6 +18,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/k3s"
+	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/internal/textfile"
 )
@@ -38,7 +39,9 @@ type Config struct {
 	PublicAddress string
 	Port          int
 	// Address is the hub's own, with the length of the tunnel's range.
-	Address          netip.Prefix
+	Address netip.Prefix
+	// Address6 is the same for IPv6. It is zero unless the cluster has both families.
+	Address6         netip.Prefix
 	Interface        string
 	MTU              int
 	Adopt, PublicAPI bool
@@ -56,6 +59,19 @@ type Config struct {
 
 // Endpoint is where workers reach the hub, over TCP and UDP alike.
 func (c Config) Endpoint() string { return net.JoinHostPort(c.PublicAddress, strconv.Itoa(c.Port)) }
+
+// Addresses are the hub's own on the tunnel.
+func (c Config) Addresses() []netip.Prefix {
+	if c.Address6.IsValid() {
+		return []netip.Prefix{c.Address, c.Address6}
+	}
+	return []netip.Prefix{c.Address}
+}
+
+// Network is the cluster's, as far as the hub keeps it.
+func (c Config) Network() kube.PodNetwork {
+	return kube.PodNetwork{Pods: c.PodRanges, Services: c.ServiceRanges}
+}
 
 // Capacity is how many workers the range has room for.
 func (c Config) Capacity() int { return 1<<(32-c.Address.Bits()) - 3 }
@@ -108,6 +124,9 @@ func (c Config) Layer() settings.Layer {
 	}
 	layer.Set(settings.PodRanges, "", settings.Texts(c.PodRanges)...)
 	layer.Set(settings.ServiceRanges, "", settings.Texts(c.ServiceRanges)...)
+	if c.Address6.IsValid() {
+		layer.Set(settings.Address6, "", c.Address6.String())
+	}
 	if len(c.UplinkProbe) > 0 {
 		layer.Set(settings.UplinkProbe, "", c.UplinkProbe...)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/firewall"
+	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/settings"
 )
@@ -23,6 +24,7 @@ func Parse(layer settings.Layer) (Config, fault.Problems) {
 		PublicAddress: settings.Field(c, settings.PublicAddress, protocol.ParseHost),
 		Port:          settings.Field(c, settings.Port, portFrom(1)),
 		Address:       settings.Field(c, settings.Address, parseRange),
+		Address6:      settings.Field(c, settings.Address6, parseRange6),
 		Interface:     settings.Field(c, settings.WGInterface, settings.ParseLinkName),
 		MTU:           settings.Field(c, settings.WGMTU, settings.ParseMTU),
 		Adopt:         settings.Field(c, settings.Adopt, settings.ParseBool),
@@ -39,6 +41,10 @@ func Parse(layer settings.Layer) (Config, fault.Problems) {
 	network := settings.Field(c, settings.Network, parseRange).Masked()
 	if layer.Has(settings.Network) && network != cfg.Address.Masked() {
 		cfg.Address = netip.PrefixFrom(network.Addr().Next(), network.Bits())
+	}
+	network = settings.Field(c, settings.Network6, parseRange6).Masked()
+	if network.IsValid() && network != cfg.Address6.Masked() {
+		cfg.Address6 = netip.PrefixFrom(network.Addr().Next(), network.Bits())
 	}
 	if !layer.Has(settings.PublicAddress) {
 		c.Add(settings.PublicAddress,
@@ -62,11 +68,19 @@ func (c Config) checkClashes(checker *settings.Checker) {
 		checker.Add(settings.PublicAddress,
 			errors.New("lies in the tunnel's own range; give the address that workers reach without the tunnel"))
 	}
-	for kind, ranges := range map[string][]netip.Prefix{"pods'": c.PodRanges, "services'": c.ServiceRanges} {
-		if i := slices.IndexFunc(ranges, c.Address.Overlaps); i >= 0 {
-			checker.Add(settings.Network,
-				fmt.Errorf("%s overlaps the %s range %s; choose another", c.Address.Masked(), kind, ranges[i]))
+	for family, address := range c.Addresses() {
+		for kind, ranges := range map[string][]netip.Prefix{"pods'": c.PodRanges, "services'": c.ServiceRanges} {
+			if i := slices.IndexFunc(ranges, address.Overlaps); i >= 0 {
+				checker.Add([]settings.Name{settings.Network, settings.Network6}[family],
+					fmt.Errorf("%s overlaps the %s range %s; choose another", address.Masked(), kind, ranges[i]))
+			}
 		}
+	}
+	if c.Address6.IsValid() && c.Address.IsValid() && 128-c.Address6.Bits() < 32-c.Address.Bits() {
+		checker.Add(settings.Network6, fmt.Errorf("is smaller than %s; choose a /64", c.Address.Masked()))
+	}
+	if c.Address6.IsValid() && c.MTU != 0 && c.MTU < k3s.DualStackMTU {
+		checker.Add(settings.WGMTU, fmt.Errorf("is %d, and %s", c.MTU, k3s.WhyDualStackMTU))
 	}
 }
 
@@ -89,6 +103,14 @@ func parseRange(text string) (netip.Prefix, error) {
 	prefix, _ := netip.ParsePrefix(text)
 	if !prefix.Addr().Is4() || !prefix.Addr().IsGlobalUnicast() || prefix.Bits() < 8 || prefix.Bits() > 30 {
 		return prefix, errors.New("must be an IPv4 range from /8 to /30, such as 10.207.0.0/16")
+	}
+	return prefix, nil
+}
+
+func parseRange6(text string) (netip.Prefix, error) {
+	prefix, _ := netip.ParsePrefix(text)
+	if addr := prefix.Addr(); !addr.Is6() || addr.Is4In6() || !addr.IsGlobalUnicast() || prefix.Bits() < 8 {
+		return netip.Prefix{}, errors.New("must be an IPv6 range, such as " + settings.DefaultNetwork6)
 	}
 	return prefix, nil
 }

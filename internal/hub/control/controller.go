@@ -46,7 +46,7 @@ func New(cfg config.Hub, s store.Store, device Device, server *k3s.Server,
 	m *metrics.Metrics, log *slog.Logger) *Controller {
 	c := &Controller{store: s, reapAfter: cfg.ReapAfter, metrics: m, log: log, queue: newQueue()}
 	c.members = &members{byKey: map[protocol.Fingerprint]member{}}
-	own := registry.Pool{Own: cfg.Address, Keys: []string{cfg.PublicKey()}}
+	own := registry.Pool{Own: cfg.Address, Own6: cfg.Address6, Keys: []string{cfg.PublicKey()}}
 	c.Uplink = &Uplink{targets: cfg.ProbeTargets(), log: log}
 	c.Peers = &Peers{own, cfg.Adopt, s, device, c.members, c.Uplink, rate.NewLimiter(rate.Every(handshakeGap), 1)}
 	c.Cluster = &Cluster{Server: server, back: make(chan struct{}, 1), changed: func(name string) {
@@ -84,7 +84,7 @@ func (c *Controller) view(nodes map[string]*kube.Node) (list []registry.Member) 
 	peers := netmap.PeersByKey(wgtypes.Device{Peers: all})
 	for _, l := range c.store.Snapshot().Leases.All() {
 		live := c.members.get(l).Liveness
-		if peer := peers[peerOf(l, false).PublicKey]; peer != nil {
+		if peer := peers[keyOf(l)]; peer != nil {
 			live = live.Observe(peer.LastHandshakeTime, peer.ReceiveBytes)
 		}
 		if nodes != nil && l.State != registry.Leaving {

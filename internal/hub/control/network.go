@@ -11,6 +11,7 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
+	"github.com/wgjoin/wgjoin/internal/netmap"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/retry"
 	"github.com/wgjoin/wgjoin/wireguard"
@@ -80,16 +81,17 @@ func (n *Network) bringUp(ctx context.Context) error {
 		}
 		return err
 	}
-	link, err := wireguard.Listener(n.cfg.Keys.Tunnel().String(), n.cfg.Address, n.cfg.Port)
+	link, err := netmap.Listener(n.cfg.Keys.Tunnel().String(), n.cfg.Address, n.cfg.Port)
 	if err != nil {
 		return err
 	}
-	link.MTU = n.cfg.MTU
-	return n.logged(n.tunnel.Apply(ctx, link))
+	link.MTU, link.Addresses = n.cfg.MTU, n.cfg.Addresses()
+	return n.logged(n.tunnel.Apply(ctx, (*wireguard.Config)(link.Hide())))
 }
 
 func (n *Network) keepFirewall() error {
-	return errors.Join(n.logged(n.ports.Repair()), n.logged(firewall.AllowForwarding(n.cfg.Interface)))
+	return errors.Join(n.logged(n.ports.Repair()),
+		n.logged(firewall.AllowForwarding(n.cfg.Interface, n.cfg.Address6.IsValid())))
 }
 
 func (n *Network) logged(changes []string, err error) error {

@@ -36,15 +36,35 @@ func linkDown(err error) error {
 	return unavailable(err, "the hub's end of the tunnel is down", "see on the hub: journalctl -u wgjoin-hub")
 }
 
-func hostRange(l registry.Lease) netip.Prefix { return netip.PrefixFrom(l.Address, l.Address.BitLen()) }
+func keyOf(l registry.Lease) wgtypes.Key {
+	key, _ := wgtypes.ParseKey(l.WireGuardKey) // It was checked at enrolment.
+	return key
+}
+
+// hostRanges returns a lease's addresses, each as a range.
+func (p *Peers) hostRanges(l registry.Lease) (ranges []netip.Prefix) {
+	for _, addr := range p.own.Addresses(l.Address) {
+		ranges = append(ranges, netip.PrefixFrom(addr, addr.BitLen()))
+	}
+	return ranges
+}
+
+func allowedIPs(peer wgtypes.Peer) (ranges []netip.Prefix) {
+	for _, allowed := range peer.AllowedIPs {
+		ranges = append(ranges, netdump.Prefix(&allowed))
+	}
+	return slices.SortedFunc(slices.Values(ranges), netip.Prefix.Compare)
+}
 
 // peerOf returns the change that adds a lease's peer, or removes it.
-func peerOf(l registry.Lease, remove bool) wgtypes.PeerConfig {
-	key, _ := wgtypes.ParseKey(l.WireGuardKey) // It was checked at enrolment.
-	if remove {
-		return wgtypes.PeerConfig{PublicKey: key, Remove: true}
+func (p *Peers) peerOf(l registry.Lease, remove bool) wgtypes.PeerConfig {
+	change := wgtypes.PeerConfig{PublicKey: keyOf(l), Remove: remove}
+	if !remove {
+		for _, allowed := range p.hostRanges(l) {
+			change.AllowedIPs = append(change.AllowedIPs, *netdump.IPNet(allowed))
+		}
 	}
-	return wgtypes.PeerConfig{PublicKey: key, AllowedIPs: []net.IPNet{*netdump.IPNet(hostRange(l))}}
+	return change
 }
 
 // change applies changes, and then turns round any that the records have overtaken
@@ -61,7 +81,7 @@ func (p *Peers) change(changes ...wgtypes.PeerConfig) error {
 		l, found := p.store.Snapshot().ByPeer(change.PublicKey.String())
 		if remove := !found || l.State == registry.Leaving; remove != change.Remove {
 			l.WireGuardKey = change.PublicKey.String()
-			overtaken = append(overtaken, peerOf(l, remove))
+			overtaken = append(overtaken, p.peerOf(l, remove))
 		}
 	}
 	return p.change(overtaken...)
@@ -70,15 +90,15 @@ func (p *Peers) change(changes ...wgtypes.PeerConfig) error {
 // Add gives a lease its peer. With anew, it removes the peer first, so that WireGuard forgets its handshakes' dates.
 func (p *Peers) Add(l registry.Lease, anew bool) error {
 	if anew {
-		return p.change(peerOf(l, true), peerOf(l, false))
+		return p.change(p.peerOf(l, true), p.peerOf(l, false))
 	}
-	return p.change(peerOf(l, false))
+	return p.change(p.peerOf(l, false))
 }
 
 func (p *Peers) remove(leases ...registry.Lease) error {
 	var changes []wgtypes.PeerConfig
 	for _, l := range leases {
-		changes = append(changes, peerOf(l, true))
+		changes = append(changes, p.peerOf(l, true))
 	}
 	return p.change(changes...)
 }
@@ -107,6 +127,9 @@ func (p *Peers) Observe(ctx context.Context) ([]wgtypes.Peer, error) {
 	return peers, linkDown(err)
 }
 
+// Addresses returns a lease's, IPv4 first.
+func (p *Peers) Addresses(l registry.Lease) []netip.Addr { return p.own.Addresses(l.Address) }
+
 // Handshake returns the last one that was observed of a lease.
 func (p *Peers) Handshake(l registry.Lease) time.Time { return p.members.get(l).Handshake }
 
@@ -120,13 +143,11 @@ func (p *Peers) pool() (registry.Pool, error) {
 }
 
 func (p *Peers) poolBeside(peers []wgtypes.Peer, records registry.Records) registry.Pool {
-	pool := registry.Pool{Own: p.own.Own, Keys: slices.Clone(p.own.Keys)}
+	pool := registry.Pool{Own: p.own.Own, Own6: p.own.Own6, Keys: slices.Clone(p.own.Keys)}
 	for _, peer := range peers {
 		if _, ours := records.ByPeer(peer.PublicKey.String()); !ours && p.adopted {
 			pool.Keys = append(pool.Keys, peer.PublicKey.String())
-			for _, allowed := range peer.AllowedIPs {
-				pool.Ranges = append(pool.Ranges, netdump.Prefix(&allowed))
-			}
+			pool.Ranges = append(pool.Ranges, allowedIPs(peer)...)
 		}
 	}
 	return pool
@@ -147,12 +168,13 @@ func (p *Peers) Sync(ctx context.Context) (restored []netip.Addr, err error) {
 		}
 	}
 	for key, l := range records.Leases.All() {
-		change := peerOf(l, false)
-		isOwn := func(allowed net.IPNet) bool { return netdump.Prefix(&allowed) == hostRange(l) }
+		change := p.peerOf(l, false)
+		own := p.hostRanges(l)
 		switch peer := have[change.PublicKey]; {
-		case l.State == registry.Leaving, peer != nil && len(peer.AllowedIPs) == 1 && isOwn(peer.AllowedIPs[0]):
+		case l.State == registry.Leaving, peer != nil && slices.Equal(allowedIPs(*peer), own):
 			continue
-		case slices.Contains(foreign, hostRange(l)): // Giving it to ours would take it from theirs.
+		case slices.ContainsFunc(own, func(r netip.Prefix) bool { return slices.Contains(foreign, r) }):
+			// Giving it to ours would take it from theirs.
 			const taken = "a peer that is not the hub's has its address"
 			_, _ = store.Amend(ctx, p.store, store.Deferred, key, func(l *registry.Lease) { l.Error = taken })
 			continue

@@ -18,11 +18,32 @@ const maxFreed = 4096
 type Pool struct {
 	// Own is the hub's address, with the length of the range.
 	Own netip.Prefix
+	// Own6 is the same for IPv6, or zero.
+	Own6 netip.Prefix
 	// Keys and Ranges are those of the hub itself, and of the operator's peers on an adopted link.
 	Keys   []string
 	Ranges []netip.Prefix
 	// Nodes are the cluster's. The records may not know them all, as after a restore.
 	Nodes []*kube.Node
+}
+
+// Addresses returns those that go with a leased address. The IPv6 one has the same place in
+// its range, so it needs no record.
+func (p Pool) Addresses(leased netip.Addr) []netip.Addr {
+	if !p.Own6.IsValid() {
+		return []netip.Addr{leased}
+	}
+	own, base, addr := leased.As4(), p.Own.Masked().Addr().As4(), p.Own6.Masked().Addr().As16()
+	for i := range own {
+		addr[len(addr)-len(own)+i] |= own[i] ^ base[i]
+	}
+	return []netip.Addr{leased, netip.AddrFrom16(addr)}
+}
+
+// reserves reports whether the hub itself, or a peer of the operator's, has an address.
+func (p Pool) reserves(addr netip.Addr) bool {
+	return addr == p.Own.Addr() || addr == p.Own6.Addr() ||
+		slices.ContainsFunc(p.Ranges, func(r netip.Prefix) bool { return r.Contains(addr) })
 }
 
 // nodeAddresses returns the addresses of the Node with this name, and those of all others.
@@ -81,8 +102,8 @@ func (r Records) nextAddress(pool Pool, name string) netip.Addr {
 	own, others := pool.nodeAddresses(name)
 	free := func(addr netip.Addr) bool {
 		inside := network.Contains(addr) && addr != network.Addr() && network.Contains(addr.Next())
-		reserved := slices.ContainsFunc(pool.Ranges, func(p netip.Prefix) bool { return p.Contains(addr) })
-		return inside && !reserved && !others[addr] && addr != pool.Own.Addr() && !r.holders.Has(addressClaim(addr))
+		return inside && !others[addr] && !r.holders.Has(addressClaim(addr)) &&
+			!slices.ContainsFunc(pool.Addresses(addr), pool.reserves)
 	}
 	if i := slices.IndexFunc(own, free); i >= 0 {
 		return own[i]

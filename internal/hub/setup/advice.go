@@ -2,6 +2,7 @@ package setup
 
 import (
 	"fmt"
+	"net/netip"
 	"os"
 	"regexp"
 	"slices"
@@ -32,6 +33,10 @@ func (s *setup) advice() (next []string) {
 		add("This server's Node has k3s's own provider ID. " +
 			"For a cluster-autoscaler before 1.33, run: wgjoin provider-id repair")
 	}
+	if c.Address6.IsValid() && (s.old == nil || !s.old.Address6.IsValid()) {
+		add("IPv6 forwarding is on, as k3s needs it. If the kernel takes this machine's IPv6 route from " +
+			"router advertisements, set net.ipv6.conf.LINK.accept_ra = 2, or that route will lapse.")
+	}
 	if s.NoStart {
 		add("Start `wgjoin hub serve`, and then `k3s server`.")
 	}
@@ -51,7 +56,8 @@ var ufwEnabled = regexp.MustCompile(`(?m)^ENABLED=yes`)
 func (s *setup) findFirewalls() firewalls {
 	ufw, _ := os.ReadFile(s.Root.At("/etc/ufw/ufw.conf"))
 	legacy, _ := os.ReadFile("/proc/net/ip_tables_names")
-	input, _ := firewall.DroppingInput() // Without nftables, or without root, there are none to see.
+	// Without nftables, or without root, there are none to see.
+	input, _ := firewall.DroppingInput(s.config.Address6.IsValid())
 	return firewalls{
 		ufw:       ufwEnabled.Match(ufw),
 		firewalld: systemd.Unit("firewalld.service").Enabled(string(s.Root)),
@@ -64,27 +70,16 @@ func (s *setup) findFirewalls() firewalls {
 // As k3s asks, it also lets in all that comes from the pods' and the services' ranges.
 func firewallCommands(c config.Config, found firewalls) (commands []string) {
 	add := func(format string, args ...any) { commands = append(commands, fmt.Sprintf(format, args...)) }
-	link, network := c.Interface, c.Address.Masked()
-	fromCluster := func(format string, args ...any) {
-		for _, source := range slices.Concat(c.PodRanges, c.ServiceRanges) {
-			if source.Addr().Is4() {
-				add(format, append(args, source)...)
-			}
-		}
-	}
-	iptables := func(program string) {
-		add("%s -I INPUT -p tcp --dport %d -j ACCEPT; %[1]s -I INPUT -p udp --dport %[2]d -j ACCEPT", program, c.Port)
-		add("%s -I INPUT -i %s -p tcp -m multiport --dports %d,10250 -j ACCEPT; "+
-			"%[1]s -I INPUT -i %[2]s -p udp --dport 8472 -j ACCEPT", program, link, c.APIPort)
-		fromCluster("%s -I INPUT -s %s -j ACCEPT", program)
-	}
+	link, cluster := c.Interface, slices.Concat(c.PodRanges, c.ServiceRanges)
 	switch {
 	case found.ufw:
 		add("ufw allow %d", c.Port)
 		add("ufw allow in on %s to any port %d,10250 proto tcp; "+
 			"ufw allow in on %[1]s to any port 8472 proto udp", link, c.APIPort)
 		add("ufw route allow in on %s out on %[1]s", link)
-		fromCluster("ufw allow from %s")
+		for _, source := range cluster {
+			add("ufw allow from %s", source)
+		}
 		return commands
 	case found.firewalld:
 		add("firewall-cmd --permanent --add-port=%d/tcp --add-port=%[1]d/udp", c.Port)
@@ -92,22 +87,51 @@ func firewallCommands(c config.Config, found firewalls) (commands []string) {
 		add("firewall-cmd --permanent --zone=wgjoin --add-interface=%s", link)
 		add("firewall-cmd --permanent --zone=wgjoin --add-port=%d/tcp --add-port=10250/tcp "+
 			"--add-port=8472/udp --add-protocol=icmp --add-forward", c.APIPort)
-		fromCluster("firewall-cmd --permanent --zone=trusted --add-source=%s")
+		for _, source := range cluster {
+			add("firewall-cmd --permanent --zone=trusted --add-source=%s", source)
+		}
 		add("firewall-cmd --reload")
 		return commands
 	case found.legacy:
-		iptables("iptables-legacy")
+		commands = iptablesCommands(c, "iptables-legacy", "ip")
 		add("iptables-legacy -I FORWARD -i %s -o %[1]s -j ACCEPT", link)
 	}
 	for _, chain := range found.input {
-		if chain == (firewall.Chain{Family: "ip", Table: "filter", Name: "INPUT"}) {
-			iptables("iptables")
+		if chain.Table == "filter" && chain.Name == "INPUT" && chain.Family != "inet" {
+			commands = append(commands, iptablesCommands(c, chain.Family+"tables", chain.Family)...)
 			continue
 		}
 		add("nft insert rule %s meta l4proto '{ tcp, udp }' th dport %d accept", chain, c.Port)
-		add("nft insert rule %s iifname %s ip saddr %s "+
-			"meta l4proto . th dport '{ tcp . %d, tcp . 10250, udp . 8472 }' accept", chain, link, network, c.APIPort)
-		fromCluster("nft insert rule %s ip saddr %s accept", chain)
+		add("nft insert rule %s iifname %s "+
+			"meta l4proto . th dport '{ tcp . %d, tcp . 10250, udp . 8472 }' accept", chain, link, c.APIPort)
+		for _, source := range cluster {
+			if family := familyOf(source); chain.Family == family || chain.Family == "inet" {
+				add("nft insert rule %s %s saddr %s accept", chain, family, source)
+			}
+		}
+	}
+	return commands
+}
+
+// familyOf returns nftables' word for it.
+func familyOf(prefix netip.Prefix) string {
+	if prefix.Addr().Is4() {
+		return "ip"
+	}
+	return "ip6"
+}
+
+func iptablesCommands(c config.Config, program, family string) []string {
+	commands := []string{
+		fmt.Sprintf("%s -I INPUT -p tcp --dport %d -j ACCEPT; %[1]s -I INPUT -p udp --dport %[2]d -j ACCEPT",
+			program, c.Port),
+		fmt.Sprintf("%s -I INPUT -i %s -p tcp -m multiport --dports %d,10250 -j ACCEPT; "+
+			"%[1]s -I INPUT -i %[2]s -p udp --dport 8472 -j ACCEPT", program, c.Interface, c.APIPort),
+	}
+	for _, source := range slices.Concat(c.PodRanges, c.ServiceRanges) {
+		if familyOf(source) == family {
+			commands = append(commands, fmt.Sprintf("%s -I INPUT -s %s -j ACCEPT", program, source))
+		}
 	}
 	return commands
 }

@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -12,6 +13,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/host/netdump"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
+	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/settings"
 )
 
@@ -19,9 +21,18 @@ import (
 func (s *setup) decide(base, given settings.Layer) (problems fault.Problems) {
 	layer := settings.Merge(given, s.server.found(), base)
 	c, problems := config.Parse(layer)
+	switch dual := c.Network().DualStack(); {
+	case dual && !c.Adopt && !layer.Has(settings.Address6) && !layer.Has(settings.Network6):
+		layer.Set(settings.Network6, "default", settings.DefaultNetwork6)
+		c, problems = config.Parse(layer)
+	case !dual && given.Has(settings.Network6):
+		problems.Add(string(settings.Network6), "",
+			errors.New("has no use, since k3s's cluster-cidr does not have both families; leave the flag out"))
+	}
 	if c.Adopt && c.Interface != "" {
 		link, clashes := s.adopt(c, given)
 		delete(layer, settings.Network)
+		delete(layer, settings.Network6)
 		c, problems = config.Parse(settings.Merge(link, layer))
 		problems = append(clashes, problems...)
 	} else if host.RunByOthers(s.Root, c.Interface) {
@@ -32,19 +43,44 @@ func (s *setup) decide(base, given settings.Layer) (problems fault.Problems) {
 		problems.Add("network", "", fmt.Errorf("this hub has %s on %s with adopt %t, "+
 			"and its workers and k3s depend on that; leave those flags out", old.Address, old.Interface, old.Adopt))
 	}
-	networks, err := netdump.Networks(c.Interface)
-	problems.Add("network", "", err)
-	if local, found := netdump.Clash(c.Address, networks); found {
-		problems.Add("network", "", fmt.Errorf(
-			"%s overlaps the local network %s; choose another with --network", c.Address.Masked(), local))
+	if old := s.old; old != nil && old.Address6.IsValid() && old.Address6 != c.Address6 {
+		problems.Add(string(settings.Network6), "", fmt.Errorf(
+			"this hub has %s, and its workers and k3s depend on that; leave the flag out", old.Address6))
 	}
-	if s.config = c; len(problems) > 0 {
+	if s.config, problems = c, append(problems, s.overlaps(c)...); len(problems) > 0 {
 		return problems
+	}
+	for _, warning := range host.Warnings(s.Root) {
+		s.Sink.Warn("%s", warning)
 	}
 	if given.Has(settings.ReapAfter) && c.ReapAfter != 0 && c.ReapAfter < time.Minute {
 		s.Sink.Warn("with reap-after under a minute, a worker that reboots may lose its Node, and has to join anew")
 	}
 	s.own, problems = s.server.wanted(c)
+	return problems
+}
+
+// overlaps reports the ranges that this machine's own networks are in the way of.
+func (s *setup) overlaps(c config.Config) (problems fault.Problems) {
+	networks, err := netdump.Networks(c.Interface)
+	problems.Add(string(settings.Network), "", err)
+	for family, address := range c.Addresses() {
+		if local, found := netdump.Clash(address, networks); found {
+			flag := string([]settings.Name{settings.Network, settings.Network6}[family])
+			problems.Add(flag, "",
+				fmt.Errorf("%s overlaps the local network %s; choose another with --%s", address.Masked(), local, flag))
+		}
+	}
+	switch err := k3s.CheckRanges(c.Network(), c.Interface, s.server.hasRun); {
+	case !fault.Has(err, fault.Overlap):
+	case s.old != nil: // To refuse would only keep it from its upgrades.
+		s.Sink.Warn("%v", err)
+	case s.server.hasRun:
+		problems.Add(string(k3s.FlagClusterCIDR), "", errors.New(fault.From(err).What+"; "+fault.From(err).Fix))
+	default:
+		problems.Add(string(k3s.FlagClusterCIDR), "", errors.New(fault.From(err).What+
+			"; before k3s first starts, give cluster-cidr and service-cidr other ranges in "+k3s.DefaultConfig))
+	}
 	return problems
 }
 
@@ -73,6 +109,17 @@ func (s *setup) adopt(c config.Config, given settings.Layer) (found settings.Lay
 	}
 	take(settings.Port, settings.Port, c.Port != device.ListenPort, strconv.Itoa(device.ListenPort))
 	take(settings.Network, settings.Address, c.Address.Masked() != address.Masked(), address.String())
+	if c.Network().DualStack() {
+		second := slices.IndexFunc(addresses, func(a netlink.Addr) bool {
+			return a.IP.To4() == nil && a.IP.IsGlobalUnicast()
+		})
+		if second < 0 {
+			refuse("%s has no IPv6 range to lease from, and k3s has both families; add fd00:207::1/64 to its Address")
+			return nil, problems
+		}
+		address := netdump.Prefix(addresses[second].IPNet)
+		take(settings.Network6, settings.Address6, c.Address6.Masked() != address.Masked(), address.String())
+	}
 	take(settings.WGMTU, settings.WGMTU, c.MTU != mtu, strconv.Itoa(mtu))
 	s.adoptedKey = device.PublicKey.String()
 	if (s.old != nil || s.backup != nil) && s.identity.Adopted != s.adoptedKey {

@@ -15,6 +15,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
+	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/protocol"
@@ -23,10 +24,7 @@ import (
 	"github.com/wgjoin/wgjoin/systemd"
 )
 
-const (
-	sysctlFile  = "/etc/sysctl.d/90-wgjoin.conf"
-	forwardFile = "/proc/sys/net/ipv4/ip_forward"
-)
+const sysctlFile = "/etc/sysctl.d/90-wgjoin.conf"
 
 // Options are how a command should go about its work.
 type Options struct {
@@ -123,6 +121,9 @@ func (s *setup) run(ctx context.Context, base, given settings.Layer, roles []pro
 	}
 	if s.server, err = surveyServer(s.Root); err != nil {
 		return result, err
+	}
+	if !s.NoStart {
+		problems = append(problems, host.Rivals(s.Root, systemd.K3sServer, k3s.RoleServer)...)
 	}
 	if err := append(problems, s.decide(base, given)...).Err(); err != nil {
 		return result, err

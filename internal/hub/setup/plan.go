@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub"
@@ -28,6 +29,10 @@ func (s *setup) plan(ctx context.Context, roles []protocol.Role) (changes []plan
 	unit, err := s.systemd.State(ctx, systemd.K3sServer)
 	if err = cmp.Or(settingsErr, ownErr, err); err != nil {
 		return nil, nil, err
+	}
+	if !s.NoStart && s.Root.Live() && unit.PID == 0 && !unit.Running() && k3s.Runs(k3s.RoleServer) {
+		return nil, nil, fault.Usage("a k3s server runs here that k3s.service has not started, and two cannot run",
+			"stop it (`systemctl status` shows its unit), or leave it to run with --no-start")
 	}
 	writeSettings := plan.Write(s.Root.At(host.HubConfig), settings, 0o600)
 	writeOwn := plan.Write(s.server.ownPath, own, 0o600)
@@ -152,11 +157,18 @@ func (s *setup) roleChanges(ctx context.Context, roles []protocol.Role) (changes
 }
 
 func (s *setup) forwardingChanges() []plan.Change {
-	const text = "# Written by wgjoin: workers reach each other through this machine.\nnet.ipv4.ip_forward = 1\n"
-	changes := plan.Write(s.Root.At(sysctlFile), []byte(text), 0o644)
-	if now, _ := os.ReadFile(forwardFile); s.Root == "" && string(now) != "1\n" {
-		changes = append(changes, plan.Do("turn IPv4 forwarding on",
-			func(context.Context) error { return os.WriteFile(forwardFile, []byte("1"), 0o600) })...)
+	text := "# Written by wgjoin: workers reach each other through this machine.\n"
+	var switches []plan.Change
+	forward := func(family, key string) {
+		text += key + " = 1\n"
+		file := "/proc/sys/" + strings.ReplaceAll(key, ".", "/")
+		if now, _ := os.ReadFile(file); s.Root == "" && string(now) != "1\n" {
+			switches = append(switches, plan.Do("turn "+family+" forwarding on",
+				func(context.Context) error { return os.WriteFile(file, []byte("1"), 0o600) })...)
+		}
 	}
-	return changes
+	if forward("IPv4", "net.ipv4.ip_forward"); s.config.Address6.IsValid() {
+		forward("IPv6", "net.ipv6.conf.all.forwarding")
+	}
+	return append(plan.Write(s.Root.At(sysctlFile), []byte(text), 0o644), switches...)
 }

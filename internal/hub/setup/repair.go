@@ -22,7 +22,6 @@ import (
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/retry"
 	"github.com/wgjoin/wgjoin/k3sinstall"
-	"github.com/wgjoin/wgjoin/systemd"
 )
 
 const (
@@ -183,10 +182,10 @@ func (r *repair) plan(path string) ([]plan.Change, error) {
 	switch {
 	case r.local() && r.Root.Live():
 		changes = append(changes, plan.Do("restart k3s, and see the Node turn Ready", func(ctx context.Context) error {
-			if err := r.systemd.Restart(ctx, systemd.K3sServer); err != nil {
+			if err := r.systemd.Restart(ctx, r.server.unit); err != nil {
 				return err
 			}
-			return r.await(ctx, &r.systemd, systemd.K3sServer, r.verify)
+			return r.await(ctx, &r.systemd, r.server.unit, r.verify)
 		})...)
 	case r.local():
 		changes = append(changes, plan.Do("leave it to you to restart k3s", nothing)...)

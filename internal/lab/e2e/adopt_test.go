@@ -48,7 +48,8 @@ func TestInitAdoptsARecipeServerAndAWorkerBootsWithoutTheHub(t *testing.T) {
 	unconfirmed := vps.tryInit("--adopt")
 	assert.Equal(t, 2, unconfirmed.Wait())
 	assert.Contains(t, unconfirmed.Output(),
-		"This will close UDP 8472 outside wg0, and TCP 10250 and TCP 6443 on eth0, and restart k3s.")
+		"This will close UDP 8472, UDP 4789, UDP 6081, IPIP outside wg0, "+
+			"and TCP 10250 and TCP 6443 on eth0, and restart k3s.")
 	assert.Equal(t, files, vps.Files("/etc", "/var/lib/wgjoin"))
 
 	hub, _ := vps.initHub("--adopt", "--yes")

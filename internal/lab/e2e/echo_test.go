@@ -86,7 +86,10 @@ func (c *echoConn) exchange() {
 
 // packetSize returns the size of the IP packets that the connection sends, after whatever the path has taught it.
 func (c *echoConn) packetSize() int {
-	const headers = 20 + 20 + 12 // IP, TCP and TCP's timestamps
+	headers := 20 + 20 + 12 // IP, TCP and TCP's timestamps
+	if c.conn.RemoteAddr().(*net.TCPAddr).IP.To4() == nil {
+		headers += 20
+	}
 	raw, err := c.conn.SyscallConn()
 	require.NoError(c.t, err)
 	var segment int

@@ -36,6 +36,11 @@ type podCluster struct {
 
 // newPodCluster sets the hub up with the program wgjoin.
 func newPodCluster(t testing.TB, wgjoin string, hubFlags ...string) *podCluster {
+	return newPodClusterWith(t, wgjoin, "", hubFlags...)
+}
+
+// newPodClusterWith also takes lines for the server's config.
+func newPodClusterWith(t testing.TB, wgjoin, k3sConfig string, hubFlags ...string) *podCluster {
 	c := &podCluster{t: t, network: lab.NewNetwork(t), release: t.TempDir()}
 	k3s, err := os.ReadFile(lab.Program("k3s"))
 	require.NoError(t, err)
@@ -45,7 +50,8 @@ func newPodCluster(t testing.TB, wgjoin string, hubFlags ...string) *podCluster 
 	run(t, ".", "install", wgjoin, c.vps.Disk(wgjoinPath))
 	c.vps.RunPods()
 	// Three missed renewals of a kubelet's lease, where the default is five.
-	c.vps.Bake("/etc/rancher/k3s/config.yaml", "kube-controller-manager-arg: [node-monitor-grace-period=30s]\n", 0o600)
+	k3sConfig += "kube-controller-manager-arg: [node-monitor-grace-period=30s]\n"
+	c.vps.Bake("/etc/rancher/k3s/config.yaml", k3sConfig, 0o600)
 	c.vps.Boot()
 	sts := &stsmock.Mock{}
 	c.vps.Serve(lab.STSEndpoint[len("http://"):], sts)

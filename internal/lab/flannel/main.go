@@ -57,21 +57,21 @@ func run(ctx context.Context, o options) error {
 	if err := addRules(ctx, config, network); err != nil {
 		return fmt.Errorf("add the iptables rules: %w", err)
 	}
-	err = subnet.WriteSubnetFile(o.subnetFile, config, true, network.Lease().Subnet, ip.IP6Net{}, network.MTU())
-	if err != nil {
+	own := network.Lease()
+	if err := subnet.WriteSubnetFile(o.subnetFile, config, true, own.Subnet, own.IPv6Subnet, network.MTU()); err != nil {
 		return err
 	}
 	network.Run(ctx)
 	return errors.New("the backend has stopped")
 }
 
-// register makes flannel.1, and announces the link's first IPv4 address on the Node.
+// register makes flannel.1, and announces the link's first address of each family on the Node.
 func register(ctx context.Context, nodes subnet.Manager, config *subnet.Config, link string) (backend.Network, error) {
-	ipv4, err := ipmatch.GetIPFamily(true, false)
+	families, err := ipmatch.GetIPFamily(true, config.EnableIPv6)
 	if err != nil {
 		return nil, err
 	}
-	under, err := ipmatch.LookupExtIface(link, "", "", ipv4, ipmatch.PublicIPOpts{})
+	under, err := ipmatch.LookupExtIface(link, "", "", families, ipmatch.PublicIPOpts{})
 	if err != nil {
 		return nil, err
 	}
@@ -82,14 +82,14 @@ func register(ctx context.Context, nodes subnet.Manager, config *subnet.Config, 
 	return overlay.RegisterNetwork(ctx, new(sync.WaitGroup), config)
 }
 
-// addRules lets pod traffic be forwarded, and masquerades what leaves the pod range.
+// addRules lets pod traffic be forwarded, and masquerades what leaves the IPv4 pod range.
 func addRules(ctx context.Context, config *subnet.Config, network backend.Network) error {
 	rules, own := &iptables.IPTablesManager{}, network.Lease()
 	if err := rules.Init(ctx); err != nil {
 		return err
 	}
 	var noIPv6 ip.IP6Net
-	rules.SetupAndEnsureForwardRules(ctx, config.Network, noIPv6, resyncSeconds)
+	rules.SetupAndEnsureForwardRules(ctx, config.Network, config.IPv6Network, resyncSeconds)
 	return rules.SetupAndEnsureMasqRules(ctx, config.Network, own.Subnet, config.Network, noIPv6, noIPv6, noIPv6,
 		own, resyncSeconds, false)
 }

@@ -83,6 +83,11 @@ func fillDisk(h *lab.Host, dir string) {
 
 func stopForwarding(h *lab.Host) { h.Write("/proc/sys/net/ipv4/ip_forward", "0") }
 
+func setProxy(h *lab.Host, unit string) {
+	h.Write("/etc/systemd/system/"+unit+".d/proxy.conf",
+		"[Service]\nEnvironment=https_proxy=http://me:hunter2@proxy.test:3128 NO_PROXY=localhost,10.207.0.1\n")
+}
+
 // enrollee is an instance that has joined the site's hub.
 type enrollee struct {
 	*member
@@ -145,6 +150,7 @@ var enrolledFaults = map[string]faultCase[*enrollee]{
 	"network-manager NetworkManager": {func(e *enrollee) {
 		e.Write(fmt.Sprint("/run/NetworkManager/devices/", e.Link("wg0").Index), "[device]\nmanaged=true\n")
 	}, "unmanaged-devices"},
+	"proxy":     {func(e *enrollee) { setProxy(e.Host, k3sUnit) }, "add 10.207.0.0/16 to NO_PROXY"},
 	"handshake": {func(e *enrollee) { e.BlockUDP() }, "the hub answers over TCP, so UDP is probably blocked"},
 	"mtu":       {func(e *enrollee) { e.LimitMTU(1300) }, "set wg-mtu: 1232"},
 	"server": {func(e *enrollee) {
@@ -240,6 +246,12 @@ func TestDoctorNamesEachFaultOfAStaticJoinAndNoOther(t *testing.T) {
 			lab.AssertOnlyFailure(t, w.Diagnose(command...), checkOf(key), a.says)
 		})
 	}
+	t.Run("server", func(t *testing.T) {
+		w := newWorker(t)
+		w.joined()
+		w.cluster.K3s.Stop(syscall.SIGKILL)
+		lab.AssertOnlyFailure(t, w.Diagnose(command...), "server", "10.207.0.1:6443")
+	})
 	t.Run("clock, and the cluster's ranges", func(t *testing.T) {
 		w := newWorker(t)
 		w.joined()
@@ -288,6 +300,7 @@ var hubFaults = map[string]faultCase[*site]{
 		func(s *site) { addNetwork(s.Host, "10.207.9.1/24") }, "overlaps the local network 10.207.9.0/24",
 	},
 	"network-manager": {func(s *site) { takeWithNetworkd(s.Host) }, "systemd-networkd has taken wg0"},
+	"proxy":           {func(s *site) { setProxy(s.Host, "k3s.service") }, "NO_PROXY does not cover 10.207.0.2"},
 	"link": {func(s *site) { // as when the keys are restored under a hub that runs
 		s.Write("/var/lib/wgjoin/hub/keys.json",
 			fmt.Sprintf(`{"version": 1, "keys": {"wireguard": %q, "tls": %[1]q}}`, lab.NewKey(s.t)))

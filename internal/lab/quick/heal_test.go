@@ -1,9 +1,7 @@
 package quick
 
 import (
-	"errors"
 	"net/http"
-	"net/netip"
 	"strings"
 	"syscall"
 	"testing"
@@ -11,7 +9,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/vishvananda/netlink"
 
 	"github.com/wgjoin/wgjoin/internal/lab"
 	"github.com/wgjoin/wgjoin/internal/lab/standin"
@@ -48,6 +45,8 @@ func TestANodeThatIsDeletedInTheMiddleOfAJoinIsMadeAgain(t *testing.T) {
 
 func TestAK3sThatStartsWithACertificateAndNoNodeJoinsAgain(t *testing.T) {
 	m := newManagedInstance(t)
+	token, _ := m.cluster.BootstrapToken() // With a password, k3s would get past its certificate.
+	m.Write("/etc/token", token)
 	m.Set(standin.ExitsWithoutNode)
 	m.Set(standin.StallsOnceRegistered)
 	up := m.Start(m.upCommand()...)
@@ -131,36 +130,6 @@ func TestK3sIsRestartedBeforeItsCertificatesExpireAndGetsATokenOnceTheyHave(t *t
 	m.up()
 	assert.Equal(t, uid, m.assertJoined().Metadata.UID)
 	assert.Equal(t, 364, m.DaysLeft(lab.KubeletCertificate))
-}
-
-// addOn makes a link as NodeLocal DNS or a CNI does. The lab's kernel may have no dummy links.
-func addOn(h *lab.Host, name string, addresses ...string) {
-	h.Do(func() error {
-		err := netlink.LinkAdd(&netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: name}})
-		for _, address := range addresses {
-			err = errors.Join(err, lab.SetUp(name, netip.MustParsePrefix(address)))
-		}
-		return err
-	})
-}
-
-func TestTheLinksOfAddOnsAreNoOverlap(t *testing.T) {
-	forEachWayToJoin(t, func(t *testing.T, m *managed) {
-		if file := m.Read("/etc/wg0.conf"); file != "" {
-			m.Write("/etc/wg0.conf", file+"AllowedIPs = 10.42.0.0/15\n")
-		}
-		addOn(m.Host, "nodelocaldns", "169.254.20.10/32", "10.43.0.10/32")
-		m.up()
-		addOn(m.Host, "any-name", "10.42.200.1/24")
-		m.joinsAgainAfter(func() {
-			m.stopUnit(k3sUnit)
-			m.stopUnit(wgjoinUnit)
-			m.loseWhatIsNotOnDisk()
-			require.NoError(t, m.systemd.Start(wgjoinUnit))
-		})
-		m.assertJoined()
-		assert.Contains(t, m.Run("wgjoin", "doctor").Output(), "no local network overlaps the tunnel's range or the")
-	})
 }
 
 func TestEachAddressOfANameIsTriedAndTheLastGoodOneServesWithoutDNS(t *testing.T) {

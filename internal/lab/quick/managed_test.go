@@ -47,12 +47,13 @@ type k3sStart struct {
 }
 
 // newManagedInstance makes an EC2 instance that joins with a wg-quick file and a token.
-func newManagedInstance(t *testing.T) *managed {
-	w := newWorker(t)
+func newManagedInstance(t *testing.T) *managed { return newWorker(t).manage() }
+
+func (w *worker) manage() *managed {
 	imds := imdsmock.New(instanceID)
 	w.PlayEC2(imds)
 	m := &managed{
-		Host: w.Host, t: t, network: w.network, cluster: w.cluster, access: static, imds: imds,
+		Host: w.Host, t: w.t, network: w.network, cluster: w.cluster, access: static, imds: imds,
 		nodeName: instanceID, providerID: "aws:///us-east-2a/" + instanceID,
 	}
 	m.systemd = m.StartSystemd(m.noteStart)

@@ -35,9 +35,13 @@ type worker struct {
 	peer    lab.Peer
 }
 
-func newWorker(t *testing.T) *worker {
+func newWorker(t *testing.T) *worker { return newWorkerOf(t, "") }
+
+// newWorkerOf takes the config of the k3s server.
+func newWorkerOf(t *testing.T, serverConfig string) *worker {
 	t.Parallel()
 	w := &worker{t: t, network: lab.NewNetwork(t)}
+	w.network.ServerConfig = serverConfig
 	w.cluster, w.Host = w.network.NewCluster(t), w.network.NewHost(t, "worker")
 	w.peer = w.cluster.AddPeer()
 	w.Write("/etc/wg0.conf", w.peer.File)

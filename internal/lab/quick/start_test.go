@@ -159,3 +159,15 @@ func TestDownStopsK3sAndRemovesTheUnits(t *testing.T) {
 		assert.False(t, status(t, m.Host).Healthy)
 	})
 }
+
+func TestAnAgentThatAnotherUnitRunsIsNotDoubled(t *testing.T) {
+	w := newWorker(t)
+	run := w.joined()
+	w.StartK3s()
+	run.Stop(syscall.SIGTERM)
+	m := w.manage()
+	up := m.Run(m.upCommand()...)
+	assert.Equal(t, 2, up.Wait())
+	assert.Contains(t, up.Output(), "a k3s agent runs here that k3s-agent.service has not started")
+	assert.Empty(t, m.starts())
+}

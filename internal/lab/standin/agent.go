@@ -38,7 +38,7 @@ func runAgent(flags Flags, ready func()) error {
 		server:  flags.last("server", ""),
 		name:    strings.ToLower(flags.last("node-name", must(os.Hostname()))),
 		dir:     filepath.Join(flags.dataDir(), "agent"),
-		address: flags.last("node-ip", "127.0.0.1"),
+		address: strings.Join(flags.list("node-ip", "127.0.0.1"), ","),
 	}
 	token := flags.last("token", "")
 	if file := flags.last("token-file", ""); file != "" {
@@ -50,6 +50,9 @@ func runAgent(flags Flags, ready func()) error {
 	for err := a.enrol(token); err != nil; err = a.enrol(token) {
 		log.Printf("Waiting to retrieve agent configuration; server is not ready: %v", err)
 		time.Sleep(time.Second)
+	}
+	if err := checkFamilies(a.clusterConfig().ClusterIPRanges, strings.Split(a.address, ",")); err != nil {
+		return err
 	}
 
 	api := API{Base: a.server, Transport: a.transport(a.certificate.tls())}
@@ -88,6 +91,9 @@ func Main(args []string) error {
 	}
 	if len(args) > 0 && args[0] == "kubectl" {
 		return syscall.Exec(kubeBin+"/kubectl", args, append(os.Environ(), "KUBECONFIG=/etc/rancher/k3s/k3s.yaml"))
+	}
+	if len(args) > 1 && args[0] == "--debug" { // A global flag, which each subcommand has too.
+		args[0], args[1] = args[1], args[0]
 	}
 	if len(args) == 0 || args[0] != "agent" && args[0] != "server" {
 		return errors.New("the stand-in knows k3s agent, k3s server, k3s kubectl and k3s --version")

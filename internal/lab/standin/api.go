@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"time"
 )
 
@@ -69,14 +70,15 @@ func (o Object) Ready() bool {
 	return false
 }
 
-// Address returns a Node's address of one type, or "".
+// Address returns a Node's addresses of one type, with commas between.
 func (o Object) Address(kind string) string {
+	var found []string
 	for _, address := range o.Status.Addresses {
 		if address.Type == kind {
-			return address.Address
+			found = append(found, address.Address)
 		}
 	}
-	return ""
+	return strings.Join(found, ",")
 }
 
 // Patch is a JSON merge patch, or any object whose fields Object lacks.

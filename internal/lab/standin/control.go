@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/tls"
 	"log"
-	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
@@ -13,6 +12,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -39,7 +39,7 @@ func runServer(flags Flags) error {
 		// Most tests do without its cost.
 		own := []string{
 			"--kubeconfig=" + admin, "--leader-elect=false", "--secure-port=0", "--allocate-node-cidrs",
-			"--cluster-cidr=" + flags.last("cluster-cidr", "10.42.0.0/16"),
+			"--cluster-cidr=" + commaList(flags.clusterConfig().ClusterIPRanges),
 		}
 		for _, arg := range args {
 			own = append(own, "--"+arg)
@@ -106,7 +106,7 @@ func (s *Server) startKubernetes() {
 		"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction",
 		"--requestheader-client-ca-file="+dir+"/tls/request-header-ca.crt",
 		"--requestheader-username-headers="+userHeader, "--requestheader-group-headers="+groupHeader,
-		"--service-cluster-ip-range="+s.flags.last("service-cidr", "10.43.0.0/16"),
+		"--service-cluster-ip-range="+commaList(s.flags.clusterConfig().ServiceIPRanges),
 		"--service-account-issuer=https://kubernetes.default.svc",
 		"--service-account-key-file="+dir+"/tls/service.key",
 		"--service-account-signing-key-file="+dir+"/tls/service.key")
@@ -160,11 +160,15 @@ func (s *Server) control() {
 func (s *Server) initialize(node Object) {
 	path, annotations := nodes+"/"+node.Metadata.Name, node.Metadata.Annotations
 	internal, external := annotations["k3s.io/internal-ip"], annotations["k3s.io/external-ip"]
-	if net.ParseIP(internal) == nil {
+	if internal == "" {
 		return
 	}
 	if node.Address("InternalIP") != internal || node.Address("ExternalIP") != external {
-		addresses := []Address{{"InternalIP", internal}, {"Hostname", node.Metadata.Name}}
+		var addresses []Address
+		for address := range strings.SplitSeq(internal, ",") {
+			addresses = append(addresses, Address{"InternalIP", address})
+		}
+		addresses = append(addresses, Address{"Hostname", node.Metadata.Name})
 		if external != "" {
 			addresses = append(addresses, Address{"ExternalIP", external})
 		}

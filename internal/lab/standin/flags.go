@@ -27,8 +27,9 @@ var (
 	serverFlags = append([]string{
 		"agent-token", "tls-san", "advertise-address", "https-listen-port", "cluster-cidr", "service-cidr",
 		"disable", "disable-agent", "cluster-init", "write-kubeconfig-mode", "kube-controller-manager-arg",
+		"flannel-backend", "flannel-ipv6-masq",
 	}, agentFlags...)
-	switches  = []string{"debug", "selinux", "disable-agent", "cluster-init"}
+	switches  = []string{"debug", "selinux", "disable-agent", "cluster-init", "flannel-ipv6-masq"}
 	variables = map[string]string{
 		"server": "K3S_URL", "token": "K3S_TOKEN", "token-file": "K3S_TOKEN_FILE", "node-name": "K3S_NODE_NAME",
 	}
@@ -76,7 +77,7 @@ func parseFlags(role string, args []string) (Flags, error) {
 		flags[name] = append(flags[name], value)
 	}
 	for _, name := range []string{"node-ip", "node-external-ip"} {
-		if len(flags[name]) > 1 {
+		if list := flags.list(name); len(list) > 2 || len(list) == 2 && isIPv6(list[0]) == isIPv6(list[1]) {
 			return nil, fmt.Errorf("invalid %s: %v holds two addresses of one family", name, flags[name])
 		}
 	}

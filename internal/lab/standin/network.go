@@ -67,14 +67,9 @@ func ProxyTable() *nftables.Table {
 
 // startProxy turns forwarding on, and sends the API's service address to the address that the server advertises.
 func (a *agent) startProxy() error {
-	var config struct{ ServiceIPRange net.IPNet }
 	var servers []netip.AddrPort
-	until(func() bool {
-		settings, _, _ := a.get("/v1-k3s/config", nil, a.certificate.tls())
-		list, _, _ := a.get("/v1-k3s/apiservers", nil, a.certificate.tls())
-		return errors.Join(json.Unmarshal(settings, &config), json.Unmarshal(list, &servers)) == nil
-	})
-	service := config.ServiceIPRange.IP.To4()
+	check(json.Unmarshal(a.fetch("apiservers"), &servers))
+	service := a.clusterConfig().ServiceIPRange.IP.To4()
 	service[3]++
 	conn, table := &nftables.Conn{}, ProxyTable()
 	conn.DelTable(conn.AddTable(table))

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"net/http"
 	"os"
 	"strings"
@@ -24,11 +23,13 @@ const subnetFile = "/run/flannel/subnet.env"
 const flannelPlugin = `#!/bin/sh
 [ "$CNI_COMMAND" = DEL ] && [ ! -e ` + subnetFile + ` ] && exit 0
 . ` + subnetFile + `
+range6=${FLANNEL_IPV6_SUBNET:+', [{"subnet": "'${FLANNEL_IPV6_SUBNET%1/*}/${FLANNEL_IPV6_SUBNET#*/}'"}]'}
+route6=${FLANNEL_IPV6_NETWORK:+', {"dst": "'$FLANNEL_IPV6_NETWORK'"}'}
 CNI_PATH=` + CNIDir + ` exec ` + CNIDir + `/bridge <<END
 {"cniVersion": "1.0.0", "name": "cbr0", "type": "bridge", "mtu": $FLANNEL_MTU,
  "isDefaultGateway": true, "forceAddress": true, "hairpinMode": true,
- "ipam": {"type": "host-local", "subnet": "${FLANNEL_SUBNET%.1/*}.0/${FLANNEL_SUBNET#*/}",
-          "routes": [{"dst": "$FLANNEL_NETWORK"}]}}
+ "ipam": {"type": "host-local", "ranges": [[{"subnet": "${FLANNEL_SUBNET%.1/*}.0/${FLANNEL_SUBNET#*/}"}]$range6],
+          "routes": [{"dst": "$FLANNEL_NETWORK"}$route6]}}
 END
 `
 
@@ -57,21 +58,22 @@ func (a *agent) startPodNetwork(api API, link string) error {
 			return fmt.Errorf("%w; pods need the br_netfilter module", err)
 		}
 	}
-	var config struct{ ClusterIPRange net.IPNet }
-	if err := json.Unmarshal(a.fetch("config"), &config); err != nil {
-		return err
-	}
-	podRange := config.ClusterIPRange.String()
-	a.startKubeProxy(podRange)
+	pods := a.clusterConfig().ClusterIPRanges
+	a.startKubeProxy(commaList(pods))
 
 	until(func() bool {
 		node, _ := api.Call(http.MethodGet, nodes+"/"+a.name, nil)
 		return node.Spec.PodCIDR != ""
 	})
-	netConf := must(json.Marshal(Patch{"Network": podRange, "Backend": Patch{"Type": "vxlan"}}))
+	netConf := Patch{"Network": pods[0].String(), "Backend": Patch{"Type": "vxlan"}}
+	if len(pods) > 1 {
+		netConf["EnableIPv6"], netConf["IPv6Network"] = true, pods[1].String()
+		check(os.WriteFile("/proc/sys/net/ipv6/conf/all/forwarding", []byte("1"), 0o600))
+		check(os.WriteFile("/proc/sys/net/bridge/bridge-nf-call-ip6tables", []byte("1"), 0o600))
+	}
 	spawn("/var/log/flannel.log", FlannelDir+"/flannel", "--node="+a.name, "--iface="+link, "--subnet-file="+subnetFile,
 		"--kubeconfig="+a.kubeconfigOf("k3s-controller"),
-		"--net-conf="+writeFile(a.dir+"/etc/flannel/net-conf.json", netConf))
+		"--net-conf="+writeFile(a.dir+"/etc/flannel/net-conf.json", must(json.Marshal(netConf))))
 	return nil
 }
 

@@ -82,7 +82,7 @@ func BootstrapSecret(token string, expires time.Time) Object {
 
 // TLS returns the listener's settings. As k3s does, it asks for a client certificate and judges it later.
 func (s *Server) TLS() *tls.Config {
-	hosts := slices.Concat([]string{"127.0.0.1", "localhost"}, s.flags["tls-san"], s.flags["node-ip"],
+	hosts := slices.Concat([]string{"127.0.0.1", "localhost"}, s.flags["tls-san"], s.flags.list("node-ip"),
 		s.flags["advertise-address"])
 	return &tls.Config{
 		Certificates: []tls.Certificate{*s.serverCA.issue("k3s", "k3s", hosts...).tls()},
@@ -164,9 +164,7 @@ func (s *Server) supervise(w http.ResponseWriter, r *http.Request, route string,
 	case "readyz":
 		fmt.Fprint(w, "ok")
 	case "config":
-		_, pods, _ := net.ParseCIDR(s.flags.last("cluster-cidr", "10.42.0.0/16"))
-		_, services, _ := net.ParseCIDR(s.flags.last("service-cidr", "10.43.0.0/16"))
-		_ = json.NewEncoder(w).Encode(Patch{"ClusterIPRange": pods, "ServiceIPRange": services})
+		_ = json.NewEncoder(w).Encode(s.flags.clusterConfig())
 	case "apiservers":
 		_ = json.NewEncoder(w).Encode([]string{
 			net.JoinHostPort(s.advertised(), s.flags.last("https-listen-port", "6443")),
@@ -214,7 +212,7 @@ func (s *Server) checkNode(w http.ResponseWriter, r *http.Request, who user) (na
 }
 
 func (s *Server) advertised() string {
-	return s.flags.last("advertise-address", s.flags.last("node-ip", "192.0.2.1"))
+	return s.flags.last("advertise-address", s.flags.list("node-ip", "192.0.2.1")[0])
 }
 
 // PasswordHashed is what the server logs each time that k3s would spend a scrypt on a node password.

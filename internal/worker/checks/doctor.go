@@ -13,6 +13,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/k3s"
+	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/settings"
@@ -38,10 +39,11 @@ type found struct {
 	endpoint  netip.AddrPort
 	// echoes says that the server answered the probe of the MTU.
 	echoes bool
-	// preflight is the error of the preflight, which the checks of server, CA and token share out.
-	preflight      error
-	cluster        k3sinstall.Cluster
-	pods, services []netip.Prefix
+	// preflight is the error of the preflight, which the checks of server, CA and token share out. See meetServer.
+	preflight error
+	met       sync.Once
+	cluster   k3sinstall.Cluster
+	network   kube.PodNetwork
 }
 
 // Doctor checks every link in the chain from the settings to the pod network.
@@ -63,6 +65,7 @@ func Doctor(ctx context.Context, from sources.Sources) doctor.Findings {
 		doctor.Check(doctor.Lease, f.checkLease, doctor.Hub, doctor.WarmPool),
 		doctor.Check(doctor.Ranges, f.checkRanges, doctor.Config),
 		doctor.Check(doctor.NetworkManager, f.checkManagers, doctor.Config),
+		doctor.Check(doctor.Proxy, f.checkProxy, doctor.Config),
 		doctor.Check(doctor.Link, f.checkLink, doctor.WarmPool),
 		doctor.Check(doctor.Handshake, f.checkHandshake, doctor.Link),
 		doctor.Check(doctor.MTU, f.checkMTU, doctor.Handshake),

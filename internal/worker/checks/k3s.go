@@ -12,15 +12,23 @@ import (
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/k3sinstall"
+	"github.com/wgjoin/wgjoin/systemd"
 )
 
 // The checks of k3s, at the server and here.
 
+// meetServer runs the preflight once. The ranges' check cannot wait for the server's, which may wait for it.
+func (f *found) meetServer(e doctor.Exam) error {
+	f.met.Do(func() {
+		ctx, cancel := context.WithTimeout(e, doctor.AnswerLimit*3/2) // A token that is rejected is tried for 2 s.
+		defer cancel()
+		f.cluster, f.preflight = f.Preflight().Run(ctx)
+	})
+	return f.preflight
+}
+
 func (f *found) checkServer(e doctor.Exam) (string, error) {
-	ctx, cancel := context.WithTimeout(e, doctor.AnswerLimit*3/2) // A token that is rejected is tried for 2 s.
-	defer cancel()
-	f.cluster, f.preflight = f.Preflight().Run(ctx)
-	if f.preflight == nil || fault.Has(f.preflight, fault.UntrustedServer, fault.TokenRejected) {
+	if f.meetServer(e) == nil || fault.Has(f.preflight, fault.UntrustedServer, fault.TokenRejected) {
 		return "k3s answers at " + f.Access.Server.Host, nil
 	} else if !f.echoes { // What passed for a live tunnel may have been the last packet before the VPS was cut off.
 		return "", e.Unless(f.preflight, doctor.Firewall, doctor.Hub)
@@ -69,7 +77,7 @@ func (f *found) checkVersion(e doctor.Exam) (string, error) {
 }
 
 func (f *found) checkK3s(e doctor.Exam) (string, error) {
-	if k3s.AgentRuns() {
+	if k3s.Runs(k3s.RoleAgent) {
 		return "the agent runs", nil
 	} else if !f.StartK3s {
 		return "", doctor.Skip("k3s does not run, and start-k3s is false")
@@ -113,8 +121,16 @@ func (f *found) checkFlannel(doctor.Exam) (string, error) {
 		"k3s must get its flags from "+host.EnvFile+"; stop it, delete "+k3s.Overlay+", and run: wgjoin up")
 }
 
-func (f *found) checkForwarding(doctor.Exam) (string, error) {
-	return doctor.CheckForwarding(f.Interface)
+func (f *found) checkForwarding(e doctor.Exam) (string, error) {
+	return doctor.CheckForwarding(f.Interface, e.Need(doctor.Ranges) == nil && f.network.DualStack())
+}
+
+func (f *found) checkProxy(e doctor.Exam) (string, error) {
+	if err := f.needLease(e); err != nil {
+		return "", err
+	}
+	server := f.Access.Server.Hostname()
+	return doctor.CheckProxy(f.Root, systemd.K3sAgent, k3s.RoleAgent, f.Access.Link.Ranges(), server)
 }
 
 func (f *found) checkFirewall(e doctor.Exam) (string, error) {
@@ -126,9 +142,9 @@ func (f *found) checkFirewall(e doctor.Exam) (string, error) {
 	if err != nil || e.Need(doctor.Ranges) != nil {
 		return detail, err
 	}
-	return doctor.CheckPassage(doctor.FromPods(f.pods, f.services, packet.To, firewall.Kubelet())...)
+	return doctor.CheckPassage(doctor.FromPods(f.network.Pods, f.network.Services, packet.To, firewall.Kubelet())...)
 }
 
 func (f *found) checkServiceAddress(e doctor.Exam) (string, error) {
-	return doctor.CheckServiceAddress(e, f.services)
+	return doctor.CheckServiceAddress(e, f.network.Services)
 }

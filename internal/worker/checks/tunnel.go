@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"net/url"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/doctor"
@@ -33,7 +34,22 @@ func (f *found) checkDNS(e doctor.Exam) (string, error) {
 	if !f.Enrols() {
 		name = f.Access.Server.Hostname()
 	}
-	return doctor.CheckNames(e, append(cmp.Or(f.Access.Link, &netmap.NetMap{}).Hosts(), name)...)
+	needed, others := []string{name}, []string(nil)
+	server, err := netip.ParseAddr(cmp.Or(f.Access.Server, &url.URL{}).Hostname())
+	for _, peer := range cmp.Or(f.Access.Link, &netmap.NetMap{}).Peers {
+		if host, _, _ := net.SplitHostPort(peer.Endpoint); host != "" && (err != nil || peer.Reaches(server)) {
+			needed = append(needed, host)
+		} else if host != "" {
+			others = append(others, host)
+		}
+	}
+	detail, err := doctor.CheckNames(e, needed...)
+	if err != nil {
+		return "", err
+	} else if _, err := doctor.CheckNames(e, others...); err != nil {
+		return "", doctor.Warn(err)
+	}
+	return detail, nil
 }
 
 func (f *found) checkHub(e doctor.Exam) (_ string, err error) {
@@ -92,8 +108,8 @@ func (f *found) overlap() (err error) {
 	if link, _ := wireguard.Inspect(f.Interface, netip.Addr{}); !link.Foreign {
 		err = network.Check(f.Spec)
 	}
-	if lease := f.Access.Lease; err == nil && lease != nil {
-		return k3s.CheckRanges(lease.PodRanges, lease.ServiceRanges, f.Interface, f.Machine.K3sHasRun)
+	if err == nil {
+		return k3s.CheckRanges(f.Access.Network, f.Interface, f.Machine.K3sHasRun)
 	}
 	return err
 }
@@ -112,19 +128,19 @@ func (f *found) checkRanges(e doctor.Exam) (string, error) {
 		return "", err
 	} else if err := f.overlap(); err != nil {
 		return "", err
-	} else if f.Access.Lease != nil {
-		f.pods, f.services = f.Access.Lease.PodRanges, f.Access.Lease.ServiceRanges
-		return fine + " or the cluster's", nil
 	}
-	reader := f.NodeReader()
-	defer reader.Close()
-	if client, err := reader.Client(); e.Need(doctor.Token) == nil && err == nil {
-		if pods, services, err := client.Ranges(e); err == nil {
-			f.pods, f.services = pods, services
-			return fine + " or the cluster's", k3s.CheckRanges(pods, services, f.Interface, f.Machine.K3sHasRun)
+	s := f.Spec
+	if f.network = s.Access.Network; e.Need(doctor.MTU) == nil && f.meetServer(e) == nil {
+		body, err := s.Preflight().AgentConfig(e, f.cluster)
+		if told, parseErr := kube.ParsePodNetwork(body); err == nil && parseErr == nil {
+			f.network = told
 		}
 	}
-	return fine, nil // The part that needs no server has passed.
+	if s.Access.Network = f.network; len(f.network.Pods) == 0 {
+		return fine, nil // The part that needs no server has passed.
+	}
+	return fine + " or the cluster's",
+		cmp.Or(s.CheckNetwork(f.path.MTU), k3s.CheckRanges(f.network, f.Interface, f.Machine.K3sHasRun))
 }
 
 func (f *found) checkManagers(doctor.Exam) (string, error) {

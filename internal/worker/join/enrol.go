@@ -7,7 +7,6 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
-	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/settings"
@@ -45,8 +44,8 @@ func enrol(ctx context.Context, s spec.Spec, retrying bool, hub *hubSession, sin
 	if !access.Confirmed {
 		summary += " earlier"
 	}
-	err = k3s.CheckRanges(lease.PodRanges, lease.ServiceRanges, s.Interface, s.Machine.K3sHasRun)
-	return access, done(sink, summary, err)
+	s.Access = access
+	return access, done(sink, summary, checkRanges(s))
 }
 
 // checkEnrolment finds what would fail after a lease, and an invite, had been spent.

@@ -48,6 +48,11 @@ func k3sChanges(ctx context.Context, r Result, retrying bool, units *host.System
 	if err != nil {
 		return nil, err
 	}
+	if !unit.Running() && s.Machine.K3sHasRun { // A first boot has no time to look through the processes.
+		if err := CheckAlone(ctx, s, units); err != nil {
+			return nil, err
+		}
+	}
 	var fetch []plan.Change
 	if !s.Machine.HasBinary {
 		fetch = plan.Do("download k3s to "+s.Root.At(host.K3sPath),

@@ -42,7 +42,7 @@ func mend(s spec.Spec, remedy spec.Remedy, unit systemd.State, units *host.Syste
 // mendUnmanaged does what it can for a k3s that somebody else starts, and asks for the rest.
 func mendUnmanaged(r Result, retrying bool, sink progress.Sink) []plan.Change {
 	s := r.Spec
-	starting := k3s.AgentRuns() && (!retrying || k3s.ImportsImages())
+	starting := k3s.Runs(k3s.RoleAgent) && (!retrying || k3s.ImportsImages())
 	remedy, env := s.Remedy(situation(r, starting), time.Now()), s.Root.At(host.EnvFile)
 	switch {
 	case remedy.Depth == spec.Forget && r.Cluster.Forgotten:
@@ -51,7 +51,7 @@ func mendUnmanaged(r Result, retrying bool, sink progress.Sink) []plan.Change {
 			sink.Warn("the Node is gone; stop k3s, end its containers, and start it again from %s", env)
 			return err
 		})
-	case remedy.Depth != spec.Keep && k3s.AgentRuns():
+	case remedy.Depth != spec.Keep && k3s.Runs(k3s.RoleAgent):
 		sink.Warn("restart k3s from %s, since %s", env, remedy.Why)
 	}
 	return nil

@@ -10,6 +10,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host/pathprobe"
 	"github.com/wgjoin/wgjoin/internal/image"
+	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/worker/network"
@@ -30,13 +31,23 @@ func preflight(ctx context.Context, s spec.Spec, retrying bool, hub *hubSession,
 	// The probe runs beside the requests, since a path that drops large packets stalls those.
 	group, groupCtx := errgroup.WithContext(ctx)
 	answered := make(chan struct{})
+	early, told := r.Spec, kube.PodNetwork{}
 	group.Go(func() error { return checkPath(groupCtx, r.Path, answered, sink) })
 	group.Go(func() (err error) {
 		defer close(answered)
 		r.Spec.Access, r.Cluster, err = checkServer(groupCtx, r.Spec, hub, sink)
 		return err
 	})
+	if early.Access.Confirmed { // With the hub's CA at hand, asking costs no round trip more.
+		group.Go(func() error {
+			told, _ = askNetwork(groupCtx, early, k3sinstall.Cluster{CA: []byte(early.Access.Lease.CA)})
+			return nil // It is asked again below.
+		})
+	}
 	if err := group.Wait(); err != nil {
+		return r, err
+	}
+	if r.Spec.Access.Network, err = checkNetwork(ctx, r, told, sink); err != nil {
 		return r, err
 	}
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/protocol"
@@ -18,6 +19,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/worker/sources"
 	"github.com/wgjoin/wgjoin/internal/worker/spec"
 	"github.com/wgjoin/wgjoin/internal/worker/state"
+	"github.com/wgjoin/wgjoin/systemd"
 	"github.com/wgjoin/wgjoin/wireguard"
 )
 
@@ -39,6 +41,8 @@ func checkLink(s spec.Spec) error {
 		return checkEnrolment(s)
 	} else if err := network.Check(s); fault.Lasts(err) {
 		return err
+	} else if s.Access.Lease != nil {
+		return checkRanges(s)
 	}
 	return nil
 }
@@ -49,7 +53,7 @@ func Plan(ctx context.Context, s spec.Spec, units *host.Systemd, sink progress.S
 	if s.Access.Link == nil {
 		lines = append(lines, "make keys, and enrol with the hub at "+s.Hub, "bring "+s.Interface+" up as the hub says")
 	} else {
-		changes, err := network.Plan(ctx, s)
+		changes, err := network.Plan(ctx, s, sink)
 		if lines = append(lines, changes...); err != nil {
 			sink.Warn("%v", err)
 		}
@@ -57,9 +61,27 @@ func Plan(ctx context.Context, s spec.Spec, units *host.Systemd, sink progress.S
 			r.Path.MTU = s.Access.Link.MTU
 		}
 	}
+	if assumed := k3s.DefaultNetwork(); s.Access.Lease == nil {
+		if err := k3s.CheckRanges(assumed, s.Interface, s.Machine.K3sHasRun); fault.Lasts(err) {
+			sink.Warn("the join will be refused unless the server has other ranges than k3s's usual ones: %v", err)
+		}
+	}
 	ports, portErr := network.PortChanges(s, sink)
 	changes, err := k3sChanges(ctx, r, false, units, sink)
 	return append(lines, plan.Lines(append(ports, changes...))...), cmp.Or(portErr, err)
+}
+
+// CheckAlone fails if a k3s agent runs that is not k3s-agent.service, as one from a unit that is no longer enabled.
+func CheckAlone(ctx context.Context, s spec.Spec, units *host.Systemd) error {
+	if !s.StartK3s || !s.Root.Live() || !k3s.Runs(k3s.RoleAgent) {
+		return nil
+	}
+	unit, err := units.State(ctx, systemd.K3sAgent)
+	if err == nil && unit.PID == 0 && !unit.Running() && k3s.Runs(k3s.RoleAgent) {
+		return fault.Usage("a k3s agent runs here that k3s-agent.service has not started, and two cannot run",
+			"stop it (`systemctl status` shows its unit), or leave it to run with start-k3s: false")
+	}
+	return err
 }
 
 // ProveHub fails unless a hub or a fingerprint that differs from the one which this machine

@@ -93,7 +93,7 @@ func drainToLeave(ctx context.Context, root host.Root, budgetsHold time.Duration
 	for began := time.Now(); ; {
 		notice := protocol.Notice{Kind: protocol.Down, Expired: time.Since(began) >= budgetsHold, BootID: k3s.BootID()}
 		left, _, err := drainOnce(ctx, root, notice)
-		switch inUse := k3s.AgentRuns() || k3s.ContainersRun(); {
+		switch inUse := k3s.Runs(k3s.RoleAgent) || k3s.ContainersRun(); {
 		case ctx.Err() != nil:
 		case fault.Has(err, protocol.RunsElsewhere):
 			return err

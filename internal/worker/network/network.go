@@ -12,6 +12,8 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/host/resolve"
+	"github.com/wgjoin/wgjoin/internal/netmap"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/worker/spec"
@@ -60,9 +62,28 @@ func Check(s spec.Spec) error {
 }
 
 // Plan returns what BringUp would change.
-func Plan(ctx context.Context, s spec.Spec) ([]string, error) {
+func Plan(ctx context.Context, s spec.Spec, sink progress.Sink) ([]string, error) {
 	tunnel, want := tunnelOf(s)
-	return tunnel.Plan(ctx, want)
+	lines, err := tunnel.Plan(ctx, want)
+	return lines, tolerate(ctx, s, err, sink)
+}
+
+// tolerate warns of each peer that cannot be resolved and is not the server's. Repair goes on trying those.
+func tolerate(ctx context.Context, s spec.Spec, err error, sink progress.Sink) error {
+	joined, several := err.(interface{ Unwrap() []error }) // Only lookups' errors come so.
+	if !several {
+		return err
+	}
+	server, unknown := resolve.First(ctx, s.Access.Server.Hostname())
+	for _, each := range joined.Unwrap() {
+		lost, ok := errors.AsType[netmap.Unresolved](each)
+		if !ok || unknown != nil || lost.Peer.Reaches(server) {
+			return each
+		}
+		sink.Warn("%s, of the peer %s; it is not the server's, so it is tried again later",
+			lost.Fault.What, lost.Peer.PublicKey)
+	}
+	return nil
 }
 
 // BringUp applies the Spec's NetMap, which Repair keeps from then on.
@@ -82,11 +103,15 @@ func (n *Network) BringUp(ctx context.Context, s spec.Spec, sink progress.Sink) 
 		} else if n.ports == nil { // A k3s from before may be running.
 			n.ports = &firewall.Keeper{Policy: s.FirewallPolicy()}
 		} else {
-			n.ports.Policy = s.FirewallPolicy()
+			n.ports.Tunnel = s.Interface
 		}
 		lines, err := n.tunnel.Apply(ctx, want)
 		sink.Changed(lines...)
-		return err
+		if tolerated := tolerate(ctx, s, err, sink); tolerated != nil {
+			return tolerated
+		}
+		n.warned.Trouble(ctx, err, func(string) {}) // Repair need not say so again.
+		return nil
 	})
 }
 
@@ -132,6 +157,9 @@ func portChanges(s spec.Spec, ports *firewall.Keeper, sink progress.Sink) (_ []p
 // ClosePorts applies PortChanges, after BringUp.
 func (n *Network) ClosePorts(ctx context.Context, s spec.Spec, sink progress.Sink) error {
 	return n.do(func() error {
+		if s.Firewall { // The server may have told its ranges by now.
+			n.ports.Policy = s.FirewallPolicy()
+		}
 		changes, err := portChanges(s, n.ports, sink)
 		if err != nil {
 			return err

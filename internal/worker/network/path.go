@@ -35,8 +35,12 @@ func FindPath(ctx context.Context, s spec.Spec) (path Path, _ error) {
 		return path, err
 	}
 	if routes, err := netlink.RouteGet(addr.AsSlice()); err != nil || routes[0].LinkIndex != path.Index {
+		fix := "remove the route or the rule that takes them elsewhere"
+		if !s.Access.Link.RoutesTo(addr) {
+			fix = "remove Table from wg-config, or add the route yourself"
+		}
 		return path, fault.New(fmt.Sprintf("packets for the server %s are not routed into %s", addr, s.Interface),
-			"remove Table from wg-config or add the route yourself, and see: ip route get "+addr.String())
+			fix+"; see: ip route get "+addr.String())
 	}
 	return path, nil
 }

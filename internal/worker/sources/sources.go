@@ -25,7 +25,6 @@ import (
 	"github.com/wgjoin/wgjoin/internal/textfile"
 	"github.com/wgjoin/wgjoin/internal/worker/spec"
 	"github.com/wgjoin/wgjoin/internal/worker/state"
-	"github.com/wgjoin/wgjoin/systemd"
 )
 
 // Brief is how long the cloud gets where nobody should be kept waiting.
@@ -153,7 +152,7 @@ func (s Sources) loadAnew(ctx context.Context, limit time.Duration, sink progres
 }
 
 func (s Sources) makeSpec(cfg spec.Settings, problems fault.Problems, facts spec.Facts) (none spec.Spec, err error) {
-	if s.Root.Has(host.HubConfig) || cfg.StartK3s && systemd.K3sServer.Enabled(string(s.Root)) {
+	if s.Root.Has(host.HubConfig) || cfg.StartK3s && host.StartsServer(s.Root) {
 		return none, fault.Usage("this machine is a k3s server or a hub", "run wgjoin on the machine that should join")
 	}
 	var conflicts fault.Problems

@@ -22,12 +22,15 @@ func survey(root host.Root, cfg spec.Settings, instance cloud.Instance) (m spec.
 	m.Hostname, _ = os.Hostname() // If it is needed, the check of the node's name says that there is none.
 	m.ForeignUnit, m.WGQuick = command.Foreign, systemd.WGQuick(cfg.Interface).Enabled(string(root))
 	m.Binary, m.HasBinary = host.FindK3s(root, command)
-	unitFlags, err := k3s.ParseFlags(command.Words[min(1, len(command.Words)):])
+	m.ForeignLink, m.Warnings = host.RunByOthers(root, cfg.Interface), host.Warnings(root)
+	unitFlags, err := k3s.ParseCommand(command.Words, k3s.RoleAgent)
 	if cfg.StartK3s { // Otherwise the unit is made from our install env, and has nothing to add to that.
 		m.UnitFlags = unitFlags
 		m.UnitName = cmp.Or(k3s.LastFlag(unitFlags, k3s.FlagNodeName), command.Env["K3S_NODE_NAME"])
 		problems.Add("ExecStart", string(systemd.K3sAgent), err)
+		problems = append(problems, host.Rivals(root, systemd.K3sAgent, k3s.RoleAgent)...)
 	}
+	problems = append(problems, host.VPNVariables(systemd.K3sAgent, command)...)
 	flags := slices.Concat(unitFlags, cfg.Flags)
 	path := cmp.Or(command.Env["K3S_CONFIG_FILE"], k3s.LastFlag(flags, k3s.FlagConfig), k3s.DefaultConfig)
 	m.K3sConfig, err = k3s.ReadConfig(root.At(path))

@@ -6,8 +6,10 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/cloud"
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/settings"
+	"github.com/wgjoin/wgjoin/internal/worker/spec"
 	"github.com/wgjoin/wgjoin/systemd"
 )
 
@@ -34,10 +36,13 @@ func (s Sources) Validate() report.Validation {
 		warnings = append(warnings, "no setting names a cluster, so these alone join nothing")
 	}
 	// On the server, k3s's config is the server's, and says nothing of a worker's settings.
-	if !systemd.K3sServer.Installed(string(s.Root)) {
-		_, conflicts := survey(s.Root, cfg, cloud.Instance{})
+	var machine spec.Machine
+	if !systemd.K3sServer.Installed(string(s.Root)) && !host.StartsServer(s.Root) {
+		var conflicts fault.Problems
+		machine, conflicts = survey(s.Root, cfg, cloud.Instance{})
 		problems = append(problems, conflicts...)
 	}
+	warnings = append(warnings, cfg.LinkWarnings(machine)...)
 	problems, warnings = append(fault.Problems{}, problems...), append(warnings, cfg.IgnoredKeys()...)
 	return report.Validation{Valid: len(problems) == 0, Problems: problems, Warnings: warnings}
 }

@@ -89,7 +89,7 @@ func (s Spec) ownFlags() (flags []k3s.Flag) {
 		add(k3s.FlagKubeletArg, "provider-id="+id)
 	}
 	if s.Access.Link != nil {
-		add(k3s.FlagNodeIP, s.Access.Link.Address().String())
+		add(k3s.FlagNodeIP, strings.Join(settings.Texts(s.Access.Link.NodeIPs()), ","))
 	} else {
 		add(k3s.FlagNodeIP, "LEASED-ADDRESS")
 	}
@@ -138,7 +138,9 @@ func (s Spec) AgentFlags() (flags []k3s.Flag, notes []string) {
 // checkExpected reports the flags in INSTALL_K3S_EXEC that differ from what wgjoin sets.
 func (s Spec) checkExpected() (problems fault.Problems) {
 	for _, flag := range s.expected {
-		if subject, value := flag.Subject(); value != k3s.LastFlag(s.ownFlags(), subject) || flag.Bare {
+		subject, value := flag.Subject()
+		own := k3s.LastFlag(s.ownFlags(), subject)
+		if first, _, _ := strings.Cut(own, ","); value != own && value != first || flag.Bare { // It may lack IPv6.
 			const clash = "%s is not what wgjoin would set; remove it, and if it is right, use the %s setting"
 			problems.Add(string(settings.K3sArg), installExecName, fmt.Errorf(clash, flag, governedBy(flag)))
 		}

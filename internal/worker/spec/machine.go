@@ -35,6 +35,10 @@ type Machine struct {
 	HasBinary bool
 	// WGQuick says that wg-quick brings the link up at boot.
 	WGQuick bool
+	// ForeignLink says that it does, or that something else has made the link.
+	ForeignLink bool
+	// Warnings are of what else on the machine may get in k3s's way.
+	Warnings []string
 }
 
 // Conflicts reports what k3s's own config and unit say that cannot stand beside wgjoin's flags.
@@ -47,7 +51,7 @@ func (m Machine) Conflicts(cfg Settings, instance cloud.Instance) (problems faul
 		case k3s.FlagNodeIP, k3s.FlagTokenFile: // k3s would take node-ip twice, and stop.
 			clash = true
 		case k3s.FlagWithNodeID:
-			clash = value != "false"
+			clash = setting.On()
 		case k3s.FlagProviderID:
 			clash, advice = cfg.ProviderID == nil || *cfg.ProviderID != "", ", or set provider-id: none"
 		case k3s.FlagNodeExternalIP:
@@ -65,9 +69,15 @@ func (m Machine) Conflicts(cfg Settings, instance cloud.Instance) (problems faul
 		case k3s.FlagNodeTaint: // The API server refuses a Node with the same taint twice.
 			clash = slices.ContainsFunc(cfg.Flags, setting.Rivals)
 		}
-		if clash {
+		what := "it"
+		if setting.Name != subject {
+			what = "its " + string(setting.Name) + " item"
+		}
+		if err := setting.CheckVPN(); err != nil {
+			problems.Add(string(setting.Name), setting.File, err)
+		} else if clash {
 			problems.Add(string(subject), setting.File,
-				errors.New("is set in k3s's own config and by wgjoin; remove it from that file"+advice))
+				errors.New("is set in k3s's own config and by wgjoin; remove "+what+" from that file"+advice))
 		}
 	}
 	for _, flag := range m.UnitFlags {
@@ -76,5 +86,6 @@ func (m Machine) Conflicts(cfg Settings, instance cloud.Instance) (problems faul
 			problems.Add(string(settings.K3sArg), string(systemd.K3sAgent), err)
 		}
 	}
+	problems.Add(string(settings.WGConfig), cfg.Layer[settings.WGConfig].Source, cfg.checkWithoutHooks(m))
 	return problems
 }

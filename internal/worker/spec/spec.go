@@ -13,9 +13,9 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/cloud"
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/k3s"
+	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/netmap"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/settings"
@@ -51,6 +51,8 @@ type Access struct {
 	Link   *netmap.NetMap
 	Server *url.URL
 	Token  k3sinstall.Token
+	// Network is the lease's word until the preflight has the server's. It is zero until then in a static join.
+	Network kube.PodNetwork
 	// Lease is nil in a static join. Confirmed says that the hub gave it in this attempt.
 	Lease     *protocol.Lease
 	Confirmed bool
@@ -86,7 +88,8 @@ func (c Settings) Leased(e state.Enrolment) (Access, error) {
 		return Access{}, &fault.Error{Kind: fault.Final, What: what, Why: err.Error(), Fix: "upgrade wgjoin here"}
 	}
 	link.MTU = cmp.Or(c.MTU, link.MTU)
-	return Access{Link: link, Server: server, Token: token, Lease: e.Lease}, nil
+	network := kube.PodNetwork{Pods: e.Lease.PodRanges, Services: e.Lease.ServiceRanges}
+	return Access{Link: link, Server: server, Token: token, Network: network, Lease: e.Lease}, nil
 }
 
 // Remember returns saved with the spec's decisions in it.
@@ -101,22 +104,6 @@ func (s Spec) Remember(saved state.Node) state.Node {
 		saved.Server, saved.Address = s.Access.Server.String(), s.Access.Link.Address()
 	}
 	return saved
-}
-
-// Link returns the Access's link, with what this machine's past adds to it.
-func (s Spec) Link() netmap.NetMap {
-	link := *s.Access.Link
-	link.K3sHasRun, link.LastGood = s.Machine.K3sHasRun, s.Saved.LastGood
-	return link
-}
-
-// FirewallPolicy returns what must be closed, unless the firewall setting is off.
-func (s Spec) FirewallPolicy() firewall.Policy {
-	policy := firewall.Policy{Tunnel: s.Interface, Ports: []firewall.Port{firewall.Kubelet()}}
-	if lease := s.Access.Lease; lease != nil {
-		policy.Cluster = slices.Concat(lease.PodRanges, lease.ServiceRanges)
-	}
-	return policy
 }
 
 // Env returns the install env. Only a dry run asks for it before the hub has leased an address.
@@ -172,6 +159,7 @@ func (s Spec) Warnings() (warnings []string) {
 		warnings = s.IgnoredKeys()
 	}
 	_, notes := s.AgentFlags()
+	notes = slices.Concat(s.LinkWarnings(s.Machine), s.Machine.Warnings, notes)
 	if s.ClonedFrom != "" && !s.Enrols() {
 		notes = append(notes, "if instance "+s.ClonedFrom+
 			" still runs with the same wg-config, the two will take the tunnel from each other")

@@ -44,7 +44,7 @@ func Run(ctx context.Context, from sources.Sources, sink progress.Sink) (none re
 	}
 	ctx, cancel := context.WithDeadline(ctx, began.Add(s.Timeout))
 	defer cancel()
-	if err := join.ProveHub(ctx, s); err != nil {
+	if err := cmp.Or(join.CheckAlone(ctx, s, units), join.ProveHub(ctx, s)); err != nil {
 		return none, err
 	}
 	if s.Invite.ID != "" && join.Forgotten(ctx, s) { // So the invite is saved.
@@ -69,6 +69,9 @@ func DryRun(ctx context.Context, from sources.Sources, sink progress.Sink) (repo
 		sink.Warn("not run as root, so this leaves out the saved settings and state that only root can read")
 	}
 	s, err := join.Prepare(ctx, from, 0, inConfig)
+	if err == nil {
+		err = join.CheckAlone(ctx, s, units)
+	}
 	if err != nil {
 		return report.Plan{}, err
 	}
