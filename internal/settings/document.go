@@ -27,6 +27,10 @@ type Document struct {
 	Shared bool
 	// Alone says that it has a wgjoin: section and nothing else, so that it asks nothing of cloud-init.
 	Alone bool
+	// Warnings name each setting that is dropped, and each place where settings may be hidden.
+	Warnings []string
+	// Unread are those places, such as an #include. They are the likely cause if no setting names a cluster.
+	Unread fault.Problems
 }
 
 // ParseUserData reads the settings under a top-level wgjoin: key, and ignores everything else.
@@ -38,60 +42,83 @@ func (t Table) ParseFile(data []byte, source, dir string) Document {
 }
 
 func (t Table) parse(data []byte, source, dir string, bareAllowed bool) Document {
-	r := reader{Document: Document{Layer: Layer{}}, table: t, source: source}
+	r := reader{table: t}
 	parts, err := userdata.Documents(data)
 	r.Problems.Add(source, "", err)
 	r.Shared = len(parts) == 0
 	for _, part := range parts {
+		if r.source = source; part.Place != "" {
+			r.source += ", " + part.Place
+		}
 		r.Shared = r.Shared || part.Shared
-		r.Alone = r.readPart(part.Text, bareAllowed && !part.Shared) && !part.Part
+		r.Alone = r.readPart(part, bareAllowed && !part.Shared) && !part.Part
 	}
-	for name, value := range r.Layer {
-		value.Dir = dir
-		r.Layer[name] = value
+	r.Layer = Layer{}
+	for name, setting := range r.withOwn() {
+		setting.Dir = dir
+		r.Layer[name] = setting.Value
 	}
 	return r.Document
 }
 
 type reader struct {
 	Document
-	table  Table
+	table Table
+	// source names the part that is being read.
 	source string
+	// own is the section that `hub user-data` wrote, and merged is all others so far. Each is nil until there is one.
+	own, merged section
+	sections    int
 }
 
 var (
-	sectionLine = regexp.MustCompile(`(?im)^[ \t]*["']?wgjoin["']?[ \t]*:`)
-	// section runs from a top-level wgjoin: to the next top-level key.
-	section = regexp.MustCompile(`(?im)^["']?wgjoin["']?[ \t]*:.*(\n([ \t#].*)?$)*`)
+	urlLine  = regexp.MustCompile(`(?im)^[ \t]*(#include(-once)?[ \t]+)?[^#\s]`)
+	ourPatch = regexp.MustCompile(`(?i)"(path|from)"\s*:\s*"(\\?/wgjoin\b|")`)
 )
 
-func (r *reader) readPart(text string, bareAllowed bool) (alone bool) {
-	if !bareAllowed && !strings.Contains(strings.ToLower(text), sectionKey) {
+func (r *reader) readPart(part userdata.Document, bareAllowed bool) (alone bool) {
+	switch part.Type {
+	case userdata.Include, userdata.IncludeOnce:
+		if urlLine.MatchString(part.Text) { // A URL may be signed, so none is repeated.
+			r.unread("wgjoin does not fetch #include, and settings may be there; " +
+				"put the wgjoin: section in the user data itself, as a MIME part beside the #include")
+		}
+		return false
+	case userdata.JSONPatch:
+		if ourPatch.MatchString(part.Text) {
+			r.unread("wgjoin does not apply #cloud-config-jsonp, and this one may change its settings; " +
+				"write them under wgjoin: in a #cloud-config part")
+		}
 		return false
 	}
-	documents, err := textfile.ParseYAML(text)
-	alone = len(documents) == 1 && len(documents[0].Content) == 2 && findSection(documents[0]) != nil
-	if err != nil && !bareAllowed {
-		// Other people's keys need not be YAML yet: cloud-init fills in templates first.
-		if at := section.FindStringIndex(text); at != nil {
-			padding := strings.Repeat("\n", strings.Count(text[:at[0]], "\n")) // It keeps the line numbers.
-			documents, err = textfile.ParseYAML(padding + text[at[0]:at[1]])
-		} else if !sectionLine.MatchString(text) {
-			return false
-		}
-	}
-	r.Problems.Add(r.source, "", err)
-	for _, top := range documents {
+	found := r.parsePart(part, bareAllowed)
+	for _, top := range found.documents {
 		switch mapping := findSection(top); {
 		case r.tooManyProblems():
 		case mapping != nil:
 			r.checkNeighbours(top)
-			r.readMapping(mapping)
+			r.add(r.readMapping(mapping), part, top, found.ruleErr)
 		case bareAllowed:
-			r.readMapping(top)
+			r.add(r.readMapping(top), part, top, nil)
 		}
 	}
-	return alone
+	if !bareAllowed && len(found.documents) == 1 && found.documents[0].Kind == yaml.SequenceNode &&
+		sectionLine.MatchString(part.Text) {
+		r.unread("is a list, so the wgjoin: in it is not read; " +
+			"if it is an archive, make #cloud-config-archive its first line")
+	}
+	return found.alone()
+}
+
+func (r *reader) warn(p fault.Problem) {
+	if len(r.Warnings) < maxItems {
+		r.Warnings = append(r.Warnings, p.String())
+	}
+}
+
+func (r *reader) unread(message string) {
+	r.Unread.Add(r.source, "", errors.New(message))
+	r.warn(r.Unread[len(r.Unread)-1])
 }
 
 // tooManyProblems reports whether there are more problems than anybody will read.
@@ -108,6 +135,8 @@ func findSection(top *yaml.Node) *yaml.Node {
 	return nil
 }
 
+var errBeside = errors.New("stands beside wgjoin:, where it has no effect; indent it")
+
 func (r *reader) checkNeighbours(top *yaml.Node) {
 	sections := 0
 	for key := range textfile.Pairs(top) {
@@ -115,7 +144,7 @@ func (r *reader) checkNeighbours(top *yaml.Node) {
 			break
 		}
 		if _, known := r.table.lookup(keyName(key)); known {
-			r.Problems.Add(key.Value, r.at(key), errors.New("stands beside wgjoin:, where it has no effect; indent it"))
+			r.Problems.Add(key.Value, r.at(key), errBeside)
 		}
 		if strings.EqualFold(key.Value, sectionKey) {
 			if sections++; sections > 1 {
@@ -129,15 +158,16 @@ func keyName(key *yaml.Node) Name { return Name(strings.ToLower(strings.TrimSpac
 
 func (r *reader) at(node *yaml.Node) string { return fmt.Sprintf("%s, line %d", r.source, node.Line) }
 
-func (r *reader) readMapping(mapping *yaml.Node) {
+// readMapping returns nil for a section that is null.
+func (r *reader) readMapping(mapping *yaml.Node) section {
 	if mapping.Kind != yaml.MappingNode {
 		if !textfile.IsNull(mapping) {
 			r.Problems.Add(sectionKey, r.at(mapping),
 				errors.New("expected settings as `name: value` lines, with a space after each colon"))
 		}
-		return
+		return nil
 	}
-	layer := Layer{}
+	layer, read := Layer{}, section{}
 	for key, value := range textfile.Pairs(mapping) {
 		if r.tooManyProblems() {
 			break
@@ -153,13 +183,15 @@ func (r *reader) readMapping(mapping *yaml.Node) {
 			err = errors.New("is given twice; keep one")
 		}
 		r.Problems.Add(string(name), r.at(key), err)
-		if err == nil && !textfile.IsNull(value) {
+		if err != nil {
+			continue
+		}
+		if !textfile.IsNull(value) {
 			layer.Set(name, r.at(key), items...)
 		}
+		read[name] = setting{Value: layer[name], node: value, isList: d.IsList()}
 	}
-	if len(layer) > 0 {
-		r.Layer = Merge(layer, r.Layer)
-	}
+	return read
 }
 
 var plainKey = regexp.MustCompile(`^[A-Za-z0-9_ +<-]{1,30}$`)

@@ -15,16 +15,16 @@ import (
 // The YAML library's own limit on aliases cannot stand in for these. It counts nodes and not their text, and applies
 // only when decoding into Go values, which compares each key with every other: 49,000 keys take over ten seconds.
 const (
-	// maxMarks bounds the parser's memory before it starts: each node needs a mark, and takes some 200 bytes.
-	maxMarks = 50_000
+	// MaxMarks bounds the parser's memory before it starts: each node needs a mark, and takes some 200 bytes.
+	MaxMarks = 50_000
 	marks    = "-:,?[{"
 	// maxNodes is out of reach without aliases, since a mark makes at most a collection, a key and a value.
-	maxNodes = 3*maxMarks + 1
+	maxNodes = 3*MaxMarks + 1
 )
 
 var (
 	quoted     = regexp.MustCompile(`anchor '.*'`)
-	errMarks   = fmt.Errorf("past the limit of %d YAML marks (%s); move the bulk out of it", maxMarks, marks)
+	errMarks   = fmt.Errorf("past the limit of %d YAML marks (%s); move the bulk out of it", MaxMarks, marks)
 	errAliases = errors.New("its YAML aliases expand past the limit of 1 MiB; write the values out")
 )
 
@@ -34,11 +34,7 @@ func ParseYAML(text string) ([]*yaml.Node, error) {
 	if len(text) > MaxSize {
 		return nil, ErrTooLarge
 	}
-	count := 0
-	for _, mark := range marks {
-		count += strings.Count(text, string(mark))
-	}
-	if count > maxMarks {
+	if Marks(text) > MaxMarks {
 		return nil, errMarks
 	}
 	documents, err := decode(text)
@@ -46,6 +42,14 @@ func ParseYAML(text string) ([]*yaml.Node, error) {
 		return nil, errAliases
 	}
 	return documents, err
+}
+
+// Marks counts the characters that can begin a node, which says what parsing text may cost.
+func Marks(text string) (count int) {
+	for _, mark := range marks {
+		count += strings.Count(text, string(mark))
+	}
+	return count
 }
 
 // fits walks the documents as a reader that follows every alias would, and gives up at a limit.

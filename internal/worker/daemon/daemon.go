@@ -134,7 +134,11 @@ func (d *daemon) loop(ctx context.Context, callers <-chan net.Conn) error {
 				notices.Joined()
 				go watchHealth(a.ctx, a.result, d.askToRejoin)
 			case sources.Idle(a.err):
-				d.log.Changed("nothing to join: no flag, variable, config file or user data names a cluster")
+				line := "nothing to join: no flag, variable, config file or user data names a cluster"
+				for _, place := range sources.Unread(a.err) {
+					line += "; " + place.String()
+				}
+				d.log.Changed(line)
 				return nil
 			case !d.supervised && fault.From(a.err).Kind == fault.Invalid && !d.next.Network.InUse():
 				return fault.Reported(a.err)

@@ -81,6 +81,9 @@ func (s Sources) Resolve(documents ...settings.Document) (spec.Settings, fault.P
 	layer := settings.Merge(append(layers, s.Fallback)...)
 	problems = append(problems, layer.ReadFiles(nil)...)
 	cfg, more := spec.ParseSettings(layer, strings.Fields(s.in.InstallExec))
+	for _, document := range documents {
+		cfg.SourceWarnings = append(cfg.SourceWarnings, document.Warnings...)
+	}
 	return cfg, append(problems, more...)
 }
 
@@ -95,7 +98,10 @@ func Provider(cfg spec.Settings) cloud.Provider {
 }
 
 // idle wraps the error of settings that are sound, and name no cluster.
-type idle struct{ error }
+type idle struct {
+	error
+	unread fault.Problems
+}
 
 func (e idle) Unwrap() error { return e.error }
 
@@ -144,10 +150,15 @@ func (s Sources) loadAnew(ctx context.Context, limit time.Duration, sink progres
 		instance, _ = cloud.None().Instance(ctx, nil)
 	}
 	facts := spec.Facts{Root: s.Root, Instance: instance, SettingsOnly: userData.Alone && instance.ID != ""}
-	made, err := s.makeSpec(cfg, problems, facts)
 	if len(problems) == 0 && !cfg.NamesCluster() {
-		return none, idle{err}
+		unread := slices.Concat(file.Unread, userData.Unread)
+		_, err := s.makeSpec(cfg, unread, facts)
+		s.warnEarly(&cfg, err, sink)
+		return none, idle{err, unread}
 	}
+	made, err := s.makeSpec(cfg, problems, facts)
+	made.SourceWarnings = cfg.SourceWarnings
+	s.warnEarly(&made.Settings, err, sink)
 	return made, err
 }
 

@@ -17,7 +17,7 @@ import (
 func (s Sources) Validate() report.Validation {
 	document := s.File()
 	cfg, problems := s.Resolve(document)
-	warnings := []string{}
+	warnings := append([]string{}, cfg.SourceWarnings...)
 	problems = slices.DeleteFunc(problems, func(p fault.Problem) bool {
 		// Files that user data names are on the instance, not here.
 		elsewhere := document.Shared && fault.Caused(p, settings.ErrUnreadable) && !s.Given.Has(settings.Name(p.Field))
@@ -29,6 +29,8 @@ func (s Sources) Validate() report.Validation {
 	switch {
 	case cfg.NamesCluster():
 		problems = cfg.WithMissing(problems)
+	case len(problems) == 0 && len(document.Layer) == 0 && len(document.Unread) > 0:
+		problems, warnings = document.Unread, warnings[:0]
 	case len(problems) == 0 && len(cfg.Layer) == 0:
 		problems.Add("wgjoin", s.in.Config,
 			errors.New("there are no settings; in user data, put them under a top-level wgjoin: key"))

@@ -22,6 +22,8 @@ import (
 // Settings are a worker's, checked. A field whose setting had a problem is zero.
 type Settings struct {
 	Layer settings.Layer
+	// SourceWarnings are those of the config file and the user data.
+	SourceWarnings []string
 	// Static is for a join without a hub, and the next three for one with.
 	Static       Access
 	Hub          string

@@ -164,5 +164,5 @@ func (s Spec) Warnings() (warnings []string) {
 		notes = append(notes, "if instance "+s.ClonedFrom+
 			" still runs with the same wg-config, the two will take the tunnel from each other")
 	}
-	return append(warnings, notes...)
+	return append(append(warnings, notes...), s.SourceWarnings...)
 }
