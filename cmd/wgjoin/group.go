@@ -16,6 +16,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/internal/textfile"
+	"github.com/wgjoin/wgjoin/internal/worker/spec"
 )
 
 // The commands that prepare an Auto Scaling group.
@@ -49,9 +50,13 @@ func newHubUserData() *cobra.Command {
 		var problems fault.Problems
 		invite := parseFile(c, "invite-file", *invitePath, protocol.ParseInvite, &problems)
 		for _, path := range *includes {
-			o.Parts = append(o.Parts, parseFile(c, "include "+path, path, func(text string) (launch.Part, error) {
-				return launch.Part{Name: path, Text: strings.TrimLeft(text, " \n")}, nil
-			}, &problems))
+			var part launch.Part
+			data, err := c.stdin.Read(path)
+			if err == nil {
+				part, err = launch.ReadPart(path, data)
+			}
+			problems.Add("include "+path, "", err)
+			o.Parts = append(o.Parts, part)
 		}
 		given := c.given(settings.OfWorker())
 		o.Labels, o.Taints = given[settings.NodeLabel].Items, given[settings.NodeTaint].Items
@@ -63,11 +68,21 @@ func newHubUserData() *cobra.Command {
 		if err != nil {
 			return nil, err
 		}
-		for _, warning := range group.Warnings {
+		text, err := o.Render(group.Access)
+		if err != nil {
+			return nil, err
+		}
+		warnings, err := o.Review(text, func(layer settings.Layer) fault.Problems {
+			_, problems := spec.ParseSettings(layer, nil)
+			return problems
+		})
+		if err != nil {
+			return nil, err
+		}
+		for _, warning := range append(group.Warnings, warnings...) {
 			c.PrintErrln("warning: " + warning)
 		}
-		text, err := o.Render(group.Access)
-		return report.UserData{HubAccess: group.Access, Text: text}, err
+		return report.UserData{HubAccess: group.Access, Text: text}, nil
 	})
 }
 

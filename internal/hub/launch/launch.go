@@ -3,11 +3,11 @@ package launch
 
 import (
 	"cmp"
-	"crypto/sha256"
 	_ "embed"
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
@@ -28,9 +28,6 @@ const (
 	MIME   Format = "mime"
 	Script Format = "script"
 )
-
-// Part is one of the operator's own cloud-init files.
-type Part struct{ Name, Text string }
 
 // Options say what the user data should hold beside the way to the hub.
 type Options struct {
@@ -62,10 +59,6 @@ func (o Options) Check() (problems fault.Problems) {
 	for _, flag := range o.flags() {
 		_, err := seen.Add(flag)
 		problems.Add(string(flag.Name), "", errors.Join(flag.Check(false), err))
-	}
-	for _, part := range o.Parts {
-		need(part.Name == "" || partType(part.Text) != "", "include", part.Name+" starts with none of "+
-			"#cloud-config, #!, #cloud-boothook and ## template: jinja, so cloud-init would ignore it")
 	}
 	if o.Format != Script {
 		need(o.URL == "" && len(o.SHA256) == 0, "binary-url", "needs --format script")
@@ -101,7 +94,7 @@ func (o Options) Render(access report.HubAccess) (string, error) {
 	case YAML:
 		text = "#cloud-config\n" + text
 	case MIME:
-		text = o.multipart(text)
+		text = multipart(text, o.Parts)
 	case Script:
 		text = strings.NewReplacer(
 			"@URL@", strings.ReplaceAll("'"+strings.ReplaceAll(o.URL, "'", `'\''`)+"'", "{arch}", `'"$arch"'`),
@@ -124,29 +117,25 @@ func list(name settings.Name, items []string) (text string) {
 	return text
 }
 
-func partType(text string) string {
-	for start, mediaType := range map[string]string{
-		"#cloud-config": "text/cloud-config", "#!": "text/x-shellscript",
-		"#cloud-boothook": "text/cloud-boothook", "## template: jinja": "text/jinja2",
-	} {
-		if strings.HasPrefix(text, start) {
-			return mediaType
-		}
+// Review reads rendered user data as a worker will, and refuses it if the operator's parts would keep a worker from
+// joining. judge checks the meaning of the settings.
+func (o Options) Review(text string, judge func(settings.Layer) fault.Problems) (warnings []string, _ error) {
+	if len(o.Parts) == 0 {
+		return nil, nil
 	}
-	return ""
-}
-
-// multipart gives our part a type of its own, so that cloud-init does not merge it with the operator's.
-func (o Options) multipart(ours string) string {
-	// A boundary that is a hash of the parts cannot occur in them, and is the same each time.
-	boundary := fmt.Sprintf("wgjoin-%.8x", sha256.Sum256(fmt.Append(nil, ours, o.Parts)))
-	text := fmt.Sprintf("MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=%q\n\n", boundary)
-	add := func(mediaType, body string) {
-		text += fmt.Sprintf("--%s\nContent-Type: %s; charset=utf-8\n\n%s\n", boundary, mediaType, body)
+	document := settings.ParseUserData([]byte(text))
+	names := []string{"part 1 is wgjoin's own"}
+	for i, part := range o.Parts {
+		names = append(names, fmt.Sprintf("part %d is %s", i+2, part.Name))
 	}
-	add("application/x-wgjoin+yaml", ours)
-	for _, part := range o.Parts {
-		add(partType(part.Text), part.Text)
+	legend := strings.Join(names, ", ")
+	if err := slices.Concat(document.Problems, judge(document.Layer)).Err(); err != nil {
+		refusal := fault.From(err)
+		refusal.Fix = legend
+		return nil, refusal
 	}
-	return text + "--" + boundary + "--\n"
+	for _, warning := range document.Warnings {
+		warnings = append(warnings, warning+" ("+legend+")")
+	}
+	return warnings, nil
 }
