@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -96,11 +97,15 @@ var inviteForm = regexp.MustCompile(`\bwgj-([a-z2-7]{8})-[a-z2-7]{26}\b`)
 
 // ParseInvite finds the invite in text, which may be all that `wgjoin hub invite` printed.
 func ParseInvite(text string) (Invite, error) {
-	match := inviteForm.FindStringSubmatch(strings.ToLower(text))
-	if match == nil {
+	matches := inviteForm.FindAllStringSubmatch(strings.ToLower(text), -1)
+	if matches == nil {
 		return Invite{}, errors.New("is not an invite; copy all of the wgj-... word that `wgjoin hub invite` printed")
 	}
-	return Invite{InviteID(match[1]), secret.New(match[0])}, nil
+	first := matches[0]
+	if slices.ContainsFunc(matches, func(other []string) bool { return other[0] != first[0] }) {
+		return Invite{}, errors.New("holds several invites; keep only the one that this machine is to use")
+	}
+	return Invite{InviteID(first[1]), secret.New(first[0])}, nil
 }
 
 // Hash is what the hub stores. The secret is random and long, so it needs no salt.

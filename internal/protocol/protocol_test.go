@@ -41,6 +41,8 @@ func TestAnInviteIsFoundHoweverItWasPasted(t *testing.T) {
 		_, err = ParseInvite(text[:rapid.IntRange(0, len(text)-1).Draw(t, "cut")])
 		require.Error(t, err)
 	})
+	_, err := ParseInvite(invite.Text.Reveal() + "\n" + NewInvite().Text.Reveal())
+	require.ErrorContains(t, err, "several invites")
 	assert.NotContains(t, fmt.Sprint(invite, NewKeys()), invite.Text.Reveal()[13:])
 }
 
