@@ -20,6 +20,9 @@ func (m NetMap) CheckServer(addr netip.Addr) error {
 	case len(m.Narrowed) > 0 && !m.onLink(addr):
 		return fmt.Errorf("%s is outside the range of Address, and in AllowedIPs %w; "+
 			"and give the server's address on the tunnel", addr, errAllTraffic(m.Narrowed[0]))
+	case !slices.ContainsFunc(m.Peers, func(p Peer) bool { return len(p.AllowedIPs) > 0 }):
+		return fmt.Errorf("%s cannot be reached, since no [Peer] in wg-config has AllowedIPs; "+
+			"give the server's peer the tunnel's range, such as 10.207.0.0/16", addr)
 	case !m.Reaches(addr):
 		return fmt.Errorf("%s is in no peer's AllowedIPs; "+
 			"give the server's address on the tunnel, not its public one", addr)

@@ -131,3 +131,7 @@ func TestAKeyThatAHookLoadsIsNotCalledMissing(t *testing.T) {
 	}
 	assert.Equal(t, "PostUp", parse(t, withHook("PostUp = wg set %i peer abc preshared-key /k")).HookKey)
 }
+
+func TestAFileWithoutAllowedIPsIsToldSo(t *testing.T) {
+	assert.ErrorContains(t, parse(t, file("10.207.0.2/16", "")).CheckServer(server), "no [Peer] in wg-config has")
+}

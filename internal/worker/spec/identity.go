@@ -42,7 +42,11 @@ func decideIdentity(cfg Settings, facts Facts) (Identity, error) {
 	}
 	id.ProviderID, id.ExternalIP = *cmp.Or(cfg.ProviderID, &id.ProviderID), *cmp.Or(cfg.ExternalIP, &id.ExternalIP)
 	var problems fault.Problems
-	problems.Add(string(settings.NodeName), "hostname", k3s.CheckNodeName(id.Name))
+	source := "hostname"
+	if name != m.Hostname {
+		source = "k3s's config or unit"
+	}
+	problems.Add(string(settings.NodeName), source, k3s.CheckNodeName(id.Name))
 	return id, problems.Err()
 }
 
