@@ -58,7 +58,8 @@ func run(ctx context.Context, o options) error {
 		return fmt.Errorf("add the iptables rules: %w", err)
 	}
 	own := network.Lease()
-	if err := subnet.WriteSubnetFile(o.subnetFile, config, true, own.Subnet, own.IPv6Subnet, network.MTU()); err != nil {
+	err = subnet.WriteSubnetFile(o.subnetFile, config, true, own.Subnet, own.IPv6Subnet, network.MTU())
+	if err != nil {
 		return err
 	}
 	network.Run(ctx)
