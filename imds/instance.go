@@ -3,6 +3,7 @@
 package imds
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -123,6 +124,29 @@ func malformed(value string) error {
 		return errors.New("the reply is empty")
 	}
 	return fmt.Errorf("%.40q is not a value that EC2 gives", value)
+}
+
+var (
+	macForm = regexp.MustCompile(`^[0-9a-f:]{17}$`)
+	vpcForm = regexp.MustCompile(`^vpc-[0-9a-z]{1,32}$`)
+)
+
+// VPC makes one attempt to get the ID of the VPC that the instance's first interface is in.
+func VPC(ctx context.Context, endpoint string) (string, error) {
+	client := newClient(endpoint)
+	defer client.close()
+	get := func(path string, form *regexp.Regexp) (string, error) {
+		body, err := client.get(ctx, path)
+		if value := strings.TrimSpace(string(body)); err != nil || !form.MatchString(value) {
+			return "", cmp.Or(err, malformed(value))
+		}
+		return strings.TrimSpace(string(body)), nil
+	}
+	mac, err := get("mac", macForm)
+	if err != nil {
+		return "", err
+	}
+	return get("network/interfaces/macs/"+mac+"/vpc-id", vpcForm)
 }
 
 var roleNameForm = regexp.MustCompile(`^[\w+=,.@-]{1,64}$`)

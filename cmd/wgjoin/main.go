@@ -57,7 +57,8 @@ func newRoot() *cobra.Command {
 	root := &cobra.Command{Use: "wgjoin", Short: "Join this machine to a k3s cluster over WireGuard", Version: version}
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(explainFlagError)
-	root.AddCommand(newUp(), newRun(), newStatus(), newDoctor(), newValidate(), newDown(), newInstall(), newVersion(),
+	root.AddCommand(newUp(), newRun(), newStatus(), newPing(), newDoctor(), newValidate(), newDown(),
+		newInstall(), newVersion(),
 		group(command("image", "Check a worker's image"), newImageCheck()),
 		group(command("provider-id", "Mend a Node's provider ID"), newRepair()),
 		group(command("hub", "On the k3s server: let any number of workers join, with no secret in their image"),

@@ -9,6 +9,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/hub/checks"
 	"github.com/wgjoin/wgjoin/internal/image"
 	"github.com/wgjoin/wgjoin/internal/settings"
+	"github.com/wgjoin/wgjoin/internal/worker/direct"
 )
 
 func newUp() *cobra.Command {
@@ -37,6 +38,17 @@ func newStatus() *cobra.Command {
 	return reports(cmd, func(c call) (result, error) {
 		status, err := agent.Status(c.Context(), c.input())
 		return status, verdict(status.Healthy, err)
+	})
+}
+
+func newPing() *cobra.Command {
+	cmd := command("ping NAME", "Show the path to another worker, and why if it is the hub; exit 1 if it does not answer")
+	return reports(cmd, func(c call) (result, error) {
+		if err := host.RequireRoot("ping"); err != nil && c.root == "" {
+			return nil, err
+		}
+		peer, err := direct.Ping.Ask(c.Context(), c.root, c.args[0])
+		return peer, verdict(peer.RoundTrip != nil, err)
 	})
 }
 

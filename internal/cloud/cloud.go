@@ -19,6 +19,8 @@ type Provider interface {
 	Notice(ctx context.Context) (Notice, error)
 	// Prove returns a proof of the instance's role for each binding.
 	Prove(ctx context.Context, instance Instance, bindings []protocol.Binding) ([]protocol.Proof, error)
+	// Network returns the name of the instance's private network, or "" if that cannot be told.
+	Network(ctx context.Context) string
 	// IsInstanceID reports whether name has the form of this cloud's instance IDs.
 	IsInstanceID(name string) bool
 	// Close ends its connections. It can still be used.
@@ -73,5 +75,6 @@ func (none) Prove(context.Context, Instance, []protocol.Binding) ([]protocol.Pro
 	return nil, nil
 }
 func (none) Notice(context.Context) (Notice, error) { return Notice{}, nil }
+func (none) Network(context.Context) string         { return "" }
 func (none) IsInstanceID(string) bool               { return false }
 func (none) Close()                                 {}

@@ -26,6 +26,7 @@ const (
 	Ranges         report.CheckID = "ranges"
 	NetworkManager report.CheckID = "network-manager"
 	Proxy          report.CheckID = "proxy"
+	DirectPaths    report.CheckID = "direct-paths"
 	Link           report.CheckID = "link"
 	Handshake      report.CheckID = "handshake"
 	MTU            report.CheckID = "mtu"

@@ -1,5 +1,5 @@
-// Package firewall keeps one nftables table of wgjoin's own, which drops traffic
-// for k3s's ports that arrives from outside the tunnel. It reads other firewalls' chains,
+// Package firewall keeps wgjoin's own nftables tables. One drops traffic for k3s's ports that
+// arrives from outside the tunnel, and [Swap] is the other. It reads other firewalls' chains,
 // and changes them only in [AllowForwarding].
 package firewall
 
@@ -144,8 +144,7 @@ func closedLinks() (links []string) {
 	return links
 }
 
-func tableExists(conn *nftables.Conn) (bool, error) {
-	own := ownChain().Table
+func tableExists(conn *nftables.Conn, own *nftables.Table) (bool, error) {
 	tables, err := conn.ListTablesOfFamily(own.Family)
 	return slices.ContainsFunc(tables, func(t *nftables.Table) bool { return t.Name == own.Name }), classify(err)
 }
@@ -153,10 +152,13 @@ func tableExists(conn *nftables.Conn) (bool, error) {
 // InForce reports whether the kernel holds exactly these rules. It needs root.
 func (r Rules) InForce() (bool, error) {
 	conn, chain := &nftables.Conn{}, ownChain()
-	if exists, err := tableExists(conn); err != nil {
+	if exists, err := tableExists(conn, chain.Table); err != nil {
 		return false, err
 	} else if !exists || r.None() {
 		return exists != r.None(), nil
+	}
+	if r.Relays && !counts() {
+		return false, nil
 	}
 	have, err := conn.GetRules(chain.Table, chain)
 	sameComment := func(a, b *nftables.Rule) bool { return slices.Equal(a.UserData, b.UserData) }
@@ -166,7 +168,7 @@ func (r Rules) InForce() (bool, error) {
 // Apply replaces the table in one transaction, so that the ports are never open in between.
 func (r Rules) Apply() error {
 	conn, chain := &nftables.Conn{}, ownChain()
-	if exists, err := tableExists(conn); err != nil {
+	if exists, err := tableExists(conn, chain.Table); err != nil {
 		return err
 	} else if exists { // A deletion makes the kernel wait for every CPU, even if there was nothing to delete.
 		conn.DelTable(conn.AddTable(chain.Table))
@@ -177,6 +179,11 @@ func (r Rules) Apply() error {
 		for _, rule := range r.build(chain) {
 			conn.AddRule(rule)
 		}
+	}
+	if r.Relays {
+		bytes, _ := Relayed() // The count goes on, if there is one.
+		conn.AddChain(relayChain())
+		conn.AddRule(relayRule(r.Tunnel, bytes))
 	}
 	return classify(conn.Flush())
 }

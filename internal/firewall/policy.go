@@ -18,6 +18,8 @@ type Policy struct {
 	Ports []Port
 	// Cluster is the ranges of the pods and the services, as far as they are known. They need not be private.
 	Cluster []netip.Prefix
+	// Relays says that this is a hub, which counts what it passes on.
+	Relays bool
 }
 
 func (p Policy) inCluster(addr netip.Addr) bool {

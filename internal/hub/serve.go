@@ -14,6 +14,7 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/cloud/aws"
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub/api"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
@@ -109,6 +110,7 @@ func (h *hub) serveMetrics(ctx context.Context) {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", h.Metrics.Handler(metrics.Source{
 		Members: h.Control.Members, Capacity: h.Config.Capacity(), ServerExpires: h.Control.Cluster.Expires,
+		Relayed: firewall.Relayed,
 	}))
 	h.serveLocal(ctx, listener, mux)
 }
@@ -161,6 +163,7 @@ func Serve(ctx context.Context, root host.Root, log *slog.Logger) (err error) {
 	systemd.NotifyReady()
 	log.Info("serving", "address", h.Config.Endpoint(), "fingerprint", h.Config.Keys.Fingerprint())
 	h.work.Go(func() { h.Control.Reap(ctx, network.Up.Load) })
+	h.work.Go(func() { h.Control.Publish(ctx) })
 	var repeats progress.Repeats
 	for rounds := time.Tick(control.Round); ; {
 		systemd.NotifyStatus(fmt.Sprintf("%d nodes enrolled", h.db.Snapshot().Leases.Len()))

@@ -41,6 +41,8 @@ type NetMap struct {
 	Peers []Peer
 	// KeepPeers leaves the link's peers to the caller.
 	KeepPeers bool
+	// KeepDirect leaves only the peers of direct paths to it.
+	KeepDirect bool
 	// K3sHasRun says that the cluster's own links may be there, with parts of the pod range that AllowedIPs may list.
 	K3sHasRun bool
 	// LastGood is where a peer's name led when it last answered.

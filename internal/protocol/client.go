@@ -22,11 +22,15 @@ import (
 )
 
 const (
-	maxReply = 1 << 20
+	// maxReply has room for a list of 10,000 workers.
+	maxReply = 4 << 20
 	// callTimeout leaves the hub time for STS and the Kubernetes API in a burst of joins.
 	callTimeout      = 30 * time.Second
 	handshakeTimeout = 10 * time.Second
 )
+
+// ErrNoRoute comes from a hub that is older than the route.
+var ErrNoRoute = errors.New("HTTP 404")
 
 // Client calls one hub, never through a proxy.
 type Client struct {
@@ -72,7 +76,7 @@ func (r Route[In, Out]) Post(ctx context.Context, c *Client, in In) (Out, error)
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	out, err := r.Call(ctx, c.Transport, "https://"+c.address, in)
-	if _, known := errors.AsType[*fault.Error](err); err != nil && !known {
+	if _, known := errors.AsType[*fault.Error](err); err != nil && !known && !errors.Is(err, ErrNoRoute) {
 		_, port, _ := net.SplitHostPort(c.address)
 		err = &fault.Error{
 			Code: fault.NoHub, What: "no answer from the hub at " + c.address, Why: err.Error(),
@@ -109,6 +113,9 @@ func (r Route[In, Out]) Call(ctx context.Context, via http.RoundTripper, origin 
 	if response.StatusCode == http.StatusOK {
 		err = json.Unmarshal(body, &out)
 		return out, err
+	}
+	if response.StatusCode == http.StatusNotFound {
+		return out, ErrNoRoute
 	}
 	var refusal fault.Error
 	if json.Unmarshal(body, &refusal) != nil || refusal.What == "" {

@@ -16,11 +16,12 @@ type Route[In, Out any] string
 
 // The routes of a worker, which shows a TLS certificate.
 const (
-	EnrolRoute   Route[Request, Reply]    = "/v1/enrol" // Asking again with the same keys gives the same lease.
-	ReportRoute  Route[Report, struct{}]  = "/v1/report"
-	NoticeRoute  Route[Notice, Remaining] = "/v1/notice"
-	GoodbyeRoute Route[Goodbye, struct{}] = "/v1/goodbye" // It gives the lease back.
-	StatusRoute  Route[struct{}, Status]  = "/v1/status"
+	EnrolRoute   Route[Request, Reply]           = "/v1/enrol" // Asking again with the same keys gives the same lease.
+	ReportRoute  Route[Report, struct{}]         = "/v1/report"
+	NoticeRoute  Route[Notice, Remaining]        = "/v1/notice"
+	GoodbyeRoute Route[Goodbye, struct{}]        = "/v1/goodbye" // It gives the lease back.
+	StatusRoute  Route[struct{}, Status]         = "/v1/status"
+	PeersRoute   Route[PeersRequest, PeersReply] = "/v1/peers"
 )
 
 // DefaultPort is TCP for enrolment and UDP for the tunnel.

@@ -22,6 +22,8 @@ type Status struct {
 	K3s       string `json:"k3s,omitempty"`
 	NodeReady bool   `json:"node-ready"`
 	LastJoin  *Join  `json:"last-join,omitempty"`
+	// Peers are the other workers with which it has traffic.
+	Peers []Peer `json:"peers"`
 }
 
 // Tunnel is the link, and its session with the server.
@@ -78,6 +80,9 @@ func (s Status) WriteText(w io.Writer) {
 		} else {
 			row("Handshake", fmt.Sprintf("%s ago, with %s", time.Duration(*age)*time.Second, tunnel.Endpoint))
 		}
+	}
+	for _, peer := range s.Peers {
+		row("Peer", peer.String())
 	}
 	row("k3s", s.K3s)
 	if join := s.LastJoin; join != nil {

@@ -1,6 +1,6 @@
 package settings
 
-// The hub's settings, beside WGInterface and WGMTU.
+// The hub's settings, beside WGInterface, WGMTU and DirectPaths.
 const (
 	PublicAddress Name = "public-address"
 	Port          Name = "port"
@@ -40,6 +40,7 @@ func OfHub() Table {
 		{Name: Adopt, Shape: Bool, Default: "false",
 			Help: "work beside the wg-quick link that is there, with its key, port and range"},
 		{Name: PublicAPI, Shape: Bool, Default: "false", Help: "leave the Kubernetes API open on the public interface"},
+		{Name: DirectPaths, Shape: Bool, Default: "true", Help: "let workers send to each other without the hub"},
 		{Name: ReapAfter, Default: "5m0s",
 			Help: "`duration` for which an ephemeral node may be silent and not Ready before it is removed; " +
 				"0 for ever"},

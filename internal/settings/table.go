@@ -24,6 +24,8 @@ const (
 	InviteFile       Name = "invite-file"
 	WGInterface      Name = "wg-interface"
 	WGMTU            Name = "wg-mtu"
+	WGPort           Name = "wg-port"
+	DirectPaths      Name = "direct-paths"
 	Cloud            Name = "cloud"
 	IMDSEndpoint     Name = "imds-endpoint"
 	NodeName         Name = "node-name"
@@ -43,6 +45,9 @@ const (
 	DrainTimeout     Name = "drain-timeout"
 	Timeout          Name = "timeout"
 )
+
+// DefaultWGPort is for direct paths. It is not WireGuard's usual one, which flannel or another tunnel may want later.
+const DefaultWGPort = 51822
 
 // Shape is the form that a setting's value has.
 type Shape int
@@ -102,6 +107,9 @@ func OfWorker() Table {
 			Help: "`file` that holds the invite, or - for standard input"},
 		{Name: WGInterface, Default: "wg0", Help: "`name` of the tunnel's link"},
 		{Name: WGMTU, Help: "the tunnel's MTU in `bytes`; unset, the file's or the hub's, else 1420"},
+		{Name: WGPort, Shape: Number, Help: "the tunnel's UDP `port`; unset, 51822 with direct paths, else any"},
+		{Name: DirectPaths, Shape: Bool, Default: "true",
+			Help: "send to other enrolled workers without the hub, where that works"},
 		{Name: Cloud, Default: "auto", Choices: []string{"auto", "aws", "none"},
 			Help: "`aws`, none (IMDS is never asked) or auto"},
 		{Name: IMDSEndpoint, Also: "AWS_EC2_METADATA_SERVICE_ENDPOINT",

@@ -152,3 +152,14 @@ func ParseDuration(text string) (time.Duration, error) {
 	}
 	return duration, nil
 }
+
+// PortFrom returns a parser of ports, from 0 if that stands for none, or from 1.
+func PortFrom(least int64) func(string) (int, error) {
+	return func(text string) (int, error) {
+		port, err := strconv.ParseInt(text, 0, 32)
+		if err != nil || port < least || port > 65535 {
+			return 0, fmt.Errorf("must be from %d to 65535", least)
+		}
+		return int(port), nil
+	}
+}

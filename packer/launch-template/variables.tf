@@ -44,6 +44,17 @@ variable "public_ip" {
   default     = true
 }
 
+variable "wg_port" {
+  description = "The workers' wg-port: the UDP port on which they reach each other directly."
+  type        = number
+  default     = 51822
+
+  validation {
+    condition     = var.wg_port >= 1 && var.wg_port <= 65535 && floor(var.wg_port) == var.wg_port
+    error_message = "Give a port from 1 to 65535."
+  }
+}
+
 variable "pools" {
   description = "Worker pools by name. The types of one pool should have equal CPU and memory."
   type = map(object({

@@ -49,13 +49,19 @@ locals {
   ) }
 }
 
-# The tunnel is outbound, and its replies are tracked, so nothing need be let in.
+# The tunnel to the hub is outbound, and its replies are tracked. Only direct paths between workers need a way in.
 resource "aws_security_group" "workers" {
   name_prefix = "${var.cluster_name}-workers-"
-  description = "wgjoin workers: no inbound traffic"
+  description = "wgjoin workers: WireGuard from each other, and nothing else"
   vpc_id      = local.first_subnet.vpc_id
   tags        = var.tags
-  ingress     = []
+
+  ingress {
+    protocol  = "udp"
+    from_port = var.wg_port
+    to_port   = var.wg_port
+    self      = true
+  }
 
   egress {
     protocol         = "-1"
@@ -63,6 +69,11 @@ resource "aws_security_group" "workers" {
     to_port          = 0
     cidr_blocks      = ["0.0.0.0/0"]
     ipv6_cidr_blocks = ["::/0"]
+  }
+
+  # Another description would replace a group that instances are in.
+  lifecycle {
+    ignore_changes = [description]
   }
 }
 
@@ -74,14 +85,15 @@ resource "aws_launch_template" "pool" {
   update_default_version = true
   tags                   = var.tags
 
+  # The usual port is left out, since an image with an older wgjoin would refuse that setting.
   user_data = base64encode("#cloud-config\n${yamlencode({
-    wgjoin = {
+    wgjoin = merge({
       cloud           = "aws"
       hub             = var.hub
       hub-fingerprint = var.hub_fingerprint
       node-label      = [for key, value in each.value.labels : "${key}=${value}"]
       node-taint      = each.value.taints
-    }
+    }, var.wg_port == 51822 ? {} : { wg-port = var.wg_port })
   })}")
 
   iam_instance_profile {

@@ -85,4 +85,9 @@ func (p provider) Prove(ctx context.Context, on cloud.Instance, bindings []proto
 	return proofs, err
 }
 
+func (p provider) Network(ctx context.Context) string {
+	vpc, _ := imds.VPC(ctx, p.endpoint) // It only makes a message better.
+	return vpc
+}
+
 func (provider) IsInstanceID(name string) bool { return ec2name.InstanceID.MatchString(name) }

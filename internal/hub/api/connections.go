@@ -2,11 +2,14 @@ package api
 
 import (
 	"context"
+	"maps"
 	"net"
 	"net/http"
 	"net/netip"
 	"slices"
 	"sync"
+
+	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
 const (
@@ -19,8 +22,10 @@ const (
 type connections struct {
 	mu       sync.Mutex
 	bySource map[netip.Prefix][]net.Conn // oldest first
-	// working holds every open connection, and whether its request has been read and is being answered.
+	// working holds every open connection but those settled, and whether its request has been read and is being answered.
 	working map[net.Conn]bool
+	// settled are those on which members wait for news. Each member has one, which counts against no limit.
+	settled map[protocol.Fingerprint]net.Conn
 }
 
 func connectionSource(conn net.Conn) netip.Prefix {
@@ -32,6 +37,7 @@ func (c *connections) track(conn net.Conn, state http.ConnState) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.working == nil {
+		c.settled = map[protocol.Fingerprint]net.Conn{}
 		c.working, c.bySource = map[net.Conn]bool{}, map[netip.Prefix][]net.Conn{}
 	}
 	switch state {
@@ -44,6 +50,9 @@ func (c *connections) track(conn net.Conn, state http.ConnState) {
 			c.evict(c.fullest(), source)
 		}
 	case http.StateClosed:
+		if _, counted := c.working[conn]; !counted {
+			maps.DeleteFunc(c.settled, func(_ protocol.Fingerprint, each net.Conn) bool { return each == conn })
+		}
 		c.forget(conn)
 	default:
 	}
@@ -99,4 +108,18 @@ func (c *connections) protect(ctx context.Context) (done func()) {
 	}
 	set(true)
 	return func() { set(false) }
+}
+
+// settle takes the connection of a request for a member's one, and closes the one before.
+func (c *connections) settle(ctx context.Context, member protocol.Fingerprint) {
+	conn, _ := ctx.Value(connectionKey{}).(net.Conn)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, counted := c.working[conn]; !counted {
+		return
+	} else if old := c.settled[member]; old != nil {
+		go old.Close()
+	}
+	c.forget(conn)
+	c.settled[member] = conn
 }

@@ -42,6 +42,8 @@ type Server struct {
 type caller struct {
 	key    protocol.Fingerprint
 	source netip.Addr
+	// settle makes this the one connection that a member keeps open.
+	settle func()
 }
 
 // Public serves the workers' routes, and no others.
@@ -52,6 +54,7 @@ func (s *Server) Public() (*http.Server, error) {
 	serveWorker(mux, open, protocol.NoticeRoute, s.notice)
 	serveWorker(mux, open, protocol.GoodbyeRoute, s.goodbye)
 	serveWorker(mux, open, protocol.StatusRoute, s.status)
+	serveWorker(mux, open, protocol.PeersRoute, s.peers)
 	track := func(conn net.Conn, state http.ConnState) {
 		if open.track(conn, state); state == http.StateNew {
 			s.Control.Uplink.Connected(conn)
@@ -78,7 +81,7 @@ func serveWorker[In, Out any](mux *http.ServeMux, open *connections, route proto
 		key := protocol.FingerprintOf(r.TLS.PeerCertificates[0].RawSubjectPublicKeyInfo)
 		handle(func(ctx context.Context, in In) (Out, error) {
 			defer open.protect(ctx)()
-			return work(ctx, caller{key, remoteAddr(r.RemoteAddr)}, in)
+			return work(ctx, caller{key, remoteAddr(r.RemoteAddr), func() { open.settle(ctx, key) }}, in)
 		})(w, r)
 	})
 }

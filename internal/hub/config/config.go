@@ -41,12 +41,12 @@ type Config struct {
 	// Address is the hub's own, with the length of the tunnel's range.
 	Address netip.Prefix
 	// Address6 is the same for IPv6. It is zero unless the cluster has both families.
-	Address6         netip.Prefix
-	Interface        string
-	MTU              int
-	Adopt, PublicAPI bool
-	STSEndpoint      *url.URL
-	UplinkProbe      []string
+	Address6                      netip.Prefix
+	Interface                     string
+	MTU                           int
+	Adopt, PublicAPI, DirectPaths bool
+	STSEndpoint                   *url.URL
+	UplinkProbe                   []string
 	// ReapAfter and MetricsPort are 0 for off.
 	ReapAfter   time.Duration
 	MetricsPort int
@@ -84,7 +84,7 @@ func (c Config) Server(root host.Root) *k3s.Server {
 // Firewall says what must not be public. A removed node's certificate
 // stays valid, so a public API would defeat its removal.
 func (c Config) Firewall() firewall.Policy {
-	policy := firewall.Policy{Tunnel: c.Interface, Ports: []firewall.Port{firewall.Kubelet()}}
+	policy := firewall.Policy{Tunnel: c.Interface, Ports: []firewall.Port{firewall.Kubelet()}, Relays: true}
 	if policy.Cluster = slices.Concat(c.PodRanges, c.ServiceRanges); !c.PublicAPI {
 		policy.Ports = append(policy.Ports, c.API())
 	}
@@ -126,6 +126,9 @@ func (c Config) Layer() settings.Layer {
 	layer.Set(settings.ServiceRanges, "", settings.Texts(c.ServiceRanges)...)
 	if c.Address6.IsValid() {
 		layer.Set(settings.Address6, "", c.Address6.String())
+	}
+	if !c.DirectPaths {
+		layer.Set(settings.DirectPaths, "", "false")
 	}
 	if len(c.UplinkProbe) > 0 {
 		layer.Set(settings.UplinkProbe, "", c.UplinkProbe...)

@@ -7,7 +7,6 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
@@ -22,19 +21,20 @@ func Parse(layer settings.Layer) (Config, fault.Problems) {
 	c := &settings.Checker{Layer: settings.OfHub().WithDefaults(layer)}
 	cfg := Config{
 		PublicAddress: settings.Field(c, settings.PublicAddress, protocol.ParseHost),
-		Port:          settings.Field(c, settings.Port, portFrom(1)),
+		Port:          settings.Field(c, settings.Port, settings.PortFrom(1)),
 		Address:       settings.Field(c, settings.Address, parseRange),
 		Address6:      settings.Field(c, settings.Address6, parseRange6),
 		Interface:     settings.Field(c, settings.WGInterface, settings.ParseLinkName),
 		MTU:           settings.Field(c, settings.WGMTU, settings.ParseMTU),
 		Adopt:         settings.Field(c, settings.Adopt, settings.ParseBool),
 		PublicAPI:     settings.Field(c, settings.PublicAPI, settings.ParseBool),
+		DirectPaths:   settings.Field(c, settings.DirectPaths, settings.ParseBool),
 		STSEndpoint:   settings.Field(c, settings.STSEndpoint, parseEndpoint),
 		UplinkProbe:   settings.Items(c, settings.UplinkProbe, parseProbe),
 		ReapAfter:     settings.Field(c, settings.ReapAfter, parseReapAfter),
-		MetricsPort:   settings.Field(c, settings.MetricsPort, portFrom(0)),
+		MetricsPort:   settings.Field(c, settings.MetricsPort, settings.PortFrom(0)),
 		DataDir:       layer[settings.K3sDataDir].Text(),
-		APIPort:       settings.Field(c, settings.K3sPort, portFrom(1)),
+		APIPort:       settings.Field(c, settings.K3sPort, settings.PortFrom(1)),
 		PodRanges:     settings.Items(c, settings.PodRanges, parsePrefix),
 		ServiceRanges: settings.Items(c, settings.ServiceRanges, parsePrefix),
 	}
@@ -81,16 +81,6 @@ func (c Config) checkClashes(checker *settings.Checker) {
 	}
 	if c.Address6.IsValid() && c.MTU != 0 && c.MTU < k3s.DualStackMTU {
 		checker.Add(settings.WGMTU, fmt.Errorf("is %d, and %s", c.MTU, k3s.WhyDualStackMTU))
-	}
-}
-
-func portFrom(least int64) func(string) (int, error) {
-	return func(text string) (int, error) {
-		port, err := strconv.ParseInt(text, 0, 32)
-		if err != nil || port < least || port > 65535 {
-			return 0, fmt.Errorf("must be from %d to 65535", least)
-		}
-		return int(port), nil
 	}
 }
 

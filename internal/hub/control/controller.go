@@ -13,6 +13,7 @@ import (
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
 	"github.com/wgjoin/wgjoin/internal/hub/config"
+	"github.com/wgjoin/wgjoin/internal/hub/directory"
 	"github.com/wgjoin/wgjoin/internal/hub/metrics"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
@@ -30,6 +31,8 @@ type Controller struct {
 	Peers   *Peers
 	Cluster *Cluster
 	Uplink  *Uplink
+	// Directory needs [Controller.Publish] to run.
+	Directory *directory.Directory
 
 	store     store.Store
 	reapAfter time.Duration
@@ -45,6 +48,7 @@ type Controller struct {
 func New(cfg config.Hub, s store.Store, device Device, server *k3s.Server,
 	m *metrics.Metrics, log *slog.Logger) *Controller {
 	c := &Controller{store: s, reapAfter: cfg.ReapAfter, metrics: m, log: log, queue: newQueue()}
+	c.Directory = directory.New(s.Snapshot(), time.Now())
 	c.members = &members{byKey: map[protocol.Fingerprint]member{}}
 	own := registry.Pool{Own: cfg.Address, Own6: cfg.Address6, Keys: []string{cfg.PublicKey()}}
 	c.Uplink = &Uplink{targets: cfg.ProbeTargets(), log: log}
@@ -154,5 +158,6 @@ func (c *Controller) Pool(ctx context.Context) (registry.Pool, error) {
 	if err == nil {
 		pool.Nodes, err = c.Cluster.Inventory(ctx)
 	}
+	pool.Remembered = c.Directory.Remembered(time.Now())
 	return pool, err
 }

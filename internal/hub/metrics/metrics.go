@@ -53,6 +53,8 @@ type Source struct {
 	Capacity int
 	// ServerExpires tells when the k3s server's certificates do.
 	ServerExpires func() (time.Time, error)
+	// Relayed tells the bytes that the hub has passed between its peers.
+	Relayed func() (uint64, error)
 }
 
 // Handler serves the metrics.
@@ -85,6 +87,11 @@ func (s Source) collect(out chan<- prometheus.Metric) {
 		map[string]int{"leased": len(members), "free": s.Capacity - len(members)})
 	gauge("handshake_age_seconds", "Time since a node's last WireGuard handshake.", "node", ages)
 	gauge("certificate_days_left", "Days until a node's kubelet certificate expires.", "node", days)
+	if bytes, err := s.Relayed(); err == nil {
+		family := prometheus.NewDesc("wgjoin_hub_relayed_bytes_total",
+			"Bytes of the packets that the hub has passed from one worker to another.", nil, nil)
+		out <- prometheus.MustNewConstMetric(family, prometheus.CounterValue, float64(bytes))
+	}
 	if expires, err := s.ServerExpires(); err == nil {
 		family := prometheus.NewDesc("wgjoin_hub_server_certificate_days_left",
 			"Days until the first of the k3s server's certificates expires.", nil, nil)

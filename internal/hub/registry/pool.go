@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -25,6 +26,8 @@ type Pool struct {
 	Ranges []netip.Prefix
 	// Nodes are the cluster's. The records may not know them all, as after a restore.
 	Nodes []*kube.Node
+	// Remembered names the worker to which others may still send an address's packets directly. Only it can have that.
+	Remembered map[netip.Addr]string
 }
 
 // Addresses returns those that go with a leased address. The IPv6 one has the same place in
@@ -103,6 +106,7 @@ func (r Records) nextAddress(pool Pool, name string) netip.Addr {
 	free := func(addr netip.Addr) bool {
 		inside := network.Contains(addr) && addr != network.Addr() && network.Contains(addr.Next())
 		return inside && !others[addr] && !r.holders.Has(addressClaim(addr)) &&
+			cmp.Or(pool.Remembered[addr], name) == name &&
 			!slices.ContainsFunc(pool.Addresses(addr), pool.reserves)
 	}
 	if i := slices.IndexFunc(own, free); i >= 0 {

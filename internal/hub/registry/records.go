@@ -87,6 +87,8 @@ type Lease struct {
 	ReadyUID string `json:"ready-uid,omitempty"`
 	// BootID is the boot from which that Node was last seen Ready.
 	BootID string `json:"boot-id,omitempty"`
+	// Offer is its last word on direct paths.
+	Offer protocol.Offer `json:"offer,omitzero"`
 	// Cause is set once the lease is on its way out.
 	Cause Cause `json:"cause,omitempty"`
 }

@@ -33,6 +33,12 @@ func New(instanceID string) *Mock {
 	return &Mock{token: rand.Text(), faults: map[string]http.HandlerFunc{}, asked: map[string]int{}, values: values}
 }
 
+// SetVPC puts the instance in one.
+func (m *Mock) SetVPC(id string) *Mock {
+	const mac = "0e:49:61:0f:c3:11"
+	return m.Set("mac", mac).Set("network/interfaces/macs/"+mac+"/vpc-id", id)
+}
+
 // Set gives a value to a path under meta-data/, or to "user-data".
 func (m *Mock) Set(path, value string) *Mock {
 	m.mu.Lock()

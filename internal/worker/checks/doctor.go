@@ -69,6 +69,7 @@ func Doctor(ctx context.Context, from sources.Sources) doctor.Findings {
 		doctor.Check(doctor.Link, f.checkLink, doctor.WarmPool),
 		doctor.Check(doctor.Handshake, f.checkHandshake, doctor.Link),
 		doctor.Check(doctor.MTU, f.checkMTU, doctor.Handshake),
+		doctor.Check(doctor.DirectPaths, f.checkDirectPaths, doctor.Handshake),
 		doctor.Check(doctor.Server, f.checkServer, doctor.MTU),
 		doctor.Check(doctor.CA, f.checkCA, doctor.Server, doctor.Clock),
 		doctor.Check(doctor.Token, f.checkToken, doctor.CA),

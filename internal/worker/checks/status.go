@@ -13,6 +13,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/host/resolve"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/report"
+	"github.com/wgjoin/wgjoin/internal/worker/direct"
 	"github.com/wgjoin/wgjoin/internal/worker/network"
 	"github.com/wgjoin/wgjoin/internal/worker/spec"
 	"github.com/wgjoin/wgjoin/internal/worker/state"
@@ -27,7 +28,7 @@ const statusLimit = 5 * time.Second
 func Status(ctx context.Context, root host.Root) report.Status {
 	ctx, cancel := context.WithTimeout(ctx, statusLimit)
 	defer cancel()
-	status := report.Status{Problems: []*fault.Error{}, Agent: state.Running(root)}
+	status := report.Status{Problems: []*fault.Error{}, Agent: state.Running(root), Peers: []report.Peer{}}
 	note := func(err error) { // A fault that the last join has found too is told once.
 		known := func(p *fault.Error) bool { return p.Code != "" && fault.Has(err, p.Code) }
 		if err != nil && !slices.ContainsFunc(status.Problems, known) {
@@ -48,6 +49,9 @@ func Status(ctx context.Context, root host.Root) report.Status {
 	case node.Name != "":
 		note(checkRunning(root))
 		status.Node = new(node.Report())
+		if peers, err := direct.Busy.Ask(ctx, root, struct{}{}); err == nil { // A static worker has none.
+			status.Peers = peers
+		}
 		note(inspectUnit(ctx, root, node, &status))
 		note(inspectNode(ctx, root, node, &status))
 	case len(status.Problems) > 0:

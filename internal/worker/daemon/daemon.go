@@ -47,7 +47,7 @@ func Run(ctx context.Context, from sources.Sources, sink progress.Sink) error {
 		return err
 	}
 	defer unlock()
-	net, stopNetwork := network.New()
+	net, stopNetwork := network.New(sink.In(progress.Tunnel))
 	defer stopNetwork()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

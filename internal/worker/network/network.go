@@ -2,6 +2,7 @@
 package network
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/netmap"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/worker/direct"
 	"github.com/wgjoin/wgjoin/internal/worker/spec"
 	"github.com/wgjoin/wgjoin/wireguard"
 )
@@ -26,15 +28,18 @@ type Network struct {
 	tunnel wireguard.Tunnel
 	want   atomic.Pointer[wireguard.Config]
 	ports  *firewall.Keeper // nil while there are none to keep closed
+	paths  paths
 	warned progress.Repeats
 }
 
-// New changes nothing yet. Call stop once nothing uses the Network; the link stays.
-func New() (n *Network, stop func()) {
-	n = &Network{jobs: make(chan func())}
+// New changes nothing yet. What happens between attempts goes to log.
+// Call stop once nothing uses the Network; the link stays.
+func New(log progress.Sink) (n *Network, stop func()) {
+	n = &Network{jobs: make(chan func()), paths: paths{log: log}}
 	var owner sync.WaitGroup
 	owner.Go(func() {
 		defer n.tunnel.Close()
+		defer n.paths.stop()
 		for job := range n.jobs {
 			job()
 		}
@@ -55,6 +60,19 @@ func tunnelOf(s spec.Spec) (*wireguard.Tunnel, *wireguard.Config) {
 	return &wireguard.Tunnel{Name: s.Interface, Foreign: s.Machine.WGQuick}, (*wireguard.Config)(s.Link().Hide())
 }
 
+// withPort is tunnelOf with the Spec's port, if that is free.
+func withPort(s spec.Spec, sink progress.Sink) (*wireguard.Tunnel, *wireguard.Config) {
+	tunnel, _ := tunnelOf(s)
+	link := s.Link()
+	if portIsTaken(s) {
+		sink.Warn("another program has UDP %d, so the tunnel takes any port, at which other workers may not "+
+			"reach it directly; free that port, or set another wg-port", s.Port())
+	} else {
+		link.ListenPort = cmp.Or(s.Port(), link.ListenPort)
+	}
+	return tunnel, (*wireguard.Config)(link.Hide())
+}
+
 // Check fails if the link cannot carry the Spec's NetMap.
 func Check(s spec.Spec) error {
 	tunnel, want := tunnelOf(s)
@@ -63,7 +81,7 @@ func Check(s spec.Spec) error {
 
 // Plan returns what BringUp would change.
 func Plan(ctx context.Context, s spec.Spec, sink progress.Sink) ([]string, error) {
-	tunnel, want := tunnelOf(s)
+	tunnel, want := withPort(s, sink)
 	lines, err := tunnel.Plan(ctx, want)
 	return lines, tolerate(ctx, s, err, sink)
 }
@@ -88,7 +106,7 @@ func tolerate(ctx context.Context, s spec.Spec, err error, sink progress.Sink) e
 
 // BringUp applies the Spec's NetMap, which Repair keeps from then on.
 func (n *Network) BringUp(ctx context.Context, s spec.Spec, sink progress.Sink) error {
-	tunnel, want := tunnelOf(s)
+	tunnel, want := withPort(s, sink)
 	if err := tunnel.Check(want); err != nil {
 		return err
 	}
@@ -111,6 +129,7 @@ func (n *Network) BringUp(ctx context.Context, s spec.Spec, sink progress.Sink) 
 			return tolerated
 		}
 		n.warned.Trouble(ctx, err, func(string) {}) // Repair need not say so again.
+		n.paths.follow(s)
 		return nil
 	})
 }
@@ -188,12 +207,13 @@ func (n *Network) Repair(ctx context.Context, sink progress.Sink) {
 	})
 }
 
-// Remove deletes wgjoin's links and its nftables table. No Network may be running.
+// Remove deletes wgjoin's links and its nftables tables. No Network may be running.
 func Remove(sink progress.Sink) error {
 	links, err := wireguard.RemoveAll()
 	for _, name := range links {
 		sink.Changed("delete " + name)
 	}
+	err = errors.Join(err, direct.RemoveTable(sink))
 	var none firewall.Rules
 	if gone, readErr := none.InForce(); err != nil || gone || errors.Is(readErr, firewall.ErrUnavailable) {
 		return err

@@ -26,7 +26,16 @@ func (a Access) serverAddress() netip.Addr {
 func (s Spec) Link() netmap.NetMap {
 	link, _ := s.Access.Link.KeepingAlive(s.Access.serverAddress())
 	link.K3sHasRun, link.LastGood = s.Machine.K3sHasRun, s.Saved.LastGood
+	link.KeepDirect = s.Access.Lease != nil
 	return link
+}
+
+// Port returns the UDP port that the link should have if it is free, or 0 for any.
+func (s Spec) Port() int {
+	if s.Enrols() && s.DirectPaths {
+		return cmp.Or(s.WGPort, settings.DefaultWGPort)
+	}
+	return s.WGPort
 }
 
 // FirewallPolicy returns what must be closed, unless the firewall setting is off.
@@ -88,6 +97,7 @@ func (s Spec) CheckNetwork(mtu int) error {
 	}
 	const anew = "set the server up anew with an IPv4 range first in cluster-cidr and service-cidr"
 	const vxlan = "set flannel-backend: vxlan on the server"
+	port := cmp.Or(s.Port(), link.ListenPort)
 	carriesAll := len(link.Narrowed) > 0 && s.Machine.ForeignLink
 	switch addresses := link.NodeIPs(); {
 	case !kube.HasIPv4(cluster.Pods) || !kube.HasIPv4(cluster.Services):
@@ -107,9 +117,9 @@ func (s Spec) CheckNetwork(mtu int) error {
 		pods := strings.Join(settings.Texts(cluster.Pods), ", ")
 		return refuse("the cluster's flannel-backend is host-gw, and the tunnel does not carry the pods' range "+pods,
 			vxlan+"; or add that range to AllowedIPs here, and each node's part of it to its peer on the server", vxlan)
-	case k3s.BackendUses(cluster.Backend, link.ListenPort):
-		return refuse(fmt.Sprintf("flannel's own WireGuard needs UDP %d, which the tunnel has", link.ListenPort),
-			"remove ListenPort from wg-config, or give it another", "")
+	case k3s.BackendUses(cluster.Backend, port):
+		return refuse(fmt.Sprintf("flannel's own WireGuard needs UDP %d, which the tunnel has", port),
+			"give it another with wg-port", "give it another with wg-port")
 	}
 	return nil
 }

@@ -31,7 +31,7 @@ type Settings struct {
 	Invite       protocol.Invite
 
 	Interface    string
-	MTU          int
+	MTU, WGPort  int
 	Cloud        settings.CloudChoice
 	IMDSEndpoint string
 	NodeName     string
@@ -40,9 +40,9 @@ type Settings struct {
 	ExternalIP *netip.Addr
 	extraFlags
 
-	Release                              host.Release
-	Firewall, StartK3s, DrainOnRebalance bool
-	Timeout, DrainTimeout                time.Duration
+	Release                                           host.Release
+	Firewall, DirectPaths, StartK3s, DrainOnRebalance bool
+	Timeout, DrainTimeout                             time.Duration
 }
 
 var (
@@ -62,6 +62,8 @@ func ParseSettings(layer settings.Layer, installExec []string) (Settings, fault.
 		},
 		Interface:        settings.Field(c, settings.WGInterface, settings.ParseLinkName),
 		MTU:              settings.Field(c, settings.WGMTU, settings.ParseMTU),
+		WGPort:           settings.Field(c, settings.WGPort, settings.PortFrom(1)),
+		DirectPaths:      settings.Field(c, settings.DirectPaths, settings.ParseBool),
 		Cloud:            settings.Field(c, settings.Cloud, settings.ParseCloud),
 		IMDSEndpoint:     settings.Field(c, settings.IMDSEndpoint, parseIMDSEndpoint),
 		NodeName:         settings.Field(c, settings.NodeName, parseNodeName),

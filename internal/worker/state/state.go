@@ -28,6 +28,7 @@ const (
 	// LeavingFile is there from when `down` begins to drain until it has left, or taken its notice back.
 	LeavingFile = "/run/wgjoin/leaving"
 	SocketFile  = "/run/wgjoin/agent.sock"
+	PathsSocket = "/run/wgjoin/paths.sock"
 	RunLock     = "/run/wgjoin/run.lock"
 )
 
