@@ -111,7 +111,7 @@ func (c *Container) Boot() {
 	network, err := newNamespaces(unix.CLONE_NEWNET, func() error { return nil }, "net")
 	require.NoError(t, err)
 	defer network.close()
-	require.NoError(t, c.port.plug(network))
+	require.NoError(t, c.port.plug(network, "eth0"))
 	if c.ns = network; c.BeforeBoot != nil {
 		c.BeforeBoot()
 	}

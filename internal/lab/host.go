@@ -66,7 +66,7 @@ func (n *Network) newBareHost(t T, name string, public bool) *Host {
 	}, "net", "uts", "mnt")
 	require.NoError(t, err)
 	t.Cleanup(h.ns.close)
-	require.NoError(t, h.port.plug(h.ns))
+	require.NoError(t, h.port.plug(h.ns, "eth0"))
 	return &h
 }
 

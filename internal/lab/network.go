@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 	"sync/atomic"
 
 	"github.com/google/nftables"
@@ -20,6 +21,9 @@ import (
 // ServerAddress is the VPS's public address. Other hosts reach it through one NAT address.
 const ServerAddress = "203.0.113.7"
 
+// private holds the address of every host but the VPS.
+const private = "172.16.0.0/12"
+
 // Network is a router, with one cable to each host and no route to anywhere else.
 type Network struct {
 	// ServerFlags are added to those of the k3s server that NewHub starts.
@@ -30,11 +34,15 @@ type Network struct {
 	OnDisk bool
 
 	router namespaces
-	hosts  atomic.Int32
+	hosts  *atomic.Int32
+	// public is the address of the one host that this network is for, or zero.
+	public netip.Addr
 }
 
 // NewNetwork makes an empty network.
-func NewNetwork(t T) *Network {
+func NewNetwork(t T) *Network { return newNetwork(t, &expr.Masq{}) }
+
+func newNetwork(t T, nat *expr.Masq) *Network {
 	require.True(t, sandbox.Inside(), "call lab.Main from TestMain")
 	router, err := newNamespaces(unix.CLONE_NEWNET, func() error {
 		conn := &nftables.Conn{}
@@ -43,14 +51,13 @@ func NewNetwork(t T) *Network {
 			Table: table, Name: "out", Type: nftables.ChainTypeNAT, Hooknum: nftables.ChainHookPostrouting,
 			Priority: nftables.ChainPriorityNATSource,
 		})
-		conn.AddRule(&nftables.Rule{
-			Table: table, Chain: chain, Exprs: append(matchLink(expr.MetaKeyOIFNAME, "public"), &expr.Masq{}),
-		})
+		conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: slices.Concat(
+			matchLink(expr.MetaKeyOIFNAME, "public"), matchPrefix(source, private), []expr.Any{nat})})
 		return errors.Join(conn.Flush(), forward())
 	}, "net")
 	require.NoError(t, err)
 	t.Cleanup(router.close)
-	return &Network{router: router}
+	return &Network{router: router, hosts: new(atomic.Int32)}
 }
 
 // forward makes the calling thread's network namespace a router.
@@ -71,14 +78,17 @@ func (n *Network) newPort(public bool) port {
 	if public {
 		return port{n, "public", netip.MustParseAddr(ServerAddress)}
 	}
+	if n.public.IsValid() {
+		return port{n, n.public.String(), n.public}
+	}
 	number := n.hosts.Add(1)
 	return port{
 		n, fmt.Sprintf("host%d", number), netip.AddrFrom4([4]byte{172, byte(31 - number/256), byte(number), 10}),
 	}
 }
 
-// plug gives a new network namespace an eth0 on this port, in place of whatever was plugged in before.
-func (p port) plug(ns namespaces) error {
+// plug gives a new network namespace a link on this port, in place of whatever was plugged in before.
+func (p port) plug(ns namespaces, link string) error {
 	gateway := p.address.As4()
 	gateway[3] = 1
 	err := p.network.router.do(func() error {
@@ -86,14 +96,14 @@ func (p port) plug(ns namespaces) error {
 			_ = netlink.LinkDel(old) // It may be going by itself, with its namespace.
 		}
 		cable := netlink.NewVeth(netlink.LinkAttrs{Name: p.name, TxQLen: -1})
-		cable.PeerName, cable.PeerNamespace = "eth0", netlink.NsFd(ns[0].Fd())
+		cable.PeerName, cable.PeerNamespace = link, netlink.NsFd(ns[0].Fd())
 		return errors.Join(netlink.LinkAdd(cable), SetUp(p.name, netip.PrefixFrom(netip.AddrFrom4(gateway), 24)))
 	})
 	if err != nil {
 		return err
 	}
 	return ns.do(func() error {
-		return errors.Join(SetUp("lo"), SetUp("eth0", netip.PrefixFrom(p.address, 24)),
+		return errors.Join(SetUp("lo"), SetUp(link, netip.PrefixFrom(p.address, 24)),
 			netlink.RouteAdd(&netlink.Route{Gw: net.IP(gateway[:])}))
 	})
 }

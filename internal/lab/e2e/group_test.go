@@ -23,6 +23,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/lab/imdsmock"
 	"github.com/wgjoin/wgjoin/internal/lab/standin"
 	"github.com/wgjoin/wgjoin/internal/report"
+	"github.com/wgjoin/wgjoin/internal/settings"
 )
 
 func TestPackerAcceptsTheTemplateForEverySystemAndArchitecture(t *testing.T) {
@@ -42,13 +43,21 @@ func TestPackerAcceptsTheTemplateForEverySystemAndArchitecture(t *testing.T) {
 	}
 }
 
+type ingress struct {
+	Protocol string
+	From     int `json:"from_port"`
+	To       int `json:"to_port"`
+	Self     bool
+	Ranges   []string `json:"cidr_blocks"`
+}
+
 // resource is one of Terraform's, as moto gave it back, in the attributes that the test looks at.
 type resource struct {
 	Type, Index string
 	Values      struct {
 		Name, Policy     string
 		UserData         string `json:"user_data"`
-		Ingress          []struct{}
+		Ingress          []ingress
 		HeartbeatTimeout int    `json:"heartbeat_timeout"`
 		DefaultResult    string `json:"default_result"`
 		DesiredCapacity  int    `json:"desired_capacity"`
@@ -122,7 +131,8 @@ func TestTheExampleMakesGroupsWhoseTagsAreWhatTheirWorkersGet(t *testing.T) {
 	assert.Equal(t, 2, made["aws_autoscaling_group/"+group].Values.DesiredCapacity,
 		"Terraform leaves that to the autoscaler")
 	assert.Equal(t, "k3s-general", made["aws_autoscaling_group/general"].Values.Name)
-	assert.Empty(t, made["aws_security_group/"].Values.Ingress)
+	assert.Equal(t, []ingress{{"udp", settings.DefaultWGPort, settings.DefaultWGPort, true, []string{}}},
+		made["aws_security_group/"].Values.Ingress)
 	hook, template := made["aws_autoscaling_lifecycle_hook/"+group].Values, made["aws_launch_template/batch"].Values
 	assert.Equal(t, "120 CONTINUE [{required 1}]",
 		fmt.Sprint(hook.HeartbeatTimeout, " ", hook.DefaultResult, " ", template.MetadataOptions))

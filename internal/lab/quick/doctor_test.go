@@ -33,7 +33,9 @@ type faultCase[Machine any] struct {
 	says  string
 }
 
-func checkOf(key string) report.CheckID { return report.CheckID(strings.Fields(key)[0]) }
+func checkOf(key string) report.CheckID {
+	return report.CheckID(strings.Trim(strings.Fields(key)[0], ","))
+}
 
 // assertAllCovered fails for a check that no case makes fail, or that the manual lacks.
 func assertAllCovered(t *testing.T, healthy report.Diagnosis, keys []string) {
@@ -203,7 +205,7 @@ var staticFaults = map[string]faultCase[*worker]{
 }
 
 func TestDoctorNamesEachFaultOfAnEnrolledWorkerAndNoOther(t *testing.T) {
-	shared := newSite(t, "--public-address=vps.test")
+	shared := newSite(t, "--public-address=vps.test", "--direct-paths=false") // One's fault would show on the others.
 	userData := shared.Must("wgjoin", "hub", "user-data")
 	var count atomic.Int32
 	admit := func(t *testing.T) *enrollee {
@@ -220,7 +222,8 @@ func TestDoctorNamesEachFaultOfAnEnrolledWorkerAndNoOther(t *testing.T) {
 		e := admit(t)
 		files := e.Files("/etc", "/var", "/run")
 		assertAllCovered(t, e.Diagnose(e.command...),
-			slices.AppendSeq(slices.Collect(maps.Keys(enrolledFaults)), maps.Keys(staticFaults)))
+			slices.Concat(slices.Collect(maps.Keys(enrolledFaults)), slices.Collect(maps.Keys(staticFaults)),
+				[]string{"direct-paths, which only warns, in direct_test.go"}))
 		assert.Equal(t, files, e.Files("/etc", "/var", "/run"), "it is read-only")
 	})
 	for key, a := range enrolledFaults {

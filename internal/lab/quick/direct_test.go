@@ -1,0 +1,323 @@
+package quick
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/google/nftables"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/firewall"
+	"github.com/wgjoin/wgjoin/internal/lab"
+	"github.com/wgjoin/wgjoin/internal/netmap"
+	"github.com/wgjoin/wgjoin/internal/report"
+	"github.com/wgjoin/wgjoin/internal/worker/direct"
+)
+
+// pair is two workers of a site. The tunnel's addresses are 10.207.0.2 for a, and 10.207.0.3 for b.
+type pair struct {
+	*site
+	a, b *member
+}
+
+func (s *site) joinIn(network *lab.Network, name string, flags ...string) *member {
+	access, m := s.invite(), &member{name: name, Host: network.NewHost(s.t, name)}
+	m.Write("/etc/invite", access.Invite)
+	m.run = runAgent(m.Host, append(flags, "--hub", access.Hub, "--hub-fingerprint", string(access.Fingerprint),
+		"--invite-file=/etc/invite")...)
+	return s.await(m)
+}
+
+func newPair(t *testing.T, hubFlags ...string) pair {
+	s := newSite(t, hubFlags...)
+	return pair{s, s.joinIn(s.network, "a"), s.joinIn(s.network, "b")}
+}
+
+func (p pair) goDirect() {
+	p.a.AwaitDirect("b")
+	p.b.AwaitDirect("a")
+}
+
+// stream is a TCP connection from a to b, which sends back what it gets.
+func (p pair) stream() (exchange func()) {
+	var listener net.Listener
+	p.b.Do(func() (err error) {
+		listener, err = net.Listen("tcp", "10.207.0.3:0")
+		return err
+	})
+	defer listener.Close()
+	conn, err := p.a.Dial(p.t.Context(), "tcp", listener.Addr().String())
+	require.NoError(p.t, err)
+	far, err := listener.Accept()
+	require.NoError(p.t, err)
+	p.t.Cleanup(func() { _ = errors.Join(conn.Close(), far.Close()) })
+	go func() { _, _ = io.Copy(far, struct{ io.Reader }{far}) }()
+	return func() {
+		p.t.Helper()
+		require.NoError(p.t, conn.SetDeadline(time.Now().Add(time.Minute)))
+		_, err := conn.Write(make([]byte, 32<<10))
+		require.NoError(p.t, err)
+		_, err = io.ReadFull(conn, make([]byte, 32<<10))
+		require.NoError(p.t, err)
+	}
+}
+
+// awaitReason waits until a's path to b is the hub for this reason.
+func (p pair) awaitReason(code fault.Code) (peer report.Peer) {
+	p.t.Helper()
+	lab.Eventually(p.t, "the reason is "+string(code), func() bool {
+		peer = p.a.Ping("b")
+		return peer.Path == report.ViaHub && peer.Reason.Code == code && peer.RoundTrip != nil
+	})
+	return peer
+}
+
+func directPeers(h *lab.Host) (count int) {
+	for _, peer := range h.Device("wg0").Peers {
+		if netmap.IsDirect(peer) {
+			count++
+		}
+	}
+	return count
+}
+
+func hasSwapTable(h *lab.Host) (found bool) {
+	h.Do(func() error {
+		tables, err := new(nftables.Conn).ListTables()
+		found = slices.ContainsFunc(tables, func(t *nftables.Table) bool { return t.Name == firewall.SwapTable })
+		return err
+	})
+	return found
+}
+
+func TestWorkersGoDirectWithoutLosingAPacketAndFallIdleAgain(t *testing.T) {
+	p := newPair(t)
+	toB := p.a.PacketsTo(p.b.Address().String() + "/32")
+	lab.Eventually(t, "each knows the other", func() bool { return directPeers(p.a.Host)+directPeers(p.b.Host) == 2 })
+	assert.Zero(t, toB(), "an idle peer costs no packets")
+	assert.Empty(t, status(t, p.a.Host).Peers)
+
+	var listener net.PacketConn
+	p.b.Do(func() (err error) {
+		listener, err = net.ListenPacket("udp", "10.207.0.3:7000")
+		return err
+	})
+	defer listener.Close()
+	conn, err := p.a.Dial(t.Context(), "udp", "10.207.0.3:7000")
+	require.NoError(t, err)
+	defer conn.Close()
+	// Each datagram is in three fragments, and must arrive before the next is sent.
+	sent, got := make([]byte, 4000), make([]byte, 5000)
+	for number, directly := uint32(0), 0; directly < 200; number++ {
+		require.Less(t, number, uint32(20_000), "the path never turned direct")
+		before := p.Relayed()
+		binary.BigEndian.PutUint32(sent, number)
+		_, err := conn.Write(sent)
+		require.NoError(t, errors.Join(err, listener.SetReadDeadline(time.Now().Add(10*time.Second))))
+		n, from, err := listener.ReadFrom(got)
+		require.NoError(t, err, "datagram %d is lost", number)
+		require.Equal(t, sent, got[:n])
+		require.Equal(t, conn.LocalAddr().String(), from.String())
+		if p.Relayed() == before {
+			directly++
+		}
+	}
+	peers := status(t, p.a.Host).Peers
+	require.Len(t, peers, 1)
+	assert.Contains(t, peers[0].String(), fmt.Sprintf("b (10.207.0.3): direct at %s:51822, ", p.b.Address()))
+	assert.Regexp(t, `wgjoin_hub_relayed_bytes_total [1-9]`, p.metrics())
+
+	lab.Eventually(t, "no more packets are sent", func() bool {
+		before := toB()
+		time.Sleep(2 * time.Second)
+		return toB() == before
+	})
+	assert.Empty(t, status(t, p.a.Host).Peers)
+}
+
+func TestAConnectionSurvivesEachFaultOfItsDirectPath(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		cause  func(pair) (mend func())
+		reason fault.Code
+	}{
+		"blocked there": {func(p pair) func() { return p.a.BlockUDPTo(p.b.Host) }, direct.SecurityGroup},
+		"blocked back":  {func(p pair) func() { return p.b.BlockUDPTo(p.a.Host) }, direct.SecurityGroup},
+		"narrow":        {func(p pair) func() { return p.a.BlockLargeUDPTo(p.b.Host) }, fault.NarrowPath},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newPair(t)
+			exchange := p.stream()
+			p.goDirect()
+			mend := c.cause(p)
+			exchange()
+			p.awaitReason(c.reason)
+			exchange()
+			diagnosis := p.a.Diagnose("wgjoin", "doctor")
+			assert.True(t, diagnosis.Healthy)
+			assert.True(t, slices.ContainsFunc(diagnosis.Checks, func(c report.Check) bool {
+				return c.ID == "direct-paths" && c.Status == report.Warned
+			}), "%v", diagnosis.Checks)
+			mend()
+			p.goDirect()
+			exchange()
+		})
+	}
+}
+
+func TestAFlushedRulesetIsRepairedAndARestartIsSurvived(t *testing.T) {
+	p := newPair(t)
+	exchange := p.stream()
+	p.goDirect()
+	p.b.Do(func() error {
+		conn := &nftables.Conn{}
+		conn.FlushRuleset()
+		return conn.Flush()
+	})
+	exchange()
+	p.b.run.Await("repair: make the nftables table")
+	p.goDirect()
+
+	p.b.run.Stop(syscall.SIGKILL)
+	p.b.run = runInvited(p.b.Host, p.invite())
+	exchange()
+	p.goDirect()
+}
+
+func TestDirectTrafficGoesOnAndBeginsWhileTheHubIsDown(t *testing.T) {
+	p := newPair(t)
+	lab.Eventually(t, "each knows the other", func() bool { return directPeers(p.a.Host)+directPeers(p.b.Host) == 2 })
+	p.Service.Stop(syscall.SIGKILL)
+	exchange := p.stream()
+	for range 8 {
+		exchange()
+		time.Sleep(firewall.DirectFor / 4)
+	}
+	assert.Equal(t, report.Direct, p.a.Ping("b").Path)
+}
+
+func TestNATsAreCrossedUnlessBothChangePorts(t *testing.T) {
+	t.Parallel()
+	open := func(t *testing.T, random bool) (s *site, first, second *lab.Network) {
+		s = newSite(t)
+		return s, s.network.NewNAT(t, "198.51.100.9", random), s.network.NewNAT(t, "192.0.2.9", random)
+	}
+	t.Run("two that keep ports", func(t *testing.T) {
+		s, first, second := open(t, false)
+		p := pair{s, s.joinIn(first, "a"), s.joinIn(second, "b")}
+		assert.Equal(t, "192.0.2.9:51822", p.a.AwaitDirect("b").Endpoint.String())
+		p.stream()()
+	})
+	t.Run("one that changes them", func(t *testing.T) {
+		s := newSite(t)
+		p := pair{s, s.joinIn(s.network.NewNAT(t, "198.51.100.9", true), "a"),
+			s.joinIn(s.network.Internet("192.0.2.9"), "b")}
+		p.goDirect()
+		p.stream()()
+	})
+	t.Run("two that change them", func(t *testing.T) {
+		s, first, second := open(t, true)
+		p := pair{s, s.joinIn(first, "a"), s.joinIn(second, "b")}
+		p.awaitReason(direct.NAT)
+		p.stream()()
+	})
+}
+
+func TestARemovedWorkerLosesItsPeersAndItsAddressReachesOnlyTheNextHolder(t *testing.T) {
+	p := newPair(t, "--network=10.207.0.0/29")
+	for _, name := range []string{"c", "d", "e"} {
+		granted(t, p.outside.NewCaller(p.invite(), name))
+	}
+	p.goDirect()
+	// b will not hear of its removal, and a only later.
+	p.b.BlockTCP()
+	p.a.run.Signal(syscall.SIGSTOP)
+	p.Must("wgjoin", "hub", "remove", "b")
+	access := p.invite()
+	assertRefused(t, p.outside.NewCaller(access, "next"), "pool-full", "no free address")
+
+	p.a.run.Signal(syscall.SIGCONT)
+	lab.Eventually(t, "a has dropped b", func() bool { return directPeers(p.a.Host) == 0 })
+	assert.False(t, crosses(t, p.b.Host, p.a.Host, "10.207.0.2:7000"))
+	next := p.joinIn(p.network, "next")
+	assert.Equal(t, "10.207.0.3", p.a.AwaitDirect("next").Address.String())
+	assert.True(t, crosses(t, p.a.Host, next.Host, "10.207.0.3:7000"))
+	assert.False(t, crosses(t, p.a.Host, p.b.Host, "10.207.0.3:7000"))
+}
+
+func TestAWorkerCannotSendAsAnother(t *testing.T) {
+	p := newPair(t)
+	p.goDirect()
+	p.joinIn(p.network, "c")
+	p.a.AwaitDirect("c")
+	var listener net.PacketConn
+	p.a.Do(func() (err error) {
+		listener, err = net.ListenPacket("udp", ":7000")
+		return err
+	})
+	defer listener.Close()
+	alias := func(text string) string {
+		addr, _ := netmap.Alias(netip.MustParseAddr(text))
+		return addr.String()
+	}
+	for _, from := range []string{"10.207.0.4", alias("10.207.0.4"), "10.207.0.1", "10.207.0.3", alias("10.207.0.3")} {
+		p.b.SendRawUDP("wg0", from, alias("10.207.0.2"), 7000, from)
+	}
+	require.NoError(t, listener.SetReadDeadline(time.Now().Add(10*time.Second)))
+	got := make([]byte, 100)
+	n, from, err := listener.ReadFrom(got)
+	require.NoError(t, err)
+	assert.Equal(t, alias("10.207.0.3"), string(got[:n]), "only its own alias passes")
+	assert.Equal(t, "10.207.0.3:7000", from.String())
+}
+
+func TestTurningDirectPathsOffAndLeavingLeaveNothingBehind(t *testing.T) {
+	p := newPair(t)
+	p.goDirect()
+	p.b.run.Stop(syscall.SIGTERM)
+	access := p.invite()
+	p.b.run = runAgent(p.b.Host, "--direct-paths=false", "--hub", access.Hub, "--hub-fingerprint", string(access.Fingerprint))
+	assert.Contains(t, p.awaitReason(direct.Off).Reason.What, "off on b")
+	assert.False(t, hasSwapTable(p.b.Host))
+	assert.Zero(t, directPeers(p.a.Host)+directPeers(p.b.Host))
+
+	c := p.joinIn(p.network, "c")
+	p.a.AwaitDirect("c")
+	c.run.Stop(syscall.SIGTERM)
+	c.k3s.Stop(syscall.SIGTERM)
+	c.Must("wgjoin", "down")
+	assert.False(t, hasSwapTable(c.Host))
+
+	p.joinIn(p.network, "d").AwaitDirect("a")
+	p.Must("wgjoin", "hub", "init", "--no-start", "--direct-paths=false")
+	p.Service.Stop(syscall.SIGTERM)
+	p.StartService()
+	lab.Eventually(t, "a has none", func() bool { return !hasSwapTable(p.a.Host) && directPeers(p.a.Host) == 0 })
+	assert.Contains(t, p.a.Ping("d").Reason.What, "off on the hub")
+}
+
+func TestAWorkerWhosePortIsTakenJoinsAndWarns(t *testing.T) {
+	s := newSite(t)
+	access, host := s.invite(), s.network.NewHost(t, "b")
+	host.Do(func() error {
+		conn, err := net.ListenPacket("udp4", ":4500")
+		t.Cleanup(func() { _ = conn.Close() })
+		return err
+	})
+	a := s.joinIn(s.network, "a", "--wg-port=4500")
+	host.Env = append(host.Env, "WGJOIN_WG_PORT=4500")
+	assert.Contains(t, s.ready(runInvited(host, access)).Output(), "another program has UDP 4500")
+	assert.Equal(t, 4500, a.Device("wg0").ListenPort)
+	assert.NotEqual(t, uint16(4500), a.AwaitDirect("b").Endpoint.Port())
+	assert.Equal(t, 2, a.Run("wgjoin", "ping", "nobody").Wait())
+}

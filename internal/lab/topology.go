@@ -1,0 +1,87 @@
+package lab
+
+import (
+	"net"
+	"net/netip"
+
+	"github.com/google/nftables"
+	"github.com/google/nftables/expr"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+)
+
+// NewNAT makes a network behind a router of its own, which has this address on the internet. As a home's does, the
+// router drops what nobody has asked for. With random, it gives each flow another port, so that no hole can be punched.
+func (n *Network) NewNAT(t T, public string, random bool) *Network {
+	inner, address := newNetwork(t, &expr.Masq{FullyRandom: random}), netip.MustParseAddr(public)
+	inner.hosts = n.hosts // So no private address is in two networks.
+	uplink := port{n, public, address}
+	require.NoError(t, uplink.plug(inner.router, "public"))
+	inner.SilenceNAT(t)
+	drop(t, n.router, nftables.ChainHookForward,
+		append(matchLink(expr.MetaKeyIIFNAME, uplink.name), matchPrefix(destination, private)...)...)
+	return inner
+}
+
+// Internet returns the network in which one host gets this address, with no NAT.
+func (n *Network) Internet(public string) *Network {
+	return &Network{router: n.router, public: netip.MustParseAddr(public)}
+}
+
+// The offsets of the addresses in an IPv4 header.
+const (
+	source      = 12
+	destination = 16
+)
+
+func matchPrefix(offset uint32, text string) []expr.Any {
+	prefix := netip.MustParsePrefix(text)
+	return []expr.Any{
+		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: offset, Len: 4},
+		&expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: 4, Mask: net.CIDRMask(prefix.Bits(), 32), Xor: make([]byte, 4)},
+		&expr.Cmp{Register: 1, Data: prefix.Masked().Addr().AsSlice()},
+	}
+}
+
+func (h *Host) matchUDPTo(other *Host) []expr.Any {
+	return append(matchProtocol(unix.IPPROTO_UDP), matchPrefix(destination, other.Address().String()+"/32")...)
+}
+
+// BlockUDPTo makes the router drop the UDP that this host sends to another, as a security group would.
+func (h *Host) BlockUDPTo(other *Host) (unblock func()) {
+	return h.dropAtRouter(h.matchUDPTo(other)...)
+}
+
+// BlockLargeUDPTo does so only for packets of 1,280 bytes or more.
+func (h *Host) BlockLargeUDPTo(other *Host) (unblock func()) {
+	return h.dropAtRouter(append(h.matchUDPTo(other),
+		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: 2, Len: 2},
+		&expr.Cmp{Op: expr.CmpOpGte, Register: 1, Data: []byte{1280 >> 8, 0}})...)
+}
+
+// PacketsTo returns a count of the packets that this host sends to a range from now on.
+func (h *Host) PacketsTo(prefix string) (count func() uint64) {
+	table := &nftables.Table{Family: nftables.TableFamilyIPv4, Name: "count-" + prefix}
+	chain := &nftables.Chain{
+		Table: table, Name: "out", Type: nftables.ChainTypeFilter,
+		Hooknum: nftables.ChainHookOutput, Priority: nftables.ChainPriorityFilter,
+	}
+	h.Do(func() error {
+		conn := &nftables.Conn{}
+		conn.AddTable(table)
+		conn.AddRule(&nftables.Rule{
+			Table: table, Chain: conn.AddChain(chain), Exprs: append(matchPrefix(destination, prefix), &expr.Counter{}),
+		})
+		return conn.Flush()
+	})
+	return func() (packets uint64) {
+		h.Do(func() error {
+			rules, err := new(nftables.Conn).GetRules(table, chain)
+			if err == nil {
+				packets = rules[0].Exprs[len(rules[0].Exprs)-1].(*expr.Counter).Packets
+			}
+			return err
+		})
+		return packets
+	}
+}
