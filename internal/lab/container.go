@@ -23,8 +23,8 @@ func Part(t T, path string) string {
 	return full
 }
 
-// kernelUnit gives the kubelet plain files in place of the kernel-wide settings that it writes.
-const kernelUnit = `[Unit]
+// KernelUnit gives the kubelet plain files in place of the kernel-wide settings that it writes.
+const KernelUnit = `[Unit]
 DefaultDependencies=no
 Before=sysinit.target
 
@@ -73,7 +73,7 @@ func (n *Network) NewContainerOf(t T, tree, name string, public bool) *Container
 	c.Bake("/etc/resolv.conf", "nameserver 127.0.0.1\n", 0o644)
 	c.Bake("/etc/machine-id", "", 0o644)
 	c.Bake("/etc/hosts", "127.0.0.1 localhost\n", 0o644)
-	c.Bake("/etc/systemd/system/lab-kernel.service", kernelUnit, 0o644)
+	c.Bake("/etc/systemd/system/lab-kernel.service", KernelUnit, 0o644)
 	c.Enable("lab-kernel.service")
 	for _, unit := range []string{
 		"containerd.service", "console-getty.service", "apt-daily.timer", "apt-daily-upgrade.timer",

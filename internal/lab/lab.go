@@ -60,6 +60,7 @@ func build(dir string) error {
 		{"wgjoin", os.Getenv("LAB_WGJOIN"), module + "/cmd/wgjoin"},
 		{"k3s", os.Getenv("K3S_BIN"), module + "/internal/lab/standin/k3s"},
 		{"tracer", "", module + "/internal/lab/tracer"},
+		{"udpecho", "", module + "/internal/lab/udpecho"},
 		{"wireguard-go", "", "golang.zx2c4.com/wireguard"},
 	} {
 		target := filepath.Join(dir, program.name)
@@ -77,7 +78,7 @@ func build(dir string) error {
 	return os.Chmod(dir, 0o755)
 }
 
-// Program returns the path of wgjoin, k3s, tracer or wireguard-go.
+// Program returns the path of wgjoin, k3s, tracer, udpecho or wireguard-go.
 func Program(name string) string { return filepath.Join(os.Getenv(dirVariable), name) }
 
 func tempDir(t T) string {

@@ -21,8 +21,8 @@ import (
 // ServerAddress is the VPS's public address. Other hosts reach it through one NAT address.
 const ServerAddress = "203.0.113.7"
 
-// private holds the address of every host but the VPS.
-const private = "172.16.0.0/12"
+// privateRanges hold the addresses of the hosts and the VMs behind a NAT.
+var privateRanges = []string{"172.16.0.0/12", "10.0.0.0/8"}
 
 // Network is a router, with one cable to each host and no route to anywhere else.
 type Network struct {
@@ -51,8 +51,10 @@ func newNetwork(t T, nat *expr.Masq) *Network {
 			Table: table, Name: "out", Type: nftables.ChainTypeNAT, Hooknum: nftables.ChainHookPostrouting,
 			Priority: nftables.ChainPriorityNATSource,
 		})
-		conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: slices.Concat(
-			matchLink(expr.MetaKeyOIFNAME, "public"), matchPrefix(source, private), []expr.Any{nat})})
+		for _, prefix := range privateRanges {
+			conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: slices.Concat(
+				matchLink(expr.MetaKeyOIFNAME, "public"), matchPrefix(source, prefix), []expr.Any{nat})})
+		}
 		return errors.Join(conn.Flush(), forward())
 	}, "net")
 	require.NoError(t, err)

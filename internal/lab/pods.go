@@ -90,6 +90,17 @@ func (h *Host) DialFromPod(ctx context.Context, pod Pod, to netip.AddrPort) (con
 	return conn, err
 }
 
+// UDPFromPod is DialFromPod for UDP.
+func (h *Host) UDPFromPod(pod Pod, to netip.AddrPort) (conn *net.UDPConn) {
+	h.Do(func() (err error) {
+		if err = enterPod(pod.Status.PodIP); err == nil {
+			conn, err = net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(to))
+		}
+		return err
+	})
+	return conn
+}
+
 // enterPod moves the calling thread, which is inside a host, to the network namespace that has this address.
 func enterPod(address netip.Addr) error {
 	paths, err := filepath.Glob("/run/netns/cni-*")

@@ -1,13 +1,17 @@
 package lab
 
 import (
+	"errors"
 	"net"
 	"net/netip"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
 	"github.com/stretchr/testify/require"
+	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/wgjoin/wgjoin/internal/host/netdump"
 )
 
 // NewNAT makes a network behind a router of its own, which has this address on the internet. As a home's does, the
@@ -18,14 +22,30 @@ func (n *Network) NewNAT(t T, public string, random bool) *Network {
 	uplink := port{n, public, address}
 	require.NoError(t, uplink.plug(inner.router, "public"))
 	inner.SilenceNAT(t)
-	drop(t, n.router, nftables.ChainHookForward,
-		append(matchLink(expr.MetaKeyIIFNAME, uplink.name), matchPrefix(destination, private)...)...)
+	for _, prefix := range privateRanges {
+		to := matchPrefix(destination, prefix)
+		drop(t, n.router, nftables.ChainHookForward, append(matchLink(expr.MetaKeyIIFNAME, uplink.name), to...)...)
+	}
 	return inner
 }
 
 // Internet returns the network in which one host gets this address, with no NAT.
 func (n *Network) Internet(public string) *Network {
 	return &Network{router: n.router, public: netip.MustParseAddr(public)}
+}
+
+// GuestLink is the TAP device for the VM of RouteToGuest.
+const GuestLink = "guest"
+
+// RouteToGuest puts a VM on the host into the host's network, with the addresses that QEMU's own NAT would give it.
+func (h *Host) RouteToGuest() (guest netip.Addr) {
+	gateway := netip.MustParsePrefix("10.0.2.2/24")
+	tap := &netlink.Tuntap{LinkAttrs: netlink.LinkAttrs{Name: GuestLink, TxQLen: -1}, Mode: netlink.TUNTAP_MODE_TAP}
+	h.Do(func() error { return errors.Join(netlink.LinkAdd(tap), SetUp(GuestLink, gateway), forward()) })
+	require.NoError(h.t, h.port.network.router.do(func() error {
+		return netlink.RouteAdd(&netlink.Route{Dst: netdump.IPNet(gateway.Masked()), Gw: h.port.address.AsSlice()})
+	}))
+	return netip.MustParseAddr("10.0.2.15")
 }
 
 // The offsets of the addresses in an IPv4 header.
@@ -43,17 +63,17 @@ func matchPrefix(offset uint32, text string) []expr.Any {
 	}
 }
 
-func (h *Host) matchUDPTo(other *Host) []expr.Any {
-	return append(matchProtocol(unix.IPPROTO_UDP), matchPrefix(destination, other.Address().String()+"/32")...)
+func (h *Host) matchUDPTo(other netip.Addr) []expr.Any {
+	return append(matchProtocol(unix.IPPROTO_UDP), matchPrefix(destination, other.String()+"/32")...)
 }
 
 // BlockUDPTo makes the router drop the UDP that this host sends to another, as a security group would.
-func (h *Host) BlockUDPTo(other *Host) (unblock func()) {
+func (h *Host) BlockUDPTo(other netip.Addr) (unblock func()) {
 	return h.dropAtRouter(h.matchUDPTo(other)...)
 }
 
 // BlockLargeUDPTo does so only for packets of 1,280 bytes or more.
-func (h *Host) BlockLargeUDPTo(other *Host) (unblock func()) {
+func (h *Host) BlockLargeUDPTo(other netip.Addr) (unblock func()) {
 	return h.dropAtRouter(append(h.matchUDPTo(other),
 		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: 2, Len: 2},
 		&expr.Cmp{Op: expr.CmpOpGte, Register: 1, Data: []byte{1280 >> 8, 0}})...)

@@ -48,8 +48,13 @@ so the demo does its part: it runs "wgjoin hub serve" and "wgjoin run", and star
 	show(hub.Host, "wgjoin hub invite", line)
 	join(t, network.NewHost(t, "home-server"), strings.Replace(line, "sudo wgjoin up", run, 1))
 
-	fmt.Println("\n== The result")
 	lab.Eventually(t, "all three are Ready", func() bool { return len(hub.Members(report.Ready)) == 3 })
+	fmt.Println("\n== The two instances talk directly")
+	const ping = "wgjoin ping i-0a1b2c3d4e5f60002"
+	spot.AwaitDirect(strings.Fields(ping)[2])
+	show(spot, ping, spot.Must(strings.Fields(ping)...))
+
+	fmt.Println("\n== The result")
 	show(spot, "wgjoin status", spot.Must("wgjoin", "status"))
 	show(hub.Host, "wgjoin hub nodes", hub.Must("wgjoin", "hub", "nodes"))
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/lab"
 	"github.com/wgjoin/wgjoin/internal/report"
+	"github.com/wgjoin/wgjoin/internal/worker/direct"
 )
 
 // releasedBinary returns the wgjoin that released.sh has built from the repository's history.
@@ -98,6 +99,11 @@ func TestCompatibilityOfAnUpgradeInPlaceWhichRestartsNoK3s(t *testing.T) {
 	}
 	late.Boot()
 	c.awaitReady(ec2.id, "home", late.id)
+	home.AwaitDirect(ec2.id)
+	conn.exchange()
+	toOld := home.Ping(late.id)
+	assert.NotNil(t, toOld.RoundTrip, "it answers through the hub")
+	assert.Equal(t, direct.OldWorker, toOld.Reason.Code)
 	late.PowerOff()
 
 	// What the release has stored must also serve once k3s and the machines start anew.

@@ -75,7 +75,11 @@ type podWorker struct {
 // bakeWorker makes an instance that has yet to boot. Its disk has wgjoin and k3s from `wgjoin install` alone, and
 // nothing of this cluster: the hub's address is in the user data, and the role is its only credential.
 func (c *podCluster) bakeWorker(wgjoin, id string) *podWorker {
-	m := &machine{Container: c.network.NewContainerOf(c.t, "rootfs", "ip-172-31-9-9", false), t: c.t}
+	return c.bakeWorkerIn(c.network, wgjoin, id)
+}
+
+func (c *podCluster) bakeWorkerIn(network *lab.Network, wgjoin, id string) *podWorker {
+	m := &machine{Container: network.NewContainerOf(c.t, "rootfs", "ip-172-31-9-9", false), t: c.t}
 	m.Name = id
 	run(c.t, ".", wgjoin, "install", "--root", m.Disk("/"), "--cloud=aws",
 		"--k3s-version", standin.Version, "--k3s-dir", c.release)

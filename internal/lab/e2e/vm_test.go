@@ -48,7 +48,7 @@ func writeRelease(t testing.TB, dir string, k3s []byte) {
 	require.NoError(t, os.WriteFile(dir+"/sha256sum-"+runtime.GOARCH+".txt", []byte(sums), 0o644))
 }
 
-// guestIMDS is the loopback of the host that QEMU runs on, as its guest sees that.
+// guestIMDS is on the host that QEMU runs on, as its guest sees that.
 const guestIMDS = "http://10.0.2.2:1338"
 
 // bakeImage runs Packer's script in a Debian tree with a cloud kernel and cloud-init, and makes a disk of that once
@@ -101,6 +101,11 @@ func vmInstance(id, userData string) *imdsmock.Mock {
 
 // bootVM boots a copy of image on host, and returns its serial console. nic adds to QEMU's options for the network.
 func bootVM(t testing.TB, host *lab.Host, image string, mock *imdsmock.Mock, cores int, nic string) *lab.Process {
+	host.PlayEC2(mock)
+	return startVM(t, host, image, cores, "user,ipv6=off"+nic)
+}
+
+func startVM(t testing.TB, host *lab.Host, image string, cores int, nic string) *lab.Process {
 	boot := func(pattern string) string {
 		found, _ := filepath.Glob(lab.Part(t, "vm/boot") + "/" + pattern)
 		require.Len(t, found, 1)
@@ -109,9 +114,8 @@ func bootVM(t testing.TB, host *lab.Host, image string, mock *imdsmock.Mock, cor
 	const uuid = "ec2e1916-9099-7caf-fd21-012345abcdef"
 	disk := t.TempDir() + "/disk"
 	run(t, ".", "cp", "--sparse=always", image, disk)
-	host.PlayEC2(mock)
-	return host.Start("qemu-system-x86_64", "-accel", "tcg", "-m", "768", "-smp", fmt.Sprint(cores), "-nographic",
-		"-nic", "user,model=virtio-net-pci,ipv6=off"+nic,
+	return host.Start("qemu-system-x86_64", "-accel", "tcg", "-m", "1024", "-smp", fmt.Sprint(cores), "-nographic",
+		"-nic", nic+",model=virtio-net-pci",
 		"-smbios", "type=1,manufacturer=Amazon EC2,uuid="+uuid+",serial="+uuid,
 		"-drive", "format=raw,if=virtio,cache=unsafe,file="+disk,
 		"-kernel", boot("vmlinuz-*"), "-initrd", boot("initrd.img-*"),

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -20,6 +21,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/lab"
 	"github.com/wgjoin/wgjoin/internal/netmap"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/worker/direct"
 )
@@ -151,9 +153,9 @@ func TestAConnectionSurvivesEachFaultOfItsDirectPath(t *testing.T) {
 		cause  func(pair) (mend func())
 		reason fault.Code
 	}{
-		"blocked there": {func(p pair) func() { return p.a.BlockUDPTo(p.b.Host) }, direct.SecurityGroup},
-		"blocked back":  {func(p pair) func() { return p.b.BlockUDPTo(p.a.Host) }, direct.SecurityGroup},
-		"narrow":        {func(p pair) func() { return p.a.BlockLargeUDPTo(p.b.Host) }, fault.NarrowPath},
+		"blocked there": {func(p pair) func() { return p.a.BlockUDPTo(p.b.Address()) }, direct.SecurityGroup},
+		"blocked back":  {func(p pair) func() { return p.b.BlockUDPTo(p.a.Address()) }, direct.SecurityGroup},
+		"narrow":        {func(p pair) func() { return p.a.BlockLargeUDPTo(p.b.Address()) }, fault.NarrowPath},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := newPair(t)
@@ -320,4 +322,57 @@ func TestAWorkerWhosePortIsTakenJoinsAndWarns(t *testing.T) {
 	assert.Equal(t, 4500, a.Device("wg0").ListenPort)
 	assert.NotEqual(t, uint16(4500), a.AwaitDirect("b").Endpoint.Port())
 	assert.Equal(t, 2, a.Run("wgjoin", "ping", "nobody").Wait())
+}
+
+func TestAWorkerWithoutNFTablesIsReachedThroughTheHub(t *testing.T) {
+	s := newSite(t)
+	p, access := pair{s, s.joinIn(s.network, "a"), &member{Host: s.network.NewHost(t, "b")}}, s.invite()
+	run := s.ready(p.b.Start(lab.Program("tracer"), "-no-netfilter", "wgjoin", "run", "--start-k3s=false",
+		"--hub", access.Hub, "--hub-fingerprint", string(access.Fingerprint), "--invite", access.Invite))
+	run.Await("the kernel has no nftables, so all traffic goes through the hub")
+	p.awaitReason(direct.NoNFTables)
+	p.stream()()
+	assert.Zero(t, directPeers(p.a.Host)+directPeers(p.b.Host))
+}
+
+func TestOnlyMembersGetTheListAndNoneCanAimOthersAtALocalAddress(t *testing.T) {
+	p := newPair(t)
+	caller := p.outside.NewCaller(p.invite(), "caller")
+	offer := func(local string) (protocol.PeersReply, error) {
+		return protocol.PeersRoute.Post(t.Context(), caller.Client, protocol.PeersRequest{
+			Offer: protocol.Offer{Ability: protocol.Able, Local: netip.MustParseAddrPort(local)},
+		})
+	}
+	_, err := offer("192.0.2.1:1")
+	assert.True(t, fault.Has(err, protocol.UnknownKey), err)
+	granted(t, caller)
+
+	// The hub drops the first. Only a can tell that the second is its own.
+	for _, local := range []string{"127.0.0.9", p.a.Address().String()} {
+		packets := p.a.PacketsTo(local + "/32")
+		_, err = offer(local + ":53")
+		require.NoError(t, err)
+		lab.Eventually(t, "a has it as a peer", func() bool { return directPeers(p.a.Host) == 2 })
+		assert.Equal(t, report.ViaHub, p.a.Ping("caller").Path)
+		assert.Zero(t, packets(), local)
+	}
+}
+
+func TestDoctorWarnsOnlyOfWorkersInTheSameVPC(t *testing.T) {
+	s := newSite(t)
+	launch := func(number int, vpc string) *member {
+		m := &member{name: fmt.Sprintf("i-%017x", number)}
+		m.Host, m.imds = s.instance(m.name, s.Must("wgjoin", "hub", "user-data"))
+		m.imds.SetRole(s.STS.Assume(lab.Role, m.name)).SetVPC(vpc)
+		m.run = runAgent(m.Host)
+		return s.await(m)
+	}
+	first := launch(1, "vpc-0a")
+	for number, vpc := range []string{"vpc-0b", "vpc-0a"} {
+		other := launch(number+2, vpc)
+		first.BlockUDPTo(other.Address())
+		lab.Eventually(t, "it is a peer", func() bool { return directPeers(first.Host) == number+1 })
+		warned := strings.Contains(first.Must("wgjoin", "doctor"), "security group reach itself on UDP 51822")
+		assert.Equal(t, vpc == "vpc-0a", warned, vpc)
+	}
 }

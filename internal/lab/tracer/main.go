@@ -1,5 +1,5 @@
 // Command tracer runs a program under ptrace, to do to it what no switch in the product may:
-// kill it at a change to the machine, or give it a wall clock of its own.
+// kill it at a change to the machine, give it a wall clock of its own, or take nftables from it.
 package main
 
 import (
@@ -25,8 +25,12 @@ func main() {
 	logFile := flag.String("log", "",
 		"file to note each change in; with it, SIGKILL comes in place of the first that is not skipped")
 	clockFile := flag.String("clock", "", "file that holds the clock's offset, such as -24h")
+	noNetfilter := flag.Bool("no-netfilter", false, "take nftables from the program, and trace nothing")
 	flag.Parse()
 	runtime.LockOSThread() // Only the thread that started the program may trace it.
+	if *noNetfilter {
+		check(execWithoutNetfilter(flag.Args()))
+	}
 	t := &tracer{
 		skip:  strings.Split(*skip, "\n"),
 		seen:  map[string]int{},

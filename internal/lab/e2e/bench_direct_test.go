@@ -1,0 +1,216 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
+
+	"github.com/wgjoin/wgjoin/internal/firewall"
+	"github.com/wgjoin/wgjoin/internal/host/netdump"
+	"github.com/wgjoin/wgjoin/internal/lab"
+	"github.com/wgjoin/wgjoin/internal/protocol"
+	"github.com/wgjoin/wgjoin/internal/report"
+)
+
+// benchPair is two hosts, and the second's address on their tunnel.
+type benchPair struct {
+	b        *testing.B
+	from, to *lab.Host
+	address  string
+}
+
+func startWorker(b *testing.B, network *lab.Network, hub *lab.Hub, name string, flags ...string) (*lab.Host, *lab.Process) {
+	access, host := lab.Ask[report.HubAccess](hub, "invite"), network.NewHost(b, name)
+	host.Write("/etc/invite", access.Invite)
+	run := host.Start(append([]string{"wgjoin", "run", "--start-k3s=false", "--hub", access.Hub,
+		"--hub-fingerprint", string(access.Fingerprint), "--invite-file=/etc/invite"}, flags...)...)
+	run.Await("ready for k3s")
+	return host, run
+}
+
+func enrolledPair(b *testing.B, network *lab.Network, hub *lab.Hub, name string, flags ...string) benchPair {
+	from, _ := startWorker(b, network, hub, name+"-from", flags...)
+	to, _ := startWorker(b, network, hub, name+"-to", flags...)
+	return benchPair{b, from, to, hub.Leases()[to.Name].Address.String()}
+}
+
+func pairByHand(b *testing.B, network *lab.Network) benchPair {
+	hosts := []*lab.Host{network.NewHost(b, "hand-from"), network.NewHost(b, "hand-to")}
+	keys := []wgtypes.Key{lab.NewKey(b), lab.NewKey(b)}
+	for i, host := range hosts {
+		host.StartWireGuard("wg0", wgtypes.Config{PrivateKey: &keys[i], ListenPort: new(51820), Peers: []wgtypes.PeerConfig{{
+			PublicKey:  keys[1-i].PublicKey(),
+			Endpoint:   net.UDPAddrFromAddrPort(netip.AddrPortFrom(hosts[1-i].Address(), 51820)),
+			AllowedIPs: []net.IPNet{*netdump.IPNet(netip.MustParsePrefix("10.9.0.0/24"))},
+		}}}, fmt.Sprintf("10.9.0.%d/24", i+1))
+	}
+	return benchPair{b, hosts[0], hosts[1], "10.9.0.2"}
+}
+
+// transfer sends this many bytes over TCP, and returns the megabits a second.
+func (p benchPair) transfer(size int) float64 {
+	var listener net.Listener
+	p.to.Do(func() (err error) {
+		listener, err = net.Listen("tcp", p.address+":0")
+		return err
+	})
+	defer listener.Close()
+	conn, err := p.from.Dial(p.b.Context(), "tcp", listener.Addr().String())
+	require.NoError(p.b, err)
+	far, err := listener.Accept()
+	require.NoError(p.b, err)
+	defer far.Close()
+	began := time.Now()
+	go func() {
+		defer conn.Close()
+		for block, left := make([]byte, 1e6), size; left > 0; left -= len(block) {
+			_, _ = conn.Write(block) // The reader counts.
+		}
+	}()
+	got, err := io.CopyBuffer(struct{ io.Writer }{io.Discard}, struct{ io.Reader }{far}, make([]byte, 1e6))
+	require.NoError(p.b, err)
+	require.EqualValues(p.b, size, got)
+	return float64(size) * 8 / 1e6 / time.Since(began).Seconds()
+}
+
+// until sends a datagram every 5 ms, and returns how long it is until one arrives by the path that is wanted.
+func (p benchPair) until(hub *lab.Hub, path report.Path) time.Duration {
+	var listener net.PacketConn
+	p.to.Do(func() (err error) {
+		listener, err = net.ListenPacket("udp", p.address+":0")
+		return err
+	})
+	defer listener.Close()
+	conn, err := p.from.Dial(p.b.Context(), "udp", listener.LocalAddr().String())
+	require.NoError(p.b, err)
+	defer conn.Close()
+	for began := time.Now(); ; time.Sleep(5 * time.Millisecond) {
+		require.Less(p.b, time.Since(began), time.Minute)
+		before := hub.Relayed()
+		_, _ = conn.Write([]byte("x"))
+		require.NoError(p.b, listener.SetReadDeadline(time.Now().Add(20*time.Millisecond)))
+		if _, _, err := listener.ReadFrom(make([]byte, 1)); err == nil && (hub.Relayed() > before) == (path == report.ViaHub) {
+			return time.Since(began)
+		}
+	}
+}
+
+func BenchmarkDirectThroughput(b *testing.B) {
+	network := lab.NewNetwork(b)
+	hub := network.NewHub(b)
+	direct, relayed := enrolledPair(b, network, hub, "direct"), enrolledPair(b, network, hub, "hub", "--direct-paths=false")
+	pairs, rates := []benchPair{direct, relayed, pairByHand(b, network)}, make([][]float64, 3)
+	for range 7 {
+		direct.until(hub, report.Direct)
+		for i, p := range pairs {
+			rates[i] = append(rates[i], p.transfer(300e6))
+		}
+	}
+	mid := func(i int) float64 { return slices.Sorted(slices.Values(rates[i]))[len(rates[i])/2] }
+	result("Throughput between two workers on wireguard-go, medians of 7",
+		fmt.Sprintf("direct %.0f Mbit/s, through the hub %.0f, by hand %.0f; ratios %.2f and %.2f",
+			mid(0), mid(1), mid(2), mid(0)/mid(2), mid(1)/mid(2)), "direct at least 0.9", mid(0)/mid(2) >= 0.9)
+
+	direct.until(hub, report.Direct)
+	before := hub.Relayed()
+	direct.transfer(1e9)
+	crossed := hub.Relayed() - before
+	result("Bytes across the hub during a direct transfer of 1 GB", fmt.Sprint(crossed), "under 1 MB", crossed < 1e6)
+}
+
+func BenchmarkDirectSwitch(b *testing.B) {
+	var near, far, cut []time.Duration
+	for i := range 7 {
+		network := lab.NewNetwork(b)
+		hub := network.NewHub(b)
+		p := enrolledPair(b, network, hub, "near")
+		from, _ := startWorker(b, network.NewNAT(b, "198.51.100.9", false), hub, "from")
+		to, _ := startWorker(b, network.NewNAT(b, "192.0.2.9", false), hub, "to")
+		// They learn of each other, and each run meets their clocks at another point.
+		time.Sleep(3*time.Second + time.Duration(i)*firewall.DirectFor/28)
+		near = append(near, p.until(hub, report.Direct))
+		far = append(far, benchPair{b, from, to, hub.Leases()["to"].Address.String()}.until(hub, report.Direct))
+		p.from.BlockUDPTo(p.to.Address())
+		cut = append(cut, p.until(hub, report.ViaHub))
+	}
+	result("First packet to direct", "in one VPC "+spread(near)+"; across two NATs "+spread(far),
+		"at most 2 s", slices.Max(slices.Concat(near, far)) <= 2*time.Second)
+	result("Path cut to traffic on the hub", spread(cut), "at most 3 s", slices.Max(cut) <= 3*time.Second)
+}
+
+// crowd is workers that only enrol, and follow the hub's list as real ones do.
+type crowd struct {
+	*enroller
+	entries, wholeLists atomic.Int64
+}
+
+func (c *crowd) join(count int) {
+	var group errgroup.Group
+	group.SetLimit(200)
+	for range count {
+		c.count++
+		caller, number := c.host.NewCaller(c.access, fmt.Sprint("n", c.count)), c.count
+		group.Go(func() error {
+			_, err := caller.Ask()
+			go c.follow(c.b.Context(), caller, netip.AddrFrom4([4]byte{198, 18, byte(number >> 8), byte(number)}))
+			return err
+		})
+	}
+	require.NoError(c.b, group.Wait())
+}
+
+func (c *crowd) follow(ctx context.Context, caller *lab.Caller, local netip.Addr) {
+	caller.Transport.DisableKeepAlives = false
+	request := protocol.PeersRequest{Offer: protocol.Offer{Ability: protocol.Able, Local: netip.AddrPortFrom(local, 1)}}
+	for ctx.Err() == nil {
+		reply, err := protocol.PeersRoute.Post(ctx, caller.Client, request)
+		if request.Since = reply.Cursor; reply.Whole || err != nil {
+			c.wholeLists.Add(1)
+		}
+		c.entries.Add(int64(len(reply.Workers)))
+	}
+}
+
+func BenchmarkDirectIdlePeers(b *testing.B) {
+	network := lab.NewNetwork(b)
+	hub := network.NewHub(b)
+	c := &crowd{enroller: newEnroller(b, network, hub)}
+	c.join(800)
+	time.Sleep(10 * time.Second)
+	began, cpu := time.Now(), hub.Service.CPU()
+	c.join(200)
+	took := time.Since(began)
+	time.Sleep(10 * time.Second)
+	fmt.Printf("\n>> 200 join while 800 follow the list\n   all have leases after %s; the hub used %s of CPU\n",
+		took.Round(10*time.Millisecond), hub.Service.CPU()-cpu)
+
+	entries, wholeLists := c.entries.Load(), c.wholeLists.Load()
+	host, run := startWorker(b, network, hub, "idle")
+	packets := host.PacketsTo("198.18.0.0/16")
+	host.StartK3s()
+	lab.Eventually(b, "it has every peer", func() bool { return len(host.Device("wg0").Peers) == 1001 })
+	time.Sleep(10 * time.Second)
+	entries, wholeLists = c.entries.Load()-entries, c.wholeLists.Load()-wholeLists
+	result("A join among 1,000", fmt.Sprintf("%.1f entries to each, and %d whole lists", float64(entries)/1000, wholeLists),
+		"no whole list", wholeLists == 0)
+
+	cpu, hubCPU := run.CPU(), hub.Service.CPU()
+	time.Sleep(time.Minute)
+	share, hubShare := (run.CPU()-cpu).Minutes()*100, (hub.Service.CPU()-hubCPU).Minutes()*100
+	result("A worker with 1,000 idle peers, on wireguard-go", fmt.Sprintf(
+		"%d packets to them, %.2f%% of a core, %.0f MB; its hub %.1f%% and %.0f MB",
+		packets(), share, run.ResidentMB(), hubShare, hub.Service.ResidentMB()),
+		"no packets, and under 1%", packets() == 0 && share < 1)
+}
