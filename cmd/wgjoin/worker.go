@@ -42,7 +42,7 @@ func newStatus() *cobra.Command {
 }
 
 func newPing() *cobra.Command {
-	cmd := command("ping NAME", "Show the path to another worker, and why if it is the hub; exit 1 if it does not answer")
+	cmd := command("ping NAME", "Show the path to another worker, and why if it is the hub; exit 1 with no answer")
 	return reports(cmd, func(c call) (result, error) {
 		if err := host.RequireRoot("ping"); err != nil && c.root == "" {
 			return nil, err

@@ -17,7 +17,8 @@ func relayChain() *nftables.Chain {
 func relayRule(tunnel string, bytes uint64) *nftables.Rule {
 	rule := &nftables.Rule{Table: relayChain().Table, Chain: relayChain()}
 	for _, key := range []expr.MetaKey{expr.MetaKeyIIFNAME, expr.MetaKeyOIFNAME} {
-		rule.Exprs = append(rule.Exprs, &expr.Meta{Key: key, Register: 1}, &expr.Cmp{Register: 1, Data: linkName(tunnel)})
+		rule.Exprs = append(rule.Exprs,
+			&expr.Meta{Key: key, Register: 1}, &expr.Cmp{Register: 1, Data: linkName(tunnel)})
 	}
 	rule.Exprs = append(rule.Exprs, &expr.Counter{Bytes: bytes})
 	return rule

@@ -47,7 +47,7 @@ func (s *Swap) use(work func(*nftables.Conn) error) (err error) {
 		s.Close()
 		s.known = nil
 	}
-	return classify(err)
+	return err
 }
 
 // Close leaves the table in the kernel.

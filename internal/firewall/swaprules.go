@@ -68,8 +68,11 @@ func (f field) is(op expr.CmpOp, addr []byte) clause {
 	return clause{f.load(), &expr.Cmp{Op: op, Register: 1, Data: addr}}
 }
 
+// in also loads a map's value: before Linux 6.5, a map cannot be asked without that.
 func (f field) in(set *nftables.Set) clause {
-	return clause{f.load(), &expr.Lookup{SourceRegister: 1, SetName: set.Name, SetID: set.ID}}
+	return clause{f.load(), &expr.Lookup{
+		SourceRegister: 1, DestRegister: 1, IsDestRegSet: set.IsMap, SetName: set.Name, SetID: set.ID,
+	}}
 }
 
 func (f field) becomes(addr []byte) clause {
@@ -77,10 +80,7 @@ func (f field) becomes(addr []byte) clause {
 }
 
 // mappedBy ends the rule for an address that the map lacks.
-func (f field) mappedBy(set *nftables.Set) clause {
-	lookup := &expr.Lookup{SourceRegister: 1, DestRegister: 1, IsDestRegSet: true, SetName: set.Name, SetID: set.ID}
-	return clause{f.load(), lookup, f.store()}
-}
+func (f field) mappedBy(set *nftables.Set) clause { return append(f.in(set), f.store()) }
 
 func (f field) notedIn(set *nftables.Set, life time.Duration) clause {
 	return clause{f.load(), &expr.Dynset{
@@ -111,7 +111,9 @@ func (s *Swap) chains(sets swapSets) []swapChain {
 		}
 	}
 	offTunnel := func(key expr.MetaKey) clause {
-		return clause{&expr.Meta{Key: key, Register: 1}, &expr.Cmp{Op: expr.CmpOpNeq, Register: 1, Data: linkName(s.Tunnel)}}
+		return clause{
+			&expr.Meta{Key: key, Register: 1}, &expr.Cmp{Op: expr.CmpOpNeq, Register: 1, Data: linkName(s.Tunnel)},
+		}
 	}
 	own, alias := s.Own.AsSlice(), aliasOf(s.Own)
 	accept, drop := clause{&expr.Verdict{Kind: expr.VerdictAccept}}, clause{&expr.Verdict{Kind: expr.VerdictDrop}}

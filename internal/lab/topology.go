@@ -58,7 +58,9 @@ func matchPrefix(offset uint32, text string) []expr.Any {
 	prefix := netip.MustParsePrefix(text)
 	return []expr.Any{
 		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: offset, Len: 4},
-		&expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: 4, Mask: net.CIDRMask(prefix.Bits(), 32), Xor: make([]byte, 4)},
+		&expr.Bitwise{
+			SourceRegister: 1, DestRegister: 1, Len: 4, Mask: net.CIDRMask(prefix.Bits(), 32), Xor: make([]byte, 4),
+		},
 		&expr.Cmp{Register: 1, Data: prefix.Masked().Addr().AsSlice()},
 	}
 }

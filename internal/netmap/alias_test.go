@@ -41,10 +41,12 @@ func TestOnlyDirectPeersThatDifferAreChanged(t *testing.T) {
 	alias := func(last byte) netip.Addr { return netip.AddrFrom4([4]byte{238, 0, 0, last}) }
 	changes := DiffDirect(map[wgtypes.Key]netip.Addr{hub: alias(1), kept: alias(2), moved: alias(9), added: alias(4)},
 		[]wgtypes.Peer{
-			peer(hub, "10.207.0.0/16"), peer(kept, "238.0.0.2/32"), peer(moved, "238.0.0.3/32"), peer(gone, "238.0.0.4/32"),
+			peer(hub, "10.207.0.0/16"), peer(kept, "238.0.0.2/32"),
+			peer(moved, "238.0.0.3/32"), peer(gone, "238.0.0.4/32"),
 		})
 	require.Len(t, changes, 4)
-	assert.Equal(t, []wgtypes.PeerConfig{{PublicKey: moved, Remove: true}, {PublicKey: gone, Remove: true}}, changes[:2])
+	assert.Equal(t, []wgtypes.PeerConfig{{PublicKey: moved, Remove: true}, {PublicKey: gone, Remove: true}},
+		changes[:2])
 	assert.ElementsMatch(t, []wgtypes.PeerConfig{
 		DirectPeer(moved, alias(9), netip.AddrPort{}), DirectPeer(added, alias(4), netip.AddrPort{}),
 	}, changes[2:])

@@ -134,7 +134,9 @@ func DiffDevice(want NetMap, have wgtypes.Device, endpoints Endpoints) (change w
 		}
 		lines = append(lines, line)
 	}
-	maps.DeleteFunc(existing, func(_ wgtypes.Key, peer *wgtypes.Peer) bool { return want.KeepDirect && IsDirect(*peer) })
+	maps.DeleteFunc(existing, func(_ wgtypes.Key, peer *wgtypes.Peer) bool {
+		return want.KeepDirect && IsDirect(*peer)
+	})
 	inOrder := func(a, b wgtypes.Key) int { return bytes.Compare(a[:], b[:]) }
 	for _, key := range slices.SortedFunc(maps.Keys(existing), inOrder) {
 		change.Peers = append(change.Peers, wgtypes.PeerConfig{PublicKey: key, Remove: true})

@@ -22,7 +22,7 @@ const (
 type connections struct {
 	mu       sync.Mutex
 	bySource map[netip.Prefix][]net.Conn // oldest first
-	// working holds every open connection but those settled, and whether its request has been read and is being answered.
+	// working holds every open connection but those settled, and whether its request is being answered.
 	working map[net.Conn]bool
 	// settled are those on which members wait for news. Each member has one, which counts against no limit.
 	settled map[protocol.Fingerprint]net.Conn

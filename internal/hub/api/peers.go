@@ -14,17 +14,20 @@ import (
 const maxOfferText = 40
 
 // peers is no sign of life: a worker whose tunnel is dead goes on asking.
-func (s *Server) peers(ctx context.Context, who caller, request protocol.PeersRequest) (none protocol.PeersReply, _ error) {
+func (s *Server) peers(ctx context.Context, who caller, request protocol.PeersRequest) (
+	none protocol.PeersReply, _ error) {
 	l, err := s.Store.Snapshot().Member(who.key)
 	offer := request.Offer
-	if err != nil {
+	switch {
+	case err != nil:
 		return none, err
-	} else if len(offer.Ability) > maxOfferText || len(offer.Network) > maxOfferText {
+	case len(offer.Ability) > maxOfferText || len(offer.Network) > maxOfferText:
 		return none, fault.Refusal(protocol.BadRequest, "the offer's ability or network is too long", "")
-	} else if !protocol.Callable(offer.Local) {
+	case !protocol.Callable(offer.Local):
 		offer.Local = netip.AddrPort{}
 	}
-	if _, err := store.Amend(ctx, s.Store, store.Deferred, l.Key, func(l *registry.Lease) { l.Offer = offer }); err != nil {
+	note := func(l *registry.Lease) { l.Offer = offer }
+	if _, err := store.Amend(ctx, s.Store, store.Deferred, l.Key, note); err != nil {
 		return none, err
 	}
 	who.settle()

@@ -71,9 +71,9 @@ func TestAWorkerThatFollowsTheChangesHasTheList(t *testing.T) {
 		var cursor protocol.Cursor
 		now, known := start, map[netip.Addr]protocol.Worker{}
 		d := New(r, now)
-		place := rapid.IntRange(1, 4)
+		place, name := rapid.IntRange(1, 4), rapid.StringMatching(`[ab]`)
 		t.Repeat(map[string]func(*rapid.T){
-			"join":    func(t *rapid.T) { r = with(r, place.Draw(t, "at"), rapid.StringMatching(`[ab]`).Draw(t, "name")) },
+			"join":    func(t *rapid.T) { r = with(r, place.Draw(t, "at"), name.Draw(t, "name")) },
 			"leave":   func(t *rapid.T) { r = without(r, place.Draw(t, "at")) },
 			"publish": func(*rapid.T) { d.Follow(r, now) },
 			"wait":    func(*rapid.T) { now = now.Add(keep/2 + time.Second) },

@@ -31,7 +31,8 @@ type benchPair struct {
 	address  string
 }
 
-func startWorker(b *testing.B, network *lab.Network, hub *lab.Hub, name string, flags ...string) (*lab.Host, *lab.Process) {
+func startWorker(b *testing.B, network *lab.Network, hub *lab.Hub, name string, flags ...string) (
+	*lab.Host, *lab.Process) {
 	access, host := lab.Ask[report.HubAccess](hub, "invite"), network.NewHost(b, name)
 	host.Write("/etc/invite", access.Invite)
 	run := host.Start(append([]string{"wgjoin", "run", "--start-k3s=false", "--hub", access.Hub,
@@ -50,11 +51,12 @@ func pairByHand(b *testing.B, network *lab.Network) benchPair {
 	hosts := []*lab.Host{network.NewHost(b, "hand-from"), network.NewHost(b, "hand-to")}
 	keys := []wgtypes.Key{lab.NewKey(b), lab.NewKey(b)}
 	for i, host := range hosts {
-		host.StartWireGuard("wg0", wgtypes.Config{PrivateKey: &keys[i], ListenPort: new(51820), Peers: []wgtypes.PeerConfig{{
+		config := wgtypes.Config{PrivateKey: &keys[i], ListenPort: new(51820), Peers: []wgtypes.PeerConfig{{
 			PublicKey:  keys[1-i].PublicKey(),
 			Endpoint:   net.UDPAddrFromAddrPort(netip.AddrPortFrom(hosts[1-i].Address(), 51820)),
 			AllowedIPs: []net.IPNet{*netdump.IPNet(netip.MustParsePrefix("10.9.0.0/24"))},
-		}}}, fmt.Sprintf("10.9.0.%d/24", i+1))
+		}}}
+		host.StartWireGuard("wg0", config, fmt.Sprintf("10.9.0.%d/24", i+1))
 	}
 	return benchPair{b, hosts[0], hosts[1], "10.9.0.2"}
 }
@@ -101,7 +103,8 @@ func (p benchPair) until(hub *lab.Hub, path report.Path) time.Duration {
 		before := hub.Relayed()
 		_, _ = conn.Write([]byte("x"))
 		require.NoError(p.b, listener.SetReadDeadline(time.Now().Add(20*time.Millisecond)))
-		if _, _, err := listener.ReadFrom(make([]byte, 1)); err == nil && (hub.Relayed() > before) == (path == report.ViaHub) {
+		_, _, err := listener.ReadFrom(make([]byte, 1))
+		if err == nil && (hub.Relayed() > before) == (path == report.ViaHub) {
 			return time.Since(began)
 		}
 	}
@@ -110,7 +113,8 @@ func (p benchPair) until(hub *lab.Hub, path report.Path) time.Duration {
 func BenchmarkDirectThroughput(b *testing.B) {
 	network := lab.NewNetwork(b)
 	hub := network.NewHub(b)
-	direct, relayed := enrolledPair(b, network, hub, "direct"), enrolledPair(b, network, hub, "hub", "--direct-paths=false")
+	direct := enrolledPair(b, network, hub, "direct")
+	relayed := enrolledPair(b, network, hub, "hub", "--direct-paths=false")
 	pairs, rates := []benchPair{direct, relayed, pairByHand(b, network)}, make([][]float64, 3)
 	for range 7 {
 		direct.until(hub, report.Direct)
@@ -203,7 +207,8 @@ func BenchmarkDirectIdlePeers(b *testing.B) {
 	lab.Eventually(b, "it has every peer", func() bool { return len(host.Device("wg0").Peers) == 1001 })
 	time.Sleep(10 * time.Second)
 	entries, wholeLists = c.entries.Load()-entries, c.wholeLists.Load()-wholeLists
-	result("A join among 1,000", fmt.Sprintf("%.1f entries to each, and %d whole lists", float64(entries)/1000, wholeLists),
+	result("A join among 1,000",
+		fmt.Sprintf("%.1f entries to each, and %d whole lists", float64(entries)/1000, wholeLists),
 		"no whole list", wholeLists == 0)
 
 	cpu, hubCPU := run.CPU(), hub.Service.CPU()

@@ -63,7 +63,7 @@ func TestPodsGoDirectOnTheKernelsWireGuard(t *testing.T) {
 	hypervisor.Serve(guestIMDS[len("http://"):], imds)
 	console := startVM(t, hypervisor, image, 2, "tap,ifname="+lab.GuestLink+",script=no,downscript=no")
 	lab.Within(t, 6*time.Minute, "the serial console says joined", func() bool {
-		require.True(t, console.Running())
+		require.True(t, console.Running() && !strings.Contains(console.Output(), "k3s keeps exiting"))
 		return strings.Contains(console.Output(), "]: joined: ")
 	})
 	assert.Contains(t, console.Output(), "kernel WireGuard")
@@ -87,8 +87,14 @@ func addPodParts(t *testing.T, root string) {
 		}
 	}
 	run(t, ".", "install", lab.Program("udpecho"), root+"/udpecho")
-	unit := filepath.Join(root, "etc/systemd/system/lab-kernel.service")
-	require.NoError(t, os.WriteFile(unit, []byte(lab.KernelUnit), 0o644))
+	for name, text := range map[string]string{
+		"lab-kernel.service": lab.KernelUnit,
+		"k3s-agent.service.d/lab.conf": "[Service]\nStandardOutput=journal+console\n" +
+			"ExecStartPre=/sbin/modprobe br_netfilter\n" + // Real k3s does that itself.
+			"ExecStopPost=-sh -c 'tail -n 5 /var/log/kube*.log /var/log/flannel.log'\n",
+	} {
+		require.NoError(t, os.WriteFile(filepath.Join(root, "etc/systemd/system", name), []byte(text), 0o644))
+	}
 	run(t, ".", "chroot", root, "systemctl", "add-wants", "multi-user.target", "lab-kernel.service")
 }
 
@@ -114,7 +120,8 @@ func (s *directScenario) check() {
 		s.callers[id] = echoPod{host: w.machine}
 	}
 	const api = "/api/v1/namespaces/default/"
-	s.hub.Expect(http.StatusCreated, http.MethodPost, api+"pods", object(s.t, targetPod, subject, lab.PodImage, echoPort))
+	s.hub.Expect(http.StatusCreated, http.MethodPost, api+"pods",
+		object(s.t, targetPod, subject, lab.PodImage, echoPort))
 	s.hub.Expect(http.StatusCreated, http.MethodPost, api+"services",
 		object(s.t, targetService, s.target.service.Addr(), echoPort))
 	s.target.Pod = s.awaitRunning("target", subject)
@@ -128,7 +135,8 @@ func (s *directScenario) check() {
 				return true
 			})
 			// The larger is in three fragments.
-			s.awaitBypass(conn.name+" by UDP", func() bool { return caller.echoesUDP(at, 100) && caller.echoesUDP(at, 4000) })
+			s.awaitBypass(conn.name+" by UDP",
+				func() bool { return caller.echoesUDP(at, 100) && caller.echoesUDP(at, 4000) })
 		}
 	}
 	assert.Equal(s.t, s.address, s.callers[sameVPC].host.AwaitDirect(subject).Endpoint.Addr())

@@ -288,7 +288,8 @@ func TestTurningDirectPathsOffAndLeavingLeaveNothingBehind(t *testing.T) {
 	p.goDirect()
 	p.b.run.Stop(syscall.SIGTERM)
 	access := p.invite()
-	p.b.run = runAgent(p.b.Host, "--direct-paths=false", "--hub", access.Hub, "--hub-fingerprint", string(access.Fingerprint))
+	p.b.run = runAgent(p.b.Host, "--direct-paths=false",
+		"--hub", access.Hub, "--hub-fingerprint", string(access.Fingerprint))
 	assert.Contains(t, p.awaitReason(direct.Off).Reason.What, "off on b")
 	assert.False(t, hasSwapTable(p.b.Host))
 	assert.Zero(t, directPeers(p.a.Host)+directPeers(p.b.Host))

@@ -74,7 +74,8 @@ func (w *worker) whyHub(p *path) *fault.Error {
 			"between here and %s: a security group or a firewall drops it", p.Name, p.Local),
 			fmt.Sprintf("let the workers' security group reach itself on UDP %d", p.Local.Port()))
 	case p.Seen != p.Local && w.self.Seen != w.self.Local:
-		return reason(NAT, fmt.Sprintf("both machines are behind a NAT, and UDP to %s at %s gets no answer", p.Name, p.Seen),
+		return reason(NAT,
+			fmt.Sprintf("both machines are behind a NAT, and UDP to %s at %s gets no answer", p.Name, p.Seen),
 			"give one of them a public address, or forward its wg-port to it")
 	}
 	return reason(Firewall, fmt.Sprintf("UDP to %s at %s gets no answer: a firewall or a NAT drops it", p.Name, p.Seen),

@@ -25,14 +25,12 @@ const (
 	neighboursTried = 3
 )
 
-// await returns once done holds for each path, or the limit has passed.
-func (w *worker) await(ctx context.Context, limit time.Duration, paths []*path, done func(*path, time.Time) bool) {
+// await returns once done holds, or the limit has passed.
+func (w *worker) await(ctx context.Context, limit time.Duration, done func(now time.Time) bool) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	for waiting := true; waiting && retry.Sleep(ctx, 5*time.Millisecond); {
-		w.locked(func(now time.Time) {
-			waiting = slices.ContainsFunc(paths, func(p *path) bool { return !done(p, now) })
-		})
+		w.locked(func(now time.Time) { waiting = !done(now) })
 	}
 }
 
@@ -45,8 +43,9 @@ func (w *worker) try(ctx context.Context, paths []*path) {
 			}
 		}
 	})
-	w.await(ctx, tryLimit, paths, func(p *path, now time.Time) bool {
-		return p.answers(now) || w.whyNone() != nil || !w.usable(p)
+	w.await(ctx, tryLimit, func(now time.Time) bool {
+		pending := func(p *path) bool { return w.usable(p) && !p.answers(now) }
+		return w.whyNone() != nil || !slices.ContainsFunc(paths, pending)
 	})
 }
 
@@ -60,7 +59,9 @@ func (w *worker) describe(ctx context.Context, paths []*path) []report.Peer {
 			}
 		}
 	})
-	w.await(ctx, echoLimit, paths, func(p *path, now time.Time) bool { return p.answers(now) || p.viaHub.at.After(began) })
+	w.await(ctx, echoLimit, func(now time.Time) bool {
+		return !slices.ContainsFunc(paths, func(p *path) bool { return !p.answers(now) && p.viaHub.at.Before(began) })
+	})
 	device, _ := netdump.Device(w.Interface) // Without the link there are no endpoints.
 	var hub netip.AddrPort
 	for _, peer := range device.Peers {
@@ -104,7 +105,7 @@ func (w *worker) busyPeers(ctx context.Context, _ struct{}) ([]report.Peer, erro
 
 func (w *worker) ping(ctx context.Context, name string) (none report.Peer, err error) {
 	var paths []*path
-	w.await(ctx, tryLimit, []*path{nil}, func(*path, time.Time) bool { return w.paths != nil }) // It may just have started.
+	w.await(ctx, tryLimit, func(time.Time) bool { return w.paths != nil }) // It may just have started.
 	w.locked(func(time.Time) {
 		for addr, p := range w.paths {
 			if strings.EqualFold(p.Name, name) || addr.String() == name {
