@@ -2,6 +2,7 @@ package api
 
 import (
 	"crypto/tls"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -11,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
 func TestASourceWithTooManyConnectionsLosesItsOldest(t *testing.T) {
@@ -54,6 +57,29 @@ func TestAFullListenerDropsFromTheFullestSourceAndNeverARequestAtWork(t *testing
 	assert.Len(t, c.working, maxConnections)
 	assert.Contains(t, c.working, honest)
 	assert.Contains(t, c.working, busy)
+}
+
+func TestMembersThatWaitForPeersKeepNobodyOutAndHaveOneConnectionEach(t *testing.T) {
+	var c connections
+	wait := func(member int) net.Conn {
+		conn, _ := net.Pipe()
+		conn = &remote{conn, &net.TCPAddr{IP: net.IPv4(198, 51, 100, 1)}}
+		c.track(conn, http.StateNew)
+		ctx := c.attach(t.Context(), conn)
+		c.protect(ctx)
+		c.settle(ctx, protocol.Fingerprint(fmt.Sprint(member)))
+		return conn
+	}
+	first := wait(0)
+	for member := range 2 * maxConnections {
+		wait(member)
+	}
+	assert.Empty(t, c.working)
+	assert.Len(t, c.settled, 2*maxConnections)
+	_, err := first.Read(make([]byte, 1))
+	require.ErrorIs(t, err, io.ErrClosedPipe)
+	c.track(c.settled["1"], http.StateClosed)
+	assert.NotContains(t, c.settled, protocol.Fingerprint("1"))
 }
 
 type remote struct {

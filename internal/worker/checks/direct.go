@@ -14,7 +14,7 @@ func (f *found) checkDirectPaths(e doctor.Exam) (string, error) {
 	if !f.Enrols() {
 		return "a static worker has none", nil
 	}
-	ctx, cancel := context.WithTimeout(e, doctor.AnswerLimit*3/2)
+	ctx, cancel := context.WithTimeout(e, 2*doctor.AnswerLimit)
 	defer cancel()
 	peers, err := direct.Neighbours.Ask(ctx, f.Root, struct{}{})
 	switch {

@@ -64,10 +64,11 @@ func Run(ctx context.Context, cfg Config, provider cloud.Provider, sink progress
 		return
 	}
 	w := &worker{
-		Config: cfg, sink: sink, echoes: echoes, list: list{confirmed: time.Now()}, probed: map[netip.Addr]*path{},
+		Config: cfg, sink: sink, echoes: echoes,
+		list:  list{confirmed: time.Now()}, // What the last run has left in the kernel lapses as a list does.
 		table: firewall.Swap{Tunnel: cfg.Interface, Own: cfg.Address},
 	}
-	defer w.table.Close()
+	defer w.locked(func(time.Time) { w.table.Close() })
 	var work sync.WaitGroup
 	defer work.Wait()
 	defer echoes.Close()
@@ -113,7 +114,7 @@ func (w *worker) forget(now time.Time) {
 }
 
 func (w *worker) tick(now time.Time) {
-	if !w.confirmed.IsZero() && now.Sub(w.confirmed) > protocol.PeersLife {
+	if w.lapsed(now) {
 		if w.enabled() {
 			w.sink.Warn("the hub has not answered for %s, so direct paths are closed until it does", protocol.PeersLife)
 		}

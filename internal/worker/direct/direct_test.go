@@ -101,3 +101,11 @@ func TestTheReasonNamesWhatStandsInTheWay(t *testing.T) {
 		assert.Equal(t, want, w.whyHub(p).Code)
 	}
 }
+
+func TestAListLapsesTenMinutesAfterTheLastRequestThatWasAnswered(t *testing.T) {
+	var l list
+	assert.False(t, l.lapsed(start), "there is nothing to drop")
+	l.update(protocol.PeersReply{}, netip.Addr{}, start)
+	assert.False(t, l.lapsed(start.Add(10*time.Minute)))
+	assert.True(t, l.lapsed(start.Add(10*time.Minute+time.Second)))
+}

@@ -23,6 +23,10 @@ type list struct {
 	paths     map[netip.Addr]*path
 }
 
+func (l *list) lapsed(now time.Time) bool {
+	return !l.confirmed.IsZero() && now.Sub(l.confirmed) > protocol.PeersLife
+}
+
 // update keeps what is known of the path to each worker that stays. It reports whether the reply had any news.
 func (l *list) update(reply protocol.PeersReply, own netip.Addr, asked time.Time) (news bool) {
 	old := l.paths

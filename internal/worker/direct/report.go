@@ -34,6 +34,11 @@ func (w *worker) await(ctx context.Context, limit time.Duration, done func(now t
 	}
 }
 
+// awaitList is for a service that has only just started.
+func (w *worker) awaitList(ctx context.Context) {
+	w.await(ctx, tryLimit, func(now time.Time) bool { return w.paths != nil || now.Sub(w.confirmed) > tryLimit })
+}
+
 // try gives workers traffic, and their direct paths the time to come up.
 func (w *worker) try(ctx context.Context, paths []*path) {
 	w.locked(func(now time.Time) {
@@ -105,7 +110,7 @@ func (w *worker) busyPeers(ctx context.Context, _ struct{}) ([]report.Peer, erro
 
 func (w *worker) ping(ctx context.Context, name string) (none report.Peer, err error) {
 	var paths []*path
-	w.await(ctx, tryLimit, func(time.Time) bool { return w.paths != nil }) // It may just have started.
+	w.awaitList(ctx)
 	w.locked(func(time.Time) {
 		for addr, p := range w.paths {
 			if strings.EqualFold(p.Name, name) || addr.String() == name {
@@ -132,6 +137,7 @@ func (w *worker) ping(ctx context.Context, name string) (none report.Peer, err e
 // neighbours tries a few workers of this machine's own network, those with traffic first.
 func (w *worker) neighbours(ctx context.Context, _ struct{}) (_ []report.Peer, err error) {
 	var paths []*path
+	w.awaitList(ctx)
 	w.locked(func(time.Time) {
 		if why := w.whyNone(); why != nil {
 			err = why
