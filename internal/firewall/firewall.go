@@ -100,7 +100,8 @@ func (r Rules) build(chain *nftables.Chain) (rules []*nftables.Rule) {
 		rules = append(rules, &nftables.Rule{
 			Table: chain.Table, Chain: chain,
 			UserData: userdata.AppendString(nil, userdata.TypeComment, what),
-			Exprs: slices.Concat([]expr.Any{&expr.Meta{Key: expr.MetaKeyIIFNAME, Register: 1}}, links, packets,
+			// The port comes first: all of WireGuard's packets pass here, and a name is slower to compare.
+			Exprs: slices.Concat(packets, []expr.Any{&expr.Meta{Key: expr.MetaKeyIIFNAME, Register: 1}}, links,
 				[]expr.Any{&expr.Verdict{Kind: expr.VerdictDrop}}),
 		})
 	}

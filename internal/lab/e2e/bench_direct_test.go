@@ -116,14 +116,15 @@ func BenchmarkDirectThroughput(b *testing.B) {
 	direct := enrolledPair(b, network, hub, "direct")
 	relayed := enrolledPair(b, network, hub, "hub", "--direct-paths=false")
 	pairs, rates := []benchPair{direct, relayed, pairByHand(b, network)}, make([][]float64, 3)
-	for range 7 {
-		direct.until(hub, report.Direct)
-		for i, p := range pairs {
-			rates[i] = append(rates[i], p.transfer(300e6))
+	for round := range 15 {
+		for turn := range pairs {
+			i := (round + turn) % len(pairs)
+			direct.until(hub, report.Direct)
+			rates[i] = append(rates[i], pairs[i].transfer(300e6))
 		}
 	}
 	mid := func(i int) float64 { return slices.Sorted(slices.Values(rates[i]))[len(rates[i])/2] }
-	result("Throughput between two workers on wireguard-go, medians of 7",
+	result("Throughput between two workers on wireguard-go, medians of 15",
 		fmt.Sprintf("direct %.0f Mbit/s, through the hub %.0f, by hand %.0f; ratios %.2f and %.2f",
 			mid(0), mid(1), mid(2), mid(0)/mid(2), mid(1)/mid(2)), "direct at least 0.9", mid(0)/mid(2) >= 0.9)
 

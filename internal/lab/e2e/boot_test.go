@@ -113,7 +113,7 @@ func TestK3sIsRestartedOnlyForNewFlagsOrANewLink(t *testing.T) {
 	})
 	assert.Len(t, w.starts(), 3)
 	assert.Contains(t, w.Must("nft", "list", "table", "inet", "wgjoin"),
-		`iifname != "wg0" iifname != "lo" udp dport 8472 drop`)
+		`udp dport 8472 iifname != "wg0" iifname != "lo" drop`)
 
 	watchdog := w.Property("wgjoin", "WatchdogTimestampMonotonic")
 	lab.Eventually(t, "the watchdog is fed", func() bool {
