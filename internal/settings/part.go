@@ -18,9 +18,17 @@ import (
 var (
 	sectionLine = regexp.MustCompile(`(?im)^[ \t]*["']?wgjoin["']?[ \t]*:`)
 	sectionTop  = regexp.MustCompile(`(?im)^["']?wgjoin["']?[ \t]*:`)
-	ruleTop     = regexp.MustCompile(`(?im)^["']?merge_(how|type)["']?[ \t]*:`)
 	anyTop      = regexp.MustCompile(`^([^%$<].*:(\s|$)|\.\.\.)`)
 )
+
+// opens reports whether a line begins with one of these keys, in any case and any quotes.
+func opens(line string, keys ...string) bool {
+	key, _, found := strings.Cut(line, ":")
+	return found && slices.Contains(keys, strings.ToLower(strings.Trim(strings.TrimRight(key, " \t"), `"'`)))
+}
+
+func opensSection(line string) bool { return opens(line, sectionKey) }
+func opensRule(line string) bool    { return opens(line, "merge_how", "merge_type") }
 
 // parsed is the YAML of one part, or as much of it as is wgjoin's.
 type parsed struct {
@@ -46,7 +54,7 @@ func (r *reader) parsePart(part userdata.Document, bareAllowed bool) parsed {
 		}
 	}
 	template := userdata.ParseTemplate(part.Text, part.Template)
-	reach := template.Reach(sectionTop)
+	reach := template.Reach(opensSection)
 	switch {
 	case reach.Block > 0:
 		r.refuseBlock(fmt.Sprintf("%s, line %d", r.source, reach.Block))
@@ -63,7 +71,7 @@ func (r *reader) parsePart(part userdata.Document, bareAllowed bool) parsed {
 		return parsed{}
 	}
 	var ruleErr error
-	if reach := template.Reach(ruleTop); reach.Block > 0 || reach.Value > 0 {
+	if reach := template.Reach(opensRule); reach.Block > 0 || reach.Value > 0 {
 		ruleErr = errors.New("depends on Jinja, which wgjoin does not render; write it out, outside any block")
 	}
 	if part.Template {
@@ -105,7 +113,7 @@ func (r *reader) warnOfJinja(part userdata.Document, template userdata.Template,
 // parseOurKeys reads a part whose other keys need not be YAML, since cloud-init fills in templates first.
 // The error is the one that the whole part gave.
 func (r *reader) parseOurKeys(template userdata.Template, err error) (found parsed) {
-	text, cut := linesOf(sectionTop, template.Text)
+	text, cut := linesOf(opensSection, template.Text)
 	switch {
 	case cut > 0:
 		r.Problems.Add(fmt.Sprintf("%s, line %d", r.source, cut), "", errors.New("is no YAML, and cuts the wgjoin: "+
@@ -118,7 +126,7 @@ func (r *reader) parseOurKeys(template userdata.Template, err error) (found pars
 	found.documents, err = textfile.ParseYAML(text)
 	r.Problems.Add(r.source, "", err)
 	r.warnOfNeighbours(template.Text)
-	if text, _ := linesOf(ruleTop, template.Text); ruleTop.MatchString(text) {
+	if text, _ := linesOf(opensRule, template.Text); strings.Contains(strings.ToLower(text), "merge_") {
 		var rules []*yaml.Node
 		if rules, found.ruleErr = textfile.ParseYAML(text); len(rules) == 1 && len(found.documents) == 1 {
 			found.documents[0].Content = append(found.documents[0].Content, rules[0].Content...)
@@ -156,9 +164,9 @@ func (r *reader) explainUnusual(template userdata.Template, err error) {
 	}
 }
 
-// linesOf empties every line but those of the top-level keys that match, and so keeps the line numbers.
+// linesOf empties every line but those of the top-level keys that are ours, and so keeps the line numbers.
 // If a line that is no key stands between the indented lines of one, cut is its number.
-func linesOf(key *regexp.Regexp, text string) (_ string, cut int) {
+func linesOf(isOurs func(line string) bool, text string) (_ string, cut int) {
 	var kept strings.Builder
 	under, stray, number := false, 0, 0
 	for line := range strings.Lines(text) {
@@ -173,8 +181,8 @@ func linesOf(key *regexp.Regexp, text string) (_ string, cut int) {
 		case content == "---" || strings.HasPrefix(content, "--- #"):
 			under, keep = false, true
 		case strings.ContainsRune("-]}", rune(line[0])): // YAML lets these stand in the first column.
-		case anyTop.MatchString(line) || key.MatchString(line):
-			under, stray = key.MatchString(line), 0
+		case isOurs(line) || anyTop.MatchString(line):
+			under, stray = isOurs(line), 0
 			keep = under
 		default:
 			keep, stray = false, number

@@ -52,9 +52,13 @@ var (
 	encodedID = regexp.MustCompile(`^(QUtJQ|QVNJQ)`)
 )
 
+// mentionsKey spares the patterns most of a file that is something else.
+func mentionsKey(text string) bool { return strings.Contains(strings.ToLower(text), "key") }
+
 // halfNamed returns the half that a variable, key or column of this name holds, or "".
 func halfNamed(name string) half {
 	switch name = strings.TrimSpace(name); {
+	case !mentionsKey(name):
 	case idName.MatchString(name):
 		return idHalf
 	case secretName.MatchString(name):

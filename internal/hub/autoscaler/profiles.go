@@ -23,6 +23,9 @@ func readProfiles(text string) (found fields) {
 		if i+1 < len(headers) {
 			body = text[header[1]:headers[i+1][0]]
 		}
+		if !mentionsKey(body) {
+			continue
+		}
 		// A profile that the SDK refuses, such as one that builds on another, is left to readNamed.
 		if key, err := loadProfile(body); err == nil {
 			place := fmt.Sprintf("profile %.64q", strings.TrimSpace(text[header[2]:header[3]]))

@@ -58,7 +58,11 @@ var (
 func readNamed(text string) (found fields) {
 	number := 0
 	for line := range strings.Lines(text) {
-		number++
+		if number++; len(found) > maxFields {
+			break
+		} else if !mentionsKey(line) {
+			continue
+		}
 		if at := comment.FindStringIndex(line); at != nil {
 			line = line[:at[0]]
 		}

@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // Template is text with its Jinja tags found. Nothing is rendered: the variables are cloud-init's, and come later.
@@ -36,12 +37,15 @@ type tag struct {
 }
 
 var (
-	keyword = regexp.MustCompile(`^[-+]?\s*\w*`)
-	endRaw  = regexp.MustCompile(`\{%[-+]?\s*endraw\s*[-+]?%\}`)
+	endRaw = regexp.MustCompile(`\{%[-+]?\s*endraw\s*[-+]?%\}`)
 )
 
 func statementKind(statement string) (kind tagKind, word string) {
-	switch word = strings.TrimLeft(keyword.FindString(statement), "-+ \t\n"); word {
+	word = strings.TrimLeft(statement, "-+ \t\n")
+	if end := strings.IndexFunc(word, func(r rune) bool { return !unicode.IsLetter(r) && r != '_' }); end >= 0 {
+		word = word[:end]
+	}
+	switch word {
 	case "if", "for", "macro", "call", "filter", "with", "block", "autoescape":
 		return opens, word
 	case "elif":
@@ -130,8 +134,8 @@ type Reach struct {
 	Lines int
 }
 
-// Reach follows every branch at once, to see which tags bear on the top-level keys that match.
-func (t Template) Reach(key *regexp.Regexp) Reach {
+// Reach follows every branch at once, to see which tags bear on the top-level keys that are ours.
+func (t Template) Reach(isOurs func(line string) bool) Reach {
 	var w walk
 	tags, offset := t.tags, 0
 	pass := func(end int) {
@@ -146,7 +150,7 @@ func (t Template) Reach(key *regexp.Regexp) Reach {
 		w.filled = false
 		pass(offset + len(line) - len(strings.TrimLeft(line, " \t")))
 		if counts && line[0] != ' ' && line[0] != '\t' {
-			if w.under, w.since = key.MatchString(line), 0; w.under && len(w.blocks) > 0 {
+			if w.under, w.since = isOurs(line), 0; w.under && len(w.blocks) > 0 {
 				w.since = w.blocks[len(w.blocks)-1].line
 			}
 		}
