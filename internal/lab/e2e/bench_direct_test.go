@@ -136,7 +136,7 @@ func BenchmarkDirectThroughput(b *testing.B) {
 }
 
 func BenchmarkDirectSwitch(b *testing.B) {
-	var near, far, cut []time.Duration
+	var near, far, cut, removal []time.Duration
 	for i := range 7 {
 		network := lab.NewNetwork(b)
 		hub := network.NewHub(b)
@@ -149,7 +149,13 @@ func BenchmarkDirectSwitch(b *testing.B) {
 		far = append(far, benchPair{b, from, to, hub.Leases()["to"].Address.String()}.until(hub, report.Direct))
 		p.from.BlockUDPTo(p.to.Address())
 		cut = append(cut, p.until(hub, report.ViaHub))
+		peers, began := len(from.Device("wg0").Peers), time.Now()
+		hub.Must("wgjoin", "hub", "remove", "to")
+		lab.Eventually(b, "its peer is gone", func() bool { return len(from.Device("wg0").Peers) < peers })
+		removal = append(removal, time.Since(began))
 	}
+	result("A removal to the loss of its direct peers", spread(removal), "at most 5 s",
+		slices.Max(removal) <= 5*time.Second)
 	result("First packet to direct", "in one VPC "+spread(near)+"; across two NATs "+spread(far),
 		"at most 2 s", slices.Max(slices.Concat(near, far)) <= 2*time.Second)
 	result("Path cut to traffic on the hub", spread(cut), "at most 3 s", slices.Max(cut) <= 3*time.Second)

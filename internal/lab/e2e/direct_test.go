@@ -53,13 +53,28 @@ func TestPodsGoDirectOnWireGuardGo(t *testing.T) {
 	s.check()
 }
 
+// killWgjoin waits until the test answers, and keeps systemd from starting the service again.
+const killWgjoin = `#!/bin/sh
+curl -s ` + guestIMDS + `/latest/kill
+mount --bind /bin/false /usr/local/bin/wgjoin
+systemctl kill --signal=KILL wgjoin && echo wgjoin is dead >/dev/console
+`
+
 // It has the machine to itself, since emulation takes both cores.
 func TestPodsGoDirectOnTheKernelsWireGuard(t *testing.T) {
 	s := newDirectScenario(t)
 	image := bakeImage(t, func(root string) { addPodParts(t, root) })
 	hypervisor := s.home.NewHost(t, "hypervisor")
 	s.address = hypervisor.RouteToGuest()
-	imds := vmInstance(subject, s.hub.Must("wgjoin", "hub", "user-data")).SetRole(s.hub.STS.Assume(lab.Role, subject))
+	s.hub.Write("/etc/own.sh", killWgjoin)
+	userData := s.hub.Must("wgjoin", "hub", "user-data", "--format=mime", "--include=/etc/own.sh")
+	imds, kill := vmInstance(subject, userData).SetRole(s.hub.STS.Assume(lab.Role, subject)), make(chan struct{})
+	imds.Fault("kill", func(_ http.ResponseWriter, r *http.Request) {
+		select {
+		case <-kill:
+		case <-r.Context().Done():
+		}
+	})
 	hypervisor.Serve(guestIMDS[len("http://"):], imds)
 	console := startVM(t, hypervisor, image, 2, "tap,ifname="+lab.GuestLink+",script=no,downscript=no")
 	lab.Within(t, 6*time.Minute, "the serial console says joined", func() bool {
@@ -68,6 +83,14 @@ func TestPodsGoDirectOnTheKernelsWireGuard(t *testing.T) {
 	})
 	assert.Contains(t, console.Output(), "kernel WireGuard")
 	s.check()
+
+	conn := s.callers[sameVPC].connect(s.target, s.target.address())
+	close(kill)
+	lab.Eventually(t, "without wgjoin, the kernel sends through the hub", func() bool {
+		before := s.hub.Relayed()
+		conn.exchange()
+		return s.hub.Relayed() > before+256<<10 && strings.Contains(console.Output(), "wgjoin is dead")
+	})
 }
 
 // addPodParts gives a VM's tree what a container gets from its own, and from RunPods.

@@ -377,3 +377,17 @@ func TestDoctorWarnsOnlyOfWorkersInTheSameVPC(t *testing.T) {
 		assert.Equal(t, vpc == "vpc-0a", warned, vpc)
 	}
 }
+
+func TestAStaticWorkerIsReachedThroughTheHubBesideDirectOnes(t *testing.T) {
+	w := newWorker(t)
+	w.joined()
+	w.cluster.Must("wgjoin", "hub", "init", "--adopt", "--no-start", "--public-address", lab.ServerAddress)
+	s := &site{Hub: &lab.Hub{Cluster: w.cluster}, t: t, network: w.network}
+	s.StartService()
+	a := s.joinIn(s.network, "a")
+	s.joinIn(s.network, "b").AwaitDirect("a")
+	assert.True(t, crosses(t, a.Host, w.Host, w.peer.Address+":7000"))
+	assert.True(t, crosses(t, w.Host, a.Host, s.Leases()["a"].Address.String()+":7000"))
+	assert.Positive(t, s.Relayed())
+	assert.False(t, hasSwapTable(w.Host))
+}
