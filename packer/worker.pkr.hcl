@@ -54,6 +54,53 @@ variable "subnet_id" {
   default     = null
 }
 
+variable "source_ami" {
+  description = "An image of your own to start from, of the kind that os names. Unset, that system's newest."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.source_ami == null || can(regex("^ami-[0-9a-f]+$", var.source_ami))
+    error_message = "Give an image's ID, such as ami-0123456789abcdef0."
+  }
+}
+
+variable "ssh_username" {
+  description = "Its user, if not that system's usual one."
+  type        = string
+  default     = null
+}
+
+variable "root_device" {
+  description = "Its root device, if not that system's usual one."
+  type        = string
+  default     = null
+}
+
+variable "disk_gb" {
+  description = "The size of the image's disk, which cannot be below that of its source."
+  type        = number
+  default     = 8
+}
+
+variable "instance_type" {
+  description = "The builder's. Unset, t3.small or t4g.small."
+  type        = string
+  default     = null
+}
+
+variable "script" {
+  description = "The path of a script of your own. It runs as root, before wgjoin is installed and the image is checked."
+  type        = string
+  default     = null
+}
+
+variable "ssh_cidrs" {
+  description = "The ranges from which the builder takes SSH. Unset, only the address that AWS sees this machine at."
+  type        = list(string)
+  default     = []
+}
+
 locals {
   machine = var.arch == "amd64" ? "x86_64" : "arm64"
   bases = {
@@ -72,16 +119,24 @@ source "amazon-ebs" "worker" {
   tags          = local.tags
   snapshot_tags = local.tags
 
-  source_ami_filter {
-    owners      = [local.base.owner]
-    most_recent = true
-    filters     = { name = local.base.name, architecture = local.machine }
+  source_ami = var.source_ami
+
+  dynamic "source_ami_filter" {
+    for_each = var.source_ami == null ? [local.base] : []
+    content {
+      owners      = [source_ami_filter.value.owner]
+      most_recent = true
+      filters     = { name = source_ami_filter.value.name, architecture = local.machine }
+    }
   }
 
-  instance_type               = var.arch == "amd64" ? "t3.small" : "t4g.small"
+  temporary_security_group_source_cidrs     = var.ssh_cidrs
+  temporary_security_group_source_public_ip = length(var.ssh_cidrs) == 0
+
+  instance_type               = coalesce(var.instance_type, var.arch == "amd64" ? "t3.small" : "t4g.small")
   subnet_id                   = var.subnet_id
   associate_public_ip_address = true
-  ssh_username                = local.base.user
+  ssh_username                = coalesce(var.ssh_username, local.base.user)
   temporary_key_pair_type     = "ed25519"
   ssh_clear_authorized_keys   = true
 
@@ -92,15 +147,29 @@ source "amazon-ebs" "worker" {
   }
 
   launch_block_device_mappings {
-    device_name           = local.base.device
+    device_name           = coalesce(var.root_device, local.base.device)
     volume_type           = "gp3"
-    volume_size           = 8
+    volume_size           = var.disk_gb
     delete_on_termination = true
   }
 }
 
 build {
   sources = ["source.amazon-ebs.worker"]
+
+  # cloud-init may still be at work on the builder, and hold the package manager's lock.
+  provisioner "shell" {
+    inline = ["cloud-init status --wait >/dev/null 2>&1 || true"]
+  }
+
+  dynamic "provisioner" {
+    for_each = compact([var.script])
+    labels   = ["shell"]
+    content {
+      script          = provisioner.value
+      execute_command = "chmod +x '{{ .Path }}' && sudo env {{ .Vars }} '{{ .Path }}'"
+    }
+  }
 
   provisioner "file" {
     source      = var.binary

@@ -1,6 +1,6 @@
 data "aws_partition" "current" {}
 
-# It has no permissions. The hub believes the instance ID in its sessions, which holds only while EC2 alone can assume it.
+# The hub believes the instance ID in its sessions, which holds only while EC2 alone can assume it.
 resource "aws_iam_role" "worker" {
   name = "${var.cluster_name}-worker"
   tags = var.tags
@@ -19,6 +19,59 @@ resource "aws_iam_instance_profile" "worker" {
   name = aws_iam_role.worker.name
   role = aws_iam_role.worker.name
   tags = var.tags
+}
+
+resource "aws_iam_role_policy" "ecr_pull" {
+  count = var.ecr_pull ? 1 : 0
+  name  = "ecr-pull"
+  role  = aws_iam_role.worker.name
+
+  policy = jsonencode({
+    Version = "2012-10-17"
+    Statement = [
+      { Effect = "Allow", Resource = "*", Action = ["ecr:GetAuthorizationToken"] },
+      {
+        Effect   = "Allow"
+        Resource = var.ecr_repository_arns
+        Action   = ["ecr:BatchCheckLayerAvailability", "ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer"]
+      },
+    ]
+  })
+}
+
+resource "aws_iam_role_policy_attachment" "ssm" {
+  count      = var.ssm ? 1 : 0
+  role       = aws_iam_role.worker.name
+  policy_arn = "arn:${data.aws_partition.current.partition}:iam::aws:policy/AmazonSSMManagedInstanceCore"
+}
+
+# By position, so that a policy can be made in the same apply.
+resource "aws_iam_role_policy_attachment" "worker" {
+  count      = length(var.worker_policy_arns)
+  role       = aws_iam_role.worker.name
+  policy_arn = var.worker_policy_arns[count.index]
+}
+
+resource "aws_iam_policy" "hub" {
+  name = "${var.cluster_name}-hub"
+  tags = var.tags
+
+  policy = jsonencode({
+    Version = "2012-10-17"
+    Statement = [
+      {
+        # These actions cannot be limited to a resource.
+        Effect   = "Allow"
+        Resource = "*"
+        Action   = ["autoscaling:DescribeAutoScalingInstances", "ec2:DescribeInstances"]
+      },
+      {
+        Effect   = "Allow"
+        Resource = [for group in aws_autoscaling_group.group : group.arn]
+        Action   = ["autoscaling:CompleteLifecycleAction"]
+      },
+    ]
+  })
 }
 
 resource "aws_iam_policy" "autoscaler" {

@@ -3,9 +3,24 @@ output "role_arn" {
   value       = aws_iam_role.worker.arn
 }
 
+output "hub_flags" {
+  description = "For `wgjoin hub init`: the workers' role, and with aws_identity the hub's own."
+  value       = "--aws-role ${aws_iam_role.worker.arn}${local.trusted ? " --aws-hub-role ${aws_iam_role.service_account["hub"].arn}" : ""}"
+}
+
 output "autoscaler_flags" {
   description = "For `wgjoin hub autoscaler`."
-  value       = "--region ${local.region} --cluster-name ${var.cluster_name}"
+  value       = "--region ${local.region} --cluster-name ${var.cluster_name}${local.trusted ? " --role-arn ${aws_iam_role.service_account["autoscaler"].arn}" : ""}"
+}
+
+output "service_account_role_arns" {
+  description = "With aws_identity: those of autoscaler, hub, and each of service_account_roles."
+  value       = { for name, role in aws_iam_role.service_account : name => role.arn }
+
+  precondition {
+    condition     = local.trusted || length(var.service_account_roles) == 0
+    error_message = "service_account_roles needs aws_identity."
+  }
 }
 
 output "autoscaler_credentials" {
@@ -17,6 +32,11 @@ output "autoscaler_credentials" {
 output "autoscaler_policy_arn" {
   description = "For an IAM user of your own."
   value       = aws_iam_policy.autoscaler.arn
+}
+
+output "hub_policy_arn" {
+  description = "For an IAM user of your own, if the hub is to use a key."
+  value       = aws_iam_policy.hub.arn
 }
 
 output "group_names" {

@@ -29,13 +29,25 @@ variable "ami_id" {
 }
 
 variable "subnet_ids" {
-  description = "Subnets of one existing VPC."
+  description = "Subnets of one VPC, each with IPv4. They may be made in the same apply."
   type        = set(string)
 
   validation {
     condition     = length(var.subnet_ids) > 0
     error_message = "Give at least one subnet."
   }
+}
+
+variable "zones" {
+  description = "The subnets' zones. Needed only for a per_zone pool, while the subnets are made in the same apply."
+  type        = set(string)
+  default     = null
+}
+
+variable "vpc_id" {
+  description = "The subnets' VPC. Give it if you add subnets in a later apply, which would else replace the security group."
+  type        = string
+  default     = null
 }
 
 variable "public_ip" {
@@ -67,7 +79,74 @@ variable "pools" {
     per_zone       = optional(bool, false) # one group for each zone, as zonal volumes need
     disk_gb        = optional(number, 20)
     ami_id         = optional(string)
+
+    tags         = optional(map(string), {})
+    k3s_args     = optional(list(string), []) # --flag=value
+    kubelet_args = optional(list(string), []) # name=value
+    cloud_init   = optional(list(string), []) # the text of each file, from its first line, such as #cloud-config or #!
+    # Seconds for which disruption budgets hold in a scale-in. The lifecycle hook waits a minute longer.
+    drain_timeout = optional(number, 120)
+    # What a new Node will offer, for the autoscaler: such as nvidia.com/gpu, or memory in place of the estimate.
+    resources = optional(map(string), {})
+
+    security_group_ids    = optional(list(string), []) # beside the module's own
+    nested_virtualization = optional(bool, false)
+    root_volume = optional(object({
+      type       = optional(string, "gp3")
+      iops       = optional(number)
+      throughput = optional(number)
+      kms_key_id = optional(string)
+    }), {})
+    # By device name, such as /dev/sdf. Each is encrypted, and ends with its instance.
+    extra_volumes = optional(map(object({
+      size_gb    = number
+      type       = optional(string, "gp3")
+      iops       = optional(number)
+      throughput = optional(number)
+      kms_key_id = optional(string)
+    })), {})
+    warm_pool = optional(object({
+      state             = optional(string, "Stopped") # or Running
+      min_size          = optional(number, 0)
+      max_prepared      = optional(number) # unset, the group's max_size
+      reuse_on_scale_in = optional(bool, false)
+    }))
   }))
+
+  validation {
+    condition = alltrue(flatten([for pool in values(var.pools) : concat(
+      [for arg in pool.kubelet_args : can(regex("^(--)?[a-z][a-z0-9+-]*=[^[:space:]'\"\\\\]*$", arg))],
+      [for arg in pool.k3s_args : can(regex("^--[a-z][a-z0-9-]*(=[^[:space:]'\"\\\\]*)?$", arg))],
+    )]))
+    error_message = "Write each of kubelet_args as name=value, and each of k3s_args as --flag=value, with no space, quote or backslash."
+  }
+
+  validation {
+    condition = alltrue(flatten([for pool in values(var.pools) : [
+      for arg in concat(pool.k3s_args, pool.kubelet_args) :
+      !can(regex("^(--kubelet-arg=)?-*(server|token|token-file|node-name|with-node-id|node-ip|node-external-ip|flannel-iface|provider-id|hostname-override|node-labels?|node-taint|register-with-taints)(=|$)", arg))
+    ]]))
+    error_message = "wgjoin sets a node's name, addresses, provider ID, server and token itself. Give labels and taints as the pool's, so that the autoscaler knows of them."
+  }
+
+  validation {
+    condition = alltrue(flatten([for pool in values(var.pools) : [
+      for text in pool.cloud_init : can(regex("^\\x{feff}?\\s*(?i:#!|#cloud-|#include|#part-handler|## *template: *jinja)", text))
+    ]]))
+    error_message = "Each of cloud_init is a file's text, and starts as cloud-init wants: with #cloud-config, #!, #cloud-boothook, #include or ## template: jinja."
+  }
+
+  validation {
+    condition     = alltrue([for pool in values(var.pools) : pool.drain_timeout >= 0 && pool.drain_timeout <= 7140 && floor(pool.drain_timeout) == pool.drain_timeout])
+    error_message = "Give drain_timeout in whole seconds, from 0 to 7140."
+  }
+
+  validation {
+    condition = alltrue([for pool in values(var.pools) : pool.warm_pool == null ? true :
+      !pool.spot && length(pool.instance_types) == 1 && contains(["Stopped", "Running"], pool.warm_pool.state)
+    ])
+    error_message = "A warm pool needs one instance type and no spot, and its state is Stopped or Running."
+  }
 
   validation {
     condition     = alltrue([for pool in values(var.pools) : length(pool.instance_types) > 0 && pool.min_size <= pool.max_size])
@@ -91,8 +170,75 @@ variable "pools" {
   }
 }
 
+variable "aws_identity" {
+  description = "What `wgjoin hub aws-identity` prints. With it, the autoscaler and the hub get roles, and need no key."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.aws_identity == null || can([for key in ["issuer", "openid-configuration", "jwks"] : jsondecode(var.aws_identity)[key]])
+    error_message = "Give the text that `wgjoin hub aws-identity` prints, as in file(\"identity.json\")."
+  }
+}
+
+variable "service_account_roles" {
+  description = "Further roles by name, each of which only one service account may assume. They need aws_identity."
+  type = map(object({
+    namespace       = string
+    service_account = string
+    policy_arns     = list(string)
+  }))
+  default = {}
+
+  validation {
+    condition     = length(setintersection(keys(var.service_account_roles), ["autoscaler", "hub", "worker"])) == 0
+    error_message = "The names autoscaler, hub and worker are the module's own."
+  }
+}
+
+variable "ecr_pull" {
+  description = "Let the workers pull from ECR."
+  type        = bool
+  default     = false
+}
+
+variable "ecr_repository_arns" {
+  description = "The repositories that ecr_pull is for."
+  type        = list(string)
+  default     = ["*"]
+}
+
+variable "worker_policy_arns" {
+  description = "Further IAM policies for the workers' role. Every pod in the host's network gets their rights."
+  type        = list(string)
+  default     = []
+}
+
+variable "ssm" {
+  description = "Let Systems Manager open sessions on the workers. The image needs its agent."
+  type        = bool
+  default     = false
+}
+
+variable "ssh_key_name" {
+  description = "An EC2 key pair for the workers. SSH works from the hub, through the tunnel, with no port opened."
+  type        = string
+  default     = null
+}
+
+variable "ssh_cidrs" {
+  description = "IPv4 ranges from which TCP 22 is open too, for a worker whose tunnel does not come up."
+  type        = list(string)
+  default     = []
+
+  validation {
+    condition     = alltrue([for range in var.ssh_cidrs : can(cidrnetmask(range))])
+    error_message = "Give each as an IPv4 range, such as 198.51.100.7/32."
+  }
+}
+
 variable "create_autoscaler_user" {
-  description = "Make an IAM user and an access key for the autoscaler. The key is then in the state."
+  description = "In place of aws_identity, make an IAM user and an access key for the autoscaler. The key is then in the state."
   type        = bool
   default     = false
 }

@@ -4,7 +4,7 @@ terraform {
   required_providers {
     aws = {
       source  = "hashicorp/aws"
-      version = ">= 5.0"
+      version = ">= 6.33"
     }
   }
 }
@@ -42,6 +42,11 @@ data "aws_subnets" "default" {
   }
 }
 
+locals {
+  # What `wgjoin hub aws-identity` prints. Without that file, the autoscaler gets an access key.
+  aws_identity = fileexists("identity.json") ? file("identity.json") : null
+}
+
 module "workers" {
   source                 = "./.."
   cluster_name           = "k3s"
@@ -49,16 +54,19 @@ module "workers" {
   hub_fingerprint        = var.hub_fingerprint
   ami_id                 = var.ami_id
   subnet_ids             = data.aws_subnets.default.ids
-  create_autoscaler_user = true
+  aws_identity           = local.aws_identity
+  create_autoscaler_user = local.aws_identity == null
+  ecr_pull               = true
 
+  # AWS's Free plan allows these types.
   pools = {
     general = {
-      instance_types = ["t3.medium", "t3a.medium"]
+      instance_types = ["t3.small"]
       labels         = { pool = "general" }
       max_size       = 5
     }
     batch = {
-      instance_types = ["m5.large"]
+      instance_types = ["m7i-flex.large"]
       spot           = true
       per_zone       = true
       labels         = { pool = "batch" }
@@ -69,6 +77,10 @@ module "workers" {
 
 output "role_arn" {
   value = module.workers.role_arn
+}
+
+output "hub_flags" {
+  value = module.workers.hub_flags
 }
 
 output "autoscaler_flags" {
