@@ -18,6 +18,7 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/retry"
 	"github.com/wgjoin/wgjoin/internal/textfile"
 )
@@ -78,8 +79,7 @@ func (d Download) Install(ctx context.Context, version Version, target string) e
 
 // InstallImages puts this architecture's airgap images in the folder dir, in the same way.
 func (d Download) InstallImages(ctx context.Context, version Version, dir string) error {
-	asset := "k3s-airgap-images-" + runtime.GOARCH + ".tar.zst"
-	return d.install(ctx, version, asset, filepath.Join(dir, asset), 0o644)
+	return d.install(ctx, version, k3s.AirgapArchive, filepath.Join(dir, k3s.AirgapArchive), 0o644)
 }
 
 func (d Download) install(ctx context.Context, version Version, asset, target string, mode fs.FileMode) error {

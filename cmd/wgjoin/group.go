@@ -86,24 +86,41 @@ func newHubUserData() *cobra.Command {
 	})
 }
 
+func newHubAWSIdentity() *cobra.Command {
+	cmd := asAdmin(command("aws-identity", "Let AWS trust this cluster's service accounts, so that it needs no AWS key"))
+	cmd.Long = `Make the cluster an OIDC issuer, and print its two public documents for the Terraform module's aws_identity.
+The first run restarts k3s; tokens that exist stay good. Later runs need no flags, and print the documents again.`
+	cmd.Example = "  wgjoin hub aws-identity --region us-east-2 >identity.json"
+	var place setup.IssuerPlace
+	flags := cmd.Flags()
+	flags.StringVar(&place.Region, "region", "", "`region` in which the module makes the bucket for the documents")
+	flags.StringVar(&place.Bucket, "bucket", "", "`name` of that bucket; unset, a random one")
+	flags.StringVar(&place.URL, "issuer", "", "`URL` at which you serve the documents yourself, in place of a bucket")
+	return makesHub(cmd, func(c call, o setup.Options) (result, error) {
+		return setup.AWSIdentity(c.Context(), o, place)
+	})
+}
+
 func newHubAutoscaler() *cobra.Command {
 	cmd := asAdmin(command("autoscaler", "Print, or give k3s, a cluster-autoscaler that runs on this server"))
-	cmd.Example = "  wgjoin hub autoscaler --region us-east-2 --cluster-name k3s --credentials-file key --apply"
+	cmd.Long = `Print the manifest of a cluster-autoscaler that runs on this server, or with --apply give it to k3s.
+--apply remembers the region, the cluster's name, the role and the arguments for later runs.`
+	cmd.Example = "  wgjoin hub autoscaler --region us-east-2 --cluster-name k3s --role-arn ARN --apply"
 	var s autoscaler.Settings
 	flags := cmd.Flags()
 	flags.StringVar(&s.Region, "region", "", "the Auto Scaling groups' `region`")
 	flags.StringVar(&s.ClusterName, "cluster-name", "", "`name` in the groups' tag k8s.io/cluster-autoscaler/NAME")
-	flags.StringVar(&s.Image, "image", "", "container `image`; unset, that of the server's minor version")
+	flags.StringVar(&s.Role, "role-arn", "", "`ARN` of the role that it assumes, with no key; see hub aws-identity")
 	path := flags.String("credentials-file", "",
-		"`file` (or -) with the access key of the autoscaler's IAM user, from which the Secret is made")
+		"`file` (or -) with the access key of the autoscaler's IAM user, in place of a role")
+	flags.StringVar(&s.Image, "image", "", "container `image`; unset, the newest known for the server's minor version")
+	flags.StringArrayVar(&s.Args, "autoscaler-arg", nil,
+		"`name=value` for cluster-autoscaler, or none to forget those of earlier runs; repeatable")
 	apply := flags.Bool("apply", false, "write it to k3s's manifests folder, and print nothing")
 	return runs(cmd, func(c call) error {
-		problems := s.Check()
+		var problems fault.Problems
 		s.Credentials = parseFile(c, "credentials-file", *path, autoscaler.ParseCredentials, &problems)
-		if len(problems) > 0 {
-			return problems
-		}
-		manifest, err := setup.Autoscaler(c.Context(), c.root, s, *apply, c.sink)
+		manifest, err := setup.Autoscaler(c.Context(), c.root, s, problems, *apply, c.sink)
 		fmt.Fprint(c.OutOrStdout(), manifest)
 		return err
 	})

@@ -60,11 +60,10 @@ func (c call) confirm(question string, plan []string) error {
 	return errors.New("nothing was changed")
 }
 
-// makesHub is reports for the two commands that make a machine a hub.
+// makesHub is reports for the commands that make a machine a hub, or change how it is one.
 func makesHub(cmd *cobra.Command, work func(call, setup.Options) (result, error)) *cobra.Command {
 	dryRun := cmd.Flags().Bool("dry-run", false, "print the plan, and change nothing")
 	noStart := cmd.Flags().Bool("no-start", false, "write keys and settings only, for a machine without systemd")
-	addReleaseFlags(cmd)
 	options := addSetupFlags(cmd)
 	return reports(cmd, func(c call) (result, error) {
 		o, err := options(c)
@@ -82,6 +81,7 @@ func newHubInit() *cobra.Command {
 	cmd.Example = "  wgjoin hub init --public-address vps.example.com --aws-role arn:aws:iam::123456789012:role/worker"
 	addSettings(cmd, settings.OfHub())
 	roles := cmd.Flags().StringSlice("aws-role", nil, "`ARN` of an instance role that may join; repeatable")
+	addReleaseFlags(cmd)
 	return makesHub(cmd, func(c call, o setup.Options) (result, error) {
 		return setup.Init(c.Context(), o, c.given(settings.OfHub()), *roles)
 	})
@@ -89,7 +89,9 @@ func newHubInit() *cobra.Command {
 
 func newHubRestore() *cobra.Command {
 	const short = "Make this machine the hub of a backup (- for standard input); restore k3s's data first"
-	return makesHub(command("restore FILE", short), func(c call, o setup.Options) (_ result, err error) {
+	cmd := command("restore FILE", short)
+	addReleaseFlags(cmd)
+	return makesHub(cmd, func(c call, o setup.Options) (_ result, err error) {
 		file := os.Stdin
 		if c.args[0] != "-" {
 			if file, err = os.Open(c.args[0]); err != nil {

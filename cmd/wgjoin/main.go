@@ -58,12 +58,13 @@ func newRoot() *cobra.Command {
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(newUp(), newRun(), newStatus(), newPing(), newDoctor(), newValidate(), newDown(),
-		newInstall(), newVersion(),
+		newInstall(), newCredentialProvider(), newVersion(),
 		group(command("image", "Check a worker's image"), newImageCheck()),
 		group(command("provider-id", "Mend a Node's provider ID"), newRepair()),
 		group(command("hub", "On the k3s server: let any number of workers join, with no secret in their image"),
 			newHubInit(), newHubServe(), newHubInvite(), newHubAllow(), newHubRevoke(), newHubNodes(),
-			newHubRemove(), newHubUserData(), newHubAutoscaler(), newHubBackup(), newHubRestore()))
+			newHubRemove(), newHubUserData(), newHubAWSIdentity(), newHubAutoscaler(), newHubBackup(),
+			newHubRestore()))
 	root.InitDefaultCompletionCmd()
 	completion, _, _ := root.Find([]string{"completion"}) // It has just been added.
 	group(completion)

@@ -9,6 +9,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/hub/checks"
 	"github.com/wgjoin/wgjoin/internal/image"
 	"github.com/wgjoin/wgjoin/internal/settings"
+	"github.com/wgjoin/wgjoin/internal/worker/credprovider"
 	"github.com/wgjoin/wgjoin/internal/worker/direct"
 )
 
@@ -90,6 +91,16 @@ func newDown() *cobra.Command {
 		outliveTerminal()
 		return agent.Down(c.Context(), c.input(), c.sink)
 	})
+}
+
+func newCredentialProvider() *cobra.Command {
+	cmd := command("credential-provider", "Give the kubelet a password for ECR (what the kubelet runs)")
+	cmd.Long = `Read a CredentialProviderRequest from standard input, and write the response to standard output.
+On EC2, wgjoin has k3s call this for images in ECR, unless ecr is false or you have a provider config of your own.`
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return credprovider.Answer(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout())
+	}
+	return cmd
 }
 
 func newInstall() *cobra.Command {

@@ -48,6 +48,8 @@ type Instance struct {
 	PublicIP    netip.Addr
 	// Labels are key=value, for its Node.
 	Labels []string
+	// Registries are the patterns of the image registries that its role can log in to, as the kubelet writes them.
+	Registries []string
 	// Standby, if set, says why it must not join yet.
 	Standby *fault.Error
 	// UserData may hold secrets.

@@ -46,6 +46,8 @@ const (
 	DeadNodes      report.CheckID = "dead-nodes"
 	UnleasedNodes  report.CheckID = "unleased-nodes"
 	Capacity       report.CheckID = "capacity"
+	AWSRights      report.CheckID = "aws-rights"
+	ECR            report.CheckID = "ecr"
 )
 
 const (

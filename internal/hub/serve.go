@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/wgjoin/wgjoin/internal/cloud"
 	"github.com/wgjoin/wgjoin/internal/cloud/aws"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/firewall"
@@ -48,6 +49,8 @@ type opening struct {
 	// detached keeps it off this machine's link, and so from removing anything. Files
 	// under another root may be a copy of those of the hub that runs here.
 	detached bool
+	// asksCloud is for the service: a command's environment may hold other credentials than the hub's.
+	asksCloud bool
 }
 
 // open returns a context that lasts until the hub is closed.
@@ -67,10 +70,18 @@ func open(ctx context.Context, root host.Root, how opening) (*hub, context.Conte
 	if err != nil {
 		return nil, nil, err
 	}
-	counts, log := metrics.New(), how.log
+	counts, log, server := metrics.New(), how.log, cfg.Server(root)
+	var fleet cloud.Fleet
+	var fleetErr error
+	if how.asksCloud {
+		if fleet, fleetErr = openFleet(ctx, cfg, server); fleetErr != nil {
+			log.Warn("the hub goes on without AWS", "why", fleetErr)
+		}
+	}
 	h := &hub{root: root, db: db, Server: &api.Server{
 		Config: cfg, Store: db, Verifier: aws.NewVerifier(cfg.STSEndpoint), Metrics: counts, Log: log,
-		Control: control.New(cfg, db, device, cfg.Server(root), counts, log), Started: time.Now(), Database: db.Copy,
+		Control: control.New(cfg, db, device, server, fleet, counts, log), Started: time.Now(), Database: db.Copy,
+		FleetErr: fleetErr,
 	}}
 	ctx, h.stop = context.WithCancel(ctx)
 	h.work.Go(func() { h.Control.Work(ctx) })
@@ -120,7 +131,8 @@ func Serve(ctx context.Context, root host.Root, log *slog.Logger) (err error) {
 	var h *hub
 	outer := ctx
 	err = whenFree(outer, func() (err error) { // An admin command may have it.
-		if h, ctx, err = open(outer, root, opening{log: log}); errors.Is(err, store.ErrBusy) && Serving(outer, root) {
+		h, ctx, err = open(outer, root, opening{log: log, asksCloud: true})
+		if errors.Is(err, store.ErrBusy) && Serving(outer, root) {
 			return fault.New("another hub runs on this machine", "see: systemctl status wgjoin-hub")
 		}
 		return err
@@ -164,6 +176,8 @@ func Serve(ctx context.Context, root host.Root, log *slog.Logger) (err error) {
 	log.Info("serving", "address", h.Config.Endpoint(), "fingerprint", h.Config.Keys.Fingerprint())
 	h.work.Go(func() { h.Control.Reap(ctx, network.Up.Load) })
 	h.work.Go(func() { h.Control.Publish(ctx) })
+	h.work.Go(func() { h.Control.AskCloud(ctx) })
+	h.work.Go(func() { h.Control.ReleaseDrained(ctx) })
 	var repeats progress.Repeats
 	for rounds := time.Tick(control.Round); ; {
 		systemd.NotifyStatus(fmt.Sprintf("%d nodes enrolled", h.db.Snapshot().Leases.Len()))

@@ -44,22 +44,39 @@ func (c *checker) list(dir string) (names []string) {
 func Check(root host.Root) report.ImageCheck {
 	c := &checker{root: root, problems: []*fault.Error{}}
 	command, err := systemd.K3sAgent.Command(string(root))
-	k3sConfig, configErr := k3s.ReadConfig(c.root.At(k3s.DefaultConfig))
-	if err := cmp.Or(err, configErr); err != nil {
+	if err != nil {
 		c.fail("unreadable", err.Error(), "mend or remove that file")
 	}
-	flags, err := k3s.ParseCommand(command.Words, k3s.RoleAgent)
-	if err != nil {
-		c.fail("unreadable", "ExecStart of k3s-agent.service: "+err.Error(), "a join would refuse it")
-	}
-	flags = append(flags, k3s.FlagsOf(k3sConfig)...)
-	c.checkIdentity(flags)
+	flags, unreadable := k3sFlags(root, command)
+	c.problems = append(c.problems, unreadable...)
+	dir := dataDir(command, flags)
+	c.checkIdentity(k3s.Agent{Root: string(root), DataDir: dir})
 	c.checkSecrets(command, flags)
 	c.checkUnits(command)
 	c.checkModules()
 	c.checkRanges(flags)
-	warnings := append([]string{}, host.Warnings(root)...)
+	warnings := append([]string{}, slices.Concat(host.Warnings(root), preload{root, dir}.warnings())...)
 	return report.ImageCheck{Fit: len(c.problems) == 0, Problems: c.problems, Warnings: warnings}
+}
+
+// k3sFlags returns those of the agent's unit and config files, as far as they can be read.
+func k3sFlags(root host.Root, command systemd.Command) (_ []k3s.Flag, unreadable []*fault.Error) {
+	fail := func(what, fix string) {
+		unreadable = append(unreadable, &fault.Error{Code: "unreadable", What: what, Fix: fix})
+	}
+	config, err := k3s.ReadConfig(root.At(k3s.DefaultConfig))
+	if err != nil {
+		fail(err.Error(), "mend or remove that file")
+	}
+	flags, err := k3s.ParseCommand(command.Words, k3s.RoleAgent)
+	if err != nil {
+		fail("ExecStart of k3s-agent.service: "+err.Error(), "a join would refuse it")
+	}
+	return append(k3s.FlagsOf(config), flags...), unreadable
+}
+
+func dataDir(command systemd.Command, flags []k3s.Flag) string {
+	return cmp.Or(k3s.LastFlag(flags, k3s.FlagDataDir), command.Env["K3S_DATA_DIR"], k3s.DefaultDataDir)
 }
 
 // checkRanges takes this machine's networks for those that the image's copies will be in.
@@ -70,7 +87,7 @@ func (c *checker) checkRanges(flags []k3s.Flag) {
 	}
 }
 
-func (c *checker) checkIdentity(flags []k3s.Flag) {
+func (c *checker) checkIdentity(agent k3s.Agent) {
 	for _, path := range c.list(filepath.Dir(host.NodeState)) {
 		fix := "run: wgjoin down, and then wgjoin install again"
 		if path == host.HubState {
@@ -78,7 +95,6 @@ func (c *checker) checkIdentity(flags []k3s.Flag) {
 		}
 		c.fail("node-state", path+" holds one machine's keys, lease or state", fix)
 	}
-	agent := k3s.Agent{Root: string(c.root), DataDir: cmp.Or(k3s.LastFlag(flags, k3s.FlagDataDir), k3s.DefaultDataDir)}
 	if disk.Exists(agent.PasswordFile()) {
 		c.fail("node-password", "k3s's node password is here, with which every copy could take every other's name",
 			"run: rm -r /etc/rancher/node")
@@ -146,6 +162,16 @@ func (c *checker) checkUnits(command systemd.Command) {
 	}
 }
 
+func neededModules() []string {
+	return []string{
+		// The tunnel and its firewall, flannel, containerd, and the CNI's bridge.
+		"wireguard", "nf_tables", "vxlan", "overlay", "bridge", "br_netfilter", "veth",
+		// iptables as kube-proxy, flannel and the CNI's portmap use it.
+		"nf_conntrack", "nf_nat", "nft_compat", "nft_chain_nat", "ipt_REJECT", "xt_MASQUERADE", "xt_addrtype",
+		"xt_comment", "xt_conntrack", "xt_mark", "xt_multiport", "xt_nat", "xt_recent", "xt_statistic", "xt_tcpudp",
+	}
+}
+
 // checkModules looks at every kernel in the image, since the one that boots need not be the one that runs.
 func (c *checker) checkModules() {
 	const fix = "install that kernel's extra modules " +
@@ -157,7 +183,7 @@ func (c *checker) checkModules() {
 			continue // What a removed kernel leaves behind.
 		}
 		kernels++
-		for _, module := range []string{"wireguard", "vxlan", "overlay", "br_netfilter", "veth", "nf_tables"} {
+		for _, module := range neededModules() {
 			if !strings.Contains(index, "/"+module+".ko") {
 				what := fmt.Sprintf("the kernel %s lacks the module %s", filepath.Base(dir), module)
 				c.fail("kernel-module", what, fix)

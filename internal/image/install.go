@@ -25,7 +25,6 @@ import (
 )
 
 const (
-	imagesDir     = k3s.DefaultDataDir + "/agent/images"
 	recordFile    = "/etc/wgjoin/image.json"
 	recordVersion = 1
 )
@@ -55,7 +54,8 @@ func Install(ctx context.Context, o Options, sink progress.Sink) (report.Image, 
 	if err = cmp.Or(configErr, err, host.Rivals(o.Root, systemd.K3sAgent, k3s.RoleAgent).Err()); err != nil {
 		return report.Image{}, err
 	}
-	release := o.Release
+	flags, _ := k3sFlags(o.Root, command) // `image check` reports what cannot be read.
+	release, ahead := o.Release, preload{o.Root, dataDir(command, flags)}
 	if release.Version == (k3sinstall.Version{}) && release.Channel == "" {
 		const missing = "is missing; give the server's (k3s --version), since a worker's k3s must not be newer"
 		return report.Image{}, fault.Problems{{Field: string(settings.K3sVersion), Message: missing}}
@@ -70,19 +70,23 @@ func Install(ctx context.Context, o Options, sink progress.Sink) (report.Image, 
 	same, binary := old.K3sVersion == made.K3sVersion, o.Root.At(host.K3sPath)
 	var fetch []plan.Change
 	release.Watch(version, sink)
-	if !same || old.Stamp != stampOf(binary) {
+	changed := !same || old.Stamp != stampOf(binary)
+	if changed {
 		fetch = plan.Do("put k3s "+made.K3sVersion+" at "+binary, func(ctx context.Context) error {
 			return installK3s(ctx, release, version, binary)
 		})
 	}
 	if made.Airgap && (!same || !old.Airgap) {
-		dir := o.Root.At(imagesDir)
+		dir := ahead.imagesDir()
 		fetch = append(fetch, plan.Do("put its airgap images in "+dir, func(ctx context.Context) error {
 			return release.InstallImages(ctx, version, dir)
 		})...)
 	}
 	changes := slices.Concat(fetch, host.PlaceBinary(o.Root, sink), config, unitChanges(o.Root, command.Foreign))
 	if err := plan.Apply(ctx, changes, sink); err != nil {
+		return report.Image{}, err
+	}
+	if err := ahead.complete(ctx, release, version, changed, made.Airgap, sink); err != nil {
 		return report.Image{}, err
 	}
 	data, err := json.MarshalIndent(record{Version: recordVersion, Image: made, Stamp: stampOf(binary)}, "", "  ")

@@ -4,11 +4,15 @@ import (
 	"crypto/tls"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/secret"
 )
+
+// AirgapArchive is the file of a release that holds its container images.
+const AirgapArchive = "k3s-airgap-images-" + runtime.GOARCH + ".tar.zst"
 
 // Agent locates the files of a k3s agent.
 type Agent struct {
@@ -20,6 +24,9 @@ func (a Agent) file(name string) string { return filepath.Join(a.Root, a.DataDir
 
 // PasswordFile is what ties this machine to its node name.
 func (a Agent) PasswordFile() string { return filepath.Join(a.Root, "/etc/rancher/node/password") }
+
+// Unpacked is the program that the k3s binary unpacks, and then runs in its own place.
+func (a Agent) Unpacked() string { return filepath.Join(a.Root, a.DataDir, "data/current/bin/k3s") }
 
 // HasRun reports whether k3s has run on this machine. Its node password outlives even an uninstall.
 func (a Agent) HasRun() bool { return disk.Exists(a.PasswordFile()) }

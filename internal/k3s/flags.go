@@ -25,6 +25,9 @@ const (
 	FlagNodeLabel         FlagName = "node-label"
 	FlagNodeTaint         FlagName = "node-taint"
 	FlagKubeletArg        FlagName = "kubelet-arg"
+	FlagAPIServerArg      FlagName = "kube-apiserver-arg"
+	FlagProviderConfig    FlagName = "image-credential-provider-config"
+	FlagProviderBinDir    FlagName = "image-credential-provider-bin-dir"
 	FlagDataDir           FlagName = "data-dir"
 	FlagConfig            FlagName = "config"
 	FlagTLSSAN            FlagName = "tls-san"
@@ -76,12 +79,28 @@ func (f Flag) CheckVPN() error {
 		"where pods cannot reach those on the tunnel; remove it", f.Name)
 }
 
+// Argument takes apart the value of a flag such as --kubelet-arg. The name loses its dashes, and any + or - with which
+// k3s is told to keep its own value too.
+func (f Flag) Argument() (name, value string) {
+	name, value, _ = strings.Cut(strings.TrimLeft(f.Value, "-"), "=")
+	return strings.TrimRight(name, "+-"), value
+}
+
+// Arguments returns the values that flags of this kind, such as --kubelet-arg, give to one argument.
+func Arguments(flags []Flag, kind FlagName, name string) (values []string) {
+	for _, flag := range flags {
+		if key, value := flag.Argument(); flag.Name == kind && key == name {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
 // Subject returns what the flag sets and to what, seeing through --kubelet-arg
 // where that sets the node's identity.
 func (f Flag) Subject() (FlagName, string) {
 	if f.Name == FlagKubeletArg {
-		key, value, _ := strings.Cut(strings.TrimLeft(f.Value, "-"), "=")
-		switch strings.TrimRight(key, "+-") {
+		switch key, value := f.Argument(); key {
 		case "provider-id":
 			return FlagProviderID, value
 		case "node-ip":

@@ -137,16 +137,23 @@ func (c *Client) Get(ctx context.Context, path string, header http.Header) ([]by
 // Write sends body as JSON, for PATCH as a merge patch. It asks once: a disruption budget's
 // refusal says to come back in 10 s, and client-go would wait for that ten times.
 func Write[Body any](ctx context.Context, c *Client, method, path string, body Body) error {
+	_, err := exchange(ctx, c, method, path, body)
+	return err
+}
+
+// exchange is Write for a caller that wants the reply.
+func exchange[Body any](ctx context.Context, c *Client, method, path string, body Body) ([]byte, error) {
 	data, err := json.Marshal(body)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	request := c.request(method).AbsPath(path).MaxRetries(0).SetHeader("Content-Type", runtime.ContentTypeJSON)
 	if method == http.MethodPatch {
 		request.SetHeader("Content-Type", string(types.MergePatchType))
 	}
-	_, err = do(ctx, request.Body(data))
-	return err
+	result, err := do(ctx, request.Body(data))
+	reply, _ := result.Raw()
+	return reply, err
 }
 
 // Delete removes an object, if uid is empty or is the object's. One that is gone, or has another UID, is no error.

@@ -21,6 +21,8 @@ const (
 	// autoscalerTaint is put on a Node before cluster-autoscaler ends its instance.
 	autoscalerTaint = "ToBeDeletedByClusterAutoscaler"
 	ephemeralMark   = "wgjoin/ephemeral"
+	// scalingKey, as an annotation, keeps cluster-autoscaler from looking for a Node's instance.
+	scalingKey = "k8s.io/cluster-autoscaler-enabled"
 	// externalIPKey is the annotation, or else the label, from which the cloud controller takes the ExternalIP.
 	externalIPKey = "k3s.io/external-ip"
 )
@@ -43,8 +45,10 @@ type Node struct {
 	Ephemeral bool
 	// ScaledDown says that cluster-autoscaler has marked it for deletion.
 	ScaledDown bool
-	Version    string // the kubelet's
-	PodRanges  []netip.Prefix
+	// ScalingDecided says that somebody has told it whether the Node is in a group.
+	ScalingDecided bool
+	Version        string // the kubelet's
+	PodRanges      []netip.Prefix
 	// Flannel is the address to which other nodes send its pods' traffic, if it has announced one.
 	Flannel netip.Addr
 }
@@ -62,8 +66,17 @@ func (c *Client) DropExternalIP(ctx context.Context, node *Node) error {
 
 // MarkEphemeral notes on a Node that the hub reaps it, so that a restore of an older backup does not lose that.
 func (c *Client) MarkEphemeral(ctx context.Context, node *Node) error {
-	const patch = `{"metadata": {"uid": %q, "annotations": {%q: "true"}}}`
-	return ignore(c.patch(ctx, node, fmt.Sprintf(patch, node.UID, ephemeralMark)), http.StatusNotFound)
+	return c.annotate(ctx, node, ephemeralMark, "true")
+}
+
+// MarkUnscaled tells cluster-autoscaler that a Node is in none of its groups.
+func (c *Client) MarkUnscaled(ctx context.Context, node *Node) error {
+	return c.annotate(ctx, node, scalingKey, "false")
+}
+
+func (c *Client) annotate(ctx context.Context, node *Node, key, value string) error {
+	const patch = `{"metadata": {"uid": %q, "annotations": {%q: %q}}}`
+	return ignore(c.patch(ctx, node, fmt.Sprintf(patch, node.UID, key, value)), http.StatusNotFound)
 }
 
 // NodesPath is the collection of Nodes.
@@ -105,7 +118,7 @@ func Summarise(o *corev1.Node) *Node {
 		Created: o.CreationTimestamp.UTC(), ExternalIP: cmp.Or(o.Annotations[externalIPKey], o.Labels[externalIPKey]),
 		BootID: o.Status.NodeInfo.BootID, Version: o.Status.NodeInfo.KubeletVersion,
 		Unschedulable: o.Spec.Unschedulable, Drained: o.Annotations[cordonMark] != "",
-		Ephemeral:     o.Annotations[ephemeralMark] != "",
+		Ephemeral: o.Annotations[ephemeralMark] != "", ScalingDecided: o.Annotations[scalingKey] != "",
 		Uninitialized: tainted(uninitializedTaint), ScaledDown: tainted(autoscalerTaint),
 	}
 	node.Flannel, _ = netip.ParseAddr(o.Annotations["flannel.alpha.coreos.com/public-ip"])

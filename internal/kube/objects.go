@@ -38,12 +38,17 @@ func (c *Client) PutToken(ctx context.Context, token secret.Text, nodeName strin
 
 // DeleteToken deletes the bootstrap token with this ID, if there is one.
 func (c *Client) DeleteToken(ctx context.Context, id string) error {
-	return c.Delete(ctx, secretsPath+"/bootstrap-token-"+id, "")
+	return c.DeleteSecret(ctx, "bootstrap-token-"+id)
+}
+
+// DeleteSecret deletes one in kube-system, if it is there.
+func (c *Client) DeleteSecret(ctx context.Context, name string) error {
+	return c.Delete(ctx, secretsPath+"/"+name, "")
 }
 
 // DeletePassword deletes the Secret in which k3s keeps a node's password, if there is one.
 func (c *Client) DeletePassword(ctx context.Context, nodeName string) error {
-	return c.Delete(ctx, secretsPath+"/"+nodeName+".node-password.k3s", "")
+	return c.DeleteSecret(ctx, nodeName+".node-password.k3s")
 }
 
 // Record shows in `kubectl get events` what happened to a Node. Recording the same id twice makes one Event.

@@ -16,6 +16,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"github.com/wgjoin/wgjoin/internal/lab/awsmock"
 	"github.com/wgjoin/wgjoin/internal/lab/standin"
 )
 
@@ -209,4 +210,13 @@ func (h *Host) Serve(address string, handler http.Handler) {
 func (h *Host) PlayEC2(imds http.Handler) {
 	h.Serve(IMDSEndpoint[len("http://"):], imds)
 	h.Env = append(h.Env, "AWS_EC2_METADATA_SERVICE_ENDPOINT="+IMDSEndpoint)
+}
+
+// PlayAWS serves a mock of AWS's APIs on the host's loopback, and points its commands there.
+func (h *Host) PlayAWS() *awsmock.Mock {
+	const address = "127.0.0.1:5001"
+	mock := &awsmock.Mock{}
+	h.Serve(address, mock)
+	h.Env = append(h.Env, "AWS_ENDPOINT_URL=http://"+address)
+	return mock
 }

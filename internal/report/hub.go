@@ -2,12 +2,14 @@ package report
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/netip"
 	"strings"
 	"time"
 
+	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
@@ -43,6 +45,10 @@ type Member struct {
 	Notice     protocol.NoticeKind `json:"notice,omitempty"`
 	// CertificateExpires is that of its kubelet.
 	CertificateExpires time.Time `json:"certificate-expires,omitzero"`
+	// InstanceState is "running" or "stopped" for a node that the hub does not hear, if AWS says so.
+	InstanceState string `json:"instance-state,omitempty"`
+	// Unreachable says that it is the former.
+	Unreachable bool `json:"unreachable,omitempty"`
 	// Error is also why a node is gone or was refused.
 	Error string `json:"last-error,omitempty"`
 }
@@ -60,6 +66,10 @@ func (members Members) WriteText(w io.Writer) {
 			address = m.Address.String()
 		}
 		switch {
+		case m.Unreachable:
+			state = "unreachable"
+		case m.InstanceState != "":
+			state = m.InstanceState
 		case m.State == Joining && m.Step != "":
 			state += " (" + string(m.Step) + ")"
 		case !m.Ended.IsZero():
@@ -170,5 +180,26 @@ func (s HubSetup) WriteText(w io.Writer) {
 	}
 	for _, next := range s.Next {
 		fmt.Fprintf(w, "\n%s\n", next)
+	}
+}
+
+// AWSIdentity is the result of `hub aws-identity`, and the Terraform module's input aws_identity. It holds no secret.
+type AWSIdentity struct {
+	Issuer string `json:"issuer"`
+	// Bucket and Region are empty for an issuer that is not in a bucket.
+	Bucket    string          `json:"bucket,omitempty"`
+	Region    string          `json:"region,omitempty"`
+	Discovery kube.Discovery  `json:"openid-configuration"`
+	Keys      json.RawMessage `json:"jwks"`
+	DryRun    bool            `json:"dry-run,omitempty"`
+	Changes   []string        `json:"changes,omitempty"`
+}
+
+// WriteText prints the plan of a dry run, and otherwise JSON too, since that is what the module takes.
+func (i AWSIdentity) WriteText(w io.Writer) {
+	if i.DryRun {
+		writeChanges(w, i.Changes)
+	} else if text, err := json.MarshalIndent(i, "", "  "); err == nil {
+		fmt.Fprintf(w, "%s\n", text)
 	}
 }

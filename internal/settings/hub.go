@@ -13,6 +13,8 @@ const (
 	UplinkProbe   Name = "uplink-probe"
 	MetricsPort   Name = "metrics-port"
 	STSEndpoint   Name = "sts-endpoint"
+	AWSHubRole    Name = "aws-hub-role"
+	OIDCIssuers   Name = "oidc-issuers"
 	Version       Name = "version"
 	Address       Name = "address"
 	K3sDataDir    Name = "k3s-data-dir"
@@ -50,6 +52,9 @@ func OfHub() Table {
 		{Name: MetricsPort, Shape: Number, Default: "9852",
 			Help: "`port` on 127.0.0.1 for Prometheus metrics; 0 for none"},
 		{Name: STSEndpoint, Help: "`URL` to send STS requests to, in place of each region's own"},
+		{Name: AWSHubRole, Choices: []string{"none"},
+			Help: "`ARN` of the role with which the hub asks AWS about instances, or none; see hub aws-identity"},
+		{Name: OIDCIssuers, Shape: CommaList},
 		{Name: K3sDataDir},
 		{Name: K3sPort, Shape: Number},
 		{Name: PodRanges, Shape: CommaList},

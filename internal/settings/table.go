@@ -39,6 +39,7 @@ const (
 	K3sChannel       Name = "k3s-channel"
 	K3sChannelURL    Name = "k3s-channel-url"
 	K3sMirror        Name = "k3s-mirror"
+	ECR              Name = "ecr"
 	Firewall         Name = "firewall"
 	StartK3s         Name = "start-k3s"
 	DrainOnRebalance Name = "drain-on-rebalance"
@@ -132,6 +133,7 @@ func OfWorker() Table {
 			Help: "`URL` of the channel server"},
 		{Name: K3sMirror, Default: "https://github.com/k3s-io/k3s/releases/download",
 			Help: "`URL` that holds VERSION/k3s and its checksum file"},
+		{Name: ECR, Shape: Bool, Default: "true", Help: "on EC2, let the kubelet pull from ECR with the instance's role"},
 		{Name: Firewall, Shape: Bool, Default: "true",
 			Help: "close overlay ports outside the tunnel, and TCP 10250 on the public interfaces"},
 		{Name: StartK3s, Shape: Bool, Default: "true",

@@ -1,4 +1,5 @@
-// Package aws is EC2 as a worker sees it through IMDS, and as the hub sees it through STS.
+// Package aws is AWS as a worker sees it through IMDS and ECR, and as the hub sees it through STS, EC2 and
+// Auto Scaling.
 package aws
 
 import (
@@ -39,6 +40,7 @@ func describe(found imds.Instance) cloud.Instance {
 		ID: found.ID, Region: found.Region, PublicIP: found.PublicIP, UserData: found.UserData,
 		Description: fmt.Sprintf("EC2 instance %s, %s in %s", found.ID, found.Type, found.Zone),
 		ProviderID:  k3sinstall.EC2ProviderID(found.Zone, found.ID),
+		Registries:  registryPatterns(),
 		Labels: []string{
 			"topology.kubernetes.io/zone=" + found.Zone, "topology.kubernetes.io/region=" + found.Region,
 			"node.kubernetes.io/instance-type=" + found.Type, "node.kubernetes.io/capacity-type=" + capacity,

@@ -9,35 +9,6 @@ import (
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
-// partition is a part of AWS with accounts and endpoints of its own.
-type partition struct {
-	name, domain string
-	regions      *regexp.Regexp
-}
-
-// partitions ends with the commercial one, which takes any region that no other has.
-var partitions = []partition{
-	{"aws-cn", "amazonaws.com.cn", regexp.MustCompile(`^cn-[a-z]+-[0-9]+$`)},
-	{"aws-us-gov", "amazonaws.com", regexp.MustCompile(`^us-gov-[a-z]+-[0-9]+$`)},
-	{"aws-eusc", "amazonaws.eu", regexp.MustCompile(`^eusc-[a-z]+-[a-z]+-[0-9]+$`)},
-	{"aws-iso", "c2s.ic.gov", regexp.MustCompile(`^us-iso-[a-z]+-[0-9]+$`)},
-	{"aws-iso-b", "sc2s.sgov.gov", regexp.MustCompile(`^us-isob-[a-z]+-[0-9]+$`)},
-	{"aws-iso-e", "cloud.adc-e.uk", regexp.MustCompile(`^eu-isoe-[a-z]+-[0-9]+$`)},
-	{"aws-iso-f", "csp.hci.ic.gov", regexp.MustCompile(`^us-isof-[a-z]+-[0-9]+$`)},
-	// Not s3-...: sts.s3-east-1.amazonaws.com would be somebody's bucket.
-	{"aws", "amazonaws.com", regexp.MustCompile(`^[a-z]{2}-[a-z]+-[0-9]+$`)},
-}
-
-// stsHost returns the regional STS host and its partition, or "" for what is no region.
-func stsHost(region string) (host, partitionName string) {
-	for _, p := range partitions {
-		if len(region) < 40 && p.regions.MatchString(region) {
-			return "sts." + region + "." + p.domain, p.name
-		}
-	}
-	return "", ""
-}
-
 var (
 	roleForm    = regexp.MustCompile(`^arn:([a-z-]+):iam::([0-9]{12}):role/(?:[!-~]*/)?([\w+=,.@-]{1,64})$`)
 	sessionForm = regexp.MustCompile(`^arn:([a-z-]+):sts::([0-9]{12}):assumed-role/([\w+=,.@-]{1,64})/` +
@@ -47,14 +18,18 @@ var (
 // ParseRole reads a role's ARN, with or without a path.
 func ParseRole(arn string) (protocol.Role, error) {
 	if match := roleForm.FindStringSubmatch(strings.TrimSpace(arn)); match != nil {
-		for _, p := range partitions {
-			if p.name == match[1] {
-				return roleOf(match), nil
-			}
+		if _, found := partitionNamed(match[1]); found {
+			return roleOf(match), nil
 		}
 	}
 	return "", fmt.Errorf("%.120q is not an IAM role's ARN; "+
 		"give the role, not its instance profile, as in arn:aws:iam::123456789012:role/worker", arn)
+}
+
+// CheckARN is ParseRole for a role that is to be assumed, which takes its path too.
+func CheckARN(arn string) (string, error) {
+	_, err := ParseRole(arn)
+	return strings.TrimSpace(arn), err
 }
 
 // ParseRoles reads the ARNs of a flag or an argument with this name.

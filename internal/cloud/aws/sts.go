@@ -48,21 +48,21 @@ var (
 	authorizationForm = regexp.MustCompile(`^AWS4-HMAC-SHA256 Credential=\w{1,128}/[0-9]{8}/([a-z0-9-]+)/sts/` +
 		`aws4_request, SignedHeaders=([a-z0-9;-]+), Signature=[0-9a-f]{64}$`)
 	tokenForm     = regexp.MustCompile(`^[!-~]+$`)
-	errorCodeForm = regexp.MustCompile(`<Code>(\w{1,60})</Code>`)
+	errorCodeForm = regexp.MustCompile(`<Code>([\w.]{1,60})</Code>`)
 )
 
 func (v verifier) Verify(ctx context.Context, claim cloud.Claim, allowed []protocol.Role, now time.Time) (
 	protocol.Role, error) {
-	host, partition := stsHost(claim.Proof.Region)
-	if err := checkProof(claim.Proof, partition, allowed, now); err != nil {
+	partition, _ := partitionOf(claim.Proof.Region) // checkProof refuses a proof without one.
+	if err := checkProof(claim.Proof, partition.name, allowed, now); err != nil {
 		return "", err
 	}
-	arn, err := v.ask(ctx, host, claim)
+	arn, err := v.ask(ctx, Host("sts", claim.Proof.Region), claim)
 	if err != nil {
 		return "", err
 	}
 	session := sessionForm.FindStringSubmatch(arn)
-	if session == nil || session[1] != partition {
+	if session == nil || session[1] != partition.name {
 		return "", fault.Refusal(protocol.RoleRefused,
 			fmt.Sprintf("%.200q is not an instance's session of a role", arn), "")
 	}
@@ -164,7 +164,7 @@ func stsRequest(ctx context.Context, host string, b protocol.Binding) (*http.Req
 // Sign makes a proof with an instance role's credentials. It needs no route to STS.
 func Sign(ctx context.Context, b protocol.Binding, role sdk.Credentials, region string, now time.Time) (
 	protocol.Proof, error) {
-	host, _ := stsHost(region)
+	host := Host("sts", region)
 	if host == "" {
 		what := "the region " + region + " is in no AWS partition that this wgjoin knows"
 		return protocol.Proof{}, fault.Refusal("", what, "upgrade wgjoin, or use an invite")

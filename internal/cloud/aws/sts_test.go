@@ -197,7 +197,7 @@ func FuzzParse(f *testing.F) {
 			again, _ := ParseRole(string(role))
 			assert.Equal(t, role, again)
 		}
-		if host, _ := stsHost(text); host != "" {
+		if host := Host("sts", text); host != "" {
 			assert.Regexp(t, `^sts\.[a-z-]+-[0-9]+\.[a-z0-9.-]+$`, host)
 		}
 	})

@@ -1,11 +1,13 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
 	"time"
 
+	"github.com/wgjoin/wgjoin/internal/cloud"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
@@ -45,17 +47,22 @@ var (
 	Revoke   = writes("/revoke", (*Server).revoke) // replies with a line for each thing done
 	Remove   = writes("/remove", (*Server).remove) // likewise
 	Database = writes("/database", (*Server).database)
+	Rights   = reads("/rights", (*Server).rights) // replies with whose they are, or "" if the hub has none
 )
 
-// listLimit is how long `hub nodes` waits for the Kubernetes API before it shows what was last seen.
-const listLimit = 2 * time.Second
+const (
+	// listLimit is how long `hub nodes` waits for the Kubernetes API before it shows what was last seen.
+	listLimit = 2 * time.Second
+	// rightsLimit leaves `doctor` the time to say that AWS does not answer.
+	rightsLimit = 6 * time.Second
+)
 
 // Admin serves the admin socket's routes.
 func (s *Server) Admin() http.Handler {
 	mux := http.NewServeMux()
 	for _, serve := range []func(*http.ServeMux, *Server){
 		Invite.serve, Invites.serve, UserData.serve, Allow.serve,
-		Nodes.serve, Revoke.serve, Remove.serve, Database.serve,
+		Nodes.serve, Revoke.serve, Remove.serve, Database.serve, Rights.serve,
 	} {
 		serve(mux, s)
 	}
@@ -65,6 +72,13 @@ func (s *Server) Admin() http.Handler {
 func (s *Server) database(ctx context.Context, _ struct{}) ([]byte, error) {
 	_, _ = s.Control.Peers.Observe(ctx) // Fresh endpoints let a restored hub call its workers.
 	return s.Database(ctx)
+}
+
+func (s *Server) rights(ctx context.Context, _ struct{}) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, rightsLimit)
+	defer cancel()
+	identity, err := s.Control.CheckRights(ctx)
+	return identity, cmp.Or(s.FleetErr, err)
 }
 
 func (s *Server) access(id protocol.InviteID, invite string) report.HubAccess {
@@ -159,6 +173,7 @@ func (s *Server) nodes(ctx context.Context, _ struct{}) (report.Members, error) 
 	slices.SortFunc(members, func(a, b registry.Member) int { return a.Address.Compare(b.Address) })
 	for _, m := range append(members, s.Store.Snapshot().History...) {
 		list = append(list, report.Member{
+			InstanceState: string(m.Instance), Unreachable: m.Instance == cloud.Running,
 			Name: m.Name, Address: m.Address, State: report.MemberState(m.State), Step: m.Step, Notice: m.Notice,
 			InstanceID: m.InstanceID, ProviderID: m.ProviderID, Role: m.Role, Invite: m.Invite, Ephemeral: m.Ephemeral,
 			Handshake: m.Handshake, Enrolled: m.Enrolled, Joined: m.Joined, Ended: m.Ended, Error: m.Error,

@@ -21,6 +21,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
+	"github.com/wgjoin/wgjoin/internal/cloud"
 	"github.com/wgjoin/wgjoin/internal/cloud/aws"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
@@ -103,6 +104,8 @@ type fixture struct {
 	inviteText string
 	api        standin.API
 	stop       func()
+	// fleet is for the next restart.
+	fleet cloud.Fleet
 	// heardFrom has reached the hub in each round.
 	heardFrom netip.Addr
 	// intercept, if set, sees each request to k3s first, and may answer it.
@@ -149,13 +152,15 @@ func (f *fixture) restart() {
 	db, err := store.Open(path)
 	require.NoError(f.t, err)
 	cfg, counts, quiet := f.Config, metrics.New(), slog.New(slog.DiscardHandler)
-	c := control.New(cfg, db, f.link, cfg.Server(f.root), counts, quiet)
+	c := control.New(cfg, db, f.link, cfg.Server(f.root), f.fleet, counts, quiet)
 	f.Server = &Server{
 		Config: cfg, Store: db, Control: c, Verifier: aws.NewVerifier(cfg.STSEndpoint), Metrics: counts, Log: quiet,
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var work sync.WaitGroup
 	work.Go(func() { c.Work(ctx) })
+	work.Go(func() { c.AskCloud(ctx) })
+	work.Go(func() { c.ReleaseDrained(ctx) })
 	f.ctx, f.stop = ctx, func() {
 		cancel()
 		work.Wait()

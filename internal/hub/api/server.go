@@ -28,6 +28,8 @@ type Server struct {
 	Store    store.Store
 	Control  *control.Controller
 	Verifier cloud.Verifier
+	// FleetErr is why the controller has to do without the credentials that the hub was given.
+	FleetErr error
 	Metrics  *metrics.Metrics
 	Log      *slog.Logger
 	// Started is since when the hub has watched its link.

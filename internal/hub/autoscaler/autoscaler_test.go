@@ -62,3 +62,36 @@ func FuzzParseCredentials(f *testing.F) {
 		}
 	})
 }
+
+func TestTheImageIsTheNewestThatIsKnownForTheMinorVersion(t *testing.T) {
+	for server, want := range map[string]string{"v1.34.1+k3s1": ":v1.34.5", "v1.99.4+k3s2": ":v1.99.0"} {
+		image, err := ImageFor(server)
+		require.NoError(t, err)
+		assert.True(t, strings.HasSuffix(image, want), image)
+	}
+}
+
+func TestAnArgumentReachesTheAutoscalerAsItWasGiven(t *testing.T) {
+	sample.SeedProperties()
+	rapid.Check(t, func(t *rapid.T) {
+		pieces := rapid.SampledFrom([]string{"a", "ü", " #", ": ", `"`, `\`, "$(HOME)", "$$", "@NODE@", "%s", ",", "="})
+		value := strings.Join(rapid.SliceOf(pieces).Draw(t, "value"), "") + "z"
+		s := Settings{Remembered: Remembered{Args: []string{"expander=" + value}}}.Over(Remembered{
+			Region: "us-east-2", ClusterName: "k3s", Role: "arn:aws:iam::123456789012:role/path/ca",
+		})
+		require.Empty(t, s.Check())
+		documents, err := textfile.ParseYAML(s.Manifest("vps", 6443))
+		require.NoError(t, err)
+		var deployment struct {
+			Spec struct {
+				Template struct {
+					Spec struct{ Containers []struct{ Command []string } }
+				}
+			}
+		}
+		require.NoError(t, documents[len(documents)-1].Decode(&deployment))
+		command := deployment.Spec.Template.Spec.Containers[0].Command
+		assert.Equal(t, "--expander="+strings.ReplaceAll(value, "$", "$$"), command[len(command)-1])
+		assert.NotContains(t, command, "--expander=least-waste")
+	})
+}

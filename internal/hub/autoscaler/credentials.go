@@ -24,7 +24,7 @@ func (c Credentials) Secret() string {
 		return ""
 	}
 	return fmt.Sprintf("apiVersion: v1\nkind: Secret\n"+
-		"metadata: {name: cluster-autoscaler-aws, namespace: kube-system}\n"+
+		"metadata: {name: "+SecretName+", namespace: kube-system}\n"+
 		"stringData: {AWS_ACCESS_KEY_ID: %q, AWS_SECRET_ACCESS_KEY: %q}\n", c.keyID, c.secret.Reveal())
 }
 

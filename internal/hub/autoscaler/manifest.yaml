@@ -72,20 +72,14 @@ spec:
       containers:
         - name: cluster-autoscaler
           image: "@IMAGE@"
+          resources:
+            requests: {cpu: 50m, memory: 150Mi}
+            limits: {memory: 600Mi}
+          securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
           command:
-            - /cluster-autoscaler
-            - --cloud-provider=aws
-            - --node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/@CLUSTER@
-            - --expander=least-waste
-            - --balance-similar-node-groups
-            - --address=127.0.0.1:8085
+            - /cluster-autoscaler # @ARGS@
           env:
             - {name: KUBERNETES_SERVICE_HOST, value: 127.0.0.1}
             - {name: KUBERNETES_SERVICE_PORT, value: "@PORT@"}
             - {name: AWS_REGION, value: "@REGION@"}
             - {name: AWS_EC2_METADATA_DISABLED, value: "true"}
-          envFrom: [{secretRef: {name: cluster-autoscaler-aws}}]
-          resources:
-            requests: {cpu: 50m, memory: 150Mi}
-            limits: {memory: 600Mi}
-          securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}

@@ -16,10 +16,12 @@ import (
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/host/netdump"
 	"github.com/wgjoin/wgjoin/internal/hub"
+	"github.com/wgjoin/wgjoin/internal/hub/api"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/hub/setup"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/wireguard"
 )
@@ -61,6 +63,7 @@ func Run(ctx context.Context, root host.Root) (report.Diagnosis, error) {
 		doctor.Check(doctor.DeadNodes, f.checkDead, doctor.Server),
 		doctor.Check(doctor.UnleasedNodes, f.checkUnleased, doctor.Server, doctor.Service),
 		doctor.Check(doctor.Capacity, f.checkCapacity, doctor.Server, doctor.Service),
+		doctor.Check(doctor.AWSRights, f.checkRights, doctor.Server, doctor.Service),
 	).Report(), nil
 }
 
@@ -192,4 +195,18 @@ func (f *found) checkServiceAddress(e doctor.Exam) (string, error) {
 	}
 	detail, err := doctor.CheckServiceAddress(e, f.config.ServiceRanges)
 	return detail, e.Unless(err, doctor.Firewall)
+}
+
+// checkRights asks the service, whose credentials need not be this shell's.
+func (f *found) checkRights(e doctor.Exam) (string, error) {
+	switch identity, err := hub.Ask(e, f.root, api.Rights, struct{}{}); {
+	case errors.Is(err, protocol.ErrNoRoute):
+		return "", doctor.Skip("the hub that runs is older than this wgjoin")
+	case err != nil:
+		return "", doctor.Warn(err)
+	case identity == "":
+		return "the hub has no AWS credentials, and goes by silence", nil
+	default:
+		return "the hub has its rights, with " + identity, nil
+	}
 }

@@ -47,6 +47,10 @@ type Config struct {
 	Adopt, PublicAPI, DirectPaths bool
 	STSEndpoint                   *url.URL
 	UplinkProbe                   []string
+	// AWSHubRole is an ARN, or "".
+	AWSHubRole string
+	// Issuers are those that `hub aws-identity` has added to k3s's own. The last signs, and all are accepted.
+	Issuers []string
 	// ReapAfter and MetricsPort are 0 for off.
 	ReapAfter   time.Duration
 	MetricsPort int
@@ -132,6 +136,12 @@ func (c Config) Layer() settings.Layer {
 	}
 	if len(c.UplinkProbe) > 0 {
 		layer.Set(settings.UplinkProbe, "", c.UplinkProbe...)
+	}
+	if c.AWSHubRole != "" {
+		layer.Set(settings.AWSHubRole, "", c.AWSHubRole)
+	}
+	if len(c.Issuers) > 0 {
+		layer.Set(settings.OIDCIssuers, "", c.Issuers...)
 	}
 	if c.STSEndpoint != nil {
 		layer.Set(settings.STSEndpoint, "", c.STSEndpoint.String())

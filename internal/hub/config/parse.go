@@ -6,9 +6,12 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/wgjoin/wgjoin/internal/cloud/aws"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/k3s"
@@ -31,6 +34,8 @@ func Parse(layer settings.Layer) (Config, fault.Problems) {
 		DirectPaths:   settings.Field(c, settings.DirectPaths, settings.ParseBool),
 		STSEndpoint:   settings.Field(c, settings.STSEndpoint, parseEndpoint),
 		UplinkProbe:   settings.Items(c, settings.UplinkProbe, parseProbe),
+		AWSHubRole:    settings.Field(c, settings.AWSHubRole, parseHubRole),
+		Issuers:       settings.Items(c, settings.OIDCIssuers, ParseIssuer),
 		ReapAfter:     settings.Field(c, settings.ReapAfter, parseReapAfter),
 		MetricsPort:   settings.Field(c, settings.MetricsPort, settings.PortFrom(0)),
 		DataDir:       layer[settings.K3sDataDir].Text(),
@@ -127,4 +132,21 @@ func parseEndpoint(text string) (*url.URL, error) {
 		return origin, nil
 	}
 	return nil, errors.New("must be https://host or https://host:port")
+}
+
+func parseHubRole(text string) (string, error) {
+	if strings.EqualFold(text, "none") {
+		return "", nil
+	}
+	return aws.CheckARN(text)
+}
+
+var issuerForm = regexp.MustCompile(`^https://[a-z0-9][a-z0-9.-]{0,150}(/[\w.~-]{1,63}){0,4}$`)
+
+// ParseIssuer reads the URL of an OIDC issuer, as IAM takes it.
+func ParseIssuer(text string) (string, error) {
+	if text = strings.TrimRight(strings.TrimSpace(text), "/"); !issuerForm.MatchString(text) {
+		return "", errors.New("must be https://host or https://host/path, with the host in lower case and no port")
+	}
+	return text, nil
 }

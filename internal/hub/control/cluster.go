@@ -18,8 +18,8 @@ type Cluster struct {
 	changed func(nodeName string)
 	watch   atomic.Pointer[watch]
 	version atomic.Pointer[string]
-	// back tells the rounds that the API has answered while there is no cache.
-	back chan struct{}
+	// wake starts a round at once, as when the API has answered while there is no cache.
+	wake chan struct{}
 }
 
 type watch struct {
@@ -60,12 +60,16 @@ func (c *Cluster) Inventory(ctx context.Context) ([]*kube.Node, error) {
 	}
 	nodes, err := c.Nodes(ctx)
 	if err == nil && c.Cache() == nil {
-		select {
-		case c.back <- struct{}{}:
-		default:
-		}
+		c.wakeRounds()
 	}
 	return nodes, ClusterDown(err)
+}
+
+func (c *Cluster) wakeRounds() {
+	select {
+	case c.wake <- struct{}{}:
+	default:
+	}
 }
 
 // K3sVersion returns the server's as it was last told, or "". With ask, it asks for one that is not known yet.

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
+	"github.com/wgjoin/wgjoin/internal/cloud"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/hub/directory"
 	"github.com/wgjoin/wgjoin/internal/hub/metrics"
@@ -21,6 +22,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/netmap"
 	"github.com/wgjoin/wgjoin/internal/protocol"
+	"github.com/wgjoin/wgjoin/k3sinstall"
 )
 
 // workers matches the connections that the Kubernetes client has.
@@ -40,20 +42,25 @@ type Controller struct {
 	log       *slog.Logger
 	queue     *queue
 	members   *members
+	instances instances
+	releases  chan registry.Lease
 	// orphans is by the UID of their Nodes, and belongs to the rounds.
 	orphans map[string]registry.Liveness
 }
 
 // New returns a controller for the leases in s, the peers on device, and the Nodes of server.
-func New(cfg config.Hub, s store.Store, device Device, server *k3s.Server,
+// The fleet is nil if the hub has no credentials for its cloud.
+func New(cfg config.Hub, s store.Store, device Device, server *k3s.Server, fleet cloud.Fleet,
 	m *metrics.Metrics, log *slog.Logger) *Controller {
 	c := &Controller{store: s, reapAfter: cfg.ReapAfter, metrics: m, log: log, queue: newQueue()}
 	c.Directory = directory.New(s.Snapshot(), time.Now())
 	c.members = &members{byKey: map[protocol.Fingerprint]member{}}
+	c.instances.fleet, c.instances.questions = fleet, make(chan []k3sinstall.ProviderID, 1)
+	c.releases = make(chan registry.Lease, maxReleases)
 	own := registry.Pool{Own: cfg.Address, Own6: cfg.Address6, Keys: []string{cfg.PublicKey()}}
 	c.Uplink = &Uplink{targets: cfg.ProbeTargets(), log: log}
 	c.Peers = &Peers{own, cfg.Adopt, s, device, c.members, c.Uplink, rate.NewLimiter(rate.Every(handshakeGap), 1)}
-	c.Cluster = &Cluster{Server: server, back: make(chan struct{}, 1), changed: func(name string) {
+	c.Cluster = &Cluster{Server: server, wake: make(chan struct{}, 1), changed: func(name string) {
 		if l, found := s.Snapshot().ByName(name); found {
 			c.queue.Add(l.Key)
 		}
@@ -93,6 +100,9 @@ func (c *Controller) view(nodes map[string]*kube.Node) (list []registry.Member) 
 		}
 		if nodes != nil && l.State != registry.Leaving {
 			l = l.Seen(nodes[l.Name], live.Heard, time.Now())
+		}
+		if live.Instance.Exists() && !live.Heard {
+			l.Instance = live.Instance
 		}
 		if l.Handshake = live.Handshake; l.Notice.Final() {
 			l.State = registry.Leaving

@@ -27,6 +27,7 @@ func (c *Controller) Drain(ctx context.Context, l registry.Lease, notice protoco
 	if now, _ := c.store.Snapshot().Leases.Get(l.Key); kind != "" && now.Notice == "" {
 		left, err = c.drain(ctx, l, "", false) // The notice was lifted meanwhile, maybe before our cordon landed.
 	}
+	c.noteDrain(noted, err == nil && left == protocol.Remaining{})
 	return left, ClusterDown(err)
 }
 

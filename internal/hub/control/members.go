@@ -12,6 +12,8 @@ import (
 type member struct {
 	registry.Liveness
 	token Token
+	// drained says that its notice has been met.
+	drained bool
 }
 
 type members struct {

@@ -29,7 +29,7 @@ func (c *Controller) reapOrphans(ctx context.Context, orphans []registry.Lease, 
 	before := c.orphans
 	c.orphans = map[string]registry.Liveness{}
 	for _, l := range orphans {
-		c.orphans[l.NodeUID] = before[l.NodeUID].After(l, watched, reach)
+		c.orphans[l.NodeUID] = before[l.NodeUID].After(l, watched, reach).Told(l, c.instances.stateOf(l))
 		if l.Cause, l.Error = registry.Judge(l, nil, c.orphans[l.NodeUID], c.reapAfter); l.Cause != "" {
 			failures = errors.Join(failures, c.reapOrphan(ctx, l))
 		}

@@ -3,9 +3,11 @@ package control
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/netip"
 	"time"
 
+	"github.com/wgjoin/wgjoin/internal/cloud"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
 	"github.com/wgjoin/wgjoin/internal/progress"
@@ -28,7 +30,7 @@ func (c *Controller) Reap(ctx context.Context, linkUp func() bool) {
 		watched = 0
 		select {
 		case <-ctx.Done():
-		case <-c.Cluster.back:
+		case <-c.Cluster.wake:
 		case <-time.After(pause):
 			if saw && linkUp() {
 				watched = pause
@@ -59,15 +61,31 @@ func (c *Controller) Round(ctx context.Context, watched time.Duration) (saw bool
 	}
 	orphans := c.findOrphans(nodes)
 	reach = c.Uplink.confirm(ctx, reach, append(atStake, orphans...))
-	var suspects []netip.Addr
-	for _, l := range seen {
-		m := c.members.change(l, func(m *member) { m.Liveness = m.After(l, watched, reach) })
-		if c.queue.Add(l.Key); l.State != registry.Leaving && m.Suspect(l) {
+	missed, suspects := c.count(seen, watched, reach)
+	c.instances.ask(append(missed, orphans...))
+	c.Peers.Call(ctx, suspects)
+	return true, errors.Join(c.reapOrphans(ctx, orphans, watched, reach), c.markUnscaled(ctx, nodes))
+}
+
+// count adds a round to each lease and queues it. It returns those to ask the cloud about, and those to call.
+func (c *Controller) count(leases []registry.Lease, watched time.Duration, reach registry.Reach) (
+	missed []registry.Lease, suspects []netip.Addr) {
+	for _, l := range leases {
+		m := c.members.change(l, func(m *member) {
+			m.Liveness = m.After(l, watched, reach).Told(l, c.instances.stateOf(l))
+		})
+		if c.queue.Add(l.Key); l.State == registry.Leaving {
+			continue
+		} else if m.Missed() {
+			missed = append(missed, l)
+		}
+		// A call spares the cloud any question about a member that is only idle.
+		mayBeIdle := m.Quiet > 0 && l.Endpoint.IsValid() && m.Instance != cloud.Stopped && c.instances.idOf(l) != ""
+		if mayBeIdle || m.Suspect(l) {
 			suspects = append(suspects, l.Address)
 		}
 	}
-	c.Peers.Call(ctx, suspects)
-	return true, c.reapOrphans(ctx, orphans, watched, reach)
+	return missed, suspects
 }
 
 // reap removes a member that the cache shows as gone, if the API itself agrees.

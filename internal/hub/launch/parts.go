@@ -37,8 +37,9 @@ func ReadPart(name string, data []byte) (Part, error) {
 	is := userdata.TypeOf(text)
 	switch {
 	case userdata.IsMIME(text): // It brings its own header.
-		return Part{name, text}, nil
-	case strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII }):
+		entity, err := armour(text)
+		return Part{name, entity}, err
+	case !isASCII(text):
 		// cloud-init garbles such characters in a part that is plain or gzipped.
 		return Part{name, encoded(string(is)+"; charset=utf-8", []byte(text))}, nil
 	case packed: // It may fit in no other way.
@@ -78,10 +79,13 @@ func plain(is userdata.Type, text string) string {
 }
 
 func encoded(contentType string, data []byte) string {
+	return fmt.Sprintf("Content-Type: %s\nContent-Transfer-Encoding: base64\n\n%s", contentType, base64Lines(data))
+}
+
+func base64Lines(data []byte) []byte {
 	const lineLength = 76
 	lines := slices.Collect(slices.Chunk([]byte(base64.StdEncoding.EncodeToString(data)), lineLength))
-	return fmt.Sprintf("Content-Type: %s\nContent-Transfer-Encoding: base64\n\n%s",
-		contentType, bytes.Join(lines, []byte("\n")))
+	return bytes.Join(lines, []byte("\n"))
 }
 
 // multipart gives our part a type of its own, so that cloud-init does not merge it with the operator's.
@@ -92,9 +96,6 @@ func multipart(ours string, parts []Part) string {
 	}
 	// A boundary that is a hash of the parts cannot occur in them, and is the same each time.
 	boundary := fmt.Sprintf("wgjoin-%.8x", sha256.Sum256(fmt.Append(nil, entities)))
-	text := fmt.Sprintf("MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=%q\n\n", boundary)
-	for _, entity := range entities {
-		text += fmt.Sprintf("--%s\n%s\n", boundary, entity)
-	}
-	return text + "--" + boundary + "--\n"
+	header := fmt.Sprintf("MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=%q\n\n", boundary)
+	return header + joinParts(boundary, entities)
 }

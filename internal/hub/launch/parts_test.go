@@ -17,6 +17,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/lab/sample"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/settings"
+	"github.com/wgjoin/wgjoin/internal/settings/userdata"
 )
 
 const theirs = "#cloud-config\nwgjoin:\n  node-label: [team=b]\n"
@@ -147,4 +148,20 @@ func FuzzReadPart(f *testing.F) {
 			assert.Equal(t, "vps.test", document.Layer[settings.Hub].Text())
 		}
 	})
+}
+
+func TestAMIMEFileGoesInWithNothingThatCloudInitWouldGarble(t *testing.T) {
+	const config = "#cloud-config\n# größer\nwgjoin:\n  node-label: [team=b]\n"
+	inner := "Content-Type: multipart/mixed; boundary=in\n\n--in\nContent-Type: text/cloud-config; charset=us-ascii\n" +
+		"Content-Transfer-Encoding: 8bit\nMerge-Type: list(append)\n\n" + config + "\n--in--"
+	file := "MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=out\n\n" +
+		"--out\nContent-Type: text/x-shellscript\n\n#!/bin/sh\necho plain\n--out\n" + inner + "\n--out--\n"
+	_, text := render(t, []byte(file))
+	assert.True(t, isASCII(text), text)
+	assert.Contains(t, text, "#!/bin/sh\necho plain\n")
+	documents, err := userdata.Documents([]byte(text))
+	require.NoError(t, err)
+	require.Len(t, documents, 2)
+	assert.Equal(t, config, documents[1].Text)
+	assert.Equal(t, "list(append)", documents[1].Header.Get("Merge-Type"))
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/wgjoin/wgjoin/internal/cloud"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/protocol"
@@ -29,7 +30,7 @@ func New() *Metrics {
 			protocol.KeyTaken, protocol.InstanceAlive, protocol.Removed, protocol.PoolFull,
 			protocol.SlowDown, protocol.Unavailable),
 		Removals: counter("removals", "Leases ended.", registry.AfterNotice, registry.Reaped, registry.Expired,
-			registry.SaidGoodbye, registry.ByOperator, registry.Replaced),
+			registry.SaidGoodbye, registry.ByOperator, registry.Replaced, registry.Terminated),
 		JoinTime: prometheus.NewHistogram(prometheus.HistogramOpts{
 			Name: "wgjoin_hub_join_duration_seconds", Help: "Time from a lease to a Ready Node.",
 			Buckets: []float64{1, 2, 5, 10, 20, 30, 60, 120, 300, 900},
@@ -74,7 +75,11 @@ func (s Source) collect(out chan<- prometheus.Metric) {
 	members, now := s.Members(), time.Now()
 	states := map[string]int{"joining": 0, "ready": 0, "not-ready": 0, "leaving": 0}
 	ages, days := map[string]int{}, map[string]int{}
+	quiet := map[string]int{string(cloud.Running): 0, string(cloud.Stopped): 0}
 	for _, m := range members {
+		if m.Instance.Exists() {
+			quiet[string(m.Instance)]++
+		}
 		if states[string(m.State)]++; !m.Handshake.IsZero() {
 			ages[m.Name] = max(int(now.Sub(m.Handshake).Seconds()), 0)
 		}
@@ -83,6 +88,7 @@ func (s Source) collect(out chan<- prometheus.Metric) {
 		}
 	}
 	gauge("nodes", "Enrolled nodes.", "state", states)
+	gauge("quiet_instances", "Nodes that the hub does not hear, and that AWS says exist.", "state", quiet)
 	gauge("pool_addresses", "Addresses of the tunnel's range that workers can have.", "state",
 		map[string]int{"leased": len(members), "free": s.Capacity - len(members)})
 	gauge("handshake_age_seconds", "Time since a node's last WireGuard handshake.", "node", ages)

@@ -3,9 +3,11 @@ package registry
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"time"
 
+	"github.com/wgjoin/wgjoin/internal/cloud"
 	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
@@ -20,8 +22,12 @@ type Liveness struct {
 	// Heard says that the member has shown life since the last round.
 	Heard           bool
 	Silent, Unready time.Duration
-	Handshake       time.Time
-	received        int64
+	// Quiet counts the rounds since it was last heard, with or without an uplink.
+	Quiet int
+	// Instance is its cloud's word on it, while it is quiet.
+	Instance  cloud.InstanceState
+	Handshake time.Time
+	received  int64
 }
 
 // NewLiveness returns what is known of a member that the hub has yet to watch.
@@ -47,14 +53,32 @@ func (v Liveness) Called(l Lease) Liveness {
 
 // After adds a round that was watched for this long, and in which the hub was reached from this far.
 func (v Liveness) After(l Lease, watched time.Duration, reach Reach) Liveness {
+	if watched > 0 {
+		v.Quiet++
+	}
 	if reach < l.Distance() {
 		watched = 0
 	}
 	if v.Silent += watched; v.Heard {
-		v.Silent, v.Heard = 0, false
+		v.Silent, v.Quiet, v.Heard = 0, 0, false
 	}
 	if v.Unready += watched; l.State == Ready {
 		v.Unready = 0
+	}
+	return v
+}
+
+// Missed reports whether the member is worth a question to its cloud. It has then let a whole round pass since the
+// hub first called it, which no machine with a tunnel does.
+func (v Liveness) Missed() bool { return v.Quiet >= 2 }
+
+// Told takes the cloud's latest word. Silence counts only from the last word that the instance exists, so one
+// question that fails does not let hours of it count at once. An instance runs on after a `down`, and is gone anyway.
+func (v Liveness) Told(l Lease, state cloud.InstanceState) Liveness {
+	if v.Instance = state; !v.Missed() || state.Exists() && l.doomed() && l.Notice == protocol.Down {
+		v.Instance = cloud.Unknown
+	} else if state.Exists() {
+		v.Silent = 0
 	}
 	return v
 }
@@ -67,7 +91,8 @@ func (v Liveness) Suspect(l Lease) bool {
 // AtStake reports whether this round's silence would bring the member's removal nearer.
 func (v Liveness) AtStake(l Lease, node *kube.Node) bool {
 	failing := l.State != Ready || node != nil && node.ScaledDown
-	return !v.Heard && l.State != Leaving && (l.doomed() || failing && (l.Ephemeral || l.NodeUID == ""))
+	return !v.Heard && !v.Instance.Exists() && l.State != Leaving &&
+		(l.doomed() || failing && (l.Ephemeral || l.NodeUID == ""))
 }
 
 // doomed reports whether the member's notice is cause enough to remove it once it is silent. A `down` can be
@@ -89,7 +114,9 @@ func (l Lease) CheckLeaver(bootID string) error {
 func Judge(l Lease, node *kube.Node, v Liveness, reapAfter time.Duration) (cause Cause, why string) {
 	silent, unready := v.Silent.Round(time.Second), l.State != Ready && v.Unready > 0
 	switch {
-	case v.Heard:
+	case v.Heard, v.Instance.Exists():
+	case v.Instance == cloud.Terminated:
+		return Terminated, "its instance is terminated"
 	case l.doomed() && v.Silent >= noticeGrace:
 		return AfterNotice, fmt.Sprintf("silent for %s after its notice (%s)", silent, l.Notice)
 	case reapAfter == 0:
@@ -139,4 +166,15 @@ func (l Lease) Seen(node *kube.Node, alive bool, now time.Time) Lease {
 // so while k3s fetches a new certificate, so for such a one it takes the machine's own word: confirmed.
 func (l Lease) TokenSpent(confirmed bool) bool {
 	return l.State == Ready && (confirmed || l.NodeUID != l.ReadyUID)
+}
+
+// SpeaksForInstance reports whether a lease's drain is its instance's. Only a role proves which instance a machine is,
+// so any other is believed unless a second lease names the same.
+func (r Records) SpeaksForInstance(l Lease) bool {
+	for key, other := range r.Leases.All() {
+		if l.Role == "" && key != l.Key && path.Base(other.ProviderID) == path.Base(l.ProviderID) {
+			return false
+		}
+	}
+	return true
 }

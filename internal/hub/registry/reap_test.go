@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/wgjoin/wgjoin/internal/cloud"
 	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
@@ -117,4 +118,61 @@ func TestSilenceCountsOnlyWhileSomethingAsFarAwayGetsThrough(t *testing.T) {
 		v := Liveness{}.After(l, time.Minute, ReachOf(netip.MustParseAddr(c.other)))
 		assert.Equal(t, c.counts, v.Silent > 0, "%v", c)
 	}
+}
+
+func TestTheCloudsWordComesBeforeSilence(t *testing.T) {
+	const round, usual = 5 * time.Second, 5 * time.Minute
+	dead := Lease{NodeUID: "uid", Member: Member{Address: address, State: NotReady, Ephemeral: true}}
+	notified := func(kind protocol.NoticeKind) Lease { return with(dead, func(l *Lease) { l.Notice = kind }) }
+	marked := &kube.Node{UID: "uid", Addresses: []netip.Addr{address}, ScaledDown: true}
+	for name, c := range map[string]struct {
+		lease Lease
+		node  *kube.Node
+		// The cloud says state for ten minutes, and then later.
+		state, later cloud.InstanceState
+		reach        Reach
+		want         string
+	}{
+		"terminated":                 {dead, nil, cloud.Terminated, "", FromInternet, "terminated after 10s"},
+		"and the uplink is in doubt": {dead, nil, cloud.Terminated, "", Unreached, "terminated after 10s"},
+		"and permanent and Ready": {
+			Lease{NodeUID: "uid", Member: Member{State: Ready}}, nil, cloud.Terminated, "", 0, "terminated after 10s",
+		},
+		"running":              {dead, marked, cloud.Running, cloud.Running, FromInternet, ""},
+		"running, with notice": {notified(protocol.Terminate), nil, cloud.Running, cloud.Running, FromInternet, ""},
+		"running after a down": {notified(protocol.Down), nil, cloud.Running, "", FromInternet, "notice after 35s"},
+		"stopped":              {dead, nil, cloud.Stopped, cloud.Stopped, FromInternet, ""},
+		"never a Node":         {Lease{}, nil, cloud.Running, cloud.Running, FromInternet, ""},
+		"no word":              {dead, nil, "", "", FromInternet, "reaped after 5m0s"},
+		"no more word":         {dead, nil, cloud.Stopped, "", FromInternet, "reaped after 15m0s"},
+	} {
+		var v Liveness
+		var got string
+		for at := round; at < time.Hour && got == ""; at += round {
+			if at > 10*time.Minute {
+				c.state = c.later
+			}
+			v = v.After(c.lease, round, c.reach).Told(c.lease, c.state)
+			if cause, _ := Judge(c.lease, c.node, v, usual); cause != "" {
+				got = fmt.Sprint(cause, " after ", at)
+			}
+		}
+		assert.Equal(t, c.want, got, name)
+	}
+
+	heard := Liveness{Heard: true, Quiet: 9}.After(dead, round, FromInternet).Told(dead, cloud.Terminated)
+	cause, _ := Judge(dead, nil, heard, usual)
+	assert.Empty(t, cause, "a machine that answers is not the instance that it has named")
+}
+
+func TestAnInvitedNodeCannotSpeakForAnothersInstance(t *testing.T) {
+	const id = "/i-0123456789abcdef0"
+	proved := Lease{Key: "a", Member: Member{Role: "role", ProviderID: "aws:///us-east-2a" + id}}
+	invited := Lease{Key: "b", Member: Member{ProviderID: "aws:///us-east-2b" + id}}
+	var records Records
+	records.Leases = records.Leases.With(invited.Key, invited)
+	assert.True(t, records.SpeaksForInstance(invited))
+	records.Leases = records.Leases.With(proved.Key, proved)
+	assert.False(t, records.SpeaksForInstance(invited))
+	assert.True(t, records.SpeaksForInstance(proved))
 }

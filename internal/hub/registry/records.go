@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/wgjoin/wgjoin/internal/cloud"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
@@ -69,6 +70,8 @@ type Member struct {
 	CertificateExpires time.Time `json:"certificate-expires,omitzero"`
 	// Error is also why a node is gone or was refused.
 	Error string `json:"last-error,omitempty"`
+	// Instance is its cloud's word on it, while it is quiet. Only a listing has it.
+	Instance cloud.InstanceState `json:"-"`
 }
 
 // Lease is a node's hold on a name and an address.

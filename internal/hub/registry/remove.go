@@ -18,6 +18,7 @@ const (
 	AfterNotice Cause = "notice"
 	Reaped      Cause = "reaped"
 	Expired     Cause = "expired"
+	Terminated  Cause = "terminated"
 	SaidGoodbye Cause = "down"
 	ByOperator  Cause = "operator"
 	Replaced    Cause = "replaced"

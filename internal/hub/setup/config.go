@@ -56,6 +56,9 @@ func (s *setup) decide(base, given settings.Layer) (problems fault.Problems) {
 	if given.Has(settings.ReapAfter) && c.ReapAfter != 0 && c.ReapAfter < time.Minute {
 		s.Sink.Warn("with reap-after under a minute, a worker that reboots may lose its Node, and has to join anew")
 	}
+	if given.Has(settings.AWSHubRole) && c.AWSHubRole != "" {
+		s.server.warnWithoutIssuer(c.Issuers, s.Sink)
+	}
 	s.own, problems = s.server.wanted(c)
 	return problems
 }

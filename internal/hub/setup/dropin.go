@@ -31,6 +31,7 @@ type ownConfig struct {
 	FlannelIface     string   `yaml:"flannel-iface,omitempty"`
 	KubeletArg       []string `yaml:"kubelet-arg+,omitempty"`
 	NodeLabel        []string `yaml:"node-label+,omitempty"`
+	APIServerArg     []string `yaml:"kube-apiserver-arg+,omitempty"`
 }
 
 func (c ownConfig) marshal() ([]byte, error) {
@@ -82,6 +83,9 @@ func (s *server) wanted(c config.Config) (own ownConfig, problems fault.Problems
 	} else if !s.hasRun {
 		own.KubeletArg = []string{"provider-id=" + string(k3sinstall.ExternalProviderID(s.name))}
 	}
+	for _, issuer := range c.Issuers { // The - puts it before k3s's own and those so far, and the first one signs.
+		own.APIServerArg = append(own.APIServerArg, issuerArg+"-="+issuer)
+	}
 	return own, append(problems, s.discards(own)...)
 }
 
@@ -122,6 +126,7 @@ func (s *server) unworkable(c config.Config) (problems fault.Problems) {
 func (s *server) discards(own ownConfig) (problems fault.Problems) {
 	ours := map[k3s.FlagName][]string{
 		k3s.FlagTLSSAN: own.TLSSAN, k3s.FlagNodeLabel: own.NodeLabel, k3s.FlagKubeletArg: own.KubeletArg,
+		k3s.FlagAPIServerArg: own.APIServerArg,
 	}
 	for _, setting := range s.flags {
 		later := filepath.Dir(setting.File) == filepath.Dir(s.ownPath) && setting.File > s.ownPath

@@ -1,5 +1,5 @@
 // Package setup changes the machine that the hub and the k3s server share. It is what
-// `hub init`, `hub restore`, `hub autoscaler` and `provider-id repair` do.
+// `hub init`, `hub restore`, `hub aws-identity`, `hub autoscaler` and `provider-id repair` do.
 package setup
 
 import (

@@ -381,7 +381,7 @@ func TestDoctorWarnsOnlyOfWorkersInTheSameVPC(t *testing.T) {
 func TestAStaticWorkerIsReachedThroughTheHubBesideDirectOnes(t *testing.T) {
 	w := newWorker(t)
 	w.joined()
-	w.cluster.Must("wgjoin", "hub", "init", "--adopt", "--no-start", "--public-address", lab.ServerAddress)
+	w.cluster.Must("wgjoin", "hub", "init", "--adopt", "--no-start", "--yes", "--public-address", lab.ServerAddress)
 	s := &site{Hub: &lab.Hub{Cluster: w.cluster}, t: t, network: w.network}
 	s.StartService()
 	a := s.joinIn(s.network, "a")

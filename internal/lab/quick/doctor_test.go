@@ -220,10 +220,11 @@ func TestDoctorNamesEachFaultOfAnEnrolledWorkerAndNoOther(t *testing.T) {
 	}
 	t.Run("healthy", func(t *testing.T) {
 		e := admit(t)
+		e.PlayAWS()
 		files := e.Files("/etc", "/var", "/run")
 		assertAllCovered(t, e.Diagnose(e.command...),
 			slices.Concat(slices.Collect(maps.Keys(enrolledFaults)), slices.Collect(maps.Keys(staticFaults)),
-				[]string{"direct-paths, which only warns, in direct_test.go"}))
+				[]string{"direct-paths, which only warns, in direct_test.go", "ecr, likewise, in aws_test.go"}))
 		assert.Equal(t, files, e.Files("/etc", "/var", "/run"), "it is read-only")
 	})
 	for key, a := range enrolledFaults {
@@ -352,7 +353,8 @@ func TestDoctorNamesEachFaultOfTheHubAndNoOther(t *testing.T) {
 	t.Run("healthy", func(t *testing.T) {
 		s := open(t)
 		files := s.Files("/etc", "/var", "/run")
-		assertAllCovered(t, s.Diagnose("wgjoin", "doctor"), slices.Collect(maps.Keys(hubFaults)))
+		assertAllCovered(t, s.Diagnose("wgjoin", "doctor"),
+			append(slices.Collect(maps.Keys(hubFaults)), "aws-rights, which only warns, in aws_test.go"))
 		assert.Equal(t, files, s.Files("/etc", "/var", "/run"), "it is read-only")
 	})
 	for key, a := range hubFaults {

@@ -90,6 +90,7 @@ func Main(args []string) error {
 		return nil
 	}
 	if len(args) > 0 && args[0] == "kubectl" {
+		unpack(must(readConfigFiles(agentFlags)).dataDir())
 		return syscall.Exec(kubeBin+"/kubectl", args, append(os.Environ(), "KUBECONFIG=/etc/rancher/k3s/k3s.yaml"))
 	}
 	if len(args) > 1 && args[0] == "--debug" { // A global flag, which each subcommand has too.
@@ -102,10 +103,22 @@ func Main(args []string) error {
 	if err != nil {
 		return err
 	}
-	if args[0] == "server" {
+	if unpack(flags.dataDir()); args[0] == "server" {
 		return runServer(flags)
 	}
 	return runAgent(flags, notifyReady)
+}
+
+// Unpacking is what k3s logs as it unpacks its programs, which it does for any command that needs one.
+const Unpacking = "Preparing data dir"
+
+func unpack(dataDir string) {
+	dir := filepath.Join(dataDir, "data", fmt.Sprintf("%x", sha256.Sum256([]byte(Version))))
+	if _, err := os.Stat(dir); err != nil {
+		log.Print(Unpacking, " ", dir)
+		writeFile(dir+"/bin/k3s", nil)
+		_ = os.Symlink(dir, filepath.Join(dataDir, "data/current")) // Another k3s may have been first.
+	}
 }
 
 func (a *agent) transport(certificate *tls.Certificate) *http.Transport {

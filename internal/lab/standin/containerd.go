@@ -31,6 +31,8 @@ options = {BinaryName = "%[1]s/bin/runc", NoNewKeyring = true}
 [plugins."io.containerd.grpc.v1.cri".cni]
 bin_dir = "%[1]s/bin"
 conf_dir = "%[1]s/etc/cni/net.d"
+[plugins."io.containerd.grpc.v1.cri".registry]
+config_path = "%[1]s/etc/containerd/certs.d"
 `
 
 // rootlessRunc goes on where it cannot make a cgroup.

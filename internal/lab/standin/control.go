@@ -19,7 +19,10 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 )
 
-const uninitialized = "node.cloudprovider.kubernetes.io/uninitialized"
+const (
+	uninitialized = "node.cloudprovider.kubernetes.io/uninitialized"
+	ownIssuer     = "https://kubernetes.default.svc.cluster.local"
+)
 
 // runServer is `k3s server`. It returns only with an error.
 func runServer(flags Flags) error {
@@ -81,6 +84,11 @@ func spawn(logFile, program string, args ...string) {
 	cmd := exec.Command(program, args...)
 	cmd.Stdout = must(os.OpenFile(logFile, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600))
 	cmd.Stderr, cmd.Env = cmd.Stdout, []string{"PATH=/usr/sbin:/usr/bin"}
+	for _, variable := range os.Environ() { // The kubelet hands these on to a credential provider.
+		if strings.HasPrefix(variable, "AWS_") {
+			cmd.Env = append(cmd.Env, variable)
+		}
+	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	go func() {
 		runtime.LockOSThread()
@@ -99,7 +107,7 @@ func (s *Server) startKubernetes() {
 	if runsPods() {
 		endpoints = "none" // See publishAPI.
 	}
-	spawn("/var/log/kube-apiserver.log", kubeBin+"/kube-apiserver", "--endpoint-reconciler-type="+endpoints,
+	args := s.flags.arguments("kube-apiserver-arg", "--endpoint-reconciler-type="+endpoints,
 		"--etcd-servers=http://127.0.0.1:2379", "--bind-address=127.0.0.1", "--secure-port=6445",
 		"--advertise-address="+s.advertised(),
 		"--tls-cert-file="+crt, "--tls-private-key-file="+key, "--anonymous-auth=false",
@@ -107,9 +115,10 @@ func (s *Server) startKubernetes() {
 		"--requestheader-client-ca-file="+dir+"/tls/request-header-ca.crt",
 		"--requestheader-username-headers="+userHeader, "--requestheader-group-headers="+groupHeader,
 		"--service-cluster-ip-range="+commaList(s.flags.clusterConfig().ServiceIPRanges),
-		"--service-account-issuer=https://kubernetes.default.svc",
+		"--service-account-issuer="+ownIssuer, "--api-audiences="+ownIssuer+",k3s",
 		"--service-account-key-file="+dir+"/tls/service.key",
 		"--service-account-signing-key-file="+dir+"/tls/service.key")
+	spawn("/var/log/kube-apiserver.log", kubeBin+"/kube-apiserver", args...)
 
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "https", Host: "127.0.0.1:6445"})
 	proxy.FlushInterval = -1

@@ -6,6 +6,7 @@ package standin
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -27,7 +28,7 @@ var (
 	serverFlags = append([]string{
 		"agent-token", "tls-san", "advertise-address", "https-listen-port", "cluster-cidr", "service-cidr",
 		"disable", "disable-agent", "cluster-init", "write-kubeconfig-mode", "kube-controller-manager-arg",
-		"flannel-backend", "flannel-ipv6-masq",
+		"flannel-backend", "flannel-ipv6-masq", "kube-apiserver-arg",
 	}, agentFlags...)
 	switches  = []string{"debug", "selinux", "disable-agent", "cluster-init", "flannel-ipv6-masq"}
 	variables = map[string]string{
@@ -49,6 +50,35 @@ func (f Flags) last(name, fallback string) string {
 }
 
 func (f Flags) dataDir() string { return f.last("data-dir", "/var/lib/rancher/k3s") }
+
+// arguments returns what a flag such as kubelet-arg makes of k3s's own arguments for that program, each of which is
+// name=value. As in k3s, name=value replaces k3s's own, name+=value follows it, and name-=value goes before it.
+func (f Flags) arguments(flag string, own ...string) []string {
+	values, isOwn := map[string][]string{}, map[string]bool{}
+	for _, arg := range own {
+		name, value, _ := strings.Cut(strings.TrimPrefix(arg, "--"), "=")
+		values[name], isOwn[name] = []string{value}, true
+	}
+	for _, arg := range f[flag] {
+		key, value, _ := strings.Cut(strings.TrimPrefix(arg, "--"), "=")
+		switch name := strings.TrimRight(key, "+-"); {
+		case strings.HasSuffix(key, "-"):
+			values[name] = append([]string{value}, values[name]...)
+		case key == name && isOwn[name]:
+			values[name] = []string{value}
+		default:
+			values[name] = append(values[name], value)
+		}
+		delete(isOwn, strings.TrimRight(key, "+-"))
+	}
+	var args []string
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		for _, value := range values[name] {
+			args = append(args, "--"+name+"="+value)
+		}
+	}
+	return args
+}
 
 // parseFlags reads k3s's config files and then args, for "server" or "agent".
 func parseFlags(role string, args []string) (Flags, error) {

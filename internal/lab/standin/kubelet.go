@@ -33,10 +33,13 @@ func (a *agent) startKubelet() error {
 	if taints := a.flags["node-taint"]; len(taints) > 0 {
 		args = append(args, "--register-with-taints="+strings.Join(taints, ","))
 	}
-	for _, arg := range a.flags["kubelet-arg"] {
-		args = append(args, "--"+strings.TrimPrefix(arg, "--"))
+	const providers = "/var/lib/rancher/credentialprovider"
+	_, dirErr := os.Stat(providers + "/bin")
+	if _, err := os.Stat(providers + "/config.yaml"); err == nil && dirErr == nil {
+		args = append(args, "--image-credential-provider-bin-dir="+providers+"/bin",
+			"--image-credential-provider-config="+providers+"/config.yaml")
 	}
-	spawn("/var/log/kubelet.log", kubeBin+"/kubelet", args...)
+	spawn("/var/log/kubelet.log", kubeBin+"/kubelet", a.flags.arguments("kubelet-arg", args...)...)
 	return nil
 }
 

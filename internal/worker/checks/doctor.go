@@ -83,6 +83,7 @@ func Doctor(ctx context.Context, from sources.Sources) doctor.Findings {
 		doctor.Check(doctor.Forwarding, f.checkForwarding, doctor.Node),
 		doctor.Check(doctor.Firewall, f.checkFirewall, doctor.Link),
 		doctor.Check(doctor.ServiceAddress, f.checkServiceAddress, doctor.Node, doctor.Ranges),
+		doctor.Check(doctor.ECR, f.checkECR, doctor.Config),
 	)
 }
 

@@ -132,7 +132,7 @@ func (d *daemon) loop(ctx context.Context, callers <-chan net.Conn) error {
 				backoff.Reset()
 				d.next.Sources.LastGood = &a.result.Spec.Settings
 				notices.Joined()
-				go watchHealth(a.ctx, a.result, d.askToRejoin)
+				go watchHealth(a.ctx, a.result, d.log.In(progress.K3s), d.askToRejoin)
 			case sources.Idle(a.err):
 				line := "nothing to join: no flag, variable, config file or user data names a cluster"
 				for _, place := range sources.Unread(a.err) {

@@ -9,8 +9,11 @@ import (
 	"github.com/wgjoin/wgjoin/internal/host/pathprobe"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/plan"
+	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/retry"
+	"github.com/wgjoin/wgjoin/internal/worker/credprovider"
 	"github.com/wgjoin/wgjoin/internal/worker/health"
 	"github.com/wgjoin/wgjoin/internal/worker/join"
 	"github.com/wgjoin/wgjoin/internal/worker/sources"
@@ -21,9 +24,9 @@ import (
 const readLimit = 5 * time.Second
 
 // watchHealth follows a join that has succeeded, until ctx ends or it has told rejoin why the join must be made again.
-func watchHealth(ctx context.Context, joined join.Result, rejoin func(why string)) {
+func watchHealth(ctx context.Context, joined join.Result, log progress.Sink, rejoin func(why string)) {
 	s := joined.Spec
-	o := &observer{Result: joined, reader: s.NodeReader()}
+	o := &observer{Result: joined, log: log, reader: s.NodeReader()}
 	defer o.reader.Close()
 	o.watch = health.Start(joined.Path.Received, s.Identity.Name, o.expires(), time.Now())
 	var why health.Reason
@@ -38,6 +41,7 @@ func watchHealth(ctx context.Context, joined join.Result, rejoin func(why string
 // observer tells a health.Watch what there is to see.
 type observer struct {
 	join.Result
+	log    progress.Sink
 	watch  *health.Watch
 	reader *k3s.NodeReader
 	// reported is the expiry that the hub has been told of, and tried says that it has been called at all.
@@ -60,6 +64,7 @@ func (o *observer) look(ctx context.Context) health.Reason {
 		why = o.readNode(ctx)
 	}
 	if why == "" && o.watch.WantsSurvey() {
+		o.mendECR(ctx)
 		why = cmp.Or(o.checkPublicIP(ctx), o.checkCertificate(), o.checkCA(ctx))
 	}
 	if why == "" && !knock {
@@ -93,6 +98,13 @@ func (o *observer) checkCA(ctx context.Context) health.Reason {
 		}
 	}
 	return ""
+}
+
+// mendECR puts back a provider that has gone missing, without which k3s would not survive its next start.
+func (o *observer) mendECR(ctx context.Context) {
+	if o.Spec.Root.Has(credprovider.ConfigFile) {
+		_ = plan.Apply(ctx, join.ECRWiring(o.Spec).Changes(o.log), o.log) // They warn, and never fail.
+	}
 }
 
 func (o *observer) checkPublicIP(ctx context.Context) health.Reason {

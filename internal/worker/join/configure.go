@@ -90,7 +90,10 @@ func RequireSystemd(root host.Root) error {
 
 // identify makes sure that the machine has no identity but its own.
 func identify(ctx context.Context, s spec.Spec, units *host.Systemd, sink progress.Sink) error {
-	if s.Machine.HasBinary { // A new EBS volume loads each block from its snapshot as it is first read.
+	// A new EBS volume loads each block from its snapshot as it is first read.
+	if unpacked := s.Machine.Agent.Unpacked(); disk.Exists(unpacked) {
+		go disk.ReadAhead(ctx, unpacked)
+	} else if s.Machine.HasBinary {
 		go disk.ReadAhead(ctx, s.Root.At(s.Machine.Binary))
 	}
 	return done(sink, s.Identity.String(), plan.Apply(ctx, setAside(s, units), sink))

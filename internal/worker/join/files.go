@@ -10,6 +10,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/host/resolve"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/worker/credprovider"
 	"github.com/wgjoin/wgjoin/internal/worker/network"
 	"github.com/wgjoin/wgjoin/internal/worker/spec"
 	"github.com/wgjoin/wgjoin/internal/worker/state"
@@ -54,4 +55,13 @@ func rememberEndpoint(s spec.Spec, path network.Path, sink progress.Sink) {
 			sink.Warn("cannot save the address of %s, for a boot without DNS: %v", name, err)
 		}
 	}
+}
+
+// ECRWiring returns what the kubelet should know of ECR.
+func ECRWiring(s spec.Spec) credprovider.Wiring {
+	wiring := credprovider.Wiring{Root: s.Root, IMDSEndpoint: s.IMDSEndpoint, Flags: s.OperatorsFlags()}
+	if s.ECR {
+		wiring.Registries = s.Instance.Registries
+	}
+	return wiring
 }

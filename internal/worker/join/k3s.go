@@ -41,7 +41,7 @@ func k3sChanges(ctx context.Context, r Result, retrying bool, units *host.System
 	[]plan.Change, error) {
 	s := r.Spec
 	env, err := envChanges(s)
-	if err != nil || !s.StartK3s {
+	if env = append(ECRWiring(s).Changes(sink), env...); err != nil || !s.StartK3s {
 		return slices.Concat(releaseUnit(units), env, mendUnmanaged(r, retrying, sink)), err
 	}
 	unit, err := units.State(ctx, systemd.K3sAgent)

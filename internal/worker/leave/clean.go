@@ -14,6 +14,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/settings"
+	"github.com/wgjoin/wgjoin/internal/worker/credprovider"
 	"github.com/wgjoin/wgjoin/internal/worker/join"
 	"github.com/wgjoin/wgjoin/internal/worker/state"
 	"github.com/wgjoin/wgjoin/systemd"
@@ -26,6 +27,7 @@ const serviceLink = "/etc/systemd/system/multi-user.target.wants/" + string(syst
 func checkConfined(root host.Root, node state.Node) error {
 	for _, path := range []string{
 		host.WorkerConfig, host.NodeState, host.EditLock, serviceLink, systemd.K3sDropIn("").Path,
+		credprovider.ProgramFile, credprovider.ConfigFile,
 		cmp.Or(node.Downloaded, host.K3sPath), cmp.Or(node.DataDir, k3s.DefaultDataDir) + "/agent/file",
 	} {
 		if dir, _ := filepath.Split(path); root != "" && !root.Confines(dir) {
@@ -106,6 +108,7 @@ func removeFiles(node state.Node, units *host.Systemd, sink progress.Sink) (chan
 	} else if err == nil {
 		sink.Warn("%s stays, since wgjoin did not make it; it may hold a key and a token", root.At(host.WorkerConfig))
 	}
+	add(credprovider.Wiring{Root: root}.Changes(sink))
 	add(plan.Remove(root.At(host.EnvFile), root.At(state.ReadyFile), root.At(state.LastJoinFile),
 		root.At(state.LeavingFile)))
 	ours := units.Remove(systemd.ServiceFile(), k3sUnit, systemd.K3sDropIn(""))

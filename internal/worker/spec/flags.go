@@ -118,6 +118,7 @@ func (s Spec) AgentFlags() (flags []k3s.Flag, notes []string) {
 	flags = slices.DeleteFunc(s.ownFlags(), func(own k3s.Flag) bool {
 		return own.Name == k3s.FlagNodeLabel && slices.ContainsFunc(operators, own.Rivals)
 	})
+	flags = append(flags, s.reservations()...)
 	inForce := slices.Concat(flags, s.Flags)
 	for _, flag := range s.Machine.UnitFlags {
 		subject, value := flag.Subject()

@@ -17,6 +17,8 @@ import (
 // Machine is what k3s, and whoever installed it, have left here.
 type Machine struct {
 	Hostname, Hardware string
+	Size               Size
+	Kubelet            k3s.KubeletLimits
 	// K3sHasRun says that its links may be there.
 	K3sHasRun bool
 	Agent     k3s.Agent

@@ -40,9 +40,9 @@ type Settings struct {
 	ExternalIP *netip.Addr
 	extraFlags
 
-	Release                                           host.Release
-	Firewall, DirectPaths, StartK3s, DrainOnRebalance bool
-	Timeout, DrainTimeout                             time.Duration
+	Release                                                host.Release
+	Firewall, DirectPaths, ECR, StartK3s, DrainOnRebalance bool
+	Timeout, DrainTimeout                                  time.Duration
 }
 
 var (
@@ -70,6 +70,7 @@ func ParseSettings(layer settings.Layer, installExec []string) (Settings, fault.
 		ProviderID:       settings.Field(c, settings.ProviderID, orNone(k3sinstall.ParseProviderID)),
 		ExternalIP:       settings.Field(c, settings.NodeExternalIP, orNone(parseExternalIP)),
 		Firewall:         settings.Field(c, settings.Firewall, settings.ParseBool),
+		ECR:              settings.Field(c, settings.ECR, settings.ParseBool),
 		StartK3s:         settings.Field(c, settings.StartK3s, settings.ParseBool),
 		Timeout:          settings.Field(c, settings.Timeout, parseTimeout),
 		DrainOnRebalance: settings.Field(c, settings.DrainOnRebalance, settings.ParseBool),

@@ -100,6 +100,7 @@ func (s Spec) Remember(saved state.Node) state.Node {
 	saved.Version, saved.InstanceID = state.Version, cmp.Or(s.Instance.ID, saved.InstanceID)
 	saved.Name, saved.ProviderID, saved.ExternalIP = s.Identity.Name, s.Identity.ProviderID, s.Identity.ExternalIP
 	saved.Hub, saved.Interface, saved.DataDir, saved.StartK3s = s.Hub, s.Interface, s.Machine.Agent.DataDir, s.StartK3s
+	saved.Reserves = s.reserves()
 	if s.Access.Link != nil {
 		saved.Server, saved.Address = s.Access.Server.String(), s.Access.Link.Address()
 	}

@@ -57,6 +57,8 @@ type Node struct {
 	StartK3s   bool       `json:"start-k3s"`
 	// LastGood is where the name of the server's endpoint last led to an answer.
 	LastGood resolve.LastGood `json:"last-good,omitzero"`
+	// Reserves says that the machine has kept memory and CPU for the system since it first joined.
+	Reserves bool `json:"reserves,omitempty"`
 	// Downloaded is the k3s binary, if wgjoin put it there.
 	Downloaded string `json:"downloaded,omitempty"`
 }

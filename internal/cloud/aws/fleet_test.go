@@ -1,0 +1,155 @@
+package aws
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"testing"
+
+	sdk "github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/wgjoin/wgjoin/imds"
+	"github.com/wgjoin/wgjoin/internal/cloud"
+	"github.com/wgjoin/wgjoin/internal/lab/awsmock"
+	"github.com/wgjoin/wgjoin/internal/lab/sample"
+	"github.com/wgjoin/wgjoin/k3sinstall"
+)
+
+func configFor(aws http.Handler, region string) sdk.Config {
+	return sdk.Config{
+		Region: region, HTTPClient: &http.Client{Transport: sample.InProcess{Handler: aws}}, RetryMaxAttempts: 1,
+		Credentials: credentials.NewStaticCredentialsProvider("AKIA", "secret", "hunter2"),
+	}
+}
+
+func fleetOf(aws http.Handler) *fleet {
+	return &fleet{config: configFor(aws, "us-east-1"), denied: map[action]error{}}
+}
+
+func numbered(zone string, number int) (string, k3sinstall.ProviderID) {
+	id := fmt.Sprintf("i-%017x", number)
+	return id, k3sinstall.EC2ProviderID(zone, id)
+}
+
+func TestStatesAreAskedInBatchesAndPagesOfEachRegion(t *testing.T) {
+	mock, want := &awsmock.Mock{}, cloud.States{}
+	var ids []k3sinstall.ProviderID
+	for i := range 450 {
+		_, id := numbered("us-west-2-lax-1a", 100+i)
+		ids = append(ids, id)
+	}
+	for i, c := range []struct {
+		name  string
+		state cloud.InstanceState
+	}{
+		{"pending", cloud.Running}, {"running", cloud.Running}, {"stopping", cloud.Stopped}, {"stopped", cloud.Stopped},
+		{"shutting-down", cloud.Terminated}, {"terminated", cloud.Terminated}, {"novel", ""}, {"", ""},
+	} {
+		instance, id := numbered("cn-north-1a", i)
+		if ids = append(ids, id); c.state != cloud.Unknown {
+			want[id] = c.state
+		}
+		mock.SetState(instance, c.name)
+	}
+	states, err := fleetOf(mock).States(t.Context(), append(ids, "aws:///external/home"))
+	require.NoError(t, err)
+	assert.Equal(t, want, states)
+	hosts := map[string]int{}
+	for _, call := range mock.Calls("") {
+		hosts[call.Host]++
+	}
+	assert.Equal(t, map[string]int{"ec2.us-west-2.amazonaws.com": 3, "ec2.cn-north-1.amazonaws.com.cn": 4}, hosts)
+}
+
+func TestAFailedPageLeavesOutWhatItWouldHaveHad(t *testing.T) {
+	mock := &awsmock.Mock{}
+	var ids []k3sinstall.ProviderID
+	for i := range 3 {
+		instance, id := numbered("us-east-2a", i)
+		mock.SetState(instance, "terminated")
+		ids = append(ids, id)
+	}
+	throttled := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		mock.ServeHTTP(w, r)
+		mock.Refuse("DescribeInstances", "RequestLimitExceeded")
+	})
+	states, err := fleetOf(throttled).States(t.Context(), ids)
+	require.ErrorContains(t, err, "RequestLimitExceeded")
+	assert.NotContains(t, err.Error(), "hunter2")
+	assert.Equal(t, cloud.States{ids[0]: cloud.Terminated, ids[1]: cloud.Terminated}, states)
+
+	portal := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html></html>") })
+	states, err = fleetOf(portal).States(t.Context(), ids)
+	require.Error(t, err)
+	assert.Empty(t, states)
+}
+
+func TestOnlyAnInstanceOfAKnownRegionIsCovered(t *testing.T) {
+	for id, want := range map[k3sinstall.ProviderID]bool{
+		"aws:///us-gov-west-1a/i-01234567": true, "aws:///us-east-1-wl1-bos-wlz-1/i-0123456789abcdef0": true,
+		"aws:///external/i-01234567": false, "aws:///s3-east-1a/i-01234567": false, "aws:///us-east-1a/home": false,
+		"k3s://i-01234567": false, "": false,
+	} {
+		assert.Equal(t, want, fleetOf(nil).Covers(id), id)
+	}
+}
+
+func TestAReleaseIsDoneOnceTheHookHasWaitedOrNeverWill(t *testing.T) {
+	mock := &awsmock.Mock{}
+	instance, id := numbered("us-east-2a", 1)
+	release := func() string { return fmt.Sprint(fleetOf(mock).Release(t.Context(), id)) }
+	assert.Equal(t, "true <nil>", release(), "it is in no group")
+	mock.SetState(instance, "running")
+	assert.Equal(t, "false <nil>", release())
+	mock.Hold(instance)
+	mock.Refuse("CompleteLifecycleAction", "Throttling")
+	assert.Contains(t, release(), "false AWS refuses autoscaling:CompleteLifecycleAction")
+	mock.Refuse("CompleteLifecycleAction", "AccessDenied")
+	assert.Contains(t, release(), "true AWS does not allow autoscaling:CompleteLifecycleAction")
+	mock.Refuse("CompleteLifecycleAction", "")
+	assert.Equal(t, "true <nil>", release())
+	assert.False(t, mock.Holds(instance))
+}
+
+func TestTheCheckNamesEachMissingRightAndReleasesNobody(t *testing.T) {
+	mock := &awsmock.Mock{}
+	instance, id := numbered("us-east-2a", 1)
+	f, ids := fleetOf(mock), []k3sinstall.ProviderID{id}
+	mock.SetState(instance, "running")
+	mock.Hold(instance)
+	mock.Refuse("DescribeInstances", "UnauthorizedOperation")
+	mock.Refuse("CompleteLifecycleAction", "AccessDenied")
+	_, err := f.Check(t.Context(), ids)
+	require.ErrorContains(t, err, "allow autoscaling:CompleteLifecycleAction, nor ec2:DescribeInstances")
+
+	mock.Refuse("DescribeInstances", "")
+	mock.Refuse("CompleteLifecycleAction", "")
+	_, err = f.Check(t.Context(), nil)
+	require.ErrorContains(t, err, "CompleteLifecycleAction", "with no member, the last call counts")
+	_, err = f.Check(t.Context(), ids)
+	require.NoError(t, err)
+	assert.True(t, mock.Holds(instance))
+}
+
+func TestAHubOffEC2NeverAsksIMDSForCredentials(t *testing.T) {
+	for _, name := range []string{"AWS_ACCESS_KEY_ID", "AWS_PROFILE", "AWS_EC2_METADATA_SERVICE_ENDPOINT"} {
+		t.Setenv(name, "")
+	}
+	t.Setenv("AWS_CONFIG_FILE", os.DevNull)
+	t.Setenv("AWS_SHARED_CREDENTIALS_FILE", os.DevNull)
+	_, err := NewFleet(t.Context(), WebIdentity{})
+	assert.Equal(t, !imds.OnEC2(), errors.Is(err, ErrNoCredentials))
+
+	t.Setenv("AWS_ACCESS_KEY_ID", "AKIA")
+	t.Setenv("AWS_SECRET_ACCESS_KEY", "secret")
+	t.Setenv("AWS_ENDPOINT_URL", "http://all.test")
+	made, err := NewFleet(t.Context(), WebIdentity{})
+	require.NoError(t, err)
+	assert.Equal(t, "http://all.test", made.(*fleet).ec2Endpoint(t.Context(), "us-east-2"))
+	t.Setenv("AWS_ENDPOINT_URL_EC2", "http://ec2.test")
+	assert.Equal(t, "http://ec2.test", made.(*fleet).ec2Endpoint(t.Context(), "us-east-2"))
+}

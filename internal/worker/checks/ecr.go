@@ -1,0 +1,28 @@
+package checks
+
+import (
+	"context"
+
+	"github.com/wgjoin/wgjoin/internal/cloud/aws"
+	"github.com/wgjoin/wgjoin/internal/doctor"
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/worker/join"
+)
+
+// checkECR warns only of a right that is known to be missing: many nodes never pull from ECR.
+func (f *found) checkECR(e doctor.Exam) (string, error) {
+	if wiring := join.ECRWiring(f.Spec); len(wiring.Registries) == 0 {
+		return "not in use", nil
+	} else if wiring.Operators() {
+		return "left to your own provider config", nil
+	}
+	ctx, cancel := context.WithTimeout(e, doctor.AnswerLimit)
+	defer cancel()
+	switch _, err := (aws.Registry{Region: f.Instance.Region}).Login(ctx, f.IMDSEndpoint); {
+	case fault.Has(err, aws.Denied):
+		return "", doctor.Warn(err)
+	case err != nil:
+		return "", doctor.Skip(fault.From(err).What)
+	}
+	return "the instance's role gets a password in " + f.Instance.Region, nil
+}
