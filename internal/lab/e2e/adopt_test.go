@@ -64,14 +64,16 @@ func TestInitAdoptsARecipeServerAndAWorkerBootsWithoutTheHub(t *testing.T) {
 	worker, _, _ := invited(t, network, hub, "home")
 	assert.Equal(t, "10.9.0.4", hub.Members(report.Ready)["home"].Address.String(),
 		"the foreign peer's addresses are not leased")
+	starts := len(vps.starts())
 	vps.Must("systemctl", "restart", "wg-quick@wg0")
 	lab.Eventually(t, "our peer is back beside the foreign one", func() bool {
 		return len(vps.Device("wg0").Peers) == 2
 	})
 
-	lab.Eventually(t, "the token is gone", func() bool {
-		secrets := hub.Expect(http.StatusOK, http.MethodGet, "/api/v1/namespaces/kube-system/secrets", nil)
-		return !strings.Contains(fmt.Sprint(secrets.Items), "bootstrap-token-")
+	lab.Eventually(t, "k3s has been restarted on the new link", func() bool { return len(vps.starts()) > starts })
+	lab.Eventually(t, "it is back, and the token is gone", func() bool {
+		secrets, status := hub.API.Call(http.MethodGet, "/api/v1/namespaces/kube-system/secrets", nil)
+		return status == http.StatusOK && !strings.Contains(fmt.Sprint(secrets.Items), "bootstrap-token-")
 	})
 	vps.Must("systemctl", "stop", "wgjoin-hub")
 	worker.Shutdown()

@@ -4,6 +4,8 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/lab"
+	"github.com/wgjoin/wgjoin/internal/lab/imdsmock"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
@@ -75,4 +78,41 @@ func BenchmarkEnrolmentsWithARealAPIServer(b *testing.B) {
 	hub, _ := vps.initHub()
 	fmt.Printf("\n>> Enrolments a second, with kube-apiserver and etcd\n   %.0f around 500 leases\n",
 		newEnroller(b, network, hub).enrol(1000))
+}
+
+func BenchmarkTermination(b *testing.B) {
+	network := lab.NewNetwork(b)
+	hub := network.NewHub(b)
+	aws := hub.PlayAWS()
+	hub.Env = append(hub.Env, "AWS_ACCESS_KEY_ID=lab", "AWS_SECRET_ACCESS_KEY=lab")
+	hub.Service.Stop(syscall.SIGTERM)
+	hub.StartService()
+	launch := func(number int) (id string, powerOff func()) {
+		id = fmt.Sprintf("i-%017x", number)
+		aws.SetState(id, "running")
+		host := network.NewHost(b, "ec2")
+		host.PlayEC2(imdsmock.New(id).Set("user-data", hub.Must("wgjoin", "hub", "user-data")).
+			SetRole(hub.STS.Assume(lab.Role, id)))
+		host.Start("wgjoin", "run", "--start-k3s=false").Await("ready for k3s")
+		k3s := host.StartK3s()
+		lab.Eventually(b, "it is Ready", func() bool { return hub.Node(id).Ready() })
+		return id, func() { host.Partition(); k3s.Stop(syscall.SIGKILL) }
+	}
+	launch(99)
+	time.Sleep(time.Minute)
+	idle := len(aws.Calls(""))
+	result("Calls to AWS in an idle minute", fmt.Sprint(idle), "none", idle == 0)
+
+	var times []time.Duration
+	for i := range 9 {
+		id, powerOff := launch(i)
+		time.Sleep(5*time.Second + time.Duration(i)*600*time.Millisecond) // So each ends at another point of a round.
+		began := time.Now()
+		aws.SetState(id, "terminated")
+		powerOff()
+		lab.Eventually(b, "its Node is gone", func() bool { return hub.Node(id).Metadata.UID == "" })
+		times = append(times, time.Since(began))
+	}
+	result("An instance's end to its Node gone", spread(times)+", against 5 minutes by silence", "at most 20 s",
+		slices.Max(times) <= 20*time.Second)
 }

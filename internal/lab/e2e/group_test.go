@@ -4,14 +4,9 @@ package e2e
 
 import (
 	"crypto/sha256"
-	"encoding/base64"
-	"encoding/json"
 	"fmt"
-	"maps"
 	"net/http"
 	"os"
-	"path/filepath"
-	"regexp"
 	"runtime"
 	"strings"
 	"testing"
@@ -20,10 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/wgjoin/wgjoin/internal/lab"
-	"github.com/wgjoin/wgjoin/internal/lab/imdsmock"
 	"github.com/wgjoin/wgjoin/internal/lab/standin"
 	"github.com/wgjoin/wgjoin/internal/report"
-	"github.com/wgjoin/wgjoin/internal/settings"
 )
 
 func TestPackerAcceptsTheTemplateForEverySystemAndArchitecture(t *testing.T) {
@@ -41,145 +34,10 @@ func TestPackerAcceptsTheTemplateForEverySystemAndArchitecture(t *testing.T) {
 			assert.Contains(t, output, "is valid")
 		}
 	}
-}
-
-type ingress struct {
-	Protocol string
-	From     int `json:"from_port"`
-	To       int `json:"to_port"`
-	Self     bool
-	Ranges   []string `json:"cidr_blocks"`
-}
-
-// resource is one of Terraform's, as moto gave it back, in the attributes that the test looks at.
-type resource struct {
-	Type, Index string
-	Values      struct {
-		Name, Policy     string
-		UserData         string `json:"user_data"`
-		Ingress          []ingress
-		HeartbeatTimeout int    `json:"heartbeat_timeout"`
-		DefaultResult    string `json:"default_result"`
-		DesiredCapacity  int    `json:"desired_capacity"`
-		MetadataOptions  []struct {
-			Tokens string `json:"http_tokens"`
-			Hops   int    `json:"http_put_response_hop_limit"`
-		} `json:"metadata_options"`
-		Tag []struct {
-			Key, Value string
-			Propagate  bool `json:"propagate_at_launch"`
-		}
-	}
-}
-
-// linkProvider makes mirror a folder from which OpenTofu takes the AWS provider. infra is where it will see that part.
-func linkProvider(t *testing.T, mirror, infra string) {
-	providers := strings.Fields(run(t, lab.Part(t, "infra"), "find", ".", "-type", "f",
-		"-name", "terraform-provider-aws*", "-size", "+10M"))
-	require.Len(t, providers, 1)
-	dir := filepath.Join(mirror, "registry.opentofu.org/hashicorp/aws",
-		regexp.MustCompile(`\d+\.\d+\.\d+`).FindString(providers[0]), "linux_"+runtime.GOARCH)
-	require.NoError(t, os.MkdirAll(dir, 0o755))
-	require.NoError(t, os.Symlink(filepath.Join(infra, providers[0]), dir+"/terraform-provider-aws"))
-}
-
-func TestTheExampleMakesGroupsWhoseTagsAreWhatTheirWorkersGet(t *testing.T) {
-	t.Parallel()
-	network, dir := lab.NewNetwork(t), t.TempDir()
-	hub, laptop := network.NewHub(t), network.NewHost(t, "laptop")
-	access := lab.Ask[report.HubAccess](hub, "user-data")
-	laptop.Env = append(laptop.Env, "HOME="+dir, "AWS_ENDPOINT_URL="+lab.STSEndpoint, "AWS_EC2_METADATA_DISABLED=true",
-		"AWS_ACCESS_KEY_ID=lab", "AWS_SECRET_ACCESS_KEY=lab",
-		"TF_VAR_region=us-east-1", "TF_VAR_hub="+access.Hub, "TF_VAR_hub_fingerprint="+string(access.Fingerprint))
-	aws := startMoto(t, laptop)
-	images := aws.post("/", "ec2", "123456789012", "Action=DescribeImages&Version=2016-11-15")
-	ami := string(regexp.MustCompile(`ami-[0-9a-f]+`).Find(images))
-	laptop.Env = append(laptop.Env, "TF_VAR_ami_id="+ami)
-
-	linkProvider(t, dir+"/plugins", lab.Part(t, "infra"))
-	run(t, repository, "cp", "-r", "packer/launch-template", dir)
-	run(t, dir, lab.Part(t, "infra/bin/tofu"), "fmt", "-check", "-diff", "-recursive", "launch-template")
-	tofu := func(args ...string) string {
-		command := []string{lab.Part(t, "infra/bin/tofu"), "-chdir=" + dir + "/launch-template/example"}
-		return laptop.Must(append(command, args...)...)
-	}
-	script := strings.NewReplacer(
-		"packer/", "", "\ntofu", "\n"+lab.Part(t, "infra/bin/tofu"), "us-east-2", "us-east-1", "ami-...", ami,
-		"vps.example.com", access.Hub, "sha256:...", string(access.Fingerprint),
-	).Replace(fromManual(t, "docs/aws.md", "cd packer/"))
-	laptop.Must("-C", dir, "TF_CLI_ARGS_init=-plugin-dir="+dir+"/plugins", "TF_CLI_ARGS_apply=-auto-approve",
-		"sh", "-ec", script)
-	const group = "batch-us-east-1b"
-	aws.post("/", "autoscaling", "123456789012",
-		"Action=SetDesiredCapacity&DesiredCapacity=2&AutoScalingGroupName=k3s-"+group)
-	tofu("apply", "-no-color", "-auto-approve")
-
-	var state struct {
-		Values struct {
-			Root struct {
-				Children []struct{ Resources []json.RawMessage } `json:"child_modules"`
-			} `json:"root_module"`
-		}
-	}
-	require.NoError(t, json.Unmarshal([]byte(tofu("show", "-json")), &state))
-	made := map[string]resource{}
-	for _, raw := range state.Values.Root.Children[0].Resources {
-		var r resource
-		_ = json.Unmarshal(raw, &r) // The index of a counted resource is a number.
-		made[r.Type+"/"+r.Index] = r
-	}
-	assert.Equal(t, 2, made["aws_autoscaling_group/"+group].Values.DesiredCapacity,
-		"Terraform leaves that to the autoscaler")
-	assert.Equal(t, "k3s-general", made["aws_autoscaling_group/general"].Values.Name)
-	assert.Equal(t, []ingress{{"udp", settings.DefaultWGPort, settings.DefaultWGPort, true, []string{}}},
-		made["aws_security_group/"].Values.Ingress)
-	hook, template := made["aws_autoscaling_lifecycle_hook/"+group].Values, made["aws_launch_template/batch"].Values
-	assert.Equal(t, "120 CONTINUE [{required 1}]",
-		fmt.Sprint(hook.HeartbeatTimeout, " ", hook.DefaultResult, " ", template.MetadataOptions))
-
-	userData, err := base64.StdEncoding.DecodeString(template.UserData)
-	require.NoError(t, err)
-	laptop.Write("/etc/user-data", string(userData))
-	laptop.Must("wgjoin", "validate", "/etc/user-data")
-	const id = "i-0000000000000f001"
-	for _, output := range []string{"role_arn", "autoscaler_credentials", "autoscaler_flags"} {
-		hub.Write("/etc/outputs/"+output, tofu("output", "-raw", output))
-	}
-	hub.Must("sh", "-ec",
-		asRoot+`tofu() { cat /etc/outputs/$3; }; `+fromManual(t, "docs/aws.md", "ssh root@vps.example.com wgjoin"))
-	role, worker := hub.Read("/etc/outputs/role_arn"), network.NewHost(t, "ec2")
-	worker.PlayEC2(imdsmock.New(id).Set("user-data", string(userData)).SetRole(hub.STS.Assume(role, id)).
-		Set("instance-life-cycle", "spot").Set("instance-type", "m5.large").
-		Set("placement/region", "us-east-1").Set("placement/availability-zone", "us-east-1b"))
-	worker.Start("wgjoin", "run", "--start-k3s=false").Await("ready for k3s")
-	worker.StartK3s()
-	lab.Eventually(t, "the Node is Ready", func() bool { return worker.Run("wgjoin", "status").Wait() == 0 })
-
-	const prefix = "k8s.io/cluster-autoscaler/"
-	node, tags := hub.Node(id), map[string]string{}
-	want := map[string]string{
-		prefix + "enabled": "true",
-		prefix + "k3s":     "owned",
-		prefix + "node-template/resources/ephemeral-storage": "20G",
-	}
-	for key, value := range node.Metadata.Labels {
-		want[prefix+"node-template/label/"+key] = value
-	}
-	for _, taint := range node.Spec.Taints {
-		want[prefix+"node-template/taint/"+taint.Key] = taint.Value + ":" + taint.Effect
-	}
-	// The beta label is k3s's copy of the instance type.
-	maps.DeleteFunc(want, func(key, _ string) bool { return strings.Contains(key, "beta.kubernetes.io/") })
-	for _, tag := range made["aws_autoscaling_group/"+group].Values.Tag {
-		tags[tag.Key] = tag.Value
-		assert.False(t, tag.Propagate)
-	}
-	assert.Equal(t, want, tags)
-
-	manifest := hub.Read("/var/lib/rancher/k3s/server/manifests/wgjoin-autoscaler.yaml")
-	assert.Contains(t, manifest, "cluster-autoscaler:v1.34.0")
-	assert.Contains(t, manifest, prefix+"enabled,"+prefix+"k3s\n")
-	assert.Len(t, hub.Files("/var/lib/rancher/k3s/server/manifests"), 2)
+	assert.Contains(t, run(t, repository, append(packer, "validate", "-var", "region=us-east-2",
+		"-var", "k3s_version="+standin.Version, "-var", "binary=bin/wgjoin-amd64", "-var", "wgjoin_version=1",
+		"-var", "source_ami=ami-0123456789abcdef0", "-var", "script=packer/provision.sh",
+		"-var", `ssh_cidrs=["198.51.100.7/32"]`, "packer/worker.pkr.hcl")...), "is valid")
 }
 
 func TestTheAPIServerAcceptsTheAutoscalerAndLetsItDoItsJobOnly(t *testing.T) {

@@ -3,11 +3,8 @@
 package e2e
 
 import (
-	"encoding/xml"
 	"fmt"
-	"io"
 	"net/http"
-	"net/url"
 	"os/exec"
 	"strings"
 	"testing"
@@ -21,58 +18,6 @@ import (
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
-
-// moto plays AWS, on a host's loopback.
-type moto struct {
-	t      *testing.T
-	host   *lab.Host
-	region string
-}
-
-func startMoto(t *testing.T, host *lab.Host) moto {
-	host.Start("PYTHONDONTWRITEBYTECODE=1", lab.Part(t, "moto/bin/moto_server"), "-H", "127.0.0.1", "-p", "5000")
-	return moto{t, host, "us-east-1"}
-}
-
-func (m moto) post(path, service, account, body string) []byte {
-	lab.Eventually(m.t, "moto listens", func() bool { return m.host.Reaches("127.0.0.1:5000") })
-	request, err := http.NewRequest(http.MethodPost, lab.STSEndpoint+path, strings.NewReader(body))
-	require.NoError(m.t, err)
-	if service != "" {
-		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-		request.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential=lab/20260101/"+m.region+"/"+service+
-			"/aws4_request, SignedHeaders=host, Signature=0")
-		request.Header.Set("X-Moto-Account-Id", account)
-	}
-	response, err := (&http.Transport{DialContext: m.host.Dial, DisableKeepAlives: true}).RoundTrip(request)
-	require.NoError(m.t, err)
-	defer response.Body.Close()
-	reply, err := io.ReadAll(response.Body)
-	require.NoError(m.t, err)
-	return reply
-}
-
-// assume returns what IMDS would give an instance with this role.
-func (m moto) assume(role, instanceID string) aws.Credentials {
-	account := strings.Split(role, ":")[4]
-	m.post("/", "iam", account, url.Values{
-		"Action":                   {"CreateRole"},
-		"RoleName":                 {role[strings.LastIndex(role, "/")+1:]},
-		"AssumeRolePolicyDocument": {"{}"},
-	}.Encode())
-	var reply struct {
-		Key    string `xml:"AssumeRoleResult>Credentials>AccessKeyId"`
-		Secret string `xml:"AssumeRoleResult>Credentials>SecretAccessKey"`
-		Token  string `xml:"AssumeRoleResult>Credentials>SessionToken"`
-	}
-	body := m.post("/", "sts", account,
-		url.Values{"Action": {"AssumeRole"}, "RoleArn": {role}, "RoleSessionName": {instanceID}}.Encode())
-	require.NoError(m.t, xml.Unmarshal(body, &reply))
-	require.NotEmpty(m.t, reply.Key, "%s", body)
-	return aws.Credentials{AccessKeyID: reply.Key, SecretAccessKey: reply.Secret, SessionToken: reply.Token}
-}
-
-func (m moto) checkSignatures() { m.post("/moto-api/reset-auth", "", "", "0") }
 
 func (m *machine) tryInit(flags ...string) *lab.Process {
 	command := []string{"wgjoin", "hub", "init", "--public-address", lab.ServerAddress, "--timeout=80s"}

@@ -11,11 +11,11 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"encoding/xml"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
-	"net/http/httputil"
-	"net/url"
+	"net/netip"
 	"os"
 	"regexp"
 	"strconv"
@@ -41,10 +41,14 @@ type internet struct {
 	builder *fresh
 }
 
+// issuerBucket is given by name, since the lab must know each host beforehand.
+const issuerBucket = "issuer"
+
 var internetNames = []string{
 	"proxy.golang.org", "github.com",
 	"iam.amazonaws.com", "sts.amazonaws.com", "sts.us-east-2.amazonaws.com", "ec2.us-east-2.amazonaws.com",
-	"autoscaling.us-east-2.amazonaws.com",
+	"autoscaling.us-east-2.amazonaws.com", "checkip.amazonaws.com", "s3.us-east-2.amazonaws.com",
+	issuerBucket + ".s3.us-east-2.amazonaws.com", account + ".s3-control.us-east-2.amazonaws.com",
 }
 
 // baseImage is Canonical's, by its name and owner.
@@ -67,11 +71,14 @@ func newInternet(t *testing.T) *internet {
 	require.NoError(t, err)
 	releases := t.TempDir()
 	writeRelease(t, releases+"/"+standin.Version, k3s)
-	toMoto := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: lab.STSEndpoint[len("http://"):]})
-	toMoto.Transport, toMoto.ModifyResponse = &http.Transport{DialContext: i.host.Dial}, i.launchBuilder
+	toMoto := i.aws.proxy()
+	toMoto.ModifyResponse = i.launchBuilder
 	sites := http.NewServeMux()
 	sites.Handle("proxy.golang.org/", http.FileServer(http.Dir(goEnv(t, "GOMODCACHE")+"/cache/download")))
 	sites.Handle("github.com/", http.StripPrefix("/k3s-io/k3s/releases/download", http.FileServer(http.Dir(releases))))
+	sites.HandleFunc("checkip.amazonaws.com/", func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintln(w, netip.MustParseAddrPort(r.RemoteAddr).Addr())
+	})
 	sites.Handle("/", toMoto)
 
 	server := &http.Server{

@@ -78,9 +78,9 @@ const k3sLog = "/var/log/k3s-calls"
 // spyingK3s notes the arguments of every call, and for a start what the tunnel was like.
 const spyingK3s = `#!/bin/sh
 printf '%s\n' "$@" >>` + k3sLog + `.all
-if [ "$1" != --version ]; then
+if [ "$1" != --version ] && [ "$1" != kubectl ]; then
 	printf '%s\n' "$@" >` + k3sLog + `.last
-	echo "start handshake=$(wg show wg0 latest-handshakes | cut -f2) $*" >>` + k3sLog + `
+	echo "start handshake=$(wg show wg0 latest-handshakes | cut -f2 | sort -n | tail -1) $*" >>` + k3sLog + `
 fi
 exec /usr/local/lib/k3s "$@"
 `

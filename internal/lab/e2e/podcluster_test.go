@@ -79,14 +79,20 @@ func (c *podCluster) bakeWorker(wgjoin, id string) *podWorker {
 }
 
 func (c *podCluster) bakeWorkerIn(network *lab.Network, wgjoin, id string) *podWorker {
+	w := c.bakeInstance(network, wgjoin, id, c.hub.Must("wgjoin", "hub", "user-data"))
+	w.imds.SetRole(c.hub.STS.Assume(lab.Role, id))
+	return w
+}
+
+// bakeInstance gives it no role.
+func (c *podCluster) bakeInstance(network *lab.Network, wgjoin, id, userData string) *podWorker {
 	m := &machine{Container: network.NewContainerOf(c.t, "rootfs", "ip-172-31-9-9", false), t: c.t}
 	m.Name = id
 	run(c.t, ".", wgjoin, "install", "--root", m.Disk("/"), "--cloud=aws",
 		"--k3s-version", standin.Version, "--k3s-dir", c.release)
 	m.RunPods()
 	m.PointAtIMDS()
-	imds := imdsmock.New(id).Set("user-data", c.hub.Must("wgjoin", "hub", "user-data"))
-	imds.SetRole(c.hub.STS.Assume(lab.Role, id))
+	imds := imdsmock.New(id).Set("user-data", userData)
 	m.BeforeBoot = func() { m.Serve(lab.IMDSEndpoint[len("http://"):], imds) }
 	return &podWorker{m, id, imds}
 }

@@ -170,8 +170,9 @@ func (s *podScenario) leave() {
 	rules := s.a.Must("sh", "-c", "iptables-save; ip6tables-save")
 	assert.NotRegexp(s.t, "KUBE-|CNI-|(?i:flannel)", rules)
 	assert.Contains(s.t, rules, "--dport 22")
-	assert.Equal(s.t, []string{"/var/lib/rancher/k3s/agent/images/busybox.tar"},
-		slices.Collect(maps.Keys(s.a.Files("/var/lib/rancher", "/var/lib/kubelet", "/run/k3s"))))
+	const images = "/var/lib/rancher/k3s/agent/images/"
+	assert.Equal(s.t, []string{images + "busybox.tar", images + "wgjoin-pause.tar"},
+		slices.Sorted(maps.Keys(s.a.Files("/var/lib/rancher", "/var/lib/kubelet", "/run/k3s"))))
 }
 
 // loseWorkers moves one Deployment's pod from a to b, and back once a has returned.

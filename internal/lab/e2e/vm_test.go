@@ -19,6 +19,7 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/lab"
 	"github.com/wgjoin/wgjoin/internal/lab/imdsmock"
+	"github.com/wgjoin/wgjoin/internal/lab/sample"
 	"github.com/wgjoin/wgjoin/internal/lab/standin"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
@@ -37,9 +38,9 @@ func run(t testing.TB, dir string, args ...string) string {
 
 // writeRelease makes a folder with the files of a k3s release whose binary is k3s.
 func writeRelease(t testing.TB, dir string, k3s []byte) {
-	sums := ""
+	sums, images := "", sample.Zstd(sample.Read(t, lab.Part(t, "image/busybox.tar")))
 	for name, data := range map[string][]byte{
-		k3sAsset: k3s, "k3s-airgap-images-" + runtime.GOARCH + ".tar.zst": []byte("images"),
+		k3sAsset: k3s, "k3s-airgap-images-" + runtime.GOARCH + ".tar.zst": images,
 	} {
 		require.NoError(t, os.MkdirAll(dir, 0o755))
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), data, 0o644))

@@ -6,7 +6,6 @@ import (
 	"encoding/base64"
 	"encoding/xml"
 	"os"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -51,12 +50,6 @@ func (i *internet) newVPS(laptop *fresh) *fresh {
 
 const inClone = "cd wgjoin\n"
 
-func printed(t *testing.T, pattern, output string) string {
-	found := regexp.MustCompile(pattern).FindAllString(output, -1)
-	require.NotEmpty(t, found, pattern)
-	return found[len(found)-1]
-}
-
 func TestWalkthroughOfTheREADME(t *testing.T) {
 	laptop := newInternet(t).newLaptop()
 	laptop.types(inClone + fromManual(t, "README.md", "make build"))
@@ -83,14 +76,14 @@ func TestWalkthroughOfTheAWSPage(t *testing.T) {
 		"Packer's key is not in the image")
 	builder.Shutdown()
 
-	filledIn := strings.NewReplacer("ami-...", ami, "sha256:...", fingerprint).
+	filledIn := strings.NewReplacer("ami-...", ami, "sha256:...", fingerprint, "--yes", "--yes --bucket "+issuerBucket).
 		Replace(fromManual(t, page, "cd packer/"))
 	laptop.types(inClone + "exec <<<yes\n" + filledIn)
-	laptop.types("cd wgjoin/packer/launch-template/example\n" + fromManual(t, page, "ssh root@vps.example.com wgjoin"))
-	vps.types(fromManual(t, page, "sudo k3s kubectl run"))
+	laptop.types("cd wgjoin/packer/launch-template/example\n" + fromManual(t, page, "ssh root@vps.example.com wgjoin hub init"))
+	vps.types(fromManual(t, page, "sudo k3s kubectl create"))
 
 	// The autoscaler's and EC2's part: the builder's disk boots as an instance of the pool that the pod asks for.
-	pool := vps.Must("k3s", "kubectl", "get", "pod", "hello", "-o", "jsonpath={.spec.nodeSelector.pool}")
+	pool := vps.Must("k3s", "kubectl", "get", "deployment", "hello", "-o", "jsonpath={..nodeSelector.pool}")
 	role := laptop.Must("runuser", "--login", "dev",
 		"--command", "tofu -chdir=wgjoin/packer/launch-template/example output -raw role_arn")
 	image, userData := i.launchTemplate("k3s-" + pool)
@@ -106,6 +99,8 @@ func TestWalkthroughOfTheAWSPage(t *testing.T) {
 	assert.Equal(t, "aws:///us-east-2a/"+id, hub.Node(id).Spec.ProviderID)
 	assert.Equal(t, pool, hub.Node(id).Metadata.Labels["pool"])
 	assert.Regexp(t, id+` .* ready `, vps.types("sudo wgjoin hub nodes; sudo wgjoin doctor"))
+	vps.types(fromManual(t, page, "sudo k3s kubectl delete deployment"))
+	laptop.types("cd wgjoin/packer/launch-template/example\nexec <<<yes\n" + fromManual(t, page, "tofu destroy"))
 }
 
 // launchTemplate returns what a group's instances start from.

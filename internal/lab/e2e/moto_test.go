@@ -1,0 +1,106 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/xml"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/stretchr/testify/require"
+
+	"github.com/wgjoin/wgjoin/internal/lab"
+)
+
+// moto plays AWS, on a host of the lab.
+type moto struct {
+	t      *testing.T
+	host   *lab.Host
+	region string
+}
+
+func startMoto(t *testing.T, host *lab.Host) moto {
+	host.Start("PYTHONDONTWRITEBYTECODE=1", lab.Part(t, "moto/bin/moto_server"), "-H", "0.0.0.0", "-p", "5000")
+	return moto{t, host, "us-east-1"}
+}
+
+func (m moto) post(path, service, account, body string) []byte {
+	lab.Eventually(m.t, "moto listens", func() bool { return m.host.Reaches("127.0.0.1:5000") })
+	request, err := http.NewRequest(http.MethodPost, lab.STSEndpoint+path, strings.NewReader(body))
+	require.NoError(m.t, err)
+	if service != "" {
+		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+		request.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential=lab/20260101/"+m.region+"/"+service+
+			"/aws4_request, SignedHeaders=host, Signature=0")
+		request.Header.Set("X-Moto-Account-Id", account)
+	}
+	response, err := (&http.Transport{DialContext: m.host.Dial, DisableKeepAlives: true}).RoundTrip(request)
+	require.NoError(m.t, err)
+	defer response.Body.Close()
+	reply, err := io.ReadAll(response.Body)
+	require.NoError(m.t, err)
+	return reply
+}
+
+// assume returns what IMDS would give an instance with this role.
+func (m moto) assume(role, instanceID string) aws.Credentials {
+	account := strings.Split(role, ":")[4]
+	m.post("/", "iam", account, url.Values{
+		"Action":                   {"CreateRole"},
+		"RoleName":                 {role[strings.LastIndex(role, "/")+1:]},
+		"AssumeRolePolicyDocument": {"{}"},
+	}.Encode())
+	var reply struct {
+		Key    string `xml:"AssumeRoleResult>Credentials>AccessKeyId"`
+		Secret string `xml:"AssumeRoleResult>Credentials>SecretAccessKey"`
+		Token  string `xml:"AssumeRoleResult>Credentials>SessionToken"`
+	}
+	body := m.post("/", "sts", account,
+		url.Values{"Action": {"AssumeRole"}, "RoleArn": {role}, "RoleSessionName": {instanceID}}.Encode())
+	require.NoError(m.t, xml.Unmarshal(body, &reply))
+	require.NotEmpty(m.t, reply.Key, "%s", body)
+	return aws.Credentials{AccessKeyID: reply.Key, SecretAccessKey: reply.Secret, SessionToken: reply.Token}
+}
+
+func (m moto) checkSignatures() { m.post("/moto-api/reset-auth", "", "", "0") }
+
+const account = "123456789012"
+
+// withoutChecks lets the test itself make calls, which it does not sign.
+func (m moto) withoutChecks(work func()) {
+	m.post("/moto-api/reset-auth", "", "", "inf")
+	defer m.checkSignatures()
+	work()
+}
+
+func (m moto) anyImage() string {
+	return printed(m.t, `ami-[0-9a-f]+`, string(m.post("/", "ec2", account, "Action=DescribeImages&Version=2016-11-15")))
+}
+
+// scale sets a group's size, and returns the ID of one of its instances.
+func (m moto) scale(group string, size int) string {
+	m.post("/", "autoscaling", account,
+		fmt.Sprint("Action=SetDesiredCapacity&AutoScalingGroupName=", group, "&DesiredCapacity=", size))
+	return printed(m.t, `i-[0-9a-f]{17}`, string(m.post("/", "autoscaling", account,
+		"Action=DescribeAutoScalingGroups&AutoScalingGroupNames.member.1="+group)))
+}
+
+// proxy passes requests on to moto.
+func (m moto) proxy() *httputil.ReverseProxy {
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: lab.STSEndpoint[len("http://"):]})
+	proxy.Transport = &http.Transport{DialContext: m.host.Dial}
+	return proxy
+}
+
+func printed(t *testing.T, pattern, output string) string {
+	found := regexp.MustCompile(pattern).FindAllString(output, -1)
+	require.NotEmpty(t, found, pattern)
+	return found[len(found)-1]
+}
