@@ -14,6 +14,7 @@ import (
 	"time"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
@@ -67,6 +68,9 @@ func NewFleet(ctx context.Context, as WebIdentity) (cloud.Fleet, error) {
 		cfg.Credentials = as.provider(cfg)
 	case fallsBackOnIMDS(cfg.Credentials) && !imds.OnEC2() && os.Getenv("AWS_EC2_METADATA_SERVICE_ENDPOINT") == "":
 		return nil, ErrNoCredentials // A VPS may have another provider's service at that address.
+	}
+	if cfg.HTTPClient == nil { // It is set only for a CA bundle. Else each of the SDK's clients makes its own.
+		cfg.HTTPClient = awshttp.NewBuildableClient()
 	}
 	return &fleet{config: cfg, role: as.Role, denied: map[action]error{}}, nil
 }

@@ -75,7 +75,7 @@ func Password(region string) string { return "password-of-" + region }
 func callOf(r *http.Request) Call {
 	_, target, _ := strings.Cut(r.Header.Get("X-Amz-Target"), ".")
 	scope := append(strings.Split(r.Header.Get("Authorization"), "/"), "", "")
-	call := Call{Action: cmp.Or(target, r.FormValue("Action")), Region: scope[2], Host: r.Host}
+	call := Call{Action: cmp.Or(target, r.FormValue("Action")), Region: scope[2], Host: cmp.Or(r.Host, r.URL.Host)}
 	for _, prefix := range []string{"Filter.1.Value.", "InstanceIds.member."} {
 		for i := 1; r.FormValue(fmt.Sprint(prefix, i)) != ""; i++ {
 			call.Instances = append(call.Instances, r.FormValue(fmt.Sprint(prefix, i)))

@@ -16,7 +16,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
-var workerDirs = []string{"/etc/wgjoin", "/etc/rancher", "/var/lib/wgjoin", "/var/lib/rancher"}
+var workerDirs = []string{"/etc/wgjoin", "/etc/rancher", "/var/lib/wgjoin", "/var/lib/rancher/k3s/agent"}
 
 // assertFullMember checks that a node has its lease, no notice and no cordon.
 func (s *site) assertFullMember(name string) {
