@@ -87,8 +87,8 @@ func newHubUserData() *cobra.Command {
 }
 
 func newHubAWSIdentity() *cobra.Command {
-	cmd := asAdmin(command("aws-identity", "Let AWS trust this cluster's service accounts, so that it needs no AWS key"))
-	cmd.Long = `Make the cluster an OIDC issuer, and print its two public documents for the Terraform module's aws_identity.
+	cmd := asAdmin(command("aws-identity", "Let AWS trust this cluster's service accounts, in place of a key"))
+	cmd.Long = `Make the cluster an OIDC issuer, and print its two public documents for the module's aws_identity.
 The first run restarts k3s; tokens that exist stay good. Later runs need no flags, and print the documents again.`
 	cmd.Example = "  wgjoin hub aws-identity --region us-east-2 >identity.json"
 	var place setup.IssuerPlace

@@ -133,7 +133,7 @@ func OfWorker() Table {
 			Help: "`URL` of the channel server"},
 		{Name: K3sMirror, Default: "https://github.com/k3s-io/k3s/releases/download",
 			Help: "`URL` that holds VERSION/k3s and its checksum file"},
-		{Name: ECR, Shape: Bool, Default: "true", Help: "on EC2, let the kubelet pull from ECR with the instance's role"},
+		{Name: ECR, Shape: Bool, Default: "true", Help: "on EC2, pull images from ECR with the instance's role"},
 		{Name: Firewall, Shape: Bool, Default: "true",
 			Help: "close overlay ports outside the tunnel, and TCP 10250 on the public interfaces"},
 		{Name: StartK3s, Shape: Bool, Default: "true",

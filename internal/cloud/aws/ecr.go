@@ -17,7 +17,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/secret"
 )
 
-const getAuthorizationToken action = "ecr:GetAuthorizationToken"
+const ecrLogin action = "ecr:GetAuthorizationToken"
 
 // Registry is what a login to ECR needs to know of a registry. One login serves every account of its region.
 type Registry struct {
@@ -70,7 +70,7 @@ func (r Registry) Login(ctx context.Context, imdsEndpoint string) (Login, error)
 	}
 	reply, err := ecr.NewFromConfig(cfg, r.chooseEndpoint).GetAuthorizationToken(ctx, nil)
 	if err != nil {
-		return Login{}, explain(getAuthorizationToken, err,
+		return Login{}, explain(ecrLogin, err,
 			"allow it for the instance's role, as the Terraform module's ecr_pull does; or set ecr: false")
 	}
 	for _, data := range reply.AuthorizationData {

@@ -70,11 +70,12 @@ func armourParts(body []byte, boundary string, depth int) ([]byte, error) {
 	var entities []string
 	for parts := mimemultipart.NewReader(bytes.NewReader(body), boundary); ; {
 		part, err := parts.NextPart()
-		if errors.Is(err, io.EOF) && len(entities) > 0 {
+		switch {
+		case errors.Is(err, io.EOF) && len(entities) > 0:
 			return []byte(joinParts(boundary, entities)), nil
-		} else if err != nil {
+		case err != nil:
 			return nil, err
-		} else if depth > maxNesting || len(entities) == userdata.MaxParts {
+		case depth > maxNesting || len(entities) == userdata.MaxParts:
 			return nil, errors.New("they are too many")
 		}
 		entity, err := armourEntity(part.Header, part, depth)

@@ -56,7 +56,10 @@ const ownResources = `
 variable "gpu_ami_id" { default = null }
 resource "aws_security_group" "own" {}
 resource "aws_iam_policy" "own" {
-  policy = jsonencode({ Version = "2012-10-17", Statement = [{ Effect = "Allow", Action = "s3:GetObject", Resource = "*" }] })
+  policy = jsonencode({
+    Version   = "2012-10-17"
+    Statement = [{ Effect = "Allow", Action = "s3:GetObject", Resource = "*" }]
+  })
 }
 resource "aws_security_group_rule" "own" {
   security_group_id = module.workers.security_group_id

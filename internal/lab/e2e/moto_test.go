@@ -81,7 +81,8 @@ func (m moto) withoutChecks(work func()) {
 }
 
 func (m moto) anyImage() string {
-	return printed(m.t, `ami-[0-9a-f]+`, string(m.post("/", "ec2", account, "Action=DescribeImages&Version=2016-11-15")))
+	images := m.post("/", "ec2", account, "Action=DescribeImages&Version=2016-11-15")
+	return printed(m.t, `ami-[0-9a-f]+`, string(images))
 }
 
 // scale sets a group's size, and returns the ID of one of its instances.
