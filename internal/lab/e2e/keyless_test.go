@@ -79,7 +79,7 @@ func (k *keyless) followTheManual() {
 	assert.Equal(t, "true", k.hub.Must("k3s", "kubectl", "create", "-f", "/root/review.json",
 		"-o", "jsonpath={.status.authenticated}"), "a token from before is still good")
 
-	tf := newTerraform(t, k.network.NewHost(t, "laptop"), "http://"+lab.ServerAddress+":5000")
+	tf := newTerraform(t, k.network.NewHost(t, "laptop"), lab.ServerAddress)
 	tf.takeModule(repository)
 	tf.write("identity.json", k.hub.Read("/root/identity.json"))
 	tf.shell(onLaptop)

@@ -78,7 +78,7 @@ func TestTheModuleTakesOverTheReleasesStateAndItsTagsAreWhatWorkersGet(t *testin
 	t.Parallel()
 	network := lab.NewNetwork(t)
 	hub, laptop := network.NewHub(t), network.NewHost(t, "laptop")
-	access, tf := lab.Ask[report.HubAccess](hub, "user-data"), newTerraform(t, laptop, lab.STSEndpoint)
+	access, tf := lab.Ask[report.HubAccess](hub, "user-data"), newTerraform(t, laptop, "127.0.0.1")
 	laptop.Env = append(laptop.Env, "MOTO_IAM_LOAD_MANAGED_POLICIES=true")
 	aws := startMoto(t, laptop)
 	laptop.Env = append(laptop.Env, "TF_VAR_region=us-east-1", "TF_VAR_ami_id="+aws.anyImage(),

@@ -27,12 +27,15 @@ type terraform struct {
 	dir, config string
 }
 
-func newTerraform(t *testing.T, laptop *lab.Host, endpoint string) *terraform {
+func newTerraform(t *testing.T, laptop *lab.Host, motoAddress string) *terraform {
+	// S3 Control, which has a bucket's tags, is asked under a name that starts with the account.
+	laptop.Write("/etc/hosts", "127.0.0.1 localhost\n"+motoAddress+" "+account+".s3-control.test\n")
 	tf := &terraform{t: t, laptop: laptop, dir: t.TempDir(), config: "example"}
 	linkProvider(t, tf.dir+"/plugins", lab.Part(t, "infra"))
 	require.NoError(t, os.Symlink(lab.Part(t, "infra/bin/tofu"), tf.dir+"/tofu"))
 	laptop.Env = append(laptop.Env, "HOME="+tf.dir, "PATH="+tf.dir+":/usr/local/bin:/usr/bin:/bin",
-		"AWS_ENDPOINT_URL="+endpoint, "AWS_EC2_METADATA_DISABLED=true", "AWS_ACCESS_KEY_ID=lab",
+		"AWS_ENDPOINT_URL=http://"+motoAddress+":5000", "AWS_ENDPOINT_URL_S3_CONTROL=http://s3-control.test:5000",
+		"AWS_EC2_METADATA_DISABLED=true", "AWS_ACCESS_KEY_ID=lab",
 		"AWS_SECRET_ACCESS_KEY=lab", "TF_CLI_ARGS_init=-plugin-dir="+tf.dir+"/plugins",
 		"TF_CLI_ARGS_apply=-auto-approve -no-color", "TF_CLI_ARGS_plan=-no-color")
 	return tf
@@ -68,7 +71,7 @@ func (tf *terraform) shell(script string) string {
 	tf.t.Helper()
 	p := tf.laptop.Start("-C", tf.path(""), "sh", "-ec", script)
 	lab.Within(tf.t, 10*time.Minute, "OpenTofu ends", func() bool { return !p.Running() })
-	require.Zero(tf.t, p.Wait(), p.Output())
+	require.Zero(tf.t, p.Wait(), strings.TrimSuffix(p.Output(), p.Stdout()))
 	return p.Stdout()
 }
 
