@@ -53,6 +53,7 @@ func TestKeylessClusterPullsFromECRAndKnowsWhenAnInstanceEnds(t *testing.T) {
 	k.followTheManual()
 	k.checkRoles()
 	k.pullFromECR()
+	k.checkHubRights()
 	k.checkAllocatable()
 	k.endTheInstance()
 	k.hub.Must("sh", "-ec", asRoot+fromManual(t, awsPage, "sudo k3s kubectl delete -f"))
@@ -128,7 +129,14 @@ func (k *keyless) pullFromECR() {
 	assert.NotContains(t, w.journal(), standin.Unpacking)
 	w.assertNoSecrets("", account+"-auth-token")
 	assert.Regexp(t, `ok +ecr `, w.Run("wgjoin", "doctor").Output())
-	assert.Regexp(t, `ok +aws-rights .*role/k3s-hub`, k.hub.Run("wgjoin", "doctor").Output())
+}
+
+// moto takes each call to Auto Scaling as one for every resource, and so denies the right that is for the groups alone.
+func (k *keyless) checkHubRights() {
+	assert.Regexp(k.t, `warning +aws-rights +AWS does not allow autoscaling:CompleteLifecycleAction\n`,
+		k.hub.Run("wgjoin", "doctor").Output())
+	assert.Regexp(k.t, `\["autoscaling:CompleteLifecycleAction"\],"Effect":"Allow","Resource":\[[^]]*`+
+		k.state.resources["aws_autoscaling_group/general"].ARN, k.state.resources["aws_iam_policy/hub"].Policy)
 }
 
 func (k *keyless) checkAllocatable() {

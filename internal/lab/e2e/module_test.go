@@ -102,7 +102,7 @@ func TestTheModuleTakesOverTheReleasesStateAndItsTagsAreWhatWorkersGet(t *testin
 	s := tf.state()
 	assert.Equal(t, 2, s.resources["aws_autoscaling_group/batch-us-east-1b"].DesiredCapacity, "it is the autoscaler's")
 	assert.Equal(t, "[{tcp 443 443 false [198.51.100.0/24]} {udp 51822 51822 true []}]",
-		fmt.Sprint(s.resources["aws_security_group/"].Ingress))
+		fmt.Sprint(s.resources["aws_security_group/workers"].Ingress))
 	assert.Equal(t, "[{required 1}]", fmt.Sprint(s.resources["aws_launch_template/batch"].MetadataOptions))
 	assert.Contains(t, s.resources["aws_iam_role/ebs-csi"].Trust, "serviceaccount:kube-system:ebs-csi-controller-sa")
 	checkPoolInputs(t, s, laptop)

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"os"
@@ -77,13 +78,13 @@ func (tf *terraform) shell(script string) string {
 
 // attributes are those of a resource that the tests look at.
 type attributes struct {
-	Name, Policy     string
-	Trust            string `json:"assume_role_policy"`
-	UserData         string `json:"user_data"`
-	HeartbeatTimeout int    `json:"heartbeat_timeout"`
-	DefaultResult    string `json:"default_result"`
-	DesiredCapacity  int    `json:"desired_capacity"`
-	MetadataOptions  []struct {
+	Name, ARN, Policy string
+	Trust             string `json:"assume_role_policy"`
+	UserData          string `json:"user_data"`
+	HeartbeatTimeout  int    `json:"heartbeat_timeout"`
+	DefaultResult     string `json:"default_result"`
+	DesiredCapacity   int    `json:"desired_capacity"`
+	MetadataOptions   []struct {
 		Tokens string `json:"http_tokens"`
 		Hops   int    `json:"http_put_response_hop_limit"`
 	} `json:"metadata_options"`
@@ -114,7 +115,7 @@ func (a attributes) tags() map[string]string {
 	return tags
 }
 
-// state is what moto gave back. Its resources are by type and key, such as aws_iam_role/hub.
+// state is what moto gave back. Its resources are by type and key, such as aws_iam_role/hub, or else by type and name.
 type state struct {
 	outputs   map[string]string
 	resources map[string]attributes
@@ -124,8 +125,8 @@ func (tf *terraform) state() state {
 	var file struct {
 		Outputs   map[string]struct{ Value string }
 		Resources []struct {
-			Mode, Type string
-			Instances  []struct {
+			Mode, Type, Name string
+			Instances        []struct {
 				Key        json.RawMessage `json:"index_key"`
 				Attributes json.RawMessage
 			}
@@ -140,7 +141,7 @@ func (tf *terraform) state() state {
 		for _, each := range r.Instances {
 			var a attributes
 			_ = json.Unmarshal(each.Attributes, &a) // Another type may have an attribute of the same name.
-			s.resources[r.Type+"/"+strings.Trim(string(each.Key), `"`)] = a
+			s.resources[r.Type+"/"+cmp.Or(strings.Trim(string(each.Key), `"`), r.Name)] = a
 		}
 	}
 	return s
