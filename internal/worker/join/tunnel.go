@@ -65,8 +65,8 @@ func awaitHandshake(ctx context.Context, s spec.Spec, retrying bool, hub *hubSes
 			}
 			before, redialAt = -1, 2*redialAt
 		}
-		// Looking this often costs at most a twentieth more time.
-		if !retry.Sleep(ctx, min(time.Millisecond+time.Since(began)/20, 100*time.Millisecond)) {
+		// Each look takes about a millisecond of CPU. Looking this often costs at most a tenth more time.
+		if !retry.Sleep(ctx, min(time.Millisecond+time.Since(began)/10, time.Second)) {
 			return s.Access, path, failure
 		}
 		path.Status, err = wireguard.Inspect(s.Interface, path.Server)
