@@ -11,7 +11,6 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,6 +18,7 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host/resolve"
+	"github.com/wgjoin/wgjoin/internal/lazy"
 )
 
 const (
@@ -124,7 +124,7 @@ func (r Route[In, Out]) Call(ctx context.Context, via http.RoundTripper, origin 
 	return out, &refusal
 }
 
-var hostForm = regexp.MustCompile(`^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9.])?$`)
+var hostForm = lazy.Regexp(`^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9.])?$`)
 
 // ParseHost reads a DNS name or an IP address.
 func ParseHost(text string) (string, error) {
@@ -132,7 +132,7 @@ func ParseHost(text string) (string, error) {
 	if addr, err := netip.ParseAddr(text); err == nil && addr.Zone() == "" && !addr.IsUnspecified() {
 		return addr.String(), nil
 	}
-	if !hostForm.MatchString(text) || strings.Trim(text, "0123456789.") == "" {
+	if !hostForm().MatchString(text) || strings.Trim(text, "0123456789.") == "" {
 		return "", fmt.Errorf("%.60q is not a DNS name or an IP address; "+
 			"give one such as vps.example.com, with no port", text)
 	}

@@ -105,7 +105,8 @@ func ping(t *testing.T, from *lab.Host) (stop func() int32, answered *atomic.Int
 	return func() int32 { return <-result }, answered
 }
 
-// It has the machine to itself, and bare hosts: 200 kubelets would measure nothing of wgjoin's.
+// It has the machine to itself, and bare hosts: 200 kubelets would measure nothing of wgjoin's. The workers give way to
+// the hub and the mocks, which really have machines of their own.
 func TestTwoHundredWorkersBehindOneNATJoinTogether(t *testing.T) {
 	const workers = 200
 	network := lab.NewNetwork(t)
@@ -126,7 +127,8 @@ func TestTwoHundredWorkersBehindOneNATJoinTogether(t *testing.T) {
 	lockHolder.Await("shut")
 	runs := make([]*lab.Process, workers)
 	for i := range runs {
-		runs[i] = hosts[i+1].Start("sh", "-c", "flock -s "+gate+" true; exec wgjoin run --start-k3s=false")
+		runs[i] = hosts[i+1].Start("nice", "-n19", "sh", "-c",
+			"flock -s "+gate+" true; exec wgjoin run --start-k3s=false")
 	}
 	stop, answered := ping(t, hosts[0])
 	began := time.Now()
