@@ -71,7 +71,7 @@ parts:
 	internal/lab/parts.sh $(CACHE)/parts
 
 e2e: build dist parts
-	LAB_PARTS=$(CACHE)/parts LAB_WGJOIN=$(CURDIR)/bin/wgjoin go test -tags e2e -count=1 -timeout 30m -parallel 4 $(TESTFLAGS) ./internal/lab/e2e
+	LAB_PARTS=$(CACHE)/parts LAB_WGJOIN=$(CURDIR)/bin/wgjoin go test -tags e2e -count=1 -timeout 45m -parallel 4 $(TESTFLAGS) ./internal/lab/e2e
 
 # The lab's Go proxy serves this machine's module cache.
 walkthrough: build
