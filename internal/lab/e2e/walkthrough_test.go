@@ -80,7 +80,7 @@ func TestWalkthroughOfTheAWSPage(t *testing.T) {
 		Replace(fromManual(t, page, "cd packer/"))
 	laptop.types(inClone + "exec <<<yes\n" + filledIn)
 	laptop.types("cd wgjoin/packer/launch-template/example\n" +
-		fromManual(t, page, "ssh root@vps.example.com wgjoin hub init"))
+		fromManual(t, page, "ssh -n root@vps.example.com wgjoin hub init"))
 	vps.types(fromManual(t, page, "sudo k3s kubectl create"))
 
 	// The autoscaler's and EC2's part: the builder's disk boots as an instance of the pool that the pod asks for.
