@@ -69,7 +69,7 @@ func (k *keyless) followTheManual() {
 	oldToken := k.token("old")
 	commands := strings.NewReplacer("us-east-2", "us-east-1", "ami-...", k.aws.anyImage(),
 		`"vps.example.com"`, strconv.Quote(access.Hub), "sha256:...", string(access.Fingerprint),
-	).Replace(fromManual(t, awsPage, "ssh root@vps.example.com wgjoin hub aws-identity"))
+	).Replace(fromManual(t, awsPage, "ssh -n root@vps.example.com wgjoin hub aws-identity"))
 	onVPS, onLaptop, _ := strings.Cut(commands, "\n")
 	k.hub.Must("-C", "/root", "sh", "-ec", asRoot+onVPS)
 	run := k.vps.invocation("k3s")
@@ -88,7 +88,7 @@ func (k *keyless) followTheManual() {
 	assert.NotContains(t, k.state.resources, "aws_iam_access_key/0")
 	k.sts = newWebIdentity(t, k.aws, identity, k.state)
 	k.vps.Serve(awsFront, k.sts)
-	k.state.onHub(k.hub, fromManual(t, awsPage, "ssh root@vps.example.com wgjoin hub init"))
+	k.state.onHub(k.hub, fromManual(t, awsPage, "ssh -n root@vps.example.com wgjoin hub init"))
 }
 
 func (k *keyless) checkRoles() {

@@ -24,7 +24,7 @@ func fromManual(t *testing.T, page, first string) string {
 }
 
 // asRoot lets root's shell take the manual's commands as they are, and play both ends of ssh.
-const asRoot = `sudo() { "$@"; }; ssh() { shift; sh -c "$*"; }; `
+const asRoot = `sudo() { "$@"; }; ssh() { [ "$1" != -n ] || shift; shift; sh -c "$*"; }; `
 
 func TestTheManualsCommandsWorkAsWritten(t *testing.T) {
 	t.Parallel()
