@@ -100,6 +100,9 @@ func BenchmarkIdleHub(b *testing.B) {
 	hub.Service.Stop(syscall.SIGTERM)
 	image := bakeImage(b, func(root string) {
 		for path := range hub.Files("/etc/wgjoin", "/etc/rancher", "/var/lib") {
+			if strings.HasPrefix(path, "/var/lib/rancher/k3s/data/") { // k3s's own programs, and a link to them
+				continue
+			}
 			require.NoError(b, os.MkdirAll(filepath.Dir(root+path), 0o755))
 			require.NoError(b, os.WriteFile(root+path, []byte(hub.Read(path)), 0o600))
 		}
