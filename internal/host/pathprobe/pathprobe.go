@@ -1,4 +1,4 @@
-// Package pathprobe finds out, with ICMP echo, whether full-size packets cross a tunnel.
+// Package pathprobe finds out whether packets cross a tunnel, and with ICMP echo whether full-size ones do.
 package pathprobe
 
 import (

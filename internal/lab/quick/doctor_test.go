@@ -155,6 +155,11 @@ var enrolledFaults = map[string]faultCase[*enrollee]{
 	"proxy":     {func(e *enrollee) { setProxy(e.Host, k3sUnit) }, "add 10.207.0.0/16 to NO_PROXY"},
 	"handshake": {func(e *enrollee) { e.BlockUDP() }, "the hub answers over TCP, so UDP is probably blocked"},
 	"mtu":       {func(e *enrollee) { e.LimitMTU(1300) }, "set wg-mtu: 1232"},
+	"handshake while the hub's packets still arrive": {func(e *enrollee) {
+		e.BlockUDP()
+		e.site.Start("bash", "-c", `while sleep 0.05; do echo >/dev/udp/$0/9; done`,
+			e.site.Leases()[e.name].Address.String())
+	}, "the hub answers over TCP, so UDP is probably blocked"},
 	"server": {func(e *enrollee) {
 		e.site.Firewall(nftables.ChainHookInput, "wg0", unix.IPPROTO_TCP, 6443, e.site.Leases()[e.name].Address)
 	}, "no answer from k3s at 10.207.0.1:6443"},

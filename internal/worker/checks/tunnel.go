@@ -179,8 +179,19 @@ func (f *found) checkHandshake(e doctor.Exam) (_ string, err error) {
 		}
 		link, err = wireguard.Inspect(f.Interface, f.path.Server)
 	}
+	if err == nil && !f.isHeard(e, link) {
+		return "", f.explainSilence(e, link)
+	}
 	f.endpoint = link.Endpoint
 	return "packets come back from " + link.Endpoint.String(), err
+}
+
+// isHeard tells an answer from what the server sends unasked, which still arrives when only our packets are blocked.
+func (f *found) isHeard(e doctor.Exam, link wireguard.Status) bool {
+	ctx, cancel := context.WithTimeout(e, doctor.AnswerLimit)
+	defer cancel()
+	return link.Handshake.After(f.path.Handshake) ||
+		pathprobe.Answers(ctx, f.path.Server, cmp.Or(f.Access.Server.Port(), "443"))
 }
 
 func (f *found) explainSilence(e doctor.Exam, link wireguard.Status) error {
