@@ -186,7 +186,8 @@ func (h *Host) Dial(ctx context.Context, network, address string) (conn net.Conn
 
 // Reaches reports whether a TCP connection from the host to address is accepted within a second.
 func (h *Host) Reaches(address string) bool {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	// A first packet that is lost is sent again after 1 s.
+	ctx, cancel := context.WithTimeout(context.Background(), 1500*time.Millisecond)
 	defer cancel()
 	conn, err := h.Dial(ctx, "tcp", address)
 	return err == nil && conn.Close() == nil

@@ -51,7 +51,9 @@ func TestEC2WorkerJoinsAndASecondUpChangesNothing(t *testing.T) {
 	assert.True(t, w.cluster.Reaches(w.peer.Address+":10250"), "the kubelet is open on the tunnel")
 	neighbour := server.network.NewHost(t, "neighbour")
 	w.Serve(":8080", http.NotFoundHandler())
-	assert.True(t, neighbour.Reaches(w.Address().String()+":8080"))
+	lab.Eventually(t, "the new neighbour reaches an open port", func() bool {
+		return neighbour.Reaches(w.Address().String() + ":8080")
+	})
 	assert.False(t, neighbour.Reaches(w.Address().String()+":10250"), "and closed on the public interface")
 
 	files, service := w.Files(ownDirs...), w.Property("wgjoin", "MainPID")

@@ -130,7 +130,10 @@ func TestAWorkerThatIsKilledAtEveryChangeConverges(t *testing.T) {
 		require.Equal(t, []string{id}, slices.Collect(maps.Keys(hub.Members(report.Ready))))
 		require.Len(t, hub.Members(report.Gone), min(round-1, 1))
 		require.Len(t, hub.Device("wg0").Peers, 1)
-		require.Equal(t, m.Device("wg0").PublicKey, hub.Device("wg0").Peers[0].PublicKey)
+		// Direct paths are set up after the join, so the kill may have come since `up` returned.
+		lab.Eventually(t, "the tunnel runs with the key that the hub knows", func() bool {
+			return m.Device("wg0").PublicKey == hub.Device("wg0").Peers[0].PublicKey
+		})
 		require.Equal(t, fmt.Sprint("10.207.0.", round+1), hub.Node(id).Address("InternalIP"),
 			"each round has had one lease")
 		require.Equal(t, "aws:///us-east-2a/"+id, hub.Node(id).Spec.ProviderID)
