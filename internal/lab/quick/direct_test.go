@@ -163,12 +163,12 @@ func TestAConnectionSurvivesEachFaultOfItsDirectPath(t *testing.T) {
 			p.goDirect()
 			mend := c.cause(p)
 			exchange()
-			p.awaitReason(c.reason)
+			why := p.awaitReason(c.reason).Reason
 			exchange()
 			diagnosis := p.a.Diagnose("wgjoin", "doctor")
 			assert.True(t, diagnosis.Healthy)
 			assert.True(t, slices.ContainsFunc(diagnosis.Checks, func(c report.Check) bool {
-				return c.ID == "direct-paths" && c.Status == report.Warned
+				return c.ID == "direct-paths" && c.Status == report.Warned && c.Remedy == why.Fix
 			}), "%v", diagnosis.Checks)
 			mend()
 			p.goDirect()

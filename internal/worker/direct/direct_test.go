@@ -63,6 +63,40 @@ func TestAPathThatTurnsNarrowIsLeftWithinThreeSeconds(t *testing.T) {
 	}
 }
 
+// narrowness makes the calls that are due, and returns whether the path counts as narrow after each tick. Only a
+// call to open leads to a handshake, and no echo comes back.
+func narrowness(p *path, times []time.Time, local, open netip.AddrPort) (narrow []bool) {
+	handshake := p.handshake
+	for _, now := range times {
+		if p.due(now) {
+			if at := p.call(now, handshake, local, seen); at.IsValid() && at == open {
+				handshake = now
+			}
+		}
+		narrow = append(narrow, p.isNarrow())
+	}
+	return narrow
+}
+
+func TestAPathCountsAsNarrowForAsLongAsHandshakesCrossIt(t *testing.T) {
+	const threeSeconds, aMinute = 6, 120
+	times := ticks(4 * time.Minute)
+	for name, c := range map[string]struct{ local, open netip.AddrPort }{
+		"one endpoint": {seen, seen}, "the local one of two": {local, local}, "the seen one of two": {local, seen},
+	} {
+		p := &path{}
+		p.wake(start)
+		assert.NotContains(t, narrowness(p, times[:2*aMinute], c.local, c.open)[threeSeconds:], false, name)
+		assert.NotContains(t, narrowness(p, times[2*aMinute:], c.local, netip.AddrPort{})[aMinute:], true, name)
+	}
+}
+
+func TestAHandshakeFromBeforeACutDoesNotMakeAPathNarrow(t *testing.T) {
+	p := &path{handshake: start.Add(-time.Minute), direct: answer{at: start}}
+	p.wake(start)
+	assert.NotContains(t, narrowness(p, ticks(time.Minute), local, netip.AddrPort{}), true)
+}
+
 func TestAnAddressWithANewKeyStartsAfresh(t *testing.T) {
 	own, other := netip.MustParseAddr("10.207.0.2"), netip.MustParseAddr("10.207.0.3")
 	var l list
@@ -86,7 +120,7 @@ func TestTheReasonNamesWhatStandsInTheWay(t *testing.T) {
 		NAT:              func(*worker, *path) {},
 		SecurityGroup:    func(w *worker, p *path) { w.self.Network, p.Network = "vpc-1", "vpc-1" },
 		Firewall:         func(_ *worker, p *path) { p.Local, p.Seen = public, public },
-		fault.NarrowPath: func(_ *worker, p *path) { p.shaken = true },
+		fault.NarrowPath: func(_ *worker, p *path) { p.handshake = start },
 		NotYet:           func(_ *worker, p *path) { p.calls = 0 },
 		OldWorker:        func(_ *worker, p *path) { p.Ability = "" },
 		NoNFTables:       func(w *worker, _ *path) { w.tableErr = firewall.ErrUnavailable },

@@ -28,9 +28,9 @@ type path struct {
 	// calls counts those since it last answered, and nextCall is when another may be made.
 	calls    int
 	nextCall time.Time
-	// handshake is the last that was seen, and shaken says that it came after the last call.
-	handshake time.Time
-	shaken    bool
+	// handshake is the last that was seen, and callsSince counts the calls that followed it.
+	handshake  time.Time
+	callsSince int
 }
 
 type answer struct {
@@ -39,6 +39,12 @@ type answer struct {
 }
 
 func (p *path) answers(now time.Time) bool { return now.Sub(p.direct.at) < firewall.DirectFor }
+
+// isNarrow reports whether handshakes cross the path and probes do not. A handshake counts until both endpoints have
+// been called again, since only one of them may work.
+func (p *path) isNarrow() bool {
+	return p.calls > 0 && p.handshake.After(p.direct.at) && p.callsSince <= 2
+}
 
 // probeSize is the MTU until an echo of that size comes back. So small ones never keep a narrow path in use.
 func (p *path) probeSize(now time.Time, mtu int) int {
@@ -72,11 +78,12 @@ func (p *path) due(now time.Time) bool { return p.probed && !p.answers(now) && !
 // endpoint gets a moment, and the one that the hub sees the rest of the time: two NATs open only if both ends call.
 func (p *path) call(now, handshake time.Time, local, seen netip.AddrPort) (none netip.AddrPort) {
 	pause := min(probeEvery<<min(p.calls/2+1, 8), maxPause) - probeEvery/2 // Half a tick early is that tick.
-	if p.shaken = handshake.After(p.handshake); p.shaken {
-		p.handshake, p.nextCall = handshake, now.Add(pause)
+	if handshake.After(p.handshake) {
+		p.handshake, p.callsSince, p.nextCall = handshake, 0, now.Add(pause)
 		return none
 	}
 	p.calls++
+	p.callsSince++
 	if local.IsValid() && seen.IsValid() && local != seen && p.calls%2 == 1 {
 		p.nextCall = now.Add(probeEvery / 2)
 		return local

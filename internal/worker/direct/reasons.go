@@ -63,7 +63,7 @@ func (w *worker) whyHub(p *path) *fault.Error {
 		return reason(Off, "direct-paths is off on "+p.Name, "run there: wgjoin up --direct-paths")
 	case !p.probed && len(w.probed) == maxProbed:
 		return reason(TooManyPeers, fmt.Sprintf("this machine has traffic with more than %d workers", maxProbed), "")
-	case p.shaken && p.calls > 0:
+	case p.isNarrow():
 		return reason(fault.NarrowPath,
 			fmt.Sprintf("WireGuard reaches %s directly, but echoes of %d bytes do not come back", p.Name, w.MTU),
 			"lower wg-mtu for the path between the two, and let ICMP echo in on "+w.Interface)
