@@ -16,7 +16,7 @@ export FLANNEL_GOFLAGS := $(GOFLAGS) '-gcflags=k8s.io/...=-N -l -dwarf=false'
 
 NFPM_VERSION := v2.48.0
 NFPM         := $(CACHE)/nfpm-$(NFPM_VERSION)/nfpm
-GO_BUILD      = go build -buildvcs=false -ldflags '-s -w -X main.version=$(VERSION)'
+GO_BUILD      = go build -buildvcs=false -ldflags '-s -w -X github.com/wgjoin/wgjoin/internal/build.Version=$(VERSION)'
 
 APIDIFF_VERSION := v0.0.0-20261121134650-e1094eeca1b5
 APIDIFF         := $(CACHE)/apidiff-$(APIDIFF_VERSION)/apidiff

@@ -1,15 +1,11 @@
 package wireguard
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"net"
 	"os"
 	"path/filepath"
 
-	"github.com/vishvananda/netlink"
-	"golang.org/x/sys/unix"
 	"golang.zx2c4.com/wireguard/conn"
 	"golang.zx2c4.com/wireguard/device"
 	"golang.zx2c4.com/wireguard/tun"
@@ -51,21 +47,6 @@ func startUserspace(name string, mtu int) (*userspace, error) {
 		}
 	}()
 	return u, nil
-}
-
-// persist marks the link as ours before it makes it persistent, so that a crash in between leaves nothing.
-func persist(name string, file *os.File) (index int, err error) {
-	link, err := netlink.LinkByName(name)
-	if err == nil {
-		err = netlink.LinkSetGroup(link, ownGroup)
-	}
-	raw, rawErr := file.SyscallConn()
-	if err = cmp.Or(err, rawErr); err != nil {
-		return 0, err
-	}
-	var ioctlErr error
-	err = raw.Control(func(fd uintptr) { ioctlErr = unix.IoctlSetInt(int(fd), unix.TUNSETPERSIST, 1) })
-	return link.Attrs().Index, errors.Join(err, ioctlErr)
 }
 
 func socketPath(name string) string { return filepath.Join(socketDir, name+".sock") }

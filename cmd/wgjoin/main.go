@@ -12,12 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/wgjoin/wgjoin/internal/build"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
-
-// version is set by `make build`.
-var version = "devel"
 
 // Exit codes.
 const (
@@ -54,17 +52,10 @@ func run() int {
 }
 
 func newRoot() *cobra.Command {
-	root := &cobra.Command{Use: "wgjoin", Short: "Join this machine to a k3s cluster over WireGuard", Version: version}
-	root.SilenceErrors, root.SilenceUsage = true, true
+	root := &cobra.Command{Use: "wgjoin", Short: "Join this machine to a k3s cluster over WireGuard"}
+	root.Version, root.SilenceErrors, root.SilenceUsage = build.Version, true, true
 	root.SetFlagErrorFunc(explainFlagError)
-	root.AddCommand(newUp(), newRun(), newStatus(), newPing(), newDoctor(), newValidate(), newDown(),
-		newInstall(), newCredentialProvider(), newVersion(),
-		group(command("image", "Check a worker's image"), newImageCheck()),
-		group(command("provider-id", "Mend a Node's provider ID"), newRepair()),
-		group(command("hub", "On the k3s server: let any number of workers join, with no secret in their image"),
-			newHubInit(), newHubServe(), newHubInvite(), newHubAllow(), newHubRevoke(), newHubNodes(),
-			newHubRemove(), newHubUserData(), newHubAWSIdentity(), newHubAutoscaler(), newHubBackup(),
-			newHubRestore()))
+	root.AddCommand(append(linuxCommands(), newValidate(), newVersion())...)
 	root.InitDefaultCompletionCmd()
 	completion, _, _ := root.Find([]string{"completion"}) // It has just been added.
 	group(completion)
@@ -75,7 +66,7 @@ func newVersion() *cobra.Command {
 	cmd := command("version", "Print the version")
 	output, platform := addOutputFlag(cmd), runtime.GOOS+"/"+runtime.GOARCH
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return output.print(cmd, report.Version{Version: version, Go: runtime.Version(), Platform: platform})
+		return output.print(cmd, report.Version{Version: build.Version, Go: runtime.Version(), Platform: platform})
 	}
 	return cmd
 }

@@ -20,7 +20,7 @@ func Lock(path string) (unlock func(), err error) {
 	if err != nil {
 		return nil, explain(path, err)
 	}
-	if err := unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}); err != nil {
+	if err := unix.FcntlFlock(file.Fd(), setLock, &unix.Flock_t{Type: unix.F_WRLCK}); err != nil {
 		_ = file.Close()
 		if errors.Is(err, unix.EAGAIN) {
 			return nil, ErrLocked
@@ -38,5 +38,5 @@ func Locked(path string) bool {
 	}
 	defer file.Close()
 	lock := unix.Flock_t{Type: unix.F_WRLCK}
-	return unix.FcntlFlock(file.Fd(), unix.F_OFD_GETLK, &lock) == nil && lock.Type != unix.F_UNLCK
+	return unix.FcntlFlock(file.Fd(), getLock, &lock) == nil && lock.Type != unix.F_UNLCK
 }

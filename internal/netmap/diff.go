@@ -19,6 +19,9 @@ import (
 // rekeys after 120 s, and this leaves room for three attempts of 5 s.
 const staleAfter = 135 * time.Second
 
+// mainTable is Linux's usual routing table.
+const mainTable = 254
+
 // Route sends a range into the link.
 type Route struct {
 	To    netip.Prefix

@@ -5,8 +5,6 @@ import (
 	"net/netip"
 	"regexp"
 	"strings"
-
-	"golang.org/x/sys/unix"
 )
 
 // wgjoin runs no hooks. It looks at those that bring a link up, for the few things that the link cannot do without.
@@ -57,7 +55,7 @@ func (h *hooks) apply(m *NetMap) {
 		covered[address.Masked()] = true
 	}
 	for _, route := range m.Routes() {
-		covered[route.To] = covered[route.To] || route.Table == unix.RT_TABLE_MAIN
+		covered[route.To] = covered[route.To] || route.Table == mainTable
 	}
 	for _, prefix := range h.routes {
 		if _, found := covered.covering(prefix); !found {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/netip"
 
-	"golang.org/x/sys/unix"
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
 	"github.com/wgjoin/wgjoin/internal/protocol"
@@ -14,7 +13,7 @@ import (
 
 // FromLease returns the link that a lease gives to the holder of key. It is checked as a wg-quick file is.
 func FromLease(key wgtypes.Key, lease protocol.Lease) (*NetMap, error) {
-	m := &NetMap{PrivateKey: secret.New(key.String()), MTU: lease.MTU, Table: unix.RT_TABLE_MAIN}
+	m := &NetMap{PrivateKey: secret.New(key.String()), MTU: lease.MTU, Table: mainTable}
 	m.Addresses = []netip.Prefix{lease.Address}
 	problems := []error{checkPrefix(lease.Address, lease.Address.String())}
 	if second := lease.Address6; second.IsValid() {

@@ -11,7 +11,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
 	"github.com/wgjoin/wgjoin/internal/host/resolve"
@@ -138,13 +137,13 @@ func (m NetMap) Hosts() (hosts []string) {
 // Routes returns the allowed prefixes that no address's own route, and no wider prefix, covers.
 func (m NetMap) Routes() (routes []Route) {
 	for _, prefix := range m.HookRoutes {
-		routes = append(routes, Route{prefix, unix.RT_TABLE_MAIN})
+		routes = append(routes, Route{prefix, mainTable})
 	}
 	if m.Table == 0 {
 		return routes
 	}
 	covered := prefixSet{}
-	if m.Table == unix.RT_TABLE_MAIN {
+	if m.Table == mainTable {
 		for _, address := range m.Addresses {
 			covered[address.Masked()] = true
 		}

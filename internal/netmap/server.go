@@ -5,8 +5,6 @@ import (
 	"net/netip"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/wgjoin/wgjoin/internal/fault"
 )
 
@@ -37,7 +35,7 @@ func (m NetMap) onLink(addr netip.Addr) bool {
 // RoutesTo reports whether the link's own routes bring it the packets for addr, with no rule of the operator's.
 func (m NetMap) RoutesTo(addr netip.Addr) bool {
 	return m.onLink(addr) || slices.ContainsFunc(m.Routes(), func(route Route) bool {
-		return route.Table == unix.RT_TABLE_MAIN && route.To.Contains(addr)
+		return route.Table == mainTable && route.To.Contains(addr)
 	})
 }
 

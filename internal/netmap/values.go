@@ -9,8 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/wgjoin/wgjoin/internal/lazy"
 )
 
@@ -86,7 +84,7 @@ func parseTable(text string) (int, error) {
 	case "off":
 		return 0, nil
 	case "", "auto", "main":
-		return unix.RT_TABLE_MAIN, nil
+		return mainTable, nil
 	}
 	table, err := strconv.ParseUint(text, 10, 32)
 	if err != nil || table == 0 {

@@ -11,8 +11,6 @@ import (
 	"time"
 	"unicode"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/wgjoin/wgjoin/internal/secret"
 	"github.com/wgjoin/wgjoin/internal/textfile"
 )
@@ -29,7 +27,7 @@ func ParseWGQuick(data []byte) (*NetMap, error) {
 	if len(data) > textfile.MaxSize {
 		return nil, textfile.ErrTooLarge
 	}
-	p := parser{config: &NetMap{MTU: defaultMTU, Table: unix.RT_TABLE_MAIN}, seen: map[string]bool{}}
+	p := parser{config: &NetMap{MTU: defaultMTU, Table: mainTable}, seen: map[string]bool{}}
 	for line := range strings.Lines(textfile.Clean(data)) {
 		p.line++
 		if err := p.readLine(line); err != nil {

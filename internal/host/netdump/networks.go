@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/vishvananda/netlink"
-	"golang.org/x/sys/unix"
 )
 
 // IsK3sLink reports whether a link is one of k3s's own pod network.
@@ -50,7 +49,7 @@ func Networks(except string) (networks []Network, _ error) {
 		add(address.LinkIndex, Prefix(address.IPNet).Masked(), false)
 	}
 	for _, route := range routes {
-		if route.Table == unix.RT_TABLE_MAIN && !IsDefault(route) {
+		if route.Table == mainTable && !IsDefault(route) {
 			add(route.LinkIndex, Prefix(route.Dst), route.Gw != nil)
 		}
 	}
@@ -65,7 +64,7 @@ func IsDefault(route netlink.Route) bool { return route.Dst == nil || Prefix(rou
 func outwardLinks(links []netlink.Link, addresses []netlink.Addr, routes []netlink.Route) map[int]bool {
 	outward, hasSubnet := map[int]bool{}, map[int]bool{}
 	for _, route := range routes {
-		if route.Table == unix.RT_TABLE_MAIN && IsDefault(route) {
+		if route.Table == mainTable && IsDefault(route) {
 			outward[route.LinkIndex] = true
 		}
 	}
@@ -114,7 +113,7 @@ func IsPublic(addr netip.Addr) bool {
 // IsLocal reports whether an address is one of this machine's own.
 func IsLocal(addr netip.Addr) bool {
 	routes, err := netlink.RouteGet(addr.AsSlice())
-	return err == nil && routes[0].Type == unix.RTN_LOCAL
+	return err == nil && routes[0].Type == localRoute
 }
 
 // Prefix converts from netlink's and wgctrl's type, keeping the host bits.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -119,7 +120,7 @@ func (n *Network) BringUp(ctx context.Context, s spec.Spec, sink progress.Sink) 
 		if n.want.Store(want); !s.Firewall {
 			n.ports = nil
 		} else if n.ports == nil { // A k3s from before may be running.
-			n.ports = &firewall.Keeper{Policy: s.FirewallPolicy()}
+			n.ports = &firewall.Keeper{Policy: firewallPolicy(s)}
 		} else {
 			n.ports.Tunnel = s.Interface
 		}
@@ -148,9 +149,15 @@ func (n *Network) Redial(ctx context.Context, server netip.Addr, sink progress.S
 	})
 }
 
+// firewallPolicy returns what must be closed, unless the firewall setting is off.
+func firewallPolicy(s spec.Spec) firewall.Policy {
+	cluster := slices.Concat(s.Access.Network.Pods, s.Access.Network.Services)
+	return firewall.Policy{Tunnel: s.Interface, Ports: []firewall.Port{firewall.Kubelet()}, Cluster: cluster}
+}
+
 // PortChanges returns what closes k3s's ports, or opens them if the Spec has no firewall.
 func PortChanges(s spec.Spec, sink progress.Sink) ([]plan.Change, error) {
-	return portChanges(s, &firewall.Keeper{Policy: s.FirewallPolicy()}, sink)
+	return portChanges(s, &firewall.Keeper{Policy: firewallPolicy(s)}, sink)
 }
 
 func portChanges(s spec.Spec, ports *firewall.Keeper, sink progress.Sink) (_ []plan.Change, err error) {
@@ -177,7 +184,7 @@ func portChanges(s spec.Spec, ports *firewall.Keeper, sink progress.Sink) (_ []p
 func (n *Network) ClosePorts(ctx context.Context, s spec.Spec, sink progress.Sink) error {
 	return n.do(func() error {
 		if s.Firewall { // The server may have told its ranges by now.
-			n.ports.Policy = s.FirewallPolicy()
+			n.ports.Policy = firewallPolicy(s)
 		}
 		changes, err := portChanges(s, n.ports, sink)
 		if err != nil {

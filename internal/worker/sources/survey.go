@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"context"
 	"os"
-	"runtime"
 	"slices"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/wgjoin/wgjoin/internal/cloud"
 	"github.com/wgjoin/wgjoin/internal/fault"
@@ -47,13 +44,6 @@ func survey(root host.Root, cfg spec.Settings, instance cloud.Instance) (m spec.
 	m.Hardware, m.K3sHasRun = host.Hardware(), m.Agent.HasRun()
 	m.CertNamesInstance = Provider(cfg).IsInstanceID(m.CertName)
 	return m, append(problems, m.Conflicts(cfg, instance)...)
-}
-
-// size is the machine's, as the kubelet counts it.
-func size() spec.Size {
-	var info unix.Sysinfo_t
-	_ = unix.Sysinfo(&info) // It fails only for a bad pointer.
-	return spec.Size{MemoryMiB: int(info.Totalram * uint64(info.Unit) >> 20), MilliCPU: 1000 * runtime.NumCPU()}
 }
 
 // Here asks the cloud briefly, if the settings can tell which.

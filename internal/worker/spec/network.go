@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/netmap"
@@ -36,12 +35,6 @@ func (s Spec) Port() int {
 		return cmp.Or(s.WGPort, settings.DefaultWGPort)
 	}
 	return s.WGPort
-}
-
-// FirewallPolicy returns what must be closed, unless the firewall setting is off.
-func (s Spec) FirewallPolicy() firewall.Policy {
-	cluster := slices.Concat(s.Access.Network.Pods, s.Access.Network.Services)
-	return firewall.Policy{Tunnel: s.Interface, Ports: []firewall.Port{firewall.Kubelet()}, Cluster: cluster}
 }
 
 // checkWithoutHooks fails for a wg-quick file that works only with its hooks, unless wg-quick runs those.

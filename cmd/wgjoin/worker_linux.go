@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wgjoin/wgjoin/agent"
-	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/build"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub/checks"
 	"github.com/wgjoin/wgjoin/internal/image"
@@ -65,25 +65,6 @@ func newDoctor() *cobra.Command {
 	})
 }
 
-func newValidate() *cobra.Command {
-	cmd := withSettings(command("validate [FILE]", "Check a config file or user data offline, and list every problem"))
-	cmd.Long = `Check FILE (- for standard input): a config file, or user data in any form that wgjoin reads.
-Without FILE, check this machine's config file and the environment. Flags apply in both cases.`
-	return reports(cmd, func(c call) (result, error) {
-		in := c.input()
-		if len(c.args) == 1 && in.Config != "" {
-			return nil, fault.Usage("give FILE or --config, not both", "")
-		} else if len(c.args) == 1 { // The file is for some other machine, so this shell's variables have no say.
-			in.Config, in.Given, in.InstallExec = c.args[0], c.given(settings.OfWorker()), ""
-		}
-		validation := agent.Validate(in)
-		if !validation.Valid {
-			return validation, fault.Reported(validation.Problems)
-		}
-		return validation, nil
-	})
-}
-
 func newDown() *cobra.Command {
 	cmd := command("down", "Drain this node, leave the cluster, and remove what wgjoin made")
 	addSettings(cmd, settings.OfWorker(), settings.DrainTimeout)
@@ -113,7 +94,7 @@ func newInstall() *cobra.Command {
 	airgap := cmd.Flags().Bool("airgap", false, "add k3s's container images, so that a boot pulls none of them")
 	return reports(cmd, func(c call) (result, error) {
 		checker := &settings.Checker{Layer: c.input().Given}
-		o := image.Options{Root: c.root, Release: host.ReadRelease(checker), Airgap: *airgap, Own: version}
+		o := image.Options{Root: c.root, Release: host.ReadRelease(checker), Airgap: *airgap, Own: build.Version}
 		if o.Release.Dir = *dir; checker.Layer.Has(settings.Cloud) {
 			o.Cloud = settings.Field(checker, settings.Cloud, settings.ParseCloud)
 		}

@@ -1,0 +1,26 @@
+//go:build !linux || elsewhere
+
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+)
+
+// linuxCommands only say where they work. The tag "elsewhere" lets a test run them on Linux.
+func linuxCommands() (all []*cobra.Command) {
+	for _, name := range []string{
+		"up", "join", "run", "status", "ping", "doctor", "upgrade", "down", "leave", "install", "credential-provider",
+		"image", "provider-id", "hub",
+	} {
+		all = append(all, &cobra.Command{
+			Use: name, Short: "(needs Linux)", DisableFlagParsing: true,
+			RunE: func(*cobra.Command, []string) error {
+				return fault.Usage("wgjoin "+name+" needs Linux",
+					"run it on the worker or the hub; validate, version and completion work here")
+			},
+		})
+	}
+	return all
+}

@@ -1,0 +1,28 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/settings"
+	"github.com/wgjoin/wgjoin/internal/worker/sources"
+)
+
+func newValidate() *cobra.Command {
+	cmd := withSettings(command("validate [FILE]", "Check a config file or user data offline, and list every problem"))
+	cmd.Long = `Check FILE (- for standard input): a config file, or user data in any form that wgjoin reads.
+Without FILE, check this machine's config file and the environment. Flags apply in both cases.`
+	return reports(cmd, func(c call) (result, error) {
+		in := c.input()
+		if len(c.args) == 1 && in.Config != "" {
+			return nil, fault.Usage("give FILE or --config, not both", "")
+		} else if len(c.args) == 1 { // The file is for some other machine, so this shell's variables have no say.
+			in.Config, in.Given, in.InstallExec = c.args[0], c.given(settings.OfWorker()), ""
+		}
+		validation := sources.Open(in).Validate() // Package agent builds only for Linux.
+		if !validation.Valid {
+			return validation, fault.Reported(validation.Problems)
+		}
+		return validation, nil
+	})
+}
