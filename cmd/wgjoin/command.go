@@ -57,11 +57,25 @@ func runs(cmd *cobra.Command, work func(call) error) *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		printer := progress.NewPrinter(os.Stderr, styleOfStderr())
 		defer printer.Close()
+		if verbose, err := cmd.Flags().GetBool("verbose"); err == nil { // A command that lacks the flag says all.
+			always, _ := settings.ParseBool(os.Getenv("WGJOIN_VERBOSE"))
+			printer.Brief = !verbose && (!always || cmd.Flags().Changed("verbose"))
+		}
 		if *root == "/" {
 			*root = ""
 		}
-		return work(call{cmd, args, host.Root(*root), &settings.Stdin{Reader: os.Stdin}, printer.Print})
+		err := work(call{cmd, args, host.Root(*root), &settings.Stdin{Reader: os.Stdin}, printer.Print})
+		if err != nil {
+			printer.Recount()
+		}
+		return err
 	}
+	return cmd
+}
+
+// brief makes cmd show its changes only if it fails, or is asked to.
+func brief(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().BoolP("verbose", "v", false, "show each step and each change")
 	return cmd
 }
 
@@ -127,13 +141,18 @@ func addOutputFlag(cmd *cobra.Command) *format {
 	return &value
 }
 
-func (f *format) print(cmd *cobra.Command, r result) error {
+func (f *format) print(cmd *cobra.Command, r result) error { return f.write(cmd, r, "  ") }
+
+// printLine is print for one of a stream of results.
+func (f *format) printLine(cmd *cobra.Command, r result) error { return f.write(cmd, r, "") }
+
+func (f *format) write(cmd *cobra.Command, r result, indent string) error {
 	if *f == formatText {
 		r.WriteText(cmd.OutOrStdout())
 		return nil
 	}
 	encoder := json.NewEncoder(cmd.OutOrStdout())
-	encoder.SetIndent("", "  ")
+	encoder.SetIndent("", indent)
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(r)
 }

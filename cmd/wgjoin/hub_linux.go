@@ -1,28 +1,26 @@
 package main
 
 import (
-	"errors"
 	"log/slog"
 	"os"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
-	"golang.org/x/term"
 
 	"github.com/wgjoin/wgjoin/internal/cloud/aws"
-	"github.com/wgjoin/wgjoin/internal/disk"
-	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub"
 	"github.com/wgjoin/wgjoin/internal/hub/api"
 	"github.com/wgjoin/wgjoin/internal/protocol"
+	"github.com/wgjoin/wgjoin/internal/report"
 )
 
 // asAdmin makes cmd refuse to run without root.
 func asAdmin(cmd *cobra.Command) *cobra.Command {
-	cmd.PreRunE = func(*cobra.Command, []string) error { return host.RequireRoot("hub " + cmd.Name()) }
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		return host.RequireRoot(strings.TrimPrefix(cmd.CommandPath(), "wgjoin "))
+	}
 	return cmd
 }
 
@@ -67,7 +65,7 @@ func newHubAllow() *cobra.Command {
 
 func newHubRevoke() *cobra.Command {
 	cmd := asAdmin(command("revoke INVITE-ID|ROLE-ARN", "Let no more machines join by an invite or a role"))
-	nodes := cmd.Flags().Bool("nodes", false, "also remove the nodes that joined by it")
+	nodes, ask := cmd.Flags().Bool("nodes", false, "also remove the nodes that joined by it"), askingFirst(cmd)
 	return runs(cmd, func(c call) error {
 		r := api.Revocation{Nodes: *nodes, Invite: protocol.InviteID(strings.ToLower(c.args[0]))}
 		if role, err := aws.ParseRole(c.args[0]); err == nil {
@@ -75,45 +73,10 @@ func newHubRevoke() *cobra.Command {
 		} else if invite, err := protocol.ParseInvite(c.args[0]); err == nil {
 			r.Invite = invite.ID
 		}
+		going := func(m report.Member) bool { return r.Nodes && m.Invite == r.Invite && m.Role == r.Role }
+		if err := ask(c, c.removing(going)); err != nil {
+			return err
+		}
 		return c.printLines(hub.Ask(c.Context(), c.root, api.Revoke, r))
-	})
-}
-
-func newHubNodes() *cobra.Command {
-	cmd := asAdmin(command("nodes", "List the enrolled nodes, and those that are gone or were refused"))
-	return reports(cmd, func(c call) (result, error) { return hub.Ask(c.Context(), c.root, api.Nodes, struct{}{}) })
-}
-
-func newHubRemove() *cobra.Command {
-	cmd := asAdmin(command("remove NAME", "Cut a node off, delete its Node, and keep its key and instance out"))
-	forget := cmd.Flags().Bool("forget", false, "let it join again, by its role or a new invite")
-	return runs(cmd, func(c call) error {
-		removal := api.Removal{Name: strings.ToLower(c.args[0]), Forget: *forget}
-		return c.printLines(hub.Ask(c.Context(), c.root, api.Remove, removal))
-	})
-}
-
-func newHubBackup() *cobra.Command {
-	cmd := asAdmin(command("backup FILE", "Save the hub's keys, settings and leases (- for standard output)"))
-	return runs(cmd, func(c call) error {
-		path := c.args[0]
-		if path == "-" && term.IsTerminal(unix.Stdout) {
-			return fault.Usage("a backup holds private keys, and is not for a terminal", "name a file")
-		}
-		data, err := hub.MakeBackup(c.Context(), c.root)
-		switch info, statErr := os.Lstat(path); {
-		case err != nil:
-		case path == "-":
-			_, err = c.OutOrStdout().Write(data)
-		case statErr == nil && !info.Mode().IsRegular():
-			err = errors.New(path + " is not a plain file; give one, or - for standard output")
-		default:
-			err = disk.Write(path, data, 0o600)
-		}
-		if err == nil {
-			c.PrintErrln("The backup holds the hub's private keys. " +
-				"It covers wgjoin only: back up k3s's server folder too, and restore that first.")
-		}
-		return err
 	})
 }

@@ -1,21 +1,13 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
-	"errors"
-	"io"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
-	"golang.org/x/term"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
-	"github.com/wgjoin/wgjoin/internal/hub"
 	"github.com/wgjoin/wgjoin/internal/hub/setup"
 	"github.com/wgjoin/wgjoin/internal/settings"
 )
@@ -24,48 +16,38 @@ import (
 func addSetupFlags(cmd *cobra.Command) func(call) (setup.Options, error) {
 	yes := cmd.Flags().BoolP("yes", "y", false,
 		"do not ask before restarting k3s, closing or moving ports, or replacing anything")
-	timeout := cmd.Flags().Duration("timeout", 3*time.Minute, "how long k3s gets to come up")
+	timeout := addTimeoutFlag(cmd)
 	return func(c call) (setup.Options, error) {
 		outliveTerminal()
 		o := setup.Options{Root: c.root, Timeout: *timeout, Sink: c.sink, Confirm: c.confirm}
 		if *yes {
 			o.Confirm = func(string, []string) error { return nil }
 		}
-		if *timeout <= 0 {
-			return o, fault.Problems{{Field: "timeout", Message: "must be above zero"}}
-		}
-		return o, nil
+		return o, checkTimeout(*timeout)
 	}
 }
 
-func (c call) confirm(question string, plan []string) error {
-	c.PrintErrf("Would do:\n  %s\n\n%s", strings.Join(plan, "\n  "), question)
-	if !term.IsTerminal(unix.Stdin) {
-		c.PrintErrln()
-		return fault.Usage("this needs a yes, and nothing was changed", "add --yes")
+func addDryRunFlag(cmd *cobra.Command) *bool {
+	return cmd.Flags().Bool("dry-run", false, "print the plan, and change nothing")
+}
+
+func addTimeoutFlag(cmd *cobra.Command) *time.Duration {
+	return cmd.Flags().Duration("timeout", 3*time.Minute, "how long k3s gets to come up")
+}
+
+func checkTimeout(timeout time.Duration) error {
+	if timeout <= 0 {
+		return fault.Problems{{Field: "timeout", Message: "must be above zero"}}
 	}
-	c.PrintErr(" Go on? [y/N] ")
-	answers := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(os.Stdin).ReadString('\n') // The end of input is a no.
-		answers <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case answer := <-answers:
-		if answer == "y" || answer == "yes" {
-			return nil
-		}
-	case <-c.Context().Done():
-	}
-	return errors.New("nothing was changed")
+	return nil
 }
 
 // makesHub is reports for the commands that make a machine a hub, or change how it is one.
 func makesHub(cmd *cobra.Command, work func(call, setup.Options) (result, error)) *cobra.Command {
-	dryRun := cmd.Flags().Bool("dry-run", false, "print the plan, and change nothing")
+	dryRun := addDryRunFlag(cmd)
 	noStart := cmd.Flags().Bool("no-start", false, "write keys and settings only, for a machine without systemd")
 	options := addSetupFlags(cmd)
-	return reports(cmd, func(c call) (result, error) {
+	return reports(brief(cmd), func(c call) (result, error) {
 		o, err := options(c)
 		checker := &settings.Checker{Layer: c.input().Given}
 		o.DryRun, o.NoStart, o.Release = *dryRun, *noStart, host.ReadRelease(checker)
@@ -79,31 +61,42 @@ func makesHub(cmd *cobra.Command, work func(call, setup.Options) (result, error)
 func newHubInit() *cobra.Command {
 	cmd := command("init", "Set this machine up as the hub and the k3s server, or change what differs")
 	cmd.Example = "  wgjoin hub init --public-address vps.example.com --aws-role arn:aws:iam::123456789012:role/worker"
-	addSettings(cmd, settings.OfHub())
-	roles := cmd.Flags().StringSlice("aws-role", nil, "`ARN` of an instance role that may join; repeatable")
+	addSettings(cmd, settings.OfInit())
 	addReleaseFlags(cmd)
-	return makesHub(cmd, func(c call, o setup.Options) (result, error) {
-		return setup.Init(c.Context(), o, c.given(settings.OfHub()), *roles)
+	path := cmd.Flags().String("config", "", "YAML `file` (or -) with any of the flags above as keys; flags win")
+	return makesHub(cmd, func(c call, o setup.Options) (_ result, err error) {
+		var file settings.Layer
+		if *path != "" {
+			file, err = setup.ReadFile(c.stdin, *path, c.sink)
+		}
+		checker := &settings.Checker{Layer: settings.Merge(c.input().Given, file)}
+		if o.Release = host.ReadRelease(checker); err != nil || len(checker.Problems) > 0 {
+			return nil, cmp.Or(err, checker.Problems.Err())
+		}
+		return setup.Init(c.Context(), o, settings.Merge(c.given(settings.OfInit()), file))
 	})
 }
 
-func newHubRestore() *cobra.Command {
-	const short = "Make this machine the hub of a backup (- for standard input); restore k3s's data first"
-	cmd := command("restore FILE", short)
-	addReleaseFlags(cmd)
-	return makesHub(cmd, func(c call, o setup.Options) (_ result, err error) {
-		file := os.Stdin
-		if c.args[0] != "-" {
-			if file, err = os.Open(c.args[0]); err != nil {
-				return nil, fault.Usage(err.Error(), "")
-			}
-			defer file.Close()
-		}
-		data, err := io.ReadAll(io.LimitReader(file, hub.MaxBackup+1))
-		if err != nil {
+func newHubRotateKeys() *cobra.Command {
+	cmd := asAdmin(command("rotate-keys", "Replace the hub's TLS and WireGuard keys, while the workers stay joined"))
+	cmd.Long = `Make new keys and restart the hub. Workers follow by themselves; those that cannot are named first.
+The old fingerprint serves until you run this again with --retire.`
+	retire := cmd.Flags().Bool("retire", false, "make no keys, and stop serving the old fingerprint")
+	return makesHub(cmd, func(c call, o setup.Options) (result, error) {
+		return setup.RotateKeys(c.Context(), o, *retire)
+	})
+}
+
+func newHubDown() *cobra.Command {
+	cmd := asAdmin(command("down", "Undo hub init; the cluster's data stays"))
+	force := cmd.Flags().Bool("force", false, "go on while nodes are joined, which cuts them off")
+	dryRun, options := addDryRunFlag(cmd), addSetupFlags(cmd)
+	return reports(brief(cmd), func(c call) (result, error) {
+		o, err := options(c)
+		if o.DryRun = *dryRun; err != nil {
 			return nil, err
 		}
-		return setup.Restore(c.Context(), o, data, c.args[0])
+		return setup.Down(c.Context(), o, *force)
 	})
 }
 

@@ -28,6 +28,7 @@ func TestScripts(t *testing.T) {
 		RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("WGJOIN_CLOUD", "none")
+			env.Setenv("WGJOIN_VERBOSE", "true")
 			env.Setenv(sandbox.Variable, os.Getenv(sandbox.Variable))
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			if err := os.WriteFile(filepath.Join(env.WorkDir, "token"), []byte("hunter2\n"), 0o600); err != nil {

@@ -60,12 +60,14 @@ func TestTheManualsTableIsTheCommands(t *testing.T) {
 		table += "| " + strings.ReplaceAll(escaped, "\x00", " | ") + " |\n"
 	}
 	for _, cmd := range leaves(newRoot()) {
-		row("`"+strings.TrimPrefix(cmd.Parent().CommandPath()+" "+cmd.Use, "wgjoin ")+"`", "", "**"+cmd.Short+"**")
+		names := append([]string{strings.TrimPrefix(cmd.Parent().CommandPath()+" "+cmd.Use, "wgjoin ")}, cmd.Aliases...)
+		row("`"+strings.Join(names, "`, `")+"`", "", "**"+cmd.Short+"**")
 		var given []string
 		cmd.Flags().VisitAll(func(f *pflag.Flag) {
 			if form, usage := describeFlag(f); isSetting(f) {
 				given = append(given, "`--"+f.Name+"`")
-			} else if !slices.Contains([]string{"root", "output", "config"}, f.Name) {
+			} else if common := []string{"root", "output", "verbose"}; !slices.Contains(common, f.Name) &&
+				(f.Name != "config" || cmd.Name() == "init") {
 				row("", "`"+form+"`", usage)
 			}
 		})

@@ -8,9 +8,11 @@ import (
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub/checks"
 	"github.com/wgjoin/wgjoin/internal/image"
+	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/internal/worker/credprovider"
 	"github.com/wgjoin/wgjoin/internal/worker/direct"
+	"github.com/wgjoin/wgjoin/internal/worker/leave"
 )
 
 func newUp() *cobra.Command {
@@ -20,8 +22,9 @@ func newUp() *cobra.Command {
 Each setting is a flag, a WGJOIN_UPPER_CASE variable, and a key in
 /etc/wgjoin/config.yaml or under wgjoin: in EC2 user data, strongest first.`
 	cmd.Example = "  wgjoin up --wg-config wg0.conf --server https://10.207.0.1:6443 --token-file token"
+	cmd.Aliases = []string{"join"}
 	dryRun := cmd.Flags().Bool("dry-run", false, "print the plan and the install env, and change nothing")
-	return reports(cmd, func(c call) (result, error) {
+	return reports(brief(cmd), func(c call) (result, error) {
 		if *dryRun {
 			return agent.DryRun(c.Context(), c.input(), c.sink)
 		}
@@ -35,8 +38,12 @@ func newRun() *cobra.Command {
 }
 
 func newStatus() *cobra.Command {
-	cmd := command("status", "Show the identity, tunnel, k3s, Node and last join; exit 1 if unhealthy")
+	cmd := command("status", "Show a worker's tunnel, k3s, Node and last join, or the hub's status; exit 1 if unhealthy")
 	return reports(cmd, func(c call) (result, error) {
+		if c.root.Has(host.HubConfig) {
+			status, err := checks.Status(c.Context(), c.root)
+			return report.StatusOfHub{HubStatus: status, Peers: []report.Peer{}}, verdict(status.Healthy, err)
+		}
 		status, err := agent.Status(c.Context(), c.input())
 		return status, verdict(status.Healthy, err)
 	})
@@ -68,7 +75,12 @@ func newDoctor() *cobra.Command {
 func newDown() *cobra.Command {
 	cmd := command("down", "Drain this node, leave the cluster, and remove what wgjoin made")
 	addSettings(cmd, settings.OfWorker(), settings.DrainTimeout)
-	return runs(cmd, func(c call) error {
+	cmd.Aliases = []string{"leave"}
+	ask := askingFirst(cmd)
+	return runs(brief(cmd), func(c call) error {
+		if err := ask(c, func() (string, error) { return leave.Question(c.root), host.RequireRoot("down") }); err != nil {
+			return err
+		}
 		outliveTerminal()
 		return agent.Down(c.Context(), c.input(), c.sink)
 	})
@@ -92,7 +104,7 @@ func newInstall() *cobra.Command {
 	dir := cmd.Flags().String("k3s-dir", "",
 		"`folder` with the release's files and its checksum file, in place of a download")
 	airgap := cmd.Flags().Bool("airgap", false, "add k3s's container images, so that a boot pulls none of them")
-	return reports(cmd, func(c call) (result, error) {
+	return reports(brief(cmd), func(c call) (result, error) {
 		checker := &settings.Checker{Layer: c.input().Given}
 		o := image.Options{Root: c.root, Release: host.ReadRelease(checker), Airgap: *airgap, Own: build.Version}
 		if o.Release.Dir = *dir; checker.Layer.Has(settings.Cloud) {

@@ -42,10 +42,10 @@ type Claim struct {
 
 // Instance is a machine as its cloud describes it. Without a cloud it is zero, but for its Description.
 type Instance struct {
-	ID, Region  string
-	Description string
-	ProviderID  k3sinstall.ProviderID
-	PublicIP    netip.Addr
+	ID, Region, Zone, Type string
+	Description            string
+	ProviderID             k3sinstall.ProviderID
+	PublicIP               netip.Addr
 	// Labels are key=value, for its Node.
 	Labels []string
 	// Registries are the patterns of the image registries that its role can log in to, as the kubelet writes them.

@@ -48,6 +48,8 @@ const (
 	Capacity       report.CheckID = "capacity"
 	AWSRights      report.CheckID = "aws-rights"
 	ECR            report.CheckID = "ecr"
+	Joins          report.CheckID = "joins"
+	PublicAddress  report.CheckID = "public-address"
 )
 
 const (
@@ -126,10 +128,11 @@ func (e Exam) Need(ids ...report.CheckID) error {
 	return nil
 }
 
-// Unless waits for these checks, and returns err unless one of them has failed, and so may be its cause.
+// Unless waits for those of these checks that are in the exam, and returns err unless one of them has failed,
+// and so may be its cause.
 func (e Exam) Unless(err error, ids ...report.CheckID) error {
 	for _, id := range ids {
-		if err != nil && e.Need(id) != nil && e.results[id].Status == report.Failed {
+		if err != nil && e.results[id] != nil && e.Need(id) != nil && e.results[id].Status == report.Failed {
 			return e.Need(id)
 		}
 	}

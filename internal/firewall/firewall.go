@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -14,6 +15,8 @@ import (
 	"github.com/google/nftables/expr"
 	"github.com/google/nftables/userdata"
 	"golang.org/x/sys/unix"
+
+	"github.com/wgjoin/wgjoin/internal/host/netdump"
 )
 
 // ErrUnavailable means that the kernel has no nftables.
@@ -75,7 +78,11 @@ func (r Rules) String() string {
 	if len(r.Links) == 0 {
 		return text
 	}
-	return fmt.Sprintf("%s, and %s on %s", text, list(r.Ports, " and "), strings.Join(r.Links, " and "))
+	text = fmt.Sprintf("%s, and %s on %s", text, list(r.Ports, " and "), strings.Join(r.Links, " and "))
+	if len(r.Exceptions) > 0 {
+		text += ", but for " + list(r.Exceptions, ", ")
+	}
+	return text
 }
 
 func list[T fmt.Stringer](items []T, between string) string {
@@ -96,19 +103,23 @@ func ownChain() *nftables.Chain {
 
 // build gives each rule a comment that says all that it does. Comments are what is read back and compared.
 func (r Rules) build(chain *nftables.Chain) (rules []*nftables.Rule) {
-	drop := func(what string, packets []expr.Any, links ...expr.Any) {
+	add := func(what string, verdict expr.VerdictKind, tests ...[]expr.Any) {
 		rules = append(rules, &nftables.Rule{
-			Table: chain.Table, Chain: chain,
-			UserData: userdata.AppendString(nil, userdata.TypeComment, what),
-			// The port comes first: all of WireGuard's packets pass here, and a name is slower to compare.
-			Exprs: slices.Concat(packets, []expr.Any{&expr.Meta{Key: expr.MetaKeyIIFNAME, Register: 1}}, links,
-				[]expr.Any{&expr.Verdict{Kind: expr.VerdictDrop}}),
+			Table: chain.Table, Chain: chain, UserData: userdata.AppendString(nil, userdata.TypeComment, what),
+			Exprs: append(slices.Concat(tests...), &expr.Verdict{Kind: verdict}),
 		})
+	}
+	// The port comes first: all of WireGuard's packets pass here, and a name is slower to compare.
+	drop := func(what string, packets []expr.Any, links ...expr.Any) {
+		add(what, expr.VerdictDrop, packets, []expr.Any{&expr.Meta{Key: expr.MetaKeyIIFNAME, Register: 1}}, links)
 	}
 	link := func(op expr.CmpOp, name string) expr.Any { return &expr.Cmp{Op: op, Register: 1, Data: linkName(name)} }
 	for _, o := range r.Overlays {
 		drop(o.String()+" outside "+r.Tunnel, match(o.protocol, o.port),
 			link(expr.CmpOpNeq, r.Tunnel), link(expr.CmpOpNeq, "lo"))
+	}
+	for _, e := range r.Exceptions {
+		add(e.String(), expr.VerdictAccept, match(e.Port.protocol(), e.Port.Number), matchSource(e.From))
 	}
 	for _, name := range r.Links {
 		for _, port := range r.Ports {
@@ -128,6 +139,20 @@ func match(protocol byte, port uint16) []expr.Any {
 	}
 	return append(exprs, &expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2},
 		&expr.Cmp{Register: 1, Data: binary.BigEndian.AppendUint16(nil, port)})
+}
+
+func matchSource(from netip.Prefix) []expr.Any {
+	family, offset, network := byte(unix.NFPROTO_IPV4), uint32(12), netdump.IPNet(from)
+	if from.Addr().Is6() {
+		family, offset = unix.NFPROTO_IPV6, 8
+	}
+	size := uint32(len(network.Mask))
+	return []expr.Any{
+		&expr.Meta{Key: expr.MetaKeyNFPROTO, Register: 1}, &expr.Cmp{Register: 1, Data: []byte{family}},
+		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: offset, Len: size},
+		&expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: size, Mask: network.Mask, Xor: make([]byte, size)},
+		&expr.Cmp{Register: 1, Data: from.Addr().AsSlice()},
+	}
 }
 
 const onLink = " on "

@@ -1,6 +1,7 @@
 package firewall
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
 	"github.com/google/nftables/userdata"
+	"github.com/google/nftables/xt"
 )
 
 // Chain is a chain of another firewall: ufw's, Docker's, iptables' or a hand-written one.
@@ -101,6 +103,38 @@ func AllowForwarding(link string, ipv6 bool) (lines []string, _ error) {
 		return nil, err
 	}
 	return lines, nil
+}
+
+// RemoveForwarding takes back the rules that AllowForwarding has added.
+func RemoveForwarding(link string) error {
+	conn := &nftables.Conn{}
+	chains, err := conn.ListChains()
+	for _, chain := range chains {
+		if !hooked(chain, nftables.ChainHookForward, true) {
+			continue
+		}
+		rules, readErr := conn.GetRules(chain.Table, chain)
+		err = cmp.Or(err, readErr)
+		for _, rule := range rules {
+			if acceptsHairpin(rule, append([]byte(link), 0)) && commentOf(rule) == "wgjoin" {
+				err = cmp.Or(err, conn.DelRule(rule))
+			}
+		}
+	}
+	return classify(cmp.Or(err, conn.Flush()))
+}
+
+// commentOf also reads the form in which iptables-restore writes a comment back.
+func commentOf(rule *nftables.Rule) string {
+	for _, e := range rule.Exprs {
+		if match, ok := e.(*expr.Match); ok {
+			if comment, ok := match.Info.(*xt.Comment); ok {
+				return string(*comment)
+			}
+		}
+	}
+	comment, _ := userdata.GetString(rule.UserData, userdata.TypeComment)
+	return comment
 }
 
 // acceptsHairpin goes by what a rule does, because iptables-restore writes our comment back in another form.

@@ -2,6 +2,7 @@ package firewall
 
 import (
 	"cmp"
+	"fmt"
 	"net"
 	"net/netip"
 	"slices"
@@ -16,11 +17,21 @@ type Policy struct {
 	Tunnel string
 	// Ports are closed on the public links, so that a private LAN keeps its access.
 	Ports []Port
+	// Exceptions stay open all the same.
+	Exceptions []Exception
 	// Cluster is the ranges of the pods and the services, as far as they are known. They need not be private.
 	Cluster []netip.Prefix
 	// Relays says that this is a hub, which counts what it passes on.
 	Relays bool
 }
+
+// Exception is a port that one range may reach.
+type Exception struct {
+	Port Port
+	From netip.Prefix
+}
+
+func (e Exception) String() string { return fmt.Sprintf("%s from %s", e.Port, e.From) }
 
 func (p Policy) inCluster(addr netip.Addr) bool {
 	return slices.ContainsFunc(p.Cluster, func(r netip.Prefix) bool { return r.Contains(addr) })

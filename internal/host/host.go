@@ -27,6 +27,8 @@ const (
 	// HubConfig holds the hub's settings, so a machine that has it is no worker.
 	HubConfig = "/etc/wgjoin/hub.yaml"
 	HubState  = "/var/lib/wgjoin/hub"
+	// PausedK3s is there while a command has stopped the server. If that command is killed, the hub starts it again.
+	PausedK3s = "/run/wgjoin-hub/k3s-paused"
 	// EditLock lets only one command at a time change the machine.
 	EditLock = "/run/wgjoin/edit.lock"
 )

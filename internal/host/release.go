@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/wgjoin/wgjoin/internal/disk"
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/k3sinstall"
@@ -59,3 +62,38 @@ func (r Release) Fetch(ctx context.Context, version k3sinstall.Version, sink pro
 		r.Mirror.Host, K3sPath))
 	return r.Install(ctx, version, K3sPath)
 }
+
+// Staging returns the change that puts the release beside a binary that it is to replace, verified and seen to run.
+func (r Release) Staging(binary string, sink progress.Sink) []plan.Change {
+	return plan.Do("download k3s "+r.Version.String()+" and verify it", func(ctx context.Context) error {
+		r.Watch(r.Version, sink)
+		if err := r.Install(ctx, r.Version, Staged(binary)); err != nil {
+			return err
+		}
+		actual, err := k3sinstall.InstalledVersion(ctx, Staged(binary))
+		if err == nil && actual != r.Version {
+			err = fault.Refusal("", fmt.Sprintf("the download says that it is k3s %q", actual), "check k3s-mirror")
+		}
+		return err
+	})
+}
+
+// Swapping returns the change that then puts it in the binary's place.
+func Swapping(binary string) []plan.Change {
+	return plan.Do("replace "+binary, func(context.Context) error { return disk.Rename(Staged(binary), binary) })
+}
+
+// Staged returns where it is in between.
+func Staged(binary string) string { return binary + ".new" }
+
+// WarnIfUnused says that a version was asked for, and that another which is installed stays.
+func (r Release) WarnIfUnused(installed k3sinstall.Version, sink progress.Sink) {
+	if r.Version != (k3sinstall.Version{}) && installed != (k3sinstall.Version{}) && installed != r.Version {
+		sink.Warn("k3s-version is %s, but k3s %s is installed, and stays; to replace it, run: "+
+			"wgjoin upgrade --k3s-version %[1]s", r.Version, installed)
+	}
+}
+
+// ErrUpgradeByHand refuses to upgrade a k3s that wgjoin cannot restart.
+var ErrUpgradeByHand = fault.Usage("wgjoin does not start k3s here, so it cannot upgrade it",
+	"replace k3s's binary, and restart it")

@@ -8,9 +8,12 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
+	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/retry"
 	"github.com/wgjoin/wgjoin/systemd"
 	"github.com/wgjoin/wgjoin/wireguard"
 )
@@ -106,4 +109,34 @@ func (s *Startup) Judge(state systemd.State) (crashing, stopped bool) {
 func RunByOthers(root Root, link string) bool {
 	status, _ := wireguard.Inspect(link, netip.Addr{}) // A link that cannot be read is reported when it is used.
 	return status.Foreign || systemd.WGQuick(link).Enabled(string(root))
+}
+
+// Await waits until unit is active and ready returns nil. Two exits in a row end the wait.
+func (s *Systemd) Await(ctx context.Context, unit systemd.Unit, timeout time.Duration, sink progress.Sink,
+	ready func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	var startup Startup
+	backoff := retry.Backoff{First: 20 * time.Millisecond, Max: 500 * time.Millisecond}
+	return backoff.Until(ctx, func() (bool, error) {
+		state, err := s.State(ctx, unit)
+		if err != nil {
+			return false, err
+		}
+		failure := fault.New(string(unit)+" does not come up", "see: journalctl -u "+string(unit))
+		switch crashing, stopped := startup.Judge(state); {
+		case crashing || stopped:
+			failure.Why = "it keeps exiting"
+			return true, failure
+		case state.Active != "active" || state.Queued:
+			failure.Why = "it is " + state.Active
+		default:
+			if err = ready(ctx); err == nil {
+				return true, nil
+			}
+			failure.Why = err.Error()
+		}
+		sink.Waiting(errors.New(string(unit) + " is starting"))
+		return false, failure
+	})
 }

@@ -1,18 +1,24 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"time"
 
+	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub/api"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
+	"github.com/wgjoin/wgjoin/internal/retry"
 	"github.com/wgjoin/wgjoin/internal/unixsock"
 )
 
@@ -21,6 +27,9 @@ func Serving(ctx context.Context, root host.Root) bool {
 	conn, err := unixsock.Dial(ctx, root.At(socketFile))
 	return err == nil && conn.Close() == nil
 }
+
+// ErrOlderHub means that the service does not know a command.
+var ErrOlderHub = fault.New("the hub that runs is older than this wgjoin", "restart it with: wgjoin hub init")
 
 // Ask has the service carry a command out. While that is down, it opens the database and does so itself.
 func Ask[In, Out any](ctx context.Context, root host.Root, command api.Command[In, Out], in In) (out Out, err error) {
@@ -35,6 +44,9 @@ func Ask[In, Out any](ctx context.Context, root host.Root, command api.Command[I
 		}
 		return err
 	})
+	if errors.Is(err, protocol.ErrNoRoute) {
+		err = ErrOlderHub
+	}
 	return out, err
 }
 
@@ -75,12 +87,42 @@ func Invites(ctx context.Context, root host.Root) (report.Invites, error) {
 
 // Leases returns the members that hold one, by name.
 func Leases(ctx context.Context, root host.Root) (map[string]report.Member, error) {
-	members, err := Ask(ctx, root, api.Nodes, struct{}{})
-	leases := map[string]report.Member{}
-	for _, m := range members {
-		if m.Ended.IsZero() {
-			leases[m.Name] = m
-		}
+	members, err := Ask(ctx, root, api.Nodes, api.Listing{})
+	return members.Leases(), err
+}
+
+// Story returns what the hub knows of the nodes of one name: first the one that has a lease, or else the latest.
+func Story(ctx context.Context, root host.Root, name string) (report.NodeStory, error) {
+	members, err := Ask(ctx, root, api.Nodes, api.Listing{Name: name})
+	members = slices.DeleteFunc(members, func(m report.Member) bool { return m.Name != name }) // An older hub sends all.
+	if err != nil || len(members) == 0 {
+		unknown := fault.Usage(fmt.Sprintf("the hub knows of no node %.70q", name), "see: wgjoin hub nodes")
+		return report.NodeStory{}, cmp.Or[error](err, unknown)
 	}
-	return leases, err
+	slices.SortStableFunc(members, func(a, b report.Member) int {
+		return cmp.Or(b.Ended, time.Now()).Compare(cmp.Or(a.Ended, time.Now()))
+	})
+	return report.NodeStory{Member: members[0], Others: members[1:]}, nil
+}
+
+// Watch calls changed with each member of this name, or with "" of any, and again at each change, until ctx ends.
+func Watch(ctx context.Context, root host.Root, name string, changed func(report.Member) error) error {
+	var known map[report.Member]bool
+	for {
+		members, err := Ask(ctx, root, api.Nodes, api.Listing{Recorded: true})
+		if ctx.Err() != nil {
+			return nil
+		} else if err != nil && known == nil { // Later, the service may just be restarting.
+			return err
+		} else if err == nil {
+			now := map[report.Member]bool{}
+			for _, m := range members {
+				if now[m.Essence()] = true; !known[m.Essence()] && (name == "" || m.Name == name) && changed(m) != nil {
+					return nil // Nobody reads any more.
+				}
+			}
+			known = now
+		}
+		retry.Sleep(ctx, time.Second)
+	}
 }

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
@@ -17,15 +19,18 @@ import (
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
 	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/report"
 )
 
 const (
-	backupVersion = 1
+	// A backup of the hub alone has format 1. The head of an archive has format 2, and the fields of K3s.
+	backupVersion, archiveVersion = 1, 2
+	lastBackupFile                = host.HubState + "/last-backup.json"
 	// MaxBackup is far above what 65,000 leases need.
 	MaxBackup = 256 << 20
 )
 
-// Backup is all that the hub stores, private keys included. It holds nothing of k3s's.
+// Backup is all that the hub stores, private keys included.
 type Backup struct {
 	Version int       `json:"version"`
 	Made    time.Time `json:"made"`
@@ -34,13 +39,24 @@ type Backup struct {
 	Settings string          `json:"settings"`
 	Identity config.Identity `json:"identity"`
 	Database []byte          `json:"database"`
+	// ServerNode is the name of the server's Node, and Hostname that of its machine.
+	ServerNode string      `json:"server-node,omitempty"`
+	Hostname   string      `json:"hostname,omitempty"`
+	K3s        ArchivedK3s `json:"k3s,omitzero"`
 
 	// records are the Database's, once ParseBackup has read it.
 	records registry.Records
 }
 
-// MakeBackup returns a backup file's content. The hub may be running.
-func MakeBackup(ctx context.Context, root host.Root) ([]byte, error) {
+// ArchivedK3s says what an archive has beside its head.
+type ArchivedK3s struct {
+	// Version is that of the binary, which is not in it. It is empty for a build that is no release.
+	Version string   `json:"version,omitempty"`
+	Paths   []string `json:"paths"`
+}
+
+// MakeBackup returns a backup file's content, or with k3s an archive's head. The hub may be running.
+func MakeBackup(ctx context.Context, root host.Root, serverNode string, k3s ArchivedK3s) ([]byte, error) {
 	made := time.Now().UTC() // What came later may be missing.
 	database, err := Ask(ctx, root, api.Database, struct{}{})
 	if err != nil {
@@ -52,10 +68,32 @@ func MakeBackup(ctx context.Context, root host.Root) ([]byte, error) {
 	if err := cmp.Or(loadErr, textErr, caErr); err != nil {
 		return nil, err
 	}
-	return json.Marshal(Backup{
+	b := Backup{
 		Version: backupVersion, Made: made, CAHash: kube.HashCA(ca), Settings: string(text), Identity: cfg.Identity,
-		Database: database,
-	})
+		Database: database, ServerNode: serverNode, K3s: k3s,
+	}
+	if b.Hostname, _ = os.Hostname(); len(k3s.Paths) > 0 { // Without a hostname, a restore has less to say.
+		b.Version = archiveVersion
+	}
+	return json.Marshal(b)
+}
+
+type lastBackup struct {
+	Version int `json:"version"`
+	report.Backup
+}
+
+// NoteBackup remembers that one has just been saved. A disk that is read-only must not keep it from that.
+func NoteBackup(root host.Root, withK3s bool) report.Backup {
+	made := report.Backup{Made: time.Now().UTC().Truncate(time.Second), WithK3s: withK3s}
+	_ = disk.WriteJSON(root.At(lastBackupFile), lastBackup{1, made})
+	return made
+}
+
+// LastBackup is zero if none is known of.
+func LastBackup(root host.Root) report.Backup {
+	last, _, _ := disk.ReadVersioned[lastBackup](root.At(lastBackupFile), 1, "")
+	return last.Backup
 }
 
 // ParseBackup checks a backup from end to end, and returns it with its settings.
@@ -65,9 +103,10 @@ func ParseBackup(data []byte, name string) (Backup, config.Config, error) {
 		what := fmt.Sprintf("%s is larger than the limit of %d MiB", name, MaxBackup>>20)
 		return Backup{}, config.Config{}, fault.Usage(what, fix)
 	}
-	b, err := disk.DecodeVersioned[Backup](name, data, backupVersion, fix)
+	b, err := disk.DecodeVersioned[Backup](name, data, archiveVersion, fix)
 	if err == nil {
-		if b.records, err = readCopy(b.Database); err != nil || !b.Identity.Keys.Whole() {
+		odd := func(path string) bool { return path != filepath.Join("/", path) || path == "/" }
+		if b.records, err = readCopy(b.Database); err != nil || !b.Identity.Whole() || slices.ContainsFunc(b.K3s.Paths, odd) {
 			err = disk.Damaged(name, fix)
 		}
 	}
@@ -102,7 +141,7 @@ func (b Backup) CheckCluster(root host.Root, cfg config.Config) error {
 	switch ca, err := cfg.Server(root).CA(); {
 	case err != nil:
 		failure.What, failure.Why = "k3s's data is not on this machine", err.Error()
-		failure.Fix = "restore " + cfg.DataDir + "/server first: a hub's backup covers wgjoin only"
+		failure.Fix = "restore " + cfg.DataDir + "/server first: without --with-k3s, a backup covers wgjoin only"
 	case kube.HashCA(ca) != b.CAHash:
 		failure.Why = fmt.Sprintf("its CA is %.12s..., and the CA here is %.12s...", b.CAHash, kube.HashCA(ca))
 	default:
@@ -115,10 +154,13 @@ func (b Backup) CheckCluster(root host.Root, cfg config.Config) error {
 // It returns what the operator should know of that. The hub must be stopped.
 func (b Backup) Unpack(ctx context.Context, root host.Root) (notes []string, _ error) {
 	var known *registry.Known
+	identity, found, _ := config.ReadIdentity(root) // Lost keys are a reason to restore.
+	rotatedSince := found && identity.HasHad(b.Identity.Keys.Fingerprint()) &&
+		(identity.Keys.Fingerprint() != b.Identity.Keys.Fingerprint() || len(identity.Retired) > len(b.Identity.Retired))
 	err := whenFree(ctx, func() error {
 		records, err := readRecords(root.At(databaseFile))
-		if identity, found, _ := config.ReadIdentity(root); err == nil { // Lost keys are a reason to restore.
-			other := found && identity.Keys.Fingerprint() != b.Identity.Keys.Fingerprint()
+		if err == nil {
+			other := found && !rotatedSince && !b.Identity.HasHad(identity.Keys.Fingerprint())
 			known = &registry.Known{Records: records, OtherHub: other}
 		}
 		return err
@@ -132,6 +174,9 @@ func (b Backup) Unpack(ctx context.Context, root host.Root) (notes []string, _ e
 	}
 	if err := store.Replace(root.At(databaseFile), records); err != nil {
 		return nil, err
+	}
+	if rotatedSince {
+		return append(notes, "This hub's keys were rotated after the backup, and the newer ones were kept."), nil
 	}
 	return notes, b.Identity.Save(root)
 }

@@ -25,7 +25,7 @@ func TestABackupOfFormat1OpensWholeAndServesItsMembers(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, disk.Write(root.At(host.HubConfig), []byte(backup.Settings), 0o600))
 
-	members, err := Ask(t.Context(), root, api.Nodes, struct{}{})
+	members, err := Ask(t.Context(), root, api.Nodes, api.Listing{})
 	require.NoError(t, err)
 	var got []string
 	for _, m := range members {

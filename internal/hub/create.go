@@ -2,14 +2,19 @@ package hub
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
+
+	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
+	"github.com/wgjoin/wgjoin/internal/hub/control"
+	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
 )
 
@@ -37,4 +42,24 @@ func Create(root host.Root, adoptedKey string) error {
 func makeStateDir(root host.Root) error {
 	dir := root.At(host.HubState)
 	return errors.Join(os.MkdirAll(filepath.Dir(dir), 0o755), os.MkdirAll(dir, 0o700))
+}
+
+// RemovePeers takes the peers of a hub that is stopped off a link, and leaves all others.
+func RemovePeers(ctx context.Context, root host.Root, link string) error {
+	var records registry.Records
+	err := whenFree(ctx, func() (err error) {
+		records, err = readRecords(root.At(databaseFile))
+		return err
+	})
+	peers, linkErr := control.Link(link).Peers()
+	if err = cmp.Or(err, linkErr); err != nil {
+		return err
+	}
+	var changes []wgtypes.PeerConfig
+	for _, peer := range peers {
+		if records.Holds(peer.PublicKey.String()) {
+			changes = append(changes, wgtypes.PeerConfig{PublicKey: peer.PublicKey, Remove: true})
+		}
+	}
+	return control.Link(link).Change(changes)
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/hub/control"
 	"github.com/wgjoin/wgjoin/internal/hub/metrics"
+	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/unixsock"
@@ -112,8 +113,8 @@ func (h *hub) serveAdmin(ctx context.Context) error {
 }
 
 // serveMetrics only warns if its port is taken: workers matter more.
-func (h *hub) serveMetrics(ctx context.Context) {
-	listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", h.Config.MetricsPort))
+func (h *hub) serveMetrics(ctx context.Context, address string) {
+	listener, err := net.Listen("tcp", fmt.Sprint(address, ":", h.Config.MetricsPort))
 	if err != nil {
 		h.Log.Warn("cannot serve metrics; choose another port with: wgjoin hub init --metrics-port PORT", "why", err)
 		return
@@ -121,7 +122,9 @@ func (h *hub) serveMetrics(ctx context.Context) {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", h.Metrics.Handler(metrics.Source{
 		Members: h.Control.Members, Capacity: h.Config.Capacity(), ServerExpires: h.Control.Cluster.Expires,
-		Relayed: firewall.Relayed,
+		Relayed: firewall.Relayed, Stale: h.Control.Cluster.Stale,
+		History:    func() []registry.Member { return h.db.Snapshot().History },
+		LastBackup: func() time.Time { return LastBackup(h.root).Made },
 	}))
 	h.serveLocal(ctx, listener, mux)
 }
@@ -165,7 +168,9 @@ func Serve(ctx context.Context, root host.Root, log *slog.Logger) (err error) {
 	go func() { failed <- server.ServeTLS(listener, "", "") }()
 	defer server.Close()
 	if h.Config.MetricsPort != 0 {
-		h.serveMetrics(ctx)
+		if h.serveMetrics(ctx, "127.0.0.1"); h.Config.MetricsOnTunnel {
+			h.serveMetrics(ctx, h.Config.Address.Addr().String())
+		}
 	}
 
 	restarts := control.NewRestarts(root, h.Config, log)

@@ -58,7 +58,7 @@ func ReadConfig(path string, except ...string) (settings []Setting, _ error) {
 		if errors.Is(err, fs.ErrNotExist) || slices.Contains(except, file) {
 			continue
 		} else if err == nil {
-			settings, err = merge(settings, file, data)
+			settings, err = MergeConfig(settings, file, data)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", file, err)
@@ -76,7 +76,34 @@ func textOf(item *yaml.Node) string {
 	return item.Value
 }
 
-func merge(settings []Setting, file string, data []byte) ([]Setting, error) {
+// listFlags are those, beside the ones for a part's arguments, that other files may have items for too.
+var listFlags = []FlagName{FlagTLSSAN, FlagNodeLabel, FlagNodeTaint, "disable"}
+
+// ConfigOf returns a config file that sets these flags, and adds to the lists of earlier files.
+func ConfigOf(flags []Flag) ([]byte, error) {
+	values := map[FlagName][]string{}
+	for _, flag := range flags {
+		if flag.Bare {
+			flag.Value = "true"
+		}
+		values[flag.Name] = append(values[flag.Name], flag.Value)
+	}
+	keys := map[FlagName]yaml.Node{}
+	for name, items := range values {
+		var node yaml.Node
+		err := node.Encode(items[0]) // k3s reads some keys, such as data-dir, in a way that knows no list.
+		if len(items) > 1 || slices.Contains(listFlags, name) || strings.HasSuffix(string(name), "-arg") {
+			name, err = name+"+", node.Encode(items)
+		}
+		if keys[name] = node; err != nil {
+			return nil, err
+		}
+	}
+	return yaml.Marshal(keys)
+}
+
+// MergeConfig lays one more file over the settings so far.
+func MergeConfig(settings []Setting, file string, data []byte) ([]Setting, error) {
 	documents, err := textfile.ParseYAML(textfile.Clean(data))
 	if err != nil || len(documents) == 0 {
 		return settings, err

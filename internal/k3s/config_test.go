@@ -34,8 +34,8 @@ func TestALaterFileReplacesAKeyUnlessThatEndsInPlus(t *testing.T) {
 func FuzzMerge(f *testing.F) {
 	f.Add([]byte(config))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		once, err := merge(nil, "f", data)
-		if twice, _ := merge(once, "f", data); err == nil {
+		once, err := MergeConfig(nil, "f", data)
+		if twice, _ := MergeConfig(once, "f", data); err == nil {
 			assert.GreaterOrEqual(t, len(twice), len(once))
 		}
 	})
@@ -47,12 +47,12 @@ func TestYAMLsOtherBooleansAreReadAsK3sReadsThem(t *testing.T) {
 		false: `false False no No NO n N off Off OFF "false" 0`,
 	} {
 		for spelling := range strings.FieldsSeq(spellings) {
-			settings, err := merge(nil, "config.yaml", []byte("cluster-init: "+spelling))
+			settings, err := MergeConfig(nil, "config.yaml", []byte("cluster-init: "+spelling))
 			require.NoError(t, err)
 			assert.Equal(t, on, settings[0].On(), spelling)
 		}
 	}
-	settings, err := merge(nil, "config.yaml", []byte(`node-name: "no"`))
+	settings, err := MergeConfig(nil, "config.yaml", []byte(`node-name: "no"`))
 	require.NoError(t, err)
 	assert.Equal(t, "no", settings[0].Value)
 }

@@ -1,13 +1,19 @@
 package k3s
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
+
+	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
 // kubeletLabels are the keys under kubernetes.io that a kubelet may set on its own Node,
@@ -78,4 +84,43 @@ func CheckNodeName(name string) error {
 			"use up to 63 lower-case letters, digits, - and ., with a letter or digit at each end", name)
 	}
 	return nil
+}
+
+// SetByPeople returns the marks of a Node that would be lost with it: those that neither its kubelet nor a controller
+// would set again, and rightly, on a new one.
+func SetByPeople(node *kube.Node, marks kube.Marks) kube.Marks {
+	marks = marks.Clone()
+	maps.DeleteFunc(marks.Labels, func(key, _ string) bool {
+		return slices.Contains(kubeletLabels, key) || strings.HasPrefix(key, "k3s.io/") ||
+			key == "node.kubernetes.io/instance-type" || key == "node.kubernetes.io/capacity-type"
+	})
+	marks.Taints = slices.DeleteFunc(marks.Taints, func(taint corev1.Taint) bool {
+		return strings.HasPrefix(taint.Key, "node.kubernetes.io/") || strings.HasSuffix(taint.Key, "ClusterAutoscaler") ||
+			strings.HasPrefix(taint.Key, "node.cloudprovider.kubernetes.io/")
+	})
+	marks.Cordoned = marks.Cordoned && !node.Drained
+	return marks
+}
+
+// CheckMarks fails for one that a kubelet could not register with.
+func CheckMarks(marks protocol.Marks) (err error) {
+	for _, label := range marks.Labels {
+		err = cmp.Or(err, checkLabel(label))
+	}
+	for _, taint := range marks.Taints {
+		err = cmp.Or(err, checkTaint(taint))
+	}
+	return err
+}
+
+// MarksOf returns those that flags set.
+func MarksOf(flags []Flag) (marks protocol.Marks) {
+	for _, flag := range flags {
+		if flag.Name == FlagNodeLabel {
+			marks.Labels = append(marks.Labels, flag.Value)
+		} else if flag.Name == FlagNodeTaint {
+			marks.Taints = append(marks.Taints, flag.Value)
+		}
+	}
+	return marks
 }

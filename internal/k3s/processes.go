@@ -102,3 +102,15 @@ func Environment(role Role) (env map[string]string) {
 	}
 	return env
 }
+
+// Age returns how long k3s has run here in this role.
+func Age(role Role) (age time.Duration, runs bool) {
+	for _, pid := range pidsOf(role) {
+		process, _ := procfs.NewProc(pid) // One that has just ended has no stat either.
+		if stat, err := process.Stat(); err == nil {
+			started, err := stat.StartTime()
+			return time.Since(time.Unix(int64(started), 0)), err == nil
+		}
+	}
+	return 0, false
+}

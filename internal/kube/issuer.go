@@ -3,8 +3,8 @@ package kube
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"net/http"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -43,17 +43,11 @@ func (c *Client) Issuer(ctx context.Context) (discovery Discovery, keys json.Raw
 // AccountToken returns a token, good for ten minutes, of a service account in kube-system. It makes that account,
 // with no rights in the cluster, if it is missing.
 func (c *Client) AccountToken(ctx context.Context, account, audience string) (secret.Text, error) {
-	const accounts = "/api/v1/namespaces/kube-system/serviceaccounts"
-	const request = `{"spec": {"audiences": [%q], "expirationSeconds": 600}}`
+
 	object := corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: account}}
-	if err := ignore(Write(ctx, c, http.MethodPost, accounts, object), http.StatusConflict); err != nil {
+	if err := ignore(Write(ctx, c, http.MethodPost, accountsPath, object), http.StatusConflict); err != nil {
 		return secret.Text{}, err
 	}
-	var reply struct{ Status struct{ Token string } }
-	body, err := exchange(ctx, c, http.MethodPost, accounts+"/"+account+"/token",
-		json.RawMessage(fmt.Sprintf(request, audience)))
-	if err == nil {
-		err = json.Unmarshal(body, &reply)
-	}
-	return secret.New(reply.Status.Token), err
+	token, _, err := c.requestToken(ctx, account, 10*time.Minute, audience)
+	return token, err
 }

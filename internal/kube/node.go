@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -64,9 +65,9 @@ func (c *Client) DropExternalIP(ctx context.Context, node *Node) error {
 	return c.patch(ctx, node, fmt.Sprintf(patch, node.UID, externalIPKey))
 }
 
-// MarkEphemeral notes on a Node that the hub reaps it, so that a restore of an older backup does not lose that.
-func (c *Client) MarkEphemeral(ctx context.Context, node *Node) error {
-	return c.annotate(ctx, node, ephemeralMark, "true")
+// MarkEphemeral notes on a Node whether the hub reaps it, so that a restore of an older backup does not lose that.
+func (c *Client) MarkEphemeral(ctx context.Context, node *Node, ephemeral bool) error {
+	return c.annotate(ctx, node, ephemeralMark, strconv.FormatBool(ephemeral))
 }
 
 // MarkUnscaled tells cluster-autoscaler that a Node is in none of its groups.
@@ -118,7 +119,7 @@ func Summarise(o *corev1.Node) *Node {
 		Created: o.CreationTimestamp.UTC(), ExternalIP: cmp.Or(o.Annotations[externalIPKey], o.Labels[externalIPKey]),
 		BootID: o.Status.NodeInfo.BootID, Version: o.Status.NodeInfo.KubeletVersion,
 		Unschedulable: o.Spec.Unschedulable, Drained: o.Annotations[cordonMark] != "",
-		Ephemeral: o.Annotations[ephemeralMark] != "", ScalingDecided: o.Annotations[scalingKey] != "",
+		Ephemeral: o.Annotations[ephemeralMark] == "true", ScalingDecided: o.Annotations[scalingKey] != "",
 		Uninitialized: tainted(uninitializedTaint), ScaledDown: tainted(autoscalerTaint),
 	}
 	node.Flannel, _ = netip.ParseAddr(o.Annotations["flannel.alpha.coreos.com/public-ip"])

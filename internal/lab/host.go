@@ -39,7 +39,10 @@ func newHost(t T, name string, p port) Host {
 		Name: name,
 		t:    t,
 		port: p,
-		Env:  []string{"PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "GORACE=halt_on_error=1 atexit_sleep_ms=0"},
+		Env: []string{
+			"PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "GORACE=halt_on_error=1 atexit_sleep_ms=0",
+			"WGJOIN_VERBOSE=true", // A test that fails should show all.
+		},
 	}
 }
 

@@ -53,6 +53,8 @@ type Event struct {
 	Fault *fault.Error  `json:"fault,omitempty"`
 	Done  int64         `json:"done,omitempty"`
 	Total int64         `json:"total,omitempty"`
+	// Notable marks a change that is shown even where the others are not.
+	Notable bool `json:"notable,omitempty"`
 }
 
 // Sink receives events. It may be called from several goroutines.
@@ -69,6 +71,9 @@ func (s Sink) Changed(lines ...string) {
 		s(Event{Kind: Changed, Text: line})
 	}
 }
+
+// Note is Changed for a line that somebody who wants no details should see too.
+func (s Sink) Note(line string) { s(Event{Kind: Changed, Text: line, Notable: true}) }
 
 // Waiting reports what is being waited out.
 func (s Sink) Waiting(err error) { s(Event{Kind: Waiting, Fault: fault.From(err)}) }

@@ -44,8 +44,11 @@ const (
 type Printer struct {
 	out   io.Writer
 	style Style
+	// Brief holds the details back until an attempt fails, or Recount is called. Set it before the first event.
+	Brief bool
 
 	mu      sync.Mutex
+	held    []string
 	seen    map[string]time.Time // since the last success
 	failing bool
 	waiting *Event
@@ -69,14 +72,19 @@ func (p *Printer) Print(event Event) {
 	case Waiting:
 		p.wait(event)
 	case Changed:
-		p.write(routine, prefix+event.Text, "")
+		if event.Notable {
+			p.write(routine, prefix+event.Text, "")
+		} else {
+			p.detail(prefix+event.Text, "")
+		}
 	case Warning:
 		p.write(warning, prefix+"warning: "+event.Text, "")
 	case Bytes:
 		p.drawBar(event.Done, event.Total)
 	case StepDone:
-		p.write(routine, prefix+"ok, "+event.Text, fmt.Sprintf(" (%s)", Round(event.Took)))
+		p.detail(prefix+"ok, "+event.Text, fmt.Sprintf(" (%s)", Round(event.Took)))
 	case Failed:
+		p.recount()
 		p.write(failure, "not joined: "+prefix+event.Fault.Error(), "")
 		p.failing = true
 	case Succeeded:
@@ -84,6 +92,28 @@ func (p *Printer) Print(event Event) {
 		p.write(verdict, event.Text, fmt.Sprintf(" (%s)", Round(event.Took)))
 		clear(p.seen)
 	}
+}
+
+func (p *Printer) detail(text, suffix string) {
+	if !p.Brief {
+		p.write(routine, text, suffix)
+	} else if p.endBar(); !p.repeats(text) || !p.failing {
+		p.held = append(p.held, text+suffix)
+	}
+}
+
+// Recount shows the details that were held back, since they say how far a command has come that then failed.
+func (p *Printer) Recount() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.recount()
+}
+
+func (p *Printer) recount() {
+	for _, line := range p.held {
+		p.emit(routine, line)
+	}
+	p.held = nil
 }
 
 // prefix is empty for the work of a command that has no steps.

@@ -57,12 +57,16 @@ func NewClient(address string, trusted []Fingerprint, keys Keys) *Client {
 			Fix: "take the address and the fingerprint from `wgjoin hub user-data` on the hub",
 		}
 	}
+	protocols := []string{"http/1.1"}
+	for _, key := range trusted {
+		protocols = append(protocols, key.Hint())
+	}
 	return &Client{address, &http.Transport{
 		DialContext:         resolve.LastGood{}.Dial,
 		TLSHandshakeTimeout: handshakeTimeout,
 		IdleConnTimeout:     5 * time.Second, // below the hub's
 		TLSClientConfig: &tls.Config{
-			MinVersion: tls.VersionTLS13, GetClientCertificate: show, VerifyConnection: verify,
+			MinVersion: tls.VersionTLS13, GetClientCertificate: show, VerifyConnection: verify, NextProtos: protocols,
 			InsecureSkipVerify: true, //nolint:gosec // The key is pinned instead.
 		},
 	}}

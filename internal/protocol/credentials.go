@@ -62,6 +62,10 @@ func (k Keys) Certificate() (tls.Certificate, error) {
 // Fingerprint is "sha256:" and the hash of a public key's DER, in hex.
 type Fingerprint string
 
+// Hint is the protocol name by which a client says in its TLS hello that it trusts this key. A hub that has two keys
+// shows the newer only to a client that does.
+func (f Fingerprint) Hint() string { return fmt.Sprintf("wgjoin/%.23s", f) }
+
 // FingerprintOf hashes a SubjectPublicKeyInfo.
 func FingerprintOf(der []byte) Fingerprint {
 	return Fingerprint(fmt.Sprintf("sha256:%x", sha256.Sum256(der)))

@@ -52,6 +52,8 @@ type Cursor struct {
 type PeersRequest struct {
 	Since Cursor `json:"since"`
 	Offer Offer  `json:"offer"`
+	// Terms are those of the worker's lease. The hub refuses with Outdated when it should ask for a new one.
+	Terms Terms `json:"terms,omitzero"`
 }
 
 // PeersReply brings a list up to date. The list has the worker that asks, too.

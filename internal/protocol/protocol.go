@@ -5,6 +5,7 @@ package protocol
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
@@ -22,6 +23,7 @@ const (
 	GoodbyeRoute Route[Goodbye, struct{}]        = "/v1/goodbye" // It gives the lease back.
 	StatusRoute  Route[struct{}, Status]         = "/v1/status"
 	PeersRoute   Route[PeersRequest, PeersReply] = "/v1/peers"
+	MarksRoute   Route[MarksChange, MarksReply]  = "/v1/marks"
 )
 
 // DefaultPort is TCP for enrolment and UDP for the tunnel.
@@ -43,6 +45,8 @@ type Request struct {
 	Kubelet *KubeletProof `json:"kubelet,omitempty"`
 	// Ephemeral is what the node's last lease said, for a hub that has lost its own record of that.
 	Ephemeral bool `json:"ephemeral,omitempty"`
+	// Taints are those with which it will register. It may later have these removed, and none that others have set.
+	Taints []string `json:"taints,omitempty"`
 }
 
 // Role is an IAM role's ARN without its path, which STS does not tell. A name is unique in its account.
@@ -79,6 +83,37 @@ type Lease struct {
 	Address6 netip.Prefix `json:"address6,omitzero"`
 	// Ephemeral says that the hub reaps the node if it vanishes.
 	Ephemeral bool `json:"ephemeral,omitempty"`
+	// Fingerprint is that of the hub's key, if it has ever replaced that. Retired are keys to trust no more.
+	Fingerprint Fingerprint   `json:"hub-fingerprint,omitempty"`
+	Retired     []Fingerprint `json:"retired-fingerprints,omitempty"`
+}
+
+// Terms are the part of a lease that the operator can change on the hub, for all workers at once.
+type Terms struct {
+	MTU         int         `json:"mtu"`
+	Endpoint    string      `json:"endpoint"`
+	PublicKey   string      `json:"public-key"`
+	Fingerprint Fingerprint `json:"hub-fingerprint,omitempty"`
+	// Retired counts the lease's.
+	Retired int `json:"retired,omitempty"`
+}
+
+// Terms are zero for no lease.
+func (l *Lease) Terms() Terms {
+	if l == nil || len(l.Peers) == 0 {
+		return Terms{}
+	}
+	return Terms{l.MTU, l.Peers[0].Endpoint, l.Peers[0].PublicKey, l.Fingerprint, len(l.Retired)}
+}
+
+// Trusted returns the keys that a holder of the lease, which may be nil, trusts if its settings name these.
+func (l *Lease) Trusted(named []Fingerprint) []Fingerprint {
+	if l == nil || l.Fingerprint == "" {
+		return named
+	}
+	return append(slices.DeleteFunc(slices.Clone(named), func(f Fingerprint) bool {
+		return f == l.Fingerprint || slices.Contains(l.Retired, f)
+	}), l.Fingerprint)
 }
 
 // Peer is a WireGuard peer that the node should have.
@@ -103,6 +138,52 @@ type Report struct {
 	Joined bool          `json:"joined,omitempty"`
 	// CertificateExpires is when the kubelet's does. A report that has it says nothing else.
 	CertificateExpires time.Time `json:"certificate-expires,omitzero"`
+	Story              *Story    `json:"story,omitempty"`
+	// Name and InstanceID come with an Error, which a machine that has no lease may report too.
+	Name       string `json:"name,omitempty"`
+	InstanceID string `json:"instance-id,omitempty"`
+}
+
+// Story is an attempt to join, as far as it has come. It is never changed once it is made.
+type Story struct {
+	WGJoinVersion string     `json:"wgjoin-version"`
+	InstanceType  string     `json:"instance-type,omitempty"`
+	Zone          string     `json:"zone,omitempty"`
+	Began         time.Time  `json:"began,omitzero"`
+	Steps         []StepTime `json:"steps,omitempty"`
+	// Failure is the verdict on an attempt that has failed, and Log the end of k3s's if that may be why.
+	Failure *fault.Error `json:"failure,omitempty"`
+	Log     []string     `json:"k3s-log,omitempty"`
+}
+
+// StepTime is how long one step took.
+type StepTime struct {
+	Name    progress.Step `json:"name"`
+	Seconds float64       `json:"seconds"`
+}
+
+// A Story's Log has at most this many lines, of this many characters.
+const (
+	MaxLogLines = 15
+	MaxLogLine  = 240
+)
+
+// Marks are labels and taints, as k3s's flags take them.
+type Marks struct {
+	Labels []string `json:"labels,omitempty"`
+	Taints []string `json:"taints,omitempty"`
+}
+
+// MarksChange asks the hub to change the node's own Node, as its settings have changed.
+type MarksChange struct {
+	Drop Marks `json:"drop"`
+	Set  Marks `json:"set"`
+}
+
+// MarksReply says what was left undone.
+type MarksReply struct {
+	// Foreign are the taints that stay as they are, since the hub cannot tell that the node itself has set them.
+	Foreign []string `json:"foreign,omitempty"`
 }
 
 // NoticeKind is why a node must be drained. The zero value says that nothing is pending, and lifts an earlier notice.
@@ -181,4 +262,5 @@ const (
 	PoolFull      fault.Code = "pool-full"
 	SlowDown      fault.Code = "slow-down"
 	Unavailable   fault.Code = "unavailable"
+	Outdated      fault.Code = "outdated"
 )

@@ -5,97 +5,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"net/netip"
 	"strings"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/kube"
-	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
-
-// MemberState is where a node stands with the hub.
-type MemberState string
-
-// The states. The last two are history.
-const (
-	Joining  MemberState = "joining"
-	Ready    MemberState = "ready"
-	NotReady MemberState = "not-ready"
-	Leaving  MemberState = "leaving"
-	Gone     MemberState = "gone"
-	Refused  MemberState = "refused"
-)
-
-// Member is a node that the hub knows or knew.
-type Member struct {
-	Name       string              `json:"name"`
-	Address    netip.Addr          `json:"address"`
-	State      MemberState         `json:"state"`
-	InstanceID string              `json:"instance-id,omitempty"`
-	ProviderID string              `json:"provider-id,omitempty"`
-	Role       protocol.Role       `json:"role,omitempty"`
-	Invite     protocol.InviteID   `json:"invite-id,omitempty"`
-	Ephemeral  bool                `json:"ephemeral"`
-	Handshake  time.Time           `json:"last-handshake,omitzero"`
-	Enrolled   time.Time           `json:"enrolled,omitzero"`
-	Joined     time.Time           `json:"joined,omitzero"`
-	Ended      time.Time           `json:"ended,omitzero"`
-	Step       progress.Step       `json:"last-step,omitempty"`
-	Notice     protocol.NoticeKind `json:"notice,omitempty"`
-	// CertificateExpires is that of its kubelet.
-	CertificateExpires time.Time `json:"certificate-expires,omitzero"`
-	// InstanceState is "running" or "stopped" for a node that the hub does not hear, if AWS says so.
-	InstanceState string `json:"instance-state,omitempty"`
-	// Unreachable says that it is the former.
-	Unreachable bool `json:"unreachable,omitempty"`
-	// Error is also why a node is gone or was refused.
-	Error string `json:"last-error,omitempty"`
-}
-
-// Members is the result of `hub nodes`.
-type Members []Member
-
-// WriteText prints a table.
-func (members Members) WriteText(w io.Writer) {
-	table := newTable(w)
-	fmt.Fprintln(table, "NAME\tINSTANCE\tADDRESS\tSTATE\tHANDSHAKE\tJOINED\tLAST ERROR")
-	for _, m := range members {
-		address, state, joined := "-", string(m.State), "-"
-		if m.Address.IsValid() {
-			address = m.Address.String()
-		}
-		switch {
-		case m.Unreachable:
-			state = "unreachable"
-		case m.InstanceState != "":
-			state = m.InstanceState
-		case m.State == Joining && m.Step != "":
-			state += " (" + string(m.Step) + ")"
-		case !m.Ended.IsZero():
-			state += " " + ago(m.Ended)
-		case m.Notice != "":
-			state += " (" + string(m.Notice) + ")"
-		}
-		if !m.Joined.IsZero() {
-			joined = fmt.Sprintf("%s, in %s", ago(m.Joined), progress.Round(m.Joined.Sub(m.Enrolled)))
-		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n",
-			m.Name, cmp.Or(m.InstanceID, "-"), address, state, ago(m.Handshake), joined, cmp.Or(m.Error, "-"))
-	}
-	_ = table.Flush()
-}
-
-func ago(t time.Time) string {
-	switch age := max(time.Since(t), 0); {
-	case t.IsZero():
-		return "-"
-	case age > 48*time.Hour:
-		return fmt.Sprintf("%dd ago", int(age.Hours()/24))
-	default:
-		return age.Round(time.Second).String() + " ago"
-	}
-}
 
 // Invite is an invite without its secret.
 type Invite struct {
@@ -129,8 +44,15 @@ func (invites Invites) WriteText(w io.Writer) {
 type HubAccess struct {
 	Hub         string               `json:"hub"`
 	Fingerprint protocol.Fingerprint `json:"hub-fingerprint"`
-	Invite      string               `json:"invite,omitempty"`
-	InviteID    protocol.InviteID    `json:"invite-id,omitempty"`
+	// Previous is the fingerprint from before a rotation, while that still serves.
+	Previous protocol.Fingerprint `json:"previous-hub-fingerprint,omitempty"`
+	Invite   string               `json:"invite,omitempty"`
+	InviteID protocol.InviteID    `json:"invite-id,omitempty"`
+}
+
+// Fingerprints returns the value for hub-fingerprint. An older wgjoin is shown the previous key until that is retired.
+func (a HubAccess) Fingerprints() string {
+	return strings.TrimSuffix(string(a.Fingerprint+","+a.Previous), ",")
 }
 
 // Invitation is the result of `hub invite`.
@@ -140,7 +62,7 @@ type Invitation struct{ HubAccess }
 func (i Invitation) WriteText(w io.Writer) {
 	address := pick(strings.HasPrefix(i.Hub, "["), "'"+i.Hub+"'", i.Hub)
 	fmt.Fprintf(w, "echo %s | sudo wgjoin up --hub %s --hub-fingerprint %s --invite-file -\n",
-		i.Invite, address, i.Fingerprint)
+		i.Invite, address, i.Fingerprints())
 }
 
 // UserData is the result of `hub user-data`.
@@ -162,7 +84,7 @@ func (roles Roles) WriteText(w io.Writer) {
 	}
 }
 
-// HubSetup is the result of `hub init` and `hub restore`.
+// HubSetup is the result of `hub init`, `hub restore` and `hub rotate-keys`.
 type HubSetup struct {
 	HubAccess
 	DryRun  bool     `json:"dry-run"`
@@ -173,14 +95,8 @@ type HubSetup struct {
 
 // WriteText prints what is left to do, after the plan if that was all.
 func (s HubSetup) WriteText(w io.Writer) {
-	if s.DryRun {
-		writeChanges(w, s.Changes)
-	} else {
-		fmt.Fprintf(w, "The hub is at %s, with fingerprint %s\n", s.Hub, s.Fingerprint)
-	}
-	for _, next := range s.Next {
-		fmt.Fprintf(w, "\n%s\n", next)
-	}
+	summary := fmt.Sprintf("The hub is at %s, with fingerprint %s", s.Hub, s.Fingerprint)
+	Outcome{s.DryRun, s.Changes, summary, s.Next}.WriteText(w)
 }
 
 // AWSIdentity is the result of `hub aws-identity`, and the Terraform module's input aws_identity. It holds no secret.

@@ -7,8 +7,10 @@ import (
 	"io"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/progress"
 )
 
 // Node is who a machine is in the cluster.
@@ -79,6 +81,54 @@ func (v Version) WriteText(w io.Writer) {
 }
 
 func newTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }
+
+// sheet is a table of names and values.
+type sheet struct{ table *tabwriter.Writer }
+
+func newSheet(w io.Writer) sheet { return sheet{newTable(w)} }
+
+// row leaves out a name that has no value.
+func (s sheet) row(name, value string) {
+	if value != "" {
+		fmt.Fprintf(s.table, "%s\t%s\n", name, value)
+	}
+}
+
+func (s sheet) step(step Step) {
+	s.row("  "+string(step.Name), progress.Round(time.Duration(step.Seconds*float64(time.Second))).String())
+}
+
+func (s sheet) end() { _ = s.table.Flush() }
+
+// Outcome is the result of a command that changes a machine, or with --dry-run of its plan.
+type Outcome struct {
+	DryRun  bool     `json:"dry-run"`
+	Changes []string `json:"changes"`
+	// Summary says how things stand now, and Next what is left for the operator to do.
+	Summary string   `json:"summary,omitempty"`
+	Next    []string `json:"next"`
+}
+
+// WriteText prints what is left to do, after the summary or the plan.
+func (o Outcome) WriteText(w io.Writer) {
+	if o.DryRun {
+		writeChanges(w, o.Changes)
+	} else {
+		fmt.Fprintln(w, o.Summary)
+	}
+	for _, next := range o.Next {
+		fmt.Fprintf(w, "\n%s\n", next)
+	}
+}
+
+// Upgrade is the result of `upgrade`.
+type Upgrade struct {
+	Outcome
+	From string `json:"from"`
+	To   string `json:"to"`
+	// Backup is the file that a server has made first.
+	Backup string `json:"backup,omitempty"`
+}
 
 // Image is what `install` put in place.
 type Image struct {

@@ -56,12 +56,8 @@ type Step struct {
 
 // WriteText prints the status for people.
 func (s Status) WriteText(w io.Writer) {
-	table := newTable(w)
-	row := func(name, value string) {
-		if value != "" {
-			fmt.Fprintf(table, "%s\t%s\n", name, value)
-		}
-	}
+	sheet := newSheet(w)
+	row := sheet.row
 	row("Status", pick(s.Healthy, "healthy", "unhealthy"))
 	if node := s.Node; node != nil {
 		row("Node", node.Name+pick(s.NodeReady, ", Ready", ", not Ready"))
@@ -88,10 +84,10 @@ func (s Status) WriteText(w io.Writer) {
 	if join := s.LastJoin; join != nil {
 		row("Last join", pick(join.Succeeded, "succeeded", "failed")+", begun "+join.Began.Format(time.RFC3339))
 		for _, step := range join.Steps {
-			row("  "+string(step.Name), progress.Round(time.Duration(step.Seconds*float64(time.Second))).String())
+			sheet.step(step)
 		}
 	}
-	_ = table.Flush()
+	sheet.end()
 	for _, problem := range s.Problems {
 		fmt.Fprintf(w, "\n%s\n", problem)
 	}

@@ -1,26 +1,29 @@
 package settings
 
-// The hub's settings, beside WGInterface, WGMTU and DirectPaths.
+// The hub's settings, beside WGInterface, WGMTU, DirectPaths and K3sArg.
 const (
-	PublicAddress Name = "public-address"
-	Port          Name = "port"
-	Network       Name = "network"
-	Network6      Name = "network6"
-	Address6      Name = "address6"
-	Adopt         Name = "adopt"
-	PublicAPI     Name = "public-api"
-	ReapAfter     Name = "reap-after"
-	UplinkProbe   Name = "uplink-probe"
-	MetricsPort   Name = "metrics-port"
-	STSEndpoint   Name = "sts-endpoint"
-	AWSHubRole    Name = "aws-hub-role"
-	OIDCIssuers   Name = "oidc-issuers"
-	Version       Name = "version"
-	Address       Name = "address"
-	K3sDataDir    Name = "k3s-data-dir"
-	K3sPort       Name = "k3s-port"
-	PodRanges     Name = "pod-ranges"
-	ServiceRanges Name = "service-ranges"
+	PublicAddress   Name = "public-address"
+	Port            Name = "port"
+	Network         Name = "network"
+	Network6        Name = "network6"
+	Address6        Name = "address6"
+	Adopt           Name = "adopt"
+	PublicAPI       Name = "public-api"
+	APIAllow        Name = "api-allow"
+	MetricsOnTunnel Name = "metrics-on-tunnel"
+	AWSRole         Name = "aws-role"
+	ReapAfter       Name = "reap-after"
+	UplinkProbe     Name = "uplink-probe"
+	MetricsPort     Name = "metrics-port"
+	STSEndpoint     Name = "sts-endpoint"
+	AWSHubRole      Name = "aws-hub-role"
+	OIDCIssuers     Name = "oidc-issuers"
+	Version         Name = "version"
+	Address         Name = "address"
+	K3sDataDir      Name = "k3s-data-dir"
+	K3sPort         Name = "k3s-port"
+	PodRanges       Name = "pod-ranges"
+	ServiceRanges   Name = "service-ranges"
 )
 
 // DefaultNetwork6 is no Default, since only a server with both families gets it.
@@ -42,6 +45,8 @@ func OfHub() Table {
 		{Name: Adopt, Shape: Bool, Default: "false",
 			Help: "work beside the wg-quick link that is there, with its key, port and range"},
 		{Name: PublicAPI, Shape: Bool, Default: "false", Help: "leave the Kubernetes API open on the public interface"},
+		{Name: APIAllow, Shape: CommaList, Choices: []string{"none"},
+			Help: "`range` to which the Kubernetes API is open on the public interface, or none"},
 		{Name: DirectPaths, Shape: Bool, Default: "true", Help: "let workers send to each other without the hub"},
 		{Name: ReapAfter, Default: "5m0s",
 			Help: "`duration` for which an ephemeral node may be silent and not Ready before it is removed; " +
@@ -51,6 +56,9 @@ func OfHub() Table {
 				"unset, STS and update.k3s.io"},
 		{Name: MetricsPort, Shape: Number, Default: "9852",
 			Help: "`port` on 127.0.0.1 for Prometheus metrics; 0 for none"},
+		{Name: MetricsOnTunnel, Shape: Bool, Default: "false", Help: "serve the metrics at the tunnel's address too"},
+		{Name: K3sArg, Shape: List, Choices: []string{"none"},
+			Help: "further `--flag=value` for k3s server, or none to forget those of earlier runs"},
 		{Name: STSEndpoint, Help: "`URL` to send STS requests to, in place of each region's own"},
 		{Name: AWSHubRole, Choices: []string{"none"},
 			Help: "`ARN` of the role with which the hub asks AWS about instances, or none; see hub aws-identity"},
@@ -60,4 +68,15 @@ func OfHub() Table {
 		{Name: PodRanges, Shape: CommaList},
 		{Name: ServiceRanges, Shape: CommaList},
 	}}
+}
+
+// OfInit returns what `hub init` takes as flags and in a file: the hub's settings, the roles, and which k3s to download.
+func OfInit() Table {
+	table := OfHub()
+	table.All = append(table.All,
+		Definition{Name: AWSRole, Shape: CommaList, Help: "`ARN` of an instance role that may join"})
+	for _, name := range []Name{K3sVersion, K3sChannel, K3sChannelURL, K3sMirror} {
+		table.All = append(table.All, Definition{Name: name})
+	}
+	return table
 }

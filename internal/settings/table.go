@@ -154,7 +154,7 @@ func (n Name) Variable() string {
 
 // lookup knows the settings of both sides. One that both have has the same shape in each.
 func lookup(name Name) Definition {
-	d, _ := Table{All: append(OfWorker().All, OfHub().All...)}.lookup(name)
+	d, _ := Table{All: append(OfWorker().All, OfInit().All...)}.lookup(name)
 	return d
 }
 

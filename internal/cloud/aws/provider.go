@@ -41,6 +41,7 @@ func describe(found imds.Instance) cloud.Instance {
 		Description: fmt.Sprintf("EC2 instance %s, %s in %s", found.ID, found.Type, found.Zone),
 		ProviderID:  k3sinstall.EC2ProviderID(found.Zone, found.ID),
 		Registries:  registryPatterns(),
+		Zone:        found.Zone, Type: found.Type,
 		Labels: []string{
 			"topology.kubernetes.io/zone=" + found.Zone, "topology.kubernetes.io/region=" + found.Region,
 			"node.kubernetes.io/instance-type=" + found.Type, "node.kubernetes.io/capacity-type=" + capacity,

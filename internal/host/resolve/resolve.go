@@ -6,6 +6,8 @@ import (
 	"context"
 	"net"
 	"net/netip"
+	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -69,4 +71,36 @@ func (last LastGood) Dial(ctx context.Context, network, address string) (net.Con
 		failure = cmp.Or(failure, err)
 	}
 	return nil, failure
+}
+
+// stagger is how long one way to a machine gets before the next is tried beside it.
+const stagger = 750 * time.Millisecond
+
+// Race returns the first connection that any of these dials gives, or else the first dial's error.
+func Race(ctx context.Context, dials ...func(context.Context) (net.Conn, error)) (net.Conn, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var running sync.WaitGroup
+	var winner atomic.Pointer[net.Conn]
+	failures := make([]error, len(dials))
+	for i := 0; i < len(dials) && (i == 0 || ctx.Err() == nil); i++ {
+		ended := make(chan struct{})
+		running.Go(func() {
+			defer close(ended)
+			conn, err := dials[i](ctx)
+			if failures[i] = err; err == nil && winner.CompareAndSwap(nil, &conn) {
+				cancel()
+			} else if err == nil {
+				_ = conn.Close()
+			}
+		})
+		select {
+		case <-ended:
+		case <-time.After(stagger):
+		}
+	}
+	if running.Wait(); winner.Load() == nil {
+		return nil, failures[0]
+	}
+	return *winner.Load(), nil
 }

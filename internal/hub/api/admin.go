@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/wgjoin/wgjoin/internal/cloud"
+	"github.com/wgjoin/wgjoin/internal/build"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
@@ -39,15 +39,20 @@ func (c Command[In, Out]) serve(mux *http.ServeMux, s *Server) {
 
 // The commands. A new binary calls an old hub until that is restarted, so these too stay as they are.
 var (
-	Invite   = writes("/invite", (*Server).invite)
-	Invites  = reads("/invites", (*Server).invites)
-	UserData = reads("/user-data", (*Server).userData) // takes an invite, or ""
-	Allow    = writes("/allow", (*Server).allow)       // replies with all that are allowed
-	Nodes    = reads("/nodes", (*Server).nodes)
-	Revoke   = writes("/revoke", (*Server).revoke) // replies with a line for each thing done
-	Remove   = writes("/remove", (*Server).remove) // likewise
-	Database = writes("/database", (*Server).database)
-	Rights   = reads("/rights", (*Server).rights) // replies with whose they are, or "" if the hub has none
+	Invite     = writes("/invite", (*Server).invite)
+	Invites    = reads("/invites", (*Server).invites)
+	UserData   = reads("/user-data", (*Server).userData) // takes an invite, or ""
+	Allow      = writes("/allow", (*Server).allow)       // replies with all that are allowed
+	Nodes      = reads("/nodes", (*Server).nodes)
+	Revoke     = writes("/revoke", (*Server).revoke) // replies with a line for each thing done
+	Remove     = writes("/remove", (*Server).remove) // likewise
+	Database   = writes("/database", (*Server).database)
+	Rights     = reads("/rights", (*Server).rights) // replies with whose they are, or "" if the hub has none
+	Version    = reads("/version", (*Server).version)
+	Keep       = writes("/keep", (*Server).keep)
+	Peers      = reads("/peers", (*Server).listPeers)
+	AddPeer    = writes("/add-peer", (*Server).addPeer)
+	RemovePeer = writes("/remove-peer", (*Server).removePeer) // takes its name
 )
 
 const (
@@ -63,6 +68,7 @@ func (s *Server) Admin() http.Handler {
 	for _, serve := range []func(*http.ServeMux, *Server){
 		Invite.serve, Invites.serve, UserData.serve, Allow.serve,
 		Nodes.serve, Revoke.serve, Remove.serve, Database.serve, Rights.serve,
+		Version.serve, Keep.serve, Peers.serve, AddPeer.serve, RemovePeer.serve,
 	} {
 		serve(mux, s)
 	}
@@ -82,9 +88,12 @@ func (s *Server) rights(ctx context.Context, _ struct{}) (string, error) {
 }
 
 func (s *Server) access(id protocol.InviteID, invite string) report.HubAccess {
-	c := s.Config
-	return report.HubAccess{Hub: c.Endpoint(), Fingerprint: c.Keys.Fingerprint(), Invite: invite, InviteID: id}
+	access := s.Config.Access()
+	access.Invite, access.InviteID = invite, id
+	return access
 }
+
+func (*Server) version(context.Context, struct{}) (string, error) { return build.Version, nil }
 
 // InviteTerms limit an invite. Zero means no limit.
 type InviteTerms struct {
@@ -164,72 +173,4 @@ func (s *Server) allow(ctx context.Context, roles []protocol.Role) (report.Roles
 		s.Log.Info("allowed", "role", role)
 	}
 	return append(report.Roles{}, s.Store.Snapshot().AllowedRoles()...), nil
-}
-
-func (s *Server) nodes(ctx context.Context, _ struct{}) (report.Members, error) {
-	ctx, cancel := context.WithTimeout(ctx, listLimit)
-	defer cancel()
-	members, list := s.Control.Inspect(ctx), report.Members{}
-	slices.SortFunc(members, func(a, b registry.Member) int { return a.Address.Compare(b.Address) })
-	for _, m := range append(members, s.Store.Snapshot().History...) {
-		list = append(list, report.Member{
-			InstanceState: string(m.Instance), Unreachable: m.Instance == cloud.Running,
-			Name: m.Name, Address: m.Address, State: report.MemberState(m.State), Step: m.Step, Notice: m.Notice,
-			InstanceID: m.InstanceID, ProviderID: m.ProviderID, Role: m.Role, Invite: m.Invite, Ephemeral: m.Ephemeral,
-			Handshake: m.Handshake, Enrolled: m.Enrolled, Joined: m.Joined, Ended: m.Ended, Error: m.Error,
-			CertificateExpires: m.CertificateExpires,
-		})
-	}
-	return list, nil
-}
-
-// Revocation ends the right that an invite or a role gives.
-type Revocation struct {
-	Invite protocol.InviteID
-	Role   protocol.Role
-	// Nodes also removes those that joined by it.
-	Nodes bool
-}
-
-func (s *Server) revoke(ctx context.Context, what Revocation) ([]string, error) {
-	lines, err := s.carryOut(ctx, func(r registry.Records) (registry.Records, registry.Outcome, error) {
-		return r.Revoke(what.Invite, what.Role, what.Nodes)
-	})
-	if err == nil {
-		s.Log.Info("revoked", "what", string(what.Invite)+string(what.Role))
-	}
-	return lines, err
-}
-
-// Removal takes a node out of the cluster.
-type Removal struct {
-	Name string
-	// Forget lets its key and instance join again.
-	Forget bool
-}
-
-func (s *Server) remove(ctx context.Context, what Removal) ([]string, error) {
-	return s.carryOut(ctx, func(r registry.Records) (registry.Records, registry.Outcome, error) {
-		return r.Remove(what.Name, what.Forget)
-	})
-}
-
-// carryOut applies an operator's command, removes the nodes that it says, and returns a line for each thing done.
-func (s *Server) carryOut(ctx context.Context,
-	rule func(registry.Records) (registry.Records, registry.Outcome, error)) (lines []string, _ error) {
-	var outcome registry.Outcome
-	_, err := store.Update(ctx, s.Store, store.Durable, func(r registry.Records) (_ registry.Records, err error) {
-		r, outcome, err = rule(r)
-		return r, err
-	})
-	if err != nil {
-		return nil, err
-	}
-	for i, err := range s.Control.Remove(ctx, outcome.Leaving...) {
-		if lines = append(lines, "remove "+outcome.Leaving[i].Name); err != nil {
-			lines[i] += ": wgjoin-hub.service will finish that, since for now " + fault.From(err).What
-		}
-	}
-	slices.Sort(lines)
-	return append(outcome.Lines, lines...), nil
 }

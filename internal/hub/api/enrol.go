@@ -62,7 +62,11 @@ func wellFormed(r protocol.Request) bool {
 	_, idErr := k3sinstall.ParseProviderID(r.ProviderID)
 	return keyErr == nil && key.String() == r.WireGuardKey && key != wgtypes.Key{} &&
 		(r.ProviderID == "" || idErr == nil && len(r.ProviderID) <= 200) &&
-		k3s.CheckNodeName(r.Name) == nil && (r.InstanceID == "" || k3s.CheckNodeName(r.InstanceID) == nil)
+		namesMachine(r.Name, r.InstanceID) && k3s.CheckMarks(protocol.Marks{Taints: r.Taints}) == nil
+}
+
+func namesMachine(name, instanceID string) bool {
+	return k3s.CheckNodeName(name) == nil && (instanceID == "" || k3s.CheckNodeName(instanceID) == nil)
 }
 
 // admit gives a new key a lease if it has the right to one. The lease is on disk when it returns.
@@ -130,14 +134,14 @@ func (s *Server) readdress(ctx context.Context, l registry.Lease) (registry.Leas
 }
 
 func (s *Server) verify(ctx context.Context, a registry.Applicant) (protocol.Role, error) {
-	binding := protocol.Binding{Hub: s.Config.Keys.Fingerprint(), Node: a.Key, WireGuardKey: a.WireGuardKey}
-	i := slices.IndexFunc(a.Proofs, func(p protocol.Proof) bool { return p.Hub == binding.Hub })
+	i := slices.IndexFunc(a.Proofs, func(p protocol.Proof) bool { return s.Config.Serves(p.Hub) })
 	if i < 0 {
 		return "", fault.Refusal(protocol.BadProof, "the instance's proof was made for another hub", "")
 	}
 	if !s.limits.mayAskSTS(a.Source, time.Now()) {
 		return "", errSlowDown
 	}
+	binding := protocol.Binding{Hub: a.Proofs[i].Hub, Node: a.Key, WireGuardKey: a.WireGuardKey}
 	claim := cloud.Claim{Name: a.Name, ProviderID: a.ProviderID, Binding: binding, Proof: a.Proofs[i]}
 	return s.Verifier.Verify(ctx, claim, s.Store.Snapshot().AllowedRoles(), time.Now())
 }
@@ -183,28 +187,23 @@ func (s *Server) equip(ctx context.Context, l registry.Lease, asked protocol.Req
 	if err != nil {
 		return reply, control.ClusterDown(err)
 	}
-	c := s.Config
-	hub := protocol.Peer{PublicKey: c.PublicKey(), Endpoint: c.Endpoint()}
-	for _, own := range c.Addresses() {
-		hub.AllowedIPs = append(hub.AllowedIPs, own.Masked())
-	}
-	reply.Lease = protocol.Lease{
-		Address: netip.PrefixFrom(l.Address, c.Address.Bits()), MTU: c.MTU,
-		Hubs: []string{c.Endpoint()}, Peers: []protocol.Peer{hub},
-		Server: "https://" + netip.AddrPortFrom(c.Address.Addr(), uint16(c.APIPort)).String(), CA: string(ca),
-		K3sVersion: s.Control.Cluster.K3sVersion(ctx, asked.WantsToken),
-		PodRanges:  c.PodRanges, ServiceRanges: c.ServiceRanges, Ephemeral: l.Ephemeral,
-	}
-	if c.Address6.IsValid() {
-		reply.Lease.Address6 = netip.PrefixFrom(s.Control.Peers.Addresses(l)[1], c.Address6.Bits())
-	}
-	if !asked.WantsToken {
+	reply.Lease = s.leaseAt(l.Address)
+	reply.Lease.CA, reply.Lease.Ephemeral = string(ca), l.Ephemeral
+	if reply.Lease.K3sVersion = s.Control.Cluster.K3sVersion(ctx, asked.WantsToken); !asked.WantsToken {
 		return reply, nil
 	}
 	token, err := s.Control.IssueToken(ctx, l.Key)
 	reply.Token = "K10" + kube.HashCA(ca) + "::" + token.Text.Reveal()
 	reply.TokenSeconds = int(time.Until(token.Expires).Seconds())
 	return reply, err
+}
+
+func (s *Server) leaseAt(address netip.Addr) protocol.Lease {
+	lease, addresses := s.Config.Lease(), s.Control.Peers.Prefixes(address)
+	if lease.Address = addresses[0]; len(addresses) > 1 {
+		lease.Address6 = addresses[1]
+	}
+	return lease
 }
 
 // refused notes why. A source that fails too often is told only to slow down, and leaves no trace.
@@ -223,7 +222,7 @@ func (s *Server) refused(ctx context.Context, who caller, name string, err error
 	}
 	var news bool
 	_, _ = store.Update(ctx, s.Store, store.Deferred, func(r registry.Records) (registry.Records, error) {
-		r, news = r.Refuse(who.key, name, failure.What, time.Now())
+		r, news = r.Refuse(who.key, name, failure, time.Now())
 		return r, nil
 	})
 	if news {

@@ -24,6 +24,8 @@ const (
 	failuresPerSecond = 1
 	failureBurst      = 50
 	maxSources        = 10000
+	restartsPerSecond = 1
+	restartBurst      = 20
 )
 
 var errSlowDown = &fault.Error{
@@ -34,9 +36,9 @@ var errSlowDown = &fault.Error{
 
 // limits is ready to use as its zero value.
 type limits struct {
-	mu         sync.Mutex
-	failures   map[netip.Prefix]*rate.Limiter
-	sts, notes *rate.Limiter
+	mu                   sync.Mutex
+	failures             map[netip.Prefix]*rate.Limiter
+	sts, notes, restarts *rate.Limiter
 }
 
 // sourceOf counts an IPv6 /64 as one, since a single machine has that many addresses.
@@ -66,12 +68,21 @@ func (l *limits) failed(addr netip.Addr, now time.Time) bool {
 
 // mayNote bounds, for all sources together, the refusals that are noted though they count against none.
 func (l *limits) mayNote(now time.Time) bool {
+	return l.allow(&l.notes, failuresPerSecond, failureBurst, now)
+}
+
+// mayRestart spreads the restarts of k3s that the hub sets off.
+func (l *limits) mayRestart(now time.Time) bool {
+	return l.allow(&l.restarts, restartsPerSecond, restartBurst, now)
+}
+
+func (l *limits) allow(limiter **rate.Limiter, perSecond rate.Limit, burst int, now time.Time) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.notes == nil {
-		l.notes = rate.NewLimiter(failuresPerSecond, failureBurst)
+	if *limiter == nil {
+		*limiter = rate.NewLimiter(perSecond, burst)
 	}
-	return l.notes.AllowN(now, 1)
+	return (*limiter).AllowN(now, 1)
 }
 
 func (l *limits) mayAskSTS(addr netip.Addr, now time.Time) bool {

@@ -3,11 +3,13 @@ package api
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
+	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
@@ -23,13 +25,37 @@ func (s *Server) member(who caller) (registry.Lease, error) {
 
 func (s *Server) report(ctx context.Context, who caller, news protocol.Report) (none struct{}, _ error) {
 	l, err := s.member(who)
-	if err == nil {
+	if errors.Is(err, registry.ErrUnknown) && news.Error != "" && namesMachine(news.Name, news.InstanceID) {
+		return none, s.takeReport(ctx, news)
+	} else if err == nil {
 		_, err = store.Amend(ctx, s.Store, store.Deferred, l.Key, func(l *registry.Lease) { *l = l.Reported(news) })
 	}
 	if err == nil && news.Joined {
 		s.Control.ConfirmJoin(ctx, l)
 	}
 	return none, err
+}
+
+// takeReport is for a machine that has failed before it had a lease. That counts against no source, or one group's
+// typing error would keep all others behind its NAT out.
+func (s *Server) takeReport(ctx context.Context, news protocol.Report) error {
+	if !s.limits.mayNote(time.Now()) {
+		return errSlowDown
+	}
+	_, err := store.Update(ctx, s.Store, store.Deferred, func(r registry.Records) (registry.Records, error) {
+		return r.TakeReport(news, time.Now()), nil
+	})
+	return err
+}
+
+func (s *Server) marks(ctx context.Context, who caller, change protocol.MarksChange) (protocol.MarksReply, error) {
+	l, err := s.member(who)
+	if err != nil {
+		return protocol.MarksReply{}, err
+	} else if err := cmp.Or(k3s.CheckMarks(change.Drop), k3s.CheckMarks(change.Set)); err != nil {
+		return protocol.MarksReply{}, fault.Refusal(protocol.BadRequest, err.Error(), "")
+	}
+	return s.Control.ChangeMarks(ctx, l, change)
 }
 
 func (s *Server) notice(ctx context.Context, who caller, notice protocol.Notice) (protocol.Remaining, error) {

@@ -2,7 +2,9 @@ package api
 
 import (
 	"context"
+	"fmt"
 	"net/netip"
+	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
@@ -12,6 +14,9 @@ import (
 
 // maxOfferText keeps one worker from making every other's list large.
 const maxOfferText = 40
+
+// maxTermsText has room for the longest name.
+const maxTermsText = 512
 
 // peers is no sign of life: a worker whose tunnel is dead goes on asking.
 func (s *Server) peers(ctx context.Context, who caller, request protocol.PeersRequest) (
@@ -23,12 +28,16 @@ func (s *Server) peers(ctx context.Context, who caller, request protocol.PeersRe
 		return none, err
 	case len(offer.Ability) > maxOfferText || len(offer.Network) > maxOfferText:
 		return none, fault.Refusal(protocol.BadRequest, "the offer's ability or network is too long", "")
+	case len(fmt.Sprint(request.Terms)) > maxTermsText:
+		return none, fault.Refusal(protocol.BadRequest, "the terms are too long", "")
 	case !protocol.Callable(offer.Local):
 		offer.Local = netip.AddrPort{}
 	}
-	note := func(l *registry.Lease) { l.Offer = offer }
+	note := func(l *registry.Lease) { l.Offer, l.Terms = offer, request.Terms }
 	if _, err := store.Amend(ctx, s.Store, store.Deferred, l.Key, note); err != nil {
 		return none, err
+	} else if s.mustRenew(request.Terms) {
+		return none, &fault.Error{Code: protocol.Outdated, What: "the hub's address, MTU or keys have changed"}
 	}
 	who.settle()
 	ctx, cancel := context.WithTimeout(ctx, protocol.PeersWait)
@@ -40,3 +49,16 @@ func (s *Server) peers(ctx context.Context, who caller, request protocol.PeersRe
 	reply.Off = !s.Config.DirectPaths
 	return reply, nil
 }
+
+// mustRenew reports whether a worker with these terms should ask for its lease now. One that lacks only the MTU waits
+// for its turn, since it will restart k3s, and each start costs the server two scrypts.
+func (s *Server) mustRenew(has protocol.Terms) bool {
+	want := s.terms()
+	if has == (protocol.Terms{}) || has == want {
+		return false
+	}
+	has.MTU = want.MTU
+	return has != want || s.limits.mayRestart(time.Now())
+}
+
+func (s *Server) terms() protocol.Terms { return new(s.Config.Lease()).Terms() }

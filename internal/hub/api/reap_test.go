@@ -158,7 +158,7 @@ func TestASlowDrainHoldsUpNeitherTheReaperNorTheListNorAJoin(t *testing.T) {
 	f.watch(0)
 	f.watch(time.Hour)
 	f.mustJoin(protocol.NewKeys(), "new", false)
-	members, err := f.nodes(f.ctx, struct{}{})
+	members, err := f.nodes(f.ctx, Listing{})
 	require.NoError(t, err)
 	var got []string
 	for _, m := range members {

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/cloud"
@@ -57,23 +58,39 @@ func (s *Server) Public() (*http.Server, error) {
 	serveWorker(mux, open, protocol.GoodbyeRoute, s.goodbye)
 	serveWorker(mux, open, protocol.StatusRoute, s.status)
 	serveWorker(mux, open, protocol.PeersRoute, s.peers)
+	serveWorker(mux, open, protocol.MarksRoute, s.marks)
 	track := func(conn net.Conn, state http.ConnState) {
 		if open.track(conn, state); state == http.StateNew {
 			s.Control.Uplink.Connected(conn)
 		}
 	}
-	certificate, err := s.Config.Keys.Certificate()
+	choose, err := s.certificates()
 	protocols := new(http.Protocols)
 	protocols.SetHTTP1(true) // One request a connection at a time, so that the limit on connections bounds the work.
 	return &http.Server{
 		Handler: mux, Protocols: protocols, ConnState: track, ConnContext: open.attach,
 		TLSConfig: &tls.Config{
-			MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{certificate},
+			MinVersion: tls.VersionTLS13, GetCertificate: choose,
 			ClientAuth: tls.RequireAnyClientCert, SessionTicketsDisabled: true,
 		},
 		ReadTimeout: readTimeout, WriteTimeout: readTimeout + workTimeout,
 		IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeader,
 		ErrorLog: log.New(io.Discard, "", 0), // Port scanners would fill the journal.
+	}, err
+}
+
+// certificates shows a previous key, while there is one, to every client that does not say that it trusts the new one.
+func (s *Server) certificates() (func(*tls.ClientHelloInfo) (*tls.Certificate, error), error) {
+	current, err := s.Config.Keys.Certificate()
+	previous, hint := current, s.Config.Keys.Fingerprint().Hint()
+	if err == nil && s.Config.PreviousFingerprint() != "" {
+		previous, err = s.Config.Previous.Certificate()
+	}
+	return func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+		if slices.Contains(hello.SupportedProtos, hint) {
+			return &current, nil
+		}
+		return &previous, nil
 	}, err
 }
 
@@ -117,7 +134,7 @@ func statusOf(code fault.Code) int {
 	switch code {
 	case protocol.BadRequest:
 		return http.StatusBadRequest
-	case protocol.NameTaken, protocol.KeyTaken, protocol.InstanceAlive, protocol.RunsElsewhere:
+	case protocol.NameTaken, protocol.KeyTaken, protocol.InstanceAlive, protocol.RunsElsewhere, protocol.Outdated:
 		return http.StatusConflict
 	case protocol.SlowDown:
 		return http.StatusTooManyRequests

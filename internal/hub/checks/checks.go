@@ -1,4 +1,4 @@
-// Package checks is `wgjoin doctor` on the hub. It changes nothing.
+// Package checks is `wgjoin doctor` and `wgjoin status` on the hub. It changes nothing.
 package checks
 
 import (
@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/doctor"
@@ -15,6 +16,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/host/netdump"
+	"github.com/wgjoin/wgjoin/internal/host/resolve"
 	"github.com/wgjoin/wgjoin/internal/hub"
 	"github.com/wgjoin/wgjoin/internal/hub/api"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
@@ -34,7 +36,10 @@ type found struct {
 	agentless  bool
 	version    string
 	nodes      []*kube.Node
-	leases     map[string]report.Member
+	// members are the history too.
+	members report.Members
+	leases  map[string]report.Member
+	peers   report.HubPeers
 }
 
 // Run checks the hub's machine, and every Node as cluster-autoscaler sees it.
@@ -48,6 +53,7 @@ func Run(ctx context.Context, root host.Root) (report.Diagnosis, error) {
 		doctor.Check(doctor.Service, f.checkService, doctor.Config),
 		doctor.Check(doctor.Disk, f.checkDisk, doctor.Config),
 		doctor.Check(doctor.DNS, f.checkDNS, doctor.Config),
+		doctor.Check(doctor.PublicAddress, f.checkPublicAddress, doctor.DNS),
 		doctor.Check(doctor.Ranges, f.checkRanges, doctor.Config),
 		doctor.Check(doctor.NetworkManager, f.checkManagers, doctor.Config),
 		doctor.Check(doctor.Proxy, f.checkProxy, doctor.Config),
@@ -60,6 +66,7 @@ func Run(ctx context.Context, root host.Root) (report.Diagnosis, error) {
 		doctor.Check(doctor.Certificates, f.checkCertificates, doctor.Config),
 		doctor.Check(doctor.Version, f.checkVersions, doctor.Server),
 		doctor.Check(doctor.ProviderID, f.checkProviderIDs, doctor.Server, doctor.Service),
+		doctor.Check(doctor.Joins, f.checkJoins, doctor.Service),
 		doctor.Check(doctor.DeadNodes, f.checkDead, doctor.Server),
 		doctor.Check(doctor.UnleasedNodes, f.checkUnleased, doctor.Server, doctor.Service),
 		doctor.Check(doctor.Capacity, f.checkCapacity, doctor.Server, doctor.Service),
@@ -79,8 +86,15 @@ func (f *found) checkService(e doctor.Exam) (_ string, err error) {
 		return "", fault.New("the hub does not run, so no worker can enrol and none is reaped",
 			"see `journalctl -u wgjoin-hub`, and run: systemctl start wgjoin-hub")
 	}
-	f.leases, err = hub.Leases(e, f.root)
+	err = f.readRecords(e)
 	return fmt.Sprintf("the hub runs; leases: %d", len(f.leases)), err
+}
+
+func (f *found) readRecords(ctx context.Context) (err error) {
+	f.members, err = hub.Ask(ctx, f.root, api.Nodes, api.Listing{})
+	f.leases = f.members.Leases()
+	f.peers, _ = hub.Ask(ctx, f.root, api.Peers, struct{}{}) // An older hub has none.
+	return err
 }
 
 func (f *found) checkDisk(doctor.Exam) (string, error) {
@@ -104,7 +118,7 @@ func (f *found) checkCertificates(e doctor.Exam) (string, error) {
 		}
 	}
 	if slices.Sort(late); len(late) > 0 {
-		what := "workers' certificates expire soon: " + firstFew(late)
+		what := "workers' certificates expire soon: " + report.FirstFew(late)
 		return "", doctor.Warn(fault.New(what, "restart k3s on those; their pods run on"))
 	}
 	return detail, nil
@@ -112,6 +126,55 @@ func (f *found) checkCertificates(e doctor.Exam) (string, error) {
 
 func (f *found) checkDNS(e doctor.Exam) (string, error) {
 	return doctor.CheckNames(e, f.config.PublicAddress)
+}
+
+// checkPublicAddress calls an address that is none of this machine's, since a NAT or a floating address may lead here.
+func (f *found) checkPublicAddress(e doctor.Exam) (string, error) {
+	const fix = "give the address at which workers reach this machine with: wgjoin hub init --public-address ADDRESS"
+	ctx, cancel := context.WithTimeout(e, doctor.AnswerLimit)
+	defer cancel()
+	name := f.config.PublicAddress
+	addrs, err := resolve.LastGood{}.Lookup(ctx, name)
+	if err != nil {
+		return "", err
+	} else if slices.ContainsFunc(addrs, netip.Addr.IsLoopback) { // /etc/hosts often has the machine's own name so.
+		return "", doctor.Warn(fault.New("here, "+name+" is a loopback address, which says nothing of what workers get",
+			"if it is a name, check its record from another machine; otherwise "+fix))
+	} else if slices.ContainsFunc(addrs, netdump.IsLocal) {
+		return name + " is this machine's", nil
+	}
+	client := protocol.NewClient(f.config.Endpoint(), []protocol.Fingerprint{f.config.Keys.Fingerprint()}, protocol.NewKeys())
+	defer client.Close()
+	_, err = protocol.StatusRoute.Post(ctx, client, struct{}{})
+	failure := fault.New("the public address "+name+" is not this machine's", fix)
+	switch own := f.publicAddresses(addrs[0].Is4()); {
+	case err == nil:
+		return name + " leads to this hub", nil
+	case fault.Has(err, fault.WrongHub):
+		failure.Why = "another hub answers there"
+	case len(own) > 0:
+		failure.Why = "nothing answers there for this hub, and this machine has " + strings.Join(own, ", ")
+		return "", e.Unless(failure, doctor.Service)
+	default:
+		failure.Why = "this machine is behind a NAT, and that cannot be tested from here"
+		failure.Fix = fmt.Sprintf("see that the NAT passes TCP and UDP %d on to it; or %s", f.config.Port, fix)
+		return "", doctor.Warn(failure)
+	}
+	return "", failure
+}
+
+// publicAddresses returns this machine's of one family.
+func (f *found) publicAddresses(ipv4 bool) (own []string) {
+	addresses, _ := netdump.Addresses(nil) // With none known, the check only warns.
+	cluster := slices.Concat(f.config.PodRanges, f.config.ServiceRanges, f.config.Addresses())
+	for _, address := range addresses {
+		addr := netdump.Prefix(address.IPNet).Addr()
+		inner := slices.ContainsFunc(cluster, func(r netip.Prefix) bool { return r.Contains(addr) })
+		if netdump.IsPublic(addr) && addr.Is4() == ipv4 && !inner {
+			own = append(own, addr.String())
+		}
+	}
+	return own
 }
 
 func (f *found) checkRanges(doctor.Exam) (string, error) {
@@ -189,19 +252,26 @@ func (f *found) checkServer(e doctor.Exam) (_ string, err error) {
 	return fmt.Sprintf("k3s %s answers; Nodes: %d", f.version, len(f.nodes)), nil
 }
 
+// settleTime is how long a server may take from its start until its kube-proxy has made the services' rules.
+const settleTime = 2 * time.Minute
+
 func (f *found) checkServiceAddress(e doctor.Exam) (string, error) {
 	if f.agentless {
 		return "", doctor.Skip("this server runs no pods")
 	}
 	detail, err := doctor.CheckServiceAddress(e, f.config.ServiceRanges)
+	if age, runs := k3s.Age(k3s.RoleServer); err != nil && runs && age < settleTime {
+		const what = "k3s has only just started, and the API's service address does not answer yet"
+		err = doctor.Warn(fault.New(what, "run this again in two minutes"))
+	}
 	return detail, e.Unless(err, doctor.Firewall)
 }
 
 // checkRights asks the service, whose credentials need not be this shell's.
 func (f *found) checkRights(e doctor.Exam) (string, error) {
 	switch identity, err := hub.Ask(e, f.root, api.Rights, struct{}{}); {
-	case errors.Is(err, protocol.ErrNoRoute):
-		return "", doctor.Skip("the hub that runs is older than this wgjoin")
+	case errors.Is(err, hub.ErrOlderHub):
+		return "", doctor.Skip(hub.ErrOlderHub.What)
 	case err != nil:
 		return "", doctor.Warn(err)
 	case identity == "":

@@ -7,6 +7,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/doctor"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/k3sinstall"
 )
 
@@ -26,15 +27,7 @@ func (f *found) find(match func(*kube.Node) (description string, matches bool)) 
 			all = append(all, description)
 		}
 	}
-	return len(all), firstFew(all)
-}
-
-func firstFew(all []string) string {
-	const most = 5
-	if len(all) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(all[:most], ", "), len(all)-most)
-	}
-	return strings.Join(all, ", ")
+	return len(all), report.FirstFew(all)
 }
 
 func (f *found) checkProviderIDs(doctor.Exam) (string, error) {
@@ -129,8 +122,8 @@ func (f *found) checkFlannel(doctor.Exam) (string, error) {
 		"run `wgjoin hub init`, which sets flannel-iface; then stop k3s, delete flannel.1, and start k3s")
 }
 
-func (f *found) checkCapacity(doctor.Exam) (string, error) {
-	addresses, ranges, size := f.config.Capacity(), 0, 24 // Each Node gets a /24 unless k3s was told otherwise.
+func (f *found) capacity() (addresses, podRanges report.Usage) {
+	ranges, size := 0, 24 // Each Node gets a /24 unless k3s was told otherwise.
 	for _, node := range f.nodes {
 		if len(node.PodRanges) > 0 && node.PodRanges[0].Addr().Is4() {
 			size = node.PodRanges[0].Bits()
@@ -141,11 +134,16 @@ func (f *found) checkCapacity(doctor.Exam) (string, error) {
 			ranges = 1 << max(size-pods.Bits(), 0)
 		}
 	}
-	text := fmt.Sprintf("%d of %d tunnel addresses and %d of %d pod ranges are in use",
-		len(f.leases), addresses, len(f.nodes), ranges)
+	return report.Usage{Used: len(f.leases) + len(f.peers), Total: f.config.Capacity()},
+		report.Usage{Used: len(f.nodes), Total: ranges}
+}
+
+func (f *found) checkCapacity(doctor.Exam) (string, error) {
+	addresses, ranges := f.capacity()
+	text := fmt.Sprintf("%s tunnel addresses and %s pod ranges are in use", addresses, ranges)
 	failure := fault.New(text,
 		"remove the nodes that are gone, or lower the groups' maximum sizes; neither range can grow")
-	if used := max(100*len(f.leases)/addresses, 100*len(f.nodes)/max(ranges, 1)); used >= 100 {
+	if used := max(100*addresses.Used/addresses.Total, 100*ranges.Used/max(ranges.Total, 1)); used >= 100 {
 		return "", failure
 	} else if used >= 90 {
 		return "", doctor.Warn(failure)

@@ -45,8 +45,14 @@ type Config struct {
 	Interface                     string
 	MTU                           int
 	Adopt, PublicAPI, DirectPaths bool
-	STSEndpoint                   *url.URL
-	UplinkProbe                   []string
+	// APIAllow are the ranges to which the API is open on the public interfaces.
+	APIAllow []netip.Prefix
+	// MetricsOnTunnel has the metrics served at Address too.
+	MetricsOnTunnel bool
+	// K3sArgs are the operator's flags for the server, each as --name or --name=value.
+	K3sArgs     []k3s.Flag
+	STSEndpoint *url.URL
+	UplinkProbe []string
 	// AWSHubRole is an ARN, or "".
 	AWSHubRole string
 	// Issuers are those that `hub aws-identity` has added to k3s's own. The last signs, and all are accepted.
@@ -63,6 +69,11 @@ type Config struct {
 
 // Endpoint is where workers reach the hub, over TCP and UDP alike.
 func (c Config) Endpoint() string { return net.JoinHostPort(c.PublicAddress, strconv.Itoa(c.Port)) }
+
+// ServerURL is where k3s answers on the tunnel.
+func (c Config) ServerURL() string {
+	return "https://" + netip.AddrPortFrom(c.Address.Addr(), uint16(c.APIPort)).String()
+}
 
 // Addresses are the hub's own on the tunnel.
 func (c Config) Addresses() []netip.Prefix {
@@ -91,6 +102,12 @@ func (c Config) Firewall() firewall.Policy {
 	policy := firewall.Policy{Tunnel: c.Interface, Ports: []firewall.Port{firewall.Kubelet()}, Relays: true}
 	if policy.Cluster = slices.Concat(c.PodRanges, c.ServiceRanges); !c.PublicAPI {
 		policy.Ports = append(policy.Ports, c.API())
+	}
+	for _, source := range c.APIAllow {
+		policy.Exceptions = append(policy.Exceptions, firewall.Exception{Port: c.API(), From: source})
+	}
+	if c.MetricsOnTunnel && c.MetricsPort != 0 { // Linux takes packets for the tunnel's address on any link.
+		policy.Ports = append(policy.Ports, firewall.Port{Number: uint16(c.MetricsPort)})
 	}
 	return policy
 }
@@ -134,15 +151,21 @@ func (c Config) Layer() settings.Layer {
 	if !c.DirectPaths {
 		layer.Set(settings.DirectPaths, "", "false")
 	}
-	if len(c.UplinkProbe) > 0 {
-		layer.Set(settings.UplinkProbe, "", c.UplinkProbe...)
+	if c.MetricsOnTunnel {
+		layer.Set(settings.MetricsOnTunnel, "", "true")
+	}
+	for name, items := range map[settings.Name][]string{
+		settings.UplinkProbe: c.UplinkProbe, settings.OIDCIssuers: c.Issuers,
+		settings.APIAllow: settings.Texts(c.APIAllow), settings.K3sArg: settings.Texts(c.K3sArgs),
+	} {
+		if len(items) > 0 {
+			layer.Set(name, "", items...)
+		}
 	}
 	if c.AWSHubRole != "" {
 		layer.Set(settings.AWSHubRole, "", c.AWSHubRole)
 	}
-	if len(c.Issuers) > 0 {
-		layer.Set(settings.OIDCIssuers, "", c.Issuers...)
-	}
+
 	if c.STSEndpoint != nil {
 		layer.Set(settings.STSEndpoint, "", c.STSEndpoint.String())
 	}
@@ -150,7 +173,14 @@ func (c Config) Layer() settings.Layer {
 }
 
 // Marshal returns the content of hub.yaml.
-func (c Config) Marshal() ([]byte, error) { return settings.OfHub().Update(nil, c.Layer()) }
+func (c Config) Marshal() ([]byte, error) {
+	data, err := settings.OfHub().Update(nil, c.Layer())
+	if len(data) > maxSize {
+		return nil, fault.Usage("these settings are larger than the limit of 16 KiB",
+			"put k3s's flags in "+k3s.DefaultConfig)
+	}
+	return data, err
+}
 
 // Unmarshal reads that content.
 func Unmarshal(data []byte, source string) (Config, error) {

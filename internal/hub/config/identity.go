@@ -1,10 +1,13 @@
 package config
 
 import (
+	"slices"
+
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/protocol"
+	"github.com/wgjoin/wgjoin/internal/report"
 )
 
 const (
@@ -18,10 +21,51 @@ type Identity struct {
 	Keys    protocol.Keys `json:"keys"`
 	// Adopted is the public key of an adopted link, which is used in place of our own WireGuard key.
 	Adopted string `json:"adopted-public-key,omitempty"`
+	// Previous has the TLS key from before the last rotation, until that is retired.
+	Previous protocol.Keys `json:"previous-keys,omitzero"`
+	// Retired are the TLS keys that it has had before.
+	Retired []protocol.Fingerprint `json:"retired-fingerprints,omitempty"`
 }
 
 // NewIdentity makes new keys.
-func NewIdentity(adopted string) Identity { return Identity{keysVersion, protocol.NewKeys(), adopted} }
+func NewIdentity(adopted string) Identity {
+	return Identity{Version: keysVersion, Keys: protocol.NewKeys(), Adopted: adopted}
+}
+
+// Whole reports whether no key is cut short. The other methods need that.
+func (i Identity) Whole() bool {
+	return i.Keys.Whole() && (len(i.Previous.TLS) == 0 || len(i.Previous.TLS) == len(i.Keys.TLS))
+}
+
+// PreviousFingerprint is "" unless an old key still serves.
+func (i Identity) PreviousFingerprint() protocol.Fingerprint {
+	if len(i.Previous.TLS) == 0 {
+		return ""
+	}
+	return i.Previous.Fingerprint()
+}
+
+// Serves reports whether workers may know the hub by this key.
+func (i Identity) Serves(f protocol.Fingerprint) bool {
+	return f != "" && (f == i.Keys.Fingerprint() || f == i.PreviousFingerprint())
+}
+
+// HasHad reports whether this key is the hub's, or was.
+func (i Identity) HasHad(f protocol.Fingerprint) bool {
+	return i.Serves(f) || slices.Contains(i.Retired, f)
+}
+
+// Rotated returns the identity with new keys, and the old TLS key as its previous one.
+func (i Identity) Rotated() Identity {
+	i.Keys, i.Previous = protocol.NewKeys(), protocol.Keys{TLS: i.Keys.TLS}
+	return i
+}
+
+// WithoutPrevious returns the identity once its previous key is retired.
+func (i Identity) WithoutPrevious() Identity {
+	i.Retired, i.Previous = append(slices.Clone(i.Retired), i.PreviousFingerprint()), protocol.Keys{}
+	return i
+}
 
 // PublicKey returns the WireGuard key that workers are given.
 func (i Identity) PublicKey() string {
@@ -37,7 +81,7 @@ func (i Identity) Save(root host.Root) error { return disk.WriteJSON(root.At(key
 // ReadIdentity reads keys.json.
 func ReadIdentity(root host.Root) (identity Identity, found bool, err error) {
 	identity, found, err = disk.ReadVersioned[Identity](root.At(keysFile), keysVersion, RestoreFix)
-	if found && !identity.Keys.Whole() {
+	if found && !identity.Whole() {
 		return Identity{}, false, disk.Damaged(root.At(keysFile), RestoreFix)
 	}
 	return identity, found, err
@@ -47,6 +91,27 @@ func ReadIdentity(root host.Root) (identity Identity, found bool, err error) {
 type Hub struct {
 	Config
 	Identity
+}
+
+// Lease returns the part of a lease that is the same for every worker, and needs no k3s.
+func (h Hub) Lease() protocol.Lease {
+	hub := protocol.Peer{PublicKey: h.PublicKey(), Endpoint: h.Endpoint()}
+	for _, own := range h.Addresses() {
+		hub.AllowedIPs = append(hub.AllowedIPs, own.Masked())
+	}
+	lease := protocol.Lease{
+		MTU: h.MTU, Hubs: []string{h.Endpoint()}, Peers: []protocol.Peer{hub}, Server: h.ServerURL(),
+		PodRanges: h.PodRanges, ServiceRanges: h.ServiceRanges, Retired: h.Retired,
+	}
+	if len(h.Previous.TLS)+len(h.Retired) > 0 {
+		lease.Fingerprint = h.Keys.Fingerprint()
+	}
+	return lease
+}
+
+// Access returns how workers find the hub.
+func (h Hub) Access() report.HubAccess {
+	return report.HubAccess{Hub: h.Endpoint(), Fingerprint: h.Keys.Fingerprint(), Previous: h.PreviousFingerprint()}
 }
 
 // Load reads both files.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/wgjoin/wgjoin/internal/cloud/aws"
 	"github.com/wgjoin/wgjoin/internal/fault"
@@ -17,31 +18,38 @@ import (
 	"github.com/wgjoin/wgjoin/internal/lazy"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/settings"
+	"github.com/wgjoin/wgjoin/internal/textfile"
 )
 
 // Parse reports every value that the hub cannot run with. A field whose setting has a problem is zero.
 func Parse(layer settings.Layer) (Config, fault.Problems) {
 	c := &settings.Checker{Layer: settings.OfHub().WithDefaults(layer)}
+	if strings.EqualFold(strings.Join(layer[settings.APIAllow].Items, ""), "none") {
+		delete(c.Layer, settings.APIAllow)
+	}
 	cfg := Config{
-		PublicAddress: settings.Field(c, settings.PublicAddress, protocol.ParseHost),
-		Port:          settings.Field(c, settings.Port, settings.PortFrom(1)),
-		Address:       settings.Field(c, settings.Address, parseRange),
-		Address6:      settings.Field(c, settings.Address6, parseRange6),
-		Interface:     settings.Field(c, settings.WGInterface, settings.ParseLinkName),
-		MTU:           settings.Field(c, settings.WGMTU, settings.ParseMTU),
-		Adopt:         settings.Field(c, settings.Adopt, settings.ParseBool),
-		PublicAPI:     settings.Field(c, settings.PublicAPI, settings.ParseBool),
-		DirectPaths:   settings.Field(c, settings.DirectPaths, settings.ParseBool),
-		STSEndpoint:   settings.Field(c, settings.STSEndpoint, parseEndpoint),
-		UplinkProbe:   settings.Items(c, settings.UplinkProbe, parseProbe),
-		AWSHubRole:    settings.Field(c, settings.AWSHubRole, parseHubRole),
-		Issuers:       settings.Items(c, settings.OIDCIssuers, ParseIssuer),
-		ReapAfter:     settings.Field(c, settings.ReapAfter, parseReapAfter),
-		MetricsPort:   settings.Field(c, settings.MetricsPort, settings.PortFrom(0)),
-		DataDir:       layer[settings.K3sDataDir].Text(),
-		APIPort:       settings.Field(c, settings.K3sPort, settings.PortFrom(1)),
-		PodRanges:     settings.Items(c, settings.PodRanges, parsePrefix),
-		ServiceRanges: settings.Items(c, settings.ServiceRanges, parsePrefix),
+		PublicAddress:   settings.Field(c, settings.PublicAddress, protocol.ParseHost),
+		Port:            settings.Field(c, settings.Port, settings.PortFrom(1)),
+		Address:         settings.Field(c, settings.Address, parseRange),
+		Address6:        settings.Field(c, settings.Address6, parseRange6),
+		Interface:       settings.Field(c, settings.WGInterface, settings.ParseLinkName),
+		MTU:             settings.Field(c, settings.WGMTU, settings.ParseMTU),
+		Adopt:           settings.Field(c, settings.Adopt, settings.ParseBool),
+		PublicAPI:       settings.Field(c, settings.PublicAPI, settings.ParseBool),
+		APIAllow:        settings.Items(c, settings.APIAllow, parseSource),
+		MetricsOnTunnel: settings.Field(c, settings.MetricsOnTunnel, settings.ParseBool),
+		K3sArgs:         ParseK3sArgs(c),
+		DirectPaths:     settings.Field(c, settings.DirectPaths, settings.ParseBool),
+		STSEndpoint:     settings.Field(c, settings.STSEndpoint, parseEndpoint),
+		UplinkProbe:     settings.Items(c, settings.UplinkProbe, parseProbe),
+		AWSHubRole:      settings.Field(c, settings.AWSHubRole, parseHubRole),
+		Issuers:         settings.Items(c, settings.OIDCIssuers, ParseIssuer),
+		ReapAfter:       settings.Field(c, settings.ReapAfter, parseReapAfter),
+		MetricsPort:     settings.Field(c, settings.MetricsPort, settings.PortFrom(0)),
+		DataDir:         layer[settings.K3sDataDir].Text(),
+		APIPort:         settings.Field(c, settings.K3sPort, settings.PortFrom(1)),
+		PodRanges:       settings.Items(c, settings.PodRanges, parsePrefix),
+		ServiceRanges:   settings.Items(c, settings.ServiceRanges, parsePrefix),
 	}
 	network := settings.Field(c, settings.Network, parseRange).Masked()
 	if layer.Has(settings.Network) && network != cfg.Address.Masked() {
@@ -65,6 +73,9 @@ func Parse(layer settings.Layer) (Config, fault.Problems) {
 func (c Config) checkClashes(checker *settings.Checker) {
 	if c.Port != 0 && slices.ContainsFunc(c.K3sPorts(), func(p firewall.Port) bool { return int(p.Number) == c.Port }) {
 		checker.Add(settings.Port, fmt.Errorf("%d is k3s's; choose another", c.Port))
+	}
+	if c.PublicAPI && len(c.APIAllow) > 0 {
+		checker.Add(settings.APIAllow, errors.New("has no use while public-api opens the API to all; give one of them"))
 	}
 	if c.MetricsPort != 0 && (c.MetricsPort == c.Port || c.MetricsPort == c.APIPort) {
 		checker.Add(settings.MetricsPort, errors.New("must be a free port, or 0 for no metrics"))
@@ -92,6 +103,44 @@ func (c Config) checkClashes(checker *settings.Checker) {
 func parsePrefix(text string) (netip.Prefix, error) {
 	prefix, err := netip.ParsePrefix(text)
 	return prefix.Masked(), err
+}
+
+// parseSource takes a single address too. It refuses host bits, where a typing error could open a range too wide.
+func parseSource(text string) (netip.Prefix, error) {
+	prefix, err := netip.ParsePrefix(text)
+	if addr, notOne := netip.ParseAddr(text); notOne == nil && addr.Zone() == "" {
+		prefix, err = netip.PrefixFrom(addr, addr.BitLen()), nil
+	}
+	if err != nil || prefix.Addr().Is4In6() {
+		return netip.Prefix{}, fmt.Errorf("%.50q is not a range or an address; give one such as 198.51.100.0/24", text)
+	} else if prefix != prefix.Masked() {
+		return netip.Prefix{}, fmt.Errorf("%s is an address in a range; give %s, or %s alone",
+			prefix, prefix.Masked(), prefix.Addr())
+	}
+	return prefix, nil
+}
+
+// ParseK3sArgs reads the k3s-arg setting, which "none" empties.
+func ParseK3sArgs(c *settings.Checker) []k3s.Flag {
+	words := c.Layer[settings.K3sArg].Items
+	if strings.EqualFold(strings.Join(words, ""), "none") {
+		return nil
+	}
+	for i, word := range words {
+		if name, _, _ := strings.Cut(word, "="); strings.ContainsFunc(name, unicode.IsSpace) {
+			c.Add(settings.K3sArg, fmt.Errorf("item %d has a space in its name; write it as --name=value", i+1))
+			return nil
+		}
+	}
+	flags, err := k3s.ParseCommand(append([]string{"k3s", "server"}, words...), k3s.RoleServer)
+	c.Add(settings.K3sArg, err)
+	for _, flag := range flags {
+		if flag.Name == k3s.FlagConfig {
+			c.Add(settings.K3sArg, errors.New("k3s takes --config only in its unit; use "+k3s.DefaultConfig))
+		}
+		c.Add(settings.K3sArg, textfile.CheckFilled(flag.Value))
+	}
+	return flags
 }
 
 func parseRange(text string) (netip.Prefix, error) {

@@ -43,6 +43,9 @@ func unavailable(err error, what, fix string) error {
 // Cache returns the cache, which is nil while the API is away.
 func (c *Cluster) Cache() *kube.NodeCache { return cmp.Or(c.watch.Load(), &watch{}).nodes }
 
+// Stale reports whether the hub goes by what it saw of the Nodes some time ago.
+func (c *Cluster) Stale() bool { return !c.Cache().Synced() }
+
 // Node asks the API itself. It returns nil if there is no Node of that name.
 func (c *Cluster) Node(ctx context.Context, name string) (*kube.Client, *kube.Node, error) {
 	client, err := c.Client()

@@ -95,7 +95,7 @@ func (c *Controller) view(nodes map[string]*kube.Node) (list []registry.Member) 
 	peers := netmap.PeersByKey(wgtypes.Device{Peers: all})
 	for _, l := range c.store.Snapshot().Leases.All() {
 		live := c.members.get(l).Liveness
-		if peer := peers[keyOf(l)]; peer != nil {
+		if peer := peers[keyOf(l.WireGuardKey)]; peer != nil {
 			live = live.Observe(peer.LastHandshakeTime, peer.ReceiveBytes)
 		}
 		if nodes != nil && l.State != registry.Leaving {
@@ -134,6 +134,7 @@ func (c *Controller) reconcile(ctx context.Context, key protocol.Fingerprint) er
 	}
 	node := nodes.Node(l.Name)
 	l, err := c.see(ctx, l, node, false)
+	marksErr := c.restoreMarks(ctx, l, node) // A Node that refuses them must still be reaped.
 	switch cause, _ := registry.Judge(l, node, c.members.get(l).Liveness, c.reapAfter); {
 	case err != nil:
 		return err
@@ -141,14 +142,14 @@ func (c *Controller) reconcile(ctx context.Context, key protocol.Fingerprint) er
 		return c.reap(ctx, l)
 	case l.TokenSpent(false):
 		return c.retireToken(ctx, l)
-	case l.Ephemeral && l.Owns(node) && !node.Ephemeral:
+	case l.Owns(node) && l.Ephemeral != node.Ephemeral:
 		client, err := c.Cluster.Client()
 		if err != nil {
 			return err
 		}
-		return client.MarkEphemeral(ctx, node)
+		return client.MarkEphemeral(ctx, node, l.Ephemeral)
 	}
-	return nil
+	return marksErr
 }
 
 // see records what the Node of a lease's name shows. With called, its machine has just spoken to the hub.

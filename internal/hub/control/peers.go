@@ -21,7 +21,7 @@ import (
 // queued, WireGuard demands cookies, and nearly all of them then wait 5 s.
 const handshakeGap = 2 * time.Millisecond
 
-// Peers keeps one peer for each lease.
+// Peers keeps one peer for each lease, and for each person's machine.
 type Peers struct {
 	own     registry.Pool
 	adopted bool
@@ -36,14 +36,14 @@ func linkDown(err error) error {
 	return unavailable(err, "the hub's end of the tunnel is down", "see on the hub: journalctl -u wgjoin-hub")
 }
 
-func keyOf(l registry.Lease) wgtypes.Key {
-	key, _ := wgtypes.ParseKey(l.WireGuardKey) // It was checked at enrolment.
+func keyOf(publicKey string) wgtypes.Key {
+	key, _ := wgtypes.ParseKey(publicKey) // It was checked before it was stored.
 	return key
 }
 
-// hostRanges returns a lease's addresses, each as a range.
-func (p *Peers) hostRanges(l registry.Lease) (ranges []netip.Prefix) {
-	for _, addr := range p.own.Addresses(l.Address) {
+// hostRanges returns the addresses that go with this one, each as a range.
+func (p *Peers) hostRanges(address netip.Addr) (ranges []netip.Prefix) {
+	for _, addr := range p.own.Addresses(address) {
 		ranges = append(ranges, netip.PrefixFrom(addr, addr.BitLen()))
 	}
 	return ranges
@@ -56,11 +56,11 @@ func allowedIPs(peer wgtypes.Peer) (ranges []netip.Prefix) {
 	return slices.SortedFunc(slices.Values(ranges), netip.Prefix.Compare)
 }
 
-// peerOf returns the change that adds a lease's peer, or removes it.
-func (p *Peers) peerOf(l registry.Lease, remove bool) wgtypes.PeerConfig {
-	change := wgtypes.PeerConfig{PublicKey: keyOf(l), Remove: remove}
-	if !remove {
-		for _, allowed := range p.hostRanges(l) {
+// peerAt returns the change that adds a peer at an address, or with the zero Addr removes it.
+func (p *Peers) peerAt(publicKey string, address netip.Addr) wgtypes.PeerConfig {
+	change := wgtypes.PeerConfig{PublicKey: keyOf(publicKey), Remove: !address.IsValid()}
+	if !change.Remove {
+		for _, allowed := range p.hostRanges(address) {
 			change.AllowedIPs = append(change.AllowedIPs, *netdump.IPNet(allowed))
 		}
 	}
@@ -78,10 +78,9 @@ func (p *Peers) change(changes ...wgtypes.PeerConfig) error {
 	}
 	var overtaken []wgtypes.PeerConfig
 	for _, change := range changes {
-		l, found := p.store.Snapshot().ByPeer(change.PublicKey.String())
-		if remove := !found || l.State == registry.Leaving; remove != change.Remove {
-			l.WireGuardKey = change.PublicKey.String()
-			overtaken = append(overtaken, p.peerOf(l, remove))
+		key := change.PublicKey.String()
+		if address := p.store.Snapshot().AddressOf(key); address.IsValid() == change.Remove {
+			overtaken = append(overtaken, p.peerAt(key, address))
 		}
 	}
 	return p.change(overtaken...)
@@ -90,15 +89,35 @@ func (p *Peers) change(changes ...wgtypes.PeerConfig) error {
 // Add gives a lease its peer. With anew, it removes the peer first, so that WireGuard forgets its handshakes' dates.
 func (p *Peers) Add(l registry.Lease, anew bool) error {
 	if anew {
-		return p.change(p.peerOf(l, true), p.peerOf(l, false))
+		return p.change(p.peerAt(l.WireGuardKey, netip.Addr{}), p.peerAt(l.WireGuardKey, l.Address))
 	}
-	return p.change(p.peerOf(l, false))
+	return p.Follow(l.WireGuardKey)
+}
+
+// Follow adds the peer with this key, or removes it, as the records say.
+func (p *Peers) Follow(publicKey string) error {
+	return p.change(p.peerAt(publicKey, p.store.Snapshot().AddressOf(publicKey)))
+}
+
+// Cut removes a peer that the records still have. On an adopted link it would pass for the operator's once they do not.
+func (p *Peers) Cut(publicKey string) error {
+	return linkDown(p.device.Change([]wgtypes.PeerConfig{p.peerAt(publicKey, netip.Addr{})}))
+}
+
+// Handshakes returns the last one of each peer, by its key.
+func (p *Peers) Handshakes() map[string]time.Time {
+	handshakes := map[string]time.Time{}
+	peers, _ := p.device.Peers() // Without the link there are none.
+	for _, peer := range peers {
+		handshakes[peer.PublicKey.String()] = peer.LastHandshakeTime.UTC()
+	}
+	return handshakes
 }
 
 func (p *Peers) remove(leases ...registry.Lease) error {
 	var changes []wgtypes.PeerConfig
 	for _, l := range leases {
-		changes = append(changes, p.peerOf(l, true))
+		changes = append(changes, p.peerAt(l.WireGuardKey, netip.Addr{}))
 	}
 	return p.change(changes...)
 }
@@ -127,8 +146,13 @@ func (p *Peers) Observe(ctx context.Context) ([]wgtypes.Peer, error) {
 	return peers, linkDown(err)
 }
 
-// Addresses returns a lease's, IPv4 first.
-func (p *Peers) Addresses(l registry.Lease) []netip.Addr { return p.own.Addresses(l.Address) }
+// Prefixes returns the addresses that go with this one, IPv4 first, each with the length of its range.
+func (p *Peers) Prefixes(address netip.Addr) (prefixes []netip.Prefix) {
+	for family, addr := range p.own.Addresses(address) {
+		prefixes = append(prefixes, netip.PrefixFrom(addr, []netip.Prefix{p.own.Own, p.own.Own6}[family].Bits()))
+	}
+	return prefixes
+}
 
 // Handshake returns the last one that was observed of a lease.
 func (p *Peers) Handshake(l registry.Lease) time.Time { return p.members.get(l).Handshake }
@@ -145,7 +169,7 @@ func (p *Peers) pool() (registry.Pool, error) {
 func (p *Peers) poolBeside(peers []wgtypes.Peer, records registry.Records) registry.Pool {
 	pool := registry.Pool{Own: p.own.Own, Own6: p.own.Own6, Keys: slices.Clone(p.own.Keys)}
 	for _, peer := range peers {
-		if _, ours := records.ByPeer(peer.PublicKey.String()); !ours && p.adopted {
+		if !records.Holds(peer.PublicKey.String()) && p.adopted {
 			pool.Keys = append(pool.Keys, peer.PublicKey.String())
 			pool.Ranges = append(pool.Ranges, allowedIPs(peer)...)
 		}
@@ -163,20 +187,28 @@ func (p *Peers) Sync(ctx context.Context) (restored []netip.Addr, err error) {
 	foreign, have := p.poolBeside(peers, records).Ranges, netmap.PeersByKey(wgtypes.Device{Peers: peers})
 	var changes []wgtypes.PeerConfig
 	for key := range have {
-		if l, found := records.ByPeer(key.String()); !found && !p.adopted || l.State == registry.Leaving {
+		if ours := !p.adopted || records.Holds(key.String()); ours && !records.AddressOf(key.String()).IsValid() {
 			changes = append(changes, wgtypes.PeerConfig{PublicKey: key, Remove: true})
 		}
 	}
-	for key, l := range records.Leases.All() {
-		change := p.peerOf(l, false)
-		own := p.hostRanges(l)
+	var wanted []registry.Lease
+	for _, l := range records.Leases.All() {
+		wanted = append(wanted, l)
+	}
+	for _, person := range records.Peers.All() { // To the link it is a lease with no endpoint.
+		wanted = append(wanted, registry.Lease{
+			WireGuardKey: person.PublicKey, Member: registry.Member{Address: person.Address},
+		})
+	}
+	for _, l := range wanted {
+		change, own := p.peerAt(l.WireGuardKey, l.Address), p.hostRanges(l.Address)
 		switch peer := have[change.PublicKey]; {
 		case l.State == registry.Leaving, peer != nil && slices.Equal(allowedIPs(*peer), own):
 			continue
 		case slices.ContainsFunc(own, func(r netip.Prefix) bool { return slices.Contains(foreign, r) }):
 			// Giving it to ours would take it from theirs.
 			const taken = "a peer that is not the hub's has its address"
-			_, _ = store.Amend(ctx, p.store, store.Deferred, key, func(l *registry.Lease) { l.Error = taken })
+			_, _ = store.Amend(ctx, p.store, store.Deferred, l.Key, func(l *registry.Lease) { l.Error = taken })
 			continue
 		case peer == nil && l.Endpoint.IsValid():
 			change.Endpoint, restored = net.UDPAddrFromAddrPort(l.Endpoint), append(restored, l.Address)

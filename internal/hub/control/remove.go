@@ -48,6 +48,9 @@ func (c *Controller) finishRemoval(ctx context.Context, l registry.Lease) error 
 func (c *Controller) removeFromCluster(ctx context.Context, l registry.Lease) error {
 	client, node, err := c.Cluster.Node(ctx, l.Name)
 	if err == nil && l.Owns(node) {
+		err = c.saveMarks(ctx, client, l, node)
+	}
+	if err == nil && l.Owns(node) {
 		l.NodeUID, err = node.UID, client.Delete(ctx, kube.NodePath(l.Name), node.UID)
 	}
 	if err == nil {

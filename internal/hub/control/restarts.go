@@ -45,7 +45,18 @@ func NewRestarts(root host.Root, cfg config.Hub, log *slog.Logger) *Restarts {
 func (r *Restarts) Keep(ctx context.Context) error {
 	units := &host.Systemd{Root: r.root}
 	defer units.Close()
-	return errors.Join(r.followLink(ctx, units), r.renew(ctx, units))
+	return errors.Join(r.resume(ctx, units), r.followLink(ctx, units), r.renew(ctx, units))
+}
+
+func (r *Restarts) resume(ctx context.Context, units *host.Systemd) error {
+	if !r.root.Has(host.PausedK3s) || disk.Locked(r.root.At(host.EditLock)) || !r.root.Live() {
+		return nil
+	}
+	r.log.Warn("starting k3s, which a command had stopped before it was cut short")
+	if err := units.Start(ctx, systemd.K3sServer); err != nil {
+		return err
+	}
+	return disk.Remove(host.PausedK3s)
 }
 
 func (r *Restarts) followLink(ctx context.Context, units *host.Systemd) error {

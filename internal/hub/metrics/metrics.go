@@ -3,6 +3,7 @@ package metrics
 
 import (
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -56,6 +57,12 @@ type Source struct {
 	ServerExpires func() (time.Time, error)
 	// Relayed tells the bytes that the hub has passed between its peers.
 	Relayed func() (uint64, error)
+	// Stale tells whether the members' states are from before the Kubernetes API went away.
+	Stale func() bool
+	// History is the nodes that are gone or were refused.
+	History func() []registry.Member
+	// LastBackup is zero if there has been none.
+	LastBackup func() time.Time
 }
 
 // Handler serves the metrics.
@@ -93,14 +100,24 @@ func (s Source) collect(out chan<- prometheus.Metric) {
 		map[string]int{"leased": len(members), "free": s.Capacity - len(members)})
 	gauge("handshake_age_seconds", "Time since a node's last WireGuard handshake.", "node", ages)
 	gauge("certificate_days_left", "Days until a node's kubelet certificate expires.", "node", days)
+	single := func(kind prometheus.ValueType, name, help string, value int) {
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("wgjoin_hub_"+name, help, nil, nil), kind, float64(value))
+	}
 	if bytes, err := s.Relayed(); err == nil {
-		family := prometheus.NewDesc("wgjoin_hub_relayed_bytes_total",
-			"Bytes of the packets that the hub has passed from one worker to another.", nil, nil)
-		out <- prometheus.MustNewConstMetric(family, prometheus.CounterValue, float64(bytes))
+		single(prometheus.CounterValue, "relayed_bytes_total",
+			"Bytes of the packets that the hub has passed from one worker to another.", int(bytes))
 	}
 	if expires, err := s.ServerExpires(); err == nil {
-		family := prometheus.NewDesc("wgjoin_hub_server_certificate_days_left",
-			"Days until the first of the k3s server's certificates expires.", nil, nil)
-		out <- prometheus.MustNewConstMetric(family, prometheus.GaugeValue, float64(k3s.DaysLeft(expires, now)))
+		single(prometheus.GaugeValue, "server_certificate_days_left",
+			"Days until the first of the k3s server's certificates expires.", k3s.DaysLeft(expires, now))
 	}
+	single(prometheus.GaugeValue, "stale", "1 while the Kubernetes API is down, and the nodes' states are old.",
+		map[bool]int{true: 1}[s.Stale()])
+	failing := slices.DeleteFunc(append(members, s.History()...), func(m registry.Member) bool {
+		return !m.Failing(now) || m.Code == protocol.Removed
+	})
+	single(prometheus.GaugeValue, "failing_joins",
+		"Nodes whose join fails or has stalled, or has failed within the hour.", len(failing))
+	single(prometheus.GaugeValue, "last_backup_timestamp_seconds", "When the last backup was made, or 0.",
+		int(max(s.LastBackup().Unix(), 0)))
 }

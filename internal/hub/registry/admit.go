@@ -172,6 +172,7 @@ func (r Records) Admit(a Applicant, pool Pool, now time.Time) (Records, Right, e
 		Role: a.Role, Invite: invite.ID, Enrolled: now.UTC(),
 		Ephemeral: right == ByRole || invite.Ephemeral || invite.ID == "" && a.Ephemeral,
 	}
+	l = r.resuming(l, a.Taints, now)
 	r.Cursor, r.Returns = address, r.Returns.Without(l.Key)
 	return r.withLease(l).withoutRefusal(l.Name), right, nil
 }

@@ -154,6 +154,9 @@ func (l Lease) Seen(node *kube.Node, alive bool, now time.Time) Lease {
 	if l.resembles(node) && (l.NodeUID == "" || alive) {
 		l.NodeUID = node.UID
 	}
+	if l.Owns(node) {
+		l.K3sVersion = printable(node.Version, 40)
+	}
 	if l.Owns(node) && node.Ready {
 		l.State, l.Joined, l.BootID = Ready, cmp.Or(l.Joined, now.UTC()), printable(node.BootID, 64)
 	} else if !l.Joined.IsZero() {

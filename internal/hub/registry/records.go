@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/cloud"
+	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
@@ -25,6 +26,10 @@ type Records struct {
 	// Bans give the node's name for each TLS key and instance ID that must stay out.
 	Bans    Table[string, string]
 	Returns Table[protocol.Fingerprint, Return]
+	// Peers are people's machines, by name.
+	Peers Table[string, Peer]
+	// Marks are those of the Nodes that were reaped, by name.
+	Marks Table[string, SavedMarks]
 	// Freed gives each address that was given back a number, which counts up.
 	Freed Table[string, uint64]
 	// Cursor is the address that was leased last.
@@ -70,6 +75,16 @@ type Member struct {
 	CertificateExpires time.Time `json:"certificate-expires,omitzero"`
 	// Error is also why a node is gone or was refused.
 	Error string `json:"last-error,omitempty"`
+	// Code is the Error's, if that has one.
+	Code fault.Code `json:"last-error-code,omitempty"`
+	// Cause is set once the lease is on its way out.
+	Cause Cause `json:"cause,omitempty"`
+	// Story is its own word on its last join.
+	Story *protocol.Story `json:"story,omitempty"`
+	// K3sVersion is what its Node last showed.
+	K3sVersion string `json:"k3s-version,omitempty"`
+	// Terms are those that it last said it has. A wgjoin that cannot follow a change of them does not say.
+	Terms protocol.Terms `json:"terms,omitzero"`
 	// Instance is its cloud's word on it, while it is quiet. Only a listing has it.
 	Instance cloud.InstanceState `json:"-"`
 }
@@ -92,8 +107,8 @@ type Lease struct {
 	BootID string `json:"boot-id,omitempty"`
 	// Offer is its last word on direct paths.
 	Offer protocol.Offer `json:"offer,omitzero"`
-	// Cause is set once the lease is on its way out.
-	Cause Cause `json:"cause,omitempty"`
+	// OwnTaints are those that the node has set itself, as key:Effect with spaces between.
+	OwnTaints string `json:"own-taints,omitempty"`
 }
 
 // claim is something that only one lease may have.
@@ -133,6 +148,9 @@ func (r Records) Index() (Records, error) {
 			return r, fmt.Errorf("the lease of %.70q is not whole", l.Name)
 		}
 		r = r.indexed(l)
+	}
+	for _, p := range r.Peers.All() {
+		r = r.withClaimsOf(p)
 	}
 	return r, nil
 }

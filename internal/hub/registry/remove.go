@@ -107,6 +107,7 @@ func (r Records) Remove(name string, forget bool) (Records, Outcome, error) {
 			r.Bans, outcome.Lines = r.Bans.Without(key), []string{"let " + name + " join again"}
 		}
 	}
+	r.Marks = r.Marks.Without(name)
 	if l, found := r.ByName(name); found {
 		outcome.Leaving = []Lease{l}
 		return r.StartRemoval(l.Key, ByOperator, "removed by the operator", !forget), outcome, nil

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
@@ -64,8 +65,8 @@ func TestRefusalsCannotPushOutTheNodesThatLeft(t *testing.T) {
 	r := Records{}.remember(Member{Name: "left", State: Gone}, now)
 	for i := range 3 * maxHistory {
 		var first, again bool
-		r, first = r.Refuse("key", fmt.Sprint(i), "no\x1b[2J", now)
-		r, again = r.Refuse("key", fmt.Sprint(i), "no\x1b[2J", now)
+		r, first = r.Refuse("key", fmt.Sprint(i), fault.New("no\x1b[2J", ""), now)
+		r, again = r.Refuse("key", fmt.Sprint(i), fault.New("no\x1b[2J", ""), now)
 		require.Equal(t, []bool{true, false}, []bool{first, again})
 	}
 	assert.Len(t, r.History, maxHistory+1)

@@ -120,7 +120,12 @@ func (r Records) withBackup(backup Records, made time.Time) (_ Records, notes []
 		}
 	}
 	if newer {
-		return r, append(notes, "This machine's own leases, bans and revocations are newer, and were kept.")
+		return r, append(notes, "This machine's own leases, peers, bans and revocations are newer, and were kept.")
+	}
+	for name, p := range backup.Peers.All() {
+		if !r.Peers.Has(name) && !slices.ContainsFunc(p.claims(), r.holders.Has) {
+			r = r.withPeer(p)
+		}
 	}
 	for key, back := range backup.Returns.All() {
 		if !r.Leases.Has(key) {

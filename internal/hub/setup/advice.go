@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"context"
 	"fmt"
 	"net/netip"
 	"os"
@@ -9,25 +10,46 @@ import (
 	"strings"
 
 	"github.com/wgjoin/wgjoin/internal/firewall"
-	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/hub"
+	"github.com/wgjoin/wgjoin/internal/hub/api"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/k3s"
+	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/systemd"
 )
 
 // advice is what only the operator can do.
-func (s *setup) advice() (next []string) {
+func (s *setup) advice(ctx context.Context) (next []string) {
 	c, add := s.config, func(format string, args ...any) { next = append(next, fmt.Sprintf(format, args...)) }
-	add("Open TCP %d and UDP %[1]d to the internet at your provider's firewall. Workers need no other port.", c.Port)
+	if next = []string{}; s.backup != nil {
+		next = append(next, renaming(s.formerName(), s.server.name)...)
+	}
+	first := s.old == nil // The rest is said once, or when it changes.
+	if first || s.old.Port != c.Port {
+		add("Open TCP %d and UDP %[1]d to the internet at your provider's firewall. Workers need no other port.", c.Port)
+	}
 	if commands := firewallCommands(c, s.findFirewalls()); len(commands) > 0 {
 		add("This machine's own firewall may stop workers. Let them in with:\n  %s", strings.Join(commands, "\n  "))
 	}
-	if !c.PublicAPI {
+	if len(c.APIAllow) > 0 && (first || !slices.Equal(s.old.APIAllow, c.APIAllow)) {
+		add("The API's port %d is open to %s only. Let them in at your provider's firewall too, and at any here.",
+			c.APIPort, strings.Join(settings.Texts(c.APIAllow), ", "))
+	} else if !c.PublicAPI && (first || s.old.PublicAPI) {
 		add("The API's port %d is closed on the public interfaces. "+
-			"Use kubectl here or through SSH, or run this again with --public-api.", c.APIPort)
+			"For kubectl on a laptop, see `wgjoin hub peer add` and `wgjoin hub kubeconfig`.", c.APIPort)
 	}
-	if s.old != nil && s.old.Endpoint() != c.Endpoint() {
-		add("The hub's address has changed: give workers the new one, in their user data or with `wgjoin up --hub`.")
+	if !first && s.old.Endpoint() != c.Endpoint() {
+		add("The hub's address has changed. Running workers follow while the old one still leads here. " +
+			"Put the new one in the user data, and in each peer's Endpoint.")
+	}
+	if !first && s.old.MTU != c.MTU {
+		add("Running workers take the new MTU, and restart k3s. Pods keep their own until you restart them.")
+	}
+	if !first && (s.old.MTU != c.MTU || s.old.Endpoint() != c.Endpoint()) {
+		members, _ := hub.Ask(ctx, s.Root, api.Nodes, api.Listing{Recorded: true}) // It is only for the words.
+		if old := tooOld(members); len(old) > 0 {
+			add("These workers' wgjoin is too old to follow; upgrade it, and run `wgjoin up`: %s.", strings.Join(old, ", "))
+		}
 	}
 	if s.server.hasRun && s.backup == nil && len(s.own.KubeletArg) == 0 && s.server.value(k3s.FlagProviderID) == "" {
 		add("This server's Node has k3s's own provider ID. " +
@@ -40,8 +62,9 @@ func (s *setup) advice() (next []string) {
 	if s.NoStart {
 		add("Start `wgjoin hub serve`, and then `k3s server`.")
 	}
-	add("Back up both `wgjoin hub backup FILE` (it covers %s) and k3s's %s/server. "+
-		"Workers can return only to a hub that has both.", host.HubState, c.DataDir)
+	if first {
+		add("Back up both the hub and k3s, with: wgjoin hub backup --with-k3s FILE")
+	}
 	return next
 }
 

@@ -20,6 +20,11 @@ import (
 // decide works out the hub's config from the flags, k3s's flags, an adopted link, and the settings so far.
 func (s *setup) decide(base, given settings.Layer) (problems fault.Problems) {
 	layer := settings.Merge(given, s.server.found(), base)
+	if given.Has(settings.APIAllow) && !given.Has(settings.PublicAPI) { // Either takes the other's place.
+		delete(layer, settings.PublicAPI)
+	} else if open, _ := settings.ParseBool(given[settings.PublicAPI].Text()); open && !given.Has(settings.APIAllow) {
+		delete(layer, settings.APIAllow)
+	}
 	c, problems := config.Parse(layer)
 	switch dual := c.Network().DualStack(); {
 	case dual && !c.Adopt && !layer.Has(settings.Address6) && !layer.Has(settings.Network6):
@@ -60,6 +65,9 @@ func (s *setup) decide(base, given settings.Layer) (problems fault.Problems) {
 		s.server.warnWithoutIssuer(c.Issuers, s.Sink)
 	}
 	s.own, problems = s.server.wanted(c)
+	if s.backup != nil && renaming(s.formerName(), s.server.name) != nil && len(s.own.KubeletArg) > 0 {
+		s.own.KubeletArg = madeUpID(s.server.name) // The old Node keeps its own, and two must not have one.
+	}
 	return problems
 }
 

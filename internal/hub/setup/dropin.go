@@ -19,6 +19,8 @@ import (
 
 const (
 	ownName = "50-wgjoin.yaml"
+	// argsName comes last, as flags on a command line would.
+	argsName = "zz-wgjoin-args.yaml"
 	// lbLabel keeps ServiceLB on the nodes that have it, or workers that come and go would publish their addresses.
 	lbLabel = "svccontroller.k3s.cattle.io/enablelb"
 )
@@ -81,12 +83,16 @@ func (s *server) wanted(c config.Config) (own ownConfig, problems fault.Problems
 	if own.KubeletArg = s.own.KubeletArg; s.value(k3s.FlagProviderID) != "" {
 		own.KubeletArg = nil
 	} else if !s.hasRun {
-		own.KubeletArg = []string{"provider-id=" + string(k3sinstall.ExternalProviderID(s.name))}
+		own.KubeletArg = madeUpID(s.name)
 	}
 	for _, issuer := range c.Issuers { // The - puts it before k3s's own and those so far, and the first one signs.
 		own.APIServerArg = append(own.APIServerArg, issuerArg+"-="+issuer)
 	}
 	return own, append(problems, s.discards(own)...)
+}
+
+func madeUpID(nodeName string) []string {
+	return []string{"provider-id=" + string(k3sinstall.ExternalProviderID(nodeName))}
 }
 
 // problem is one with a flag that is set.

@@ -125,7 +125,7 @@ func AWSIdentity(ctx context.Context, o Options, place IssuerPlace) (none report
 	}
 	issuers, given := slices.DeleteFunc(old.Issuers, func(each string) bool { return each == issuer }), settings.Layer{}
 	given.Set(settings.OIDCIssuers, "", append(issuers, issuer)...)
-	result, err := Init(ctx, o, given, nil)
+	result, err := Init(ctx, o, given)
 	if o.DryRun {
 		identity.Changes = result.Changes
 	} else if err == nil {

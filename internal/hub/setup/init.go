@@ -1,11 +1,13 @@
 // Package setup changes the machine that the hub and the k3s server share. It is what
-// `hub init`, `hub restore`, `hub aws-identity`, `hub autoscaler` and `provider-id repair` do.
+// the commands do that set a hub up, back it up, rotate its keys, upgrade its k3s and take it down.
 package setup
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -18,13 +20,16 @@ import (
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/progress"
-	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/systemd"
 )
 
-const sysctlFile = "/etc/sysctl.d/90-wgjoin.conf"
+const (
+	sysctlFile = "/etc/sysctl.d/90-wgjoin.conf"
+	// downloadedFile says that the k3s binary is one that wgjoin has put there.
+	downloadedFile = "/var/lib/wgjoin/k3s-downloaded"
+)
 
 // Options are how a command should go about its work.
 type Options struct {
@@ -58,8 +63,7 @@ type setup struct {
 
 // exclusively runs a command under the lock, so that no plan is made from what another run is changing.
 // It tries it dry first: bad settings must leave nothing behind, not even the lock's file.
-func (o Options) exclusively(name string, command func(Options) (report.HubSetup, error)) (
-	none report.HubSetup, _ error) {
+func exclusively[Result any](o Options, name string, command func(Options) (Result, error)) (none Result, _ error) {
 	if o.DryRun {
 		return command(o)
 	} else if !o.NoStart && !o.Root.Live() {
@@ -82,14 +86,36 @@ func (o Options) exclusively(name string, command func(Options) (report.HubSetup
 	return command(o)
 }
 
-// Init makes this machine a hub, or changes what differs.
-func Init(ctx context.Context, o Options, given settings.Layer, roleARNs []string) (report.HubSetup, error) {
-	return o.exclusively("hub init", func(o Options) (report.HubSetup, error) {
-		return initialise(ctx, o, given, roleARNs)
-	})
+// ReadFile returns the settings of `hub init --config`. It takes a copy of a hub.yaml too, less what follows from k3s.
+func ReadFile(stdin *settings.Stdin, path string, sink progress.Sink) (settings.Layer, error) {
+	data, err := stdin.Read(path)
+	if err != nil {
+		return nil, fault.Problems{{Field: "config", Message: fmt.Sprintf("cannot read %s: %v", path, err)}}
+	}
+	document := settings.OfInit().ParseFile(data, path, filepath.Dir(path))
+	for _, warning := range document.Warnings {
+		sink.Warn("%s", warning)
+	}
+	for _, name := range []settings.Name{
+		settings.K3sDataDir, settings.K3sPort, settings.PodRanges, settings.ServiceRanges,
+	} {
+		if document.Layer.Has(name) {
+			sink.Warn("%s (%s) has no effect, since it follows from k3s's flags", name, document.Layer[name].Source)
+		}
+		delete(document.Layer, name)
+	}
+	if len(document.Layer)+len(document.Problems) == 0 {
+		document.Problems.Add("config", "", errors.New(path+" has no settings; write them as `name: value` lines"))
+	}
+	return document.Layer, document.Problems.Err()
 }
 
-func initialise(ctx context.Context, o Options, given settings.Layer, roleARNs []string) (report.HubSetup, error) {
+// Init makes this machine a hub, or changes what differs.
+func Init(ctx context.Context, o Options, given settings.Layer) (report.HubSetup, error) {
+	return exclusively(o, "hub init", func(o Options) (report.HubSetup, error) { return initialise(ctx, o, given) })
+}
+
+func initialise(ctx context.Context, o Options, given settings.Layer) (report.HubSetup, error) {
 	s := &setup{Options: o}
 	var base settings.Layer
 	old, err := config.Read(o.Root)
@@ -108,19 +134,24 @@ func initialise(ctx context.Context, o Options, given settings.Layer, roleARNs [
 			"run: wgjoin hub restore FILE; or, for a new hub that no old worker can join, delete "+
 				s.Root.At(host.HubConfig))
 	}
-	roles, problems := aws.ParseRoles("aws-role", roleARNs)
-	return s.run(ctx, base, given, roles, problems)
+	return s.run(ctx, base, given)
 }
 
-func (s *setup) run(ctx context.Context, base, given settings.Layer, roles []protocol.Role, problems fault.Problems) (
-	result report.HubSetup, err error) {
+func (s *setup) run(ctx context.Context, base, given settings.Layer) (result report.HubSetup, err error) {
 	s.systemd.Root = s.Root
 	defer s.systemd.Close()
-	if systemd.K3sAgent.Installed(string(s.Root)) || s.Root.Has(host.NodeState) {
+	if s.isWorker() {
 		return result, s.refuseWorker()
 	}
-	if s.server, err = surveyServer(s.Root); err != nil {
+	roles, problems := aws.ParseRoles(string(settings.AWSRole), given[settings.AWSRole].Items)
+	args := config.ParseK3sArgs(&settings.Checker{Layer: settings.Merge(given, base)}) // decide reports their problems.
+	before, err := surveyServer(s.Root)
+	if err != nil {
 		return result, err
+	} else if s.server, err = surveyServerWith(s.Root, args); err != nil {
+		return result, err
+	} else if s.backup == nil {
+		problems = append(problems, before.fixedSince(s.server)...)
 	}
 	if !s.NoStart {
 		problems = append(problems, host.Rivals(s.Root, systemd.K3sServer, k3s.RoleServer)...)
@@ -137,7 +168,7 @@ func (s *setup) run(ctx context.Context, base, given settings.Layer, roles []pro
 	if err != nil {
 		return result, err
 	}
-	result = report.HubSetup{DryRun: s.DryRun, Changes: plan.Lines(changes), Next: s.advice()}
+	result = report.HubSetup{DryRun: s.DryRun, Changes: plan.Lines(changes), Next: s.advice(ctx)}
 	if result.Hub = s.config.Endpoint(); s.DryRun {
 		return result, nil
 	}
@@ -155,9 +186,13 @@ func (s *setup) run(ctx context.Context, base, given settings.Layer, roles []pro
 	}
 	identity, _, err := config.ReadIdentity(s.Root)
 	if err == nil {
-		result.Fingerprint = identity.Keys.Fingerprint()
+		result.HubAccess = config.Hub{Config: s.config, Identity: identity}.Access()
 	}
 	return result, err
+}
+
+func (s *setup) isWorker() bool {
+	return systemd.K3sAgent.Installed(string(s.Root)) || s.Root.Has(host.NodeState)
 }
 
 func (s *setup) refuseWorker() error {

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/host"
@@ -19,6 +19,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
+	"github.com/wgjoin/wgjoin/k3sinstall"
 	"github.com/wgjoin/wgjoin/systemd"
 )
 
@@ -39,6 +40,11 @@ func (s *setup) plan(ctx context.Context, roles []protocol.Role) (changes []plan
 	if _, keys, _ := strings.Cut(string(own), "\n"); len(writeOwn) > 0 {
 		writeOwn[0].What += ", with " + strings.Join(strings.Fields(strings.ReplaceAll(keys, "- ", "")), " ")
 	}
+	if s.server.args == nil {
+		writeOwn = append(writeOwn, plan.Remove(s.server.argsPath)...)
+	} else {
+		writeOwn = append(writeOwn, plan.Write(s.server.argsPath, s.server.args, 0o600)...)
+	}
 	prepare := func() []plan.Change {
 		return slices.Concat(s.stateChanges(), writeSettings, s.roleChanges(ctx, roles), s.forwardingChanges())
 	}
@@ -49,6 +55,9 @@ func (s *setup) plan(ctx context.Context, roles []protocol.Role) (changes []plan
 	binary, hasBinary := host.FindK3s(s.Root, s.server.command)
 	if !hasBinary {
 		changes = plan.Do("download k3s to "+s.Root.At(binary), s.download)
+	} else if s.Release.Version != (k3sinstall.Version{}) {
+		installed, _ := k3sinstall.InstalledVersion(ctx, s.Root.At(binary)) // One that does not run shows at its start.
+		s.Release.WarnIfUnused(installed, s.Sink)
 	}
 	changes = append(changes, prepare()...)
 	service, err := s.hubChanges(ctx, len(writeSettings) > 0 || s.backup != nil)
@@ -87,7 +96,7 @@ func (s *setup) hubChanges(ctx context.Context, changed bool) ([]plan.Change, er
 		return nil, err
 	}
 	wait := "wait for the hub, which brings " + s.config.Interface + " to order and closes k3s's ports"
-	await := func(ctx context.Context) error { return s.await(ctx, &s.systemd, systemd.Hub, nothing) }
+	await := func(ctx context.Context) error { return s.systemd.Await(ctx, systemd.Hub, s.Timeout, s.Sink, nothing) }
 	return append(restart.clearAfter(service), plan.Do(wait, await)...), err
 }
 
@@ -110,13 +119,18 @@ func (s *setup) k3sChanges(changes []plan.Change, unit systemd.State, binary str
 	return append(changes, restart.clearAfter(s.systemd.Unit(systemd.K3sServer, unit, restarts, files...))...), restarts
 }
 
+const kubectlPath = "/usr/local/bin/kubectl"
+
 func (s *setup) download(ctx context.Context) error {
 	version, err := s.Release.Choose(ctx)
 	if err == nil {
 		err = s.Release.Fetch(ctx, version, s.Sink)
 	}
+	if err == nil {
+		err = disk.Write(downloadedFile, nil, 0o600)
+	}
 	if _, missing := exec.LookPath("kubectl"); err == nil && missing != nil { // k3s acts as kubectl under that name.
-		_ = os.Symlink("k3s", filepath.Join(filepath.Dir(host.K3sPath), "kubectl")) // `k3s kubectl` works without.
+		_ = os.Symlink("k3s", kubectlPath) // `k3s kubectl` works without.
 	}
 	return err
 }

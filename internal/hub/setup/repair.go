@@ -185,7 +185,7 @@ func (r *repair) plan(path string) ([]plan.Change, error) {
 			if err := r.systemd.Restart(ctx, r.server.unit); err != nil {
 				return err
 			}
-			return r.await(ctx, &r.systemd, r.server.unit, r.verify)
+			return r.systemd.Await(ctx, r.server.unit, r.Timeout, r.Sink, r.verify)
 		})...)
 	case r.local():
 		changes = append(changes, plan.Do("leave it to you to restart k3s", nothing)...)

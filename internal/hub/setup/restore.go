@@ -1,27 +1,72 @@
 package setup
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/hub"
+	"github.com/wgjoin/wgjoin/internal/hub/archive"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
+	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
 // Restore makes this machine the hub that a backup is of.
-func Restore(ctx context.Context, o Options, data []byte, name string) (report.HubSetup, error) {
-	backup, saved, err := hub.ParseBackup(data, name)
+func Restore(ctx context.Context, o Options, file io.ReaderAt, name string) (report.HubSetup, error) {
+	backup, saved, err := readBackup(file, name)
 	if err != nil {
 		return report.HubSetup{}, err
 	}
-	return o.exclusively("hub restore", func(o Options) (report.HubSetup, error) {
+	return exclusively(o, "hub restore", func(o Options) (report.HubSetup, error) {
+		if archive.Is(file) {
+			return rebuild(ctx, o, file, backup, saved)
+		}
 		return restore(ctx, o, backup, saved)
 	})
+}
+
+var errHubRuns = fault.Usage("the hub is running", "stop it first")
+
+// readBackup checks either kind of file from end to end.
+func readBackup(file io.ReaderAt, name string) (hub.Backup, config.Config, error) {
+	var data []byte
+	var err error
+	if archive.Is(file) {
+		data, err = archive.Check(file, hub.MaxBackup)
+	} else {
+		data, err = io.ReadAll(io.NewSectionReader(file, 0, hub.MaxBackup+1))
+	}
+	if err != nil {
+		return hub.Backup{}, config.Config{}, &fault.Error{
+			Kind: fault.Invalid, What: name + " is damaged", Why: err.Error(),
+			Fix: "give a whole file that `wgjoin hub backup` wrote",
+		}
+	}
+	return hub.ParseBackup(data, name)
+}
+
+// renaming says what becomes of the server's Node, if it gets another name.
+func renaming(old, now string) []string {
+	if old == "" || old == now {
+		return nil
+	}
+	return []string{fmt.Sprintf("The server's Node was %s, and on this machine it will be %s. "+
+		"%[1]s stays behind, not Ready, with its labels and taints; its pods are not replaced until you run "+
+		"`kubectl delete node %[1]s`, and local volumes stay bound to it. Run `wgjoin hub autoscaler --apply` again, "+
+		"if you use that. To keep the Node instead, restore after: hostnamectl set-hostname %[1]s", old, now)}
+}
+
+// formerName returns that of the server's Node as the backup was made, if that can be told.
+func (s *setup) formerName() string {
+	_, certified := k3s.Agent{Root: string(s.Root), DataDir: s.server.dataDir}.Certificate()
+	return cmp.Or(s.backup.ServerNode, certified) // An earlier release did not note it.
 }
 
 func restore(ctx context.Context, o Options, backup hub.Backup, saved config.Config) (report.HubSetup, error) {
@@ -30,9 +75,9 @@ func restore(ctx context.Context, o Options, backup hub.Backup, saved config.Con
 		s.old = &old
 	}
 	if o.NoStart && !o.DryRun && hub.Serving(ctx, o.Root) {
-		return report.HubSetup{}, fault.Usage("the hub is running", "stop it first")
+		return report.HubSetup{}, errHubRuns
 	}
-	result, err := s.run(ctx, saved.Layer(), nil, nil, nil)
+	result, err := s.run(ctx, saved.Layer(), nil)
 	if err == nil && !o.DryRun {
 		result.Next = slices.Concat(s.restored, s.newerWorkers(ctx), result.Next)
 	}

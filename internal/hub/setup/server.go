@@ -3,6 +3,7 @@ package setup
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -27,12 +28,33 @@ type server struct {
 	flags                  []k3s.Setting
 	own                    ownConfig
 	ownPath, name, dataDir string
-	port                   int
-	hasRun, usesEtcd       bool
-	api                    *k3s.Server
+	// argsPath is the drop-in for the k3s-arg setting, and args its content, or nil for no such file.
+	argsPath         string
+	args             []byte
+	port             int
+	hasRun, usesEtcd bool
+	api              *k3s.Server
 }
 
 func surveyServer(root host.Root) (*server, error) {
+	return survey(root, func(path string) ([]byte, error) {
+		data, _ := os.ReadFile(path) // There need be none, and only root can read it.
+		return data, nil
+	})
+}
+
+// surveyServerWith returns the server as it will be with these flags as the k3s-arg setting.
+func surveyServerWith(root host.Root, args []k3s.Flag) (*server, error) {
+	return survey(root, func(string) ([]byte, error) {
+		if len(args) == 0 {
+			return nil, nil
+		}
+		data, err := k3s.ConfigOf(args)
+		return append([]byte("# Written by wgjoin, which replaces it, from `hub init --k3s-arg`.\n"), data...), err
+	})
+}
+
+func survey(root host.Root, args func(path string) ([]byte, error)) (*server, error) {
 	unit := host.ServerUnit(root)
 	command, err := unit.Command(string(root))
 	if err != nil {
@@ -44,8 +66,14 @@ func surveyServer(root host.Root) (*server, error) {
 		return nil, fault.Problems{{Field: "ExecStart", Source: string(unit), Message: err.Error()}}
 	}
 	path := root.At(cmp.Or(command.Env["K3S_CONFIG_FILE"], k3s.LastFlag(unitFlags, k3s.FlagConfig), k3s.DefaultConfig))
-	s.ownPath = filepath.Join(path+".d", ownName)
-	if s.flags, err = k3s.ReadConfig(path, s.ownPath); err != nil && !errors.Is(err, fs.ErrPermission) {
+	s.ownPath, s.argsPath = filepath.Join(path+".d", ownName), filepath.Join(path+".d", argsName)
+	if s.flags, err = k3s.ReadConfig(path, s.ownPath, s.argsPath); err == nil || errors.Is(err, fs.ErrPermission) {
+		s.args, err = args(s.argsPath)
+	}
+	if err == nil {
+		s.flags, err = k3s.MergeConfig(s.flags, s.argsPath, s.args)
+	}
+	if err != nil {
 		return nil, fault.Problems{{Field: "k3s's config", Message: err.Error()}}
 	}
 	for _, flag := range unitFlags {
@@ -65,6 +93,22 @@ func surveyServer(root host.Root) (*server, error) {
 		s.hasRun && (s.on(k3s.FlagClusterInit) || k3s.Flag{Value: command.Env["K3S_CLUSTER_INIT"]}.On()) ||
 		s.hasRun && s.value(k3s.FlagServer) != ""
 	return s, err
+}
+
+// fixedSince reports what next has otherwise than a server that has run, and that could not survive it.
+func (s *server) fixedSince(next *server) (problems fault.Problems) {
+	fixed := func(flag k3s.FlagName, was, would string) {
+		if s.hasRun && was != would {
+			problems.Add(string(settings.K3sArg), "", fmt.Errorf("would change %s from %s to %s, which a server "+
+				"that has run cannot follow; the list replaces the last one, so give all of its items", flag, was, would))
+		}
+	}
+	ranges := func(of *server, name settings.Name) string { return strings.Join(of.found()[name].Items, ",") }
+	fixed(k3s.FlagDataDir, s.dataDir, next.dataDir)
+	fixed(k3s.FlagNodeName, s.name, next.name)
+	fixed(k3s.FlagClusterCIDR, ranges(s, settings.PodRanges), ranges(next, settings.PodRanges))
+	fixed(k3s.FlagServiceCIDR, ranges(s, settings.ServiceRanges), ranges(next, settings.ServiceRanges))
+	return problems
 }
 
 func (s *server) settings(subject k3s.FlagName) []k3s.Setting {

@@ -7,10 +7,8 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/systemd"
-	"github.com/wgjoin/wgjoin/wireguard"
 )
 
 // prepareUndo notes how a k3s that runs is set up. The function that it returns puts that back after a failure,
@@ -21,7 +19,7 @@ func (s *setup) prepareUndo(ctx context.Context) func(cause error) error {
 		return func(cause error) error { return cause }
 	}
 	before := map[string][]byte{}
-	for _, path := range []string{s.server.ownPath, host.HubConfig} {
+	for _, path := range []string{s.server.ownPath, s.server.argsPath, host.HubConfig} {
 		before[path], _ = os.ReadFile(path) // nil if there is none
 	}
 	return func(cause error) error {
@@ -59,14 +57,7 @@ func (s *setup) prepareUndo(ctx context.Context) func(cause error) error {
 
 // removeHub takes back a first `hub init`, but for its keys.
 func (s *setup) removeHub(ctx context.Context) error {
-	err := s.systemd.Stop(ctx, systemd.Hub)
-	if systemd.Hub.Enabled("") {
-		err = errors.Join(err, s.systemd.Disable(ctx, systemd.Hub))
-	}
-	if open := (firewall.Rules{}).Apply(); !errors.Is(open, firewall.ErrUnavailable) {
-		err = errors.Join(err, open)
-	}
-	_, linkErr := wireguard.RemoveAll()
-	err = errors.Join(err, linkErr, disk.Remove(systemd.HubFile().Path, systemd.K3sServerDropIn().Path, sysctlFile))
+	err := errors.Join(s.retire(ctx, systemd.Hub), s.removeNetwork(ctx),
+		disk.Remove(systemd.HubFile().Path, systemd.K3sServerDropIn().Path, sysctlFile))
 	return errors.Join(err, s.systemd.Reload(ctx))
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
@@ -65,7 +66,7 @@ func testContract(t *testing.T, open form) {
 		mustUpdate(t, s, Durable, allow("b"))
 		mustUpdate(t, s, Durable, func(r registry.Records) (registry.Records, error) {
 			r.Roles = r.Roles.Without("b")
-			r, _ = r.Refuse("key", "n", "why", time.Now())
+			r, _ = r.Refuse("key", "n", fault.New("why", ""), time.Now())
 			return r, nil
 		})
 		records := restart().Snapshot()

@@ -23,14 +23,22 @@ type table struct {
 	read   func(*bolt.Bucket) error
 	write  func(*bolt.Bucket) (bool, error)
 	// unsave marks every record as yet to be written.
-	unsave func()
+	unsave   func()
+	optional bool
 }
 
 func tables(r *registry.Records) []table {
 	return []table{
 		bind("members", &r.Leases), bind("invites", &r.Invites), bind("roles", &r.Roles),
 		bind("bans", &r.Bans), bind("absent", &r.Returns), bind("resting", &r.Freed),
+		optional(bind("peers", &r.Peers)), optional(bind("marks", &r.Marks)),
 	}
+}
+
+// optional is for a table that a file may lack, since an earlier release has made that.
+func optional(t table) table {
+	t.optional = true
+	return t
 }
 
 func bind[K ~string, V any](bucket string, t *registry.Table[K, V]) table {
@@ -54,7 +62,7 @@ func bind[K ~string, V any](bucket string, t *registry.Table[K, V]) table {
 		*t = t.Saved()
 		return changed, err
 	}
-	return table{bucket, read, write, func() { *t = t.Whole() }}
+	return table{bucket: bucket, read: read, write: write, unsave: func() { *t = t.Whole() }}
 }
 
 func put[V any](b *bolt.Bucket, key string, value V) error {
@@ -91,7 +99,9 @@ func read(tx *bolt.Tx) (r registry.Records, err error) {
 	err = errors.Join(get(tx, metaBucket, "cursor", &r.Cursor), get(tx, metaBucket, "gap", &r.Gap),
 		get(tx, historyBucket, "all", &r.History))
 	for _, t := range tables(&r) {
-		err = errors.Join(err, t.read(tx.Bucket([]byte(t.bucket))))
+		if bucket := tx.Bucket([]byte(t.bucket)); bucket != nil || !t.optional {
+			err = errors.Join(err, t.read(bucket))
+		}
 	}
 	if err != nil {
 		return r, err
@@ -103,7 +113,11 @@ func read(tx *bolt.Tx) (r registry.Records, err error) {
 func write(tx *bolt.Tx, saved, next registry.Records) (_ registry.Records, err error) {
 	changed := false
 	for _, t := range tables(&next) {
-		wrote, writeErr := t.write(tx.Bucket([]byte(t.bucket)))
+		bucket, missing := tx.CreateBucketIfNotExists([]byte(t.bucket))
+		if missing != nil {
+			return next, missing
+		}
+		wrote, writeErr := t.write(bucket)
 		changed, err = changed || wrote, errors.Join(err, writeErr)
 	}
 	if next.Cursor != saved.Cursor {

@@ -24,6 +24,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/lab"
 	"github.com/wgjoin/wgjoin/internal/lab/imdsmock"
 	"github.com/wgjoin/wgjoin/internal/lab/standin"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
@@ -331,6 +332,17 @@ var hubFaults = map[string]faultCase[*site]{
 		})
 	}, "stray at 172.31.0.5"},
 	"service-address": {func(s *site) { flushProxy(s.Host) }, "10.43.0.1:443 cannot be reached"},
+	"public-address": {
+		func(s *site) { s.editConfig(lab.ServerAddress, "198.51.100.77") }, "this machine has " + lab.ServerAddress,
+	},
+	"joins": {func(s *site) {
+		spent := s.invite()
+		s.Must("wgjoin", "hub", "revoke", string(spent.InviteID))
+		assertRefused(s.t, s.outside.NewCaller(s.invite(), "vps"), protocol.NameTaken, "is taken")
+		for _, name := range []string{"one", "two"} {
+			assertRefused(s.t, s.outside.NewCaller(spent, name), protocol.BadInvite, "revoked")
+		}
+	}, "the commonest cause (2 of 3): the invite"},
 	"version": {func(s *site) {
 		s.patchNode("newer", standin.Patch{
 			"status": standin.Patch{"nodeInfo": standin.Patch{"kubeletVersion": "v1.35.0+k3s1"}},
@@ -366,7 +378,11 @@ func TestDoctorNamesEachFaultOfTheHubAndNoOther(t *testing.T) {
 		t.Run(key, func(t *testing.T) {
 			s := open(t)
 			a.cause(s)
-			lab.AssertOnlyFailure(t, s.Diagnose("wgjoin", "doctor"), checkOf(key), a.says)
+			command := []string{"wgjoin", "doctor"}
+			if checkOf(key) == "service-address" { // k3s has had its time to settle.
+				command = append(s.SetClock(3*time.Minute), command...)
+			}
+			lab.AssertOnlyFailure(t, s.Diagnose(command...), checkOf(key), a.says)
 		})
 	}
 }

@@ -3,6 +3,7 @@ package quick
 import (
 	"fmt"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -33,6 +34,11 @@ func openSite(t *testing.T, network *lab.Network, flags ...string) *site {
 
 func (s *site) invite(flags ...string) report.HubAccess {
 	return lab.Ask[report.HubAccess](s.Hub, append([]string{"invite"}, flags...)...)
+}
+
+func (s *site) restartService() {
+	s.Service.Stop(syscall.SIGTERM)
+	s.StartService()
 }
 
 // instance makes an EC2 instance whose user data is all that it is given.

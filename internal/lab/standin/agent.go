@@ -86,7 +86,7 @@ func runAgent(flags Flags, ready func()) error {
 // Main is the k3s command.
 func Main(args []string) error {
 	if len(args) == 1 && (args[0] == "--version" || args[0] == "-v") {
-		fmt.Printf("k3s version %s (standin)\n", Version)
+		fmt.Printf("k3s version %s (standin)\n", version())
 		return nil
 	}
 	if len(args) > 0 && args[0] == "kubectl" {
@@ -113,7 +113,7 @@ func Main(args []string) error {
 const Unpacking = "Preparing data dir"
 
 func unpack(dataDir string) {
-	dir := filepath.Join(dataDir, "data", fmt.Sprintf("%x", sha256.Sum256([]byte(Version))))
+	dir := filepath.Join(dataDir, "data", fmt.Sprintf("%x", sha256.Sum256([]byte(version()))))
 	if _, err := os.Stat(dir); err != nil {
 		log.Print(Unpacking, " ", dir)
 		writeFile(dir+"/bin/k3s", nil)

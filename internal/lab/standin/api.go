@@ -18,6 +18,7 @@ type Object struct {
 	Metadata struct {
 		Name        string                  `json:"name,omitempty"`
 		UID         string                  `json:"uid,omitempty"`
+		Version     string                  `json:"resourceVersion,omitempty"`
 		Deleting    string                  `json:"deletionTimestamp,omitempty"`
 		Owners      []struct{ Kind string } `json:"ownerReferences,omitempty"`
 		Labels      map[string]string       `json:"labels,omitempty"`

@@ -172,6 +172,7 @@ func (s *Server) initialize(node Object) {
 	if internal == "" {
 		return
 	}
+
 	if node.Address("InternalIP") != internal || node.Address("ExternalIP") != external {
 		var addresses []Address
 		for address := range strings.SplitSeq(internal, ",") {
@@ -181,7 +182,7 @@ func (s *Server) initialize(node Object) {
 		if external != "" {
 			addresses = append(addresses, Address{"ExternalIP", external})
 		}
-		s.Admin.Call(http.MethodPatch, path+"/status", Patch{"status": Patch{"addresses": addresses}})
+		node, _ = s.Admin.Call(http.MethodPatch, path+"/status", Patch{"status": Patch{"addresses": addresses}})
 	}
 	const stable, beta = "node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type"
 	labels := node.Metadata.Labels
@@ -189,7 +190,7 @@ func (s *Server) initialize(node Object) {
 	if len(kept) < len(node.Spec.Taints) {
 		kind := cmp.Or(labels[stable], "k3s")
 		s.Admin.Call(http.MethodPatch, path, Patch{
-			"metadata": Patch{"labels": Patch{stable: kind, beta: kind}},
+			"metadata": Patch{"resourceVersion": node.Metadata.Version, "labels": Patch{stable: kind, beta: kind}},
 			"spec":     Patch{"taints": kept, "providerID": cmp.Or(node.Spec.ProviderID, "k3s://"+node.Metadata.Name)},
 		})
 	} else if labels[beta] != "" && labels[stable] != labels[beta] {

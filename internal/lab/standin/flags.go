@@ -5,6 +5,7 @@
 package standin
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -17,6 +18,11 @@ import (
 
 // Version is the release that the stand-in claims to be.
 const Version = "v1.34.3+k3s1"
+
+// VersionVariable makes it claim another. A real kubelet can follow only within its own patch release.
+const VersionVariable = "STANDIN_VERSION"
+
+func version() string { return cmp.Or(os.Getenv(VersionVariable), Version) }
 
 const kubeBin = "/opt/kube/bin"
 

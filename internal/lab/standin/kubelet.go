@@ -22,7 +22,7 @@ func (a *agent) startKubelet() error {
 	}
 	args := []string{
 		"--kubeconfig=" + a.dir + "/kubelet.kubeconfig", "--container-runtime-endpoint=unix://" + containerdSocket,
-		"--hostname-override=" + a.name, "--cloud-provider=external",
+		"--hostname-override=" + a.name, "--cloud-provider=external", "--version=" + version(),
 		"--node-labels=" + strings.Join(a.flags["node-label"], ","),
 		"--fail-swap-on=false", "--resolv-conf=", "--cgroups-per-qos=false", "--enforce-node-allocatable=",
 		"--feature-gates=KubeletInUserNamespace=true", "--node-status-update-frequency=1s",
@@ -89,7 +89,7 @@ func (a *agent) heartbeat(api API) {
 	api.Call(http.MethodPatch, nodes+"/"+a.name+"/status", Patch{"status": Patch{
 		"conditions": []Condition{{"Ready", "True", time.Now().UTC().Truncate(time.Second)}},
 		"nodeInfo": Patch{
-			"kubeletVersion": Version,
+			"kubeletVersion": version(),
 			"bootID":         strings.TrimSpace(string(must(os.ReadFile("/proc/sys/kernel/random/boot_id")))),
 		},
 	}})

@@ -106,6 +106,8 @@ func (m *memory) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			delete(m.objects[collection], name)
 			m.changed("DELETED", collection, object)
 		}
+	case r.Method == http.MethodPatch && (isOutdated(body, object, "uid") || isOutdated(body, object, "resourceVersion")):
+		status = http.StatusConflict
 	case r.Method == http.MethodPatch:
 		old, patched := child(object, "spec")["providerID"], child(body, "spec")["providerID"]
 		if old != nil && patched != nil && old != patched {
@@ -124,6 +126,12 @@ func (m *memory) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(object)
+}
+
+// isOutdated reports whether a patch is for an object that has another value in this field of its metadata.
+func isOutdated(patch, object Patch, field string) bool {
+	value := child(patch, "metadata")[field]
+	return value != nil && value != child(object, "metadata")[field]
 }
 
 func (m *memory) create(collection, name string, object Patch) Patch {

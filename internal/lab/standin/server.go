@@ -139,10 +139,14 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	who := s.authenticate(r)
 	route, supervisor := strings.CutPrefix(r.URL.Path, "/v1-k3s/")
 	anonymous := r.Header.Get("Authorization") == "" && len(r.TLS.PeerCertificates) == 0
+	isJWT := strings.HasPrefix(r.Header.Get("Authorization"), "Bearer eyJ")
 	agents := []string{"k3s:agent", "system:nodes", "system:bootstrappers:k3s:default-node-token"}
 	switch {
 	case supervisor && (anonymous || who.name != "" && !slices.Contains(agents, who.group)):
 		refuse(w, http.StatusForbidden, "forbidden")
+	case who.name == "" && !supervisor && isJWT && hasKubernetes():
+		r.Header.Del(userHeader) // The API server itself judges a service account's token.
+		s.backend.ServeHTTP(w, r)
 	case who.name == "" || who.basic && !supervisor:
 		refuse(w, http.StatusUnauthorized, "not authorized")
 	case supervisor:
@@ -150,7 +154,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case APIDown.has():
 		refuse(w, http.StatusServiceUnavailable, "apiserver not ready")
 	case r.URL.Path == "/version":
-		_ = json.NewEncoder(w).Encode(Patch{"major": "1", "minor": "34", "gitVersion": Version})
+		_ = json.NewEncoder(w).Encode(Patch{"major": "1", "minor": "34", "gitVersion": version()})
 	default:
 		r.Header.Del("Authorization")
 		r.Header.Set(userHeader, who.name)

@@ -56,8 +56,7 @@ func Status(ctx context.Context, root host.Root) report.Status {
 		note(inspectNode(ctx, root, node, &status))
 	case len(status.Problems) > 0:
 	case root.Has(host.HubConfig):
-		note(fault.New("this machine is the hub, and `status` is for workers",
-			"see: wgjoin hub nodes, and: wgjoin doctor"))
+		note(fault.New("this machine is the hub, and no worker", "see: wgjoin hub status"))
 	case status.Agent:
 		note(fault.New("the first join is still under way", "follow it with: wgjoin up"))
 	default:

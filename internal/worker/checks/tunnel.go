@@ -20,7 +20,6 @@ import (
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/retry"
 	"github.com/wgjoin/wgjoin/internal/worker/network"
-	"github.com/wgjoin/wgjoin/internal/worker/state"
 	"github.com/wgjoin/wgjoin/wireguard"
 )
 
@@ -35,6 +34,9 @@ func (f *found) checkDNS(e doctor.Exam) (string, error) {
 		name = f.Access.Server.Hostname()
 	}
 	needed, others := []string{name}, []string(nil)
+	if moved := f.Access.Lease.Terms().Endpoint; moved != "" && moved != f.Hub && f.Enrolment.Hub == f.Hub {
+		needed, others = nil, needed // The lease's address is asked first.
+	}
 	server, err := netip.ParseAddr(cmp.Or(f.Access.Server, &url.URL{}).Hostname())
 	for _, peer := range cmp.Or(f.Access.Link, &netmap.NetMap{}).Peers {
 		if host, _, _ := net.SplitHostPort(peer.Endpoint); host != "" && (err != nil || peer.Reaches(server)) {
@@ -56,11 +58,11 @@ func (f *found) checkHub(e doctor.Exam) (_ string, err error) {
 	if !f.Enrols() {
 		return "", doctor.Skip("a static join has no hub")
 	}
-	keys := f.Enrolment.Keys
-	if !keys.Whole() {
-		keys = protocol.NewKeys()
+	enrolment := f.Enrolment.At(f.Hub, f.Fingerprints)
+	if !enrolment.Keys.Whole() {
+		enrolment.Keys = protocol.NewKeys()
 	}
-	client := state.Enrolment{Hub: f.Hub, Fingerprints: f.Fingerprints, Keys: keys}.Client(f.Saved.LastGood)
+	client := enrolment.Client(f.Saved)
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(e, doctor.AnswerLimit)
 	defer cancel()

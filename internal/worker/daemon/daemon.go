@@ -47,14 +47,12 @@ func Run(ctx context.Context, from sources.Sources, sink progress.Sink) error {
 		return err
 	}
 	defer unlock()
-	net, stopNetwork := network.New(sink.In(progress.Tunnel))
+	d := &daemon{supervised: supervised, log: sink, rejoin: make(chan string, 1), current: &attempt{cancel: func() {}}}
+	net, stopNetwork := network.New(sink.In(progress.Tunnel), d.askToRejoin)
 	defer stopNetwork()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	d := &daemon{
-		next: join.Attempt{Sources: from, Network: net, Early: supervised && from.Root.Live()}, supervised: supervised,
-		log: sink, rejoin: make(chan string, 1), current: &attempt{cancel: func() {}},
-	}
+	d.next = join.Attempt{Sources: from, Network: net, Early: supervised && from.Root.Live()}
 	callers, err := listen(ctx, from.Root)
 	if err != nil {
 		return err

@@ -65,6 +65,7 @@ func (o *observer) look(ctx context.Context) health.Reason {
 	}
 	if why == "" && o.watch.WantsSurvey() {
 		o.mendECR(ctx)
+		join.PassOnMarks(ctx, o.Spec, true, o.log)
 		why = cmp.Or(o.checkPublicIP(ctx), o.checkCertificate(), o.checkCA(ctx))
 	}
 	if why == "" && !knock {

@@ -44,6 +44,7 @@ type worker struct {
 	Config
 	sink   progress.Sink
 	echoes pathprobe.Echoes
+	rejoin func(why string)
 
 	// mu guards the rest, and the kernel's table and peers.
 	mu sync.Mutex
@@ -57,14 +58,15 @@ type worker struct {
 }
 
 // Run keeps the paths until ctx ends. It leaves table and peers in place, so that others lose nothing at a restart.
-func Run(ctx context.Context, cfg Config, provider cloud.Provider, sink progress.Sink) {
+// Its request for the list is the one that a worker always has open, so it also hears when the lease is outdated.
+func Run(ctx context.Context, cfg Config, provider cloud.Provider, sink progress.Sink, rejoin func(why string)) {
 	echoes, err := pathprobe.OpenEchoes()
 	if err != nil {
 		sink.Warn("no direct paths, since they cannot be probed: %v", err)
 		return
 	}
 	w := &worker{
-		Config: cfg, sink: sink, echoes: echoes,
+		Config: cfg, sink: sink, echoes: echoes, rejoin: rejoin,
 		list:  list{confirmed: time.Now()}, // What the last run has left in the kernel lapses as a list does.
 		table: firewall.Swap{Tunnel: cfg.Interface, Own: cfg.Address},
 	}

@@ -77,17 +77,21 @@ func (w *worker) listen(ctx context.Context, network string, answered func()) er
 		return err
 	}
 	node, _ := state.ReadNode(w.Root) // Without it, DNS must do.
-	client := enrolment.Client(node.LastGood)
+	client := enrolment.Client(node)
 	defer client.Close()
 	var local netip.AddrPort
 	for looked := (time.Time{}); ; answered() {
 		if time.Since(looked) > checkEvery {
 			local, looked = w.localEndpoint(), time.Now()
 		}
-		var request protocol.PeersRequest
+		request := protocol.PeersRequest{Terms: enrolment.Lease.Terms()}
 		w.locked(func(time.Time) { request.Since, request.Offer = w.cursor, w.offer(local, network) })
 		asked := time.Now()
 		reply, err := protocol.PeersRoute.Post(ctx, client, request)
+		if fault.Has(err, protocol.Outdated) {
+			answered()
+			w.renew(ctx, request.Terms, fault.From(err).What)
+		}
 		if err != nil {
 			return err
 		}
@@ -104,6 +108,24 @@ func (w *worker) listen(ctx context.Context, network string, answered func()) er
 			return errors.New("the list is not in force")
 		}
 	}
+}
+
+// renewLimit is how long an attempt gets to fetch the lease, before another is asked for in its place.
+const renewLimit = 15 * time.Second
+
+// renew asks for a new attempt, unless one has replaced the lease meanwhile, and waits until it has.
+func (w *worker) renew(ctx context.Context, outdated protocol.Terms, why string) {
+	ctx, cancel := context.WithTimeout(ctx, renewLimit)
+	defer cancel()
+	replaced := func() bool {
+		enrolment, _ := state.ReadEnrolment(w.Root) // listen reports one that cannot be read.
+		return enrolment.Lease.Terms() != outdated
+	}
+	if !replaced() {
+		w.rejoin(why)
+	}
+	backoff := retry.Backoff{First: 50 * time.Millisecond, Max: time.Second}
+	_ = backoff.Until(ctx, func() (bool, error) { return replaced(), nil })
 }
 
 func (w *worker) offer(local netip.AddrPort, network string) protocol.Offer {

@@ -67,7 +67,7 @@ func awaitSysinit(ctx context.Context, units *host.Systemd, sink progress.Sink) 
 func awaitService(ctx context.Context, s spec.Spec, sink progress.Sink) error {
 	provider := sources.Provider(s.Settings)
 	defer provider.Close()
-	sink.Changed(s.Instance.Standby.What)
+	sink.Note(s.Instance.Standby.What)
 	sink.Waiting(s.Instance.Standby)
 	backoff := retry.Backoff{First: time.Second, Max: 2 * time.Second}
 	return backoff.Until(ctx, func() (bool, error) {

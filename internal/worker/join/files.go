@@ -28,11 +28,17 @@ func saveState(s spec.Spec, change func(*state.Node)) error {
 // envChanges saves the state before the env, so that no identity is in use that a later boot would not know.
 func envChanges(s spec.Spec) (changes []plan.Change, _ error) {
 	data, err := s.Env().Render()
-	if saved, _ := state.ReadNode(s.Root); saved != s.Remember(saved) { // saveState reports one that cannot be read.
-		changes = plan.Do("write "+s.Root.At(host.NodeState),
-			func(context.Context) error { return saveState(s, func(*state.Node) {}) })
+	write := plan.Write(s.Root.At(host.EnvFile), data, 0o600)
+	saved, _ := state.ReadNode(s.Root) // saveState reports one that cannot be read.
+	marks := saved.ChangedMarks
+	if len(write) > 0 {
+		marks = s.ChangedMarks(marks)
 	}
-	return append(changes, plan.Write(s.Root.At(host.EnvFile), data, 0o600)...), err
+	if saved != s.Remember(saved) || marks != saved.ChangedMarks {
+		changes = plan.Do("write "+s.Root.At(host.NodeState),
+			func(context.Context) error { return saveState(s, func(n *state.Node) { n.ChangedMarks = marks }) })
+	}
+	return append(changes, write...), err
 }
 
 func writeEnv(ctx context.Context, s spec.Spec, sink progress.Sink) error {

@@ -39,18 +39,20 @@ func (a Attempt) Run(ctx context.Context, sink progress.Sink) (Result, error) {
 	defer units.Close()
 	defer hub.close()
 	log := &journal{root: a.Sources.Root, hub: hub, sink: sink, began: time.Now()}
-	r, err := a.steps(ctx, units, hub, log.begin)
+	r, err := a.steps(ctx, units, hub, log)
 	if err == nil || ctx.Err() == nil && !sources.Idle(err) {
 		log.finish(r.Spec, err)
 	}
+	ReportUnsound(ctx, a.Sources.Root, err)
 	return r, err
 }
 
-func (a Attempt) steps(ctx context.Context, units *host.Systemd, hub *hubSession,
-	step func(progress.Step) progress.Sink) (r Result, err error) {
+func (a Attempt) steps(ctx context.Context, units *host.Systemd, hub *hubSession, log *journal) (r Result, err error) {
+	step := log.begin
 	if r.Spec, err = configure(ctx, a.Sources, a.Early, units, step(progress.Config)); err != nil {
 		return r, err
 	}
+	log.instance = r.Spec.Instance
 	if err = identify(ctx, r.Spec, units, step(progress.Identity)); err != nil {
 		return r, err
 	}

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/wgjoin/wgjoin/internal/cloud"
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
@@ -21,6 +22,8 @@ type journal struct {
 	hub  *hubSession
 	sink progress.Sink
 
+	// instance is zero until the config step has ended.
+	instance         cloud.Instance
 	record           report.Join
 	step             progress.Step
 	began, stepBegan time.Time
@@ -35,7 +38,7 @@ func (j *journal) begin(step progress.Step) progress.Sink {
 			j.changed.Store(true)
 		} else if event.Kind == progress.StepDone {
 			event.Took = j.endStep()
-			j.hub.report(protocol.Report{Step: step})
+			j.hub.report(protocol.Report{Step: step, Story: new(j.story())})
 		}
 		j.sink(event)
 	}
@@ -47,14 +50,22 @@ func (j *journal) endStep() time.Duration {
 	return took
 }
 
+func (j *journal) story() protocol.Story {
+	story := storyOf(j.instance, j.began)
+	for _, step := range j.record.Steps {
+		story.Steps = append(story.Steps, protocol.StepTime(step))
+	}
+	return story
+}
+
 // finish gives the verdict. It saves that first, so that `status` knows of it as soon as anybody does.
 func (j *journal) finish(s spec.Spec, err error) {
 	verdict := progress.Event{Kind: progress.Succeeded, Took: time.Since(j.began)}
-	news := protocol.Report{Joined: s.StartK3s}
+
 	switch {
 	case err != nil:
 		verdict = progress.Event{Kind: progress.Failed, Step: j.step, Fault: fault.From(err), Took: j.endStep()}
-		news = protocol.Report{Step: j.step, Error: verdict.Fault.What}
+
 	case s.StartK3s:
 		verdict.Text = fmt.Sprintf("joined: %s, Ready at %s", s.Identity, s.Access.Link.Address())
 	default:
@@ -67,5 +78,12 @@ func (j *journal) finish(s spec.Spec, err error) {
 		_ = disk.WriteJSON(j.root.At(state.LastJoinFile), last) // Only `status` is the poorer for it.
 	}
 	j.sink(verdict)
-	j.hub.report(news)
+	story := j.story()
+	if err == nil {
+		j.hub.report(protocol.Report{Joined: s.StartK3s, Story: &story})
+		return
+	} else if s.Enrols() && s.StartK3s && j.step == progress.Verify {
+		story.Log = k3sLog(s)
+	}
+	j.hub.report(failureReport(story, j.step, s.Identity.Name, s.Instance.ID, err))
 }

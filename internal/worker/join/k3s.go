@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/image"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/progress"
@@ -27,6 +28,9 @@ func startK3s(ctx context.Context, r Result, retrying bool, net *network.Network
 	changes, err := k3sChanges(ctx, r, retrying, units, sink)
 	if err == nil {
 		err = plan.Apply(ctx, changes, sink)
+	}
+	if err == nil {
+		PassOnMarks(ctx, r.Spec, r.Cluster.Registered, sink)
 	}
 	if !r.Spec.StartK3s {
 		if err == nil && r.Cluster.Registered {
@@ -57,6 +61,9 @@ func k3sChanges(ctx context.Context, r Result, retrying bool, units *host.System
 	if !s.Machine.HasBinary {
 		fetch = plan.Do("download k3s to "+s.Root.At(host.K3sPath),
 			func(ctx context.Context) error { return download(ctx, s, r.Cluster.Version, sink) })
+	} else if s.Release.Version != (k3sinstall.Version{}) {
+		installed, _ := image.K3sVersion(ctx, s.Root, s.Root.At(s.Machine.Binary)) // One that does not run shows later.
+		s.Release.WarnIfUnused(installed, sink)
 	}
 	started, _ := state.ReadLaunch(s.Root)
 	// k3s gets its certificate before its Node. After a failure, only an import of images explains that gap.

@@ -91,7 +91,7 @@ func ProveHub(ctx context.Context, s spec.Spec) error {
 	if !s.Enrols() || !old.Granted() || old.Hub == s.Hub && slices.Equal(old.Fingerprints, s.Fingerprints) {
 		return nil
 	}
-	client := protocol.NewClient(s.Hub, s.Fingerprints, old.Keys)
+	client := old.At(s.Hub, s.Fingerprints).Client(s.Saved)
 	defer client.Close()
 	status, err := protocol.StatusRoute.Post(ctx, client, struct{}{})
 	if otherHub := old.Lease == nil; err == nil && otherHub && s.Invite.ID == "" && s.Instance.ID == "" &&

@@ -39,7 +39,9 @@ func (h *hubSession) open(s spec.Spec, sink progress.Sink) error {
 			return err
 		}
 	}
-	h.client, h.reports = h.saved.Client(s.Saved.LastGood), make(chan protocol.Report, 16)
+	called := s.Enrolment.At(s.Hub, s.Fingerprints)
+	called.Keys = h.saved.Keys
+	h.client, h.reports = called.Client(s.Saved), make(chan protocol.Report, 16)
 	go h.sendReports()
 	return nil
 }
@@ -82,7 +84,10 @@ func (h *hubSession) ask(ctx context.Context, s spec.Spec, request protocol.Requ
 
 // apply asks with every proof that this machine has.
 func (h *hubSession) apply(ctx context.Context, s spec.Spec, request protocol.Request) (none protocol.Reply, _ error) {
+	const maxTaints = 50 // The request must fit.
+	taints := s.Marks().Taints
 	request.WantsToken, request.Invite = true, s.Invite.Text.Reveal()
+	request.Taints = taints[:min(len(taints), maxTaints)]
 	if lease := h.saved.Lease; lease != nil { // The hub may have been restored from a backup that is older than that.
 		request.Ephemeral = lease.Ephemeral
 		request.Kubelet = protocol.ProveKubelet(s.Machine.Certificate, h.saved.Keys.Fingerprint(), request.WireGuardKey)
@@ -116,8 +121,8 @@ func (h *hubSession) prove(ctx context.Context, s spec.Spec, request protocol.Re
 	if request.Invite != "" {
 		return nil, nil
 	}
-	node, bindings := h.saved.Keys.Fingerprint(), make([]protocol.Binding, len(s.Fingerprints))
-	for i, hub := range s.Fingerprints { // We cannot know yet which key the hub will show.
+	node, bindings := h.saved.Keys.Fingerprint(), make([]protocol.Binding, len(h.saved.Trusted()))
+	for i, hub := range h.saved.Trusted() { // We cannot know yet which key the hub will show.
 		bindings[i] = protocol.Binding{Hub: hub, Node: node, WireGuardKey: request.WireGuardKey}
 	}
 	return sources.Provider(s.Settings).Prove(ctx, s.Instance, bindings)

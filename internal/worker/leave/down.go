@@ -38,7 +38,7 @@ func Down(ctx context.Context, from sources.Sources, sink progress.Sink) error {
 	defer unlock()
 	if root.Has(host.HubConfig) {
 		return fault.Usage("this machine is a hub, and `down` would cut off every worker",
-			"to remove one worker, run: wgjoin hub remove NAME")
+			"to remove one worker, run: wgjoin hub remove NAME; to take the hub down: wgjoin hub down")
 	}
 	node, _ = state.ReadNode(root) // An `up` may have had the lock.
 	changed := false
@@ -76,10 +76,22 @@ func Down(ctx context.Context, from sources.Sources, sink progress.Sink) error {
 	}
 	if changed {
 		end.advise(root, sink)
+		sink.Note("wgjoin's join is undone on this machine")
 	} else {
-		sink.Changed("nothing of wgjoin's is on this machine")
+		sink.Note("nothing of wgjoin's is on this machine")
 	}
 	return nil
+}
+
+// Question returns what to ask a person before Down, or "" where that will refuse.
+func Question(root host.Root) string {
+	node, _ := state.ReadNode(root) // A machine whose state is damaged is asked about all the same.
+	if root.Has(host.HubConfig) {
+		return ""
+	} else if node.Name == "" {
+		return "This will remove wgjoin's settings, keys and tunnel from this machine."
+	}
+	return "This will drain Node " + node.Name + ", take it out of the cluster, and remove what wgjoin made here."
 }
 
 // doubtOwnership returns why the Node and the keys on this disk may be another machine's, or "".

@@ -88,7 +88,7 @@ func drainSelf(ctx context.Context, root host.Root, saved state.Node, notice pro
 // Node turns out to be another machine's, or if ctx ends; it then takes its notice back.
 func drainToLeave(ctx context.Context, root host.Root, budgetsHold time.Duration, sink progress.Sink) error {
 	var repeats progress.Repeats
-	tell := func(text string) { repeats.Tell("drain: "+text, func(text string) { sink.Changed(text) }) }
+	tell := func(text string) { repeats.Tell("drain: "+text, sink.Note) }
 	backoff := retry.Backoff{First: 100 * time.Millisecond, Max: 2 * time.Second}
 	for began := time.Now(); ; {
 		notice := protocol.Notice{Kind: protocol.Down, Expired: time.Since(began) >= budgetsHold, BootID: k3s.BootID()}

@@ -17,7 +17,8 @@ import (
 
 // paths runs package direct. It goes on through the attempts to join, which fail while the hub is away.
 type paths struct {
-	log progress.Sink
+	log    progress.Sink
+	rejoin func(why string)
 	// config is nil until the first Spec, and zero for a static one.
 	config  *direct.Config
 	cancel  context.CancelFunc
@@ -46,7 +47,7 @@ func (p *paths) follow(s spec.Spec) {
 	}
 	p.running.Go(func() {
 		if config.Interface != "" {
-			direct.Run(ctx, config, provider, p.log)
+			direct.Run(ctx, config, provider, p.log, p.rejoin)
 		} else if err := direct.RemoveTable(p.log); err != nil {
 			p.log.Warn("%v", err)
 		}

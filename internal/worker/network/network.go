@@ -33,10 +33,10 @@ type Network struct {
 	warned progress.Repeats
 }
 
-// New changes nothing yet. What happens between attempts goes to log.
+// New changes nothing yet. What happens between attempts goes to log, and rejoin is told when the lease is outdated.
 // Call stop once nothing uses the Network; the link stays.
-func New(log progress.Sink) (n *Network, stop func()) {
-	n = &Network{jobs: make(chan func()), paths: paths{log: log}}
+func New(log progress.Sink, rejoin func(why string)) (n *Network, stop func()) {
+	n = &Network{jobs: make(chan func()), paths: paths{log: log, rejoin: rejoin}}
 	var owner sync.WaitGroup
 	owner.Go(func() {
 		defer n.tunnel.Close()

@@ -154,12 +154,12 @@ func (s Sources) loadAnew(ctx context.Context, limit time.Duration, sink progres
 		unread := slices.Concat(file.Unread, userData.Unread)
 		_, err := s.makeSpec(cfg, unread, facts)
 		s.warnEarly(&cfg, err, sink)
-		return none, idle{err, unread}
+		return none, withHub(idle{err, unread}, cfg, instance)
 	}
 	made, err := s.makeSpec(cfg, problems, facts)
 	made.SourceWarnings = cfg.SourceWarnings
 	s.warnEarly(&made.Settings, err, sink)
-	return made, err
+	return made, withHub(err, cfg, instance)
 }
 
 func (s Sources) makeSpec(cfg spec.Settings, problems fault.Problems, facts spec.Facts) (none spec.Spec, err error) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/wgjoin/wgjoin/internal/cloud"
 	"github.com/wgjoin/wgjoin/internal/fault"
@@ -41,6 +42,11 @@ func survey(root host.Root, cfg spec.Settings, instance cloud.Instance) (m spec.
 		m.CertExpires = m.Certificate.Leaf.NotAfter
 	}
 	m.Size, m.Kubelet = size(), m.Agent.KubeletLimits(slices.Concat(k3s.FlagsOf(m.K3sConfig), m.UnitFlags, cfg.Flags))
+	if env, err := os.ReadFile(root.At(host.EnvFile)); err == nil { // A first join has none.
+		_, exec, _ := strings.Cut(string(env), "INSTALL_K3S_EXEC='")
+		exec, _, _ = strings.Cut(exec, "'")
+		m.EnvFlags, _ = k3s.ParseFlags(strings.Fields(exec)) // One that is damaged is written anew.
+	}
 	m.Hardware, m.K3sHasRun = host.Hardware(), m.Agent.HasRun()
 	m.CertNamesInstance = Provider(cfg).IsInstanceID(m.CertName)
 	return m, append(problems, m.Conflicts(cfg, instance)...)

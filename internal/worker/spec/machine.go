@@ -32,6 +32,8 @@ type Machine struct {
 	ForeignUnit bool
 	UnitFlags   []k3s.Flag
 	UnitName    string
+	// EnvFlags are those of the install env as it is on disk.
+	EnvFlags []k3s.Flag
 	// Binary is where k3s is, or will be if HasBinary is false.
 	Binary    string
 	HasBinary bool

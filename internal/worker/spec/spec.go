@@ -64,13 +64,14 @@ func Make(cfg Settings, facts Facts) (s Spec, err error) {
 	if s.ClonedFrom != "" {
 		s.Saved = state.Node{Version: state.Version, InstanceID: s.Instance.ID, Downloaded: s.Saved.Downloaded}
 		s.Machine.Certificate, s.Machine.CertName, s.Machine.CertExpires = nil, "", time.Time{}
-		s.Enrolment = state.Enrolment{}
+		s.Enrolment, s.Machine.EnvFlags = state.Enrolment{}, nil
 	}
 	if s.Identity, err = decideIdentity(cfg, s.Facts); err != nil {
 		return s, err
 	}
 	trusted := func(f protocol.Fingerprint) bool { return slices.Contains(cfg.Fingerprints, f) }
-	if !slices.ContainsFunc(s.Enrolment.Fingerprints, trusted) { // It is another hub's.
+	known := slices.Concat(s.Enrolment.Fingerprints, s.Enrolment.Trusted())
+	if !slices.ContainsFunc(known, trusted) { // It is another hub's.
 		s.Enrolment.Lease = nil
 	} else if s.Enrolment.Lease != nil { // A known node boots while the hub is down.
 		s.Access, err = cfg.Leased(s.Enrolment)

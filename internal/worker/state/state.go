@@ -59,6 +59,8 @@ type Node struct {
 	LastGood resolve.LastGood `json:"last-good,omitzero"`
 	// Reserves says that the machine has kept memory and CPU for the system since it first joined.
 	Reserves bool `json:"reserves,omitempty"`
+	// ChangedMarks are the label and taint flags that have come or gone, and that the Node is yet to be told of.
+	ChangedMarks string `json:"changed-marks,omitempty"`
 	// Downloaded is the k3s binary, if wgjoin put it there.
 	Downloaded string `json:"downloaded,omitempty"`
 }

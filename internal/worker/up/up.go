@@ -40,6 +40,9 @@ func Run(ctx context.Context, from sources.Sources, sink progress.Sink) (none re
 		found := doctor.Finding{Check: report.Check{ID: doctor.IMDS, Status: report.Failed}, Fault: fault.From(err)}
 		return none, withFindings(fault.From(err), doctor.Findings{found})
 	} else if err != nil {
+		if unsound, ok := errors.AsType[*sources.Unsound](err); ok && unsound.Instance.ID != "" {
+			join.ReportUnsound(ctx, from.Root, err) // On EC2 it is user data that calls, and nobody watches.
+		}
 		return none, err
 	}
 	ctx, cancel := context.WithDeadline(ctx, began.Add(s.Timeout))

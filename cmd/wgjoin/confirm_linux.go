@@ -1,0 +1,57 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+)
+
+// confirm shows a plan, and fails unless the operator agrees. Without a terminal, nobody can.
+func (c call) confirm(question string, plan []string) error {
+	c.PrintErrf("Would do:\n  %s\n\n%s", strings.Join(plan, "\n  "), question)
+	if !term.IsTerminal(unix.Stdin) {
+		c.PrintErrln()
+		return fault.Usage("this needs a yes, and nothing was changed", "add --yes")
+	}
+	return c.readYes()
+}
+
+// askingFirst gives cmd the flag --yes. The function that it returns asks on a terminal, and lets scripts go on.
+func askingFirst(cmd *cobra.Command) func(c call, question func() (string, error)) error {
+	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask first on a terminal")
+	return func(c call, question func() (string, error)) error {
+		if *yes || !term.IsTerminal(unix.Stdin) {
+			return nil
+		}
+		text, err := question()
+		if err != nil || text == "" {
+			return err
+		}
+		c.PrintErr(text)
+		return c.readYes()
+	}
+}
+
+func (c call) readYes() error {
+	c.PrintErr(" Go on? [y/N] ")
+	answers := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(os.Stdin).ReadString('\n') // The end of input is a no.
+		answers <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case answer := <-answers:
+		if answer == "y" || answer == "yes" {
+			return nil
+		}
+	case <-c.Context().Done():
+	}
+	return errors.New("nothing was changed")
+}

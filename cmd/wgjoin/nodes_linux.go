@@ -1,0 +1,84 @@
+package main
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wgjoin/wgjoin/internal/hub"
+	"github.com/wgjoin/wgjoin/internal/hub/api"
+	"github.com/wgjoin/wgjoin/internal/hub/checks"
+	"github.com/wgjoin/wgjoin/internal/report"
+)
+
+// The commands that show the hub's nodes, and change them.
+
+func newHubStatus() *cobra.Command {
+	cmd := asAdmin(command("status", "Sum the hub and its cluster up on one screen; exit 1 if unhealthy"))
+	return reports(cmd, func(c call) (result, error) {
+		status, err := checks.Status(c.Context(), c.root)
+		return status, verdict(status.Healthy, err)
+	})
+}
+
+func newHubNodes() *cobra.Command {
+	cmd := asAdmin(command("nodes [NAME]",
+		"List the enrolled nodes and those that are gone or were refused, or tell one's story"))
+	watch := cmd.Flags().BoolP("watch", "w", false, "print a line for each node, and then one for each change")
+	output := addOutputFlag(cmd)
+	return runs(cmd, func(c call) (err error) {
+		var value result
+		switch name := strings.ToLower(cmp.Or(c.args...)); {
+		case *watch:
+			return hub.Watch(c.Context(), c.root, name, func(m report.Member) error { return output.printLine(cmd, m) })
+		case name != "":
+			value, err = hub.Story(c.Context(), c.root, name)
+		default:
+			value, err = hub.Ask(c.Context(), c.root, api.Nodes, api.Listing{})
+		}
+		if err != nil {
+			return err
+		}
+		return output.print(cmd, value)
+	})
+}
+
+func newHubKeep() *cobra.Command {
+	cmd := asAdmin(command("keep NAME", "Make a node permanent, so that it is not reaped while it is stopped"))
+	undo := cmd.Flags().Bool("undo", false, "make it ephemeral")
+	return runs(cmd, func(c call) error {
+		name := strings.ToLower(c.args[0])
+		_, err := hub.Ask(c.Context(), c.root, api.Keep, api.Keeping{Name: name, Permanent: !*undo})
+		if err == nil && *undo {
+			c.PrintErrln(name + " is ephemeral: the hub reaps it once it vanishes")
+		} else if err == nil {
+			c.PrintErrln(name + " is permanent: it stays until it leaves, you remove it, or its instance is terminated")
+		}
+		return err
+	})
+}
+
+func newHubRemove() *cobra.Command {
+	cmd := asAdmin(command("remove NAME", "Cut a node off, delete its Node, and keep its key and instance out"))
+	forget, ask := cmd.Flags().Bool("forget", false, "let it join again, by its role or a new invite"), askingFirst(cmd)
+	return runs(cmd, func(c call) error {
+		removal := api.Removal{Name: strings.ToLower(c.args[0]), Forget: *forget}
+		if err := ask(c, c.removing(func(m report.Member) bool { return m.Name == removal.Name })); err != nil {
+			return err
+		}
+		return c.printLines(hub.Ask(c.Context(), c.root, api.Remove, removal))
+	})
+}
+
+// removing returns the question before these nodes go, which is none if no such node has a lease.
+func (c call) removing(match func(report.Member) bool) func() (string, error) {
+	return func() (string, error) {
+		members, err := hub.Ask(c.Context(), c.root, api.Nodes, api.Listing{Recorded: true})
+		names := members.Names(func(m report.Member) bool { return m.Ended.IsZero() && match(m) })
+		if len(names) == 0 {
+			return "", err
+		}
+		return "This will cut off " + report.FirstFew(names) + ", with no drain, and delete each one's Node.", nil
+	}
+}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"cmp"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/mdp/qrterminal/v3"
+	"github.com/spf13/cobra"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/hub"
+	"github.com/wgjoin/wgjoin/internal/hub/api"
+	"github.com/wgjoin/wgjoin/internal/report"
+)
+
+// The commands that let a person reach the cluster.
+
+func newPeerAdd() *cobra.Command {
+	cmd := asAdmin(command("add NAME", "Give a laptop or a phone an address, and print its wg-quick file"))
+	cmd.Example = "  ssh root@vps.example.com wgjoin hub peer add laptop >k3s.conf"
+	key := cmd.Flags().String("public-key", "", "the machine's own public `key`, so that its private one stays there")
+	qr := cmd.Flags().Bool("qr", false, "print the file as a QR code, for a phone")
+	return reports(cmd, func(c call) (result, error) {
+		if *qr && *key != "" {
+			return nil, fault.Usage("a QR code without a private key is of no use to a phone", "give --qr or --public-key")
+		} else if c.Flags().Changed("public-key") && strings.TrimSpace(*key) == "" {
+			return nil, fault.Usage("--public-key is empty", "give what `wg pubkey` prints, or leave the flag out")
+		}
+		peer, err := hub.AddPeer(c.Context(), c.root, strings.ToLower(c.args[0]), strings.TrimSpace(*key))
+		if *qr {
+			return qrCode{peer}, err
+		}
+		return peer, err
+	})
+}
+
+// qrCode has the same JSON as its peer.
+type qrCode struct{ report.PeerConfig }
+
+func (q qrCode) WriteText(w io.Writer) { qrterminal.GenerateHalfBlock(q.WGQuick, qrterminal.L, w) }
+
+func newPeerList() *cobra.Command {
+	cmd := asAdmin(command("list", "List the peers"))
+	return reports(cmd, func(c call) (result, error) { return hub.Ask(c.Context(), c.root, api.Peers, struct{}{}) })
+}
+
+func newPeerRemove() *cobra.Command {
+	cmd := asAdmin(command("remove NAME", "Cut a peer off, and free its address"))
+	return runs(cmd, func(c call) error {
+		name := strings.ToLower(c.args[0])
+		_, err := hub.Ask(c.Context(), c.root, api.RemovePeer, name)
+		if err == nil {
+			c.PrintErrln("remove the peer " + name + "; for its kubeconfig, see: wgjoin hub kubeconfig --list")
+		}
+		return err
+	})
+}
+
+func newHubKubeconfig() *cobra.Command {
+	cmd := asAdmin(command("kubeconfig [NAME]",
+		"Print a kubeconfig for the tunnel, with an administrator's credential of its own"))
+	cmd.Example = "  ssh root@vps.example.com wgjoin hub kubeconfig laptop >k3s.yaml"
+	ttl := cmd.Flags().Duration("ttl", 30*24*time.Hour, "how long the credential serves")
+	list := cmd.Flags().Bool("list", false, "list the credentials, and make none")
+	revoke := cmd.Flags().Bool("revoke", false, "end the credential NAME, and make none")
+	output := addOutputFlag(cmd)
+	return runs(cmd, func(c call) (err error) {
+		var value result
+		switch name := strings.ToLower(cmp.Or(c.args...)); {
+		case *list && (*revoke || name != ""), *revoke && name == "":
+			return fault.Usage("--revoke takes a NAME, and --list stands alone", "see: wgjoin hub kubeconfig --help")
+		case *revoke:
+			if err = hub.RevokeKubeconfig(c.Context(), c.root, name); err == nil {
+				c.PrintErrln("revoke the kubeconfig " + name)
+			}
+			return err
+		case *list:
+			value, err = hub.Kubeconfigs(c.Context(), c.root)
+		default:
+			var made report.Kubeconfig
+			if made, err = hub.Kubeconfig(c.Context(), c.root, name, *ttl); err == nil {
+				c.PrintErrf("It serves until %s, or until: wgjoin hub kubeconfig --revoke %s\n",
+					made.Expires.Format(time.RFC3339), made.Name)
+			}
+			value = made
+		}
+		if err != nil {
+			return err
+		}
+		return output.print(cmd, value)
+	})
+}

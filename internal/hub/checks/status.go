@@ -1,0 +1,62 @@
+package checks
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/doctor"
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/hub"
+	"github.com/wgjoin/wgjoin/internal/hub/api"
+	"github.com/wgjoin/wgjoin/internal/hub/config"
+	"github.com/wgjoin/wgjoin/internal/report"
+)
+
+// Status sums the hub up. It judges by those of doctor's checks that need no more than it shows.
+func Status(ctx context.Context, root host.Root) (none report.HubStatus, _ error) {
+	cfg, err := config.Load(root)
+	if err = cmp.Or(host.RequireRoot("status"), err); err != nil {
+		return none, err
+	}
+	f := &found{root: root, config: cfg}
+	status := report.HubStatus{
+		HubAccess: cfg.Access(), Running: hub.Serving(ctx, root), LastBackup: hub.LastBackup(root),
+		Problems: []*fault.Error{}, Warnings: []*fault.Error{},
+		Nodes: map[report.MemberState]int{report.Joining: 0, report.Ready: 0, report.NotReady: 0, report.Leaving: 0},
+	}
+	for _, finding := range doctor.Run(ctx,
+		doctor.Check(doctor.Service, f.checkService),
+		doctor.Check(doctor.Link, f.checkLink, doctor.Service),
+		doctor.Check(doctor.Server, f.checkServer),
+		doctor.Check(doctor.Certificates, f.checkCertificates),
+		doctor.Check(doctor.Version, f.checkVersions, doctor.Server),
+		doctor.Check(doctor.Joins, f.checkJoins, doctor.Service),
+		doctor.Check(doctor.Capacity, f.checkCapacity, doctor.Server, doctor.Service),
+	) {
+		if finding.Status == report.Failed {
+			status.Problems = append(status.Problems, finding.Fault)
+		} else if finding.Status == report.Warned {
+			status.Warnings = append(status.Warnings, finding.Fault)
+		}
+	}
+	if status.Running {
+		status.WGJoinVersion, _ = hub.Ask(ctx, root, api.Version, struct{}{}) // An older hub does not tell.
+	} else if err := f.readRecords(ctx); err != nil {
+		status.Problems = append(status.Problems, fault.From(err))
+	}
+	for _, m := range f.leases {
+		if status.Nodes[m.State]++; m.Behind {
+			status.Behind++
+		}
+		if expires := m.CertificateExpires; !expires.IsZero() && !expires.After(cmp.Or(status.WorkerCertificate, expires)) {
+			status.WorkerCertificate = expires
+		}
+	}
+	status.ServerCertificate, _ = cfg.Server(root).Expires() // Its check has reported any error.
+	status.Addresses, status.PodRanges = f.capacity()
+	status.K3sVersion, status.PeerCount, status.Failing = f.version, len(f.peers), failing(f.members, time.Now())
+	status.Healthy = len(status.Problems) == 0
+	return status, nil
+}

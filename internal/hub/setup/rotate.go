@@ -1,0 +1,159 @@
+package setup
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/hub"
+	"github.com/wgjoin/wgjoin/internal/hub/api"
+	"github.com/wgjoin/wgjoin/internal/hub/config"
+	"github.com/wgjoin/wgjoin/internal/plan"
+	"github.com/wgjoin/wgjoin/internal/report"
+	"github.com/wgjoin/wgjoin/internal/retry"
+	"github.com/wgjoin/wgjoin/systemd"
+)
+
+// followLimit is how long a rotation waits to see the workers follow. They do so whether it waits or not.
+const followLimit = 30 * time.Second
+
+// tooOld names the workers that cannot follow a change of the hub. An older hub tells of none that can.
+func tooOld(members report.Members) []string {
+	return members.Names(func(m report.Member) bool {
+		return m.Ended.IsZero() && (m.Lease == report.LeaseFixed || m.Lease == "")
+	})
+}
+
+func outdated(m report.Member) bool { return m.Lease == report.LeaseOutdated }
+
+// RotateKeys gives the hub new keys, or with retire ends the service of its previous TLS key.
+func RotateKeys(ctx context.Context, o Options, retire bool) (report.HubSetup, error) {
+	return exclusively(o, "hub rotate-keys", func(o Options) (result report.HubSetup, err error) {
+		s, err := o.open()
+		if err != nil {
+			return result, err
+		}
+		defer s.close()
+		return s.rotate(ctx, retire)
+	})
+}
+
+func (s *setup) rotate(ctx context.Context, retire bool) (result report.HubSetup, _ error) {
+	old, err := config.Load(s.Root)
+	if err != nil {
+		return result, err
+	}
+	members, err := hub.Ask(ctx, s.Root, api.Nodes, api.Listing{Recorded: true})
+	if err != nil {
+		return result, err
+	}
+	peers, _ := hub.Ask(ctx, s.Root, api.Peers, struct{}{}) // An older hub has none.
+	next, changes, err := s.keyChanges(old, retire)
+	if err != nil {
+		return result, err
+	}
+	var risks []string
+	if len(changes) > 0 {
+		risks = rotationRisks(old, next, members, peers)
+	}
+	if !s.NoStart {
+		s.restartOf(systemd.Hub).setBefore(changes)
+		restart, err := s.hubChanges(ctx, true)
+		if changes = append(changes, restart...); err != nil {
+			return result, err
+		}
+	}
+	result = report.HubSetup{HubAccess: old.Access(), DryRun: s.DryRun, Changes: plan.Lines(changes)}
+	if s.DryRun {
+		result.Next = append([]string{}, risks...)
+		return result, nil
+	} else if len(risks) > 0 {
+		if err := s.Confirm(strings.Join(risks, "\n"), result.Changes); err != nil {
+			return result, err
+		}
+	}
+	if err := plan.Apply(ctx, changes, s.Sink); err != nil {
+		return result, err
+	}
+	result.HubAccess, result.Next = next.Access(), slices.Concat(risks, s.afterRotation(ctx, next, len(peers) > 0))
+	return result, nil
+}
+
+// keyChanges returns none for a run that was killed before the hub's restart, since only that is left to do.
+func (s *setup) keyChanges(old config.Hub, retire bool) (next config.Hub, _ []plan.Change, _ error) {
+	next, what := old, "make a new TLS key and a new WireGuard key"
+	switch previous := old.PreviousFingerprint(); {
+	case retire && previous != "":
+		next.Identity, what = old.WithoutPrevious(), "retire the key "+string(previous)
+	case !retire && previous == "":
+		if next.Identity = old.Rotated(); old.Adopt {
+			what = "make a new TLS key; the WireGuard key is wg-quick's, and stays"
+		}
+	case s.restartOf(systemd.Hub).isSet():
+		return old, nil, nil
+	case retire:
+		return old, nil, fault.Usage("the hub has no previous key to retire", "see: wgjoin hub status")
+	default:
+		return old, nil, fault.Usage("the key from before the last rotation still serves",
+			"once the launch templates have the new fingerprint, run: wgjoin hub rotate-keys --retire")
+	}
+	return next, plan.Do(what, func(context.Context) error { return next.Save(s.Root) }), nil
+}
+
+// rotationRisks name all who will be cut off.
+func rotationRisks(old, next config.Hub, members report.Members, peers report.HubPeers) (risks []string) {
+	add := func(names []string, text string) {
+		if len(names) > 0 {
+			risks = append(risks, fmt.Sprintf(text, strings.Join(names, ", ")))
+		}
+	}
+	if next.PreviousFingerprint() == "" {
+		add(slices.Concat(tooOld(members), members.Names(outdated)),
+			"These workers may know only the old fingerprint, and then lose the hub: %s. "+
+				"Give them the new one, in their user data or with `wgjoin up --hub-fingerprint`.")
+	} else if next.PublicKey() != old.PublicKey() {
+		add(tooOld(members), "These workers' wgjoin is too old to follow, so they lose the tunnel until they "+
+			"ask for their lease again: %s. Upgrade wgjoin there and run `wgjoin up`, or replace them.")
+		var names []string
+		for _, peer := range peers {
+			names = append(names, peer.Name)
+		}
+		add(names, "These peers lose the tunnel until their files have the hub's new PublicKey: %s.")
+	}
+	return risks
+}
+
+func (s *setup) afterRotation(ctx context.Context, now config.Hub, hasPeers bool) (next []string) {
+	if s.NoStart {
+		next = append(next, "Restart `wgjoin hub serve`, which until then has the old keys.")
+	} else if late := s.awaitFollowers(ctx); len(late) > 0 {
+		next = append(next, "These workers have yet to follow, and do so when they next reach the hub: "+
+			report.FirstFew(late)+".")
+	}
+	if now.PreviousFingerprint() == "" {
+		return append(next, "Take the old fingerprint out of the user data, and make a new backup.")
+	} else if hasPeers && !now.Adopt {
+		next = append(next, "In each peer's file, set under [Peer]: PublicKey = "+now.PublicKey())
+	}
+	return append(next, "Set hub-fingerprint in the launch templates to "+now.Access().Fingerprints()+
+		" and make a new backup. Then run: wgjoin hub rotate-keys --retire")
+}
+
+// awaitFollowers returns those that have not followed. It waits only for those that are Ready.
+func (s *setup) awaitFollowers(ctx context.Context) []string {
+	ctx, cancel := context.WithTimeout(ctx, min(followLimit, s.Timeout))
+	defer cancel()
+	var members report.Members
+	awaited := func(m report.Member) bool { return outdated(m) && m.State == report.Ready }
+	for retry.Sleep(ctx, 200*time.Millisecond) {
+		if now, err := hub.Ask(ctx, s.Root, api.Nodes, api.Listing{Recorded: true}); err == nil {
+			if members = now; !slices.ContainsFunc(members, awaited) {
+				break
+			}
+		}
+	}
+	return members.Names(outdated)
+}

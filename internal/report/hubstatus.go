@@ -1,0 +1,89 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+)
+
+// HubStatus is the hub and its cluster as they are now.
+type HubStatus struct {
+	Healthy  bool           `json:"healthy"`
+	Problems []*fault.Error `json:"problems"`
+	Warnings []*fault.Error `json:"warnings"`
+	HubAccess
+	Running bool `json:"hub-running"`
+	// WGJoinVersion is the service's, and K3sVersion the server's. Each is empty if that does not tell.
+	WGJoinVersion string `json:"wgjoin-version,omitempty"`
+	K3sVersion    string `json:"k3s-version,omitempty"`
+	// Nodes counts the leases by their state, and Behind those whose k3s is older than the server's.
+	Nodes  map[MemberState]int `json:"nodes"`
+	Behind int                 `json:"nodes-behind"`
+	// PeerCount counts people's machines.
+	PeerCount int `json:"peer-count"`
+	// Failing are the recent refusals and failed joins, the latest first.
+	Failing Members `json:"failing-joins"`
+	// These are when the first certificate of the server, and of any worker, expires.
+	ServerCertificate time.Time `json:"server-certificate-expires,omitzero"`
+	WorkerCertificate time.Time `json:"worker-certificate-expires,omitzero"`
+	Addresses         Usage     `json:"addresses"`
+	PodRanges         Usage     `json:"pod-ranges"`
+	LastBackup        Backup    `json:"last-backup,omitzero"`
+}
+
+// Usage is how much of something is taken.
+type Usage struct {
+	Used  int `json:"used"`
+	Total int `json:"total"`
+}
+
+func (u Usage) String() string { return fmt.Sprintf("%d of %d", u.Used, u.Total) }
+
+// Backup is one that was made.
+type Backup struct {
+	Made    time.Time `json:"made"`
+	WithK3s bool      `json:"with-k3s"`
+}
+
+// WriteText prints one screen.
+func (s HubStatus) WriteText(w io.Writer) {
+	const mostFailures = 5
+	sheet := newSheet(w)
+	sheet.row("Status", pick(s.Healthy, "healthy", "unhealthy"))
+	sheet.row("Hub", s.Hub+pick(s.Running, "", " (does not run)"))
+	sheet.row("Fingerprint", string(s.Fingerprint))
+	sheet.row("Not yet retired", string(s.Previous))
+	sheet.row("Versions", "wgjoin "+cmp.Or(s.WGJoinVersion, "unknown")+", k3s "+cmp.Or(s.K3sVersion, "unknown"))
+	sheet.row("Nodes", fmt.Sprintf("%d ready, %d joining, %d not ready, %d leaving; %d behind the server's k3s",
+		s.Nodes[Ready], s.Nodes[Joining], s.Nodes[NotReady], s.Nodes[Leaving], s.Behind))
+	sheet.row("Peers", fmt.Sprint(s.PeerCount))
+	sheet.row("Capacity", fmt.Sprintf("%s addresses, %s pod ranges", s.Addresses, s.PodRanges))
+	sheet.row("Certificates", "the server's expire "+date(s.ServerCertificate)+", a worker's "+date(s.WorkerCertificate))
+	sheet.row("Last backup", pick(s.LastBackup.Made.IsZero(), "never",
+		stamp(s.LastBackup.Made)+pick(s.LastBackup.WithK3s, ", with k3s", ", without k3s")))
+	sheet.row("Failing joins", fmt.Sprintf("%d in the last hour", len(s.Failing)))
+	for _, m := range s.Failing[:min(len(s.Failing), mostFailures)] {
+		sheet.row("  "+m.Name, strings.TrimSuffix(m.state()+": "+m.Error, ": "))
+	}
+	sheet.end()
+	for _, problem := range s.Problems {
+		fmt.Fprintf(w, "\n%s\n", problem)
+	}
+	for _, warning := range s.Warnings {
+		fmt.Fprintf(w, "\nwarning: %s\n", warning)
+	}
+}
+
+func date(t time.Time) string { return pick(t.IsZero(), "(unknown)", "on "+t.Format(time.DateOnly)) }
+
+// StatusOfHub is the result of `status` on a hub. It has the fields that `status` always has.
+type StatusOfHub struct {
+	HubStatus
+	Agent     bool   `json:"agent-running"`
+	NodeReady bool   `json:"node-ready"`
+	Peers     []Peer `json:"peers"`
+}

@@ -1,0 +1,65 @@
+package sources
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"strings"
+
+	"github.com/wgjoin/wgjoin/internal/cloud"
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/lazy"
+	"github.com/wgjoin/wgjoin/internal/protocol"
+	"github.com/wgjoin/wgjoin/internal/settings"
+	"github.com/wgjoin/wgjoin/internal/settings/userdata"
+	"github.com/wgjoin/wgjoin/internal/worker/spec"
+)
+
+// Unsound is Load's error for settings that cannot be used, and that still say where their hub is.
+type Unsound struct {
+	error
+	Problems     fault.Problems
+	Hub          string
+	Fingerprints []protocol.Fingerprint
+	Name         string
+	Instance     cloud.Instance
+}
+
+func (u *Unsound) Unwrap() error { return u.error }
+
+var (
+	hubLine        = lazy.Regexp(`(?im)^[ \t]*["']?hub["']?[ \t]*:[ \t]*["']?([^\s"',]+)`)
+	anyFingerprint = lazy.Regexp(`(?im)^.*hub.*?(sha256:[0-9a-f]{64}.*)$`)
+)
+
+// withHub makes err an Unsound if it can. Where the user data is no YAML or has a key wrong, its lines are searched.
+func withHub(err error, cfg spec.Settings, instance cloud.Instance) error {
+	problems, refused := errors.AsType[fault.Problems](err)
+	if !refused {
+		return err
+	}
+	hostname, _ := os.Hostname() // The hub refuses a report with no name.
+	u := &Unsound{err, problems, cfg.Hub, nil, cmp.Or(cfg.NodeName, instance.ID, strings.ToLower(hostname)), instance}
+	texts := settings.Texts(cfg.Fingerprints)
+	parts, _ := userdata.Documents(instance.UserData) // That it cannot be unwrapped is among the problems.
+	for _, part := range parts {
+		if match := hubLine().FindStringSubmatch(part.Text); match != nil && u.Hub == "" {
+			u.Hub, _ = protocol.ParseAddress(match[1])
+		}
+		if match := anyFingerprint().FindStringSubmatch(part.Text); match != nil {
+			between := func(r rune) bool { return strings.ContainsRune(`,"' ]`, r) }
+			texts = append(texts, strings.FieldsFunc(match[1], between)...)
+		}
+	}
+	for _, text := range texts {
+		if fingerprint, err := protocol.ParseFingerprint(text); err == nil {
+			u.Fingerprints = append(u.Fingerprints, fingerprint)
+		}
+	}
+	if u.Hub == "" || len(u.Fingerprints) == 0 {
+		return err
+	} else if Idle(err) {
+		u.Problems = fault.Problems{{Field: "user data", Message: "names a hub, but not under a top-level wgjoin: key"}}
+	}
+	return u
+}
