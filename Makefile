@@ -25,11 +25,12 @@ APIDIFF         := $(CACHE)/apidiff-$(APIDIFF_VERSION)/apidiff
 AMI_OS   ?= ubuntu-24.04
 AMI_ARCH ?= amd64
 
+MAC_ARCH ?= arm64
 BENCH    ?= .
 FUZZTIME ?= 2m
 SEEDS    ?= 10000
 
-.PHONY: build install dist ami unit test soak parts e2e walkthrough bench fuzz demo lint apidiff clean FORCE
+.PHONY: build install macos dist ami unit test soak parts e2e walkthrough bench fuzz demo lint apidiff clean FORCE
 
 # These need root, and sudo drops Go's usual place from PATH.
 test demo e2e walkthrough bench fuzz: export PATH := $(PATH):/usr/local/go/bin
@@ -40,10 +41,15 @@ build:
 
 # After `make build`, `sudo make install` needs no Go on root's PATH.
 install: $(if $(shell command -v go),build)
-	install -D -m 0755 bin/wgjoin $(DESTDIR)$(PREFIX)/bin/wgjoin
+	mkdir -p $(DESTDIR)$(PREFIX)/bin
+	install -m 0755 bin/wgjoin $(DESTDIR)$(PREFIX)/bin/wgjoin
 
 bin/wgjoin-%: FORCE
 	GOOS=linux GOARCH=$* $(GO_BUILD) -o $@ ./cmd/wgjoin
+
+# For a laptop. On a Mac itself, `make build` does the same.
+macos:
+	GOOS=darwin GOARCH=$(MAC_ARCH) $(GO_BUILD) -o bin/wgjoin-macos ./cmd/wgjoin
 
 dist: bin/wgjoin-amd64 bin/wgjoin-arm64 $(NFPM)
 	internal/dist/build.sh $(NFPM)

@@ -124,6 +124,7 @@ func (h *hub) serveMetrics(ctx context.Context, address string) {
 		Members: h.Control.Members, Capacity: h.Config.Capacity(), ServerExpires: h.Control.Cluster.Expires,
 		Relayed: firewall.Relayed, Stale: h.Control.Cluster.Stale,
 		History:    func() []registry.Member { return h.db.Snapshot().History },
+		Peers:      func() int { return h.db.Snapshot().Peers.Len() },
 		LastBackup: func() time.Time { return LastBackup(h.root).Made },
 	}))
 	h.serveLocal(ctx, listener, mux)

@@ -51,6 +51,7 @@ if [ $# -gt 1 ]; then
 fi
 conda kube kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3 etcd
 conda moto moto flask flask-cors
+conda prometheus prometheus
 conda infra opentofu terraform-provider-aws packer=1.9.5
 
 imds_mock=v1.13.0

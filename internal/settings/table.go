@@ -5,6 +5,7 @@ package settings
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -154,9 +155,11 @@ func (n Name) Variable() string {
 
 // lookup knows the settings of both sides. One that both have has the same shape in each.
 func lookup(name Name) Definition {
-	d, _ := Table{All: append(OfWorker().All, OfInit().All...)}.lookup(name)
+	d, _ := ofBoth().lookup(name)
 	return d
 }
+
+var ofBoth = sync.OnceValue(func() Table { return Table{All: append(OfWorker().All, OfInit().All...)} })
 
 func (t Table) lookup(name Name) (Definition, bool) {
 	if i := slices.IndexFunc(t.All, func(d Definition) bool { return d.Name == name }); i >= 0 {

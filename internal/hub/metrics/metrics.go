@@ -51,7 +51,8 @@ func counter[Reason ~string](name, help string, reasons ...Reason) *prometheus.C
 // Source is what the gauges are read from, at each request.
 type Source struct {
 	Members func() []registry.Member
-	// Capacity is how many members there is room for.
+	// Peers counts people's machines, and Capacity how many of those and of members there is room for.
+	Peers    func() int
 	Capacity int
 	// ServerExpires tells when the k3s server's certificates do.
 	ServerExpires func() (time.Time, error)
@@ -97,7 +98,7 @@ func (s Source) collect(out chan<- prometheus.Metric) {
 	gauge("nodes", "Enrolled nodes.", "state", states)
 	gauge("quiet_instances", "Nodes that the hub does not hear, and that AWS says exist.", "state", quiet)
 	gauge("pool_addresses", "Addresses of the tunnel's range that workers can have.", "state",
-		map[string]int{"leased": len(members), "free": s.Capacity - len(members)})
+		map[string]int{"leased": len(members) + s.Peers(), "free": s.Capacity - len(members) - s.Peers()})
 	gauge("handshake_age_seconds", "Time since a node's last WireGuard handshake.", "node", ages)
 	gauge("certificate_days_left", "Days until a node's kubelet certificate expires.", "node", days)
 	single := func(kind prometheus.ValueType, name, help string, value int) {

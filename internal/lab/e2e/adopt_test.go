@@ -4,8 +4,10 @@ package e2e
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -13,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/lab"
 	"github.com/wgjoin/wgjoin/internal/lab/standin"
 	"github.com/wgjoin/wgjoin/internal/report"
@@ -81,6 +84,22 @@ func TestInitAdoptsARecipeServerAndAWorkerBootsWithoutTheHub(t *testing.T) {
 	worker.awaitJoined()
 	assert.Contains(t, worker.Console(), "kubelet certificate")
 	assert.Len(t, worker.starts(), 2)
+
+	// A backup that is killed while k3s is stopped leaves its marker, and the hub starts k3s again.
+	vps.Must("sh", "-ec", "systemctl stop k3s; touch "+host.PausedK3s+"; systemctl start wgjoin-hub")
+	lab.Eventually(t, "k3s runs", func() bool { return vps.Property("k3s", "ActiveState") == "active" })
+
+	vps.Must("iptables", "-P", "FORWARD", "DROP")
+	lab.Eventually(t, "the hub has its rule", func() bool {
+		return strings.Contains(vps.Must("iptables", "-S"), "wgjoin")
+	})
+	vps.Must("sh", "-ec", "iptables-save | iptables-restore")
+	vps.Must("wgjoin", "hub", "down", "--force", "--yes")
+	left := vps.Files("/etc", "/var/lib/wgjoin")
+	assert.Equal(t, slices.Sorted(maps.Keys(files)), slices.Sorted(maps.Keys(left)))
+	assert.Equal(t, device.Peers, vps.Device("wg0").Peers)
+	assert.NotContains(t, vps.Must("nft", "list", "ruleset"), "wg")
+	assert.Equal(t, "active", vps.Property("k3s", "ActiveState"))
 }
 
 func TestInitRollsBackIfK3sDoesNotReturn(t *testing.T) {

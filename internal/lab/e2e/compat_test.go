@@ -24,7 +24,16 @@ func releasedBinary(t testing.TB) string {
 
 func TestCompatibilityOfAReleasedWorkerWithTodaysHub(t *testing.T) {
 	t.Parallel()
-	joinAndLeave(newPodCluster(t, today()), releasedBinary(t))
+	c := newPodCluster(t, today())
+	joinAndLeave(c, releasedBinary(t))
+
+	// It is named before a rotation. Its image still joins after one, with the user data from before or from after.
+	before := c.bakeWorker(releasedBinary(t), "i-0000000000000c004")
+	assert.Contains(t, c.vps.Run("wgjoin", "hub", "rotate-keys").Output(), "lease again: i-0000000000000c001. ")
+	c.vps.Must("wgjoin", "hub", "rotate-keys", "--yes")
+	before.Boot()
+	c.invite(releasedBinary(t), "after")
+	before.awaitJoined()
 }
 
 func TestCompatibilityOfTodaysWorkerWithAReleasedHub(t *testing.T) {

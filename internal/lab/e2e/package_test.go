@@ -5,6 +5,7 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 	"testing"
@@ -66,7 +67,9 @@ func TestEveryPackageHasTheManPageAndCompletions(t *testing.T) {
 	for _, arch := range []string{"amd64", "arm64"} {
 		for suffix, list := range map[string]string{".deb": "dpkg -c", ".rpm": "rpm -qlp", ".tar.gz": "tar -tf"} {
 			files := run(t, ".", append(strings.Fields(list), released(t, arch+suffix))...)
-			for _, want := range []string{"wgjoin\n", "wgjoin.1", "bash", "fish", "zsh", "config.schema.json"} {
+			for _, want := range []string{
+				"wgjoin\n", "wgjoin.1", "bash", "fish", "zsh", "config.schema.json", "alerts.yaml",
+			} {
 				assert.Contains(t, files, want, arch+suffix)
 			}
 		}
@@ -83,6 +86,34 @@ func TestTheArm64BinaryMakesAPlan(t *testing.T) {
 		"--node-name=arm", "--wg-config=wg0.conf", "--server="+lab.ServerURL)
 	assert.Contains(t, plan, "create wg0")
 	assert.Contains(t, plan, "provider-id=aws:///external/arm ")
+}
+
+func TestTheAlertRulesPassPromtoolAndFireAsTheyShould(t *testing.T) {
+	t.Parallel()
+	promtool := lab.Part(t, "prometheus/bin/promtool")
+	assert.Contains(t, run(t, repository, promtool, "check", "rules", "docs/alerts.yaml"), "SUCCESS")
+	assert.Contains(t, run(t, repository+"/testdata", promtool, "test", "rules", "alerts.yaml"), "SUCCESS")
+}
+
+// `make macos` shows that it builds there. This runs the same commands on Linux.
+func TestElsewhereThanOnLinuxThreeCommandsWorkAndTheOthersSayWhyNot(t *testing.T) {
+	t.Parallel()
+	dir, commands := t.TempDir(), regexp.MustCompile(`(?m)^  ([a-z-]+)  `)
+	run(t, repository, "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-tags=elsewhere", "-o", dir, "./cmd/wgjoin")
+	h := lab.NewNetwork(t).NewHost(t, "mac")
+	h.Write("/etc/user-data", string(sample.Read(t, repository+"/testdata/format-1/user-data.yaml")))
+	works := map[string][]string{"validate": {"/etc/user-data"}, "version": nil, "completion": {"zsh"}, "help": nil}
+	names := commands.FindAllStringSubmatch(h.Must("wgjoin", "--help")+"\n  join  \n  leave  ", -1)
+	require.Greater(t, len(names), 10)
+	for _, name := range names {
+		if args, found := works[name[1]]; found {
+			assert.NotEmpty(t, h.Must(append([]string{dir + "/wgjoin", name[1]}, args...)...))
+			continue
+		}
+		p := h.Run(dir+"/wgjoin", name[1], "init", "--dry-run")
+		assert.Equal(t, 2, p.Wait())
+		assert.Contains(t, p.Output(), "wgjoin "+name[1]+" needs Linux")
+	}
 }
 
 func TestTheScriptsPassShellcheck(t *testing.T) {

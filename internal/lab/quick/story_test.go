@@ -106,7 +106,8 @@ func TestAJoinThatFailsInK3sBringsItsLogToTheHubWithNoSecret(t *testing.T) {
 	m := newManagedInvitee(s)
 	m.Write("/usr/local/bin/journalctl", `#!/bin/sh
 seq 100; . `+lab.InstallEnv+`
-echo "starting with $K3S_TOKEN, that is ${K3S_TOKEN##*:}"; printf 'long \033[2J%09000d\n'; echo flag provided but not defined
+echo "starting with $K3S_TOKEN that is ${K3S_TOKEN##*:}"; printf 'long \033[2J%09000d\n'
+echo flag provided but not defined
 `)
 	m.Must("chmod", "+x", "/usr/local/bin/journalctl")
 	assert.Equal(t, 1, m.Run(m.upCommand("--k3s-arg=--no-such-flag")...).Wait())
@@ -114,7 +115,7 @@ echo "starting with $K3S_TOKEN, that is ${K3S_TOKEN##*:}"; printf 'long \033[2J%
 	assert.Equal(t, "k3s keeps exiting", story.Error)
 	log := story.Story.Log
 	require.Len(t, log, protocol.MaxLogLines)
-	assert.Equal(t, "starting with [redacted], that is [redacted]", log[len(log)-3])
+	assert.Equal(t, "starting with [redacted] that is [redacted]", log[len(log)-3])
 	assert.Equal(t, "long  [2J"+strings.Repeat("0", protocol.MaxLogLine-9), log[len(log)-2])
 	assert.Contains(t, s.Must("wgjoin", "hub", "nodes", "home"), "\n  flag provided but not defined")
 	lab.AssertOnlyFailure(t, s.Diagnose("wgjoin", "doctor"), "joins", "(1 of 1): k3s keeps exiting")

@@ -1,0 +1,130 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/wgjoin/wgjoin/internal/lab"
+	"github.com/wgjoin/wgjoin/internal/lab/standin"
+	"github.com/wgjoin/wgjoin/internal/report"
+)
+
+// nextK3s is as far as the lab's real kubelet can claim to have moved.
+const nextK3s, brokenK3s = "v1.34.3+k3s2", "v1.34.4+k3s1"
+
+func (m *machine) serveReleases() {
+	m.ServeReleases(map[string]string{
+		standin.Version: spyingK3s, nextK3s: lab.K3sAs("/usr/local/lib/k3s", nextK3s), brokenK3s: lab.BrokenK3s(brokenK3s),
+	})
+}
+
+// newBareVPS has no k3s, and a mirror to get one from.
+func newBareVPS(t *testing.T, network *lab.Network, name string) *machine {
+	vps := newMachine(t, network, name, true)
+
+	require.NoError(t, os.Remove(vps.Disk("/usr/local/bin/k3s")))
+	vps.Boot()
+	vps.serveReleases()
+	vps.Env = append(vps.Env, "WGJOIN_K3S_MIRROR="+lab.MirrorURL)
+	return vps
+}
+
+// laptopOf follows the manual, with Debian's wg-quick and a real kubectl. It returns what runs the latter.
+func laptopOf(t *testing.T, network *lab.Network, vps *machine) (kubectl func(args ...string) *lab.Process) {
+	laptop := newMachine(t, network, "laptop", false)
+	laptop.Boot()
+	const ssh = "ssh -n root@vps.example.com "
+	var script string
+	for line := range strings.Lines(fromManual(t, "docs/aws.md", "umask 077")) {
+		if command, file, remote := strings.Cut(strings.TrimSpace(line), " >"); remote {
+			laptop.Write("/root/"+file, vps.Must(strings.Fields(strings.TrimPrefix(command, ssh))...)+"\n")
+		} else {
+			script += line
+		}
+	}
+	laptop.Env[0] += ":/opt/kube/bin"
+	assert.Regexp(t, `(?m)^home +Ready`, laptop.Must("sh", "-ec", asRoot+"cd /root; "+script))
+	return func(args ...string) *lab.Process {
+		return laptop.Run(append([]string{"KUBECONFIG=/root/k3s.yaml", "kubectl", "--request-timeout=5s"}, args...)...)
+	}
+}
+
+func TestAServerIsReachedUpgradedRebuiltElsewhereRotatedAndTakenDown(t *testing.T) {
+	t.Parallel()
+	network := lab.NewNetwork(t)
+	vps := newBareVPS(t, network, "vps")
+	hub, _ := vps.initHub("--k3s-version="+standin.Version, "--k3s-arg=--node-label=site=vps")
+	assert.True(t, vps.Diagnose("wgjoin", "doctor").Healthy, "just after init")
+	home, _, _ := invited(t, network, hub, "home")
+	home.serveReleases()
+	kubectl := laptopOf(t, network, vps)
+	require.Zero(t, kubectl("create", "configmap", "before").Wait())
+	assert.Equal(t, "vps", hub.Node("vps").Metadata.Labels["site"])
+
+	// The server goes first. One that does not come back is restored from the backup that was made for that.
+	assert.Contains(t, vps.tryInit("--k3s-version="+nextK3s).Output(), "is installed, and stays")
+	failure := vps.Run("wgjoin", "upgrade", "--k3s-version="+brokenK3s, "--timeout=3s")
+	require.Equal(t, 1, failure.Wait())
+	_, remedy, found := strings.Cut(failure.Output(), "to go back, run: ")
+	require.True(t, found, failure.Output())
+	vps.Must(append(strings.Fields(remedy), "--yes")...)
+	vps.Must("wgjoin", "upgrade", "--k3s-version="+nextK3s)
+	assert.Contains(t, vps.Run("wgjoin", "upgrade", "--k3s-version="+standin.Version).Output(), "cannot go back")
+	lab.Eventually(t, "the worker is behind", func() bool { return hub.Leases()["home"].Behind })
+	home.Must("wgjoin", "upgrade", "--k3s-version="+nextK3s, "--k3s-mirror="+lab.MirrorURL)
+	assert.False(t, hub.Leases()["home"].Behind)
+
+	// One file takes the server to a machine with another name, while its worker runs.
+	worker, uid := home.invocation("k3s-agent"), hub.Node("home").Metadata.UID
+	vps.Must("wgjoin", "hub", "backup", "--with-k3s", "/root/backup")
+	backup := vps.Read("/root/backup")
+	vps.PowerOff()
+	next := newBareVPS(t, network, "next")
+	next.Write("/root/backup", backup)
+	assert.Contains(t, next.Must("wgjoin", "hub", "restore", "/root/backup"),
+		"The server's Node was vps, and on this machine it will be next.")
+	assert.Contains(t, next.Must("k3s", "--version"), nextK3s)
+	hub = &lab.Hub{Cluster: lab.Administer(&next.Host)}
+	home.awaitHealthy()
+	lab.Eventually(t, "the laptop's files still serve, and the new Node is there", func() bool {
+		return kubectl("get", "configmap", "before").Wait() == 0 && hub.Node("next").Spec.ProviderID != ""
+	})
+	assert.Equal(t, "aws:///external/next", hub.Node("next").Spec.ProviderID)
+
+	assert.Len(t, lab.Ask[report.Credentials](hub, "kubeconfig", "--list"), 1)
+	assert.Equal(t, 2, next.Run("wgjoin", "hub", "kubeconfig", "laptop").Wait())
+	brief := lab.Ask[report.Kubeconfig](hub, "kubeconfig", "--ttl=1h")
+	assert.WithinDuration(t, time.Now().Add(time.Hour), brief.Expires, 5*time.Minute)
+	next.Must("wgjoin", "hub", "kubeconfig", "--revoke", "laptop")
+	lab.Eventually(t, "the credential is refused", func() bool {
+		return strings.Contains(kubectl("get", "nodes").Output(), "logged in")
+	})
+
+	assert.NotContains(t, next.Must("wgjoin", "hub", "rotate-keys", "--yes"), "yet to follow")
+	assert.NotContains(t, next.Must("wgjoin", "hub", "rotate-keys", "--retire"), "yet to follow")
+	home.awaitHealthy()
+	assert.Equal(t, []string{worker, uid}, []string{home.invocation("k3s-agent"), hub.Node("home").Metadata.UID})
+
+	// A real kubelet cannot change its taints, and a real journal has k3s's last words.
+	home.Must("wgjoin", "up", "--node-taint=mine=1:NoSchedule")
+	assert.Contains(t, hub.Node("home").Spec.Taints, standin.Taint{Key: "mine", Value: "1", Effect: "NoSchedule"})
+	assert.Equal(t, 1, home.Run("wgjoin", "up", "--k3s-arg=--no-such-flag").Wait())
+	lab.Eventually(t, "the hub has k3s's log", func() bool {
+		return strings.Contains(next.Must("wgjoin", "hub", "nodes", "home"), "flag provided but not defined")
+	})
+
+	assert.Contains(t, next.Run("wgjoin", "hub", "down", "--yes").Output(), "nodes are joined: home")
+	home.Must("wgjoin", "leave")
+	next.Must("wgjoin", "hub", "down", "--yes")
+	assert.Empty(t, next.Must("sh", "-c", `find /etc/wgjoin /var/lib/wgjoin /usr/local/bin/k* /etc/sysctl.d/*wgjoin* \
+		/etc/systemd/system /etc/rancher/k3s/config.yaml.d -name '*wgjoin*' -o -name 'k3s*' -o -name kubectl 2>/dev/null
+		nft list tables; ip -o link | grep -E 'wg0|flannel|cni0'; pgrep -l 'k3s|wgjoin'; true`))
+	assert.NotEmpty(t, next.Files("/var/lib/rancher/k3s/server/db"), "the cluster's data stays")
+}
