@@ -46,12 +46,12 @@ debian rootfs systemd,systemd-sysv,dbus,iproute2,wireguard-tools,wireguard-go,nf
 cloud_image=linux-image-cloud-amd64,cloud-init,systemd,systemd-sysv
 debian vm "$cloud_image,udev,dbus,kmod,iproute2,ca-certificates,iptables,wireguard-tools,curl"
 debian pods busybox-static,containernetworking-plugins extract
+debian prometheus prometheus extract
 if [ $# -gt 1 ]; then
 	debian fresh "$cloud_image,dbus,ca-certificates,sudo,openssh-server,make,git,iproute2,iptables,containerd"
 fi
 conda kube kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3 etcd
 conda moto moto flask flask-cors
-conda prometheus prometheus
 conda infra opentofu terraform-provider-aws packer=1.9.5
 
 imds_mock=v1.13.0

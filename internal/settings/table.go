@@ -123,7 +123,7 @@ func OfWorker() Table {
 		{Name: NodeExternalIP, Choices: []string{"none"},
 			Help: "the Node's external `address`, or none; unset, the instance's public IPv4"},
 		{Name: NodeLabel, Shape: CommaList, Help: "`key=value` label for the Node"},
-		{Name: NodeTaint, Shape: CommaList, Help: "`key=value:Effect` taint, applied when the Node is created"},
+		{Name: NodeTaint, Shape: CommaList, Help: "`key=value:Effect` taint for the Node"},
 		{Name: KubeletArg, Shape: List, Help: "`name=value` argument for the kubelet"},
 		{Name: K3sArg, Shape: List, Help: "further `--flag=value` for k3s agent; INSTALL_K3S_EXEC adds to these"},
 		{Name: K3sVersion, Also: "INSTALL_K3S_VERSION",

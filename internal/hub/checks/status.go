@@ -3,6 +3,7 @@ package checks
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/doctor"
@@ -17,15 +18,20 @@ import (
 // Status sums the hub up. It judges by those of doctor's checks that need no more than it shows.
 func Status(ctx context.Context, root host.Root) (none report.HubStatus, _ error) {
 	cfg, err := config.Load(root)
-	if err = cmp.Or(host.RequireRoot("status"), err); err != nil {
-		return none, err
+	if denied := host.RequireRoot("status"); denied != nil || errors.Is(err, config.ErrNoHub) {
+		return none, cmp.Or(denied, err)
 	}
 	f := &found{root: root, config: cfg}
 	status := report.HubStatus{
-		HubAccess: cfg.Access(), Running: hub.Serving(ctx, root), LastBackup: hub.LastBackup(root),
+		Running: hub.Serving(ctx, root), LastBackup: hub.LastBackup(root), Failing: report.Members{},
 		Problems: []*fault.Error{}, Warnings: []*fault.Error{},
 		Nodes: map[report.MemberState]int{report.Joining: 0, report.Ready: 0, report.NotReady: 0, report.Leaving: 0},
 	}
+	if err != nil {
+		status.Problems = append(status.Problems, fault.From(err))
+		return status, nil
+	}
+	status.HubAccess = cfg.Access()
 	for _, finding := range doctor.Run(ctx,
 		doctor.Check(doctor.Service, f.checkService),
 		doctor.Check(doctor.Link, f.checkLink, doctor.Service),

@@ -32,8 +32,7 @@ type SavedMarks struct {
 
 // MayReturn reports whether the machine of a lease that is leaving may come back to this Node's place.
 func (l Lease) MayReturn(node *kube.Node) bool {
-	return slices.Contains([]Cause{Reaped, AfterNotice, Replaced}, l.Cause) && l.Notice != protocol.Down &&
-		!node.ScaledDown
+	return (l.Cause == Reaped || l.Cause == Replaced) && !l.Notice.Final() && !node.ScaledDown
 }
 
 // SaveMarks keeps a lease's marks for its return, and forgets those that are too old or too many.

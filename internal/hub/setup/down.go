@@ -168,15 +168,17 @@ func (s *setup) removeSettings(context.Context) error {
 }
 
 func (s *setup) downAdvice() (next []string) {
+	const revoke = "To end the hub's kubeconfigs, run: " +
+		"kubectl delete -n kube-system sa,clusterrolebinding -l wgjoin/kubeconfig"
 	switch data := s.Root.At(s.server.dataDir); {
-	case s.ownsK3s():
+	case s.NoStart:
+		next = append(next, "Restart k3s, or stop it: it still has the hub's flags, and its ports are open again. "+revoke)
+	case s.server.command.Foreign:
+		next = append(next, fmt.Sprintf("k3s runs with its own flags again, and its ports %d, 10250 and 8472 are "+
+			"no longer closed. Delete the Nodes of any workers with kubectl. %s", s.config.APIPort, revoke))
+	default:
 		next = append(next, "The cluster's data and volumes stay in "+data+", and its config in "+
 			s.Root.At("/etc/rancher")+". A new `hub init` goes on with them; delete both for a new cluster.")
-	case s.NoStart:
-		next = append(next, "Restart k3s, or stop it: it still has the hub's flags. Its ports are open again.")
-	default:
-		next = append(next, fmt.Sprintf("k3s runs with its own flags again, and its ports %d, 10250 and 8472 are "+
-			"no longer closed. Delete the Nodes of any workers with kubectl.", s.config.APIPort))
 	}
 	if len(s.config.K3sArgs) > 0 {
 		next = append(next, "k3s no longer gets the flags of --k3s-arg. Put any that its data needs in "+k3s.DefaultConfig+".")

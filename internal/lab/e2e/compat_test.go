@@ -27,7 +27,7 @@ func TestCompatibilityOfAReleasedWorkerWithTodaysHub(t *testing.T) {
 	c := newPodCluster(t, today())
 	joinAndLeave(c, releasedBinary(t))
 
-	// It is named before a rotation. Its image still joins after one, with the user data from before or from after.
+	// It is named before a rotation. It still joins after one: by user data from before, and by an invite from after.
 	before := c.bakeWorker(releasedBinary(t), "i-0000000000000c004")
 	assert.Contains(t, c.vps.Run("wgjoin", "hub", "rotate-keys").Output(), "lease again: i-0000000000000c001. ")
 	c.vps.Must("wgjoin", "hub", "rotate-keys", "--yes")

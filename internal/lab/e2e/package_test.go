@@ -90,7 +90,7 @@ func TestTheArm64BinaryMakesAPlan(t *testing.T) {
 
 func TestTheAlertRulesPassPromtoolAndFireAsTheyShould(t *testing.T) {
 	t.Parallel()
-	promtool := lab.Part(t, "prometheus/bin/promtool")
+	promtool := lab.Part(t, "prometheus/usr/bin/promtool")
 	assert.Contains(t, run(t, repository, promtool, "check", "rules", "docs/alerts.yaml"), "SUCCESS")
 	assert.Contains(t, run(t, repository+"/testdata", promtool, "test", "rules", "alerts.yaml"), "SUCCESS")
 }

@@ -125,6 +125,6 @@ func TestAServerIsReachedUpgradedRebuiltElsewhereRotatedAndTakenDown(t *testing.
 	next.Must("wgjoin", "hub", "down", "--yes")
 	assert.Empty(t, next.Must("sh", "-c", `find /etc/wgjoin /var/lib/wgjoin /usr/local/bin/k* /etc/sysctl.d/*wgjoin* \
 		/etc/systemd/system /etc/rancher/k3s/config.yaml.d -name '*wgjoin*' -o -name 'k3s*' -o -name kubectl 2>/dev/null
-		nft list tables; ip -o link | grep -E 'wg0|flannel|cni0'; pgrep -l 'k3s|wgjoin'; true`))
+		nft list ruleset | grep -E 'wg|KUBE'; ip -o link | grep -E 'wg0|flannel|cni0'; pgrep -l 'k3s|wgjoin'; true`))
 	assert.NotEmpty(t, next.Files("/var/lib/rancher/k3s/server/db"), "the cluster's data stays")
 }

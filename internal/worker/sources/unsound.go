@@ -29,7 +29,7 @@ func (u *Unsound) Unwrap() error { return u.error }
 
 var (
 	hubLine        = lazy.Regexp(`(?im)^[ \t]*["']?hub["']?[ \t]*:[ \t]*["']?([^\s"',]+)`)
-	anyFingerprint = lazy.Regexp(`(?im)^.*hub.*?(sha256:[0-9a-f]{64}.*)$`)
+	anyFingerprint = lazy.Regexp(`(?im)^[ \t]*["']?hub[\w-]*["']?[ \t]*:[ \t\["']*(sha256:[^\r\n]*)`)
 )
 
 // withHub makes err an Unsound if it can. Where the user data is no YAML or has a key wrong, its lines are searched.

@@ -1,0 +1,74 @@
+package archive
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/wgjoin/wgjoin/internal/disk"
+	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/lab/sample"
+)
+
+func TestMain(m *testing.M) {
+	sample.SeedProperties()
+	m.Run()
+}
+
+func packed(t testing.TB) []byte {
+	root := host.Root(t.TempDir())
+	require.NoError(t, disk.Write(root.At("/data/db/state.db"), bytes.Repeat([]byte("row"), 999), 0o640))
+	require.NoError(t, disk.Write(root.At("/data-2/other"), nil, 0o600))
+	require.NoError(t, os.Symlink("/data/db/state.db", root.At("/data/link")))
+	var out bytes.Buffer
+	require.NoError(t, Write(t.Context(), &out, []byte("head"), root, []string{"/data", "/data-2/other"}))
+	return out.Bytes()
+}
+
+func TestAnArchiveGivesBackItsFilesWithTheirModes(t *testing.T) {
+	file, dir := bytes.NewReader(packed(t)), t.TempDir()
+	head, err := Check(file, 4)
+	require.NoError(t, err)
+	assert.Equal(t, "head", string(head))
+	_, err = Check(file, 3)
+	require.Error(t, err)
+
+	require.NoError(t, Unpack(t.Context(), file, map[string]string{"/data": dir + "/new"}))
+	assert.True(t, disk.Holds(dir+"/new/db/state.db", bytes.Repeat([]byte("row"), 999), 0o640))
+	target, _ := os.Readlink(dir + "/new/link")
+	assert.Equal(t, "/data/db/state.db", target)
+	all, _ := os.ReadDir(dir)
+	assert.Len(t, all, 1)
+}
+
+func TestAnArchiveThatIsCutOrChangedIsRefused(t *testing.T) {
+	whole := packed(t)
+	rapid.Check(t, func(t *rapid.T) {
+		const frameHeader = 6 // It has bits that change nothing.
+		at := rapid.IntRange(frameHeader, len(whole)-1).Draw(t, "at")
+		changed := slices.Clone(whole)
+		changed[at] = ^changed[at]
+		for _, damaged := range [][]byte{whole[:at], changed} {
+			_, err := Check(bytes.NewReader(damaged), 100)
+			require.Error(t, err)
+		}
+	})
+}
+
+func FuzzUnpack(f *testing.F) {
+	f.Add(sample.Tar(map[string]string{"data": "x"}))
+	f.Add(sample.Tar(map[string]string{"data/../../out": "x", "data/../beside": "x"}))
+	f.Fuzz(func(t *testing.T, content []byte) {
+		file, dir := bytes.NewReader(sample.Zstd(content)), t.TempDir()
+		_, _ = Check(file, 100)
+		_ = Unpack(t.Context(), file, map[string]string{"/data": dir + "/in/place"})
+		outside, _ := filepath.Glob(dir + "/*")
+		assert.Subset(t, []string{dir + "/in"}, outside)
+	})
+}

@@ -1,0 +1,38 @@
+package sources
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/wgjoin/wgjoin/internal/cloud"
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/lab/sample"
+	"github.com/wgjoin/wgjoin/internal/protocol"
+	"github.com/wgjoin/wgjoin/internal/worker/spec"
+)
+
+func TestBrokenUserDataNamesItsHubHoweverItWasSaved(t *testing.T) {
+	a, b := protocol.NewKeys().Fingerprint(), protocol.NewKeys().Fingerprint()
+	refusal := fault.Problems{{Field: "user data", Message: "is no YAML"}}
+	broken := fmt.Sprintf("#cloud-config\nwgjoin:\n\thub: \"vps.test:51900\"\n  hub-fingerprnt: [%s, '%s']\n  [\n", a, b)
+	for form, data := range sample.Saved(broken) {
+		found, ok := errors.AsType[*Unsound](withHub(refusal, spec.Settings{}, cloud.Instance{ID: "i-1", UserData: data}))
+		require.True(t, ok, form)
+		assert.Equal(t, []any{"vps.test:51900", []protocol.Fingerprint{a, b}, "i-1"},
+			[]any{found.Hub, found.Fingerprints, found.Name}, form)
+	}
+	others := cloud.Instance{UserData: fmt.Appendf(nil, "#cloud-config\nhub: jupyter\nimage: hub.test/x@%s\n", a)}
+	assert.Equal(t, refusal, withHub(refusal, spec.Settings{}, others))
+}
+
+func FuzzWithHub(f *testing.F) {
+	f.Add([]byte("wgjoin:\n hub: a.test\n hub-fingerprint: " + protocol.NewKeys().Fingerprint()))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		err := withHub(fault.Problems{{Field: "f"}}, spec.Settings{}, cloud.Instance{UserData: data})
+		assert.Equal(t, fault.Invalid, fault.From(err).Kind)
+	})
+}
