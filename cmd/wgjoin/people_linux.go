@@ -24,7 +24,8 @@ func newPeerAdd() *cobra.Command {
 	qr := cmd.Flags().Bool("qr", false, "print the file as a QR code, for a phone")
 	return reports(cmd, func(c call) (result, error) {
 		if *qr && *key != "" {
-			return nil, fault.Usage("a QR code without a private key is of no use to a phone", "give --qr or --public-key")
+			return nil, fault.Usage("a QR code without a private key is of no use to a phone",
+				"give --qr or --public-key")
 		} else if c.Flags().Changed("public-key") && strings.TrimSpace(*key) == "" {
 			return nil, fault.Usage("--public-key is empty", "give what `wg pubkey` prints, or leave the flag out")
 		}

@@ -38,7 +38,8 @@ func newRun() *cobra.Command {
 }
 
 func newStatus() *cobra.Command {
-	cmd := command("status", "Show a worker's tunnel, k3s, Node and last join, or the hub's status; exit 1 if unhealthy")
+	cmd := command("status",
+		"Show a worker's tunnel, k3s, Node and last join, or the hub's status; exit 1 if unhealthy")
 	return reports(cmd, func(c call) (result, error) {
 		if c.root.Has(host.HubConfig) {
 			status, err := checks.Status(c.Context(), c.root)
@@ -78,7 +79,8 @@ func newDown() *cobra.Command {
 	cmd.Aliases = []string{"leave"}
 	ask := askingFirst(cmd)
 	return runs(brief(cmd), func(c call) error {
-		if err := ask(c, func() (string, error) { return leave.Question(c.root), host.RequireRoot("down") }); err != nil {
+		question := func() (string, error) { return leave.Question(c.root), host.RequireRoot("down") }
+		if err := ask(c, question); err != nil {
 			return err
 		}
 		outliveTerminal()

@@ -94,7 +94,8 @@ func Leases(ctx context.Context, root host.Root) (map[string]report.Member, erro
 // Story returns what the hub knows of the nodes of one name: first the one that has a lease, or else the latest.
 func Story(ctx context.Context, root host.Root, name string) (report.NodeStory, error) {
 	members, err := Ask(ctx, root, api.Nodes, api.Listing{Name: name})
-	members = slices.DeleteFunc(members, func(m report.Member) bool { return m.Name != name }) // An older hub sends all.
+	other := func(m report.Member) bool { return m.Name != name } // An older hub sends all.
+	members = slices.DeleteFunc(members, other)
 	if err != nil || len(members) == 0 {
 		unknown := fault.Usage(fmt.Sprintf("the hub knows of no node %.70q", name), "see: wgjoin hub nodes")
 		return report.NodeStory{}, cmp.Or[error](err, unknown)
@@ -109,12 +110,12 @@ func Story(ctx context.Context, root host.Root, name string) (report.NodeStory, 
 func Watch(ctx context.Context, root host.Root, name string, changed func(report.Member) error) error {
 	var known map[report.Member]bool
 	for {
-		members, err := Ask(ctx, root, api.Nodes, api.Listing{Recorded: true})
-		if ctx.Err() != nil {
+		switch members, err := Ask(ctx, root, api.Nodes, api.Listing{Recorded: true}); {
+		case ctx.Err() != nil:
 			return nil
-		} else if err != nil && known == nil { // Later, the service may just be restarting.
+		case err != nil && known == nil: // Later, the service may just be restarting.
 			return err
-		} else if err == nil {
+		case err == nil:
 			now := map[report.Member]bool{}
 			for _, m := range members {
 				if now[m.Essence()] = true; !known[m.Essence()] && (name == "" || m.Name == name) && changed(m) != nil {

@@ -106,7 +106,8 @@ func ParseBackup(data []byte, name string) (Backup, config.Config, error) {
 	b, err := disk.DecodeVersioned[Backup](name, data, archiveVersion, fix)
 	if err == nil {
 		odd := func(path string) bool { return path != filepath.Join("/", path) || path == "/" }
-		if b.records, err = readCopy(b.Database); err != nil || !b.Identity.Whole() || slices.ContainsFunc(b.K3s.Paths, odd) {
+		b.records, err = readCopy(b.Database)
+		if err != nil || !b.Identity.Whole() || slices.ContainsFunc(b.K3s.Paths, odd) {
 			err = disk.Damaged(name, fix)
 		}
 	}
@@ -155,8 +156,7 @@ func (b Backup) CheckCluster(root host.Root, cfg config.Config) error {
 func (b Backup) Unpack(ctx context.Context, root host.Root) (notes []string, _ error) {
 	var known *registry.Known
 	identity, found, _ := config.ReadIdentity(root) // Lost keys are a reason to restore.
-	rotatedSince := found && identity.HasHad(b.Identity.Keys.Fingerprint()) &&
-		(identity.Keys.Fingerprint() != b.Identity.Keys.Fingerprint() || len(identity.Retired) > len(b.Identity.Retired))
+	rotatedSince := found && identity.Succeeds(b.Identity)
 	err := whenFree(ctx, func() error {
 		records, err := readRecords(root.At(databaseFile))
 		if err == nil {

@@ -46,7 +46,8 @@ func AddPeer(ctx context.Context, root host.Root, name, publicKey string) (none 
 	}
 	key, err := wgtypes.ParseKey(publicKey)
 	if err != nil || key == (wgtypes.Key{}) {
-		problems.Add("public-key", "", errors.New("is not a WireGuard key; give the 44 characters that `wg pubkey` prints"))
+		problems.Add("public-key", "",
+			errors.New("is not a WireGuard key; give the 44 characters that `wg pubkey` prints"))
 	}
 	if len(problems) > 0 {
 		return none, problems
@@ -64,7 +65,8 @@ func AddPeer(ctx context.Context, root host.Root, name, publicKey string) (none 
 	list := func(ranges []netip.Prefix) string { return strings.Join(settings.Texts(ranges), ", ") }
 	return report.PeerConfig{
 		Name: name, Address: lease.Address.Addr(), PublicKey: key.String(),
-		WGQuick: fmt.Sprintf(file, private, list(addresses), lease.MTU, hub.PublicKey, hub.Endpoint, list(hub.AllowedIPs)),
+		WGQuick: fmt.Sprintf(file, private, list(addresses), lease.MTU, hub.PublicKey, hub.Endpoint,
+			list(hub.AllowedIPs)),
 	}, nil
 }
 
@@ -75,7 +77,8 @@ const (
 )
 
 // withAccesses calls use with the kubeconfigs that have been given out.
-func withAccesses(ctx context.Context, root host.Root, use func(config.Config, *kube.Client, []kube.Access) error) error {
+func withAccesses(ctx context.Context, root host.Root,
+	use func(config.Config, *kube.Client, []kube.Access) error) error {
 	cfg, err := config.Read(root)
 	if err != nil {
 		return err
@@ -94,7 +97,8 @@ func withAccesses(ctx context.Context, root host.Root, use func(config.Config, *
 }
 
 // Kubeconfig makes a credential, under a random name unless one is given. It also removes those that have expired.
-func Kubeconfig(ctx context.Context, root host.Root, name string, life time.Duration) (made report.Kubeconfig, _ error) {
+func Kubeconfig(ctx context.Context, root host.Root, name string, life time.Duration) (
+	made report.Kubeconfig, _ error) {
 	made.Name = cmp.Or(name, strings.ToLower(rand.Text()[:8]))
 	problems := checkName("NAME", made.Name)
 	if life < minLife || life > maxLife {
@@ -127,7 +131,9 @@ func Kubeconfig(ctx context.Context, root host.Root, name string, life time.Dura
 				{Name: cluster, Cluster: clientcmd.Cluster{Server: cfg.ServerURL(), CertificateAuthorityData: ca}},
 			},
 			AuthInfos: []clientcmd.NamedAuthInfo{{Name: user, AuthInfo: clientcmd.AuthInfo{Token: token.Reveal()}}},
-			Contexts:  []clientcmd.NamedContext{{Name: cluster, Context: clientcmd.Context{Cluster: cluster, AuthInfo: user}}},
+			Contexts: []clientcmd.NamedContext{
+				{Name: cluster, Context: clientcmd.Context{Cluster: cluster, AuthInfo: user}},
+			},
 		})
 		made.Server, made.Expires, made.Text = cfg.ServerURL(), expires, string(text)
 		return err

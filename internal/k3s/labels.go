@@ -95,7 +95,8 @@ func SetByPeople(node *kube.Node, marks kube.Marks) kube.Marks {
 			key == "node.kubernetes.io/instance-type" || key == "node.kubernetes.io/capacity-type"
 	})
 	marks.Taints = slices.DeleteFunc(marks.Taints, func(taint corev1.Taint) bool {
-		return strings.HasPrefix(taint.Key, "node.kubernetes.io/") || strings.HasSuffix(taint.Key, "ClusterAutoscaler") ||
+		return strings.HasPrefix(taint.Key, "node.kubernetes.io/") ||
+			strings.HasSuffix(taint.Key, "ClusterAutoscaler") ||
 			strings.HasPrefix(taint.Key, "node.cloudprovider.kubernetes.io/")
 	})
 	marks.Cordoned = marks.Cordoned && !node.Drained
@@ -116,9 +117,10 @@ func CheckMarks(marks protocol.Marks) (err error) {
 // MarksOf returns those that flags set.
 func MarksOf(flags []Flag) (marks protocol.Marks) {
 	for _, flag := range flags {
-		if flag.Name == FlagNodeLabel {
+		switch flag.Name {
+		case FlagNodeLabel:
 			marks.Labels = append(marks.Labels, flag.Value)
-		} else if flag.Name == FlagNodeTaint {
+		case FlagNodeTaint:
 			marks.Taints = append(marks.Taints, flag.Value)
 		}
 	}

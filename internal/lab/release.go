@@ -29,9 +29,10 @@ func (h *Host) ServeReleases(binaries map[string]string) {
 		mirror.HandleFunc("/"+version+"/"+asset, func(w http.ResponseWriter, _ *http.Request) {
 			fmt.Fprint(w, binaries[version])
 		})
-		mirror.HandleFunc("/"+version+"/sha256sum-"+runtime.GOARCH+".txt", func(w http.ResponseWriter, _ *http.Request) {
-			fmt.Fprintf(w, "%x  %s\n", sha256.Sum256([]byte(content)), asset)
-		})
+		mirror.HandleFunc("/"+version+"/sha256sum-"+runtime.GOARCH+".txt",
+			func(w http.ResponseWriter, _ *http.Request) {
+				fmt.Fprintf(w, "%x  %s\n", sha256.Sum256([]byte(content)), asset)
+			})
 	}
 	h.Serve(MirrorURL[len("http://"):], mirror)
 }

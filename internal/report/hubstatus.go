@@ -62,7 +62,8 @@ func (s HubStatus) WriteText(w io.Writer) {
 		s.Nodes[Ready], s.Nodes[Joining], s.Nodes[NotReady], s.Nodes[Leaving], s.Behind))
 	sheet.row("Peers", fmt.Sprint(s.PeerCount))
 	sheet.row("Capacity", fmt.Sprintf("%s addresses, %s pod ranges", s.Addresses, s.PodRanges))
-	sheet.row("Certificates", "the server's expire "+date(s.ServerCertificate)+", a worker's "+date(s.WorkerCertificate))
+	sheet.row("Certificates",
+		"the server's expire "+date(s.ServerCertificate)+", a worker's "+date(s.WorkerCertificate))
 	sheet.row("Last backup", pick(s.LastBackup.Made.IsZero(), "never",
 		stamp(s.LastBackup.Made)+pick(s.LastBackup.WithK3s, ", with k3s", ", without k3s")))
 	sheet.row("Failing joins", fmt.Sprintf("%d in the last hour", len(s.Failing)))

@@ -66,8 +66,8 @@ func (all Credentials) WriteText(w io.Writer) {
 	table := newTable(w)
 	fmt.Fprintln(table, "NAME\tSTATE\tCREATED\tEXPIRES")
 	for _, c := range all {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n",
-			c.Name, pick(c.Expires.Before(time.Now()), "expired", "valid"), ago(c.Created), c.Expires.Format(time.RFC3339))
+		state := pick(c.Expires.Before(time.Now()), "expired", "valid")
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", c.Name, state, ago(c.Created), c.Expires.Format(time.RFC3339))
 	}
 	_ = table.Flush()
 }

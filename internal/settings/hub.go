@@ -70,7 +70,8 @@ func OfHub() Table {
 	}}
 }
 
-// OfInit returns what `hub init` takes as flags and in a file: the hub's settings, the roles, and which k3s to download.
+// OfInit returns what `hub init` takes as flags and in a file: the hub's settings, the roles, and which
+// k3s to download.
 func OfInit() Table {
 	table := OfHub()
 	table.All = append(table.All,

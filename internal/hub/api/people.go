@@ -52,7 +52,8 @@ func (s *Server) listPeers(context.Context, struct{}) (report.HubPeers, error) {
 	list, handshakes := report.HubPeers{}, s.Control.Peers.Handshakes()
 	for _, p := range s.Store.Snapshot().Peers.All() {
 		list = append(list, report.HubPeer{
-			Name: p.Name, Address: p.Address, PublicKey: p.PublicKey, Added: p.Added, Handshake: handshakes[p.PublicKey],
+			Name: p.Name, Address: p.Address, PublicKey: p.PublicKey, Added: p.Added,
+			Handshake: handshakes[p.PublicKey],
 		})
 	}
 	return list, nil

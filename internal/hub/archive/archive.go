@@ -91,7 +91,7 @@ func read(file io.ReaderAt, visit func(*tar.Header, io.Reader) error) error {
 		if header, err = in.Next(); err == nil {
 			err = visit(header, in)
 		} else if errors.Is(err, io.EOF) {
-			_, err = io.Copy(io.Discard, zipped) //nolint:gosec // Nothing is kept.
+			_, err = io.Copy(io.Discard, zipped)
 			return err
 		}
 	}

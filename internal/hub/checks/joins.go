@@ -20,7 +20,9 @@ const stillRefused = 2 * time.Minute
 // failing returns the members whose joins fail or have lately failed, the latest first.
 func failing(members report.Members, now time.Time) report.Members {
 	list := slices.DeleteFunc(append(report.Members{}, members...), func(m report.Member) bool { return !m.Failing })
-	slices.SortStableFunc(list, func(a, b report.Member) int { return cmp.Or(b.Ended, now).Compare(cmp.Or(a.Ended, now)) })
+	slices.SortStableFunc(list, func(a, b report.Member) int {
+		return cmp.Or(b.Ended, now).Compare(cmp.Or(a.Ended, now))
+	})
 	return list
 }
 
@@ -38,7 +40,8 @@ func judgeJoins(members report.Members, now time.Time) error {
 	}
 	all := failing(members, now)
 	current := slices.DeleteFunc(slices.Clone(all), func(m report.Member) bool {
-		over := !m.Ended.IsZero() && m.Ended.Before(lastJoin) && (m.State == report.Gone || now.Sub(m.Ended) > stillRefused)
+		over := !m.Ended.IsZero() && m.Ended.Before(lastJoin) &&
+			(m.State == report.Gone || now.Sub(m.Ended) > stillRefused)
 		return over || m.Code == protocol.Removed
 	})
 	switch {
@@ -59,9 +62,10 @@ func explain(failed report.Members) error {
 			commonest = byCause[key]
 		}
 	}
+	names := failed.Names(func(report.Member) bool { return true })
 	return &fault.Error{
 		Code: commonest[0].Code,
-		What: "joins that fail or were refused: " + report.FirstFew(failed.Names(func(report.Member) bool { return true })),
+		What: "joins that fail or were refused: " + report.FirstFew(names),
 		Why:  fmt.Sprintf("the commonest cause (%d of %d): %s", len(commonest), len(failed), causeOf(commonest[0])),
 		Fix:  "see its story and its remedy with: wgjoin hub nodes " + commonest[0].Name,
 	}

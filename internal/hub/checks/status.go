@@ -41,9 +41,10 @@ func Status(ctx context.Context, root host.Root) (none report.HubStatus, _ error
 		doctor.Check(doctor.Joins, f.checkJoins, doctor.Service),
 		doctor.Check(doctor.Capacity, f.checkCapacity, doctor.Server, doctor.Service),
 	) {
-		if finding.Status == report.Failed {
+		switch finding.Status {
+		case report.Failed:
 			status.Problems = append(status.Problems, finding.Fault)
-		} else if finding.Status == report.Warned {
+		case report.Warned:
 			status.Warnings = append(status.Warnings, finding.Fault)
 		}
 	}
@@ -56,7 +57,8 @@ func Status(ctx context.Context, root host.Root) (none report.HubStatus, _ error
 		if status.Nodes[m.State]++; m.Behind {
 			status.Behind++
 		}
-		if expires := m.CertificateExpires; !expires.IsZero() && !expires.After(cmp.Or(status.WorkerCertificate, expires)) {
+		if expires := m.CertificateExpires; !expires.IsZero() &&
+			!expires.After(cmp.Or(status.WorkerCertificate, expires)) {
 			status.WorkerCertificate = expires
 		}
 	}

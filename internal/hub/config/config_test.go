@@ -75,7 +75,8 @@ func TestAFlagChangesOnlyItsSettingAndAnEmptyOneGivesTheDefault(t *testing.T) {
 
 func FuzzUnmarshal(f *testing.F) {
 	f.Add(sample.Read(f, format1))
-	f.Add(append(sample.Read(f, format1), "api-allow: [192.0.2.0/24, '::1']\nk3s-arg: [--disable, traefik, --debug]\n"...))
+	f.Add(append(sample.Read(f, format1),
+		"api-allow: [192.0.2.0/24, '::1']\nk3s-arg: [--disable, traefik, --debug]\n"...))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if cfg, err := Unmarshal(data, "f"); err == nil {
 			assert.Positive(t, cfg.Capacity())

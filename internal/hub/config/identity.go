@@ -55,6 +55,12 @@ func (i Identity) HasHad(f protocol.Fingerprint) bool {
 	return i.Serves(f) || slices.Contains(i.Retired, f)
 }
 
+// Succeeds reports whether the identity has come of old, by a rotation or a retirement.
+func (i Identity) Succeeds(old Identity) bool {
+	was := old.Keys.Fingerprint()
+	return i.HasHad(was) && (i.Keys.Fingerprint() != was || len(i.Retired) > len(old.Retired))
+}
+
 // Rotated returns the identity with new keys, and the old TLS key as its previous one.
 func (i Identity) Rotated() Identity {
 	i.Keys, i.Previous = protocol.NewKeys(), protocol.Keys{TLS: i.Keys.TLS}

@@ -102,7 +102,8 @@ func (s Source) collect(out chan<- prometheus.Metric) {
 	gauge("handshake_age_seconds", "Time since a node's last WireGuard handshake.", "node", ages)
 	gauge("certificate_days_left", "Days until a node's kubelet certificate expires.", "node", days)
 	single := func(kind prometheus.ValueType, name, help string, value int) {
-		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("wgjoin_hub_"+name, help, nil, nil), kind, float64(value))
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("wgjoin_hub_"+name, help, nil, nil), kind,
+			float64(value))
 	}
 	if bytes, err := s.Relayed(); err == nil {
 		single(prometheus.CounterValue, "relayed_bytes_total",

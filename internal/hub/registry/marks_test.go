@@ -72,7 +72,8 @@ func TestSavedMarksWaitForTheSameMachineAndForAMonth(t *testing.T) {
 
 	var r Records
 	for i := range maxSavedMarks + 10 {
-		r = r.SaveMarks(Lease{Member: Member{Name: fmt.Sprint(i)}}, kube.Marks{Cordoned: true}, now.Add(time.Duration(i)))
+		r = r.SaveMarks(Lease{Member: Member{Name: fmt.Sprint(i)}}, kube.Marks{Cordoned: true},
+			now.Add(time.Duration(i)))
 	}
 	assert.Equal(t, maxSavedMarks, r.Marks.Len())
 	assert.False(t, r.Marks.Has("9"))
@@ -119,7 +120,8 @@ func TestAJoinCountsAsFailingWhileItErrsOrStallsAndForAnHourAfter(t *testing.T) 
 			{State: Gone, Cause: Terminated, Ended: now}, {State: NotReady, Error: "no"},
 		},
 		false: {
-			{State: Joining, Enrolled: ago(4 * time.Minute)}, {State: Refused, Ended: ago(time.Hour)}, {State: NotReady},
+			{State: Joining, Enrolled: ago(4 * time.Minute)}, {State: Refused, Ended: ago(time.Hour)},
+			{State: NotReady},
 			{State: Gone, Cause: Terminated, Joined: now, Ended: now}, {State: Gone, Cause: SaidGoodbye, Ended: now},
 			{State: Ready, Error: "a typo, and the last good settings"},
 		},

@@ -26,7 +26,8 @@ func (s *setup) advice(ctx context.Context) (next []string) {
 	}
 	first := s.old == nil // The rest is said once, or when it changes.
 	if first || s.old.Port != c.Port {
-		add("Open TCP %d and UDP %[1]d to the internet at your provider's firewall. Workers need no other port.", c.Port)
+		add("Open TCP %d and UDP %[1]d to the internet at your provider's firewall. Workers need no other port.",
+			c.Port)
 	}
 	if commands := firewallCommands(c, s.findFirewalls()); len(commands) > 0 {
 		add("This machine's own firewall may stop workers. Let them in with:\n  %s", strings.Join(commands, "\n  "))
@@ -48,7 +49,8 @@ func (s *setup) advice(ctx context.Context) (next []string) {
 	if !first && (s.old.MTU != c.MTU || s.old.Endpoint() != c.Endpoint()) {
 		members, _ := hub.Ask(ctx, s.Root, api.Nodes, api.Listing{Recorded: true}) // It is only for the words.
 		if old := tooOld(members); len(old) > 0 {
-			add("These workers' wgjoin is too old to follow; upgrade it, and run `wgjoin up`: %s.", strings.Join(old, ", "))
+			add("These workers' wgjoin is too old to follow; upgrade it, and run `wgjoin up`: %s.",
+				strings.Join(old, ", "))
 		}
 	}
 	if s.server.hasRun && s.backup == nil && len(s.own.KubeletArg) == 0 && s.server.value(k3s.FlagProviderID) == "" {

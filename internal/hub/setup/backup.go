@@ -130,12 +130,10 @@ func (s *setup) writeArchive(ctx context.Context, w io.Writer, contents hub.Arch
 
 // whileStopped does work while k3s does not run. If it ran, it is started again whatever happens. Its pods run on.
 func (s *setup) whileStopped(ctx context.Context, work func() error) (ran bool, _ error) {
-	unit, err := s.systemd.State(ctx, systemd.K3sServer)
+	running, err := s.stoppable(ctx)
 	if err != nil {
 		return false, err
-	} else if !unit.Running() && s.Root == "" && k3s.Runs(k3s.RoleServer) {
-		return false, errNotByUnit
-	} else if !unit.Running() {
+	} else if !running {
 		return false, work()
 	}
 	if err = disk.Write(host.PausedK3s, nil, 0o600); err != nil {
@@ -150,4 +148,11 @@ func (s *setup) whileStopped(ctx context.Context, work func() error) (ran bool, 
 	return true, errors.Join(err, disk.Remove(host.PausedK3s))
 }
 
-var errNotByUnit = fault.Usage("k3s must be stopped for this, and k3s.service is not what runs it", "stop it first")
+// stoppable reports whether k3s runs, and fails if wgjoin could not stop it.
+func (s *setup) stoppable(ctx context.Context) (running bool, _ error) {
+	unit, err := s.systemd.State(ctx, systemd.K3sServer)
+	if err == nil && !unit.Running() && s.Root == "" && k3s.Runs(k3s.RoleServer) {
+		err = fault.Usage("k3s must be stopped for this, and k3s.service is not what runs it", "stop it first")
+	}
+	return unit.Running(), err
+}

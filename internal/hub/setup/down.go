@@ -28,8 +28,8 @@ func Down(ctx context.Context, o Options, force bool) (report.Outcome, error) {
 	return exclusively(o, "hub down", func(o Options) (result report.Outcome, _ error) {
 		s, err := o.open()
 		if errors.Is(err, config.ErrNoHub) {
-			none := []string{}
-			return report.Outcome{DryRun: o.DryRun, Changes: none, Next: none, Summary: "This machine is not a hub."}, nil
+			const summary = "This machine is not a hub."
+			return report.Outcome{DryRun: o.DryRun, Changes: []string{}, Next: []string{}, Summary: summary}, nil
 		} else if err != nil {
 			return result, err
 		}
@@ -172,7 +172,8 @@ func (s *setup) downAdvice() (next []string) {
 		"kubectl delete -n kube-system sa,clusterrolebinding -l wgjoin/kubeconfig"
 	switch data := s.Root.At(s.server.dataDir); {
 	case s.NoStart:
-		next = append(next, "Restart k3s, or stop it: it still has the hub's flags, and its ports are open again. "+revoke)
+		next = append(next,
+			"Restart k3s, or stop it: it still has the hub's flags, and its ports are open again. "+revoke)
 	case s.server.command.Foreign:
 		next = append(next, fmt.Sprintf("k3s runs with its own flags again, and its ports %d, 10250 and 8472 are "+
 			"no longer closed. Delete the Nodes of any workers with kubectl. %s", s.config.APIPort, revoke))
@@ -181,7 +182,8 @@ func (s *setup) downAdvice() (next []string) {
 			s.Root.At("/etc/rancher")+". A new `hub init` goes on with them; delete both for a new cluster.")
 	}
 	if len(s.config.K3sArgs) > 0 {
-		next = append(next, "k3s no longer gets the flags of --k3s-arg. Put any that its data needs in "+k3s.DefaultConfig+".")
+		next = append(next,
+			"k3s no longer gets the flags of --k3s-arg. Put any that its data needs in "+k3s.DefaultConfig+".")
 	}
 	if s.Root.Has(backupDir) {
 		next = append(next, "The backups in "+s.Root.At(backupDir)+" stay, and hold the hub's keys.")

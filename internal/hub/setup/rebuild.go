@@ -14,7 +14,6 @@ import (
 	"github.com/wgjoin/wgjoin/internal/hub"
 	"github.com/wgjoin/wgjoin/internal/hub/archive"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
-	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/k3sinstall"
@@ -68,24 +67,22 @@ func rebuild(ctx context.Context, o Options, file io.ReaderAt, backup hub.Backup
 
 // rebuildChanges fetches and unpacks all before it touches what runs. It reports whether it replaces a server or a hub.
 func (s *setup) rebuildChanges(ctx context.Context, file io.ReaderAt) (changes []plan.Change, replaces bool, _ error) {
-	unit, err := s.systemd.State(ctx, systemd.K3sServer)
+	running, err := s.stoppable(ctx)
 	if err != nil {
 		return nil, false, err
-	} else if !unit.Running() && s.Root == "" && k3s.Runs(k3s.RoleServer) {
-		return nil, false, errNotByUnit
 	} else if s.NoStart && hub.Serving(ctx, s.Root) {
 		return nil, false, errHubRuns
 	}
-	fetch, swap := s.binaryChanges(ctx)
+	changes, swap := s.binaryChanges(ctx)
 	places := map[string]string{}
 	for _, path := range s.backup.K3s.Paths {
 		places[path] = s.Root.At(path) + stagingSuffix
 	}
-	changes = append(fetch, plan.Do("unpack the backup", func(ctx context.Context) error {
+	changes = append(changes, plan.Do("unpack the backup", func(ctx context.Context) error {
 		s.clearUnpacked()
 		return archive.Unpack(ctx, file, places)
 	})...)
-	if unit.Running() {
+	if running {
 		changes = append(changes, host.Do("stop", s.systemd.Stop, systemd.K3sServer)...)
 	}
 	changes = append(changes, swap...)

@@ -100,7 +100,8 @@ func (s *server) fixedSince(next *server) (problems fault.Problems) {
 	fixed := func(flag k3s.FlagName, was, would string) {
 		if s.hasRun && was != would {
 			problems.Add(string(settings.K3sArg), "", fmt.Errorf("would change %s from %s to %s, which a server "+
-				"that has run cannot follow; the list replaces the last one, so give all of its items", flag, was, would))
+				"that has run cannot follow; the list replaces the last one, so give all of its items",
+				flag, was, would))
 		}
 	}
 	ranges := func(of *server, name settings.Name) string { return strings.Join(of.found()[name].Items, ",") }

@@ -139,7 +139,8 @@ func upgradeAdvice(u report.Upgrade, workers []*kube.Node) []string {
 			"Build a new image, and on each lasting worker run: wgjoin upgrade --k3s-version "+u.To)
 	}
 	if k3s.MinorsBetween(u.From, u.To) > 0 {
-		next = append(next, "If you use the autoscaler, give it the new minor version with: wgjoin hub autoscaler --apply")
+		next = append(next,
+			"If you use the autoscaler, give it the new minor version with: wgjoin hub autoscaler --apply")
 	}
 	return next
 }

@@ -21,7 +21,8 @@ const nextK3s, brokenK3s = "v1.34.3+k3s2", "v1.34.4+k3s1"
 
 func (m *machine) serveReleases() {
 	m.ServeReleases(map[string]string{
-		standin.Version: spyingK3s, nextK3s: lab.K3sAs("/usr/local/lib/k3s", nextK3s), brokenK3s: lab.BrokenK3s(brokenK3s),
+		standin.Version: spyingK3s, nextK3s: lab.K3sAs("/usr/local/lib/k3s", nextK3s),
+		brokenK3s: lab.BrokenK3s(brokenK3s),
 	})
 }
 

@@ -23,9 +23,11 @@ import (
 	"github.com/wgjoin/wgjoin/internal/worker/state"
 )
 
-func (s *site) awaitLease(name string, state report.LeaseState) {
+func (s *site) awaitCurrent(name string) {
 	s.t.Helper()
-	lab.Eventually(s.t, "the lease of "+name+" is "+string(state), func() bool { return s.Leases()[name].Lease == state })
+	lab.Eventually(s.t, "the lease of "+name+" is current", func() bool {
+		return s.Leases()[name].Lease == report.LeaseCurrent
+	})
 }
 
 // moveTo takes the hub's address away, and gives it another.
@@ -64,7 +66,7 @@ func TestARunningWorkerFollowsANewMTUAndAddress(t *testing.T) {
 	m.Must("wgjoin", "up")
 	assert.Equal(t, next+":51820", status(t, m.Host).Tunnel.Endpoint)
 	assert.True(t, m.Diagnose("wgjoin", "doctor").Healthy)
-	s.awaitLease("home", report.LeaseCurrent)
+	s.awaitCurrent("home")
 	assert.Contains(t, m.Run("wgjoin", "down").Output(), "leave the hub")
 }
 
@@ -78,7 +80,7 @@ func TestAWorkerThatTheHubCanCallFollowsItFromAnAddressThatIsGone(t *testing.T) 
 	lab.Eventually(t, "it has saved the new address", func() bool {
 		return strings.Contains(m.Read(state.EnrolmentFile), `"endpoint": "203.0.113.8:51820"`)
 	})
-	s.awaitLease("home", report.LeaseCurrent)
+	s.awaitCurrent("home")
 }
 
 func taintsOf(node standin.Object) (keys []string) {
@@ -124,7 +126,8 @@ func TestAStaticNodeSaysThatItCannotChangeItsNode(t *testing.T) {
 	up := m.Run("wgjoin", "up", "--node-label=", "--node-taint=gpu:NoSchedule")
 	assert.Zero(t, up.Wait())
 	assert.Contains(t, up.Output(), "a static node cannot make that change to its Node; on the server, run: "+
-		"kubectl label node "+instanceID+" --overwrite old-; kubectl taint node "+instanceID+" --overwrite gpu:NoSchedule")
+		"kubectl label node "+instanceID+" --overwrite old-; kubectl taint node "+instanceID+" "+
+		"--overwrite gpu:NoSchedule")
 }
 
 func TestAKeptNodeIsNotReapedAndAReapedOneGetsItsMarksBack(t *testing.T) {
@@ -189,14 +192,14 @@ func TestWorkersStayJoinedThroughARotationAndTheOldFingerprintServesUntilItIsRet
 	late.run = runAgent(late.Host)
 	p.await(late)
 
-	p.awaitLease("a", report.LeaseCurrent)
-	p.awaitLease("b", report.LeaseCurrent)
+	p.awaitCurrent("a")
+	p.awaitCurrent("b")
 	assert.Contains(t, rotate("--retire", "--yes").Stdout(), "lose the hub: elder, only-new. ")
 	assert.Contains(t, p.restore(false), "the newer ones were kept")
 	assertRefused(t, p.outside.NewCaller(old, "only-old"), fault.WrongHub, "does not have the key")
 	exchange()
 	for _, m := range []*member{p.a, late} {
-		p.awaitLease(m.name, report.LeaseCurrent)
+		p.awaitCurrent(m.name)
 		var saved state.Enrolment
 		require.NoError(t, json.Unmarshal([]byte(m.Read(state.EnrolmentFile)), &saved))
 		assert.Equal(t, []protocol.Fingerprint{next.Fingerprint}, saved.Trusted())

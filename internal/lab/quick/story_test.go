@@ -46,7 +46,8 @@ func TestStatusAndWatchShowTheHubAsItChanges(t *testing.T) {
 	require.True(t, status.Healthy, "%v", status.Problems)
 	assert.Equal(t, s.hubStatus("hub", "status").Nodes, status.Nodes)
 	assert.Equal(t, []any{1, "devel", standin.Version, report.Usage{Used: 2, Total: 256}, false},
-		[]any{status.Nodes[report.Ready], status.WGJoinVersion, status.K3sVersion, status.PodRanges, status.LastBackup.WithK3s})
+		[]any{status.Nodes[report.Ready], status.WGJoinVersion, status.K3sVersion, status.PodRanges,
+			status.LastBackup.WithK3s})
 	assert.WithinDuration(t, time.Now(), status.LastBackup.Made, time.Hour)
 	assert.WithinDuration(t, time.Now().AddDate(1, 0, 0), status.ServerCertificate, 48*time.Hour)
 	assert.Contains(t, s.Must("wgjoin", "status", "-o", "json"), `"agent-running": false`)
@@ -94,7 +95,8 @@ func TestAWorkerWithATypoInItsUserDataTellsTheHub(t *testing.T) {
 		}
 		story := s.awaitFailure(id)
 		assert.Contains(t, story.Error, typo.says)
-		assert.Equal(t, []any{report.Refused, progress.Config, "us-east-2a"}, []any{story.State, story.Step, story.Story.Zone})
+		assert.Equal(t, []any{report.Refused, progress.Config, "us-east-2a"},
+			[]any{story.State, story.Step, story.Story.Zone})
 	}
 	assert.Empty(t, s.Leases())
 	lab.AssertOnlyFailure(t, s.Diagnose("wgjoin", "doctor"), "joins", "i-00000000000000004")

@@ -23,7 +23,8 @@ func TestAWorkerIsUpgradedOrGetsItsOldK3sBack(t *testing.T) {
 	m.ServeReleases(releases)
 	releases[forged] += "# and more\n"
 	up := m.Run(m.upCommand("--k3s-version="+good, "--k3s-mirror="+lab.MirrorURL)...)
-	assert.Contains(t, up.Output(), "k3s "+standin.Version+" is installed, and stays; to replace it, run: wgjoin upgrade")
+	assert.Contains(t, up.Output(),
+		"k3s "+standin.Version+" is installed, and stays; to replace it, run: wgjoin upgrade")
 	upgrade := func(flags ...string) *lab.Process { return m.Run(append([]string{"wgjoin", "upgrade"}, flags...)...) }
 
 	files := m.Files("/usr/local/bin", "/etc/wgjoin")

@@ -106,7 +106,8 @@ func (m *memory) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			delete(m.objects[collection], name)
 			m.changed("DELETED", collection, object)
 		}
-	case r.Method == http.MethodPatch && (isOutdated(body, object, "uid") || isOutdated(body, object, "resourceVersion")):
+	case r.Method == http.MethodPatch &&
+		(isOutdated(body, object, "uid") || isOutdated(body, object, "resourceVersion")):
 		status = http.StatusConflict
 	case r.Method == http.MethodPatch:
 		old, patched := child(object, "spec")["providerID"], child(body, "spec")["providerID"]

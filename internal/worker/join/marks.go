@@ -41,7 +41,8 @@ func PassOnMarks(ctx context.Context, s spec.Spec, hasNode bool, sink progress.S
 		return
 	case len(reply.Foreign) > 0:
 		sink.Warn("the hub cannot tell that this node has set the taints %s, so it leaves them as they are; "+
-			"on the server, change them with: kubectl taint node %s", strings.Join(reply.Foreign, ", "), s.Identity.Name)
+			"on the server, change them with: kubectl taint node %s",
+			strings.Join(reply.Foreign, ", "), s.Identity.Name)
 	default:
 		sink.Note("change the Node's labels and taints")
 	}

@@ -18,9 +18,11 @@ import (
 func TestBrokenUserDataNamesItsHubHoweverItWasSaved(t *testing.T) {
 	a, b := protocol.NewKeys().Fingerprint(), protocol.NewKeys().Fingerprint()
 	refusal := fault.Problems{{Field: "user data", Message: "is no YAML"}}
-	broken := fmt.Sprintf("#cloud-config\nwgjoin:\n\thub: \"vps.test:51900\"\n  hub-fingerprnt: [%s, '%s']\n  [\n", a, b)
+	broken := fmt.Sprintf("#cloud-config\nwgjoin:\n\thub: \"vps.test:51900\"\n  hub-fingerprnt: [%s, '%s']\n  [\n", a,
+		b)
 	for form, data := range sample.Saved(broken) {
-		found, ok := errors.AsType[*Unsound](withHub(refusal, spec.Settings{}, cloud.Instance{ID: "i-1", UserData: data}))
+		found, ok := errors.AsType[*Unsound](withHub(refusal, spec.Settings{},
+			cloud.Instance{ID: "i-1", UserData: data}))
 		require.True(t, ok, form)
 		assert.Equal(t, []any{"vps.test:51900", []protocol.Fingerprint{a, b}, "i-1"},
 			[]any{found.Hub, found.Fingerprints, found.Name}, form)

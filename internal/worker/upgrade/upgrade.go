@@ -38,7 +38,8 @@ type upgrade struct {
 	units  *host.Systemd
 	saved  state.Node
 	reader *k3s.NodeReader
-	// previous is the old binary, which is kept until the new one has proved itself. So a second run can finish the job.
+	// previous is the old binary, which is kept until the new one has proved itself. So a second run can
+	// finish the job.
 	binary, previous string
 }
 
@@ -104,7 +105,8 @@ func (u *upgrade) check(ctx context.Context) (*kube.Node, error) {
 		told, err = client.GitVersion(ctx)
 	}
 	if err != nil {
-		return nil, fault.Wrap(err, "cannot learn the server's version, so the skew cannot be checked", "see: wgjoin doctor")
+		return nil, fault.Wrap(err, "cannot learn the server's version, so the skew cannot be checked",
+			"see: wgjoin doctor")
 	}
 	server, _ := k3sinstall.ParseVersion(told) // A version that is no k3s release passes.
 	if err := u.Release.Version.CheckSkew(server); err != nil {
