@@ -96,9 +96,13 @@ fuzz:
 	@set -e; for package in $$(go list ./...); do for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
 		echo "$$package $$target"; go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x $$package; done; done
 
+# Those that have files for macOS alone. Much of the rest of them has no caller there.
+MAC_PACKAGES := ./cmd/wgjoin ./wireguard ./internal/disk ./internal/host/netdump ./internal/worker/sources
+
 lint: $(LINT)
 	go vet -tags e2e,walkthrough ./...
 	$(LINT) run ./...
+	GOOS=darwin GOARCH=$(MAC_ARCH) $(LINT) run --tests=false --disable unused $(MAC_PACKAGES)
 	GOFLAGS="$(FLANNEL_GOFLAGS)" go -C internal/lab/flannel vet ./...
 	cd internal/lab/flannel && GOFLAGS="$(FLANNEL_GOFLAGS)" $(abspath $(LINT)) run ./...
 

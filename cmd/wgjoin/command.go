@@ -57,10 +57,7 @@ func runs(cmd *cobra.Command, work func(call) error) *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		printer := progress.NewPrinter(os.Stderr, styleOfStderr())
 		defer printer.Close()
-		if verbose, err := cmd.Flags().GetBool("verbose"); err == nil { // A command that lacks the flag says all.
-			always, _ := settings.ParseBool(os.Getenv("WGJOIN_VERBOSE"))
-			printer.Brief = !verbose && (!always || cmd.Flags().Changed("verbose"))
-		}
+		printer.Brief = !isVerbose(cmd)
 		if *root == "/" {
 			*root = ""
 		}
@@ -73,9 +70,23 @@ func runs(cmd *cobra.Command, work func(call) error) *cobra.Command {
 	return cmd
 }
 
-// brief makes cmd show its changes only if it fails, or is asked to.
+// isVerbose holds for a command that lacks the flag, too.
+func isVerbose(cmd *cobra.Command) bool {
+	flag := cmd.Flags().Lookup("verbose")
+	if flag == nil {
+		return true
+	}
+	text := os.Getenv("WGJOIN_VERBOSE")
+	if flag.Changed {
+		text = flag.Value.String()
+	}
+	verbose, _ := settings.ParseBool(text) // Any other word is a no.
+	return verbose
+}
+
+// brief makes cmd show what went well only if it fails, or is asked to.
 func brief(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().BoolP("verbose", "v", false, "show each step and each change")
+	cmd.Flags().BoolP("verbose", "v", false, "show each step, change or check")
 	return cmd
 }
 

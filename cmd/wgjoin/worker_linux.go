@@ -63,13 +63,17 @@ func newPing() *cobra.Command {
 
 func newDoctor() *cobra.Command {
 	cmd := command("doctor", "Check a worker or the hub, and name each fault's cause and remedy; exit 1 if one fails")
-	return reports(withSettings(cmd), func(c call) (result, error) {
+	return reports(brief(withSettings(cmd)), func(c call) (_ result, err error) {
+		var diagnosis report.Diagnosis
 		if c.root.Has(host.HubConfig) {
-			diagnosis, err := checks.Run(c.Context(), c.root)
-			return diagnosis, verdict(diagnosis.Healthy, err)
+			diagnosis, err = checks.Run(c.Context(), c.root)
+		} else {
+			diagnosis, err = agent.Doctor(c.Context(), c.input())
 		}
-		diagnosis, err := agent.Doctor(c.Context(), c.input())
-		return diagnosis, verdict(diagnosis.Healthy, err)
+		if err = verdict(diagnosis.Healthy, err); err == nil && !isVerbose(cmd) {
+			return report.BriefDiagnosis(diagnosis), nil
+		}
+		return diagnosis, err
 	})
 }
 

@@ -152,3 +152,18 @@ func (d Diagnosis) WriteText(w io.Writer) {
 		fmt.Fprintln(w, check)
 	}
 }
+
+// BriefDiagnosis is a healthy one, for a reader who wants no details. It has the same JSON.
+type BriefDiagnosis Diagnosis
+
+// WriteText prints the warnings, and counts the rest.
+func (d BriefDiagnosis) WriteText(w io.Writer) {
+	count := map[Verdict]int{}
+	for _, check := range d.Checks {
+		if count[check.Status]++; check.Status == Warned {
+			fmt.Fprintln(w, check)
+		}
+	}
+	fmt.Fprintf(w, "Healthy. Checks passed: %d; warnings: %d; skipped: %d. --verbose shows each.\n",
+		count[Passed], count[Warned], count[Skipped])
+}

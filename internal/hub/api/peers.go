@@ -61,4 +61,11 @@ func (s *Server) mustRenew(has protocol.Terms) bool {
 	return has != want || s.limits.mayRestart(time.Now())
 }
 
-func (s *Server) terms() protocol.Terms { return new(s.Config.Lease()).Terms() }
+// terms are worked out once: that takes a public key or two, and every worker asks at each change of the list.
+func (s *Server) terms() protocol.Terms {
+	if s.knownTerms.Load() == nil {
+		lease := s.Config.Lease()
+		s.knownTerms.Store(new(lease.Terms()))
+	}
+	return *s.knownTerms.Load()
+}

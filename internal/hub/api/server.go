@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/cloud"
@@ -38,7 +39,8 @@ type Server struct {
 	// Database returns a copy of the store, for a backup.
 	Database func(context.Context) ([]byte, error)
 
-	limits limits
+	limits     limits
+	knownTerms atomic.Pointer[protocol.Terms]
 }
 
 // caller is who is on the other end of a connection.

@@ -27,7 +27,7 @@ func failing(members report.Members, now time.Time) report.Members {
 }
 
 func (f *found) checkJoins(doctor.Exam) (string, error) {
-	return "none has failed in the last hour", judgeJoins(f.members, time.Now())
+	return "no trouble in the last hour", judgeJoins(f.members, time.Now())
 }
 
 // judgeJoins only warns of failures that are over and after which a node has joined, and of nodes that were removed.

@@ -94,12 +94,24 @@ func TestInitAdoptsARecipeServerAndAWorkerBootsWithoutTheHub(t *testing.T) {
 		return strings.Contains(vps.Must("iptables", "-S"), "wgjoin")
 	})
 	vps.Must("sh", "-ec", "iptables-save | iptables-restore")
+	vps.Must("wgjoin", "hub", "backup", "--with-k3s", "/root/backup")
 	vps.Must("wgjoin", "hub", "down", "--force", "--yes")
 	left := vps.Files("/etc", "/var/lib/wgjoin")
 	assert.Equal(t, slices.Sorted(maps.Keys(files)), slices.Sorted(maps.Keys(left)))
 	assert.Equal(t, device.Peers, vps.Device("wg0").Peers)
 	assert.NotContains(t, vps.Must("nft", "list", "ruleset"), "wg")
 	assert.Equal(t, "active", vps.Property("k3s", "ActiveState"))
+
+	// The backup has the installer's unit and wg-quick's file too.
+	backup := vps.Read("/root/backup")
+	vps.PowerOff()
+	next := newBareVPS(t, network, "vps")
+	next.Write("/root/backup", backup)
+	next.Must("sh", "-ec", "cat /root/backup | wgjoin hub restore -")
+	worker.awaitHealthy()
+	assert.Equal(t, arguments, next.lastArguments())
+	assert.Len(t, next.Device("wg0").Peers, 2)
+	assert.Len(t, worker.starts(), 2)
 }
 
 func TestInitRollsBackIfK3sDoesNotReturn(t *testing.T) {

@@ -119,6 +119,13 @@ func TestTheAPIOpensToTheNamedRangesOnly(t *testing.T) {
 	s := newSite(t, "--api-allow=198.51.100.0/25,2001:db8::/32")
 	office := s.network.Internet("198.51.100.9").NewHost(t, "office")
 	stranger := s.network.Internet("192.0.2.9").NewHost(t, "stranger")
+	s.Wire(office, "office", "2001:db8::1/64", "2001:db8::2/64")
+	s.Wire(stranger, "stranger", "2001:db9::1/64", "2001:db9::2/64")
+	s.restartService()
+	lab.Eventually(t, "IPv6 is up", func() bool {
+		return office.Reaches("[2001:db8::1]:6443") && stranger.Reaches("[2001:db9::1]:51820")
+	})
+	assert.False(t, stranger.Reaches("[2001:db9::1]:6443"))
 	assert.True(t, office.Reaches(lab.ServerAddress+":6443"))
 	assert.False(t, office.Reaches(lab.ServerAddress+":10250"))
 	assert.False(t, stranger.Reaches(lab.ServerAddress+":6443"))

@@ -58,6 +58,7 @@ func TestCommandsThatRemoveAskOnATerminalAndAGoodRunIsBrief(t *testing.T) {
 	join := m.Run(slices.Concat([]string{"WGJOIN_VERBOSE=", "wgjoin", "join"}, m.access)...)
 	assert.Regexp(t, `^joined: .*\nhome\n$`, join.Output())
 	assert.Contains(t, m.Run("WGJOIN_VERBOSE=", "wgjoin", "join", "--verbose").Output(), "preflight: ok")
+	assert.Regexp(t, `^Healthy. Checks passed: \d\d.*each.$`, m.Must("WGJOIN_VERBOSE=", "wgjoin", "doctor"))
 	failure := m.Run("WGJOIN_VERBOSE=", "wgjoin", "join", "--provider-id=aws:///z/other")
 	assert.Contains(t, failure.Output(), "tunnel: ok", "a run that fails shows how far it came")
 	m.Must("wgjoin", "up", "--provider-id=")
@@ -87,6 +88,6 @@ func TestCommandsThatRemoveAskOnATerminalAndAGoodRunIsBrief(t *testing.T) {
 	}
 	agreed(s.Host, " Yes\n", "hub", "remove", "one")
 	assert.NotContains(t, agreed(s.Host, "", "hub", "revoke", string(access.InviteID), "--nodes", "--yes"), "Go on?")
-	assert.Equal(t, "wgjoin's join is undone on this machine\r\n", agreed(m.Host, "", "leave", "-y"))
+	assert.Equal(t, "removed what wgjoin had made on this machine\r\n", agreed(m.Host, "", "leave", "-y"))
 	assert.Empty(t, s.Leases())
 }

@@ -76,7 +76,7 @@ func Down(ctx context.Context, from sources.Sources, sink progress.Sink) error {
 	}
 	if changed {
 		end.advise(root, sink)
-		sink.Note("wgjoin's join is undone on this machine")
+		sink.Note("removed what wgjoin had made on this machine")
 	} else {
 		sink.Note("nothing of wgjoin's is on this machine")
 	}
