@@ -67,9 +67,8 @@ UNIT_PACKAGES = $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.Impor
 unit:
 	@go test -count=1 $(TESTFLAGS) $(UNIT_PACKAGES)
 
-# The longest package goes first, so that the others run while it waits.
 test:
-	$(if $(RACE),CGO_ENABLED=1) go test $(RACE) -count=1 -timeout 15m -parallel 8 $(TESTFLAGS) ./internal/lab/quick ./...
+	$(if $(RACE),CGO_ENABLED=1) go test $(RACE) -count=1 -timeout 15m -parallel 8 $(TESTFLAGS) ./...
 
 soak:
 	go test -count=1 -timeout 60m ./internal/lab/sim -seeds $(SEEDS) $(TESTFLAGS)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/klauspost/compress/zstd"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
@@ -47,16 +48,24 @@ func TestAnArchiveGivesBackItsFilesWithTheirModes(t *testing.T) {
 	assert.Len(t, all, 1)
 }
 
-func TestAnArchiveThatIsCutOrChangedIsRefused(t *testing.T) {
+// Some changes do no harm, as when they make zstd copy its zeros from another place.
+func TestAnArchiveThatIsCutOrWhoseContentHasChangedIsRefused(t *testing.T) {
 	whole := packed(t)
+	decoder, err := zstd.NewReader(nil)
+	require.NoError(t, err)
+	defer decoder.Close()
+	content, err := decoder.DecodeAll(whole, nil)
+	require.NoError(t, err)
 	rapid.Check(t, func(t *rapid.T) {
-		const frameHeader = 6 // It has bits that change nothing.
-		at := rapid.IntRange(frameHeader, len(whole)-1).Draw(t, "at")
+		at := rapid.IntRange(1, len(whole)-1).Draw(t, "at")
+		_, err := Check(bytes.NewReader(whole[:at]), 100)
+		require.Error(t, err)
+
 		changed := slices.Clone(whole)
 		changed[at] = ^changed[at]
-		for _, damaged := range [][]byte{whole[:at], changed} {
-			_, err := Check(bytes.NewReader(damaged), 100)
-			require.Error(t, err)
+		if _, err := Check(bytes.NewReader(changed), 100); err == nil {
+			got, _ := decoder.DecodeAll(changed, nil)
+			require.Equal(t, content, got)
 		}
 	})
 }
