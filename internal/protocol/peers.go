@@ -65,6 +65,9 @@ type PeersReply struct {
 	Gone    []netip.Addr `json:"gone,omitempty"`
 	// Off says that the hub allows no direct paths.
 	Off bool `json:"off,omitempty"`
+	// Behind are the hubs that have lost the cluster's records, and so may not know every worker. A hub that has
+	// lost them names only itself. Each reply has the whole list.
+	Behind []netip.Addr `json:"behind,omitempty"`
 }
 
 var uncallable = []netip.Prefix{

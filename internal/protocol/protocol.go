@@ -77,8 +77,11 @@ type Lease struct {
 	K3sVersion    string         `json:"k3s-version,omitempty"`
 	PodRanges     []netip.Prefix `json:"pod-ranges"`
 	ServiceRanges []netip.Prefix `json:"service-ranges"`
-	// Hubs are the addresses at which the hub can be asked.
+	// Hubs are the addresses at which a hub can be asked.
 	Hubs []string `json:"hubs"`
+	// Roster is empty for a single hub. Else it has them all, in the order in which they relay.
+	// Peers and Hubs begin with the one that gave the lease, which also has the range and is the Server.
+	Roster []Hub `json:"roster,omitempty"`
 	// Address6 is the node's IPv6 address, in a cluster that has both families.
 	Address6 netip.Prefix `json:"address6,omitzero"`
 	// Ephemeral says that the hub reaps the node if it vanishes.
@@ -86,24 +89,6 @@ type Lease struct {
 	// Fingerprint is that of the hub's key, if it has ever replaced that. Retired are keys to trust no more.
 	Fingerprint Fingerprint   `json:"hub-fingerprint,omitempty"`
 	Retired     []Fingerprint `json:"retired-fingerprints,omitempty"`
-}
-
-// Terms are the part of a lease that the operator can change on the hub, for all workers at once.
-type Terms struct {
-	MTU         int         `json:"mtu"`
-	Endpoint    string      `json:"endpoint"`
-	PublicKey   string      `json:"public-key"`
-	Fingerprint Fingerprint `json:"hub-fingerprint,omitempty"`
-	// Retired counts the lease's.
-	Retired int `json:"retired,omitempty"`
-}
-
-// Terms are zero for no lease.
-func (l *Lease) Terms() Terms {
-	if l == nil || len(l.Peers) == 0 {
-		return Terms{}
-	}
-	return Terms{l.MTU, l.Peers[0].Endpoint, l.Peers[0].PublicKey, l.Fingerprint, len(l.Retired)}
 }
 
 // Trusted returns the keys that a holder of the lease, which may be nil, trusts if its settings name these.
@@ -263,4 +248,5 @@ const (
 	SlowDown      fault.Code = "slow-down"
 	Unavailable   fault.Code = "unavailable"
 	Outdated      fault.Code = "outdated"
+	NoQuorum      fault.Code = "no-quorum"
 )

@@ -33,6 +33,7 @@ type HubStatus struct {
 	Addresses         Usage     `json:"addresses"`
 	PodRanges         Usage     `json:"pod-ranges"`
 	LastBackup        Backup    `json:"last-backup,omitzero"`
+	Roster
 }
 
 // Usage is how much of something is taken.

@@ -50,6 +50,7 @@ var (
 	Rights     = reads("/rights", (*Server).rights) // replies with whose they are, or "" if the hub has none
 	Version    = reads("/version", (*Server).version)
 	Keep       = writes("/keep", (*Server).keep)
+	Roster     = reads("/roster", (*Server).roster)
 	Peers      = reads("/peers", (*Server).listPeers)
 	AddPeer    = writes("/add-peer", (*Server).addPeer)
 	RemovePeer = writes("/remove-peer", (*Server).removePeer) // takes its name
@@ -68,7 +69,7 @@ func (s *Server) Admin() http.Handler {
 	for _, serve := range []func(*http.ServeMux, *Server){
 		Invite.serve, Invites.serve, UserData.serve, Allow.serve,
 		Nodes.serve, Revoke.serve, Remove.serve, Database.serve, Rights.serve,
-		Version.serve, Keep.serve, Peers.serve, AddPeer.serve, RemovePeer.serve,
+		Version.serve, Keep.serve, Peers.serve, AddPeer.serve, RemovePeer.serve, Roster.serve,
 	} {
 		serve(mux, s)
 	}

@@ -35,9 +35,9 @@ func (s *Server) nodes(ctx context.Context, what Listing) (report.Members, error
 		members = s.Control.Inspect(ctx)
 	}
 	slices.SortFunc(members, func(a, b registry.Member) int { return a.Address.Compare(b.Address) })
-	list, serverVersion, terms := report.Members{}, s.Control.Cluster.K3sVersion(ctx, !what.Recorded), s.terms()
+	list, serverVersion, lease := report.Members{}, s.Control.Cluster.K3sVersion(ctx, !what.Recorded), s.common()
 	for _, m := range append(members, s.Store.Snapshot().History...) {
-		listed := describe(m, serverVersion, terms)
+		listed := describe(m, serverVersion, lease)
 		if m.Name == what.Name {
 			listed.Story = m.Story
 		}
@@ -48,7 +48,7 @@ func (s *Server) nodes(ctx context.Context, what Listing) (report.Members, error
 	return list, nil
 }
 
-func describe(m registry.Member, serverVersion string, terms protocol.Terms) report.Member {
+func describe(m registry.Member, serverVersion string, lease *protocol.Lease) report.Member {
 	story := cmp.Or(m.Story, &protocol.Story{})
 	listed := report.Member{
 		InstanceState: string(m.Instance), Unreachable: m.Instance == cloud.Running,
@@ -62,7 +62,7 @@ func describe(m registry.Member, serverVersion string, terms protocol.Terms) rep
 		return listed
 	}
 	switch listed.Behind = k3s.Older(m.K3sVersion, serverVersion); {
-	case m.Terms == terms, m.Terms == protocol.Terms{} && m.Story != nil: // The latter has only just joined.
+	case lease.Grants(m.Terms), m.Terms == protocol.Terms{} && m.Story != nil: // The latter has only just joined.
 		listed.Lease = report.LeaseCurrent
 	case m.Terms == protocol.Terms{}:
 		listed.Lease = report.LeaseFixed

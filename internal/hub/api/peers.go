@@ -53,19 +53,19 @@ func (s *Server) peers(ctx context.Context, who caller, request protocol.PeersRe
 // mustRenew reports whether a worker with these terms should ask for its lease now. One that lacks only the MTU waits
 // for its turn, since it will restart k3s, and each start costs the server two scrypts.
 func (s *Server) mustRenew(has protocol.Terms) bool {
-	want := s.terms()
-	if has == (protocol.Terms{}) || has == want {
+	want := s.common()
+	if has == (protocol.Terms{}) || want.Grants(has) {
 		return false
 	}
 	has.MTU = want.MTU
-	return has != want || s.limits.mayRestart(time.Now())
+	return !want.Grants(has) || s.limits.mayRestart(time.Now())
 }
 
-// terms are worked out once: that takes a public key or two, and every worker asks at each change of the list.
-func (s *Server) terms() protocol.Terms {
-	if s.knownTerms.Load() == nil {
-		lease := s.Config.Lease()
-		s.knownTerms.Store(new(lease.Terms()))
+// common is the part of a lease that is the same for all workers. It is worked out once: that takes a public key or
+// two, and every worker asks at each change of the list.
+func (s *Server) common() *protocol.Lease {
+	if s.knownLease.Load() == nil {
+		s.knownLease.Store(new(s.Config.Lease()))
 	}
-	return *s.knownTerms.Load()
+	return s.knownLease.Load()
 }

@@ -40,7 +40,7 @@ type Server struct {
 	Database func(context.Context) ([]byte, error)
 
 	limits     limits
-	knownTerms atomic.Pointer[protocol.Terms]
+	knownLease atomic.Pointer[protocol.Lease]
 }
 
 // caller is who is on the other end of a connection.
@@ -140,7 +140,7 @@ func statusOf(code fault.Code) int {
 		return http.StatusConflict
 	case protocol.SlowDown:
 		return http.StatusTooManyRequests
-	case protocol.Unavailable, protocol.PoolFull, "":
+	case protocol.Unavailable, protocol.NoQuorum, protocol.PoolFull, "":
 		return http.StatusServiceUnavailable
 	default:
 		return http.StatusForbidden

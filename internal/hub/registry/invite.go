@@ -21,6 +21,8 @@ type Invite struct {
 	Ephemeral bool      `json:"ephemeral"`
 	Revoked   bool      `json:"revoked"`
 	Hash      []byte    `json:"hash"`
+	// Server says that it lets a server in, and no worker.
+	Server bool `json:"server,omitempty"`
 }
 
 // Spent says why the invite no longer serves at now, or "" if it does.
@@ -36,17 +38,34 @@ func (i Invite) Spent(now time.Time) string {
 	return ""
 }
 
-// CheckInvite returns the invite in text, if that is this hub's and still serves.
+// CheckInvite returns the invite in text, if that is this hub's, is for workers, and still serves.
 func (r Records) CheckInvite(text string, now time.Time) (Invite, error) {
+	return r.checkInvite(text, false, now)
+}
+
+// CheckServerInvite is CheckInvite for a server.
+func (r Records) CheckServerInvite(text string, now time.Time) (Invite, error) {
+	return r.checkInvite(text, true, now)
+}
+
+func (r Records) checkInvite(text string, server bool, now time.Time) (Invite, error) {
+	command := "wgjoin hub invite"
+	if server {
+		command += " --server"
+	}
 	given, err := protocol.ParseInvite(text)
 	stored, _ := r.Invites.Get(given.ID)
 	if err != nil || subtle.ConstantTimeCompare(stored.Hash, given.Hash()) != 1 {
 		return stored, fault.Refusal(protocol.BadInvite, "the hub did not make this invite",
-			"get one on this hub with: wgjoin hub invite")
+			"get one on this hub with: "+command)
 	}
-	if why := stored.Spent(now); why != "" {
+	why := stored.Spent(now)
+	if stored.Server != server {
+		why = map[bool]string{true: "for a server", false: "for workers"}[stored.Server]
+	}
+	if why != "" {
 		return stored, fault.Refusal(protocol.BadInvite, fmt.Sprintf("the invite %s is %s", stored.ID, why),
-			"get another on the hub with: wgjoin hub invite")
+			"get another on the hub with: "+command)
 	}
 	return stored, nil
 }

@@ -19,16 +19,9 @@ type Peer struct {
 
 func (p Peer) claims() []claim { return []claim{peerClaim(p.PublicKey), addressClaim(p.Address)} }
 
-func (r Records) withClaimsOf(p Peer) Records {
-	for _, c := range p.claims() {
-		r.holders = r.holders.with(c, "") // No lease has that key.
-	}
-	return r
-}
-
 func (r Records) withPeer(p Peer) Records {
 	r.Peers, r.Freed = r.Peers.With(p.Name, p), r.Freed.Without(p.Address.String())
-	return r.withClaimsOf(p)
+	return r.claiming(p.claims())
 }
 
 // AddPeer gives a machine an address from the pool.
@@ -53,14 +46,11 @@ func (r Records) RemovePeer(name string) (Records, error) {
 	if !found {
 		return r, fault.Usage(fmt.Sprintf("there is no peer %.70q", name), "see: wgjoin hub peer list")
 	}
-	for _, c := range p.claims() {
-		r.holders = r.holders.without(c)
-	}
 	r.Peers = r.Peers.Without(name)
-	return r.free(p.Address), nil
+	return r.releasing(p.claims()).free(p.Address), nil
 }
 
-// Holds reports whether a lease or a peer has this WireGuard key.
+// Holds reports whether a lease, a peer or a hub has this WireGuard key.
 func (r Records) Holds(publicKey string) bool { return r.holders.Has(peerClaim(publicKey)) }
 
 // AddressOf returns the address that the link must give to this key, or the zero Addr if it must not have the key.

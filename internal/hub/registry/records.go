@@ -28,6 +28,8 @@ type Records struct {
 	Returns Table[protocol.Fingerprint, Return]
 	// Peers are people's machines, by name.
 	Peers Table[string, Peer]
+	// Hubs are by their names. There are none while a single hub keeps the records for itself.
+	Hubs Table[string, Hub]
 	// Marks are those of the Nodes that were reaped, by name.
 	Marks Table[string, SavedMarks]
 	// Freed gives each address that was given back a number, which counts up.
@@ -141,6 +143,21 @@ func (r Records) indexed(l Lease) Records {
 	return r
 }
 
+// claiming is for what a person's machine or a hub holds.
+func (r Records) claiming(claims []claim) Records {
+	for _, c := range claims {
+		r.holders = r.holders.with(c, "") // No lease has that key.
+	}
+	return r
+}
+
+func (r Records) releasing(claims []claim) Records {
+	for _, c := range claims {
+		r.holders = r.holders.without(c)
+	}
+	return r
+}
+
 // Index makes records that a store has read fit for use. It fails if they cannot be right.
 func (r Records) Index() (Records, error) {
 	for key, l := range r.Leases.All() {
@@ -150,7 +167,10 @@ func (r Records) Index() (Records, error) {
 		r = r.indexed(l)
 	}
 	for _, p := range r.Peers.All() {
-		r = r.withClaimsOf(p)
+		r = r.claiming(p.claims())
+	}
+	for _, h := range r.Hubs.All() {
+		r = r.claiming(h.claims())
 	}
 	return r, nil
 }

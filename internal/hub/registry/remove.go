@@ -44,9 +44,7 @@ func (r Records) FinishRemoval(key protocol.Fingerprint, handshake, now time.Tim
 		return r
 	}
 	r.Leases = r.Leases.Without(key)
-	for _, c := range l.claims() {
-		r.holders = r.holders.without(c)
-	}
+	r = r.releasing(l.claims())
 	if l.Role == "" && slices.Contains([]Cause{AfterNotice, Reaped, Expired}, l.Cause) {
 		r = r.allowReturn(l, now)
 	}

@@ -31,7 +31,7 @@ func tables(r *registry.Records) []table {
 	return []table{
 		bind("members", &r.Leases), bind("invites", &r.Invites), bind("roles", &r.Roles),
 		bind("bans", &r.Bans), bind("absent", &r.Returns), bind("resting", &r.Freed),
-		optional(bind("peers", &r.Peers)), optional(bind("marks", &r.Marks)),
+		optional(bind("peers", &r.Peers)), optional(bind("marks", &r.Marks)), optional(bind("hubs", &r.Hubs)),
 	}
 }
 
