@@ -4,10 +4,12 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/json"
 	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -181,6 +183,23 @@ func (c *Cluster) Expect(status int, method, path string, body any) standin.Obje
 func (c *Cluster) Node(name string) standin.Object {
 	node, _ := c.API.Call(http.MethodGet, "/api/v1/nodes/"+name, nil)
 	return node
+}
+
+// EtcdMembers returns the Nodes whose servers vote in etcd, in order, as this server's member sees them.
+func (c *Cluster) EtcdMembers() (names []string) {
+	client := http.Client{Transport: &http.Transport{DialContext: c.Dial, DisableKeepAlives: true}, Timeout: waitTimeout}
+	response, err := client.Post(standin.LocalEtcd+"/v3/cluster/member/list", "", strings.NewReader("{}"))
+	require.NoError(c.t, err)
+	defer response.Body.Close()
+	var list struct{ Members []standin.EtcdMember }
+	require.NoError(c.t, json.NewDecoder(response.Body).Decode(&list))
+	for _, member := range list.Members {
+		if !member.IsLearner {
+			names = append(names, member.Node())
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // For returns the same cluster, with its failures going to another test.

@@ -59,6 +59,22 @@ func (h *Host) BlockTCP() (unblock func()) { return h.dropAtRouter(matchProtocol
 // Partition does so for everything.
 func (h *Host) Partition() (heal func()) { return h.dropAtRouter() }
 
+// CutOff makes the router drop all between this host and these addresses, both ways.
+func (h *Host) CutOff(others ...netip.Addr) (heal func()) {
+	var undo []func()
+	for _, other := range others {
+		prefix := other.String() + "/32"
+		undo = append(undo, h.dropAtRouter(matchPrefix(destination, prefix)...),
+			drop(h.t, h.port.network.router, nftables.ChainHookForward,
+				append(matchLink(expr.MetaKeyOIFNAME, h.port.name), matchPrefix(source, prefix)...)...))
+	}
+	return func() {
+		for _, one := range undo {
+			one()
+		}
+	}
+}
+
 // CutUplink leaves the host its cable, and nothing beyond: not even the router answers.
 func (h *Host) CutUplink() (mend func()) {
 	router := h.port.network.router

@@ -77,11 +77,11 @@ type port struct {
 }
 
 func (n *Network) newPort(public bool) port {
-	if public {
-		return port{n, "public", netip.MustParseAddr(ServerAddress)}
-	}
 	if n.public.IsValid() {
 		return port{n, n.public.String(), n.public}
+	}
+	if public {
+		return port{n, "public", netip.MustParseAddr(ServerAddress)}
 	}
 	number := n.hosts.Add(1)
 	return port{

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"slices"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
@@ -32,6 +33,25 @@ func (n *Network) NewNAT(t T, public string, random bool) *Network {
 // Internet returns the network in which one host gets this address, with no NAT.
 func (n *Network) Internet(public string) *Network {
 	return &Network{router: n.router, public: netip.MustParseAddr(public)}
+}
+
+// AnotherVPS is Internet for a host that those behind the NAT reach too. It sees them at the same address as the first
+// VPS does. Each such host needs a /24 of its own.
+func (n *Network) AnotherVPS(t T, public string) *Network {
+	nat := netip.MustParseAddr(ServerAddress).As4()
+	nat[3] = 1
+	require.NoError(t, n.router.do(func() error {
+		conn, table := &nftables.Conn{}, &nftables.Table{Family: nftables.TableFamilyIPv4, Name: "nat"}
+		for _, prefix := range privateRanges {
+			conn.AddRule(&nftables.Rule{Table: table, Chain: &nftables.Chain{Name: "out"}, Exprs: slices.Concat(
+				matchLink(expr.MetaKeyOIFNAME, public), matchPrefix(source, prefix), []expr.Any{
+					&expr.Immediate{Register: 1, Data: nat[:]},
+					&expr.NAT{Type: expr.NATTypeSourceNAT, Family: unix.NFPROTO_IPV4, RegAddrMin: 1},
+				})})
+		}
+		return conn.Flush()
+	}))
+	return n.Internet(public)
 }
 
 // GuestLink is the TAP device for the VM of RouteToGuest.

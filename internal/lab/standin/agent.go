@@ -28,28 +28,44 @@ type agent struct {
 	address      string
 	ca           pair
 	certificate  pair
+	// balancer is nil on a server, whose agent calls only that server.
+	balancer *balancer
 }
 
-// runAgent is `k3s agent`, which calls ready once its Node exists. As with k3s,
-// bad flags end it, and bad credentials are tried again for ever.
-func runAgent(flags Flags, ready func()) error {
-	a := &agent{
+func newAgent(flags Flags) *agent {
+	return &agent{
 		flags:   flags,
 		server:  flags.last("server", ""),
-		name:    strings.ToLower(flags.last("node-name", must(os.Hostname()))),
+		name:    flags.nodeName(),
 		dir:     filepath.Join(flags.dataDir(), "agent"),
 		address: strings.Join(flags.list("node-ip", "127.0.0.1"), ","),
 	}
-	token := flags.last("token", "")
-	if file := flags.last("token-file", ""); file != "" {
-		token = strings.TrimSpace(string(must(os.ReadFile(file))))
-	}
-	if token == "" || !strings.HasPrefix(a.server, "https://") {
+}
+
+// runAgent is `k3s agent`. As with k3s, bad flags end it, and bad credentials are tried again for ever.
+func runAgent(flags Flags) (err error) {
+	a := newAgent(flags)
+	if flags.token() == "" || !strings.HasPrefix(a.server, "https://") {
 		return errors.New("--token and an https --server are required")
 	}
+	if a.balancer, err = startBalancer(a.dir, a.server); err != nil {
+		return err
+	}
+	a.server = "https://" + balancerAddress
+	return a.run(notifyReady)
+}
+
+// run calls ready once the Node exists.
+func (a *agent) run(ready func()) error {
+	token := a.flags.token()
 	for err := a.enrol(token); err != nil; err = a.enrol(token) {
 		log.Printf("Waiting to retrieve agent configuration; server is not ready: %v", err)
-		time.Sleep(time.Second)
+		if time.Sleep(time.Second); a.balancer != nil {
+			a.balancer.skip()
+		}
+	}
+	if a.balancer != nil {
+		go a.balancer.watch(a.transport(a.certificate.tls()))
 	}
 	if err := checkFamilies(a.clusterConfig().ClusterIPRanges, strings.Split(a.address, ",")); err != nil {
 		return err
@@ -63,7 +79,7 @@ func runAgent(flags Flags, ready func()) error {
 	} else if err := a.register(api); err != nil {
 		return err
 	}
-	under := a.flannelLink()
+	under := a.flags.flannelLink()
 	var node Object
 	until(func() bool {
 		var status int
@@ -106,7 +122,7 @@ func Main(args []string) error {
 	if unpack(flags.dataDir()); args[0] == "server" {
 		return runServer(flags)
 	}
-	return runAgent(flags, notifyReady)
+	return runAgent(flags)
 }
 
 // Unpacking is what k3s logs as it unpacks its programs, which it does for any command that needs one.

@@ -37,8 +37,12 @@ type Object struct {
 			BootID string `json:"bootID,omitempty"`
 		} `json:"nodeInfo,omitzero"`
 	} `json:"status,omitzero"`
-	Data  map[string][]byte `json:"data,omitempty"`
-	Items []Object          `json:"items,omitempty"`
+	Data    map[string][]byte `json:"data,omitempty"`
+	Items   []Object          `json:"items,omitempty"`
+	Subsets []struct {
+		Addresses []struct{ IP string }
+		Ports     []struct{ Port int }
+	} `json:"subsets,omitempty"`
 }
 
 // Taint is a Node's taint.

@@ -2,36 +2,44 @@ package standin
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
+	"golang.org/x/sys/unix"
 )
 
 const (
 	uninitialized = "node.cloudprovider.kubernetes.io/uninitialized"
 	ownIssuer     = "https://kubernetes.default.svc.cluster.local"
+	// sharedAPIAddress lets kube-apiserver listen on the supervisor's port. So the endpoints that it publishes for
+	// the live servers are the supervisors', as in k3s.
+	sharedAPIAddress = "127.0.0.2"
 )
 
-// runServer is `k3s server`. It returns only with an error.
+// runServer is `k3s server`. It returns only with an error, or after a reset.
 func runServer(flags Flags) error {
-	s := NewServer(flags)
+	s, err := startDatastore(flags)
+	if err != nil || flags.on("cluster-reset") {
+		return err
+	}
 	if hasKubernetes() {
 		s.startKubernetes()
 	}
-	port := flags.last("https-listen-port", "6443")
-	listener, err := tls.Listen("tcp", ":"+port, s.TLS())
+	port := flags.port()
+	listener, err := s.listen()
 	if err != nil {
 		return err
 	}
@@ -41,13 +49,13 @@ func runServer(flags Flags) error {
 	if args := flags["kube-controller-manager-arg"]; runsPods() || hasKubernetes() && len(args) > 0 {
 		// Most tests do without its cost.
 		own := []string{
-			"--kubeconfig=" + admin, "--leader-elect=false", "--secure-port=0", "--allocate-node-cidrs",
+			"--kubeconfig=" + admin, s.leaderElection(), "--secure-port=0", "--allocate-node-cidrs",
 			"--cluster-cidr=" + commaList(flags.clusterConfig().ClusterIPRanges),
 		}
 		for _, arg := range args {
 			own = append(own, "--"+arg)
 		}
-		spawn("/var/log/kube-controller-manager.log", kubeBin+"/kube-controller-manager", own...)
+		s.spawnControl("kube-controller-manager", own...)
 	}
 	if runsPods() {
 		s.startScheduling(admin, port)
@@ -56,11 +64,11 @@ func runServer(flags Flags) error {
 	if flags.last("disable-agent", "") == "" {
 		own := Flags{"server": {local}, "token": {s.agentPassword}}
 		for _, name := range agentFlags {
-			if own[name] == nil {
+			if own[name] == nil && name != "token-file" {
 				own[name] = flags[name]
 			}
 		}
-		go func() { log.Fatal(runAgent(own, func() {})) }()
+		go func() { log.Fatal(newAgent(own).run(func() {})) }()
 	}
 	notifyReady()
 	logged := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -72,44 +80,79 @@ func runServer(flags Flags) error {
 	return (&http.Server{Handler: logged, ReadHeaderTimeout: time.Minute}).Serve(listener)
 }
 
-func notifyReady() { _, _ = daemon.SdNotify(false, daemon.SdNotifyReady) }
-
-func hasKubernetes() bool {
-	_, err := os.Stat(kubeBin)
-	return err == nil
+// startDatastore starts embedded etcd if the flags or the data call for it, and joins a cluster first if they say so.
+func startDatastore(flags Flags) (*Server, error) {
+	e := embeddedEtcd(flags)
+	var others []string
+	switch {
+	case e == nil:
+		return NewServer(flags), nil
+	case flags.on("cluster-reset"):
+		return nil, e.reset(flags)
+	case !e.hasData() && flags.last("server", "") != "":
+		etcdURL, err := fetchBootstrap(flags)
+		if err == nil {
+			others, err = e.join(etcdURL)
+		}
+		if err != nil {
+			return nil, err
+		}
+	default:
+		e.migrate()
+	}
+	_ = os.Remove(e.db + "/reset-flag")
+	s := NewServer(flags)
+	s.etcd = e
+	e.start(others)
+	go promoteLearners()
+	return s, nil
 }
 
-// spawn runs a part that k3s has built in: each ends with the other.
-func spawn(logFile, program string, args ...string) {
-	cmd := exec.Command(program, args...)
-	cmd.Stdout = must(os.OpenFile(logFile, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600))
-	cmd.Stderr, cmd.Env = cmd.Stdout, []string{"PATH=/usr/sbin:/usr/bin"}
-	for _, variable := range os.Environ() { // The kubelet hands these on to a credential provider.
-		if strings.HasPrefix(variable, "AWS_") {
-			cmd.Env = append(cmd.Env, variable)
-		}
+// listen opens the supervisor's port. With etcd, kube-apiserver has the same one at sharedAPIAddress.
+func (s *Server) listen() (net.Listener, error) {
+	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
+		return raw.Control(func(fd uintptr) {
+			if s.etcd != nil {
+				check(unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_REUSEPORT, 1))
+			}
+		})
+	}}
+	listener, err := config.Listen(context.Background(), "tcp", ":"+s.flags.port())
+	if err != nil {
+		return nil, err
 	}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	go func() {
-		runtime.LockOSThread()
-		log.Fatalf("%s ended: %v; see %s", program, cmd.Run(), logFile)
-	}()
+	return tls.NewListener(listener, s.TLS()), nil
+}
+
+func (s *Server) leaderElection() string {
+	return "--leader-elect=" + strconv.FormatBool(s.etcd != nil)
+}
+
+func notifyReady() { _, _ = daemon.SdNotify(false, daemon.SdNotifyReady) }
+
+func hasKubernetes() bool { return exists(kubeBin) }
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 // startKubernetes puts a real kube-apiserver behind the supervisor. Request-header auth carries each user through.
 func (s *Server) startKubernetes() {
 	dir := filepath.Join(s.flags.dataDir(), "server")
 	proxyCA := loadCA(dir + "/tls/request-header-ca")
-	crt, key := s.serverCA.issue("kube-apiserver", "", "127.0.0.1").save(dir + "/tls/serving-kube-apiserver")
-	loadCA(dir + "/tls/service")
-	spawn("/var/log/etcd.log", kubeBin+"/etcd", "--data-dir="+dir+"/db/standin")
-	endpoints := "lease"
-	if runsPods() {
-		endpoints = "none" // See publishAPI.
+	host, port, endpoints := sharedAPIAddress, s.flags.port(), "lease"
+	if s.etcd == nil {
+		spawn(etcdLog, kubeBin+"/etcd", "--data-dir="+dir+"/db/standin")
+		if host, port = "127.0.0.1", "6445"; runsPods() {
+			endpoints = "none" // See publishAPI.
+		}
 	}
+	crt, key := s.serverCA.issue("kube-apiserver", "", host).save(dir + "/tls/serving-kube-apiserver")
+	loadCA(dir + "/tls/service")
 	args := s.flags.arguments("kube-apiserver-arg", "--endpoint-reconciler-type="+endpoints,
-		"--etcd-servers=http://127.0.0.1:2379", "--bind-address=127.0.0.1", "--secure-port=6445",
-		"--advertise-address="+s.advertised(),
+		"--etcd-servers="+LocalEtcd, "--bind-address="+host, "--secure-port="+port,
+		"--advertise-address="+s.advertised(), "--permit-port-sharing="+strconv.FormatBool(s.etcd != nil),
 		"--tls-cert-file="+crt, "--tls-private-key-file="+key, "--anonymous-auth=false",
 		"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction",
 		"--requestheader-client-ca-file="+dir+"/tls/request-header-ca.crt",
@@ -118,9 +161,9 @@ func (s *Server) startKubernetes() {
 		"--service-account-issuer="+ownIssuer, "--api-audiences="+ownIssuer+",k3s",
 		"--service-account-key-file="+dir+"/tls/service.key",
 		"--service-account-signing-key-file="+dir+"/tls/service.key")
-	spawn("/var/log/kube-apiserver.log", kubeBin+"/kube-apiserver", args...)
+	s.spawnControl("kube-apiserver", args...)
 
-	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "https", Host: "127.0.0.1:6445"})
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "https", Host: host + ":" + port})
 	proxy.FlushInterval = -1
 	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, err error) {
 		refuse(w, http.StatusServiceUnavailable, err.Error())
@@ -136,6 +179,9 @@ func (s *Server) startKubernetes() {
 			return status == http.StatusOK
 		})
 	}
+	if s.etcd != nil {
+		s.Admin.Call(http.MethodDelete, endpointSlices+"/"+soloSlice, nil)
+	}
 }
 
 func until(done func() bool) {
@@ -144,11 +190,16 @@ func until(done func() bool) {
 	}
 }
 
-// control is k3s's cloud controller, and its removal of a deleted Node's password. It never deletes a Node.
+// control is k3s's cloud controller, its care of servers' Nodes, and its removal of a deleted Node's password.
+// It never deletes a Node.
 func (s *Server) control() {
 	var known []string
-	for range time.Tick(200 * time.Millisecond) {
-		list, status := s.Admin.Call(http.MethodGet, nodes, nil)
+	pause, path := 200*time.Millisecond, nodes
+	if s.etcd != nil { // Each server does this, so it spares the others: it reads less often, and from its cache.
+		pause, path = 500*time.Millisecond, nodes+"?resourceVersion=0"
+	}
+	for range time.Tick(pause) {
+		list, status := s.Admin.Call(http.MethodGet, path, nil)
 		if status != http.StatusOK {
 			continue
 		}
@@ -156,6 +207,10 @@ func (s *Server) control() {
 		for _, node := range list.Items {
 			names = append(names, node.Metadata.Name)
 			s.initialize(node)
+			if node.Metadata.Name == s.flags.nodeName() && s.flags.last("disable-agent", "") == "" {
+				s.markOwn(node)
+			}
+			s.removeIfAsked(node)
 		}
 		for _, name := range known {
 			if !slices.Contains(names, name) {

@@ -31,14 +31,24 @@ var (
 		"server", "token", "token-file", "node-ip", "node-external-ip", "flannel-iface", "node-name", "node-label",
 		"node-taint", "kubelet-arg", "kube-proxy-arg", "data-dir", "snapshotter", "resolv-conf", "debug", "selinux",
 	}
-	serverFlags = append([]string{
+	// criticalSwitches are those that all servers must share.
+	criticalSwitches = []string{
+		"disable-cloud-controller", "disable-helm-controller", "disable-network-policy", "secrets-encryption",
+		"embedded-registry", "supervisor-metrics", "flannel-external-ip", "flannel-ipv6-masq",
+		"flannel-ip-masq-disable-random-fully",
+	}
+	serverFlags = slices.Concat([]string{
 		"agent-token", "tls-san", "advertise-address", "https-listen-port", "cluster-cidr", "service-cidr",
 		"disable", "disable-agent", "cluster-init", "write-kubeconfig-mode", "kube-controller-manager-arg",
-		"flannel-backend", "flannel-ipv6-masq", "kube-apiserver-arg",
-	}, agentFlags...)
-	switches  = []string{"debug", "selinux", "disable-agent", "cluster-init", "flannel-ipv6-masq"}
+		"flannel-backend", "kube-apiserver-arg", "cluster-reset", "cluster-dns", "cluster-domain",
+		"egress-selector-mode", "secrets-encryption-provider", "disable-kube-proxy",
+	}, criticalSwitches, agentFlags)
+	switches = append([]string{
+		"debug", "selinux", "disable-agent", "cluster-init", "cluster-reset", "disable-kube-proxy",
+	}, criticalSwitches...)
 	variables = map[string]string{
 		"server": "K3S_URL", "token": "K3S_TOKEN", "token-file": "K3S_TOKEN_FILE", "node-name": "K3S_NODE_NAME",
+		"cluster-init": "K3S_CLUSTER_INIT",
 	}
 )
 
@@ -56,6 +66,21 @@ func (f Flags) last(name, fallback string) string {
 }
 
 func (f Flags) dataDir() string { return f.last("data-dir", "/var/lib/rancher/k3s") }
+
+func (f Flags) on(name string) bool {
+	return slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(f.last(name, "")))
+}
+
+func (f Flags) port() string { return f.last("https-listen-port", "6443") }
+
+func (f Flags) nodeName() string { return strings.ToLower(f.last("node-name", must(os.Hostname()))) }
+
+func (f Flags) token() string {
+	if file := f.last("token-file", ""); file != "" {
+		return strings.TrimSpace(string(must(os.ReadFile(file))))
+	}
+	return f.last("token", "")
+}
 
 // arguments returns what a flag such as kubelet-arg makes of k3s's own arguments for that program, each of which is
 // name=value. As in k3s, name=value replaces k3s's own, name+=value follows it, and name-=value goes before it.

@@ -15,9 +15,9 @@ import (
 )
 
 // flannelLink returns the link that flannel would choose.
-func (a *agent) flannelLink() (under netlink.Link) {
+func (f Flags) flannelLink() (under netlink.Link) {
 	until(func() bool {
-		if name := a.flags.last("flannel-iface", ""); name != "" {
+		if name := f.last("flannel-iface", ""); name != "" {
 			under, _ = netlink.LinkByName(name)
 		} else if routes, err := netlink.RouteGet(net.IPv4(198, 51, 100, 1)); err == nil {
 			under, _ = netlink.LinkByIndex(routes[0].LinkIndex)

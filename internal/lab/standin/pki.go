@@ -34,6 +34,9 @@ func writeFile(path string, data []byte) string {
 	return path
 }
 
+// replaceFile is writeFile for what the next start reads, however this one ends.
+func replaceFile(path string, data []byte) { check(os.Rename(writeFile(path+".new", data), path)) }
+
 // pair is a certificate and its key, as PEM.
 type pair struct{ crt, key []byte }
 

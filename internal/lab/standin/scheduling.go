@@ -5,12 +5,18 @@ import (
 	"strconv"
 )
 
+const (
+	endpointSlices = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices"
+	soloSlice      = "supervisor"
+)
+
 // startScheduling adds what a server needs for pods: the scheduler, flannel's rights, and the API's own endpoint.
 func (s *Server) startScheduling(adminKubeconfig, port string) {
-	spawn("/var/log/kube-scheduler.log", kubeBin+"/kube-scheduler",
-		"--kubeconfig="+adminKubeconfig, "--leader-elect=false", "--secure-port=0")
+	s.spawnControl("kube-scheduler", "--kubeconfig="+adminKubeconfig, s.leaderElection(), "--secure-port=0")
 	s.allowFlannel()
-	s.publishAPI(must(strconv.Atoi(port)))
+	if s.etcd == nil {
+		s.publishAPI(must(strconv.Atoi(port)))
+	}
 }
 
 func (s *Server) allowFlannel() {
@@ -29,8 +35,8 @@ func (s *Server) allowFlannel() {
 // publishAPI points the Service "kubernetes" at the supervisor, as in k3s. Left to itself, kube-apiserver would
 // publish its own port, which is open on loopback only.
 func (s *Server) publishAPI(port int) {
-	s.create("/apis/discovery.k8s.io/v1/namespaces/default/endpointslices", Patch{
-		"metadata":    Patch{"name": "supervisor", "labels": Patch{"kubernetes.io/service-name": "kubernetes"}},
+	s.create(endpointSlices, Patch{
+		"metadata":    Patch{"name": soloSlice, "labels": Patch{"kubernetes.io/service-name": "kubernetes"}},
 		"addressType": "IPv4",
 		"endpoints":   []Patch{{"addresses": []string{s.advertised()}}},
 		"ports":       []Patch{{"name": "https", "port": port}},

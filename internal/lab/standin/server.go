@@ -1,6 +1,7 @@
 package standin
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/tls"
@@ -8,7 +9,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"log"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -31,6 +31,8 @@ type Server struct {
 	serverPassword     string
 	agentPassword      string
 	backend            http.Handler
+	// etcd is nil unless the server has embedded etcd.
+	etcd *etcd
 	// Admin calls the API from this process.
 	Admin API
 }
@@ -41,11 +43,11 @@ func NewServer(flags Flags) *Server {
 	s := &Server{flags: flags, serverCA: loadCA(dir + "/tls/server-ca"), clientCA: loadCA(dir + "/tls/client-ca")}
 	old, _ := os.ReadFile(dir + "/token")
 	if _, s.serverPassword, _ = strings.Cut(strings.TrimSpace(string(old)), "::server:"); s.serverPassword == "" {
-		s.serverPassword = flags.last("token", rand.Text())
+		s.serverPassword = cmp.Or(tokenForm.FindStringSubmatch(flags.token())[2], rand.Text())
 	}
 	s.agentPassword = flags.last("agent-token", s.serverPassword)
 	for _, name := range []string{"token", "node-token", "agent-token"} {
-		writeFile(dir+"/"+name, []byte(s.Token("server:"+s.serverPassword)+"\n"))
+		replaceFile(dir+"/"+name, []byte(s.Token("server:"+s.serverPassword)+"\n"))
 	}
 	if s.agentPassword != s.serverPassword {
 		writeFile(dir+"/agent-token", []byte(s.Token("node:"+s.agentPassword)+"\n"))
@@ -142,6 +144,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	isJWT := strings.HasPrefix(r.Header.Get("Authorization"), "Bearer eyJ")
 	agents := []string{"k3s:agent", "system:nodes", "system:bootstrappers:k3s:default-node-token"}
 	switch {
+	case route == "server-bootstrap" && who.group == "k3s:server":
+		s.serveBootstrap(w)
 	case supervisor && (anonymous || who.name != "" && !slices.Contains(agents, who.group)):
 		refuse(w, http.StatusForbidden, "forbidden")
 	case who.name == "" && !supervisor && isJWT && hasKubernetes():
@@ -170,9 +174,7 @@ func (s *Server) supervise(w http.ResponseWriter, r *http.Request, route string,
 	case "config":
 		_ = json.NewEncoder(w).Encode(s.flags.clusterConfig())
 	case "apiservers":
-		_ = json.NewEncoder(w).Encode([]string{
-			net.JoinHostPort(s.advertised(), s.flags.last("https-listen-port", "6443")),
-		})
+		s.serveAPIServers(w)
 	case "client-ca.crt":
 		_, _ = w.Write(s.clientCA.crt)
 	case "server-ca.crt":
