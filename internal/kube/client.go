@@ -40,6 +40,8 @@ var ErrNoCA = errors.New("the CA bundle holds no certificate")
 var content = sync.OnceValue(func() rest.ClientContentConfig {
 	scheme, version := runtime.NewScheme(), corev1.SchemeGroupVersion
 	_ = corev1.AddToScheme(scheme) // It fails only on a type that is there already.
+	scheme.AddKnownTypes(recordsVersion, &HubRecord{}, &HubRecordList{})
+	metav1.AddToGroupVersion(scheme, recordsVersion)
 	negotiator := runtime.NewClientNegotiator(serializer.NewCodecFactory(scheme).WithoutConversion(), version)
 	return rest.ClientContentConfig{ContentType: runtime.ContentTypeJSON, GroupVersion: version, Negotiator: negotiator}
 })

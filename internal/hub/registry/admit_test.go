@@ -195,7 +195,7 @@ func TestAddressesAreReusedOldestFirst(t *testing.T) {
 				queue, held = queue[1:], append(held, l)
 			}
 		}
-		require.Equal(t, 4*len(held), r.holders.Len(), "a lease that ends leaves no claim behind")
+		require.Equal(t, 5*len(held), r.holders.Len(), "a lease that ends leaves no claim behind")
 	})
 }
 

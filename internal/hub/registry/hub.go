@@ -76,10 +76,10 @@ func (r Records) HubAt(address netip.Addr) (Hub, bool) {
 // WithHub adds a hub, or replaces the one of its name.
 func (r Records) WithHub(h Hub) Records {
 	if old, found := r.Hubs.Get(h.Name); found {
-		r = r.releasing(old.claims())
+		r = old.outOf(r)
 	}
-	r.Hubs, r.Freed = r.Hubs.With(h.Name, h), r.Freed.Without(h.Address.String())
-	return r.claiming(h.claims())
+	r.Freed = r.Freed.Without(h.Address.String())
+	return h.into(r)
 }
 
 // Arrival returns the hub that this key has been let in as, for as long as it may ask again.
@@ -143,15 +143,13 @@ func (r Records) RemoveHub(name string) (Records, error) {
 	} else if r.Hubs.Len() == 1 {
 		return r, fault.Usage(name+" is the only hub", "to end the cluster, run there: wgjoin hub down")
 	}
-	r.Hubs = r.Hubs.Without(name)
-	return r.releasing(h.claims()).free(h.Address), nil
+	return h.outOf(r).free(h.Address), nil
 }
 
 // Alone returns the records as a single hub keeps them for itself.
 func (r Records) Alone() Records {
-	for name, h := range r.Hubs.All() {
-		r.Hubs = r.Hubs.Without(name)
-		r = r.releasing(h.claims())
+	for _, h := range r.Hubs.All() {
+		r = h.outOf(r)
 	}
 	return r
 }

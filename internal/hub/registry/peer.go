@@ -17,11 +17,13 @@ type Peer struct {
 	Added     time.Time  `json:"added"`
 }
 
-func (p Peer) claims() []claim { return []claim{peerClaim(p.PublicKey), addressClaim(p.Address)} }
+func (p Peer) claims() []claim {
+	return []claim{peerClaim(p.PublicKey), addressClaim(p.Address), claim("person " + p.Name)}
+}
 
 func (r Records) withPeer(p Peer) Records {
-	r.Peers, r.Freed = r.Peers.With(p.Name, p), r.Freed.Without(p.Address.String())
-	return r.claiming(p.claims())
+	r.Freed = r.Freed.Without(p.Address.String())
+	return p.into(r)
 }
 
 // AddPeer gives a machine an address from the pool.
@@ -46,8 +48,7 @@ func (r Records) RemovePeer(name string) (Records, error) {
 	if !found {
 		return r, fault.Usage(fmt.Sprintf("there is no peer %.70q", name), "see: wgjoin hub peer list")
 	}
-	r.Peers = r.Peers.Without(name)
-	return r.releasing(p.claims()).free(p.Address), nil
+	return p.outOf(r).free(p.Address), nil
 }
 
 // Holds reports whether a lease, a peer or a hub has this WireGuard key.

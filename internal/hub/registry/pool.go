@@ -94,8 +94,8 @@ func (r Records) Readdress(key protocol.Fingerprint, pool Pool) (Records, error)
 }
 
 func (r Records) withLease(l Lease) Records {
-	r.Leases, r.Freed = r.Leases.With(l.Key, l), r.Freed.Without(l.Address.String())
-	return r.indexed(l)
+	r.Freed = r.Freed.Without(l.Address.String())
+	return l.into(r)
 }
 
 // nextAddress returns the one that the Node of this name has, if that is free. Else it returns the one that has been
@@ -112,17 +112,31 @@ func (r Records) nextAddress(pool Pool, name string) netip.Addr {
 	if i := slices.IndexFunc(own, free); i >= 0 {
 		return own[i]
 	}
-	addr := r.Cursor
+	addr, preferred := r.Cursor, r.shareOf(pool.Own.Addr())
+	var unused netip.Addr
 	for range 1 << (32 - network.Bits()) {
 		if addr = addr.Next(); !network.Contains(addr) {
 			addr = network.Addr()
 		}
-		if free(addr) && !r.Freed.Has(addr.String()) {
+		if !free(addr) || r.Freed.Has(addr.String()) {
+			continue
+		} else if preferred(addr) {
 			return addr
 		}
+		unused = cmp.Or(unused, addr)
 	}
-	oldest, _ := r.freedOrder(free)
-	return oldest
+	if !unused.IsValid() {
+		unused, _ = r.freedOrder(free)
+	}
+	return unused
+}
+
+// shareOf returns which addresses a hub takes first. Of three it is every third, so that in a burst of joins the hubs
+// do not all reach for the same one.
+func (r Records) shareOf(hub netip.Addr) func(netip.Addr) bool {
+	roster := r.Roster()
+	place := slices.IndexFunc(roster, func(h Hub) bool { return h.Address == hub })
+	return func(addr netip.Addr) bool { return place < 0 || int(addr.As4()[3])%len(roster) == place }
 }
 
 // freedOrder returns the usable address that was freed first, and the number of the one that was freed last.

@@ -28,6 +28,10 @@ type Liveness struct {
 	Instance  cloud.InstanceState
 	Handshake time.Time
 	received  int64
+	// Elsewhere says that another hub hears it, and sheltered that one which is out of touch may.
+	Elsewhere, sheltered bool
+	// unheard is how long this hub itself has not heard it.
+	unheard time.Duration
 }
 
 // NewLiveness returns what is known of a member that the hub has yet to watch.
@@ -56,7 +60,7 @@ func (v Liveness) After(l Lease, watched time.Duration, reach Reach) Liveness {
 	if watched > 0 {
 		v.Quiet++
 	}
-	if reach < l.Distance() {
+	if reach < l.Distance() || v.sheltered {
 		watched = 0
 	}
 	if v.Silent += watched; v.Heard {

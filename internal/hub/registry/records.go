@@ -117,7 +117,10 @@ type Lease struct {
 type claim string
 
 func (l Lease) claims() []claim {
-	return []claim{nameClaim(l.Name), peerClaim(l.WireGuardKey), addressClaim(l.Address), tokenClaim(l.TokenID)}
+	return []claim{
+		nameClaim(l.Name), peerClaim(l.WireGuardKey), addressClaim(l.Address), tokenClaim(l.TokenID),
+		claim("key " + l.Key),
+	}
 }
 
 func nameClaim(name string) claim        { return claim("name " + name) }
@@ -160,6 +163,7 @@ func (r Records) releasing(claims []claim) Records {
 
 // Index makes records that a store has read fit for use. It fails if they cannot be right.
 func (r Records) Index() (Records, error) {
+	r.holders = tree[claim, protocol.Fingerprint]{}
 	for key, l := range r.Leases.All() {
 		if l.Key != key || !l.Address.IsValid() || r.holders.Has(addressClaim(l.Address)) {
 			return r, fmt.Errorf("the lease of %.70q is not whole", l.Name)
@@ -173,6 +177,14 @@ func (r Records) Index() (Records, error) {
 		r = r.claiming(h.claims())
 	}
 	return r, nil
+}
+
+// Saved returns the records as they are once a store has written them.
+func (r Records) Saved() Records {
+	r.Leases, r.Peers, r.Hubs, r.Freed = r.Leases.Saved(), r.Peers.Saved(), r.Hubs.Saved(), r.Freed.Saved()
+	r.Invites, r.Roles, r.Bans = r.Invites.Saved(), r.Roles.Saved(), r.Bans.Saved()
+	r.Returns, r.Marks = r.Returns.Saved(), r.Marks.Saved()
+	return r
 }
 
 // Amend changes a lease, unless that is gone or on its way out. The change must leave its claims alone.

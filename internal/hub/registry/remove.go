@@ -43,8 +43,7 @@ func (r Records) FinishRemoval(key protocol.Fingerprint, handshake, now time.Tim
 	if !found || l.State != Leaving {
 		return r
 	}
-	r.Leases = r.Leases.Without(key)
-	r = r.releasing(l.claims())
+	r = l.outOf(r)
 	if l.Role == "" && slices.Contains([]Cause{AfterNotice, Reaped, Expired}, l.Cause) {
 		r = r.allowReturn(l, now)
 	}

@@ -41,6 +41,9 @@ func (b *Bolt) Watch(since uint64) <-chan struct{} {
 	return closed
 }
 
+// Behind implements Store. Nobody else changes a Bolt.
+func (*Bolt) Behind() error { return nil }
+
 // CompareAndSwap implements Store.
 func (b *Bolt) CompareAndSwap(_ context.Context, next registry.Records, durability Durability) error {
 	tx, err := b.db.Begin(true) // Writers queue here, so few of them decide on records that are about to change.

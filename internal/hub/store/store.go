@@ -30,6 +30,8 @@ type Store interface {
 	CompareAndSwap(ctx context.Context, next registry.Records, durability Durability) error
 	// Watch returns a channel that is closed once the latest records are newer than this revision.
 	Watch(revision uint64) <-chan struct{}
+	// Behind returns why the latest records may not be the cluster's, or nil. No change is saved meanwhile.
+	Behind() error
 }
 
 // Rule makes new records from old ones. It may be called more than once.
