@@ -58,6 +58,9 @@ func Kubelet() Port { return Port{Number: 10250} }
 // AgentPorts are those that every node listens on.
 func AgentPorts() []Port { return []Port{VXLAN(), Kubelet()} }
 
+// EtcdPorts are those on which the servers of one cluster reach each other's etcd.
+func EtcdPorts() []Port { return []Port{{Number: 2379}, {Number: 2380}} }
+
 // Rules are a Policy, and the links that it takes for public. The zero value means no table.
 type Rules struct {
 	Policy
@@ -75,12 +78,14 @@ func (r Rules) String() string {
 		return "remove the nftables table wgjoin"
 	}
 	text := fmt.Sprintf("close %s outside %s", list(r.Overlays, ", "), r.Tunnel)
-	if len(r.Links) == 0 {
-		return text
+	if len(r.Links) > 0 {
+		text = fmt.Sprintf("%s, and %s on %s", text, list(r.closed(), " and "), strings.Join(r.Links, " and "))
 	}
-	text = fmt.Sprintf("%s, and %s on %s", text, list(r.Ports, " and "), strings.Join(r.Links, " and "))
-	if len(r.Exceptions) > 0 {
+	if len(r.Links) > 0 && len(r.Exceptions) > 0 {
 		text += ", but for " + list(r.Exceptions, ", ")
+	}
+	if r.Shared {
+		text += "; " + masquerading(r.Tunnel)
 	}
 	return text
 }
@@ -122,7 +127,7 @@ func (r Rules) build(chain *nftables.Chain) (rules []*nftables.Rule) {
 		add(e.String(), expr.VerdictAccept, match(e.Port.protocol(), e.Port.Number), matchSource(e.From))
 	}
 	for _, name := range r.Links {
-		for _, port := range r.Ports {
+		for _, port := range r.closed() {
 			drop(port.String()+onLink+name, match(port.protocol(), port.Number), link(expr.CmpOpEq, name))
 		}
 	}
@@ -183,13 +188,14 @@ func (r Rules) InForce() (bool, error) {
 	} else if !exists || r.None() {
 		return exists != r.None(), nil
 	}
-	if r.Relays && !counts() {
+	if r.Relays && !counts() || r.Shared && !masquerades(r.Tunnel) {
 		return false, nil
 	}
 	have, err := conn.GetRules(chain.Table, chain)
-	sameComment := func(a, b *nftables.Rule) bool { return slices.Equal(a.UserData, b.UserData) }
 	return slices.EqualFunc(have, r.build(chain), sameComment), classify(err)
 }
+
+func sameComment(a, b *nftables.Rule) bool { return slices.Equal(a.UserData, b.UserData) }
 
 // Apply replaces the table in one transaction, so that the ports are never open in between.
 func (r Rules) Apply() error {
@@ -210,6 +216,10 @@ func (r Rules) Apply() error {
 		bytes, _ := Relayed() // The count goes on, if there is one.
 		conn.AddChain(relayChain())
 		conn.AddRule(relayRule(r.Tunnel, bytes))
+	}
+	if r.Shared {
+		conn.AddChain(masqueradeChain())
+		conn.AddRule(masqueradeRule(r.Tunnel))
 	}
 	return classify(conn.Flush())
 }

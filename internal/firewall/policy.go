@@ -23,6 +23,17 @@ type Policy struct {
 	Cluster []netip.Prefix
 	// Relays says that this is a hub, which counts what it passes on.
 	Relays bool
+	// Shared says that it is one of several hubs. It then closes etcd's ports too, and masquerades what it relays.
+	Shared bool
+}
+
+// closed returns the ports to close on the public links. etcd listens on the tunnel's address only, but Linux takes
+// packets for that on any link.
+func (p Policy) closed() []Port {
+	if p.Shared {
+		return slices.Concat(p.Ports, EtcdPorts())
+	}
+	return p.Ports
 }
 
 // Exception is a port that one range may reach.

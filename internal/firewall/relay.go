@@ -14,14 +14,17 @@ func relayChain() *nftables.Chain {
 	return chain
 }
 
-func relayRule(tunnel string, bytes uint64) *nftables.Rule {
-	rule := &nftables.Rule{Table: relayChain().Table, Chain: relayChain()}
+func matchRelayed(tunnel string) (exprs []expr.Any) {
 	for _, key := range []expr.MetaKey{expr.MetaKeyIIFNAME, expr.MetaKeyOIFNAME} {
-		rule.Exprs = append(rule.Exprs,
-			&expr.Meta{Key: key, Register: 1}, &expr.Cmp{Register: 1, Data: linkName(tunnel)})
+		exprs = append(exprs, &expr.Meta{Key: key, Register: 1}, &expr.Cmp{Register: 1, Data: linkName(tunnel)})
 	}
-	rule.Exprs = append(rule.Exprs, &expr.Counter{Bytes: bytes})
-	return rule
+	return exprs
+}
+
+func relayRule(tunnel string, bytes uint64) *nftables.Rule {
+	return &nftables.Rule{
+		Table: relayChain().Table, Chain: relayChain(), Exprs: append(matchRelayed(tunnel), &expr.Counter{Bytes: bytes}),
+	}
 }
 
 // Relayed returns the bytes of the packets that a hub has passed from one peer to another.

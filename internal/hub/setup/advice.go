@@ -29,8 +29,12 @@ func (s *setup) advice(ctx context.Context) (next []string) {
 		add("Open TCP %d and UDP %[1]d to the internet at your provider's firewall. Workers need no other port.",
 			c.Port)
 	}
-	if commands := firewallCommands(c, s.findFirewalls()); len(commands) > 0 {
-		add("This machine's own firewall may stop workers. Let them in with:\n  %s", strings.Join(commands, "\n  "))
+	if commands := firewallCommands(c, s.findFirewalls(), s.several); len(commands) > 0 {
+		whom := "workers"
+		if s.several {
+			whom += " and the other servers"
+		}
+		add("This machine's own firewall may stop %s. Let them in with:\n  %s", whom, strings.Join(commands, "\n  "))
 	}
 	if len(c.APIAllow) > 0 && (first || !slices.Equal(s.old.APIAllow, c.APIAllow)) {
 		add("The API's port %d is open to %s only. Let them in at your provider's firewall too, and at any here.",
@@ -91,16 +95,20 @@ func (s *setup) findFirewalls() firewalls {
 	}
 }
 
-// firewallCommands lets in enrolment, the tunnel, and on the tunnel the API, VXLAN and the kubelet.
-// As k3s asks, it also lets in all that comes from the pods' and the services' ranges.
-func firewallCommands(c config.Config, found firewalls) (commands []string) {
+// firewallCommands lets in enrolment, the tunnel, and on the tunnel the API, VXLAN, the kubelet and, with several
+// hubs, etcd. As k3s asks, it also lets in all that comes from the pods' and the services' ranges.
+func firewallCommands(c config.Config, found firewalls, several bool) (commands []string) {
 	add := func(format string, args ...any) { commands = append(commands, fmt.Sprintf(format, args...)) }
 	link, cluster := c.Interface, slices.Concat(c.PodRanges, c.ServiceRanges)
+	tcp := []firewall.Port{c.API(), firewall.Kubelet()}
+	if several {
+		tcp = append(tcp, firewall.EtcdPorts()...)
+	}
 	switch {
 	case found.ufw:
 		add("ufw allow %d", c.Port)
-		add("ufw allow in on %s to any port %d,10250 proto tcp; "+
-			"ufw allow in on %[1]s to any port 8472 proto udp", link, c.APIPort)
+		add("ufw allow in on %s to any port %s proto tcp; "+
+			"ufw allow in on %[1]s to any port 8472 proto udp", link, numbers(tcp, "%d", ","))
 		add("ufw route allow in on %s out on %[1]s", link)
 		for _, source := range cluster {
 			add("ufw allow from %s", source)
@@ -110,25 +118,25 @@ func firewallCommands(c config.Config, found firewalls) (commands []string) {
 		add("firewall-cmd --permanent --add-port=%d/tcp --add-port=%[1]d/udp", c.Port)
 		add("firewall-cmd --permanent --new-zone=wgjoin")
 		add("firewall-cmd --permanent --zone=wgjoin --add-interface=%s", link)
-		add("firewall-cmd --permanent --zone=wgjoin --add-port=%d/tcp --add-port=10250/tcp "+
-			"--add-port=8472/udp --add-protocol=icmp --add-forward", c.APIPort)
+		add("firewall-cmd --permanent --zone=wgjoin %s --add-port=8472/udp --add-protocol=icmp --add-forward",
+			numbers(tcp, "--add-port=%d/tcp", " "))
 		for _, source := range cluster {
 			add("firewall-cmd --permanent --zone=trusted --add-source=%s", source)
 		}
 		add("firewall-cmd --reload")
 		return commands
 	case found.legacy:
-		commands = iptablesCommands(c, "iptables-legacy", "ip")
+		commands = iptablesCommands(c, tcp, "iptables-legacy", "ip")
 		add("iptables-legacy -I FORWARD -i %s -o %[1]s -j ACCEPT", link)
 	}
 	for _, chain := range found.input {
 		if chain.Table == "filter" && chain.Name == "INPUT" && chain.Family != "inet" {
-			commands = append(commands, iptablesCommands(c, chain.Family+"tables", chain.Family)...)
+			commands = append(commands, iptablesCommands(c, tcp, chain.Family+"tables", chain.Family)...)
 			continue
 		}
 		add("nft insert rule %s meta l4proto '{ tcp, udp }' th dport %d accept", chain, c.Port)
-		add("nft insert rule %s iifname %s "+
-			"meta l4proto . th dport '{ tcp . %d, tcp . 10250, udp . 8472 }' accept", chain, link, c.APIPort)
+		add("nft insert rule %s iifname %s meta l4proto . th dport '{ %s, udp . 8472 }' accept",
+			chain, link, numbers(tcp, "tcp . %d", ", "))
 		for _, source := range cluster {
 			if family := familyOf(source); chain.Family == family || chain.Family == "inet" {
 				add("nft insert rule %s %s saddr %s accept", chain, family, source)
@@ -136,6 +144,14 @@ func firewallCommands(c config.Config, found firewalls) (commands []string) {
 		}
 	}
 	return commands
+}
+
+func numbers(ports []firewall.Port, format, between string) string {
+	texts := make([]string, len(ports))
+	for i, port := range ports {
+		texts[i] = fmt.Sprintf(format, port.Number)
+	}
+	return strings.Join(texts, between)
 }
 
 // familyOf returns nftables' word for it.
@@ -146,12 +162,12 @@ func familyOf(prefix netip.Prefix) string {
 	return "ip6"
 }
 
-func iptablesCommands(c config.Config, program, family string) []string {
+func iptablesCommands(c config.Config, tcp []firewall.Port, program, family string) []string {
 	commands := []string{
 		fmt.Sprintf("%s -I INPUT -p tcp --dport %d -j ACCEPT; %[1]s -I INPUT -p udp --dport %[2]d -j ACCEPT",
 			program, c.Port),
-		fmt.Sprintf("%s -I INPUT -i %s -p tcp -m multiport --dports %d,10250 -j ACCEPT; "+
-			"%[1]s -I INPUT -i %[2]s -p udp --dport 8472 -j ACCEPT", program, c.Interface, c.APIPort),
+		fmt.Sprintf("%s -I INPUT -i %s -p tcp -m multiport --dports %s -j ACCEPT; "+
+			"%[1]s -I INPUT -i %[2]s -p udp --dport 8472 -j ACCEPT", program, c.Interface, numbers(tcp, "%d", ",")),
 	}
 	for _, source := range slices.Concat(c.PodRanges, c.ServiceRanges) {
 		if familyOf(source) == family {

@@ -59,6 +59,8 @@ type setup struct {
 	own        ownConfig
 	// restored is what Unpack had to say.
 	restored []string
+	// several says that this hub is, or is about to be, one of several.
+	several bool
 }
 
 // exclusively runs a command under the lock, so that no plan is made from what another run is changing.
