@@ -130,6 +130,11 @@ type RecordFollower interface {
 // FollowRecords lists the records and then watches them, until ctx ends or the watch cannot go on.
 func (c *Client) FollowRecords(ctx context.Context, follower RecordFollower) error {
 	source := cache.NewListWatchFromClient(recordGetter{c}, "hubrecords", "", fields.Everything())
+	list := source.ListWithContextFunc
+	source.ListWithContextFunc = func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		options.ResourceVersion = "" // A reflector would take any old list that the API server has at hand.
+		return list(ctx, options)
+	}
 	return cache.NewReflector(source, &HubRecord{}, reflected{follower}, 0).ListAndWatchWithContext(quiet(ctx))
 }
 
