@@ -11,6 +11,8 @@ RACE = $(shell { command -v gcc || command -v clang; } >/dev/null && echo -race)
 # All other work compiles as the release does, and so shares its cache.
 export CGO_ENABLED := 0
 export GOFLAGS     += -trimpath
+# client-go's leader election links every API group. With their generated code inlined, the binary is above its limit.
+export GOFLAGS     += '-gcflags=k8s.io/...=-l -dwarf=false'
 # The lab's flannel is mostly client-go, which compiles much faster unoptimised. Its build and its lint share that work.
 export FLANNEL_GOFLAGS := $(GOFLAGS) '-gcflags=k8s.io/...=-N -l -dwarf=false'
 
@@ -78,6 +80,7 @@ parts:
 
 e2e: build dist parts
 	LAB_PARTS=$(CACHE)/parts LAB_WGJOIN=$(CURDIR)/bin/wgjoin go test -tags e2e -count=1 -timeout 45m -parallel 4 $(TESTFLAGS) ./internal/lab/e2e
+	LAB_PARTS=$(CACHE)/parts go test -tags e2e -count=1 -run Real $(TESTFLAGS) ./internal/hub/store
 
 # The lab's Go proxy serves this machine's module cache.
 walkthrough: build

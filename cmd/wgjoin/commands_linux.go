@@ -15,6 +15,7 @@ func linuxCommands() []*cobra.Command {
 			newHubInit(), newHubServe(), newHubInvite(), newHubAllow(), newHubRevoke(), newHubNodes(),
 			newHubRemove(), newHubUserData(), newHubAWSIdentity(), newHubAutoscaler(), newHubBackup(),
 			newHubRestore(), newHubStatus(), newHubKeep(), newHubKubeconfig(), newHubRotateKeys(), newHubDown(),
+			newHubJoin(), newHubLeave(), newHubShare(),
 			group(command("peer", "Let people's machines into the tunnel"), newPeerAdd(), newPeerList(),
 				newPeerRemove())),
 	}

@@ -11,16 +11,21 @@ import (
 	"golang.org/x/term"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/settings"
 )
 
 // confirm shows a plan, and fails unless the operator agrees. Without a terminal, nobody can.
 func (c call) confirm(question string, plan []string) error {
 	c.PrintErrf("Would do:\n  %s\n\n%s", strings.Join(plan, "\n  "), question)
-	if !term.IsTerminal(unix.Stdin) {
+	answers := os.Stdin
+	if invite, _ := c.Flags().GetString(string(settings.InviteFile)); invite == "-" { // That has used it up.
+		answers, _ = os.Open("/dev/tty")
+	}
+	if answers == nil || !term.IsTerminal(int(answers.Fd())) {
 		c.PrintErrln()
 		return fault.Usage("this needs a yes, and nothing was changed", "add --yes")
 	}
-	return c.readYes()
+	return c.readYes(answers)
 }
 
 // askingFirst gives cmd the flag --yes. The function that it returns asks on a terminal, and lets scripts go on.
@@ -35,15 +40,15 @@ func askingFirst(cmd *cobra.Command) func(c call, question func() (string, error
 			return err
 		}
 		c.PrintErr(text)
-		return c.readYes()
+		return c.readYes(os.Stdin)
 	}
 }
 
-func (c call) readYes() error {
+func (c call) readYes(terminal *os.File) error {
 	c.PrintErr(" Go on? [y/N] ")
 	answers := make(chan string, 1)
 	go func() {
-		line, _ := bufio.NewReader(os.Stdin).ReadString('\n') // The end of input is a no.
+		line, _ := bufio.NewReader(terminal).ReadString('\n') // The end of input is a no.
 		answers <- strings.ToLower(strings.TrimSpace(line))
 	}()
 	select {

@@ -9,9 +9,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wgjoin/wgjoin/internal/cloud/aws"
+	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub"
 	"github.com/wgjoin/wgjoin/internal/hub/api"
+	"github.com/wgjoin/wgjoin/internal/hub/setup"
+	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
@@ -34,7 +37,7 @@ func (c call) printLines(lines []string, err error) error {
 func newHubServe() *cobra.Command {
 	cmd := asAdmin(command("serve", "Run the hub in the foreground (what wgjoin-hub.service runs)"))
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
-	return runs(cmd, func(c call) error { return hub.Serve(c.Context(), c.root, log) })
+	return runs(cmd, func(c call) error { return hub.Serve(c.Context(), c.root, setup.Machine(c.root), log) })
 }
 
 func newHubInvite() *cobra.Command {
@@ -43,10 +46,20 @@ func newHubInvite() *cobra.Command {
 	cmd.Flags().IntVar(&terms.Uses, "uses", 1, "how many machines it lets in; 0 for any number")
 	cmd.Flags().DurationVar(&terms.TTL, "ttl", time.Hour, "how long it serves; 0 for ever")
 	cmd.Flags().BoolVar(&terms.Ephemeral, "ephemeral", false, "reap its nodes when they vanish, as those of a role are")
+	server := cmd.Flags().Bool("server", false, "invite another server, with all of the cluster's keys: once, for 15m")
 	list := cmd.Flags().Bool("list", false, "list the invites, and make none")
 	return reports(cmd, func(c call) (result, error) {
-		if *list {
+		switch {
+		case *list:
 			return hub.Invites(c.Context(), c.root)
+		case *server && (terms.Uses != 1 || terms.Ephemeral):
+			return nil, fault.Usage("a server's invite serves once, and for a machine that stays",
+				"leave --uses and --ephemeral out")
+		case *server:
+			if !cmd.Flag("ttl").Changed {
+				terms.TTL = api.ServerInviteLife
+			}
+			return setup.InviteServer(c.Context(), setup.Options{Root: c.root, Sink: progress.Discard}, terms.TTL)
 		}
 		return hub.Ask(c.Context(), c.root, api.Invite, terms)
 	})

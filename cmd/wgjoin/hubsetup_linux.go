@@ -88,14 +88,9 @@ The old fingerprint serves until you run this again with --retire.`
 }
 
 func newHubDown() *cobra.Command {
-	cmd := asAdmin(command("down", "Undo hub init; the cluster's data stays"))
+	cmd := command("down", "Undo hub init; the cluster's data stays")
 	force := cmd.Flags().Bool("force", false, "go on while nodes are joined, which cuts them off")
-	dryRun, options := addDryRunFlag(cmd), addSetupFlags(cmd)
-	return reports(brief(cmd), func(c call) (result, error) {
-		o, err := options(c)
-		if o.DryRun = *dryRun; err != nil {
-			return nil, err
-		}
+	return changesServer(cmd, func(c call, o setup.Options) (result, error) {
 		return setup.Down(c.Context(), o, *force)
 	})
 }

@@ -60,11 +60,19 @@ func newHubKeep() *cobra.Command {
 }
 
 func newHubRemove() *cobra.Command {
-	cmd := asAdmin(command("remove NAME", "Cut a node off, delete its Node, and keep its key and instance out"))
+	cmd := asAdmin(command("remove NAME",
+		"Cut a node off, delete its Node, and keep its key and instance out; or take a dead server out"))
 	forget, ask := cmd.Flags().Bool("forget", false, "let it join again, by its role or a new invite"), askingFirst(cmd)
 	return runs(cmd, func(c call) error {
 		removal := api.Removal{Name: strings.ToLower(c.args[0]), Forget: *forget}
-		if err := ask(c, c.removing(func(m report.Member) bool { return m.Name == removal.Name })); err != nil {
+		question := func() (string, error) {
+			roster, _ := hub.Ask(c.Context(), c.root, api.Roster, struct{}{}) // An older hub has none.
+			if roster.Has(removal.Name) {
+				return "This will take the server " + removal.Name + " out of etcd for good, and delete its Node.", nil
+			}
+			return c.removing(func(m report.Member) bool { return m.Name == removal.Name })()
+		}
+		if err := ask(c, question); err != nil {
 			return err
 		}
 		return c.printLines(hub.Ask(c.Context(), c.root, api.Remove, removal))

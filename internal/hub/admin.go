@@ -58,6 +58,14 @@ func askDatabase[In, Out any](ctx context.Context, root host.Root, command api.C
 		return none, err
 	}
 	defer h.Close() // Whatever was asked for has been saved.
+	if h.shared != nil && !how.readOnly && !how.detached {
+		h.followCluster(ctx)
+		for began := time.Now(); h.shared.Behind() != nil && time.Since(began) < localTimeout; {
+			if !retry.Sleep(ctx, 50*time.Millisecond) {
+				break
+			}
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, busyLimit/2)
 	defer cancel()
 	return command.Work(h.Server, ctx, in)

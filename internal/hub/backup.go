@@ -136,6 +136,9 @@ func readRecords(path string) (registry.Records, error) {
 	return db.Snapshot(), db.Close()
 }
 
+// Roster returns the hubs that shared its records, if several did.
+func (b Backup) Roster() []registry.Hub { return b.records.Roster() }
+
 // CheckCluster fails unless k3s's data on this machine is that of the backup's cluster.
 func (b Backup) CheckCluster(root host.Root, cfg config.Config) error {
 	failure := fault.Usage("the backup is of another cluster", "restore that cluster's "+cfg.DataDir+"/server first")
@@ -169,10 +172,10 @@ func (b Backup) Unpack(ctx context.Context, root host.Root) (notes []string, _ e
 		return nil, err
 	}
 	records, notes := b.records.Restore(b.Made, known, time.Now())
-	if err := makeStateDir(root); err != nil {
+	if err := MakeStateDir(root); err != nil {
 		return nil, err
 	}
-	if err := store.Replace(root.At(databaseFile), records); err != nil {
+	if err := store.Replace(root.At(databaseFile), records.Alone()); err != nil {
 		return nil, err
 	}
 	if rotatedSince {

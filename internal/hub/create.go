@@ -21,7 +21,7 @@ import (
 // Create makes an empty database and then the keys. From then on, a missing database is an error.
 func Create(root host.Root, adoptedKey string) error {
 	path := root.At(databaseFile)
-	err := makeStateDir(root)
+	err := MakeStateDir(root)
 	if err == nil && !disk.Exists(path) {
 		err = store.Create(path)
 	}
@@ -39,7 +39,20 @@ func Create(root host.Root, adoptedKey string) error {
 	return config.NewIdentity(adoptedKey).Save(root)
 }
 
-func makeStateDir(root host.Root) error {
+// CreateAmong is Create for a hub that joins others. It gets the rest of the records once its k3s runs.
+func CreateAmong(root host.Root, roster []registry.Hub, identity config.Identity) error {
+	var records registry.Records
+	for _, h := range roster {
+		records = records.WithHub(h)
+	}
+	if err := store.Replace(root.At(databaseFile), records); err != nil {
+		return err
+	}
+	return identity.Save(root)
+}
+
+// MakeStateDir makes the folder of the keys and the database.
+func MakeStateDir(root host.Root) error {
 	dir := root.At(host.HubState)
 	return errors.Join(os.MkdirAll(filepath.Dir(dir), 0o755), os.MkdirAll(dir, 0o700))
 }

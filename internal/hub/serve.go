@@ -38,9 +38,11 @@ const (
 type hub struct {
 	*api.Server
 	root host.Root
-	db   *store.Bolt
-	work sync.WaitGroup
-	stop context.CancelFunc
+	// db has the records of a single hub, or the copy of those that several share.
+	db     *store.Bolt
+	shared *store.Kube
+	work   sync.WaitGroup
+	stop   context.CancelFunc
 }
 
 // opening is how a hub is opened.
@@ -52,6 +54,7 @@ type opening struct {
 	detached bool
 	// asksCloud is for the service: a command's environment may hold other credentials than the hub's.
 	asksCloud bool
+	machine   api.Machine
 }
 
 // open returns a context that lasts until the hub is closed.
@@ -79,11 +82,16 @@ func open(ctx context.Context, root host.Root, how opening) (*hub, context.Conte
 			log.Warn("the hub goes on without AWS", "why", fleetErr)
 		}
 	}
-	h := &hub{root: root, db: db, Server: &api.Server{
-		Config: cfg, Store: db, Verifier: aws.NewVerifier(cfg.STSEndpoint), Metrics: counts, Log: log,
-		Control: control.New(cfg, db, device, server, fleet, counts, log), Started: time.Now(), Database: db.Copy,
-		FleetErr: fleetErr,
-	}}
+	h, records := &hub{root: root, db: db}, store.Store(db)
+	if db.Snapshot().Shared() {
+		h.shared = store.NewKube(db, func() (store.API, error) { return server.Client() })
+		records = h.shared
+	}
+	h.Server = &api.Server{
+		Config: cfg, Store: records, Verifier: aws.NewVerifier(cfg.STSEndpoint), Metrics: counts, Log: log,
+		Control: control.New(cfg, records, device, server, fleet, counts, log), Started: time.Now(), Database: db.Copy,
+		FleetErr: fleetErr, Machine: how.machine,
+	}
 	ctx, h.stop = context.WithCancel(ctx)
 	h.work.Go(func() { h.Control.Work(ctx) })
 	return h, ctx, nil
@@ -94,6 +102,13 @@ func (h *hub) Close() error {
 	h.work.Wait()
 	h.Control.Cluster.Close()
 	return h.db.Close()
+}
+
+// followCluster keeps the shared records, and the link's peers with them, up to date until ctx ends.
+func (h *hub) followCluster(ctx context.Context) {
+	saved := h.db.Snapshot()
+	h.work.Go(func() { h.Control.Peers.FollowOthers(ctx, saved) })
+	h.work.Go(func() { h.shared.Run(ctx) })
 }
 
 // serveLocal answers on listener until ctx ends.
@@ -131,11 +146,22 @@ func (h *hub) serveMetrics(ctx context.Context, address string) {
 }
 
 // Serve runs the hub until ctx ends. It is ready once its link has every peer, which needs no Kubernetes API.
-func Serve(ctx context.Context, root host.Root, log *slog.Logger) (err error) {
+func Serve(ctx context.Context, root host.Root, machine api.Machine, log *slog.Logger) error {
+	for {
+		if err := serve(ctx, root, machine, log); !errors.Is(err, errReopen) {
+			return err
+		}
+	}
+}
+
+// errReopen says that the hub has new keys, or has become one of several.
+var errReopen = errors.New("the hub must be opened anew")
+
+func serve(ctx context.Context, root host.Root, machine api.Machine, log *slog.Logger) (err error) {
 	var h *hub
 	outer := ctx
 	err = whenFree(outer, func() (err error) { // An admin command may have it.
-		h, ctx, err = open(outer, root, opening{log: log, asksCloud: true})
+		h, ctx, err = open(outer, root, opening{log: log, asksCloud: true, machine: machine})
 		if errors.Is(err, store.ErrBusy) && Serving(outer, root) {
 			return fault.New("another hub runs on this machine", "see: systemctl status wgjoin-hub")
 		}
@@ -165,7 +191,7 @@ func Serve(ctx context.Context, root host.Root, log *slog.Logger) (err error) {
 	if err != nil {
 		return err
 	}
-	failed := make(chan error, 1)
+	failed := make(chan error, 2)
 	go func() { failed <- server.ServeTLS(listener, "", "") }()
 	defer server.Close()
 	if h.Config.MetricsPort != 0 {
@@ -184,8 +210,24 @@ func Serve(ctx context.Context, root host.Root, log *slog.Logger) (err error) {
 	h.work.Go(func() { h.Control.Publish(ctx) })
 	h.work.Go(func() { h.Control.AskCloud(ctx) })
 	h.work.Go(func() { h.Control.ReleaseDrained(ctx) })
+	if h.shared != nil {
+		h.followCluster(ctx)
+		h.work.Go(func() { h.Control.Hubs.Campaign(ctx) })
+		h.work.Go(func() { h.greet(ctx) })
+		h.work.Go(func() {
+			if h.shareKeys(ctx) {
+				failed <- errReopen
+			}
+		})
+	}
+	return h.keep(ctx, network, restarts, failed)
+}
+
+// keep repairs the machine in each round, and at each change of the hubs, until ctx ends or something has failed.
+func (h *hub) keep(ctx context.Context, network *control.Network, restarts *control.Restarts,
+	failed <-chan error) error {
 	var repeats progress.Repeats
-	for rounds := time.Tick(control.Round); ; {
+	for rounds := time.Tick(control.Round); h.shared != nil || !h.db.Snapshot().Shared(); {
 		systemd.NotifyStatus(fmt.Sprintf("%d nodes enrolled", h.db.Snapshot().Leases.Len()))
 		select {
 		case <-ctx.Done():
@@ -193,10 +235,12 @@ func Serve(ctx context.Context, root host.Root, log *slog.Logger) (err error) {
 			return nil
 		case err := <-failed:
 			return err
+		case <-h.Control.Hubs.Changed():
 		case <-rounds:
-			err := errors.Join(network.Repair(ctx), restarts.Keep(ctx), store.Flush(ctx, h.db))
-			repeats.Trouble(ctx, err, func(why string) { log.Warn("cannot keep the machine in order", "why", why) })
-			systemd.NotifyAlive()
 		}
+		err := errors.Join(network.Repair(ctx), restarts.Keep(ctx), store.Flush(ctx, h.db))
+		repeats.Trouble(ctx, err, func(why string) { h.Log.Warn("cannot keep the machine in order", "why", why) })
+		systemd.NotifyAlive()
 	}
+	return errReopen
 }

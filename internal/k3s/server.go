@@ -8,12 +8,14 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/util/cert"
 
 	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/secret"
 )
 
 // Server is the k3s server on this machine, reached with its admin certificate.
@@ -41,6 +43,12 @@ func (s *Server) CA() ([]byte, error) { return os.ReadFile(filepath.Join(s.dir, 
 // ClientCA returns the bundle that signs the kubelets' certificates.
 func (s *Server) ClientCA() ([]byte, error) {
 	return os.ReadFile(filepath.Join(s.dir, "client-ca.crt"))
+}
+
+// Token returns the one with which another server joins.
+func (s *Server) Token() (secret.Text, error) {
+	data, err := os.ReadFile(filepath.Join(s.dir, "../token"))
+	return secret.New(strings.TrimSpace(string(data))), err
 }
 
 // Expires returns when the first of the server's own certificates does. It reads only those that every server

@@ -48,8 +48,10 @@ type Node struct {
 	ScaledDown bool
 	// ScalingDecided says that somebody has told it whether the Node is in a group.
 	ScalingDecided bool
-	Version        string // the kubelet's
-	PodRanges      []netip.Prefix
+	// EtcdMember says that it is a server's, which k3s has not taken out of etcd.
+	EtcdMember bool
+	Version    string // the kubelet's
+	PodRanges  []netip.Prefix
 	// Flannel is the address to which other nodes send its pods' traffic, if it has announced one.
 	Flannel netip.Addr
 }
@@ -121,6 +123,7 @@ func Summarise(o *corev1.Node) *Node {
 		Unschedulable: o.Spec.Unschedulable, Drained: o.Annotations[cordonMark] != "",
 		Ephemeral: o.Annotations[ephemeralMark] == "true", ScalingDecided: o.Annotations[scalingKey] != "",
 		Uninitialized: tainted(uninitializedTaint), ScaledDown: tainted(autoscalerTaint),
+		EtcdMember: o.Labels[etcdRoleKey] != "" && o.Annotations[removedMemberKey] == "",
 	}
 	node.Flannel, _ = netip.ParseAddr(o.Annotations["flannel.alpha.coreos.com/public-ip"])
 	for _, text := range o.Spec.PodCIDRs {

@@ -21,6 +21,8 @@ type Invite struct {
 	Expires   time.Time `json:"expires,omitzero"`
 	Ephemeral bool      `json:"ephemeral"`
 	Revoked   bool      `json:"revoked"`
+	// Server says that it lets a server in.
+	Server bool `json:"server,omitempty"`
 	// Spent says why it no longer serves, if it does not.
 	Spent string `json:"-"`
 }
@@ -34,7 +36,8 @@ func (invites Invites) WriteText(w io.Writer) {
 	fmt.Fprintln(table, "ID\tSTATE\tUSED\tEXPIRES\tEPHEMERAL")
 	for _, i := range invites {
 		fmt.Fprintf(table, "%s\t%s\t%d of %s\t%s\t%t\n",
-			i.ID, cmp.Or(i.Spent, "valid"), i.Used, pick(i.Uses == 0, "any", fmt.Sprint(i.Uses)),
+			i.ID, cmp.Or(i.Spent, pick(i.Server, "valid for a server", "valid")),
+			i.Used, pick(i.Uses == 0, "any", fmt.Sprint(i.Uses)),
 			pick(i.Expires.IsZero(), "never", i.Expires.Format(time.RFC3339)), i.Ephemeral)
 	}
 	_ = table.Flush()
@@ -63,6 +66,16 @@ func (i Invitation) WriteText(w io.Writer) {
 	address := pick(strings.HasPrefix(i.Hub, "["), "'"+i.Hub+"'", i.Hub)
 	fmt.Fprintf(w, "echo %s | sudo wgjoin up --hub %s --hub-fingerprint %s --invite-file -\n",
 		i.Invite, address, i.Fingerprints())
+}
+
+// ServerInvitation is the result of `hub invite --server`.
+type ServerInvitation struct{ HubAccess }
+
+// WriteText prints the line to paste, in which only the new server's address is left to fill in.
+func (i ServerInvitation) WriteText(w io.Writer) {
+	address := pick(strings.HasPrefix(i.Hub, "["), "'"+i.Hub+"'", i.Hub)
+	fmt.Fprintf(w, "echo %s | sudo wgjoin hub join --hub %s --hub-fingerprint %s --invite-file - "+
+		"--public-address ADDRESS\n", i.Invite, address, i.Fingerprints())
 }
 
 // UserData is the result of `hub user-data`.

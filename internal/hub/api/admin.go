@@ -39,21 +39,24 @@ func (c Command[In, Out]) serve(mux *http.ServeMux, s *Server) {
 
 // The commands. A new binary calls an old hub until that is restarted, so these too stay as they are.
 var (
-	Invite     = writes("/invite", (*Server).invite)
-	Invites    = reads("/invites", (*Server).invites)
-	UserData   = reads("/user-data", (*Server).userData) // takes an invite, or ""
-	Allow      = writes("/allow", (*Server).allow)       // replies with all that are allowed
-	Nodes      = reads("/nodes", (*Server).nodes)
-	Revoke     = writes("/revoke", (*Server).revoke) // replies with a line for each thing done
-	Remove     = writes("/remove", (*Server).remove) // likewise
-	Database   = writes("/database", (*Server).database)
-	Rights     = reads("/rights", (*Server).rights) // replies with whose they are, or "" if the hub has none
-	Version    = reads("/version", (*Server).version)
-	Keep       = writes("/keep", (*Server).keep)
-	Roster     = reads("/roster", (*Server).roster)
-	Peers      = reads("/peers", (*Server).listPeers)
-	AddPeer    = writes("/add-peer", (*Server).addPeer)
-	RemovePeer = writes("/remove-peer", (*Server).removePeer) // takes its name
+	Invite   = writes("/invite", (*Server).invite)
+	Invites  = reads("/invites", (*Server).invites)
+	UserData = reads("/user-data", (*Server).userData) // takes an invite, or ""
+	Allow    = writes("/allow", (*Server).allow)       // replies with all that are allowed
+	Nodes    = reads("/nodes", (*Server).nodes)
+	Revoke   = writes("/revoke", (*Server).revoke) // replies with a line for each thing done
+	Remove   = writes("/remove", (*Server).remove) // likewise
+	Database = writes("/database", (*Server).database)
+	Rights   = reads("/rights", (*Server).rights) // replies with whose they are, or "" if the hub has none
+	Version  = reads("/version", (*Server).version)
+	Keep     = writes("/keep", (*Server).keep)
+	Roster   = reads("/roster", (*Server).roster)
+	Share    = writes("/share", (*Server).share) // takes the name of the server's Node
+	// InviteServer is a route of its own, since an older hub would take a new field for a worker's invite.
+	InviteServer = writes("/invite-server", (*Server).inviteServer)
+	Peers        = reads("/peers", (*Server).listPeers)
+	AddPeer      = writes("/add-peer", (*Server).addPeer)
+	RemovePeer   = writes("/remove-peer", (*Server).removePeer) // takes its name
 )
 
 const (
@@ -69,7 +72,8 @@ func (s *Server) Admin() http.Handler {
 	for _, serve := range []func(*http.ServeMux, *Server){
 		Invite.serve, Invites.serve, UserData.serve, Allow.serve,
 		Nodes.serve, Revoke.serve, Remove.serve, Database.serve, Rights.serve,
-		Version.serve, Keep.serve, Peers.serve, AddPeer.serve, RemovePeer.serve, Roster.serve,
+		Version.serve, Keep.serve, Peers.serve, AddPeer.serve, RemovePeer.serve,
+		Roster.serve, Share.serve, InviteServer.serve,
 	} {
 		serve(mux, s)
 	}
@@ -107,19 +111,38 @@ func (s *Server) invite(ctx context.Context, terms InviteTerms) (report.Invitati
 	if terms.Uses < 0 || terms.TTL < 0 {
 		return report.Invitation{}, fault.Usage("--uses and --ttl cannot be negative", "give 0 for no limit")
 	}
+	access, err := s.makeInvite(ctx, registry.Invite{Uses: terms.Uses, Ephemeral: terms.Ephemeral}, terms.TTL)
+	return report.Invitation{HubAccess: access}, err
+}
+
+// A server's invite hands over the cluster, so it serves once, and for no longer than this.
+const (
+	ServerInviteLife    = 15 * time.Minute
+	maxServerInviteLife = time.Hour
+)
+
+func (s *Server) inviteServer(ctx context.Context, life time.Duration) (report.ServerInvitation, error) {
+	if life <= 0 || life > maxServerInviteLife {
+		return report.ServerInvitation{}, fault.Usage("a server's invite hands over the cluster, so it must be brief",
+			"give a --ttl of up to 1h, or none for 15m")
+	}
+	access, err := s.makeInvite(ctx, registry.Invite{Uses: 1, Server: true}, life)
+	return report.ServerInvitation{HubAccess: access}, err
+}
+
+func (s *Server) makeInvite(ctx context.Context, stored registry.Invite, life time.Duration) (report.HubAccess, error) {
 	made := protocol.NewInvite()
-	stored := registry.Invite{ID: made.ID, Uses: terms.Uses, Ephemeral: terms.Ephemeral, Hash: made.Hash()}
-	if terms.TTL > 0 {
-		stored.Expires = time.Now().Add(terms.TTL).UTC()
+	if stored.ID, stored.Hash = made.ID, made.Hash(); life > 0 {
+		stored.Expires = time.Now().Add(life).UTC()
 	}
 	_, err := store.Update(ctx, s.Store, store.Durable, func(r registry.Records) (registry.Records, error) {
 		r.Invites = r.Invites.With(made.ID, stored)
 		return r, nil
 	})
 	if err == nil {
-		s.Log.Info("invited", "invite", made.ID, "uses", terms.Uses, "ttl", terms.TTL)
+		s.Log.Info("invited", "invite", made.ID, "uses", stored.Uses, "ttl", life, "server", stored.Server)
 	}
-	return report.Invitation{HubAccess: s.access(made.ID, made.Text.Reveal())}, err
+	return s.access(made.ID, made.Text.Reveal()), err
 }
 
 func (s *Server) invites(context.Context, struct{}) (report.Invites, error) {
@@ -127,6 +150,7 @@ func (s *Server) invites(context.Context, struct{}) (report.Invites, error) {
 	for _, i := range s.Store.Snapshot().Invites.All() {
 		list = append(list, report.Invite{
 			ID: i.ID, Uses: i.Uses, Used: i.Used, Expires: i.Expires, Ephemeral: i.Ephemeral, Revoked: i.Revoked,
+			Server: i.Server,
 		})
 	}
 	slices.SortStableFunc(list, func(a, b report.Invite) int { return a.Expires.Compare(b.Expires) })

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -71,8 +70,11 @@ func namesMachine(name, instanceID string) bool {
 
 // admit gives a new key a lease if it has the right to one. The lease is on disk when it returns.
 func (s *Server) admit(ctx context.Context, a registry.Applicant) (none registry.Lease, _ error) {
-	var err error
-	if a.Orphan, err = s.isOrphan(ctx, a); err != nil {
+	err := s.Store.Behind()
+	if err == nil {
+		a.Orphan, err = s.isOrphan(ctx, a)
+	}
+	if err != nil {
 		return none, err
 	}
 	right, _, err := s.Store.Snapshot().RightOf(a, time.Now())
@@ -198,18 +200,12 @@ func (s *Server) equip(ctx context.Context, l registry.Lease, asked protocol.Req
 	return reply, err
 }
 
-func (s *Server) leaseAt(address netip.Addr) protocol.Lease {
-	lease, addresses := s.Config.Lease(), s.Control.Peers.Prefixes(address)
-	if lease.Address = addresses[0]; len(addresses) > 1 {
-		lease.Address6 = addresses[1]
-	}
-	return lease
-}
-
 // refused notes why. A source that fails too often is told only to slow down, and leaves no trace.
 func (s *Server) refused(ctx context.Context, who caller, name string, err error) error {
 	failure := fault.From(err)
 	switch {
+	case failure.Code == protocol.NoQuorum: // That is no fault of the caller's, and could not be noted anyway.
+		return failure
 	case failure.Code == protocol.UnknownKey:
 		// This only asks for a proof. If it counted, a group that the hub has forgotten could never give one.
 		// After a restore it is noted all the same, to name the workers that have none.

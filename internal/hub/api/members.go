@@ -15,8 +15,17 @@ import (
 
 // The routes of a worker that holds a lease.
 
-func (s *Server) member(who caller) (registry.Lease, error) {
+// leaseOf is [registry.Records.Member], but a hub that is behind calls no key unknown: another may have enrolled it.
+func (s *Server) leaseOf(who caller) (registry.Lease, error) {
 	l, err := s.Store.Snapshot().Member(who.key)
+	if errors.Is(err, registry.ErrUnknown) {
+		err = cmp.Or(s.Store.Behind(), err)
+	}
+	return l, err
+}
+
+func (s *Server) member(who caller) (registry.Lease, error) {
+	l, err := s.leaseOf(who)
 	if err == nil {
 		s.Control.Called(l)
 	}
@@ -67,6 +76,9 @@ func (s *Server) notice(ctx context.Context, who caller, notice protocol.Notice)
 }
 
 func (s *Server) goodbye(ctx context.Context, who caller, from protocol.Goodbye) (none struct{}, _ error) {
+	if err := s.Store.Behind(); err != nil {
+		return none, err
+	}
 	var l registry.Lease
 	_, err := store.Update(ctx, s.Store, store.Durable, func(r registry.Records) (_ registry.Records, err error) {
 		l, err = r.Member(who.key)
@@ -81,7 +93,7 @@ func (s *Server) goodbye(ctx context.Context, who caller, from protocol.Goodbye)
 
 func (s *Server) status(_ context.Context, who caller, _ struct{}) (protocol.Status, error) {
 	status := protocol.Status{Time: time.Now().UTC()}
-	if _, err := s.Store.Snapshot().Member(who.key); err != nil {
+	if _, err := s.leaseOf(who); err != nil {
 		status.Refusal = fault.From(err)
 	}
 	return status, nil

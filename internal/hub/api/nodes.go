@@ -106,7 +106,7 @@ func (s *Server) revoke(ctx context.Context, what Revocation) ([]string, error) 
 	return lines, err
 }
 
-// Removal takes a node out of the cluster.
+// Removal takes a node, or a server that is dead, out of the cluster.
 type Removal struct {
 	Name string
 	// Forget lets its key and instance join again.
@@ -114,6 +114,9 @@ type Removal struct {
 }
 
 func (s *Server) remove(ctx context.Context, what Removal) ([]string, error) {
+	if h, isHub := s.Store.Snapshot().Hubs.Get(what.Name); isHub {
+		return s.removeHub(ctx, h)
+	}
 	return s.carryOut(ctx, func(r registry.Records) (registry.Records, registry.Outcome, error) {
 		return r.Remove(what.Name, what.Forget)
 	})

@@ -21,7 +21,7 @@ const maxTermsText = 512
 // peers is no sign of life: a worker whose tunnel is dead goes on asking.
 func (s *Server) peers(ctx context.Context, who caller, request protocol.PeersRequest) (
 	none protocol.PeersReply, _ error) {
-	l, err := s.Store.Snapshot().Member(who.key)
+	l, err := s.leaseOf(who)
 	offer := request.Offer
 	switch {
 	case err != nil:
@@ -34,9 +34,9 @@ func (s *Server) peers(ctx context.Context, who caller, request protocol.PeersRe
 		offer.Local = netip.AddrPort{}
 	}
 	note := func(l *registry.Lease) { l.Offer, l.Terms = offer, request.Terms }
-	if _, err := store.Amend(ctx, s.Store, store.Deferred, l.Key, note); err != nil {
-		return none, err
-	} else if s.mustRenew(request.Terms) {
+	_, _ = store.Amend(ctx, s.Store, store.Deferred, l.Key, note) // Else the next request brings it again.
+	// A hub that is behind may have the outdated terms itself.
+	if s.Store.Behind() == nil && s.mustRenew(request.Terms) {
 		return none, &fault.Error{Code: protocol.Outdated, What: "the hub's address, MTU or keys have changed"}
 	}
 	who.settle()
@@ -46,7 +46,7 @@ func (s *Server) peers(ctx context.Context, who caller, request protocol.PeersRe
 	if _, err := s.Store.Snapshot().Member(who.key); err != nil { // That may be the news.
 		return none, err
 	}
-	reply.Off = !s.Config.DirectPaths
+	reply.Off, reply.Behind = !s.Config.DirectPaths, s.Control.Hubs.Behind()
 	return reply, nil
 }
 
@@ -59,13 +59,4 @@ func (s *Server) mustRenew(has protocol.Terms) bool {
 	}
 	has.MTU = want.MTU
 	return !want.Grants(has) || s.limits.mayRestart(time.Now())
-}
-
-// common is the part of a lease that is the same for all workers. It is worked out once: that takes a public key or
-// two, and every worker asks at each change of the list.
-func (s *Server) common() *protocol.Lease {
-	if s.knownLease.Load() == nil {
-		s.knownLease.Store(new(s.Config.Lease()))
-	}
-	return s.knownLease.Load()
 }

@@ -38,9 +38,10 @@ type Server struct {
 	Started time.Time
 	// Database returns a copy of the store, for a backup.
 	Database func(context.Context) ([]byte, error)
+	Machine  Machine
 
 	limits     limits
-	knownLease atomic.Pointer[protocol.Lease]
+	knownLease atomic.Pointer[knownLease]
 }
 
 // caller is who is on the other end of a connection.
@@ -51,7 +52,7 @@ type caller struct {
 	settle func()
 }
 
-// Public serves the workers' routes, and no others.
+// Public serves the routes of workers and of other servers, and no others.
 func (s *Server) Public() (*http.Server, error) {
 	mux, open := http.NewServeMux(), &connections{}
 	serveWorker(mux, open, protocol.EnrolRoute, s.enrol)
@@ -61,6 +62,10 @@ func (s *Server) Public() (*http.Server, error) {
 	serveWorker(mux, open, protocol.StatusRoute, s.status)
 	serveWorker(mux, open, protocol.PeersRoute, s.peers)
 	serveWorker(mux, open, protocol.MarksRoute, s.marks)
+	serveWorker(mux, open, OfferRoute, s.offer)
+	serveWorker(mux, open, JoinRoute, s.join)
+	serveWorker(mux, open, GreetRoute, s.greet)
+	serveWorker(mux, open, LeaveRoute, s.leave)
 	track := func(conn net.Conn, state http.ConnState) {
 		if open.track(conn, state); state == http.StateNew {
 			s.Control.Uplink.Connected(conn)

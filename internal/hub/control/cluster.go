@@ -68,12 +68,7 @@ func (c *Cluster) Inventory(ctx context.Context) ([]*kube.Node, error) {
 	return nodes, ClusterDown(err)
 }
 
-func (c *Cluster) wakeRounds() {
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
-}
+func (c *Cluster) wakeRounds() { signal(c.wake) }
 
 // K3sVersion returns the server's as it was last told, or "". With ask, it asks for one that is not known yet.
 func (c *Cluster) K3sVersion(ctx context.Context, ask bool) string {

@@ -33,6 +33,7 @@ type Controller struct {
 	Peers   *Peers
 	Cluster *Cluster
 	Uplink  *Uplink
+	Hubs    *Hubs
 	// Directory needs [Controller.Publish] to run.
 	Directory *directory.Directory
 
@@ -59,18 +60,30 @@ func New(cfg config.Hub, s store.Store, device Device, server *k3s.Server, fleet
 	c.releases = make(chan registry.Lease, maxReleases)
 	own := registry.Pool{Own: cfg.Address, Own6: cfg.Address6, Keys: []string{cfg.PublicKey()}}
 	c.Uplink = &Uplink{targets: cfg.ProbeTargets(), log: log}
-	c.Peers = &Peers{own, cfg.Adopt, s, device, c.members, c.Uplink, rate.NewLimiter(rate.Every(handshakeGap), 1)}
 	c.Cluster = &Cluster{Server: server, wake: make(chan struct{}, 1), changed: func(name string) {
 		if l, found := s.Snapshot().ByName(name); found {
 			c.queue.Add(l.Key)
 		}
 	}}
+	c.Hubs = &Hubs{
+		self: cfg.Address.Addr(), profile: cfg.Profile(), store: s, cluster: c.Cluster, log: log,
+		wake: make(chan struct{}, 1),
+	}
+	c.Peers = &Peers{
+		own: own, adopted: cfg.Adopt, store: s, device: device, members: c.members, uplink: c.Uplink, hubs: c.Hubs,
+		pacer: rate.NewLimiter(rate.Every(handshakeGap), 1),
+	}
 	return c
 }
 
-// Work takes leases from the queue until ctx ends.
+// Work takes leases from the queue until ctx ends. Of several hubs, only the reaper acts on them unasked.
 func (c *Controller) Work(ctx context.Context) {
-	c.queue.work(ctx, workers, func(key protocol.Fingerprint) error { return c.reconcile(ctx, key) })
+	c.queue.work(ctx, workers, func(key protocol.Fingerprint) error {
+		if !c.Hubs.Reaps() {
+			return nil
+		}
+		return c.reconcile(ctx, key)
+	})
 }
 
 // Members returns the leases' members, with their handshakes as the link has them now. It records nothing.
@@ -129,7 +142,7 @@ func (c *Controller) reconcile(ctx context.Context, key protocol.Fingerprint) er
 	switch {
 	case found && l.State == registry.Leaving:
 		return c.finishRemoval(ctx, l)
-	case !found || !nodes.Synced():
+	case !found || !nodes.Synced() || !c.Hubs.Reaps():
 		return nil
 	}
 	node := nodes.Node(l.Name)

@@ -2,6 +2,7 @@ package control
 
 import (
 	"maps"
+	"net/netip"
 	"sync"
 
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
@@ -12,6 +13,8 @@ import (
 type member struct {
 	registry.Liveness
 	token Token
+	// endpoint is the one at which this hub has last seen it.
+	endpoint netip.AddrPort
 	// drained says that its notice has been met.
 	drained bool
 }

@@ -30,8 +30,10 @@ type Network struct {
 
 // NewNetwork changes nothing yet. Close it after use.
 func NewNetwork(cfg config.Hub, peers *Peers, log *slog.Logger) *Network {
+	policy := cfg.Firewall()
+	policy.Shared = peers.store.Snapshot().Shared()
 	return &Network{cfg: cfg, peers: peers, log: log,
-		tunnel: wireguard.Tunnel{Name: cfg.Interface}, ports: firewall.Keeper{Policy: cfg.Firewall()}}
+		tunnel: wireguard.Tunnel{Name: cfg.Interface}, ports: firewall.Keeper{Policy: policy}}
 }
 
 // Close stops embedded wireguard-go, if it runs. The link stays.

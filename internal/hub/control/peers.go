@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/netip"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
 	"github.com/wgjoin/wgjoin/internal/netmap"
+	"github.com/wgjoin/wgjoin/internal/progress"
 )
 
 // handshakeGap keeps a burst of joins from starting its handshakes at once. From 128
@@ -29,7 +31,11 @@ type Peers struct {
 	device  Device
 	members *members
 	uplink  *Uplink
+	hubs    *Hubs
 	pacer   *rate.Limiter
+	// These belong to Sync. called has the endpoint that each other hub's peer was given.
+	called map[wgtypes.Key]string
+	lost   progress.Repeats
 }
 
 func linkDown(err error) error {
@@ -41,8 +47,8 @@ func keyOf(publicKey string) wgtypes.Key {
 	return key
 }
 
-// hostRanges returns the addresses that go with this one, each as a range.
-func (p *Peers) hostRanges(address netip.Addr) (ranges []netip.Prefix) {
+// HostRanges returns the addresses that go with this one, each as a range.
+func (p *Peers) HostRanges(address netip.Addr) (ranges []netip.Prefix) {
 	for _, addr := range p.own.Addresses(address) {
 		ranges = append(ranges, netip.PrefixFrom(addr, addr.BitLen()))
 	}
@@ -60,7 +66,7 @@ func allowedIPs(peer wgtypes.Peer) (ranges []netip.Prefix) {
 func (p *Peers) peerAt(publicKey string, address netip.Addr) wgtypes.PeerConfig {
 	change := wgtypes.PeerConfig{PublicKey: keyOf(publicKey), Remove: !address.IsValid()}
 	if !change.Remove {
-		for _, allowed := range p.hostRanges(address) {
+		for _, allowed := range p.HostRanges(address) {
 			change.AllowedIPs = append(change.AllowedIPs, *netdump.IPNet(allowed))
 		}
 	}
@@ -124,6 +130,8 @@ func (p *Peers) remove(leases ...registry.Lease) error {
 
 // Observe reads the link, and notes each member's traffic, handshake and endpoint.
 func (p *Peers) Observe(ctx context.Context) ([]wgtypes.Peer, error) {
+	ctx, cancel := context.WithTimeout(ctx, Round) // What the Kubernetes API has no time for waits for the next call.
+	defer cancel()
 	peers, err := p.device.Peers()
 	for _, peer := range peers {
 		l, found := p.store.Snapshot().ByPeer(peer.PublicKey.String())
@@ -131,16 +139,23 @@ func (p *Peers) Observe(ctx context.Context) ([]wgtypes.Peer, error) {
 			continue
 		}
 		at := netdump.AddrPort(peer.Endpoint)
+		var moved bool
 		m := p.members.change(l, func(m *member) {
-			if m.News(peer.ReceiveBytes) {
+			if moved = at != m.endpoint; m.News(peer.ReceiveBytes) {
 				p.uplink.Reached(at.Addr())
 			}
 			m.Liveness = m.Observe(peer.LastHandshakeTime, peer.ReceiveBytes)
 		})
 		// A handshake comes every two minutes, so only the first, and one from a new endpoint, is worth a write.
-		if at.IsValid() && (at != l.Endpoint || l.Handshake.IsZero()) {
+		// Some NATs show each hub another port, so of several hubs only one that sees a change writes.
+		if at.IsValid() && (moved && at != l.Endpoint || l.Handshake.IsZero()) {
 			note := func(l *registry.Lease) { l.Endpoint, l.Handshake = at, m.Handshake }
-			_, _ = store.Amend(ctx, p.store, store.Deferred, l.Key, note)
+			if _, err := store.Amend(ctx, p.store, store.Deferred, l.Key, note); err != nil {
+				continue
+			}
+		}
+		if moved {
+			p.members.change(l, func(m *member) { m.endpoint = at })
 		}
 	}
 	return peers, linkDown(err)
@@ -154,8 +169,13 @@ func (p *Peers) Prefixes(address netip.Addr) (prefixes []netip.Prefix) {
 	return prefixes
 }
 
-// Handshake returns the last one that was observed of a lease.
-func (p *Peers) Handshake(l registry.Lease) time.Time { return p.members.get(l).Handshake }
+// Handshake returns the last one that was observed of a lease. While another hub hears it, that is as good as now.
+func (p *Peers) Handshake(l registry.Lease) time.Time {
+	if m := p.members.get(l); !m.Elsewhere {
+		return m.Handshake
+	}
+	return time.Now()
+}
 
 // pool returns what can be leased. On an adopted link it looks, since the operator may have added a peer a moment ago.
 func (p *Peers) pool() (registry.Pool, error) {
@@ -185,8 +205,12 @@ func (p *Peers) Sync(ctx context.Context) (restored []netip.Addr, err error) {
 	}
 	records := p.store.Snapshot()
 	foreign, have := p.poolBeside(peers, records).Ranges, netmap.PeersByKey(wgtypes.Device{Peers: peers})
+	hubsErr := p.syncHubs(ctx, p.hubs.Others(), have)
 	var changes []wgtypes.PeerConfig
 	for key := range have {
+		if _, isHub := p.called[key]; isHub {
+			continue
+		}
 		if ours := !p.adopted || records.Holds(key.String()); ours && !records.AddressOf(key.String()).IsValid() {
 			changes = append(changes, wgtypes.PeerConfig{PublicKey: key, Remove: true})
 		}
@@ -201,7 +225,7 @@ func (p *Peers) Sync(ctx context.Context) (restored []netip.Addr, err error) {
 		})
 	}
 	for _, l := range wanted {
-		change, own := p.peerAt(l.WireGuardKey, l.Address), p.hostRanges(l.Address)
+		change, own := p.peerAt(l.WireGuardKey, l.Address), p.HostRanges(l.Address)
 		switch peer := have[change.PublicKey]; {
 		case l.State == registry.Leaving, peer != nil && slices.Equal(allowedIPs(*peer), own):
 			continue
@@ -216,7 +240,7 @@ func (p *Peers) Sync(ctx context.Context) (restored []netip.Addr, err error) {
 		change.ReplaceAllowedIPs = true // The link may be from before a restore, with another address for this key.
 		changes = append(changes, change)
 	}
-	return restored, p.change(changes...)
+	return restored, errors.Join(hubsErr, p.change(changes...))
 }
 
 // Pace returns when it is the caller's turn to set off a handshake.

@@ -3,6 +3,8 @@ package registry
 import (
 	"net/netip"
 	"time"
+
+	"github.com/wgjoin/wgjoin/internal/cloud"
 )
 
 const (
@@ -67,5 +69,12 @@ func (v Liveness) Among(l Lease, others Hearsay, watched time.Duration) Liveness
 		}
 	}
 	v.sheltered = justLost || lost && v.sheltered && !v.Heard
+	return v
+}
+
+// Unjudged is After for a hub that does not reap.
+func (v Liveness) Unjudged(l Lease, watched time.Duration) Liveness {
+	v = v.After(l, watched, Unreached).Told(l, cloud.Unknown)
+	v.Silent, v.Unready = 0, 0
 	return v
 }

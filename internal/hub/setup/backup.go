@@ -1,7 +1,6 @@
 package setup
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -90,7 +89,7 @@ func newSpool(dir string) (*os.File, error) {
 
 // archived returns what a new machine needs to be this server.
 func (s *setup) archived(ctx context.Context) (contents hub.ArchivedK3s, _ error) {
-	if cmp.Or(s.server.value("datastore-endpoint"), s.server.command.Env["K3S_DATASTORE_ENDPOINT"]) != "" {
+	if s.server.hasExternalStore() {
 		return contents, fault.Usage("k3s keeps its data in a database elsewhere, which wgjoin cannot back up",
 			"use that database's own tools, and `wgjoin hub backup` without --with-k3s")
 	}

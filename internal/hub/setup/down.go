@@ -28,8 +28,7 @@ func Down(ctx context.Context, o Options, force bool) (report.Outcome, error) {
 	return exclusively(o, "hub down", func(o Options) (result report.Outcome, _ error) {
 		s, err := o.open()
 		if errors.Is(err, config.ErrNoHub) {
-			const summary = "This machine is not a hub."
-			return report.Outcome{DryRun: o.DryRun, Changes: []string{}, Next: []string{}, Summary: summary}, nil
+			return notAHub(o), nil
 		} else if err != nil {
 			return result, err
 		}
@@ -37,7 +36,7 @@ func Down(ctx context.Context, o Options, force bool) (report.Outcome, error) {
 		if err := s.checkDown(ctx, force); err != nil {
 			return result, err
 		}
-		changes, next := s.downChanges()
+		changes, next := s.downChanges(!s.NoStart && s.server.command.Foreign), s.downAdvice()
 		result = report.Outcome{DryRun: o.DryRun, Changes: plan.Lines(changes), Next: next, Summary: "The hub is gone."}
 		const question = "This will delete the hub's keys and records, so no worker or peer of it can return."
 		if o.DryRun {
@@ -47,6 +46,11 @@ func Down(ctx context.Context, o Options, force bool) (report.Outcome, error) {
 		}
 		return result, plan.Apply(context.WithoutCancel(ctx), changes, o.Sink)
 	})
+}
+
+func notAHub(o Options) report.Outcome {
+	const summary = "This machine is not a hub."
+	return report.Outcome{DryRun: o.DryRun, Changes: []string{}, Next: []string{}, Summary: summary}
 }
 
 // ownsK3s reports whether `hub init` has set k3s up, and not only joined one that was there.
@@ -62,6 +66,9 @@ func (s *setup) checkDown(ctx context.Context, force bool) error {
 			"move it with k3s's --cluster-reset first, or uninstall k3s")
 	case force, !s.Root.Has(host.HubState):
 		return nil
+	case len(s.roster(ctx).Hubs) > 1:
+		return fault.Refusal("", "this is one of several servers, and the others would go on counting on it",
+			"take it out with `wgjoin hub leave`; or add --force, and run `wgjoin hub remove` on another")
 	}
 	members, err := hub.Ask(ctx, s.Root, api.Nodes, api.Listing{Recorded: true})
 	if err != nil {
@@ -72,10 +79,9 @@ func (s *setup) checkDown(ctx context.Context, force bool) error {
 	return nil
 }
 
-// downChanges removes last what tells a second run what there is to remove.
-func (s *setup) downChanges() (changes []plan.Change, next []string) {
+// downChanges removes last what tells a second run what there is to remove. With restarts, k3s runs on without the hub.
+func (s *setup) downChanges(restarts bool) (changes []plan.Change) {
 	add, root := func(more ...[]plan.Change) { changes = append(changes, slices.Concat(more...)...) }, s.Root
-	restarts := !s.NoStart && s.server.command.Foreign
 	if !s.NoStart {
 		add(host.Do("stop and disable", s.retire, systemd.Hub))
 	}
@@ -87,8 +93,9 @@ func (s *setup) downChanges() (changes []plan.Change, next []string) {
 	if root == "" {
 		add(plan.Do("remove the hub's link or peers, and its nftables rules", s.removeNetwork))
 	}
-	add(plan.Remove(s.server.ownPath, s.server.argsPath, root.At(sysctlFile)),
-		s.systemd.Remove(systemd.HubFile(), systemd.K3sServerDropIn(), systemd.K3sServerFile("")))
+	add(plan.Remove(s.server.ownPath, s.server.argsPath, s.server.etcdPath(), root.At(tokenFile),
+		root.At(sysctlFile)),
+		s.systemd.Remove(systemd.HubFile(), shareFile(), systemd.K3sServerDropIn(), systemd.K3sServerFile("")))
 	if !s.NoStart {
 		add(s.systemd.Reloading())
 	}
@@ -100,7 +107,7 @@ func (s *setup) downChanges() (changes []plan.Change, next []string) {
 	if restarts {
 		add(plan.Do("wait for k3s", s.awaitK3s))
 	}
-	return changes, s.downAdvice()
+	return changes
 }
 
 func (s *setup) retire(ctx context.Context, unit systemd.Unit) error {
@@ -159,7 +166,7 @@ func (s *setup) removeState(context.Context) error {
 
 func (s *setup) removeSettings(context.Context) error {
 	err := errors.Join(os.RemoveAll(s.Root.At(filepath.Dir(host.PausedK3s))),
-		disk.Remove(s.Root.At(downloadedFile), s.Root.At(host.HubConfig)))
+		disk.Remove(s.Root.At(downloadedFile), s.Root.At(host.HubConfig), s.Root.At(leftFile)))
 	for _, file := range []string{s.Root.At(host.HubConfig), s.Root.At(host.HubState), s.server.ownPath,
 		s.Root.At(systemd.K3sServerDropIn().Path)} {
 		_ = os.Remove(filepath.Dir(file)) // A folder that holds other people's files stays.

@@ -17,6 +17,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
+	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/progress"
@@ -57,6 +58,8 @@ type setup struct {
 	adoptedKey string
 	config     config.Config
 	own        ownConfig
+	// former are the other hubs that a restore leaves behind.
+	former []registry.Hub
 	// restored is what Unpack had to say.
 	restored []string
 	// several says that this hub is, or is about to be, one of several.
@@ -124,6 +127,7 @@ func initialise(ctx context.Context, o Options, given settings.Layer) (report.Hu
 	switch {
 	case err == nil:
 		s.old, base = &old, old.Layer()
+		s.several = hub.Serving(ctx, o.Root) && len(s.roster(ctx).Hubs) > 1
 	case errors.Is(err, fs.ErrPermission):
 		o.Sink.Warn("not run as root, so this leaves out the files that only root can read")
 	case !errors.Is(err, config.ErrNoHub):
@@ -189,6 +193,9 @@ func (s *setup) run(ctx context.Context, base, given settings.Layer) (result rep
 	identity, _, err := config.ReadIdentity(s.Root)
 	if err == nil {
 		result.HubAccess = config.Hub{Config: s.config, Identity: identity}.Access()
+	}
+	if s.old != nil && s.several && !s.config.Matches(*s.old) {
+		result.Next = append(result.Next, "All hubs need that setting alike. Run the same on each of the others.")
 	}
 	return result, err
 }

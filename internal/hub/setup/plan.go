@@ -61,7 +61,7 @@ func (s *setup) plan(ctx context.Context, roles []protocol.Role) (changes []plan
 	}
 	changes = append(changes, prepare()...)
 	service, err := s.hubChanges(ctx, len(writeSettings) > 0 || s.backup != nil)
-	server, restarts := s.k3sChanges(writeOwn, unit, binary)
+	server, restarts := s.k3sChanges(append(writeOwn, s.resetChanges(binary)...), unit, binary)
 	if restarts && unit.Running() {
 		risks = append(risks, "restart k3s")
 	}
@@ -72,7 +72,10 @@ func (s *setup) risks(ctx context.Context, k3sUnit systemd.State) (risks []strin
 	if s.backup != nil && s.Root.Has(host.HubState) {
 		risks = append(risks, "replace this hub's keys and settings")
 	}
-	if s.old != nil && s.old.Port != s.config.Port && s.mayHaveWorkers(ctx) {
+	if len(s.former) > 0 {
+		risks = append(risks, "make this the cluster's only server")
+	}
+	if s.old != nil && s.old.Port != s.config.Port && !s.several && s.mayHaveWorkers(ctx) {
 		risks = append(risks, fmt.Sprintf("cut every worker off, until it is given the port %d", s.config.Port))
 	}
 	closesPorts := s.old == nil || s.old.PublicAPI && !s.config.PublicAPI

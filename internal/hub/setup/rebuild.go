@@ -14,6 +14,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/hub"
 	"github.com/wgjoin/wgjoin/internal/hub/archive"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
+	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/k3sinstall"
@@ -24,8 +25,8 @@ import (
 const stagingSuffix = ".wgjoin-restore"
 
 // rebuild puts an archive's k3s in place, and then restores the hub as from any backup.
-func rebuild(ctx context.Context, o Options, file io.ReaderAt, backup hub.Backup, saved config.Config) (
-	none report.HubSetup, err error) {
+func rebuild(ctx context.Context, o Options, file io.ReaderAt, backup hub.Backup, saved config.Config,
+	former []registry.Hub) (none report.HubSetup, err error) {
 	s := &setup{Options: o, systemd: host.Systemd{Root: o.Root}, config: saved, backup: &backup}
 	defer s.systemd.Close()
 	if s.isWorker() {
@@ -59,8 +60,8 @@ func rebuild(ctx context.Context, o Options, file io.ReaderAt, backup hub.Backup
 	if err := plan.Apply(ctx, changes, s.Sink); err != nil {
 		return none, err
 	}
-	s.Confirm = func(string, []string) error { return nil } // The machine is the backup's by now.
-	result, err := restore(ctx, s.Options, backup, saved)
+	s.Confirm = agreed // The machine is the backup's by now.
+	result, err := restore(ctx, s.Options, backup, saved, former)
 	result.Changes = append(plan.Lines(changes), result.Changes...)
 	return result, err
 }

@@ -25,10 +25,16 @@ func Restore(ctx context.Context, o Options, file io.ReaderAt, name string) (rep
 		return report.HubSetup{}, err
 	}
 	return exclusively(o, "hub restore", func(o Options) (report.HubSetup, error) {
-		if archive.Is(file) {
-			return rebuild(ctx, o, file, backup, saved)
+		former := formerHubs(ctx, o, backup, saved)
+		if err := checkAlone(ctx, former, backup.Identity); err != nil {
+			return report.HubSetup{}, err
+		} else if len(backup.Roster()) > 0 {
+			saved = withoutJoin(saved)
 		}
-		return restore(ctx, o, backup, saved)
+		if archive.Is(file) {
+			return rebuild(ctx, o, file, backup, saved, former)
+		}
+		return restore(ctx, o, backup, saved, former)
 	})
 }
 
@@ -69,8 +75,9 @@ func (s *setup) formerName() string {
 	return cmp.Or(s.backup.ServerNode, certified) // An earlier release did not note it.
 }
 
-func restore(ctx context.Context, o Options, backup hub.Backup, saved config.Config) (report.HubSetup, error) {
-	s := &setup{Options: o, backup: &backup, identity: backup.Identity, hasKeys: true}
+func restore(ctx context.Context, o Options, backup hub.Backup, saved config.Config, former []registry.Hub) (
+	report.HubSetup, error) {
+	s := &setup{Options: o, backup: &backup, identity: backup.Identity, hasKeys: true, former: former}
 	if old, err := config.Read(o.Root); err == nil {
 		s.old = &old
 	}
@@ -79,7 +86,7 @@ func restore(ctx context.Context, o Options, backup hub.Backup, saved config.Con
 	}
 	result, err := s.run(ctx, saved.Layer(), nil)
 	if err == nil && !o.DryRun {
-		result.Next = slices.Concat(s.restored, s.newerWorkers(ctx), result.Next)
+		result.Next = slices.Concat(s.restored, s.forgetFormer(ctx), s.newerWorkers(ctx), result.Next)
 	}
 	return result, err
 }

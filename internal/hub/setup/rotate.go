@@ -51,8 +51,12 @@ func (s *setup) rotate(ctx context.Context, retire bool) (result report.HubSetup
 		return result, err
 	}
 	peers, _ := hub.Ask(ctx, s.Root, api.Peers, struct{}{}) // An older hub has none.
+	roster := s.roster(ctx)
 	next, changes, err := s.keyChanges(old, retire)
-	if err != nil {
+	if err == nil && len(changes) > 0 {
+		err = checkAllFollow(roster, old)
+	}
+	if s.several = len(roster.Hubs) > 1; err != nil {
 		return result, err
 	}
 	var risks []string
@@ -80,6 +84,34 @@ func (s *setup) rotate(ctx context.Context, retire bool) (result report.HubSetup
 	}
 	result.HubAccess, result.Next = next.Access(), slices.Concat(risks, s.afterRotation(ctx, next, len(peers) > 0))
 	return result, nil
+}
+
+// checkAllFollow fails unless every other hub can take new keys from the cluster. One that missed them would be shut out.
+func checkAllFollow(roster report.Roster, now config.Hub) error {
+	for _, h := range roster.Hubs {
+		if !h.InTouch || h.Joining || h.Fingerprint != now.Keys.Fingerprint() {
+			return fault.Refusal("", "the hub "+h.Name+" is out of touch, or has yet to take the last keys",
+				"wait until `wgjoin hub status` shows all hubs well, or remove that one")
+		}
+	}
+	return nil
+}
+
+// awaitHubs returns those that have not taken the keys in time. They do so whether it waits or not.
+func (s *setup) awaitHubs(ctx context.Context, now config.Hub) (late []string) {
+	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
+	defer cancel()
+	for waiting := s.several; waiting && retry.Sleep(ctx, 500*time.Millisecond); {
+		roster := s.roster(ctx)
+		late = nil
+		for _, h := range roster.Hubs {
+			if !h.InTouch || h.Fingerprint != now.Keys.Fingerprint() {
+				late = append(late, h.Name)
+			}
+		}
+		waiting = len(late) > 0 || !roster.HasQuorum()
+	}
+	return late
 }
 
 // keyChanges returns none for a run that was killed before the hub's restart, since only that is left to do.
@@ -129,12 +161,16 @@ func rotationRisks(old, next config.Hub, members report.Members, peers report.Hu
 func (s *setup) afterRotation(ctx context.Context, now config.Hub, hasPeers bool) (next []string) {
 	if s.NoStart {
 		next = append(next, "Restart `wgjoin hub serve`, which until then has the old keys.")
+	} else if late := s.awaitHubs(ctx, now); len(late) > 0 {
+		next = append(next, "These hubs have yet to take the new keys: "+strings.Join(late, ", ")+".")
 	} else if late := s.awaitFollowers(ctx); len(late) > 0 {
 		next = append(next, "These workers have yet to follow, and do so when they next reach the hub: "+
 			report.FirstFew(late)+".")
 	}
 	if now.PreviousFingerprint() == "" {
 		return append(next, "Take the old fingerprint out of the user data, and make a new backup.")
+	} else if hasPeers && s.several {
+		next = append(next, "Each hub has a new PublicKey. Remove each peer, and add it again for a new file.")
 	} else if hasPeers && !now.Adopt {
 		next = append(next, "In each peer's file, set under [Peer]: PublicKey = "+now.PublicKey())
 	}

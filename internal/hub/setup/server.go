@@ -89,10 +89,16 @@ func survey(root host.Root, args func(path string) ([]byte, error)) (*server, er
 	s.port, _ = strconv.Atoi(cmp.Or(s.value(k3s.FlagHTTPSListenPort), "6443")) // The config's check reports a bad one.
 	s.hasRun, s.api = root.Has(s.dataDir+"/server/tls/server-ca.crt"), k3s.NewServer(root.At(s.dataDir), s.port)
 	// k3s makes db/etcd, with a file "name" in it, on SQLite too.
-	s.usesEtcd = root.Has(s.dataDir+"/server/db/etcd/member") ||
+	s.usesEtcd = root.Has(s.etcdData()) ||
 		s.hasRun && (s.on(k3s.FlagClusterInit) || k3s.Flag{Value: command.Env["K3S_CLUSTER_INIT"]}.On()) ||
 		s.hasRun && s.value(k3s.FlagServer) != ""
 	return s, err
+}
+
+func (s *server) etcdData() string { return s.dataDir + "/server/db/etcd/member" }
+
+func (s *server) hasExternalStore() bool {
+	return cmp.Or(s.value("datastore-endpoint"), s.command.Env["K3S_DATASTORE_ENDPOINT"]) != ""
 }
 
 // fixedSince reports what next has otherwise than a server that has run, and that could not survive it.

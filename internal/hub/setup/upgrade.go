@@ -52,6 +52,13 @@ func (s *setup) upgrade(ctx context.Context) (result report.Upgrade, err error) 
 	if result.Summary = "The server runs k3s " + to + "."; result.From == to {
 		return result, nil
 	}
+	roster := s.roster(ctx)
+	for _, h := range roster.Hubs {
+		if !h.InTouch {
+			return result, fault.Refusal("", "the hub "+h.Name+" is out of touch, and etcd may need this server",
+				"upgrade one server at a time, once `wgjoin hub status` shows all hubs well")
+		}
+	}
 	workers := slices.DeleteFunc(nodes, func(n *kube.Node) bool { return n.Name == s.server.name })
 	contents, err := s.archived(ctx)
 	if err = cmp.Or(checkUpgrade(result.From, s.Release.Version, workers), err); err != nil {
@@ -75,7 +82,10 @@ func (s *setup) upgrade(ctx context.Context) (result report.Upgrade, err error) 
 				return err
 			}),
 		plan.Do("wait until the server is Ready", s.awaitVersion))
-	if result.Changes, result.Next = plan.Lines(changes), upgradeAdvice(result, workers); s.DryRun {
+	if result.Changes, result.Next = plan.Lines(changes), upgradeAdvice(result, workers); len(roster.Hubs) > 1 {
+		result.Next = append(result.Next, "Upgrade the other servers one at a time, and before any worker.")
+	}
+	if s.DryRun {
 		return result, nil
 	}
 	defer disk.Remove(host.Staged(binary)) //nolint:errcheck // The next upgrade replaces it.

@@ -1,0 +1,185 @@
+package api
+
+import (
+	"context"
+	"net/netip"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/hub/config"
+	"github.com/wgjoin/wgjoin/internal/hub/control"
+	"github.com/wgjoin/wgjoin/internal/hub/registry"
+	"github.com/wgjoin/wgjoin/internal/hub/store"
+	"github.com/wgjoin/wgjoin/internal/protocol"
+)
+
+// The routes of other servers, on the workers' port. Servers are upgraded one by one, so these too stay as they are.
+const (
+	// OfferRoute changes nothing. It and JoinRoute take a server's invite.
+	OfferRoute protocol.Route[Application, Offer] = "/v1/servers/offer"
+	JoinRoute  protocol.Route[Application, Grant] = "/v1/servers/join"
+	// GreetRoute and LeaveRoute take only a caller that has the hubs' own key.
+	GreetRoute protocol.Route[Greeting, Greeting]   = "/v1/servers/greet"
+	LeaveRoute protocol.Route[netip.Addr, struct{}] = "/v1/servers/leave"
+)
+
+// Application is a machine's request to become a server. It holds a secret, and is never logged.
+type Application struct {
+	Invite    string `json:"invite"`
+	Name      string `json:"name"`
+	PublicKey string `json:"public-key"`
+	Endpoint  string `json:"endpoint"`
+}
+
+// Offer is what it takes to plan a server's join.
+type Offer struct {
+	// Settings is the hub's hub.yaml, and K3sFlags are those that must be the same on all servers.
+	Settings   string   `json:"settings"`
+	K3sFlags   []string `json:"k3s-flags"`
+	K3sVersion string   `json:"k3s-version"`
+	// Move is what the first hub must do before it can have another.
+	Move []string `json:"move,omitempty"`
+	// Endpoints are those of the hubs so far.
+	Endpoints []string `json:"endpoints"`
+}
+
+// Grant hands the cluster over. Asking again with the same key gives the same, until the server has arrived.
+type Grant struct {
+	Addresses []netip.Prefix  `json:"addresses"`
+	Roster    []registry.Hub  `json:"roster"`
+	Identity  config.Identity `json:"identity"`
+	Server    string          `json:"server"`
+	Token     string          `json:"token"`
+}
+
+// Greeting is a hub's own word on its key and endpoint.
+type Greeting struct {
+	Address netip.Addr       `json:"address"`
+	Profile registry.Profile `json:"profile"`
+}
+
+// Machine is the server that the hub runs on, for what is outside the service's sandbox.
+type Machine interface {
+	// Describe returns the Offer's K3sFlags, and the plan of the move to etcd.
+	Describe(ctx context.Context) (k3sFlags, move []string, _ error)
+	// Move sets that move off, unless it is under way. It fails if the last one has.
+	Move(ctx context.Context) error
+}
+
+var errMoving = &fault.Error{
+	Code: protocol.Unavailable, What: "the first hub is moving k3s and its records to etcd",
+	Fix: "if this lasts, see there: journalctl -u wgjoin-hub-share -u k3s",
+}
+
+// checkApplication returns the hub that the caller would be, if it has the right to.
+func (s *Server) checkApplication(who caller, a Application) (registry.Hub, error) {
+	applicant := registry.Hub{
+		Name: a.Name, Key: who.key, Profile: registry.Profile{PublicKey: a.PublicKey, Endpoint: a.Endpoint},
+	}
+	if endpoint, _ := protocol.ParseAddress(a.Endpoint); endpoint == "" || endpoint != a.Endpoint ||
+		!wellFormed(protocol.Request{Name: a.Name, WireGuardKey: a.PublicKey}) {
+		return applicant, fault.Refusal(protocol.BadRequest, "the server's name, key or endpoint is malformed", "")
+	}
+	records, now := s.Store.Snapshot(), time.Now()
+	if _, again := records.Arrival(who.key, now); again {
+		return applicant, nil
+	}
+	_, err := records.CheckServerInvite(a.Invite, now)
+	if err != nil && !s.limits.failed(who.source, now) {
+		return applicant, errSlowDown
+	}
+	return applicant, err
+}
+
+func (s *Server) offer(ctx context.Context, who caller, a Application) (offer Offer, _ error) {
+	applicant, err := s.checkApplication(who, a)
+	if err != nil {
+		return offer, err
+	}
+	pool, err := s.Control.Pool(ctx)
+	if err != nil {
+		return offer, err
+	}
+	records := s.Store.Snapshot()
+	if !records.Shared() {
+		records = records.WithHub(s.Control.Hubs.Self())
+	}
+	if _, again := records.Arrival(who.key, time.Now()); !again {
+		if err := records.CheckHub(applicant, pool); err != nil {
+			return offer, err
+		}
+	}
+	settings, err := s.Config.Marshal()
+	if err != nil {
+		return offer, err
+	}
+	offer = Offer{Settings: string(settings), Endpoints: s.common().Hubs}
+	if offer.K3sVersion, err = s.Control.Cluster.Version(ctx); err != nil {
+		return offer, control.ClusterDown(err)
+	}
+	if offer.K3sFlags, offer.Move, err = s.Machine.Describe(ctx); s.Store.Snapshot().Shared() {
+		offer.Move = nil
+	}
+	return offer, err
+}
+
+func (s *Server) join(ctx context.Context, who caller, a Application) (none Grant, _ error) {
+	applicant, err := s.checkApplication(who, a)
+	if self := s.Control.Hubs.Self(); err != nil {
+		return none, err
+	} else if self.State == registry.Founding {
+		return none, errMoving
+	} else if !s.Store.Snapshot().Shared() {
+		if err := s.Machine.Move(ctx); err != nil {
+			return none, err
+		}
+		return none, errMoving
+	}
+	token, err := s.Control.Cluster.Token()
+	if err != nil {
+		return none, control.ClusterDown(err)
+	}
+	pool, err := s.Control.Pool(ctx)
+	if err != nil {
+		return none, err
+	}
+	records, err := store.Update(ctx, s.Store, store.Durable, func(r registry.Records) (registry.Records, error) {
+		return r.AdmitHub(applicant, a.Invite, pool, time.Now())
+	})
+	if err != nil {
+		return none, err
+	}
+	arrival, _ := records.Arrival(who.key, time.Now())
+	s.Log.Warn("handed the cluster to a new server",
+		"hub", arrival.Name, "address", arrival.Address, "from", who.source)
+	return Grant{
+		Addresses: s.Control.Peers.Prefixes(arrival.Address), Roster: s.Control.Hubs.Roster(),
+		Identity: s.Config.Identity.Shared(), Server: s.Config.ServerURL(), Token: token.Reveal(),
+	}, nil
+}
+
+var errNoHub = fault.Refusal(protocol.UnknownKey, "only a hub of this cluster may ask that", "")
+
+func (s *Server) greet(_ context.Context, who caller, from Greeting) (Greeting, error) {
+	if !s.Config.Serves(who.key) {
+		return Greeting{}, errNoHub
+	}
+	s.Control.Hubs.Correct(from.Address, from.Profile)
+	return s.Greeting(), nil
+}
+
+// Greeting returns this hub's.
+func (s *Server) Greeting() Greeting {
+	self := s.Control.Hubs.Self()
+	return Greeting{self.Address, self.Profile}
+}
+
+// leave is asked of another hub, since a server that is out of etcd can no longer delete its own record.
+func (s *Server) leave(ctx context.Context, who caller, leaver netip.Addr) (none struct{}, _ error) {
+	if !s.Config.Serves(who.key) || leaver == s.Config.Address.Addr() {
+		return none, errNoHub
+	} else if h, found := s.Store.Snapshot().HubAt(leaver); found {
+		return none, s.Control.Hubs.Dismiss(ctx, h)
+	}
+	return none, s.Store.Behind()
+}

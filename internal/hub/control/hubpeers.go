@@ -1,0 +1,125 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+
+	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
+
+	"github.com/wgjoin/wgjoin/internal/host/resolve"
+	"github.com/wgjoin/wgjoin/internal/hub/registry"
+	"github.com/wgjoin/wgjoin/internal/hub/store"
+	"github.com/wgjoin/wgjoin/internal/netmap"
+	"github.com/wgjoin/wgjoin/internal/retry"
+)
+
+// The link of one of several hubs.
+
+const (
+	hubKeepalive = 25 * time.Second
+	// lookupLimit keeps a DNS that is down from holding the link up. The other hub may call this one meanwhile.
+	lookupLimit = 2 * time.Second
+	// followGap is the least time between two comparisons of all records.
+	followGap = 50 * time.Millisecond
+)
+
+// syncHubs gives the link a peer for each other hub. It belongs to Sync.
+func (p *Peers) syncHubs(ctx context.Context, others []registry.Hub, have map[wgtypes.Key]*wgtypes.Peer) error {
+	var changes []wgtypes.PeerConfig
+	var lost error
+	before := p.called
+	p.called = map[wgtypes.Key]string{}
+	for _, hub := range others {
+		want := netmap.Peer{
+			PublicKey: keyOf(hub.PublicKey), AllowedIPs: p.HostRanges(hub.Address), Keepalive: hubKeepalive,
+		}
+		var endpoint netip.AddrPort
+		last, known := before[want.PublicKey]
+		if netmap.WantsEndpoint(have[want.PublicKey], known && last != hub.Endpoint, time.Now()) {
+			var err error
+			if endpoint, err = lookUp(ctx, hub.Endpoint); err != nil {
+				lost = errors.Join(lost, fmt.Errorf("%s: %w", hub.Name, err))
+			}
+		}
+		if p.called[want.PublicKey] = last; endpoint.IsValid() || !known {
+			p.called[want.PublicKey] = hub.Endpoint
+		}
+		if change, differs := netmap.DiffPeer(want, have[want.PublicKey], endpoint); differs {
+			changes = append(changes, change)
+		}
+	}
+	for key := range before { // On an adopted link, nothing else tells a hub's old key from the operator's peers.
+		if _, stays := p.called[key]; !stays {
+			changes = append(changes, wgtypes.PeerConfig{PublicKey: key, Remove: true})
+		}
+	}
+	p.lost.Trouble(ctx, lost, func(why string) { p.hubs.log.Warn("cannot look another hub up", "why", why) })
+	if len(changes) == 0 {
+		return nil
+	}
+	return linkDown(p.device.Change(changes))
+}
+
+func lookUp(ctx context.Context, endpoint string) (none netip.AddrPort, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, lookupLimit)
+	defer cancel()
+	host, port, err := net.SplitHostPort(endpoint)
+	if err != nil {
+		return none, err
+	}
+	addr, err := resolve.First(ctx, host)
+	if err != nil {
+		return none, err
+	}
+	return netip.ParseAddrPort(net.JoinHostPort(addr.String(), port))
+}
+
+// addressesOf returns what the link must give to each key of a worker or a person.
+func addressesOf(records registry.Records) map[string]netip.Addr {
+	addresses := make(map[string]netip.Addr, records.Leases.Len())
+	for _, l := range records.Leases.All() {
+		if l.State != registry.Leaving {
+			addresses[l.WireGuardKey] = l.Address
+		}
+	}
+	for _, person := range records.Peers.All() {
+		addresses[person.PublicKey] = person.Address
+	}
+	return addresses
+}
+
+// FollowOthers gives the link at once what other hubs have granted or ended since these records, until ctx ends.
+// A change of the roster is saved at once too, since the next boot needs it before it has etcd.
+func (p *Peers) FollowOthers(ctx context.Context, since registry.Records) {
+	for before := addressesOf(since); retry.Sleep(ctx, followGap); {
+		select {
+		case <-ctx.Done():
+			return
+		case <-p.store.Watch(since.Revision):
+		}
+		records := p.store.Snapshot()
+		now := addressesOf(records)
+		either := maps.Clone(before)
+		maps.Copy(either, now)
+		var changes []wgtypes.PeerConfig
+		for key := range either {
+			if before[key] != now[key] {
+				changes = append(changes, p.peerAt(key, now[key]))
+			}
+		}
+		if p.change(changes...) == nil { // Else Sync reports the link, and this is tried again.
+			before = now
+		}
+		if !slices.Equal(records.Roster(), since.Roster()) {
+			_ = store.Flush(ctx, p.store) // The next one reports a disk that is full.
+			signal(p.hubs.wake)
+		}
+		since = records
+	}
+}
