@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
 	"strings"
@@ -20,9 +21,12 @@ import (
 	"github.com/wgjoin/wgjoin/internal/hub/api"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/hub/control"
+	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
+	"github.com/wgjoin/wgjoin/internal/secret"
 	"github.com/wgjoin/wgjoin/internal/settings"
 )
 
@@ -56,18 +60,44 @@ func AddPeer(ctx context.Context, root host.Root, name, publicKey string) (none 
 	if err != nil {
 		return none, err
 	}
-	addresses, hub := []netip.Prefix{lease.Address}, lease.Peers[0]
+	return report.PeerConfig{
+		Name: name, Address: lease.Address.Addr(), PublicKey: key.String(), WGQuick: peerFile(private, lease),
+	}, nil
+}
+
+// peerFile gives the whole range to the first hub of the roster, whichever has answered: a worker takes relayed
+// packets only from its own relay.
+func peerFile(private string, lease protocol.Lease) string {
+	addresses, hubs := []netip.Prefix{lease.Address}, slices.Clone(lease.Peers)
 	if lease.Address6.IsValid() {
 		addresses = append(addresses, lease.Address6)
 	}
-	const file = "[Interface]\n%s\nAddress = %s\nMTU = %d\n\n" +
-		"[Peer]\nPublicKey = %s\nEndpoint = %s\nAllowedIPs = %s\nPersistentKeepalive = 25\n"
+	place := func(p protocol.Peer) int {
+		return slices.IndexFunc(lease.Roster, func(h protocol.Hub) bool { return h.PublicKey == p.PublicKey })
+	}
+	slices.SortStableFunc(hubs, func(a, b protocol.Peer) int { return cmp.Compare(place(a), place(b)) })
 	list := func(ranges []netip.Prefix) string { return strings.Join(settings.Texts(ranges), ", ") }
-	return report.PeerConfig{
-		Name: name, Address: lease.Address.Addr(), PublicKey: key.String(),
-		WGQuick: fmt.Sprintf(file, private, list(addresses), lease.MTU, hub.PublicKey, hub.Endpoint,
-			list(hub.AllowedIPs)),
-	}, nil
+	file := fmt.Sprintf("[Interface]\n%s\nAddress = %s\nMTU = %d\n", private, list(addresses), lease.MTU)
+	for i, hub := range hubs {
+		var title string
+		if at := place(hub); at >= 0 {
+			title, hub.AllowedIPs = "# "+lease.Roster[at].Name+"\n", ownRanges(lease.Roster[at].Address, lease)
+		}
+		if i == 0 {
+			hub.AllowedIPs = lease.Peers[0].AllowedIPs
+		}
+		file += fmt.Sprintf("\n[Peer]\n%sPublicKey = %s\nEndpoint = %s\nAllowedIPs = %s\nPersistentKeepalive = 25\n",
+			title, hub.PublicKey, hub.Endpoint, list(hub.AllowedIPs))
+	}
+	return file
+}
+
+// ownRanges are a hub's own addresses, in the families that the lease has.
+func ownRanges(hub netip.Addr, lease protocol.Lease) (ranges []netip.Prefix) {
+	for _, addr := range (registry.Pool{Own: lease.Address, Own6: lease.Address6}).Addresses(hub) {
+		ranges = append(ranges, netip.PrefixFrom(addr, addr.BitLen()))
+	}
+	return ranges
 }
 
 // Kubernetes gives no token for less than minLife, or for more than maxLife.
@@ -124,21 +154,42 @@ func Kubeconfig(ctx context.Context, root host.Root, name string, life time.Dura
 		if err != nil {
 			return control.ClusterDown(err)
 		}
-		cluster, user := "wgjoin-"+cfg.PublicAddress, made.Name+"@"+cfg.PublicAddress
-		text, err := sigyaml.Marshal(clientcmd.Config{
-			APIVersion: "v1", Kind: "Config", CurrentContext: cluster,
-			Clusters: []clientcmd.NamedCluster{
-				{Name: cluster, Cluster: clientcmd.Cluster{Server: cfg.ServerURL(), CertificateAuthorityData: ca}},
-			},
-			AuthInfos: []clientcmd.NamedAuthInfo{{Name: user, AuthInfo: clientcmd.AuthInfo{Token: token.Reveal()}}},
-			Contexts: []clientcmd.NamedContext{
-				{Name: cluster, Context: clientcmd.Context{Cluster: cluster, AuthInfo: user}},
-			},
-		})
+		roster, _ := Ask(ctx, root, api.Roster, struct{}{}) // A hub that cannot tell must not keep its admin out.
+		text, err := sigyaml.Marshal(kubeconfigFor(cfg, roster, ca, made.Name, token))
 		made.Server, made.Expires, made.Text = cfg.ServerURL(), expires, string(text)
 		return err
 	})
 	return made, err
+}
+
+// kubeconfigFor has a context for each server, under the name that its own hub would give it. This hub's is current.
+func kubeconfigFor(cfg config.Config, roster report.Roster, ca []byte, name string,
+	token secret.Text) clientcmd.Config {
+	user := name + "@" + cfg.PublicAddress
+	file := clientcmd.Config{
+		APIVersion: "v1", Kind: "Config", CurrentContext: "wgjoin-" + cfg.PublicAddress,
+		AuthInfos: []clientcmd.NamedAuthInfo{{Name: user, AuthInfo: clientcmd.AuthInfo{Token: token.Reveal()}}},
+	}
+	add := func(cluster string, address netip.Addr) {
+		server := "https://" + netip.AddrPortFrom(address, cfg.API().Number).String()
+		file.Clusters = append(file.Clusters, clientcmd.NamedCluster{
+			Name: cluster, Cluster: clientcmd.Cluster{Server: server, CertificateAuthorityData: ca},
+		})
+		file.Contexts = append(file.Contexts,
+			clientcmd.NamedContext{Name: cluster, Context: clientcmd.Context{Cluster: cluster, AuthInfo: user}})
+	}
+	add(file.CurrentContext, cfg.Address.Addr())
+	for _, hub := range roster.Hubs {
+		public, _, _ := net.SplitHostPort(hub.Endpoint)
+		cluster := "wgjoin-" + public
+		if slices.ContainsFunc(file.Clusters, func(c clientcmd.NamedCluster) bool { return c.Name == cluster }) {
+			cluster += "-" + hub.Name // They are behind one NAT.
+		}
+		if !hub.Self {
+			add(cluster, hub.Address)
+		}
+	}
+	return file
 }
 
 // Kubeconfigs lists the credentials.
