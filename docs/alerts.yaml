@@ -7,7 +7,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "The hub does not answer, so no worker can join. See: journalctl -u wgjoin-hub"
+          summary: "The hub does not answer, so no worker can join through it. See: journalctl -u wgjoin-hub"
       - alert: WgjoinAPIDown
         expr: wgjoin_hub_stale == 1
         for: 2m
@@ -45,8 +45,36 @@ groups:
         annotations:
           summary: "k3s has not renewed a certificate that expires within two weeks. Restart it on that machine."
       - alert: WgjoinBackupIsOld
-        expr: time() - wgjoin_hub_last_backup_timestamp_seconds > 7 * 86400
+        # With several hubs, a backup on any of them will do.
+        expr: >
+          time() - wgjoin_hub_last_backup_timestamp_seconds > 7 * 86400
+          unless on(job) (time() - wgjoin_hub_last_backup_timestamp_seconds <= 7 * 86400 and wgjoin_hub_quorum)
         for: 1h
         labels: {severity: warning}
         annotations:
           summary: "There is no backup from the last week. Run: wgjoin hub backup --with-k3s FILE"
+      # A single hub has none of the metrics below. The hubs of one job are taken for one cluster's.
+      - alert: WgjoinNoQuorum
+        expr: wgjoin_hub_quorum == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "This hub has no quorum, so it enrols nobody and removes nobody. Run there: wgjoin doctor"
+      - alert: WgjoinHubOutOfTouch
+        expr: wgjoin_hub_hubs_in_touch < wgjoin_hub_hubs_known and wgjoin_hub_quorum == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Another hub is out of touch, so the next loss may cost the quorum. See: wgjoin hub status"
+      - alert: WgjoinTwoHubs
+        expr: wgjoin_hub_hubs_known == 2
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Two servers are less safe than one. Add a third with: wgjoin hub invite --server"
+      - alert: WgjoinNobodyReaps
+        expr: max by (job) (wgjoin_hub_reaps) == 0 and max by (job) (wgjoin_hub_quorum) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "No hub reaps, so the Nodes of dead workers stay. See on each hub: journalctl -u wgjoin-hub"

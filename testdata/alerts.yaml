@@ -38,3 +38,38 @@ tests:
           - {labels: '{alertname="WgjoinAddressesRunOut", instance="bad"}', value: 1}
           - {labels: '{alertname="WgjoinCertificateExpires", instance="bad"}', value: 1}
           - {labels: '{alertname="WgjoinBackupIsOld", instance="bad"}', value: 1}
+  # Several hubs. In the good cluster one was away for a moment, and only one has made a backup.
+  - interval: 1m
+    input_series:
+      - {series: 'wgjoin_hub_quorum{job="good", instance="a"}', values: 1+0x90}
+      - {series: 'wgjoin_hub_reaps{job="good", instance="a"}', values: 1+0x85 0+0x4}
+      - {series: 'wgjoin_hub_hubs_known{job="good", instance="a"}', values: 3+0x90}
+      - {series: 'wgjoin_hub_hubs_in_touch{job="good", instance="a"}', values: 3+0x85 2+0x4}
+      - {series: 'wgjoin_hub_last_backup_timestamp_seconds{job="good", instance="a"}', values: 60+0x90}
+      - {series: 'wgjoin_hub_quorum{job="good", instance="b"}', values: 1+0x88 0 0}
+      - {series: 'wgjoin_hub_reaps{job="good", instance="b"}', values: 0+0x90}
+      - {series: 'wgjoin_hub_last_backup_timestamp_seconds{job="good", instance="b"}', values: -700000+0x90}
+
+      - {series: 'wgjoin_hub_quorum{job="split", instance="cut-off"}', values: 0+0x90}
+      - {series: 'wgjoin_hub_reaps{job="split", instance="cut-off"}', values: 0+0x90}
+      - {series: 'wgjoin_hub_hubs_known{job="split", instance="cut-off"}', values: 3+0x90}
+      - {series: 'wgjoin_hub_hubs_in_touch{job="split", instance="cut-off"}', values: 0+0x90}
+      - {series: 'wgjoin_hub_quorum{job="split", instance="rest"}', values: 1+0x90}
+      - {series: 'wgjoin_hub_reaps{job="split", instance="rest"}', values: 1+0x90}
+      - {series: 'wgjoin_hub_hubs_known{job="split", instance="rest"}', values: 3+0x90}
+      - {series: 'wgjoin_hub_hubs_in_touch{job="split", instance="rest"}', values: 2+0x90}
+
+      - {series: 'wgjoin_hub_quorum{job="idle", instance="pair"}', values: 1+0x90}
+      - {series: 'wgjoin_hub_reaps{job="idle", instance="pair"}', values: 0+0x90}
+      - {series: 'wgjoin_hub_hubs_known{job="idle", instance="pair"}', values: 2+0x90}
+      - {series: 'wgjoin_hub_hubs_in_touch{job="idle", instance="pair"}', values: 2+0x90}
+      - {series: 'wgjoin_hub_last_backup_timestamp_seconds{job="idle", instance="pair"}', values: -700000+0x90}
+    promql_expr_test:
+      - expr: count by (alertname, job, instance) (ALERTS{alertstate="firing"})
+        eval_time: 90m
+        exp_samples:
+          - {labels: '{alertname="WgjoinNoQuorum", job="split", instance="cut-off"}', value: 1}
+          - {labels: '{alertname="WgjoinHubOutOfTouch", job="split", instance="rest"}', value: 1}
+          - {labels: '{alertname="WgjoinTwoHubs", job="idle", instance="pair"}', value: 1}
+          - {labels: '{alertname="WgjoinBackupIsOld", job="idle", instance="pair"}', value: 1}
+          - {labels: '{alertname="WgjoinNobodyReaps", job="idle"}', value: 1}

@@ -13,6 +13,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/protocol"
+	"github.com/wgjoin/wgjoin/internal/report"
 )
 
 // Metrics count from the hub's start.
@@ -64,6 +65,8 @@ type Source struct {
 	History func() []registry.Member
 	// LastBackup is zero if there has been none.
 	LastBackup func() time.Time
+	// Roster is zero for a single hub, and may be nil.
+	Roster func() report.Roster
 }
 
 // Handler serves the metrics.
@@ -81,6 +84,11 @@ func (s Source) collect(out chan<- prometheus.Metric) {
 		}
 	}
 	members, now := s.Members(), time.Now()
+	var roster report.Roster
+	if s.Roster != nil {
+		roster = s.Roster()
+	}
+	leased := len(members) + s.Peers() + roster.Others()
 	states := map[string]int{"joining": 0, "ready": 0, "not-ready": 0, "leaving": 0}
 	ages, days := map[string]int{}, map[string]int{}
 	quiet := map[string]int{string(cloud.Running): 0, string(cloud.Stopped): 0}
@@ -98,7 +106,7 @@ func (s Source) collect(out chan<- prometheus.Metric) {
 	gauge("nodes", "Enrolled nodes.", "state", states)
 	gauge("quiet_instances", "Nodes that the hub does not hear, and that AWS says exist.", "state", quiet)
 	gauge("pool_addresses", "Addresses of the tunnel's range that workers can have.", "state",
-		map[string]int{"leased": len(members) + s.Peers(), "free": s.Capacity - len(members) - s.Peers()})
+		map[string]int{"leased": leased, "free": s.Capacity - leased})
 	gauge("handshake_age_seconds", "Time since a node's last WireGuard handshake.", "node", ages)
 	gauge("certificate_days_left", "Days until a node's kubelet certificate expires.", "node", days)
 	single := func(kind prometheus.ValueType, name, help string, value int) {
@@ -122,4 +130,14 @@ func (s Source) collect(out chan<- prometheus.Metric) {
 		"Nodes whose join fails or has stalled, or has failed within the hour.", len(failing))
 	single(prometheus.GaugeValue, "last_backup_timestamp_seconds", "When the last backup was made, or 0.",
 		int(max(s.LastBackup().Unix(), 0)))
+	if len(roster.Hubs) == 0 {
+		return
+	}
+	inTouch := slices.DeleteFunc(slices.Clone(roster.Hubs), func(h report.RosterHub) bool { return !h.InTouch })
+	single(prometheus.GaugeValue, "quorum", "1 while this hub can read and change the cluster's records.",
+		map[bool]int{true: 1}[roster.HasQuorum()])
+	single(prometheus.GaugeValue, "reaps", "1 while this hub is the one that reaps.",
+		map[bool]int{true: 1}[roster.Self().Reaps])
+	single(prometheus.GaugeValue, "hubs_known", "Hubs of the cluster, this one included.", len(roster.Hubs))
+	single(prometheus.GaugeValue, "hubs_in_touch", "Hubs that have lately written to the cluster.", len(inTouch))
 }

@@ -11,12 +11,13 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/lab/sample"
+	"github.com/wgjoin/wgjoin/internal/report"
 )
 
 func TestTheAlertRulesNameOnlyMetricsThatAreServed(t *testing.T) {
 	now := time.Now()
 	ready := registry.Member{State: registry.Ready, CertificateExpires: now}
-	handler := New().Handler(Source{
+	source := Source{
 		Members:       func() []registry.Member { return []registry.Member{ready} },
 		History:       func() []registry.Member { return []registry.Member{{State: registry.Refused, Ended: now}} },
 		Peers:         func() int { return 2 },
@@ -25,17 +26,33 @@ func TestTheAlertRulesNameOnlyMetricsThatAreServed(t *testing.T) {
 		Relayed:       func() (uint64, error) { return 0, nil },
 		Stale:         func() bool { return true },
 		LastBackup:    func() time.Time { return time.Time{} },
-	})
-	reply := httptest.NewRecorder()
-	handler.ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	}
+	scrape := func() string {
+		reply := httptest.NewRecorder()
+		New().Handler(source).ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+		return reply.Body.String()
+	}
+	single := scrape()
+	source.Roster = func() report.Roster {
+		return report.Roster{Quorum: new(true), Hubs: []report.RosterHub{
+			{InTouch: true, Reaps: true}, {InTouch: true, Self: true}, {},
+		}}
+	}
+	several := scrape()
 	names := regexp.MustCompile(`wgjoin_hub_\w+`).FindAllString(string(sample.Read(t, "../../../docs/alerts.yaml")), -1)
 	assert.NotEmpty(t, names)
 	for _, name := range names {
-		assert.Regexp(t, "\n"+name+"[ {]", reply.Body.String())
+		assert.Regexp(t, "\n"+name+"[ {]", several)
 	}
 	for _, line := range []string{
 		"stale 1", "failing_joins 1", "last_backup_timestamp_seconds 0", `pool_addresses{state="free"} 7`,
 	} {
-		assert.Contains(t, reply.Body.String(), "\nwgjoin_hub_"+line+"\n")
+		assert.Contains(t, single, "\nwgjoin_hub_"+line+"\n")
 	}
+	for _, line := range []string{
+		"quorum 1", "reaps 0", "hubs_known 3", "hubs_in_touch 2", `pool_addresses{state="free"} 5`,
+	} {
+		assert.Contains(t, several, "\nwgjoin_hub_"+line+"\n")
+	}
+	assert.NotRegexp(t, "wgjoin_hub_(quorum|reaps|hubs_)", single)
 }
