@@ -50,6 +50,11 @@ const (
 	ECR            report.CheckID = "ecr"
 	Joins          report.CheckID = "joins"
 	PublicAddress  report.CheckID = "public-address"
+	Quorum         report.CheckID = "quorum"
+	Hubs           report.CheckID = "hubs"
+	Reaper         report.CheckID = "reaper"
+	HubSettings    report.CheckID = "hub-settings"
+	RoundTrip      report.CheckID = "round-trip"
 )
 
 const (

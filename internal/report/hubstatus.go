@@ -56,6 +56,7 @@ func (s HubStatus) WriteText(w io.Writer) {
 	sheet := newSheet(w)
 	sheet.row("Status", pick(s.Healthy, "healthy", "unhealthy"))
 	sheet.row("Hub", s.Hub+pick(s.Running, "", " (does not run)"))
+	s.writeRows(sheet)
 	sheet.row("Fingerprint", string(s.Fingerprint))
 	sheet.row("Not yet retired", string(s.Previous))
 	sheet.row("Versions", "wgjoin "+cmp.Or(s.WGJoinVersion, "unknown")+", k3s "+cmp.Or(s.K3sVersion, "unknown"))

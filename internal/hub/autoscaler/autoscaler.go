@@ -1,4 +1,4 @@
-// Package autoscaler writes the manifest of a cluster-autoscaler that runs on the k3s server.
+// Package autoscaler writes the manifest of a cluster-autoscaler that runs on a k3s server.
 package autoscaler
 
 import (

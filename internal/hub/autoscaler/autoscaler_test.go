@@ -6,7 +6,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	"pgregory.net/rapid"
+	"sigs.k8s.io/yaml"
 
 	"github.com/wgjoin/wgjoin/internal/lab/sample"
 	"github.com/wgjoin/wgjoin/internal/secret"
@@ -94,4 +96,43 @@ func TestAnArgumentReachesTheAutoscalerAsItWasGiven(t *testing.T) {
 		assert.Equal(t, "--expander="+strings.ReplaceAll(value, "$", "$$"), command[len(command)-1])
 		assert.NotContains(t, command, "--expander=least-waste")
 	})
+}
+
+func TestWithSeveralServersItLeavesADeadOneAndIsNotPutBack(t *testing.T) {
+	s := Settings{Remembered: Remembered{Region: "us-east-2", ClusterName: "k3s"}, Image: "ca:v1"}
+	s.Args = []string{"--leader-elect=false", "--leader-elect-retry-period=3s"}
+	assert.Len(t, s.CheckShared(), 1)
+	objects, err := Shared(s.Manifest("first", 6443), []string{"dedicated"})
+	require.NoError(t, err)
+	text, err := objects[len(objects)-1:].Manifest()
+	require.NoError(t, err)
+	assert.NotContains(t, text, "first")
+	var deployment struct {
+		Spec struct{ Template corev1.PodTemplateSpec }
+	}
+	require.NoError(t, yaml.Unmarshal([]byte(text), &deployment))
+	pod := deployment.Spec.Template.Spec
+	assert.Subset(t, pod.Containers[0].Command, []string{"--leader-elect=true", "--leader-elect-retry-period=3s"})
+	assert.NotContains(t, pod.Containers[0].Command, "--leader-elect=false")
+
+	stays := func(key string, effect corev1.TaintEffect) string {
+		for _, each := range pod.Tolerations {
+			if (each.Key == "" || each.Key == key) && (each.Effect == "" || each.Effect == effect) {
+				return map[bool]string{true: "for ever", false: "a while"}[each.TolerationSeconds == nil]
+			}
+		}
+		return "not"
+	}
+	for _, key := range []string{corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable} {
+		assert.Equal(t, "a while", stays(key, corev1.TaintEffectNoExecute))
+		assert.Equal(t, "not", stays(key, corev1.TaintEffectNoSchedule))
+	}
+	assert.Equal(t, "for ever", stays("dedicated", corev1.TaintEffectNoSchedule))
+	assert.Equal(t, "for ever", stays("CriticalAddonsOnly", corev1.TaintEffectNoExecute))
+
+	for _, bad := range []string{"hunter2", "a: [hunter2", "{kind: Deployment, metadata: {name: hunter2}}"} {
+		_, err := Shared(bad, nil)
+		require.Error(t, err)
+		assert.NotContains(t, err.Error(), "hunter2")
+	}
 }

@@ -37,6 +37,9 @@ type found struct {
 	members report.Members
 	leases  map[string]report.Member
 	peers   report.HubPeers
+	// roster is read before any check, and calls are made to its other hubs when a check first wants them.
+	roster report.Roster
+	calls  func() map[string]call
 }
 
 // Run checks the hub's machine, and every Node as cluster-autoscaler sees it.
@@ -44,8 +47,13 @@ func Run(ctx context.Context, root host.Root) (report.Diagnosis, error) {
 	if err := host.RequireRoot("doctor"); err != nil {
 		return report.Diagnosis{}, err
 	}
+	ctx, cancel := context.WithTimeout(ctx, doctor.Limit)
+	defer cancel()
 	f := &found{root: root}
-	return doctor.Run(ctx,
+	if hub.Serving(ctx, root) {
+		f.readRoster(ctx)
+	}
+	return doctor.Run(ctx, append([]doctor.Step{
 		doctor.Check(doctor.Config, f.checkConfig),
 		doctor.Check(doctor.Service, f.checkService, doctor.Config),
 		doctor.Check(doctor.Disk, f.checkDisk, doctor.Config),
@@ -68,7 +76,7 @@ func Run(ctx context.Context, root host.Root) (report.Diagnosis, error) {
 		doctor.Check(doctor.UnleasedNodes, f.checkUnleased, doctor.Server, doctor.Service),
 		doctor.Check(doctor.Capacity, f.checkCapacity, doctor.Server, doctor.Service),
 		doctor.Check(doctor.AWSRights, f.checkRights, doctor.Server, doctor.Service),
-	).Report(), nil
+	}, f.hubChecks(ctx)...)...).Report(), nil
 }
 
 func (f *found) checkConfig(doctor.Exam) (_ string, err error) {
@@ -176,6 +184,11 @@ func (f *found) checkFirewall(doctor.Exam) (string, error) {
 		packets = append(packets, firewall.Packet{In: link}.ToPorts(tcp, udp)...)
 	}
 	toServer := firewall.Packet{In: c.Interface, From: worker, To: c.Address.Addr()}.ToPorts(c.K3sPorts()...)
+	for _, h := range f.roster.Hubs {
+		if fromHub := (firewall.Packet{In: c.Interface, From: h.Address, To: c.Address.Addr()}); !h.Self {
+			toServer = append(toServer, fromHub.ToPorts(firewall.EtcdPorts()...)...)
+		}
+	}
 	relayed := firewall.Packet{In: c.Interface, Out: c.Interface, From: worker, To: worker.Next()}
 	if !f.agentless {
 		toServer = append(toServer, doctor.FromPods(c.PodRanges, c.ServiceRanges, c.Address.Addr(), c.API())...)
@@ -195,7 +208,8 @@ func (f *found) checkServer(e doctor.Exam) (_ string, err error) {
 		if expires, unread := server.Expires(); unread == nil && time.Now().After(expires) {
 			return "", doctor.Skip("since certificates failed")
 		}
-		return "", fault.Wrap(err, "the Kubernetes API does not answer", "see: journalctl -u k3s")
+		return "", e.Unless(fault.Wrap(err, "the Kubernetes API does not answer", "see: journalctl -u k3s"),
+			doctor.Quorum)
 	}
 	return fmt.Sprintf("k3s %s answers; Nodes: %d", f.version, len(f.nodes)), nil
 }

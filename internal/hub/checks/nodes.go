@@ -2,6 +2,7 @@ package checks
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/wgjoin/wgjoin/internal/doctor"
@@ -67,6 +68,9 @@ func (f *found) checkDead(doctor.Exam) (string, error) {
 		Fix: "for each that is gone for good, run `wgjoin hub remove --forget NAME`, " +
 			"or if it has no lease `kubectl delete node NAME`",
 	}
+	if slices.ContainsFunc(f.nodes, func(n *kube.Node) bool { return !n.Ready && f.roster.Has(n.Name) }) {
+		failure.Fix += "\nfor a server, run `wgjoin hub remove NAME`, which takes it out of etcd too"
+	}
 	if f.config.ReapAfter == 0 {
 		failure.Fix += "\nreaping is off; turn it on with: wgjoin hub init --reap-after 5m"
 	} else {
@@ -82,7 +86,9 @@ func (f *found) checkDead(doctor.Exam) (string, error) {
 
 func (f *found) checkUnleased(doctor.Exam) (string, error) {
 	const fix = "once such a machine is gone, run: kubectl delete node NAME"
-	unleased := func(node *kube.Node) bool { return f.leases[node.Name].Name == "" && node.Name != f.serverName }
+	unleased := func(node *kube.Node) bool {
+		return f.leases[node.Name].Name == "" && node.Name != f.serverName && !f.roster.Has(node.Name)
+	}
 	if dead, list := f.find(func(n *kube.Node) (string, bool) { return n.Name, unleased(n) && !n.Ready }); dead > 0 {
 		const why = "the hub did not enrol them, or a restore has lost their leases, so it never reaps them"
 		return "", &fault.Error{What: "Nodes that are not Ready and have no lease: " + list, Why: why, Fix: fix}
@@ -134,7 +140,7 @@ func (f *found) capacity() (addresses, podRanges report.Usage) {
 			ranges = 1 << max(size-pods.Bits(), 0)
 		}
 	}
-	return report.Usage{Used: len(f.leases) + len(f.peers), Total: f.config.Capacity()},
+	return report.Usage{Used: len(f.leases) + len(f.peers) + f.roster.Others(), Total: f.config.Capacity()},
 		report.Usage{Used: len(f.nodes), Total: ranges}
 }
 

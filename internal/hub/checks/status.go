@@ -32,7 +32,12 @@ func Status(ctx context.Context, root host.Root) (none report.HubStatus, _ error
 		return status, nil
 	}
 	status.HubAccess = cfg.Access()
-	for _, finding := range doctor.Run(ctx,
+	f.readRoster(ctx)
+	if !status.Running { // Its copy of the records knows only who the hubs are.
+		f.roster.Quorum = nil
+	}
+	status.Roster = f.roster
+	for _, finding := range doctor.Run(ctx, append([]doctor.Step{
 		doctor.Check(doctor.Service, f.checkService),
 		doctor.Check(doctor.Link, f.checkLink, doctor.Service),
 		doctor.Check(doctor.Server, f.checkServer),
@@ -40,7 +45,7 @@ func Status(ctx context.Context, root host.Root) (none report.HubStatus, _ error
 		doctor.Check(doctor.Version, f.checkVersions, doctor.Server),
 		doctor.Check(doctor.Joins, f.checkJoins, doctor.Service),
 		doctor.Check(doctor.Capacity, f.checkCapacity, doctor.Server, doctor.Service),
-	) {
+	}, f.hubChecks(ctx)...)...) {
 		switch finding.Status {
 		case report.Failed:
 			status.Problems = append(status.Problems, finding.Fault)

@@ -29,7 +29,12 @@ func autoscalerFilesIn(dataDir string) autoscalerFiles {
 	}
 }
 
-// Autoscaler returns the manifest of a cluster-autoscaler for this server, or with apply gives it to k3s instead.
+func (files autoscalerFiles) readRemembered() (autoscaler.Remembered, bool, error) {
+	return disk.ReadVersioned[autoscaler.Remembered](files.remembered, autoscaler.Version,
+		"delete it, and give all flags again")
+}
+
+// Autoscaler returns the manifest of a cluster-autoscaler for the servers, or with apply gives it to k3s instead.
 // It reports the problems that its caller has found together with its own.
 func Autoscaler(ctx context.Context, root host.Root, given autoscaler.Settings, problems fault.Problems, apply bool,
 	sink progress.Sink) (string, error) {
@@ -39,8 +44,19 @@ func Autoscaler(ctx context.Context, root host.Root, given autoscaler.Settings, 
 	}
 	defer server.api.Close()
 	files := autoscalerFilesIn(root.At(server.dataDir))
-	old, _, err := disk.ReadVersioned[autoscaler.Remembered](files.remembered, autoscaler.Version,
-		"delete it, and give all flags again")
+	several, err := hasSeveralHubs(ctx, root, server)
+	var shared sharedAutoscaler
+	if several {
+		shared, err = readSharedAutoscaler(ctx, server)
+		problems = append(problems, given.CheckShared()...)
+	}
+	if err != nil {
+		return "", err
+	}
+	old, inFile, err := files.readRemembered()
+	if !inFile {
+		old = shared.remembered
+	}
 	s := given.Over(old)
 	if err = cmp.Or(err, append(s.Check(), problems...).Err()); err != nil {
 		return "", err
@@ -60,16 +76,22 @@ func Autoscaler(ctx context.Context, root host.Root, given autoscaler.Settings, 
 	manifest, secret := s.Manifest(server.name, server.port), s.Credentials.Secret()
 	if s.Role != "" {
 		server.warnWithoutIssuer(server.own.APIServerArg, sink)
-	} else if secret == "" && !disk.Exists(files.secret) {
+	} else if secret == "" && !disk.Exists(files.secret) && !shared.ownsSecret {
 		sink.Warn("without --role-arn or --credentials-file, make the Secret kube-system/%s yourself, "+
 			"with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY", autoscaler.SecretName)
 	}
-	if !apply && secret != "" {
-		return manifest + "---\n" + secret, nil
-	} else if !apply {
-		return manifest, nil
+	if secret != "" && !apply {
+		manifest += "---\n" + secret
 	}
-	return "", applyAutoscaler(ctx, server, files, s, manifest, sink)
+	switch {
+	case several && apply:
+		return "", applySharedAutoscaler(ctx, server, files, s, manifest, sink)
+	case several:
+		return shared.print(manifest)
+	case apply:
+		return "", applyAutoscaler(ctx, server, files, s, manifest, sink)
+	}
+	return manifest, nil
 }
 
 func applyAutoscaler(ctx context.Context, server *server, files autoscalerFiles, s autoscaler.Settings, manifest string,

@@ -5,7 +5,9 @@ package e2e
 import (
 	"crypto/sha256"
 	"fmt"
+	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"runtime"
 	"strings"
@@ -14,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/lab"
 	"github.com/wgjoin/wgjoin/internal/lab/standin"
 	"github.com/wgjoin/wgjoin/internal/report"
@@ -70,6 +73,66 @@ func TestTheAPIServerAcceptsTheAutoscalerAndLetsItDoItsJobOnly(t *testing.T) {
 			kubectl+"-n kube-system --as system:serviceaccount:kube-system:cluster-autoscaler auth can-i "+action)
 		assert.Equal(t, want, strings.TrimSpace(answer.Stdout()), action)
 	}
+	t.Run("with several hubs", func(t *testing.T) { shareTheAutoscaler(t, cluster.For(t), kubectl) })
+}
+
+// shareTheAutoscaler plays two hubs on the one server, each in a root of its own and with a mock of its service.
+func shareTheAutoscaler(t *testing.T, cluster *lab.Cluster, kubectl string) {
+	const server, role = "/var/lib/rancher/k3s/server", "arn:aws:iam::123456789012:role/ca"
+	first, second := "/root/first", "/root/second"
+	for _, root := range []string{first, second} {
+		cluster.Must("sh", "-c", `mkdir -p $0$1 $0/run/wgjoin-hub && ln -s $1/tls $0$1/tls`, root, server)
+	}
+	autoscaler := func(root string, flags ...string) []string {
+		return append([]string{"wgjoin", "hub", "autoscaler", "--root", root}, flags...)
+	}
+	get := func(what, path string) string {
+		return cluster.Must("sh", "-c", kubectl+"-n kube-system get --ignore-not-found "+what+" -o jsonpath='"+path+"'")
+	}
+	cluster.Must(autoscaler(first, "--apply", "--region=eu-west-1", "--cluster-name=k3s",
+		"--credentials-file=/root/key.csv")...)
+	require.Len(t, cluster.Files(first+server+"/manifests"), 2)
+
+	roster := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"hubs": [{"name": "first"}, {"name": "second"}]}`)
+	})
+	for _, root := range []string{first, second} {
+		cluster.Write(root+server+"/db/etcd/member/wal", "")
+		cluster.Do(func() error {
+			listener, err := net.Listen("unix", root+"/run/wgjoin-hub/admin.sock")
+			if err == nil {
+				listener.(*net.UnixListener).SetUnlinkOnClose(false)
+				service := &httptest.Server{Listener: listener, Config: &http.Server{Handler: roster}}
+				service.Start()
+				t.Cleanup(service.Close)
+			}
+			return err
+		})
+	}
+	cluster.Must("sh", "-c", kubectl+"-n kube-system delete secret cluster-autoscaler-aws")
+	cluster.Must(autoscaler(first, "--apply")...)
+	assert.Empty(t, cluster.Files(first+server+"/manifests"), "nothing is left for k3s's next start")
+	assert.NotEmpty(t, get("secret cluster-autoscaler-aws", "{.data.AWS_SECRET_ACCESS_KEY}"))
+	assert.Equal(t, "RollingUpdate node-role.kubernetes.io/control-plane",
+		get("deployment cluster-autoscaler", "{..strategy.type} {..matchExpressions[0].key}{..matchFields}"))
+
+	// The other has no file, and knows all that the first was given.
+	assert.Contains(t, cluster.Run(autoscaler(second, "--apply", "--autoscaler-arg=leader-elect=false")...).Output(),
+		"leader-elect must stay on")
+	cluster.Expect(http.StatusCreated, http.MethodPost, "/api/v1/nodes", standin.Patch{
+		"metadata": standin.Patch{"name": "second", "labels": standin.Patch{kube.ServerRole: "true"}},
+		"spec":     standin.Patch{"taints": []standin.Taint{{Key: "dedicated", Effect: "NoSchedule"}}},
+	})
+	defer cluster.Expect(http.StatusOK, http.MethodDelete, "/api/v1/nodes/second", nil)
+	cluster.Must(autoscaler(second, "--apply", "--role-arn", role)...)
+	assert.Contains(t, get("deployment cluster-autoscaler", "{..tolerations[*].key}"), "dedicated")
+	env := strings.Fields(get("deployment cluster-autoscaler", "{..env[*].value}"))
+	assert.Subset(t, env, []string{"eu-west-1", role})
+	assert.Empty(t, get("deployment cluster-autoscaler", "{..envFrom}")+get("secret cluster-autoscaler-aws", "{.kind}"))
+	assert.Empty(t, cluster.Files(second+server+"/manifests"))
+	cluster.Write("/root/shared.yaml", cluster.Must(autoscaler(first)...))
+	assert.Contains(t, cluster.Read("/root/shared.yaml"), role)
+	cluster.Must("sh", "-c", kubectl+"replace --validate=strict --warnings-as-errors -f /root/shared.yaml")
 }
 
 func TestUserDataJoinsOnceWithOrWithoutABakedImage(t *testing.T) {
