@@ -136,7 +136,7 @@ func (j *joining) begin(ctx context.Context) (none report.HubSetup, _ error) {
 
 // prepare checks what needs no hub, and returns the keys of any earlier run, or else new ones.
 func (j *joining) prepare() (keys protocol.Keys, _ api.Application, _ error) {
-	own, problems := config.Parse(j.given)
+	own, problems := config.Parse(settings.Merge(j.given, j.server.found()))
 	problems.Add(string(k3s.FlagNodeName), "", k3s.CheckNodeName(j.server.name))
 	switch {
 	case j.isWorker():

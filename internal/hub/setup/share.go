@@ -78,7 +78,7 @@ func (s *setup) checkShare() error {
 
 func (s *setup) shareChanges() (changes []plan.Change) {
 	if !disk.Exists(s.server.etcdPath()) {
-		backup := fmt.Sprintf("%s/%s-before-etcd.tar.zst", backupDir, time.Now().UTC().Format("20060102T150405"))
+		backup := fmt.Sprintf("%s/%s-before-etcd.tar.zst", backupDir, time.Now().UTC().Format("20060102"))
 		changes = plan.Do("stop k3s, back the server up into "+backupDir+", and start k3s on embedded etcd",
 			func(ctx context.Context) error { return s.moveToEtcd(ctx, s.Root.At(backup)) })
 	}
