@@ -52,13 +52,14 @@ func (v Liveness) Unheard() bool { return v.unheard >= hearingSpan }
 // Among takes what the other hubs hear, once in each round and before After. A member is silent only if none does.
 //
 // A hub that is out of touch may go on hearing a member that can reach no other. So the silence of those that it last
-// heard does not count, unless they have been heard since it was lost.
+// heard does not count, unless this hub itself has heard them since. Another's word will not do for that: a hub that
+// has just started, or has just come back, takes every member for heard.
 func (v Liveness) Among(l Lease, others Hearsay, watched time.Duration) Liveness {
 	if v.unheard += watched; v.Heard {
 		v.unheard = 0
 	}
 	var lost, justLost bool
-	v.Elsewhere = false
+	v.sheltered, v.Elsewhere = v.sheltered && !v.Heard, false
 	for _, word := range others {
 		switch {
 		case word.Unheard[l.Address]:
@@ -68,7 +69,7 @@ func (v Liveness) Among(l Lease, others Hearsay, watched time.Duration) Liveness
 			lost, justLost = true, justLost || word.age < 2*touchLimit
 		}
 	}
-	v.sheltered = justLost || lost && v.sheltered && !v.Heard
+	v.sheltered = justLost || lost && v.sheltered
 	return v
 }
 
