@@ -25,8 +25,6 @@ type node struct {
 	beat time.Time
 }
 
-func (c *cluster) up() bool { return c.faults == 0 }
-
 // node returns nil if there is none of that name.
 func (c *cluster) node(name string) *kube.Node {
 	if n := c.nodes[name]; n != nil {
@@ -42,9 +40,9 @@ func (c *cluster) list() (nodes []*kube.Node) {
 	return nodes
 }
 
-func (c *cluster) step(now time.Time) {
+func (c *cluster) step(now time.Time, up bool) {
 	for _, n := range c.nodes {
-		n.Ready = n.Ready && (now.Sub(n.beat) < grace || !c.up())
+		n.Ready = n.Ready && (now.Sub(n.beat) < grace || !up)
 	}
 }
 

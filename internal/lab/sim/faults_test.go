@@ -29,7 +29,7 @@ func (w *world) newMachine(of kind) *machine {
 func (w *world) launch() {
 	m := w.newMachine([]kind{byRole, byRole, invitedEphemeral, invitedPermanent}[w.IntN(4)])
 	if m.kind != byRole {
-		m.disk.invite = w.hub.invite(m.kind == invitedEphemeral)
+		m.disk.invite = w.invite(m.kind == invitedEphemeral)
 	}
 	w.machines = append(w.machines, m)
 	w.note("launch", m.name)
@@ -40,15 +40,22 @@ func (w *world) terminate(m *machine) {
 	w.machines = slices.DeleteFunc(w.machines, func(other *machine) bool { return other == m })
 }
 
-// lasting counts a fault up, and down again after up to limit.
-func (w *world) lasting(count *int, limit time.Duration) {
-	*count++
-	w.within(limit, func() { *count-- })
+// lasting counts faults up, and all down again after up to limit.
+func (w *world) lasting(limit time.Duration, counts ...*int) {
+	add := func(change int) {
+		for _, count := range counts {
+			*count += change
+		}
+	}
+	add(1)
+	w.within(limit, func() { add(-1) })
 }
 
 func (w *world) randomFault() {
 	if len(w.machines) == 0 || len(w.machines) < maxMachines && w.IntN(5) == 0 {
 		w.launch()
+	} else if w.several() && w.IntN(3) == 0 {
+		w.faultOfSeveral()
 	} else if w.IntN(3) == 0 {
 		w.faultOfTheHub()
 	} else if m := w.machines[w.IntN(len(w.machines))]; !m.on {
@@ -69,7 +76,7 @@ func (w *world) faultOf(m *machine) {
 		m.powerOff()
 	case 2:
 		w.note("partition", m.name)
-		w.lasting(&m.cuts, 12*time.Minute)
+		w.lasting(12*time.Minute, &m.cuts)
 	case 3:
 		w.note("vanish", m.name)
 		w.terminate(m)
@@ -83,11 +90,18 @@ func (w *world) faultOf(m *machine) {
 	case 6:
 		w.down(m)
 	case 7:
+		if !w.takesCommands() {
+			return
+		}
 		w.remove(m.name, false)
 		w.terminate(m)
 		w.within(5*time.Minute, func() {
-			if m.boot(); w.banned[m.disk.key] { // A restore without the database may have undone that.
-				w.require(m.ask(true) != nil, "a banned machine stays out", m.name)
+			m.boot()
+			for _, h := range w.hubs { // A restore without the database may have undone the ban.
+				if w.banned[m.disk.key] && h.runs() && h.current() {
+					h.sync()
+					w.require(m.askHub(h, true) != nil, "a banned machine stays out", m.name)
+				}
 			}
 		})
 	default:
@@ -103,10 +117,8 @@ func (w *world) down(m *machine) {
 	w.note("down", m.name)
 	m.notice = protocol.Down
 	w.within(time.Minute, func() {
-		l, err := w.hub.records.Member(m.disk.key)
 		switch outcome := w.IntN(3); {
-		case outcome == 0 && m.reachesHub() && cmp.Or(err, l.CheckLeaver(m.bootID)) == nil:
-			w.hub.startRemoval(l, registry.SaidGoodbye, "left")
+		case outcome == 0 && m.call(m.sayGoodbye) == nil:
 			w.terminate(m)
 		case outcome == 1:
 			m.powerOff()
@@ -114,6 +126,16 @@ func (w *world) down(m *machine) {
 		}
 		m.notice = ""
 	})
+}
+
+func (m *machine) sayGoodbye(h *hub) error {
+	l, err := h.records.Member(m.disk.key)
+	if err = cmp.Or(err, l.CheckLeaver(m.bootID)); err == nil && !h.current() {
+		return errNoQuorum
+	} else if err == nil {
+		h.startRemoval(l, registry.SaidGoodbye, "left")
+	}
+	return err
 }
 
 // copyDisk starts another machine from a copy. An instance joins as itself, unless somebody runs `down` on it first.
@@ -126,7 +148,7 @@ func (w *world) copyDisk(original *machine) {
 		w.machines = append(w.machines, clone)
 		return
 	}
-	if l, _ := w.hub.records.Leases.Get(clone.disk.key); l.State == registry.Ready && w.IntN(2) == 0 {
+	if l, _ := w.records.Leases.Get(clone.disk.key); l.State == registry.Ready && w.IntN(2) == 0 {
 		clone.hardware = "" // Then only the hub can tell.
 	}
 	w.require(!clone.beginDown(), "a copy leaves its original alone", original.name)
@@ -134,38 +156,38 @@ func (w *world) copyDisk(original *machine) {
 }
 
 func (w *world) faultOfTheHub() {
-	h := &w.hub
+	h := w.hubs[w.IntN(len(w.hubs))]
 	switch w.IntN(12) {
 	case 0, 1:
-		w.note("uplink lost", "")
-		w.lasting(&h.cuts, 15*time.Minute)
+		w.note("uplink lost", h.name)
+		w.lasting(15*time.Minute, &h.cuts)
 	case 2, 3:
 		w.note("API away", "")
-		w.lasting(&w.cluster.faults, 8*time.Minute)
+		w.lasting(8*time.Minute, &w.cluster.faults)
 	case 4, 5:
-		w.note("hub stopped", "")
+		w.note("hub stopped", h.name)
 		h.stops++
 		w.within(8*time.Minute, func() {
 			h.stops--
 			h.restart()
 		})
 	case 6:
-		if w.IntN(4) == 0 { // It renews every certificate, and some should live to be old.
+		if w.IntN(4) == 0 && !w.several() { // It renews every certificate, and some should live to be old.
 			w.note("server rebuilt", "")
-			w.cluster.ca, w.cluster.nodes, h.backup = w.cluster.ca+1, map[string]*node{}, nil
+			w.cluster.ca, w.cluster.nodes, w.backup = w.cluster.ca+1, map[string]*node{}, nil
 		}
 	case 7, 8:
 		w.note("backup", "")
-		h.backup = &backup{w.now, h.records, w.cluster.copyNodes(), maps.Clone(w.banned)}
+		w.backup = &backup{w.now, w.records, w.cluster.copyNodes(), maps.Clone(w.banned)}
 	default:
-		if h.backup != nil {
-			w.restore(h.backup)
+		if w.backup != nil && w.takesCommands() {
+			w.restore(w.backup)
 		}
 	}
 }
 
 func (w *world) restore(b *backup) {
-	h, known := &w.hub, &registry.Known{Records: w.hub.records}
+	known := &registry.Known{Records: w.records}
 	if w.IntN(2) == 0 {
 		w.note("restore without the database", "")
 		known, w.banned = nil, maps.Clone(b.banned)
@@ -176,32 +198,40 @@ func (w *world) restore(b *backup) {
 		w.note("restore of k3s's data too", "")
 		w.cluster.nodes = (&cluster{nodes: b.nodes}).copyNodes()
 	}
-	h.records, _ = b.records.Restore(b.made, known, w.now)
-	h.restart()
-	h.syncPeers()
+	w.records, _ = b.records.Restore(b.made, known, w.now)
+	for _, h := range w.hubs {
+		if h.off == 0 && h.current() {
+			h.restart()
+			h.syncPeers()
+		}
+	}
 }
+
+// takesCommands reports whether the operator can change the records.
+func (w *world) takesCommands() bool { return !w.several() || w.apiUp() }
 
 // remove is `wgjoin hub remove`.
 func (w *world) remove(name string, forget bool) {
-	l, found := w.hub.records.ByName(name)
-	if w.hub.records, _, _ = w.hub.records.Remove(name, forget); found && !forget {
+	l, found := w.records.ByName(name)
+	if w.records, _, _ = w.records.Remove(name, forget); found && !forget {
 		w.banned[l.Key] = true
 	}
 	maps.DeleteFunc(w.banned, func(key protocol.Fingerprint, _ bool) bool {
-		return forget && !w.hub.records.Bans.Has(string(key))
+		return forget && !w.records.Bans.Has(string(key))
 	})
+	w.publish()
 	w.note("hub remove", name)
 }
 
 // operate does what the manual leaves to the operator, and no more.
 func (w *world) operate() {
-	records := w.hub.records
+	records := w.records
 	for _, m := range w.machines {
 		if m.on && m.kind != byRole && fault.Lasts(m.lastError) && w.hasNoProof(m) {
 			w.note("invited again", m.name)
 			w.remove(m.name, true)
 			delete(w.cluster.nodes, m.name)
-			m.disk.invite, m.lastError = w.hub.invite(m.kind == invitedEphemeral), nil
+			m.disk.invite, m.lastError = w.invite(m.kind == invitedEphemeral), nil
 		}
 	}
 	// Nothing but the operator may end a permanent node, or one of which the hub has no record at all.
@@ -225,7 +255,7 @@ func (w *world) operate() {
 // hasNoProof reports whether an invited machine is beyond what the manual promises: the hub no longer
 // knows its key, and it is not the kubelet of a Node from the gap of a recent restore.
 func (w *world) hasNoProof(m *machine) bool {
-	records, node := w.hub.records, w.cluster.node(m.name)
+	records, node := w.records, w.cluster.node(m.name)
 	back, _ := records.Returns.Get(m.disk.key)
 	known := records.Leases.Has(m.disk.key) || w.now.Sub(back.Since) < 30*day && node == nil
 	return !known && (node == nil || !m.accepted() || !records.Orphaned(node, w.now))

@@ -3,6 +3,7 @@ package sim
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
@@ -22,22 +23,31 @@ var (
 	tunnel   = netip.MustParsePrefix("10.207.0.1/27")
 	endpoint = netip.MustParseAddrPort("198.51.100.1:51820")
 
-	errNoHub = errors.New("no answer from the hub")
-	errNoAPI = errors.New("the API is away")
+	errNoHub    = errors.New("no answer from the hub")
+	errNoAPI    = errors.New("the API is away")
+	errNoQuorum = errors.New("the hub has no quorum")
 )
 
 // hub makes the calls to the registry that packages api and control make.
 type hub struct {
 	w       *world
-	records registry.Records
-	// stops and cuts count the faults that keep its process, and its uplink, away.
-	stops, cuts int
-	started     time.Time
-	live        map[protocol.Fingerprint]registry.Liveness
-	orphans     map[string]registry.Liveness
+	name    string
+	address netip.Addr
+	place   int
+	// records are its copy, and saved what a power cut would leave of that.
+	records, saved registry.Records
+	// leases are those of the copy as the round began.
+	leases []registry.Lease
+	// These count the faults that keep away its process, its uplink, its power, the other hubs, and its k3s.
+	stops, cuts, off, apart, k3sDown int
+	started, spoke                   time.Time
+	// saw says that its last round was whole.
+	saw     bool
+	live    map[protocol.Fingerprint]registry.Liveness
+	orphans map[string]registry.Liveness
+	hearsay registry.Hearsay
 	// peers are the kernel's, and so outlive the process.
-	peers  map[protocol.Fingerprint]*peer
-	backup *backup
+	peers map[protocol.Fingerprint]*peer
 }
 
 type peer struct {
@@ -53,14 +63,33 @@ type backup struct {
 	banned  map[protocol.Fingerprint]bool
 }
 
-func (h *hub) init(w *world) {
-	h.w, h.peers = w, map[protocol.Fingerprint]*peer{}
-	h.records.Roles = h.records.Roles.With(role, true)
-	h.restart()
+func (w *world) found(count int) {
+	w.records.Roles = w.records.Roles.With(role, true)
+	for i, address := 0, tunnel.Addr(); i < count; i, address = i+1, address.Next() {
+		h := &hub{w: w, name: fmt.Sprint("hub", i), address: address, place: i, peers: map[protocol.Fingerprint]*peer{}}
+		if w.hubs = append(w.hubs, h); count > 1 {
+			profile := registry.Profile{PublicKey: h.name}
+			w.records = w.records.WithHub(registry.Hub{Name: h.name, Address: address, Profile: profile})
+		}
+	}
+	if w.several() && w.IntN(2) == 0 { // Once all addresses have been used, all hubs reach for the same one.
+		for address := tunnel.Addr(); tunnel.Contains(address); address = address.Next() {
+			w.records.Freed = w.records.Freed.With(address.String(), uint64(address.As4()[3]))
+		}
+	}
+	w.reaper, w.words = w.hubs[0], registry.Hearsay{}
+	for _, h := range w.hubs {
+		h.records, h.saved = w.records, w.records
+		h.restart()
+	}
 }
+
+func (h *hub) runs() bool { return h.stops+h.off == 0 }
 
 func (h *hub) restart() {
 	h.started, h.live, h.orphans = h.w.now, map[protocol.Fingerprint]registry.Liveness{}, nil
+	h.saw, h.hearsay = false, nil
+	h.sync()
 }
 
 func (h *hub) liveness(l registry.Lease) registry.Liveness {
@@ -70,61 +99,117 @@ func (h *hub) liveness(l registry.Lease) registry.Liveness {
 	return registry.NewLiveness(l)
 }
 
-func (h *hub) invite(ephemeral bool) string {
+func (w *world) invite(ephemeral bool) string {
 	made := protocol.NewInvite()
-	h.records.Invites = h.records.Invites.With(made.ID,
+	w.records.Invites = w.records.Invites.With(made.ID,
 		registry.Invite{ID: made.ID, Hash: made.Hash(), Uses: 1, Ephemeral: ephemeral})
+	w.publish()
 	return made.Text.Reveal()
 }
 
-func (h *hub) syncPeers() {
-	maps.DeleteFunc(h.peers, func(key protocol.Fingerprint, _ *peer) bool {
-		l, found := h.records.Leases.Get(key)
-		return !found || l.State == registry.Leaving
-	})
-	for key, l := range h.records.Leases.All() {
-		if l.State != registry.Leaving {
-			h.peers[key] = cmp.Or(h.peers[key], &peer{})
-			h.peers[key].address = l.Address
+// publish is the watch, which is over within a step, and before anybody can act on what the operator has changed.
+func (w *world) publish() {
+	for _, h := range w.hubs {
+		if h.runs() {
+			h.sync()
 		}
 	}
 }
 
+// amend changes a lease, if the hub can.
+func (h *hub) amend(key protocol.Fingerprint, change func(*registry.Lease)) error {
+	return h.write(func(r registry.Records) (registry.Records, error) { return r.Amend(key, change), nil })
+}
+
+func (h *hub) syncPeers() {
+	h.leases = h.leases[:0]
+	for key, l := range h.records.Leases.All() {
+		if h.leases = append(h.leases, l); l.State == registry.Leaving {
+			delete(h.peers, key)
+		} else if p := h.peers[key]; p != nil {
+			p.address = l.Address
+		} else {
+			h.peers[key] = &peer{address: l.Address}
+		}
+	}
+	maps.DeleteFunc(h.peers, func(key protocol.Fingerprint, _ *peer) bool { return !h.lists(key) })
+	maps.DeleteFunc(h.live, func(key protocol.Fingerprint, _ registry.Liveness) bool { return !h.lists(key) })
+}
+
+func (h *hub) lists(key protocol.Fingerprint) bool {
+	for i := range h.leases {
+		if h.leases[i].Key == key {
+			return true
+		}
+	}
+	return false
+}
+
 func (h *hub) round() {
+	w, watched := h.w, time.Duration(0)
+	if !h.runs() {
+		return
+	}
+	h.sync()
+	h.syncPeers()
+	if w.now.Second() == 0 {
+		h.saved = h.records
+	}
+	if h.saw {
+		watched = tick
+	}
+	if h.saw = h.hasAPI(); !h.saw {
+		return
+	}
+	for _, l := range h.leases {
+		if p := h.peers[l.Key]; p != nil {
+			h.live[l.Key] = h.liveness(l).Observe(p.handshake, p.received)
+		}
+	}
+	if w.several() {
+		h.confer(watched)
+	}
+	if h == w.reaper {
+		h.reap(watched)
+		return
+	}
+	h.orphans = nil
+	for _, l := range h.leases {
+		h.live[l.Key] = h.live[l.Key].Unjudged(l, watched)
+	}
+}
+
+func (h *hub) reap(watched time.Duration) {
 	w, reach := h.w, registry.FromInternet
-	if h.stops > 0 {
-		return
-	} else if h.syncPeers(); !w.cluster.up() {
-		return
-	} else if h.cuts > 0 {
+	if h.cuts > 0 {
 		reach = registry.FromPrivate // Its LAN goes on.
 	}
-	for key, l := range h.records.Leases.All() {
-		node := w.cluster.node(l.Name)
+	for _, l := range h.leases {
+		key, node := l.Key, w.cluster.node(l.Name)
 		if l.State == registry.Leaving {
 			h.finishRemoval(l)
 			continue
 		}
-		v := h.liveness(l).Observe(h.peers[key].handshake, h.peers[key].received)
+		v := h.live[key]
 		seen := l.Seen(node, v.Heard, w.now)
 		if !v.Handshake.IsZero() {
 			seen.Endpoint = endpoint
 		}
 		if seen != l {
-			h.records = h.records.Amend(key, func(l *registry.Lease) { *l = seen })
+			_ = h.amend(key, func(l *registry.Lease) { *l = seen })
 		}
 		if seen.Ephemeral && seen.Owns(node) {
 			node.Ephemeral = true
 		}
-		h.live[key] = v.After(seen, tick, reach)
+		h.live[key] = v.After(seen, watched, reach)
 		if cause, why := registry.Judge(seen, node, h.live[key], reapAfter); cause != "" {
 			h.startRemoval(seen, cause, why)
 		}
 	}
-	h.reapOrphans(reach)
+	h.reapOrphans(watched, reach)
 }
 
-func (h *hub) reapOrphans(reach registry.Reach) {
+func (h *hub) reapOrphans(watched time.Duration, reach registry.Reach) {
 	before := h.orphans
 	h.orphans = nil
 	for name, n := range h.w.cluster.nodes {
@@ -132,7 +217,7 @@ func (h *hub) reapOrphans(reach registry.Reach) {
 			if h.orphans == nil {
 				h.orphans = map[string]registry.Liveness{}
 			}
-			h.orphans[n.UID] = before[n.UID].After(l, tick, reach)
+			h.orphans[n.UID] = before[n.UID].After(l, watched, reach)
 			if cause, _ := registry.Judge(l, nil, h.orphans[n.UID], reapAfter); cause != "" {
 				m := h.w.machineNamed(name)
 				h.w.require(m == nil || !m.permanent(), "no permanent orphan is reaped", name)
@@ -155,14 +240,18 @@ func (h *hub) startRemoval(l registry.Lease, cause registry.Cause, why string) {
 		}[cause]
 		h.w.require(justified, "no live or permanent node is removed without cause", l.Name+", "+why)
 	}
-	h.records = h.records.StartRemoval(l.Key, cause, why, false)
+	_ = h.write(func(r registry.Records) (registry.Records, error) {
+		return r.StartRemoval(l.Key, cause, why, false), nil
+	})
 }
 
 func (h *hub) finishRemoval(l registry.Lease) {
 	if l.Owns(h.w.cluster.node(l.Name)) {
 		delete(h.w.cluster.nodes, l.Name)
 	}
-	h.records = h.records.FinishRemoval(l.Key, time.Time{}, h.w.now)
+	_ = h.write(func(r registry.Records) (registry.Records, error) {
+		return r.FinishRemoval(l.Key, time.Time{}, h.w.now), nil
+	})
 	delete(h.live, l.Key)
 	delete(h.peers, l.Key)
 	h.w.note("removed: "+string(l.Cause), l.Name)
@@ -177,8 +266,8 @@ func (h *hub) enrol(a registry.Applicant, kubelet bool) (registry.Lease, error) 
 	} else if err != nil {
 		return l, err
 	}
-	if pool := h.pool(); w.cluster.up() && h.records.Gap.Open(w.now) && pool.Displaced(l) {
-		h.records, err = h.records.Readdress(l.Key, pool)
+	if pool := h.pool(); h.hasAPI() && h.records.Gap.Open(w.now) && pool.Displaced(l) {
+		err = h.write(func(r registry.Records) (registry.Records, error) { return r.Readdress(l.Key, pool) })
 		l, _ = h.records.Leases.Get(l.Key)
 		w.note("moved to another address", l.Name)
 	}
@@ -187,11 +276,27 @@ func (h *hub) enrol(a registry.Applicant, kubelet bool) (registry.Lease, error) 
 	return l, err
 }
 
-func (h *hub) pool() registry.Pool { return registry.Pool{Own: tunnel, Nodes: h.w.cluster.list()} }
+func (h *hub) pool() registry.Pool {
+	return registry.Pool{Own: netip.PrefixFrom(h.address, tunnel.Bits()), Nodes: h.w.cluster.list()}
+}
+
+// replace takes a name from a key whose tunnel is dead on every hub.
+func (h *hub) replace(rival registry.Lease) error {
+	v := h.liveness(rival)
+	if v.Elsewhere {
+		v.Handshake = h.w.now
+	}
+	return h.write(func(r registry.Records) (registry.Records, error) {
+		return r.Replace(rival, v.Handshake, h.started, h.w.now)
+	})
+}
 
 func (h *hub) admit(a registry.Applicant, kubelet bool) (none registry.Lease, _ error) {
 	w, node := h.w, h.w.cluster.node(a.Name)
-	if !w.cluster.up() {
+	if !h.current() {
+		w.tally["refused without a quorum"]++
+		return none, errNoQuorum
+	} else if !h.hasAPI() {
 		return none, errNoAPI
 	}
 	a.Orphan = kubelet && node != nil && h.records.Orphaned(node, w.now)
@@ -204,7 +309,7 @@ func (h *hub) admit(a registry.Applicant, kubelet bool) (none registry.Lease, _ 
 	case err != nil:
 		return none, err
 	case found && rival.State != registry.Leaving:
-		if h.records, err = h.records.Replace(rival, h.liveness(rival).Handshake, h.started, w.now); err != nil {
+		if err = h.replace(rival); err != nil {
 			return none, err
 		}
 		rival, _ = h.records.Leases.Get(rival.Key)
@@ -214,7 +319,7 @@ func (h *hub) admit(a registry.Applicant, kubelet bool) (none registry.Lease, _ 
 	case node != nil && a.Role == "" && !a.Orphan:
 		return none, registry.NameTaken(a.Name)
 	}
-	if h.records, right, err = h.records.Admit(a, h.pool(), w.now); err != nil {
+	if right, err = h.claim(a); err != nil {
 		return none, err
 	}
 	l, _ := h.records.Leases.Get(a.Key)
@@ -229,7 +334,9 @@ func (h *hub) admit(a registry.Applicant, kubelet bool) (none registry.Lease, _ 
 func (h *hub) notice(key protocol.Fingerprint, kind protocol.NoticeKind, bootID string) error {
 	l, err := h.records.Member(key)
 	if err = cmp.Or(err, l.CheckLeaver(bootID)); err == nil {
-		h.records = h.records.Amend(key, func(l *registry.Lease) { l.Notice = kind })
+		err = h.amend(key, func(l *registry.Lease) { l.Notice = kind })
+	}
+	if err == nil {
 		l.Notice = kind
 		h.live[key] = h.liveness(l).Called(l)
 	}

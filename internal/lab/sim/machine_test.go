@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/cloud"
@@ -47,10 +48,11 @@ type machine struct {
 	on      bool
 	bootID  string
 	cuts    int
+	links   [severalHubs]link
 	notice  protocol.NoticeKind
 	address netip.Addr
 	k3s     *agent
-	// received is its tunnel's counter. ownSilence is how long it has been off or cut off since the hub last heard it.
+	// received is its tunnel's counter. ownSilence is how long it has been off or cut off since it was last known to live.
 	received   int64
 	ownSilence time.Duration
 
@@ -83,24 +85,54 @@ func (m *machine) powerOff() {
 	m.on, m.k3s, m.address, m.absence, m.watch, m.lastError = false, nil, netip.Addr{}, nil, nil, nil
 }
 
-func (m *machine) online() bool     { return m.on && m.cuts == 0 && m.w.hub.cuts == 0 }
-func (m *machine) reachesHub() bool { return m.online() && m.w.hub.stops == 0 }
+func (m *machine) reaches(h *hub) bool {
+	return m.on && m.cuts+m.links[h.place].blocks+h.cuts+h.off == 0
+}
+
+// call tries each hub that answers, in any order, until one can serve.
+func (m *machine) call(request func(*hub) error) error {
+	err, hubs := errNoHub, m.w.hubs
+	for i, first := 0, m.w.IntN(len(hubs)); i < len(hubs); i++ {
+		if h := hubs[(first+i)%len(hubs)]; m.reaches(h) && h.runs() {
+			if err = request(h); !errors.Is(err, errNoQuorum) && !errors.Is(err, errNoAPI) {
+				break
+			}
+		}
+	}
+	return err
+}
+
+// tunnels reports whether packets pass between the machine and a hub.
+func (m *machine) tunnels(h *hub) bool {
+	p := h.peers[m.disk.key]
+	return m.reaches(h) && p != nil && p.address == m.address
+}
 
 func (m *machine) reachesAPI() bool {
-	p := m.w.hub.peers[m.disk.key]
-	return m.online() && p != nil && p.address == m.address && m.w.cluster.up()
+	return slices.ContainsFunc(m.w.hubs, func(h *hub) bool { return m.tunnels(h) && h.hasAPI() })
+}
+
+func (m *machine) stepTunnel() {
+	w := m.w
+	for i, h := range w.hubs {
+		p := h.peers[m.disk.key]
+		// With another address than the hub's record, only handshakes get through.
+		m.links[i].heard = p != nil && m.reaches(h) && m.address.IsValid() &&
+			(p.address == m.address || w.now.Sub(p.handshake) >= 15*time.Second)
+		if m.links[i].heard {
+			p.received, p.handshake, m.received = p.received+1, w.now, m.received+1
+		}
+	}
+	if m.known() {
+		m.ownSilence = 0
+	} else if !m.on || m.cuts > 0 || m.blocked() {
+		m.ownSilence += tick
+	}
 }
 
 func (m *machine) step() {
 	w := m.w
-	if p := w.hub.peers[m.disk.key]; p != nil && m.online() && m.address.IsValid() {
-		// With another address than the hub's record, only handshakes get through.
-		if p.address == m.address || w.now.Sub(p.handshake) >= 15*time.Second {
-			p.received, p.handshake, m.received, m.ownSilence = p.received+1, w.now, m.received+1, 0
-		}
-	} else if !m.on || m.cuts > 0 {
-		m.ownSilence += tick
-	}
+	m.stepTunnel()
 	if !m.on {
 		return
 	}
@@ -117,9 +149,9 @@ func (m *machine) step() {
 			m.fail(err)
 		}
 	}
-	if l, _ := w.hub.records.Leases.Get(m.disk.key); m.reachesHub() && m.disk.node.Name == m.name &&
+	if l, _ := w.records.Leases.Get(m.disk.key); m.disk.node.Name == m.name &&
 		(m.notice != "" || m.watch != nil && l.Notice != "") {
-		_ = w.hub.notice(m.disk.key, m.notice, "") // It is repeated.
+		_ = m.call(func(h *hub) error { return h.notice(m.disk.key, m.notice, "") }) // It is repeated.
 	}
 }
 
@@ -148,10 +180,11 @@ func (m *machine) identify() spec.Spec {
 }
 
 func (m *machine) ask(wantsToken bool) error {
+	return m.call(func(h *hub) error { return m.askHub(h, wantsToken) })
+}
+
+func (m *machine) askHub(h *hub, wantsToken bool) error {
 	w, d := m.w, &m.disk
-	if !m.reachesHub() {
-		return errNoHub
-	}
 	a := registry.Applicant{Key: d.key, TokenID: w.newID("token"), Request: protocol.Request{
 		Name: m.name, InstanceID: m.instanceID(), ProviderID: m.providerID(), WireGuardKey: string(d.key),
 		Invite: d.invite, Ephemeral: cmp.Or(d.enrolment.Lease, &protocol.Lease{}).Ephemeral,
@@ -159,12 +192,12 @@ func (m *machine) ask(wantsToken bool) error {
 	if m.kind == byRole {
 		a.Proofs = make([]protocol.Proof, 1)
 	}
-	wantsToken = wantsToken || !w.hub.records.Leases.Has(d.key)
-	l, err := w.hub.enrol(a, d.enrolment.Lease != nil && m.accepted())
+	wantsToken = wantsToken || !h.records.Leases.Has(d.key)
+	l, err := h.enrol(a, d.enrolment.Lease != nil && m.accepted())
 	switch {
 	case err != nil:
 		return err
-	case wantsToken && !w.cluster.up():
+	case wantsToken && !h.hasAPI():
 		return errNoAPI
 	case wantsToken:
 		d.token = token{w.cluster.ca, w.now.Add(protocol.TokenLife)}
@@ -250,8 +283,8 @@ func (m *machine) look() health.Reason {
 // beginDown returns whether `wgjoin down` takes the Node for its own, and has told the hub.
 func (m *machine) beginDown() bool {
 	here := spec.Here{InstanceID: m.instanceID(), Hardware: m.hardware}
-	if here.Doubt(m.disk.node) != "" || !m.reachesHub() {
+	if here.Doubt(m.disk.node) != "" {
 		return false
 	}
-	return m.w.hub.notice(m.disk.key, protocol.Down, m.bootID) == nil
+	return m.call(func(h *hub) error { return h.notice(m.disk.key, protocol.Down, m.bootID) }) == nil
 }

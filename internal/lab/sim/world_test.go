@@ -1,5 +1,6 @@
-// Package sim lives through a year of a hub and its workers, on a clock of its own. Every decision is the product's:
-// packages registry, spec and health. The network, k3s, Kubernetes and the calls between them are modelled here.
+// Package sim lives through a year of one hub or three and their workers, on a clock of its own. Every decision is
+// the product's: packages registry, spec and health. The network, k3s, Kubernetes, the store and the calls
+// between them are modelled here.
 package sim
 
 import (
@@ -38,11 +39,18 @@ const (
 // world is one cluster.
 type world struct {
 	*rand.Rand
-	t        *testing.T
-	now      time.Time
-	serial   int
-	cluster  cluster
-	hub      hub
+	t       *testing.T
+	now     time.Time
+	serial  int
+	cluster cluster
+	hubs    []*hub
+	// records are a single hub's, or those in etcd.
+	records registry.Records
+	backup  *backup
+	// reaper last renewed its Lease at renewed, and words are the last of each hub.
+	reaper   *hub
+	renewed  time.Time
+	words    registry.Hearsay
 	machines []*machine
 	// timers end the faults that last.
 	timers []timer
@@ -88,24 +96,36 @@ func (w *world) step() {
 			i--
 		}
 	}
+	before := w.records
 	for _, m := range w.machines {
 		m.step()
 	}
-	w.cluster.step(w.now)
-	w.hub.round()
+	w.cluster.step(w.now, w.apiUp())
+	w.elect()
+	for _, h := range w.hubs {
+		h.round()
+	}
+	w.publish()
+	if !w.quorum() {
+		same := maps.Equal(maps.Collect(before.Leases.All()), maps.Collect(w.records.Leases.All()))
+		w.require(same, "nobody is admitted or removed without a quorum", "")
+	}
 	w.checkPromises()
 }
 
 // checkPromises has those that a state can show. The others are checked as a lease is granted, or a removal begins.
 func (w *world) checkPromises() {
 	var addresses []netip.Addr
-	for key, l := range w.hub.records.Leases.All() {
+	for _, h := range w.hubs {
+		addresses = append(addresses, h.address)
+	}
+	for key, l := range w.records.Leases.All() {
 		w.require(!slices.Contains(addresses, l.Address), "no address is leased twice", l.Name)
 		w.require(!w.banned[key] || l.State == registry.Leaving, "a banned key holds no lease", l.Name)
 		addresses = append(addresses, l.Address)
 	}
 	for key := range w.banned {
-		w.require(w.hub.records.Bans.Has(string(key)), "no ban is lost", string(key))
+		w.require(w.records.Bans.Has(string(key)), "no ban is lost", string(key))
 	}
 }
 
@@ -113,7 +133,7 @@ func (w *world) checkPromises() {
 func (w *world) unsettled() string {
 	expected := map[string]bool{}
 	for _, m := range w.machines {
-		l, _ := w.hub.records.Leases.Get(m.disk.key)
+		l, _ := w.records.Leases.Get(m.disk.key)
 		node := w.cluster.node(m.name)
 		switch {
 		case !m.on:
@@ -125,7 +145,7 @@ func (w *world) unsettled() string {
 			expected[m.name] = true
 		}
 	}
-	for _, l := range w.hub.records.Leases.All() {
+	for _, l := range w.records.Leases.All() {
 		if !expected[l.Name] {
 			return l.Name + " is dead, and has a lease"
 		}
@@ -135,7 +155,7 @@ func (w *world) unsettled() string {
 			return name + " is dead, and has a Node"
 		}
 	}
-	return ""
+	return w.disagreement()
 }
 
 // settle runs until the faults have ended and all is well, with the operator doing only what the manual asks.
@@ -153,13 +173,19 @@ func (w *world) settle() {
 	}
 }
 
+// simulateYear gives a cluster several hubs if its seed is even. Their steps cost four times as much, so that
+// cluster lives for a quarter.
 func simulateYear(t *testing.T, seed int) map[string]int {
 	w := &world{
 		Rand: rand.New(rand.NewPCG(uint64(seed), 0)), t: t, now: time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC),
 		banned: map[protocol.Fingerprint]bool{}, tally: map[string]int{},
 	}
 	w.cluster.nodes = map[string]*node{}
-	w.hub.init(w)
+	hubs, life := 1, 365*day
+	if seed%2 == 0 {
+		hubs, life = severalHubs, life/4
+	}
+	w.found(hubs)
 	for range 4 {
 		w.launch()
 	}
@@ -167,7 +193,7 @@ func simulateYear(t *testing.T, seed int) map[string]int {
 	for _, m := range w.machines { // They have not all joined on New Year's Day.
 		m.disk.certExpires = m.disk.certExpires.Add(-time.Duration(w.IntN(280)) * day)
 	}
-	for end := w.now.Add(365 * day); w.now.Before(end); w.now = w.now.Add(time.Duration(1+w.IntN(28)) * day) {
+	for end := w.now.Add(life); w.now.Before(end); w.now = w.now.Add(time.Duration(1+w.IntN(28)) * day) {
 		w.cluster.skipTo(w.now)
 		for range 1 + w.IntN(6) {
 			w.within(5*time.Minute, w.randomFault)
@@ -201,6 +227,8 @@ func TestAYearOfFaults(t *testing.T) {
 			"admitted by role", "admitted by invite", "admitted by return", "admitted by kubelet",
 			"removed: reaped", "removed: notice", "removed: down", "removed: operator", "a copy is cleaned alone",
 			"k3s is restarted", "k3s forgets its Node", "uplink lost", "restore without the database",
+			"another hub reaps", "a claim is lost to another hub", "a hub is cut off with workers", "quorum lost",
+			"power cut of all hubs", "a worker reaches only some hubs", "refused without a quorum",
 		})
 	}
 }

@@ -1,0 +1,223 @@
+package sim
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/hub/registry"
+	"github.com/wgjoin/wgjoin/internal/protocol"
+)
+
+// What only a cluster of several hubs has: a quorum, copies of the records, an election and hearsay.
+
+const (
+	severalHubs = 3
+	// termLength is how long the reaper's Lease lasts without a renewal.
+	termLength = 15 * time.Second
+	// parting is how long after a hub's last word a machine may still be heard by others, and count as lost with it.
+	parting = 20 * time.Second
+)
+
+func (w *world) several() bool { return len(w.hubs) > 1 }
+
+// inEtcd reports whether its server runs and reaches the others.
+func (h *hub) inEtcd() bool { return h.off+h.cuts+h.apart+h.k3sDown == 0 }
+
+func (w *world) quorum() bool {
+	members := 0
+	for _, h := range w.hubs {
+		if h.inEtcd() {
+			members++
+		}
+	}
+	return !w.several() || members > len(w.hubs)/2
+}
+
+func (w *world) apiUp() bool { return w.cluster.faults == 0 && w.quorum() }
+
+// hasAPI reports whether the k3s beside the hub answers.
+func (h *hub) hasAPI() bool { return h.w.apiUp() && (!h.w.several() || h.inEtcd()) }
+
+// current reports whether the hub can read and change the records. A single hub's are its own.
+func (h *hub) current() bool { return !h.w.several() || h.hasAPI() }
+
+// sync brings the hub's copy up to date. Each has a cursor of its own.
+func (h *hub) sync() {
+	if cursor := h.records.Cursor; h.current() {
+		if h.records = h.w.records; h.w.several() {
+			h.records.Cursor = cursor
+		}
+	}
+}
+
+// write is store.Update, which runs a rule again until it has met the latest records.
+func (h *hub) write(rule func(registry.Records) (registry.Records, error)) error {
+	if !h.current() {
+		return errNoQuorum
+	}
+	h.sync()
+	next, err := rule(h.records)
+	if err == nil {
+		h.w.records, h.records = next, next
+	}
+	return err
+}
+
+// claim admits by a copy that may lack what other hubs have just granted. As in store.Kube, a lease stands only if
+// no other has its address, name or key by the time that it is written.
+func (h *hub) claim(a registry.Applicant) (right registry.Right, err error) {
+	w := h.w
+	admit := func(r registry.Records) (_ registry.Records, err error) {
+		r, right, err = r.Admit(a, h.pool(), w.now)
+		return r, err
+	}
+	if next, err := admit(h.records); w.several() && err == nil && right != "" {
+		l, _ := next.Leases.Get(a.Key)
+		if all, stands := w.records.Holding(l); stands {
+			if invite, found := next.Invites.Get(l.Invite); found {
+				all.Invites = all.Invites.With(l.Invite, invite)
+			}
+			all.Returns, all.Freed = all.Returns.Without(l.Key), all.Freed.Without(l.Address.String())
+			w.records, h.records.Cursor = all, next.Cursor
+			h.sync()
+			return right, nil
+		}
+		w.note("a claim is lost to another hub", a.Name)
+	}
+	return right, h.write(admit)
+}
+
+func (w *world) elect() {
+	stands := func(h *hub) bool { return h.runs() && h.current() }
+	if stands(w.reaper) {
+		w.renewed = w.now
+	} else if next := w.hubs[w.IntN(len(w.hubs))]; stands(next) && w.now.Sub(w.renewed) > termLength {
+		w.reaper, w.renewed = next, w.now
+		w.note("another hub reaps", next.name)
+	}
+}
+
+// confer takes the others' words, and gives this hub's.
+func (h *hub) confer(watched time.Duration) {
+	w, word := h.w, registry.Word{Serial: strconv.FormatInt(h.w.now.Unix(), 36)}
+	h.hearsay = h.hearsay.After(w.words, h.records, h.address, watched)
+	for _, l := range h.leases {
+		v := h.liveness(l).Among(l, h.hearsay, watched)
+		if h.live[l.Key] = v; v.Unheard() {
+			if word.Unheard == nil {
+				word.Unheard = map[netip.Addr]bool{}
+			}
+			word.Unheard[l.Address] = true
+		}
+	}
+	w.words[h.address], h.spoke = word, w.now
+	for _, m := range w.machines {
+		m.links[h.place].vouched = m.links[h.place].heard
+	}
+}
+
+// link is what lies between a machine and one hub.
+type link struct {
+	blocks int
+	// heard says that traffic has passed in this step. vouched says that it had at the hub's last word, and that the
+	// machine has reached no other since.
+	heard, vouched bool
+}
+
+// known reports whether the cluster can know that the machine lives. It cannot if the machine reaches only a hub that
+// is out of touch, unless it was lost together with that.
+func (m *machine) known() (known bool) {
+	w := m.w
+	for i, h := range w.hubs {
+		for j := range w.hubs {
+			if j != i && m.links[j].heard && w.now.Sub(h.spoke) > parting {
+				m.links[i].vouched = false
+			}
+		}
+		speaks := !w.several() || h.runs() && h.hasAPI()
+		known = known || m.links[i].heard && (speaks || m.links[i].vouched)
+	}
+	return known
+}
+
+func (m *machine) blocked() bool {
+	return slices.ContainsFunc(m.links[:], func(l link) bool { return l.blocks > 0 })
+}
+
+// disagreement names a hub that does not yet see things as all others do.
+func (w *world) disagreement() string {
+	addresses := map[protocol.Fingerprint]netip.Addr{}
+	for key, l := range w.records.Leases.All() {
+		addresses[key] = l.Address
+	}
+	for _, h := range w.hubs {
+		if !maps.EqualFunc(h.peers, addresses, func(p *peer, a netip.Addr) bool { return p.address == a }) {
+			return h.name + " has other peers than the records"
+		}
+		for address, word := range h.hearsay {
+			if !word.InTouch() {
+				return h.name + " takes " + address.String() + " for out of touch"
+			}
+		}
+	}
+	return ""
+}
+
+func (w *world) faultOfSeveral() {
+	h := w.hubs[w.IntN(len(w.hubs))]
+	switch w.IntN(9) {
+	case 0:
+		w.note("power cut of a hub", h.name)
+		h.cutPower(15 * time.Minute)
+	case 1:
+		w.note("power cut of all hubs", "")
+		for _, h := range w.hubs {
+			h.cutPower(8 * time.Minute)
+		}
+	case 2:
+		w.note("a hub is cut off alone", h.name)
+		w.lasting(15*time.Minute, &h.apart)
+	case 3, 4:
+		w.note("a hub is cut off with workers", h.name)
+		cut := []*int{&h.apart}
+		for _, m := range w.machines {
+			with := w.IntN(2) == 0
+			for i := range w.hubs {
+				if with != (i == h.place) {
+					cut = append(cut, &m.links[i].blocks)
+				}
+			}
+		}
+		w.lasting(20*time.Minute, cut...)
+	case 5, 6:
+		m := w.machines[w.IntN(len(w.machines))]
+		w.note("a worker reaches only some hubs", m.name)
+		w.lasting(20*time.Minute, &m.links[h.place].blocks, &m.links[w.IntN(len(w.hubs))].blocks)
+	case 7:
+		w.note("quorum lost", "but for "+h.name)
+		for _, other := range w.hubs {
+			if other != h {
+				w.lasting(12*time.Minute, &other.k3sDown)
+			}
+		}
+	default:
+		w.note("joins at once", "")
+		for len(w.machines) < maxMachines+2 {
+			w.launch()
+		}
+	}
+}
+
+// cutPower costs the kernel's peers, and what the hub had not yet saved of its copy.
+func (h *hub) cutPower(limit time.Duration) {
+	h.off++
+	clear(h.peers)
+	h.records = h.saved
+	h.w.within(limit, func() {
+		h.off--
+		h.restart()
+	})
+}
