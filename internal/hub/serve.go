@@ -141,6 +141,7 @@ func (h *hub) serveMetrics(ctx context.Context, address string) {
 		History:    func() []registry.Member { return h.db.Snapshot().History },
 		Peers:      func() int { return h.db.Snapshot().Peers.Len() },
 		LastBackup: func() time.Time { return LastBackup(h.root).Made },
+		Roster:     h.Hubs,
 	}))
 	h.serveLocal(ctx, listener, mux)
 }

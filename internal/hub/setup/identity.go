@@ -131,6 +131,10 @@ func AWSIdentity(ctx context.Context, o Options, place IssuerPlace) (none report
 	} else if err == nil {
 		err = checkSigner(ctx, o, server, issuer)
 	}
+	if err == nil && issuer != current && (&setup{Options: o}).roster(ctx).Others() > 0 {
+		o.Sink.Warn("the other servers refuse this one's new tokens until you run on each: "+
+			"wgjoin hub aws-identity --issuer %s", issuer)
+	}
 	return identity, err
 }
 

@@ -83,6 +83,7 @@ func (s *setup) shareChanges() (changes []plan.Change) {
 			func(ctx context.Context) error { return s.moveToEtcd(ctx, s.Root.At(backup)) })
 	}
 	changes = append(changes, plan.Do("wait until k3s runs on etcd", s.awaitEtcd)...)
+	changes = append(changes, plan.Do("let the autoscaler, if there is one, run on any server", s.shareAutoscaler)...)
 	return append(changes, plan.Do("move the hub's records into the cluster", s.shareRecords)...)
 }
 

@@ -93,8 +93,8 @@ func open(path string, readOnly bool) (_ *Bolt, err error) {
 		if tx.Size() > info.Size() {
 			return damaged("it is cut short")
 		}
-		if found := formatOf(tx); found > format {
-			return disk.TooNew(path, found, format)
+		if found := formatOf(tx); found > sharedFormat {
+			return disk.TooNew(path, found, sharedFormat)
 		}
 		records, err := read(tx)
 		if err != nil {

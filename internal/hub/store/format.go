@@ -10,9 +10,11 @@ import (
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 )
 
-// Format 1 has a bucket for each table, whose values are JSON, and two more.
+// Format 1 has a bucket for each table, whose values are JSON, and two more. Format 3 is the same as the copy of records
+// that several hubs share: a release that would take those for its own must refuse them.
 const (
-	format        = 1
+	ownFormat     = 1
+	sharedFormat  = 3
 	metaBucket    = "meta"    // "version", "cursor" and "gap"
 	historyBucket = "history" // "all"
 )
@@ -87,7 +89,7 @@ func create(tx *bolt.Tx) error {
 			return err
 		}
 	}
-	return put(tx.Bucket([]byte(metaBucket)), "version", format)
+	return put(tx.Bucket([]byte(metaBucket)), "version", ownFormat)
 }
 
 func formatOf(tx *bolt.Tx) (found int) {
@@ -122,6 +124,9 @@ func write(tx *bolt.Tx, saved, next registry.Records) (_ registry.Records, err e
 	}
 	if next.Cursor != saved.Cursor {
 		changed, err = true, errors.Join(err, put(tx.Bucket([]byte(metaBucket)), "cursor", next.Cursor))
+	}
+	if next.Shared() && !saved.Shared() {
+		err = errors.Join(err, put(tx.Bucket([]byte(metaBucket)), "version", sharedFormat))
 	}
 	if next.Gap != saved.Gap {
 		changed, err = true, errors.Join(err, put(tx.Bucket([]byte(metaBucket)), "gap", next.Gap))

@@ -1,0 +1,86 @@
+package api
+
+import (
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/wgjoin/wgjoin/internal/hub/registry"
+	"github.com/wgjoin/wgjoin/internal/hub/store"
+	"github.com/wgjoin/wgjoin/internal/protocol"
+)
+
+// withFellow makes the hub one of two, and returns the other.
+func (f *fixture) withFellow() registry.Hub {
+	self, other := f.Control.Hubs.Self(), registry.Hub{
+		Name: "other", Address: f.Config.Address.Addr().Next(), Added: time.Now(), Profile: registry.Profile{
+			PublicKey: protocol.NewKeys().Tunnel().PublicKey().String(), Endpoint: "198.51.100.7:51820", MTU: 1380,
+		},
+	}
+	self.Name = "self"
+	_, err := store.Update(f.ctx, f.Store, store.Durable, func(r registry.Records) (registry.Records, error) {
+		return r.WithHub(self).WithHub(other), nil
+	})
+	require.NoError(f.t, err)
+	return other
+}
+
+func TestOnlyTheHubsOwnKeyMayMoveOrRemoveAHub(t *testing.T) {
+	f := newFixture(t)
+	other := f.withFellow()
+	moved := Greeting{other.Address, other.Profile}
+	moved.Profile.PublicKey = protocol.NewKeys().Tunnel().PublicKey().String()
+	stranger := caller{key: protocol.NewKeys().Fingerprint()}
+	_, err := f.greet(f.ctx, stranger, moved)
+	require.ErrorIs(t, err, errNoHub)
+	_, err = f.leave(f.ctx, stranger, other.Address)
+	require.ErrorIs(t, err, errNoHub)
+	peers := func() (keys []string) {
+		_, err := f.Control.Peers.Sync(f.ctx)
+		require.NoError(t, err)
+		for _, key := range f.link.keys() {
+			keys = append(keys, key.String())
+		}
+		return keys
+	}
+	assert.Equal(t, []string{other.PublicKey}, peers())
+
+	_, err = f.greet(f.ctx, caller{key: f.Config.Keys.Fingerprint()}, moved)
+	require.NoError(t, err)
+	assert.Equal(t, []string{moved.Profile.PublicKey}, peers(), "the link follows before the records do")
+}
+
+func TestALeaseHasEveryHubAndItsTermsHoldAtEach(t *testing.T) {
+	f := newFixture(t)
+	alone := f.common().Terms()
+	other := f.withFellow()
+	lease := f.common()
+	assert.Equal(t, []netip.Prefix{f.Config.Address.Masked()}, lease.Peers[0].AllowedIPs)
+	assert.Equal(t, []netip.Prefix{netip.PrefixFrom(other.Address, 32)}, lease.Peers[1].AllowedIPs)
+	assert.Equal(t, "https://"+other.Address.String(), lease.Roster[1].Server[:len("https://10.207.0.2")])
+	assert.Equal(t, 1380, lease.MTU)
+
+	alone.MTU = lease.MTU
+	assert.True(t, f.mustRenew(alone), "a worker from before learns of the new hub")
+	theirs := *lease
+	theirs.Peers = []protocol.Peer{lease.Peers[1], lease.Peers[0]}
+	terms := theirs.Terms()
+	assert.False(t, f.mustRenew(terms))
+	terms.Hubs = ""
+	assert.False(t, f.mustRenew(terms), "a wgjoin that knows of one hub is not sent round in circles")
+}
+
+func TestAServersInviteIsBrief(t *testing.T) {
+	f := newFixture(t)
+	for _, life := range []time.Duration{0, 2 * time.Hour} {
+		_, err := f.inviteServer(f.ctx, life)
+		require.ErrorContains(t, err, "must be brief")
+	}
+	invitation, err := f.inviteServer(f.ctx, ServerInviteLife)
+	require.NoError(t, err)
+	_, err = f.Store.Snapshot().CheckServerInvite(invitation.Invite, time.Now().Add(ServerInviteLife+time.Second))
+	require.ErrorContains(t, err, "expired")
+}
