@@ -35,6 +35,7 @@ func (s *Server) enrol(ctx context.Context, who caller, request protocol.Request
 	}
 	applicant := registry.Applicant{
 		Key: who.key, Source: who.source, Request: request, TokenID: strings.ToLower(rand.Text()[:6]),
+		Knows: s.acquaintance(),
 	}
 	l, err := s.Store.Snapshot().Renew(applicant)
 	if errors.Is(err, registry.ErrUnknown) {
@@ -182,6 +183,8 @@ func (s *Server) replace(ctx context.Context, old registry.Lease) error {
 }
 
 func (s *Server) equip(ctx context.Context, l registry.Lease, asked protocol.Request) (reply protocol.Reply, _ error) {
+	// A known worker gets its lease without a quorum too.
+	_, _ = store.Amend(ctx, s.Store, store.Deferred, l.Key, func(l *registry.Lease) { l.Knows = s.acquaintance() })
 	if err := s.Control.Peers.Add(l, asked.Stalled); err != nil {
 		return reply, err
 	}

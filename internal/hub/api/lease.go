@@ -49,6 +49,11 @@ func (s *Server) leaseAmong(roster []registry.Hub) protocol.Lease {
 	return lease
 }
 
+// acquaintance is what a lease from this hub tells of the others.
+func (s *Server) acquaintance() registry.Acquaintance {
+	return registry.AcquaintanceOf(s.Store.Snapshot().Roster(), s.Config.Address.Addr())
+}
+
 func (s *Server) leaseAt(address netip.Addr) protocol.Lease {
 	lease, addresses := *s.common(), s.Control.Peers.Prefixes(address)
 	if lease.Address = addresses[0]; len(addresses) > 1 {

@@ -33,7 +33,12 @@ func (s *Server) peers(ctx context.Context, who caller, request protocol.PeersRe
 	case !protocol.Callable(offer.Local):
 		offer.Local = netip.AddrPort{}
 	}
-	note := func(l *registry.Lease) { l.Offer, l.Terms = offer, request.Terms }
+	knows, hasAll := s.acquaintance(), request.Terms.Hubs != "" && s.common().Grants(request.Terms)
+	note := func(l *registry.Lease) {
+		if l.Offer, l.Terms = offer, request.Terms; hasAll && knows.Newest.After(l.Knows.Newest) {
+			l.Knows = knows // Its lease came from a hub that could not note that.
+		}
+	}
 	_, _ = store.Amend(ctx, s.Store, store.Deferred, l.Key, note) // Else the next request brings it again.
 	// A hub that is behind may have the outdated terms itself.
 	if s.Store.Behind() == nil && s.mustRenew(request.Terms) {

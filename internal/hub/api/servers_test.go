@@ -84,3 +84,34 @@ func TestAServersInviteIsBrief(t *testing.T) {
 	_, err = f.Store.Snapshot().CheckServerInvite(invitation.Invite, time.Now().Add(ServerInviteLife+time.Second))
 	require.ErrorContains(t, err, "expired")
 }
+
+func TestAHubReachesAWorkerThatDoesNotKnowItThroughTheOneThatItDoes(t *testing.T) {
+	f := newFixture(t)
+	keys := protocol.NewKeys()
+	address := f.mustJoin(keys, "early", false).Lease.Address.Addr().String() + "/32"
+	self := f.Control.Hubs.Self()
+	first := registry.Hub{Name: "first", Address: netip.MustParseAddr("10.207.0.9"), Added: time.Now().UTC()}
+	first.PublicKey, first.Endpoint = protocol.NewKeys().Tunnel().PublicKey().String(), "198.51.100.7:51820"
+	self.Name, self.Added = "self", first.Added.Add(time.Hour)
+	_, err := store.Update(f.ctx, f.Store, store.Durable, func(r registry.Records) (registry.Records, error) {
+		return r.WithHub(first).WithHub(self), nil
+	})
+	require.NoError(t, err)
+	allowed := func(publicKey string) (ranges []string) {
+		_, err := f.Control.Peers.Sync(f.ctx)
+		require.NoError(t, err)
+		peers, _ := f.link.Peers()
+		for _, peer := range peers {
+			for _, r := range peer.AllowedIPs {
+				if peer.PublicKey.String() == publicKey {
+					ranges = append(ranges, r.String())
+				}
+			}
+		}
+		return ranges
+	}
+	assert.Equal(t, []string{"10.207.0.9/32", address}, allowed(first.PublicKey))
+	f.mustJoin(keys, "early", false)
+	assert.Equal(t, []string{"10.207.0.9/32"}, allowed(first.PublicKey))
+	assert.Equal(t, []string{address}, allowed(keys.Tunnel().PublicKey().String()))
+}

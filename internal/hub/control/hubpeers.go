@@ -30,14 +30,17 @@ const (
 )
 
 // syncHubs gives the link a peer for each other hub. It belongs to Sync.
-func (p *Peers) syncHubs(ctx context.Context, others []registry.Hub, have map[wgtypes.Key]*wgtypes.Peer) error {
+// Each also gets the addresses of the workers that this hub reaches through it.
+func (p *Peers) syncHubs(ctx context.Context, detours map[netip.Addr][]netip.Prefix,
+	have map[wgtypes.Key]*wgtypes.Peer) error {
 	var changes []wgtypes.PeerConfig
 	var lost error
 	before := p.called
 	p.called = map[wgtypes.Key]string{}
-	for _, hub := range others {
+	for _, hub := range p.hubs.Others() {
 		want := netmap.Peer{
-			PublicKey: keyOf(hub.PublicKey), AllowedIPs: p.HostRanges(hub.Address), Keepalive: hubKeepalive,
+			PublicKey: keyOf(hub.PublicKey), Keepalive: hubKeepalive,
+			AllowedIPs: append(p.HostRanges(hub.Address), detours[hub.Address]...),
 		}
 		var endpoint netip.AddrPort
 		last, known := before[want.PublicKey]
@@ -80,11 +83,11 @@ func lookUp(ctx context.Context, endpoint string) (none netip.AddrPort, _ error)
 	return netip.ParseAddrPort(net.JoinHostPort(addr.String(), port))
 }
 
-// addressesOf returns what the link must give to each key of a worker or a person.
-func addressesOf(records registry.Records) map[string]netip.Addr {
-	addresses := make(map[string]netip.Addr, records.Leases.Len())
+// addressesOf returns what the link must give to the key of each person, and of each worker that knows this hub.
+func (p *Peers) addressesOf(records registry.Records) map[string]netip.Addr {
+	addresses, roster := make(map[string]netip.Addr, records.Leases.Len()), records.Roster()
 	for _, l := range records.Leases.All() {
-		if l.State != registry.Leaving {
+		if l.State != registry.Leaving && !l.Knows.Detour(roster, p.hubs.self).IsValid() {
 			addresses[l.WireGuardKey] = l.Address
 		}
 	}
@@ -97,14 +100,14 @@ func addressesOf(records registry.Records) map[string]netip.Addr {
 // FollowOthers gives the link at once what other hubs have granted or ended since these records, until ctx ends.
 // A change of the roster is saved at once too, since the next boot needs it before it has etcd.
 func (p *Peers) FollowOthers(ctx context.Context, since registry.Records) {
-	for before := addressesOf(since); retry.Sleep(ctx, followGap); {
+	for before := p.addressesOf(since); retry.Sleep(ctx, followGap); {
 		select {
 		case <-ctx.Done():
 			return
 		case <-p.store.Watch(since.Revision):
 		}
 		records := p.store.Snapshot()
-		now := addressesOf(records)
+		now := p.addressesOf(records)
 		either := maps.Clone(before)
 		maps.Copy(either, now)
 		var changes []wgtypes.PeerConfig

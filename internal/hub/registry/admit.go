@@ -41,6 +41,8 @@ type Applicant struct {
 	Orphan bool
 	// TokenID is random.
 	TokenID string
+	// Knows is what the reply will tell it.
+	Knows Acquaintance
 }
 
 func (a Applicant) instanceID() string {
@@ -166,7 +168,9 @@ func (r Records) Admit(a Applicant, pool Pool, now time.Time) (Records, Right, e
 		invite.Used++
 		r.Invites = r.Invites.With(invite.ID, invite)
 	}
-	l := Lease{Key: a.Key, WireGuardKey: a.WireGuardKey, Source: a.Source, TokenID: a.TokenID, TokenLive: true}
+	l := Lease{
+		Key: a.Key, WireGuardKey: a.WireGuardKey, Source: a.Source, TokenID: a.TokenID, TokenLive: true, Knows: a.Knows,
+	}
 	l.Member = Member{
 		Name: a.Name, Address: address, State: Joining, InstanceID: a.instanceID(), ProviderID: a.ProviderID,
 		Role: a.Role, Invite: invite.ID, Enrolled: now.UTC(),

@@ -111,6 +111,8 @@ type Lease struct {
 	Offer protocol.Offer `json:"offer,omitzero"`
 	// OwnTaints are those that the node has set itself, as key:Effect with spaces between.
 	OwnTaints string `json:"own-taints,omitempty"`
+	// Knows is for several hubs.
+	Knows Acquaintance `json:"knows,omitzero"`
 }
 
 // claim is something that only one lease may have.

@@ -4,11 +4,13 @@ package e2e
 
 import (
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/lab"
@@ -147,7 +149,9 @@ func (g *growth) loseTheQuorum() {
 	require.NoError(t, err, "the hub has the records on its own disk")
 	assert.Equal(t, g.lease.Address, lease.Address)
 	assert.Len(t, lease.Roster, 2)
-	assert.Len(t, g.second.Device("wg0").Peers, 2, "the worker's, and the other hub's")
+	peers := g.second.Device("wg0").Peers
+	assert.True(t, slices.ContainsFunc(peers, func(p wgtypes.Peer) bool { return len(p.AllowedIPs) == 2 }),
+		"the other hub is a peer, through which the worker from before is reached")
 }
 
 func (g *growth) restoreAndGrowAgain() {
