@@ -78,6 +78,20 @@ func New(server *url.URL, bundle []byte, credentials Credentials) (*Client, erro
 // Close ends the client's connections.
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
 
+// Latest returns the client of the moment. It is the transport for work that outlives any one certificate.
+type Latest func() (*Client, error)
+
+// RoundTrip sends a request to that client's server, whichever host it names.
+func (latest Latest) RoundTrip(request *http.Request) (*http.Response, error) {
+	client, err := latest()
+	if err != nil {
+		return nil, err
+	}
+	request = request.Clone(request.Context())
+	request.URL.Scheme, request.URL.Host, request.Host = client.server.Scheme, client.server.Host, client.server.Host
+	return client.transport.RoundTrip(request)
+}
+
 func (c *Client) request(method string) *rest.Request {
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	client := &http.Client{Transport: c.transport, CheckRedirect: stay}

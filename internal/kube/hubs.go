@@ -26,6 +26,9 @@ const (
 	maxUnheard = 15000
 )
 
+// ReaperLease is the Lease whose holder reaps.
+const ReaperLease = "reaper"
+
 // Pulse is a hub's Lease, which it renews in each round with the addresses that it does not hear.
 type Pulse struct {
 	Version string

@@ -9,9 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/wgjoin/wgjoin/internal/hub/election"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
-	"github.com/wgjoin/wgjoin/internal/kube"
 )
 
 // Hubs is this hub's place among several: who the others are, whom they hear, and whether it is the one that reaps.
@@ -150,7 +150,7 @@ func (h *Hubs) Found(ctx context.Context, name string) error {
 
 // Campaign stands for election until ctx ends.
 func (h *Hubs) Campaign(ctx context.Context) {
-	err := kube.Campaign(ctx, h.cluster.Client, h.Self().Name, func(term context.Context) {
+	err := election.Campaign(ctx, h.cluster.Client, h.Self().Name, func(term context.Context) {
 		h.term.Store(&term)
 		h.log.Info("this hub reaps now")
 		h.cluster.wakeRounds()

@@ -1,4 +1,6 @@
-package kube
+// Package election chooses the hub that reaps, with client-go. That links every API group of Kubernetes, so it is apart
+// from package kube, which workers use too.
+package election
 
 import (
 	"context"
@@ -10,10 +12,10 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
-)
+	"k8s.io/klog/v2"
 
-// ReaperLease is the Lease whose holder reaps.
-const ReaperLease = "reaper"
+	"github.com/wgjoin/wgjoin/internal/kube"
+)
 
 // These are the times of Kubernetes' own controllers.
 const (
@@ -22,35 +24,22 @@ const (
 	retryPeriod   = 2 * time.Second
 )
 
-// viaLatest sends each request through the client of the moment, since a candidate outlives any certificate.
-type viaLatest func() (*Client, error)
-
-func (connect viaLatest) RoundTrip(request *http.Request) (*http.Response, error) {
-	client, err := connect()
-	if err != nil {
-		return nil, err
-	}
-	request = request.Clone(request.Context())
-	request.URL.Scheme, request.URL.Host, request.Host = client.server.Scheme, client.server.Host, client.server.Host
-	return client.transport.RoundTrip(request)
-}
-
-// Campaign stands for the ReaperLease until ctx ends. It calls lead for each term, with a context that ends with it.
-func Campaign(ctx context.Context, connect func() (*Client, error), identity string, lead func(context.Context)) error {
+// Campaign stands for election until ctx ends. It calls lead for each term, with a context that ends with it.
+func Campaign(ctx context.Context, api kube.Latest, identity string, lead func(context.Context)) error {
 	leases, err := coordination.NewForConfigAndClient(&rest.Config{Host: "https://k3s", UserAgent: "wgjoin"},
-		&http.Client{Transport: viaLatest(connect), Timeout: renewDeadline / 2})
+		&http.Client{Transport: api, Timeout: renewDeadline / 2})
 	for err == nil && ctx.Err() == nil {
 		var elector *leaderelection.LeaderElector
 		elector, err = leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 			Lock: &resourcelock.LeaseLock{
-				LeaseMeta: metav1.ObjectMeta{Namespace: HubNamespace, Name: ReaperLease}, Client: leases,
+				LeaseMeta: metav1.ObjectMeta{Namespace: kube.HubNamespace, Name: kube.ReaperLease}, Client: leases,
 				LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
 			},
 			LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
 			Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: lead, OnStoppedLeading: func() {}},
 		})
 		if err == nil {
-			elector.Run(quiet(ctx))
+			elector.Run(klog.NewContext(ctx, klog.Logger{})) // The hub logs each term itself.
 		}
 	}
 	return err
