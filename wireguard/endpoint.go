@@ -102,7 +102,7 @@ func (t *Tunnel) Redial(ctx context.Context, config *Config, toward netip.Addr) 
 	want, existing := config.netMap(), netmap.PeersByKey(have.Device)
 	for _, peer := range want.Peers {
 		old := existing[peer.PublicKey]
-		if !peer.Reaches(toward) || peer.Endpoint == "" || old == nil {
+		if peer.PublicKey != want.PeerFor(toward).PublicKey || peer.Endpoint == "" || old == nil {
 			continue
 		}
 		endpoint := netdump.AddrPort(old.Endpoint)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/retry"
 )
 
 // SeeLog is the remedy for most faults of the agent.
@@ -24,40 +25,63 @@ var (
 
 // NodeReader reads a worker's own Node with the kubelet's certificate, which k3s replaces at each start.
 type NodeReader struct {
-	Agent  Agent
-	Server *url.URL
-	Name   string
-	client *kube.Client
+	Agent Agent
+	// Servers has at least one. Read moves the one that has answered to the front.
+	Servers []*url.URL
+	Name    string
+	client  *kube.Client
 }
 
-// Client returns a client that has the kubelet's rights.
-func (r *NodeReader) Client() (*kube.Client, error) {
+// Client returns a client of the first server that has the kubelet's rights.
+func (r *NodeReader) Client() (_ *kube.Client, err error) {
 	if r.client == nil {
-		certificate, name := r.Agent.Certificate()
-		client, err := kube.New(r.Server, r.Agent.CA(), kube.Credentials{Certificate: certificate})
-		if name != r.Name || err != nil {
-			return nil, ErrNoCertificate
-		}
-		r.client = client
+		r.client, err = r.clientOf(r.Servers[0])
 	}
-	return r.client, nil
+	return r.client, err
+}
+
+func (r *NodeReader) clientOf(server *url.URL) (*kube.Client, error) {
+	certificate, name := r.Agent.Certificate()
+	client, err := kube.New(server, r.Agent.CA(), kube.Credentials{Certificate: certificate})
+	if name != r.Name || err != nil {
+		return nil, ErrNoCertificate
+	}
+	return client, nil
+}
+
+// reading is one server's answer.
+type reading struct {
+	server *url.URL
+	client *kube.Client
+	node   *kube.Node
 }
 
 // Read never returns a nil Node without an error.
 func (r *NodeReader) Read(ctx context.Context) (*kube.Node, error) {
-	client, err := r.Client()
+	first, err := r.Client()
 	if err != nil {
 		return nil, err
 	}
-	node, err := client.Node(ctx, r.Name)
-	if err != nil {
-		r.Close()
+	read, err := retry.Race(ctx, r.Servers, func(ctx context.Context, server *url.URL) (read reading, err error) {
+		if read = (reading{server: server, client: first}); server != r.Servers[0] {
+			if read.client, err = r.clientOf(server); err != nil {
+				return read, err
+			}
+		}
+		if read.node, err = read.client.Node(ctx, r.Name); err != nil {
+			read.client.Close()
+		}
+		return read, err
+	}, func(late reading) { late.client.Close() })
+	if r.client = read.client; err != nil {
 		return nil, fault.Wrap(err, "cannot read Node "+r.Name,
 			"check the tunnel, and on the server: journalctl -u k3s")
-	} else if node == nil {
+	}
+	at := slices.Index(r.Servers, read.server)
+	if r.Servers = slices.Concat(r.Servers[at:], r.Servers[:at]); read.node == nil {
 		return nil, fmt.Errorf("%s: %w", r.Name, ErrNoNode)
 	}
-	return node, nil
+	return read.node, nil
 }
 
 // Close ends its connections. It can still be used.

@@ -34,7 +34,7 @@ func FromLease(key wgtypes.Key, lease protocol.Lease) (*NetMap, error) {
 		}
 		m.Peers = append(m.Peers, peer)
 	}
-	if err := errors.Join(problems...); err != nil {
+	if err := errors.Join(append(problems, m.addHubs(lease))...); err != nil {
 		return nil, err
 	}
 	return m, errors.Join(m.checkPeers(func(i int) string { return fmt.Sprint("peer ", i+1) })...)

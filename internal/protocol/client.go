@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -14,10 +15,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/host/resolve"
 	"github.com/wgjoin/wgjoin/internal/lazy"
 )
 
@@ -26,70 +27,94 @@ const (
 	maxReply = 4 << 20
 	// callTimeout leaves the hub time for STS and the Kubernetes API in a burst of joins.
 	callTimeout      = 30 * time.Second
+	dialTimeout      = 10 * time.Second
 	handshakeTimeout = 10 * time.Second
 )
 
 // ErrNoRoute comes from a hub that is older than the route.
 var ErrNoRoute = errors.New("HTTP 404")
 
-// Client calls one hub, never through a proxy.
+// Client calls a hub, never through a proxy. Of several, it stays with the one that has answered.
 type Client struct {
-	address string
+	hubs  Hubs
+	inUse atomic.Pointer[Way]
 	// Transport is exported so that a caller can change how it dials.
 	Transport *http.Transport
 }
 
-// NewClient trusts the hub at address if its key has one of these fingerprints. The
-// check comes before the client's own certificate, so a wrong hub is sent nothing.
+// NewClient is NewClientOf for the hub at one address.
 func NewClient(address string, trusted []Fingerprint, keys Keys) *Client {
+	return NewClientOf(Hubs{Addresses: []string{address}, Named: []string{address}}, trusted, keys)
+}
+
+// NewClientOf trusts a hub if its key has one of these fingerprints. The check
+// comes before the client's own certificate, so a wrong hub is sent nothing.
+func NewClientOf(hubs Hubs, trusted []Fingerprint, keys Keys) *Client {
 	certificate, err := keys.Certificate()
 	show := func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &certificate, err }
 	verify := func(state tls.ConnectionState) error {
-		seen := FingerprintOf(state.PeerCertificates[0].RawSubjectPublicKeyInfo)
-		if slices.Contains(trusted, seen) {
-			return nil
+		if seen := FingerprintOf(state.PeerCertificates[0].RawSubjectPublicKeyInfo); !slices.Contains(trusted, seen) {
+			return wrongKey(seen)
 		}
-		return &fault.Error{
-			Kind: fault.Final, Code: fault.WrongHub,
-			What: "the hub at " + address + " does not have the key that hub-fingerprint names",
-			Why: "it shows " + string(seen) + ": it is another hub, or one that was set up anew. " +
-				"No credential was sent",
-			Fix: "take the address and the fingerprint from `wgjoin hub user-data` on the hub",
-		}
+		return nil
 	}
 	protocols := []string{"http/1.1"}
 	for _, key := range trusted {
 		protocols = append(protocols, key.Hint())
 	}
-	return &Client{address, &http.Transport{
-		DialContext:         resolve.LastGood{}.Dial,
-		TLSHandshakeTimeout: handshakeTimeout,
-		IdleConnTimeout:     5 * time.Second, // below the hub's
+	c := &Client{hubs: hubs}
+	c.Transport = &http.Transport{
+		DialTLSContext:  c.dial,
+		DialContext:     (&net.Dialer{Timeout: dialTimeout}).DialContext,
+		IdleConnTimeout: 5 * time.Second, // below the hub's
 		TLSClientConfig: &tls.Config{
 			MinVersion: tls.VersionTLS13, GetClientCertificate: show, VerifyConnection: verify, NextProtos: protocols,
 			InsecureSkipVerify: true, //nolint:gosec // The key is pinned instead.
 		},
-	}}
+	}
+	return c
+}
+
+// wrongKey is one that a hub has shown, and that is not trusted.
+type wrongKey Fingerprint
+
+func (k wrongKey) Error() string { return "the hub shows " + string(k) }
+
+func (k wrongKey) at(address string) error {
+	return &fault.Error{
+		Kind: fault.Final, Code: fault.WrongHub,
+		What: "the hub at " + address + " does not have the key that hub-fingerprint names",
+		Why:  "it shows " + string(k) + ": it is another hub, or one that was set up anew. No credential was sent",
+		Fix:  "take the address and the fingerprint from `wgjoin hub user-data` on the hub",
+	}
 }
 
 // Close ends the client's connections.
 func (c *Client) Close() { c.Transport.CloseIdleConnections() }
 
-// Post asks the client's hub.
-func (r Route[In, Out]) Post(ctx context.Context, c *Client, in In) (Out, error) {
+// Post asks a hub. If that does not answer, has no quorum or is unavailable, it asks the others before it gives up.
+func (r Route[In, Out]) Post(ctx context.Context, c *Client, in In) (out Out, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	out, err := r.Call(ctx, c.Transport, "https://"+c.address, in)
+	named := cmp.Or(c.hubs.Named...)
+	watched := c.hubs.Several && string(r) != string(PeersRoute) // That one is meant to wait.
+	err := c.failOver(ctx, watched, func(ctx context.Context) (err error) {
+		out, err = r.Call(ctx, c.Transport, "https://"+named, in)
+		return err
+	})
 	if _, known := errors.AsType[*fault.Error](err); err != nil && !known && !errors.Is(err, ErrNoRoute) {
-		_, port, _ := net.SplitHostPort(c.address)
+		_, port, _ := net.SplitHostPort(named)
 		err = &fault.Error{
-			Code: fault.NoHub, What: "no answer from the hub at " + c.address, Why: err.Error(),
+			Code: fault.NoHub, What: "no answer from the hub at " + OneOf(c.hubs.Named), Why: err.Error(),
 			Fix: "check that wgjoin-hub.service runs there, and allow TCP " + port +
 				" inbound at the VPS and its provider",
 		}
 	}
 	return out, err
 }
+
+// OneOf names the addresses of hubs in a message.
+func OneOf(addresses []string) string { return strings.Join(addresses, " or ") }
 
 // Call posts in as JSON and decodes the reply. A refusal is returned as the *fault.Error in its body.
 func (r Route[In, Out]) Call(ctx context.Context, via http.RoundTripper, origin string, in In) (out Out, err error) {

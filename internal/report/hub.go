@@ -45,13 +45,18 @@ func (invites Invites) WriteText(w io.Writer) {
 
 // HubAccess is how a worker finds the hub. It holds a secret if Invite is set.
 type HubAccess struct {
-	Hub         string               `json:"hub"`
+	Hub string `json:"hub"`
+	// Hubs are all of a cluster's several, and empty for one.
+	Hubs        []string             `json:"hubs,omitempty"`
 	Fingerprint protocol.Fingerprint `json:"hub-fingerprint"`
 	// Previous is the fingerprint from before a rotation, while that still serves.
 	Previous protocol.Fingerprint `json:"previous-hub-fingerprint,omitempty"`
 	Invite   string               `json:"invite,omitempty"`
 	InviteID protocol.InviteID    `json:"invite-id,omitempty"`
 }
+
+// Addresses returns the value for hub.
+func (a HubAccess) Addresses() string { return cmp.Or(strings.Join(a.Hubs, ","), a.Hub) }
 
 // Fingerprints returns the value for hub-fingerprint. An older wgjoin is shown the previous key until that is retired.
 func (a HubAccess) Fingerprints() string {
@@ -63,7 +68,7 @@ type Invitation struct{ HubAccess }
 
 // WriteText prints the line to paste. echo is built into shells, so the invite is in no process's arguments.
 func (i Invitation) WriteText(w io.Writer) {
-	address := pick(strings.HasPrefix(i.Hub, "["), "'"+i.Hub+"'", i.Hub)
+	address := pick(strings.Contains(i.Addresses(), "["), "'"+i.Addresses()+"'", i.Addresses())
 	fmt.Fprintf(w, "echo %s | sudo wgjoin up --hub %s --hub-fingerprint %s --invite-file -\n",
 		i.Invite, address, i.Fingerprints())
 }

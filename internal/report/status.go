@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"io"
+	"net/netip"
 	"strings"
 	"time"
 
@@ -24,6 +25,25 @@ type Status struct {
 	LastJoin  *Join  `json:"last-join,omitempty"`
 	// Peers are the other workers with which it has traffic.
 	Peers []Peer `json:"peers"`
+	// Hubs are those of a cluster that has several, in the order in which they relay.
+	Hubs []WorkersHub `json:"hubs,omitempty"`
+	// Warnings leave the worker healthy.
+	Warnings []*fault.Error `json:"warnings,omitempty"`
+}
+
+// WorkersHub is one of several hubs, as a worker finds it.
+type WorkersHub struct {
+	Name     string     `json:"name"`
+	Address  netip.Addr `json:"address"`
+	Endpoint string     `json:"endpoint"`
+	// Answers says that it answers through the tunnel, and Relays that it carries the traffic to other workers.
+	Answers bool `json:"answers"`
+	Relays  bool `json:"relays"`
+}
+
+func (h WorkersHub) String() string {
+	return fmt.Sprintf("%s (%s) at %s, %s%s", h.Name, h.Address, h.Endpoint,
+		pick(h.Answers, "answers", "does not answer"), pick(h.Relays, ", relays", ""))
 }
 
 // Tunnel is the link, and its session with the server.
@@ -66,7 +86,10 @@ func (s Status) WriteText(w io.Writer) {
 		row("Address", node.Address)
 		row("External IP", node.ExternalIP)
 		row("Server", node.Server)
-		row("Hub", node.Hub)
+		row("Hub", pick(len(s.Hubs) == 0, node.Hub, ""))
+	}
+	for _, hub := range s.Hubs {
+		row("Hub", hub.String())
 	}
 	if tunnel := s.Tunnel; tunnel != nil {
 		row("Tunnel", tunnel.describe())
@@ -90,6 +113,9 @@ func (s Status) WriteText(w io.Writer) {
 	sheet.end()
 	for _, problem := range s.Problems {
 		fmt.Fprintf(w, "\n%s\n", problem)
+	}
+	for _, warning := range s.Warnings {
+		fmt.Fprintf(w, "\nwarning: %s\n", warning)
 	}
 }
 

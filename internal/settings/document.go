@@ -189,7 +189,7 @@ func (r *reader) readMapping(mapping *yaml.Node) section {
 		if !textfile.IsNull(value) {
 			layer.Set(name, r.at(key), items...)
 		}
-		read[name] = setting{Value: layer[name], node: value, isList: d.IsList()}
+		read[name] = setting{Value: layer[name], node: value, isList: d.IsList() && !d.Whole}
 	}
 	return read
 }

@@ -209,7 +209,7 @@ func (r *reader) withOwn() section {
 		return r.merged
 	}
 	all := maps.Clone(r.own)
-	otherHub := r.own.has(Hub) && r.merged.has(Hub) && !sameHub(r.own[Hub].Text(), r.merged[Hub].Text())
+	otherHub := r.own.has(Hub) && r.merged.has(Hub) && !allAmong(r.merged[Hub].Items, r.own[Hub].Items)
 	for _, name := range r.merged.names() {
 		theirs := r.merged[name]
 		switch own := r.own[name]; {
@@ -227,6 +227,13 @@ func (r *reader) withOwn() section {
 		}
 	}
 	return r.withinLimits(all)
+}
+
+// allAmong reports whether each of some hubs is one of the others.
+func allAmong(hubs, others []string) bool {
+	return !slices.ContainsFunc(hubs, func(hub string) bool {
+		return !slices.ContainsFunc(others, func(other string) bool { return sameHub(other, hub) })
+	})
 }
 
 func sameHub(one, other string) bool {

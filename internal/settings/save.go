@@ -116,7 +116,7 @@ func put(mapping *yaml.Node, d Definition, items []string) {
 	switch text := strings.Join(items, ""); {
 	case (d.Shape == Bool || d.Shape == Number) && text != "":
 		value = &yaml.Node{Kind: yaml.ScalarNode, Value: text}
-	case !d.IsList():
+	case !d.IsList(), d.Whole && len(items) < 2:
 		value = &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
 	}
 	if i := indexOf(mapping, d.Name); i >= 0 {

@@ -80,6 +80,9 @@ type Definition struct {
 	Choices []string
 	// Unsaved settings apply to one call, and `up` does not keep them.
 	Unsaved bool
+	// Whole marks a list that took one value in the first release. It is merged as one value is, and one item is
+	// saved as a text, which that release can read.
+	Whole bool
 }
 
 // IsList reports whether the setting has any number of items.
@@ -101,7 +104,8 @@ func OfWorker() Table {
 		{Name: TokenFile, Also: "K3S_TOKEN_FILE", FileOf: Token,
 			Help: "`file` that holds the token, or - for standard input"},
 		{Name: WGConfig, Help: "wg-quick `file`, or - for standard input; in YAML, also its text"},
-		{Name: Hub, Help: "the hub's `host:port`, in place of the four above; the port is 51820 unless given"},
+		{Name: Hub, Shape: CommaList, Whole: true,
+			Help: "`host:port` of a hub, in place of the four above; the port is 51820 unless given"},
 		{Name: HubFingerprint, Shape: CommaList, Help: "`sha256:...` of the hub's key; any one of several will do"},
 		{Name: Invite, Unsaved: true,
 			Help: "`invite` from the hub, unless it allows the instance's role; as a flag, other users can see it"},

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -47,6 +48,18 @@ func Items[T any](c *Checker, name Name, parse func(string) (T, error)) (parsed 
 		item, err := parse(text)
 		c.Add(name, err)
 		parsed = append(parsed, item)
+	}
+	return parsed
+}
+
+// Distinct is Field for each item of a list. It leaves out those that have a problem, or repeat another.
+func Distinct[T comparable](c *Checker, name Name, parse func(string) (T, error)) (parsed []T) {
+	for _, text := range c.Layer[name].Items {
+		item, err := parse(text)
+		err = cmp.Or(textfile.CheckFilled(text), err)
+		if c.Add(name, err); err == nil && !slices.Contains(parsed, item) {
+			parsed = append(parsed, item)
+		}
 	}
 	return parsed
 }

@@ -6,16 +6,12 @@ import (
 	"context"
 	"net"
 	"net/netip"
-	"sync"
-	"sync/atomic"
+	"strconv"
 	"time"
 )
 
-const (
-	// patience is how long DNS gets where there is an address to fall back on, and an address where there is another.
-	patience    = 1500 * time.Millisecond
-	dialTimeout = 10 * time.Second
-)
+// patience is how long DNS gets where there is an address to fall back on.
+const patience = 1500 * time.Millisecond
 
 // First returns the first address of a host.
 func First(ctx context.Context, host string) (netip.Addr, error) {
@@ -52,55 +48,16 @@ func (last LastGood) Lookup(ctx context.Context, host string) ([]netip.Addr, err
 	return addrs, err
 }
 
-// Dial connects to the first of a host's addresses that answers.
-func (last LastGood) Dial(ctx context.Context, network, address string) (net.Conn, error) {
-	host, port, err := net.SplitHostPort(address)
-	if err != nil {
+// Endpoints is Lookup for host:port. Without an error, it returns at least one.
+func (last LastGood) Endpoints(ctx context.Context, address string) (found []netip.AddrPort, _ error) {
+	host, portText, err := net.SplitHostPort(address)
+	port, portErr := strconv.ParseUint(portText, 10, 16)
+	if err = cmp.Or(err, portErr); err != nil {
 		return nil, err
 	}
-	addrs, failure := last.Lookup(ctx, host)
-	for i, addr := range addrs {
-		dialer := net.Dialer{Timeout: patience}
-		if i == len(addrs)-1 {
-			dialer.Timeout = dialTimeout
-		}
-		conn, err := dialer.DialContext(ctx, network, net.JoinHostPort(addr.String(), port))
-		if err == nil {
-			return conn, nil
-		}
-		failure = cmp.Or(failure, err)
+	addrs, err := last.Lookup(ctx, host)
+	for _, addr := range addrs {
+		found = append(found, netip.AddrPortFrom(addr, uint16(port)))
 	}
-	return nil, failure
-}
-
-// stagger is how long one way to a machine gets before the next is tried beside it.
-const stagger = 750 * time.Millisecond
-
-// Race returns the first connection that any of these dials gives, or else the first dial's error.
-func Race(ctx context.Context, dials ...func(context.Context) (net.Conn, error)) (net.Conn, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	var running sync.WaitGroup
-	var winner atomic.Pointer[net.Conn]
-	failures := make([]error, len(dials))
-	for i := 0; i < len(dials) && (i == 0 || ctx.Err() == nil); i++ {
-		ended := make(chan struct{})
-		running.Go(func() {
-			defer close(ended)
-			conn, err := dials[i](ctx)
-			if failures[i] = err; err == nil && winner.CompareAndSwap(nil, &conn) {
-				cancel()
-			} else if err == nil {
-				_ = conn.Close()
-			}
-		})
-		select {
-		case <-ended:
-		case <-time.After(stagger):
-		}
-	}
-	if running.Wait(); winner.Load() == nil {
-		return nil, failures[0]
-	}
-	return *winner.Load(), nil
+	return found, err
 }

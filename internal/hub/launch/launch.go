@@ -85,7 +85,8 @@ func (o Options) flags() (flags []k3s.Flag) {
 
 // Render returns the user data for options that passed Check.
 func (o Options) Render(access report.HubAccess) (string, error) {
-	text := fmt.Sprintf("wgjoin:\n  cloud: aws\n  hub: %q\n  hub-fingerprint: %s\n", access.Hub, access.Fingerprints())
+	text := fmt.Sprintf("wgjoin:\n  cloud: aws\n  hub: %q\n  hub-fingerprint: %s\n",
+		access.Addresses(), access.Fingerprints())
 	if access.Invite != "" {
 		text += "  invite: " + access.Invite + "\n"
 	}

@@ -16,8 +16,10 @@ import (
 	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/protocol"
+	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/internal/worker/network"
+	"github.com/wgjoin/wgjoin/internal/worker/relay"
 	"github.com/wgjoin/wgjoin/internal/worker/sources"
 	"github.com/wgjoin/wgjoin/internal/worker/spec"
 	"github.com/wgjoin/wgjoin/internal/worker/state"
@@ -32,7 +34,9 @@ type found struct {
 	spec.Spec
 	root host.Root
 	// loaded is the error of making the Spec.
-	loaded    func() error
+	loaded func() error
+	// hubs are those of a cluster that has several. They are set with the Spec.
+	hubs      []report.WorkersHub
 	hubStatus protocol.Status
 	hubAhead  time.Duration
 	path      network.Path
@@ -42,15 +46,20 @@ type found struct {
 	// preflight is the error of the preflight, which the checks of server, CA and token share out. See meetServer.
 	preflight error
 	met       sync.Once
-	cluster   k3sinstall.Cluster
-	network   kube.PodNetwork
+	// serving is the Spec at the server that has answered the preflight.
+	serving spec.Spec
+	cluster k3sinstall.Cluster
+	network kube.PodNetwork
 }
 
 // Doctor checks every link in the chain from the settings to the pod network.
 func Doctor(ctx context.Context, from sources.Sources) doctor.Findings {
 	f := &found{root: from.Root}
 	f.loaded = sync.OnceValue(func() (err error) {
-		f.Spec, err = loadAsRun(ctx, from)
+		if f.Spec, err = loadAsRun(ctx, from); err == nil && f.Access.Hubs() != nil {
+			f.hubs = relay.Survey(ctx, f.Interface, f.Access.Lease.Several())
+			f.Access.Server = answeringFirst(f.Access.Servers(), f.hubs)[0]
+		}
 		return err
 	})
 	return doctor.Run(ctx,
@@ -99,7 +108,7 @@ func loadAsRun(ctx context.Context, from sources.Sources) (spec.Spec, error) {
 	if !sources.Idle(err) || saved.Hub == "" {
 		return s, err
 	}
-	from.Fallback.Set(settings.Hub, state.EnrolmentFile, saved.Hub)
+	from.Fallback.Set(settings.Hub, state.EnrolmentFile, saved.Named()...)
 	from.Fallback.Set(settings.HubFingerprint, state.EnrolmentFile, settings.Texts(saved.Fingerprints)...)
 	return from.Load(ctx, sources.Brief, progress.Discard)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/worker/network"
 	"github.com/wgjoin/wgjoin/k3sinstall"
 	"github.com/wgjoin/wgjoin/systemd"
 )
@@ -22,14 +23,15 @@ func (f *found) meetServer(e doctor.Exam) error {
 	f.met.Do(func() {
 		ctx, cancel := context.WithTimeout(e, doctor.AnswerLimit*3/2) // A token that is rejected is tried for 2 s.
 		defer cancel()
-		f.cluster, f.preflight = f.Preflight().Run(ctx)
+		f.serving = f.Spec
+		f.serving.Access.Server, f.cluster, f.preflight = network.Meet(ctx, f.Spec)
 	})
 	return f.preflight
 }
 
 func (f *found) checkServer(e doctor.Exam) (string, error) {
 	if f.meetServer(e) == nil || fault.Has(f.preflight, fault.UntrustedServer, fault.TokenRejected) {
-		return "k3s answers at " + f.Access.Server.Host, nil
+		return "k3s answers at " + f.serving.Access.Server.Host, nil
 	} else if !f.echoes { // What passed for a live tunnel may have been the last packet before the VPS was cut off.
 		return "", e.Unless(f.preflight, doctor.Firewall, doctor.Hub)
 	}
@@ -91,14 +93,14 @@ func (f *found) checkPassword(e doctor.Exam) (string, error) {
 	password := f.Machine.Agent.Password().Reveal()
 	if password == "" || f.preflight != nil {
 		return "not asked for yet", nil
-	} else if err := f.Preflight().CheckPassword(e, f.cluster, password); fault.Lasts(err) {
+	} else if err := f.serving.Preflight().CheckPassword(e, f.cluster, password); fault.Lasts(err) {
 		return "", err
 	}
 	return "not rejected", nil
 }
 
 func (f *found) checkNode(e doctor.Exam) (string, error) {
-	reader := f.NodeReader()
+	reader := f.serving.NodeReader()
 	defer reader.Close()
 	node, err := reader.Read(e)
 	if err == nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/worker/direct"
 	"github.com/wgjoin/wgjoin/internal/worker/network"
+	"github.com/wgjoin/wgjoin/internal/worker/relay"
 	"github.com/wgjoin/wgjoin/internal/worker/spec"
 	"github.com/wgjoin/wgjoin/internal/worker/state"
 	"github.com/wgjoin/wgjoin/k3sinstall"
@@ -83,15 +84,17 @@ func inspectNode(ctx context.Context, root host.Root, saved state.Node, status *
 	if saved.Server == "" {
 		return fault.New("the hub has not leased this machine an address yet", "see on the hub: wgjoin hub nodes")
 	}
-	server, err := url.Parse(saved.Server)
-	if err == nil {
-		status.Tunnel, err = inspectTunnel(ctx, saved.Interface, server)
-	}
+	reader, err := saved.Reader(root)
 	if err != nil {
 		return err
 	}
-	reader := k3s.NodeReader{Agent: saved.Agent(root), Server: server, Name: saved.Name}
 	defer reader.Close()
+	enrolment, _ := state.ReadEnrolment(root) // The join reports one that cannot be read.
+	status.Hubs = relay.Survey(ctx, saved.Interface, enrolment.Lease.Several())
+	status.Warnings, reader.Servers = silentHubs(status.Hubs), answeringFirst(reader.Servers, status.Hubs)
+	if status.Tunnel, err = inspectTunnel(ctx, saved.Interface, reader.Servers[0]); err != nil {
+		return err
+	}
 	node, err := reader.Read(ctx)
 	if err == nil {
 		id := spec.Identity{Name: saved.Name, ProviderID: saved.ProviderID, Yields: saved.InstanceID == ""}

@@ -29,12 +29,16 @@ import (
 const maxClockError = 2 * time.Minute
 
 func (f *found) checkDNS(e doctor.Exam) (string, error) {
-	name, _, _ := net.SplitHostPort(f.Hub) // The settings have checked its form.
+	if len(f.Hubs) > 1 || f.hubs != nil {
+		return f.checkHubNames(e)
+	}
+	hub := cmp.Or(f.Hubs...)
+	name, _, _ := net.SplitHostPort(hub) // The settings have checked its form.
 	if !f.Enrols() {
 		name = f.Access.Server.Hostname()
 	}
 	needed, others := []string{name}, []string(nil)
-	if moved := f.Access.Lease.Terms().Endpoint; moved != "" && moved != f.Hub && f.Enrolment.Hub == f.Hub {
+	if moved := f.Access.Lease.Terms().Endpoint; moved != "" && moved != hub && f.Enrolment.IsWith(f.Hubs) {
 		needed, others = nil, needed // The lease's address is asked first.
 	}
 	server, err := netip.ParseAddr(cmp.Or(f.Access.Server, &url.URL{}).Hostname())
@@ -58,17 +62,21 @@ func (f *found) checkHub(e doctor.Exam) (_ string, err error) {
 	if !f.Enrols() {
 		return "", doctor.Skip("a static join has no hub")
 	}
-	enrolment := f.Enrolment.At(f.Hub, f.Fingerprints)
+	enrolment := f.Enrolment.At(f.Hubs, f.Fingerprints)
 	if !enrolment.Keys.Whole() {
 		enrolment.Keys = protocol.NewKeys()
 	}
-	client := enrolment.Client(f.Saved)
-	defer client.Close()
 	ctx, cancel := context.WithTimeout(e, doctor.AnswerLimit)
 	defer cancel()
+	eachHub := f.askEachHub(ctx, enrolment)
+	client := enrolment.Client(f.Saved, "")
+	defer client.Close()
 	f.hubStatus, err = protocol.StatusRoute.Post(ctx, client, struct{}{})
 	f.hubAhead = time.Until(f.hubStatus.Time)
-	return f.Hub + " answers over TCP, with the right key", err
+	if err == nil && eachHub != nil {
+		return eachHub()
+	}
+	return protocol.OneOf(f.Hubs) + " answers over TCP, with the right key", err
 }
 
 func (f *found) checkClock(e doctor.Exam) (string, error) {
@@ -99,6 +107,8 @@ func (f *found) checkLease(e doctor.Exam) (string, error) {
 		return f.Access.Lease.Address.String(), nil
 	} else if refusal != nil && refusal.Code == protocol.Removed {
 		return "", refusal
+	} else if refusal != nil && refusal.Code == protocol.NoQuorum {
+		return "", doctor.Warn(refusal)
 	}
 	none := fault.New("the hub holds no lease for this machine, which has not enrolled yet or was reaped",
 		"wgjoin.service asks for one; follow it with: wgjoin up")
@@ -133,7 +143,7 @@ func (f *found) checkRanges(e doctor.Exam) (string, error) {
 	}
 	s := f.Spec
 	if f.network = s.Access.Network; e.Need(doctor.MTU) == nil && f.meetServer(e) == nil {
-		body, err := s.Preflight().AgentConfig(e, f.cluster)
+		body, err := f.serving.Preflight().AgentConfig(e, f.cluster)
 		if told, parseErr := kube.ParsePodNetwork(body); err == nil && parseErr == nil {
 			f.network = told
 		}

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/url"
 	"time"
 
-	"github.com/wgjoin/wgjoin/internal/host/pathprobe"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/plan"
@@ -18,7 +18,6 @@ import (
 	"github.com/wgjoin/wgjoin/internal/worker/join"
 	"github.com/wgjoin/wgjoin/internal/worker/sources"
 	"github.com/wgjoin/wgjoin/internal/worker/state"
-	"github.com/wgjoin/wgjoin/wireguard"
 )
 
 const readLimit = 5 * time.Second
@@ -50,13 +49,13 @@ type observer struct {
 }
 
 func (o *observer) look(ctx context.Context) health.Reason {
-	link, _ := wireguard.Inspect(o.Spec.Interface, o.Path.Server) // The repair reports a link that cannot be read.
+	link, _ := o.Path.Inspect(o.Spec.Interface) // The repair reports a link that cannot be read.
 	if link.Running && (link.Index != o.Path.Index || link.MTU != o.Path.MTU) {
 		return health.Reason(o.Spec.Interface + " has changed")
 	}
 	why, knock := o.watch.SawTunnel(link.Received)
 	if knock {
-		pathprobe.Knock(o.Path.Server)
+		o.Path.Knock()
 	}
 	ctx, cancel := context.WithTimeout(ctx, readLimit)
 	defer cancel()
@@ -83,7 +82,11 @@ func (o *observer) readNode(ctx context.Context) health.Reason {
 	case errors.Is(err, k3s.ErrNoNode):
 		return o.watch.SawNode(health.Absent)
 	case errors.Is(err, k3s.ErrNoCertificate) && !o.Spec.StartK3s:
-		if ca, _, err := kube.CACerts(ctx, o.Spec.Access.Server); err == nil && kube.SameCA(ca, o.Cluster.CA) {
+		ca, err := retry.Race(ctx, o.reader.Servers, func(ctx context.Context, server *url.URL) ([]byte, error) {
+			ca, _, err := kube.CACerts(ctx, server)
+			return ca, err
+		}, nil)
+		if err == nil && kube.SameCA(ca, o.Cluster.CA) {
 			return o.watch.SawNode(health.NotYet)
 		}
 	}

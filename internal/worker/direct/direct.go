@@ -2,10 +2,12 @@
 package direct
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
@@ -17,6 +19,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/retry"
+	"github.com/wgjoin/wgjoin/internal/worker/relay"
 )
 
 const (
@@ -39,12 +42,25 @@ type Config struct {
 	Cluster []netip.Prefix
 }
 
+// Hubs ties the request for the list to the rest of the service.
+type Hubs struct {
+	Relay *relay.Keeper
+	// Rejoin asks for a new attempt, when the lease is outdated.
+	Rejoin func(why string)
+	polled atomic.Pointer[string]
+}
+
+// Polled returns the address at which a hub last answered that request, or "".
+func (h *Hubs) Polled() string { return *cmp.Or(h.polled.Load(), new(string)) }
+
 // worker is this machine's end of all paths.
 type worker struct {
 	Config
 	sink   progress.Sink
 	echoes pathprobe.Echoes
-	rejoin func(why string)
+	hubs   *Hubs
+	// tour belongs to the goroutine that follows the list.
+	tour tour
 
 	// mu guards the rest, and the kernel's table and peers.
 	mu sync.Mutex
@@ -59,14 +75,14 @@ type worker struct {
 
 // Run keeps the paths until ctx ends. It leaves table and peers in place, so that others lose nothing at a restart.
 // Its request for the list is the one that a worker always has open, so it also hears when the lease is outdated.
-func Run(ctx context.Context, cfg Config, provider cloud.Provider, sink progress.Sink, rejoin func(why string)) {
+func Run(ctx context.Context, cfg Config, provider cloud.Provider, sink progress.Sink, hubs *Hubs) {
 	echoes, err := pathprobe.OpenEchoes()
 	if err != nil {
 		sink.Warn("no direct paths, since they cannot be probed: %v", err)
 		return
 	}
 	w := &worker{
-		Config: cfg, sink: sink, echoes: echoes, rejoin: rejoin,
+		Config: cfg, sink: sink, echoes: echoes, hubs: hubs,
 		list:  list{confirmed: time.Now()}, // What the last run has left in the kernel lapses as a list does.
 		table: firewall.Swap{Tunnel: cfg.Interface, Own: cfg.Address},
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"sync"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/cloud"
@@ -21,6 +22,8 @@ type list struct {
 	hubOff    bool
 	self      protocol.Worker
 	paths     map[netip.Addr]*path
+	// mixed says that a hub's whole list was passed over, since that hub was behind.
+	mixed bool
 }
 
 func (l *list) lapsed(now time.Time) bool {
@@ -49,8 +52,31 @@ func (l *list) update(reply protocol.PeersReply, own netip.Addr, asked time.Time
 	return reply.Whole || len(reply.Gone)+len(reply.Workers) > 0
 }
 
+// temper returns what to take of a reply from one of several hubs, so that a change of hub ends no direct path. A hub
+// that is behind may lack workers, and any may have yet to learn what a worker has offered to another.
+func (l *list) temper(reply protocol.PeersReply, behind bool) protocol.PeersReply {
+	switch {
+	case reply.Whole && behind && l.paths != nil:
+		reply.Whole, reply.Workers, l.mixed = false, nil, true
+	case reply.Whole:
+		l.mixed = false
+	case l.mixed && !behind:
+		reply.Cursor = protocol.Cursor{} // It has caught up, so its whole list is asked for again.
+	}
+	for i, worker := range reply.Workers {
+		if p := l.paths[worker.Address]; reply.Whole && p != nil && p.PublicKey == worker.PublicKey &&
+			worker.Ability == "" {
+			reply.Workers[i] = p.Worker
+		}
+	}
+	return reply
+}
+
 // oldHubPause is between two requests to a hub that knows of no direct paths, or not of this machine.
 const oldHubPause = 15 * time.Second
+
+// silenceEvery is how often a request that waits looks whether its hub has fallen silent.
+const silenceEvery = 500 * time.Millisecond
 
 // follow asks the hub for news until ctx ends. It is back within a few seconds of the hub, to hear of removals in time.
 func (w *worker) follow(ctx context.Context, provider cloud.Provider) {
@@ -59,6 +85,9 @@ func (w *worker) follow(ctx context.Context, provider cloud.Provider) {
 	backoff := retry.Backoff{First: 250 * time.Millisecond, Max: 3 * time.Second}
 	for ctx.Err() == nil {
 		err := w.listen(ctx, network, backoff.Reset)
+		if errors.Is(err, errOtherHub) {
+			continue
+		}
 		pause := backoff.Next()
 		if fault.Has(err, protocol.Removed, protocol.UnknownKey, protocol.Unavailable) { // It is no member any more.
 			w.locked(w.forget)
@@ -70,6 +99,9 @@ func (w *worker) follow(ctx context.Context, provider cloud.Provider) {
 	}
 }
 
+// errOtherHub ends the requests to one hub, since another is to be asked.
+var errOtherHub = errors.New("another hub is to be asked")
+
 // listen returns only with an error.
 func (w *worker) listen(ctx context.Context, network string, answered func()) error {
 	enrolment, err := state.ReadEnrolment(w.Root)
@@ -77,37 +109,83 @@ func (w *worker) listen(ctx context.Context, network string, answered func()) er
 		return err
 	}
 	node, _ := state.ReadNode(w.Root) // Without it, DNS must do.
-	client := enrolment.Client(node)
+	client, roster := enrolment.Client(node, w.tour.first), enrolment.Lease.Several()
 	defer client.Close()
+	polled := func() protocol.Hub { return enrolment.HubAt(node, client.InUse()) }
 	var local netip.AddrPort
 	for looked := (time.Time{}); ; answered() {
 		if time.Since(looked) > checkEvery {
 			local, looked = w.localEndpoint(), time.Now()
 		}
-		request := protocol.PeersRequest{Terms: enrolment.Lease.Terms()}
+		request := protocol.PeersRequest{Terms: termsOf(enrolment.Lease)}
 		w.locked(func(time.Time) { request.Since, request.Offer = w.cursor, w.offer(local, network) })
 		asked := time.Now()
-		reply, err := protocol.PeersRoute.Post(ctx, client, request)
-		if fault.Has(err, protocol.Outdated) {
+		reply, err := w.poll(ctx, client, request, roster, polled)
+		if err == nil || fault.Has(err, protocol.Outdated) {
+			w.hubs.polled.Store(new(client.InUse().Address))
+		}
+		switch {
+		case fault.Has(err, protocol.Outdated):
 			answered()
 			w.renew(ctx, request.Terms, fault.From(err).What)
+			w.tour.first = "" // If this hub could not give a lease, the one that did accepts it.
+		case fault.Has(err, protocol.NoQuorum): // Nobody is removed without a quorum, so the list holds.
+			w.locked(func(time.Time) { w.confirmed = asked })
 		}
 		if err != nil {
 			return err
 		}
-		applied := true
-		w.locked(func(now time.Time) {
-			if w.update(reply, w.Address, asked) {
-				applied = w.sync(now)
-			}
-			if !applied { // The next request would tell the hub that those who left are forgotten here.
-				w.cursor = protocol.Cursor{}
-			}
-		})
-		if !applied {
+		hub := polled()
+		behind := w.tour.answered(hub, reply.Behind)
+		if !w.apply(reply, asked, roster != nil, behind) {
 			return errors.New("the list is not in force")
+		} else if behind && w.tour.leave(hub.Address, roster, w.hubs.Relay.Silent, time.Now()) {
+			return errOtherHub // The relay stays until the others are heard: all may have lost the quorum.
+		}
+		w.hubs.Relay.SetBehind(w.tour.behind)
+	}
+}
+
+// poll makes one request. As soon as another hub is worth asking, it gives up one that has stopped answering echoes,
+// or has said that it is behind.
+func (w *worker) poll(ctx context.Context, client *protocol.Client, request protocol.PeersRequest,
+	roster []protocol.Hub, polled func() protocol.Hub) (reply protocol.PeersReply, err error) {
+	if roster == nil {
+		return protocol.PeersRoute.Post(ctx, client, request)
+	}
+	var asking sync.WaitGroup
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	asking.Go(func() {
+		defer cancel()
+		reply, err = protocol.PeersRoute.Post(ctx, client, request)
+	})
+	left, silent := false, w.hubs.Relay.Silent
+	for !left && retry.Sleep(ctx, silenceEvery) {
+		if hub := polled().Address; silent(hub) || hub.IsValid() && hub == w.tour.unfit {
+			if left = w.tour.leave(hub, roster, silent, time.Now()); !left {
+				w.hubs.Relay.SetBehind(w.tour.behind)
+			}
 		}
 	}
+	cancel()
+	if asking.Wait(); left {
+		return protocol.PeersReply{}, errOtherHub
+	}
+	return reply, err
+}
+
+// apply reports whether the reply is in force.
+func (w *worker) apply(reply protocol.PeersReply, asked time.Time, several, behind bool) (applied bool) {
+	w.locked(func(now time.Time) {
+		if several {
+			reply = w.temper(reply, behind)
+		}
+		if applied = !w.update(reply, w.Address, asked) || w.sync(now); !applied {
+			w.cursor = protocol.Cursor{} // The next request would tell the hub that those who left are forgotten here.
+		}
+	})
+	return applied
 }
 
 // renewLimit is how long an attempt gets to fetch the lease, before another is asked for in its place.
@@ -119,10 +197,10 @@ func (w *worker) renew(ctx context.Context, outdated protocol.Terms, why string)
 	defer cancel()
 	replaced := func() bool {
 		enrolment, _ := state.ReadEnrolment(w.Root) // listen reports one that cannot be read.
-		return enrolment.Lease.Terms() != outdated
+		return termsOf(enrolment.Lease) != outdated
 	}
 	if !replaced() {
-		w.rejoin(why)
+		w.hubs.Rejoin(why)
 	}
 	backoff := retry.Backoff{First: 50 * time.Millisecond, Max: time.Second}
 	_ = backoff.Until(ctx, func() (bool, error) { return replaced(), nil })

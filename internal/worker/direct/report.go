@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -68,12 +67,7 @@ func (w *worker) describe(ctx context.Context, paths []*path) []report.Peer {
 		return !slices.ContainsFunc(paths, func(p *path) bool { return !p.answers(now) && p.viaHub.at.Before(began) })
 	})
 	device, _ := netdump.Device(w.Interface) // Without the link there are no endpoints.
-	var hub netip.AddrPort
-	for _, peer := range device.Peers {
-		if !netmap.IsDirect(peer) {
-			hub = netdump.AddrPort(peer.Endpoint)
-		}
-	}
+	hub := netdump.AddrPort(netmap.Relay(device).Endpoint)
 	byKey := netmap.PeersByKey(device)
 	w.locked(func(time.Time) {
 		direct, _ := w.table.Direct() // The kernel chooses. Without the table, none is direct.

@@ -35,12 +35,17 @@ func enrol(ctx context.Context, s spec.Spec, retrying bool, hub *hubSession, sin
 	}
 	if err != nil {
 		return access, err
-	} else if !access.Confirmed && s.Enrolment.Hub != s.Hub {
-		sink.Warn("no hub answers at %s, so this machine stays with the one at %s", s.Hub, s.Enrolment.Hub)
-		s.Hub = s.Enrolment.Hub
 	}
-	lease := access.Lease
-	summary := fmt.Sprintf("%s, leased by the hub at %s", lease.Address.Addr(), s.Hub)
+	lease, giver := access.Lease, protocol.OneOf(s.Hubs)
+	if !access.Confirmed && !s.Enrolment.IsWith(s.Hubs) {
+		old := protocol.OneOf(s.Enrolment.Named())
+		sink.Warn("no hub answers at %s, so this machine stays with the one at %s", giver, old)
+		giver = old
+	}
+	if lease.Several() != nil {
+		giver = lease.Terms().Endpoint
+	}
+	summary := fmt.Sprintf("%s, leased by the hub at %s", lease.Address.Addr(), giver)
 	if !access.Confirmed {
 		summary += " earlier"
 	}

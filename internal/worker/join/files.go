@@ -51,15 +51,12 @@ func writeEnv(ctx context.Context, s spec.Spec, sink progress.Sink) error {
 
 // rememberEndpoint saves the address at which the server's peer has answered, if that peer has a name.
 func rememberEndpoint(s spec.Spec, path network.Path, sink progress.Sink) {
-	for _, peer := range s.Access.Link.Peers {
-		name, _, _ := net.SplitHostPort(peer.Endpoint)
-		good := resolve.LastGood{Host: name, Address: path.Endpoint.Addr()}
-		if _, err := netip.ParseAddr(name); err == nil || name == "" || !peer.Reaches(path.Server) ||
-			good == s.Saved.LastGood {
-			continue
-		} else if err := saveState(s, func(n *state.Node) { n.LastGood = good }); err != nil {
-			sink.Warn("cannot save the address of %s, for a boot without DNS: %v", name, err)
-		}
+	name, _, _ := net.SplitHostPort(s.Access.Link.PeerFor(path.Server).Endpoint)
+	good := resolve.LastGood{Host: name, Address: path.Endpoint.Addr()}
+	if _, err := netip.ParseAddr(name); err == nil || name == "" || good == s.Saved.LastGood {
+		return
+	} else if err := saveState(s, func(n *state.Node) { n.LastGood = good }); err != nil {
+		sink.Warn("cannot save the address of %s, for a boot without DNS: %v", name, err)
 	}
 }
 

@@ -35,7 +35,7 @@ type Result struct {
 
 // Run takes every step, and ends with a verdict unless there is nothing to join or ctx ends.
 func (a Attempt) Run(ctx context.Context, sink progress.Sink) (Result, error) {
-	units, hub := &host.Systemd{Root: a.Sources.Root}, &hubSession{}
+	units, hub := &host.Systemd{Root: a.Sources.Root}, &hubSession{first: a.Network.PolledHub()}
 	defer units.Close()
 	defer hub.close()
 	log := &journal{root: a.Sources.Root, hub: hub, sink: sink, began: time.Now()}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -18,6 +19,10 @@ import (
 	"github.com/wgjoin/wgjoin/k3sinstall"
 )
 
+// keptLimit is how long the only server that k3s knows gets to answer, before k3s is given another. It has room for
+// WireGuard to repeat a handshake.
+const keptLimit = 6 * time.Second
+
 // preflight checks what k3s would only retry for ever. The Spec in its result has the
 // lease and the provider ID as they turned out: the hub may renew one, and the Node fix the other.
 func preflight(ctx context.Context, s spec.Spec, retrying bool, hub *hubSession, net *network.Network,
@@ -25,6 +30,13 @@ func preflight(ctx context.Context, s spec.Spec, retrying bool, hub *hubSession,
 	r.Spec = s
 	if r.Spec.Access, r.Path, err = awaitHandshake(ctx, s, retrying, hub, net, sink); err != nil {
 		return r, err
+	}
+	several := r.Spec.Access.Hubs() != nil
+	if several {
+		r.Spec = r.Spec.At(network.Reach(ctx, r.Spec.Access.Servers()))
+		if r.Path, err = network.FindPath(ctx, r.Spec); err != nil {
+			return r, err
+		}
 	}
 	sink.Waiting(&fault.Error{Code: fault.NoServer, What: "no answer from k3s at " + r.Spec.Access.Server.Host,
 		Fix: "the handshake worked; allow that TCP port on the server's end of the tunnel"})
@@ -38,7 +50,8 @@ func preflight(ctx context.Context, s spec.Spec, retrying bool, hub *hubSession,
 		r.Spec.Access, r.Cluster, err = checkServer(groupCtx, r.Spec, hub, sink)
 		return err
 	})
-	if early.Access.Confirmed { // With the hub's CA at hand, asking costs no round trip more.
+	// With the hub's CA at hand, asking costs no round trip more. Of several servers, this one may be of no use.
+	if early.Access.Confirmed && !several {
 		group.Go(func() error {
 			told, _ = askNetwork(groupCtx, early, k3sinstall.Cluster{CA: []byte(early.Access.Lease.CA)})
 			return nil // It is asked again below.
@@ -66,13 +79,21 @@ func preflight(ctx context.Context, s spec.Spec, retrying bool, hub *hubSession,
 	return r, done(sink, summary, err)
 }
 
+// checkServer returns the access with the server that has answered.
 func checkServer(ctx context.Context, s spec.Spec, hub *hubSession, sink progress.Sink) (
-	spec.Access, k3sinstall.Cluster, error) {
-	cluster, err := s.Preflight().Run(ctx)
+	_ spec.Access, cluster k3sinstall.Cluster, err error) {
+	s.Access.Server, cluster, err = network.Meet(ctx, s)
 	// A joined node's token is long gone when it finds that its Node, or its cluster, is too.
 	if s.Enrols() && fault.Has(err, fault.TokenRejected, fault.UntrustedServer) {
 		if s.Access, err = hub.ask(ctx, s, protocol.Request{WantsToken: true}, sink); err == nil {
-			cluster, err = s.Preflight().Run(ctx)
+			s.Access.Server, cluster, err = network.Meet(ctx, s)
+		}
+	}
+	if kept := s.Abandons(); err == nil && kept != nil { // It may only have been slower than another.
+		ctx, cancel := context.WithTimeout(ctx, keptLimit)
+		defer cancel()
+		if _, keptErr := s.At(kept).Preflight().Run(ctx); keptErr == nil {
+			s.Access.Server = kept
 		}
 	}
 	return s.Access, cluster, err

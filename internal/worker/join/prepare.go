@@ -51,7 +51,8 @@ func checkLink(s spec.Spec) error {
 func Plan(ctx context.Context, s spec.Spec, units *host.Systemd, sink progress.Sink) ([]string, error) {
 	r, lines := Result{Spec: s}, plan.Lines(setAside(s, units))
 	if s.Access.Link == nil {
-		lines = append(lines, "make keys, and enrol with the hub at "+s.Hub, "bring "+s.Interface+" up as the hub says")
+		lines = append(lines, "make keys, and enrol with the hub at "+protocol.OneOf(s.Hubs),
+			"bring "+s.Interface+" up as the hub says")
 	} else {
 		changes, err := network.Plan(ctx, s, sink)
 		if lines = append(lines, changes...); err != nil {
@@ -88,10 +89,10 @@ func CheckAlone(ctx context.Context, s spec.Spec, units *host.Systemd) error {
 // has joined with is shown to work. A saved lease would otherwise hide a wrong one for months.
 func ProveHub(ctx context.Context, s spec.Spec) error {
 	old := s.Enrolment
-	if !s.Enrols() || !old.Granted() || old.Hub == s.Hub && slices.Equal(old.Fingerprints, s.Fingerprints) {
+	if !s.Enrols() || !old.Granted() || old.IsWith(s.Hubs) && slices.Equal(old.Fingerprints, s.Fingerprints) {
 		return nil
 	}
-	client := old.At(s.Hub, s.Fingerprints).Client(s.Saved)
+	client := old.At(s.Hubs, s.Fingerprints).Client(s.Saved, "")
 	defer client.Close()
 	status, err := protocol.StatusRoute.Post(ctx, client, struct{}{})
 	if otherHub := old.Lease == nil; err == nil && otherHub && s.Invite.ID == "" && s.Instance.ID == "" &&
@@ -102,7 +103,8 @@ func ProveHub(ctx context.Context, s spec.Spec) error {
 		return nil
 	}
 	failure := fault.From(err)
-	failure.Fix = strings.TrimSpace(failure.Fix + "\nnothing was saved: this machine stays with the hub at " + old.Hub)
+	const stays = "\nnothing was saved: this machine stays with the hub at "
+	failure.Fix = strings.TrimSpace(failure.Fix + stays + protocol.OneOf(old.Named()))
 	return failure
 }
 
@@ -115,5 +117,5 @@ func Forgotten(ctx context.Context, s spec.Spec) bool {
 			return err
 		})
 	}
-	return status.Refusal != nil
+	return status.Refusal != nil && status.Refusal.Code != protocol.NoQuorum
 }

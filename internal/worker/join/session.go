@@ -15,6 +15,8 @@ import (
 
 // hubSession is an attempt's dealings with the hub. In a static join it is never opened.
 type hubSession struct {
+	// first is the address of the hub to ask before any others, or "".
+	first   string
 	client  *protocol.Client
 	saved   state.Enrolment
 	reports chan protocol.Report
@@ -25,8 +27,8 @@ type hubSession struct {
 // open saves the keys, which must be on disk before the hub sees them. Where
 // another hub has granted a lease, the one in the settings is saved only once it has too.
 func (h *hubSession) open(s spec.Spec, sink progress.Sink) error {
-	h.saved = s.Enrolment
-	h.saved.Version, h.saved.Hub, h.saved.Fingerprints = state.Version, s.Hub, s.Fingerprints
+	h.saved = s.Enrolment.Naming(s.Hubs)
+	h.saved.Version, h.saved.Fingerprints = state.Version, s.Fingerprints
 	if !h.saved.Keys.Whole() {
 		if err := saveState(s, func(*state.Node) {}); err != nil { // It is what binds the keys to this instance.
 			return err
@@ -34,14 +36,14 @@ func (h *hubSession) open(s spec.Spec, sink progress.Sink) error {
 		h.saved.Keys = protocol.NewKeys()
 		sink.Changed("make keys in " + s.Root.At(state.EnrolmentFile))
 	}
-	if old := s.Enrolment; !old.Granted() || old.Lease != nil && old.Hub == s.Hub {
+	if old := s.Enrolment; !old.Granted() || old.Lease != nil && old.IsWith(s.Hubs) {
 		if err := disk.WriteJSON(s.Root.At(state.EnrolmentFile), h.saved); err != nil {
 			return err
 		}
 	}
-	called := s.Enrolment.At(s.Hub, s.Fingerprints)
+	called := s.Enrolment.At(s.Hubs, s.Fingerprints)
 	called.Keys = h.saved.Keys
-	h.client, h.reports = called.Client(s.Saved), make(chan protocol.Report, 16)
+	h.client, h.reports = called.Client(s.Saved, h.first), make(chan protocol.Report, 16)
 	go h.sendReports()
 	return nil
 }
@@ -52,7 +54,7 @@ func (h *hubSession) ask(ctx context.Context, s spec.Spec, request protocol.Requ
 	node := s.Remember(s.Saved)
 	request.Name, request.ProviderID, request.InstanceID = node.Name, string(node.ProviderID), node.InstanceID
 	request.WireGuardKey = h.saved.Keys.Tunnel().PublicKey().String()
-	sink.Waiting(&fault.Error{Code: fault.NoHub, What: "no answer from the hub at " + s.Hub,
+	sink.Waiting(&fault.Error{Code: fault.NoHub, What: "no answer from the hub at " + protocol.OneOf(s.Hubs),
 		Fix: "allow that TCP port inbound at the VPS and its provider"})
 	var reply protocol.Reply
 	var err error
@@ -111,7 +113,8 @@ func (h *hubSession) refresh(ctx context.Context, s spec.Spec, request protocol.
 	ctx, cancel := context.WithTimeout(ctx, refreshLimit)
 	defer cancel()
 	access, err := h.ask(ctx, s, request, sink)
-	if !h.forgotten && !fault.Lasts(err) && fault.Has(err, fault.NoHub, protocol.Unavailable, protocol.SlowDown, "") {
+	away := !fault.Lasts(err) && fault.Has(err, fault.NoHub, protocol.Unavailable, protocol.SlowDown, "")
+	if !h.forgotten && away || fault.Has(err, protocol.NoQuorum) {
 		return s.Access, nil
 	}
 	return access, err

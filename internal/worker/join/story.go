@@ -75,7 +75,7 @@ func ReportUnsound(ctx context.Context, root host.Root, err error) {
 	if !saved.Keys.Whole() || node.InstanceID != unsound.Instance.ID {
 		saved, node = state.Enrolment{Keys: protocol.NewKeys()}, state.Node{}
 	}
-	client := saved.At(unsound.Hub, unsound.Fingerprints).Client(node)
+	client := saved.At(unsound.Hubs, unsound.Fingerprints).Client(node, "")
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(ctx, refreshLimit)
 	defer cancel()

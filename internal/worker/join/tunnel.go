@@ -5,7 +5,6 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/wgjoin/wgjoin/internal/host/pathprobe"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/retry"
@@ -42,12 +41,15 @@ func applyAccess(ctx context.Context, s spec.Spec, net *network.Network, sink pr
 	return writeEnv(ctx, s, sink)
 }
 
-// awaitHandshake returns once the server is known to answer, with the lease as it is by then.
+// awaitHandshake returns once the server, or any of several hubs, is known to answer. The lease is as it is by then.
 func awaitHandshake(ctx context.Context, s spec.Spec, retrying bool, hub *hubSession, net *network.Network,
 	sink progress.Sink) (spec.Access, network.Path, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeLimit)
 	defer cancel()
 	path, err := network.FindPath(ctx, s)
+	if err == nil && s.Access.Hubs() != nil {
+		path.Status, err = path.Inspect(s.Interface)
+	}
 	for before, began, redialAt := int64(-1), time.Now(), firstRedial; err == nil; {
 		// After a failure, a session that has yet to run out proves nothing.
 		recent := !retrying || time.Since(path.Handshake).Abs() < firstRedial
@@ -57,7 +59,7 @@ func awaitHandshake(ctx context.Context, s spec.Spec, retrying bool, hub *hubSes
 		failure := network.NoHandshake(path.Status, s.Access.Confirmed)
 		if before < 0 {
 			sink.Waiting(failure)
-			pathprobe.Knock(path.Server)
+			path.Knock()
 		}
 		if before = path.Received; time.Since(began) > redialAt && redialAt <= lastRedial {
 			if s.Access, path, err = redial(ctx, s, redialAt == firstRedial, hub, net, sink); err != nil {
@@ -69,7 +71,7 @@ func awaitHandshake(ctx context.Context, s spec.Spec, retrying bool, hub *hubSes
 		if !retry.Sleep(ctx, min(time.Millisecond+time.Since(began)/10, time.Second)) {
 			return s.Access, path, failure
 		}
-		path.Status, err = wireguard.Inspect(s.Interface, path.Server)
+		path.Status, err = path.Inspect(s.Interface)
 	}
 	return s.Access, path, err
 }
@@ -86,7 +88,7 @@ func redial(ctx context.Context, s spec.Spec, first bool, hub *hubSession, net *
 		path, err = network.FindPath(ctx, s)
 	}
 	if err == nil {
-		err = net.Redial(ctx, path.Server, sink)
+		err = net.Redial(ctx, path, sink)
 	}
 	return s.Access, path, err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/retry"
 	"github.com/wgjoin/wgjoin/internal/worker/health"
+	"github.com/wgjoin/wgjoin/internal/worker/network"
 	"github.com/wgjoin/wgjoin/internal/worker/spec"
 	"github.com/wgjoin/wgjoin/internal/worker/state"
 	"github.com/wgjoin/wgjoin/k3sinstall"
@@ -30,6 +31,8 @@ const (
 )
 
 var errStranded = fault.New("k3s has a certificate and no Node, which it cannot mend itself", "")
+
+var errLostServer = fault.New("the only server that k3s knows has stopped answering, so it is given another", "")
 
 // verify waits until the Node is Ready. It returns the identity, which may have given way to the Node's provider ID.
 func verify(ctx context.Context, s spec.Spec, cluster k3sinstall.Cluster, units *host.Systemd, sink progress.Sink) (
@@ -53,6 +56,9 @@ func verify(ctx context.Context, s spec.Spec, cluster k3sinstall.Cluster, units 
 			return true, errStranded
 		}
 		if due := time.Since(lookedAt) >= lookAround; due || lack == nil || fault.Lasts(lack) {
+			if lack != nil && due && lostServer(limited, s) {
+				return true, errLostServer
+			}
 			lookedAt, lack = time.Now(), checkUnit(limited, units, &startup, lack)
 			if lack != nil && !fault.Lasts(lack) {
 				lack = cmp.Or(password.check(limited, s, cluster), lack)
@@ -74,6 +80,22 @@ func verify(ctx context.Context, s spec.Spec, cluster k3sinstall.Cluster, units 
 		dropExternalIP(ctx, s, sink)
 	}
 	return s.Identity, done(sink, "Node "+s.Identity.Name+" is Ready", err)
+}
+
+// lostServer reports whether k3s's server is gone while another is there, and k3s has yet to learn of any other.
+func lostServer(ctx context.Context, s spec.Spec) bool {
+	if s.Access.Hubs() == nil {
+		return false
+	}
+	s.Machine.EnvServer, s.Machine.Balancer = s.K3sServer(), s.Machine.Agent.Balancer()
+	kept := s.At(network.Reach(ctx, s.Access.Servers())).Abandons()
+	if kept == nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, keptLimit)
+	defer cancel()
+	_, _, err := kube.CACerts(ctx, kept)
+	return err != nil
 }
 
 // passwordProbe asks the server whether it rejects the node password, which k3s itself would only retry for ever.

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"net/url"
 	"strings"
 	"time"
 
@@ -57,13 +56,12 @@ func drainSelf(ctx context.Context, root host.Root, saved state.Node, notice pro
 	none protocol.Remaining, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, passLimit)
 	defer cancel()
-	server, err := url.Parse(saved.Server)
+	reader, err := saved.Reader(root)
 	if err != nil {
 		return none, err
 	}
-	reader := k3s.NodeReader{Agent: saved.Agent(root), Server: server, Name: saved.Name}
 	defer reader.Close()
-	client, err := reader.Client()
+	_, err = reader.Client()
 	if err != nil && k3s.ContainersRun() { // k3s is just fetching a new one.
 		return none, err
 	} else if err != nil {
@@ -80,6 +78,7 @@ func drainSelf(ctx context.Context, root host.Root, saved state.Node, notice pro
 	case node.Ready && node.ReportedByAnother(notice.BootID):
 		return none, protocol.ErrRunsElsewhere
 	default:
+		client, _ := reader.Client() // It has just been used.
 		return client.Drain(ctx, node, string(notice.Kind), notice.Expired)
 	}
 }

@@ -17,8 +17,8 @@ import (
 
 // paths runs package direct. It goes on through the attempts to join, which fail while the hub is away.
 type paths struct {
-	log    progress.Sink
-	rejoin func(why string)
+	log  progress.Sink
+	hubs direct.Hubs
 	// config is nil until the first Spec, and zero for a static one.
 	config  *direct.Config
 	cancel  context.CancelFunc
@@ -47,7 +47,7 @@ func (p *paths) follow(s spec.Spec) {
 	}
 	p.running.Go(func() {
 		if config.Interface != "" {
-			direct.Run(ctx, config, provider, p.log, p.rejoin)
+			direct.Run(ctx, config, provider, p.log, &p.hubs)
 		} else if err := direct.RemoveTable(p.log); err != nil {
 			p.log.Warn("%v", err)
 		}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"os"
 	"slices"
 	"sync"
@@ -19,6 +18,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/worker/direct"
+	"github.com/wgjoin/wgjoin/internal/worker/relay"
 	"github.com/wgjoin/wgjoin/internal/worker/spec"
 	"github.com/wgjoin/wgjoin/wireguard"
 )
@@ -27,7 +27,9 @@ import (
 type Network struct {
 	jobs   chan func()
 	tunnel wireguard.Tunnel
-	want   atomic.Pointer[wireguard.Config]
+	inUse  atomic.Bool
+	// relay has the link that is wanted, since it decides which peer has the range.
+	relay  *relay.Keeper
 	ports  *firewall.Keeper // nil while there are none to keep closed
 	paths  paths
 	warned progress.Repeats
@@ -36,10 +38,12 @@ type Network struct {
 // New changes nothing yet. What happens between attempts goes to log, and rejoin is told when the lease is outdated.
 // Call stop once nothing uses the Network; the link stays.
 func New(log progress.Sink, rejoin func(why string)) (n *Network, stop func()) {
-	n = &Network{jobs: make(chan func()), paths: paths{log: log, rejoin: rejoin}}
+	n = &Network{jobs: make(chan func()), relay: relay.New(log)}
+	n.paths = paths{log: log, hubs: direct.Hubs{Relay: n.relay, Rejoin: rejoin}}
 	var owner sync.WaitGroup
 	owner.Go(func() {
 		defer n.tunnel.Close()
+		defer n.relay.Close()
 		defer n.paths.stop()
 		for job := range n.jobs {
 			job()
@@ -58,11 +62,11 @@ func (n *Network) do(job func() error) error {
 }
 
 func tunnelOf(s spec.Spec) (*wireguard.Tunnel, *wireguard.Config) {
-	return &wireguard.Tunnel{Name: s.Interface, Foreign: s.Machine.WGQuick}, (*wireguard.Config)(s.Link().Hide())
+	return &wireguard.Tunnel{Name: s.Interface, Foreign: s.Machine.WGQuick}, configOf(s.Link())
 }
 
 // withPort is tunnelOf with the Spec's port, if that is free.
-func withPort(s spec.Spec, sink progress.Sink) (*wireguard.Tunnel, *wireguard.Config) {
+func withPort(s spec.Spec, sink progress.Sink) (*wireguard.Tunnel, netmap.NetMap) {
 	tunnel, _ := tunnelOf(s)
 	link := s.Link()
 	if portIsTaken(s) {
@@ -71,8 +75,10 @@ func withPort(s spec.Spec, sink progress.Sink) (*wireguard.Tunnel, *wireguard.Co
 	} else {
 		link.ListenPort = cmp.Or(s.Port(), link.ListenPort)
 	}
-	return tunnel, (*wireguard.Config)(link.Hide())
+	return tunnel, link
 }
+
+func configOf(link netmap.NetMap) *wireguard.Config { return (*wireguard.Config)(link.Hide()) }
 
 // Check fails if the link cannot carry the Spec's NetMap.
 func Check(s spec.Spec) error {
@@ -83,20 +89,28 @@ func Check(s spec.Spec) error {
 // Plan returns what BringUp would change.
 func Plan(ctx context.Context, s spec.Spec, sink progress.Sink) ([]string, error) {
 	tunnel, want := withPort(s, sink)
-	lines, err := tunnel.Plan(ctx, want)
+	if roster := s.Access.Lease.Several(); roster != nil {
+		want = want.RelayingThrough(cmp.Or(relay.OnLink(s.Interface, roster), roster[0].Address))
+	}
+	lines, err := tunnel.Plan(ctx, configOf(want))
 	return lines, tolerate(ctx, s, err, sink)
 }
 
-// tolerate warns of each peer that cannot be resolved and is not the server's. Repair goes on trying those.
+// tolerate warns of each peer that cannot be resolved and is not the server's, or is one of several hubs while
+// another can. Repair goes on trying those.
 func tolerate(ctx context.Context, s spec.Spec, err error, sink progress.Sink) error {
 	joined, several := err.(interface{ Unwrap() []error }) // Only lookups' errors come so.
 	if !several {
 		return err
 	}
 	server, unknown := resolve.First(ctx, s.Access.Server.Hostname())
+	hubs := s.Access.Hubs()
 	for _, each := range joined.Unwrap() {
 		lost, ok := errors.AsType[netmap.Unresolved](each)
-		if !ok || unknown != nil || lost.Peer.Reaches(server) {
+		if ok && len(joined.Unwrap()) < len(hubs) {
+			sink.Warn("%s; there are other hubs, so it is tried again later", lost.Fault.What)
+			continue
+		} else if !ok || unknown != nil || hubs != nil || lost.Peer.Reaches(server) {
 			return each
 		}
 		sink.Warn("%s, of the peer %s; it is not the server's, so it is tried again later",
@@ -108,7 +122,7 @@ func tolerate(ctx context.Context, s spec.Spec, err error, sink progress.Sink) e
 // BringUp applies the Spec's NetMap, which Repair keeps from then on.
 func (n *Network) BringUp(ctx context.Context, s spec.Spec, sink progress.Sink) error {
 	tunnel, want := withPort(s, sink)
-	if err := tunnel.Check(want); err != nil {
+	if err := tunnel.Check(configOf(want)); err != nil {
 		return err
 	}
 	return n.do(func() error {
@@ -117,14 +131,15 @@ func (n *Network) BringUp(ctx context.Context, s spec.Spec, sink progress.Sink) 
 			n.tunnel = *tunnel
 		}
 		n.tunnel.Foreign = tunnel.Foreign
-		if n.want.Store(want); !s.Firewall {
+		n.relay.Follow(s.Interface, want, s.Access.Lease)
+		if n.inUse.Store(true); !s.Firewall {
 			n.ports = nil
 		} else if n.ports == nil { // A k3s from before may be running.
 			n.ports = &firewall.Keeper{Policy: firewallPolicy(s)}
 		} else {
 			n.ports.Tunnel = s.Interface
 		}
-		lines, err := n.tunnel.Apply(ctx, want)
+		lines, err := n.apply(ctx)
 		sink.Changed(lines...)
 		if tolerated := tolerate(ctx, s, err, sink); tolerated != nil {
 			return tolerated
@@ -135,17 +150,30 @@ func (n *Network) BringUp(ctx context.Context, s spec.Spec, sink progress.Sink) 
 	})
 }
 
-// InUse reports whether BringUp has got as far as the link.
-func (n *Network) InUse() bool { return n.want.Load() != nil }
+func (n *Network) apply(ctx context.Context) (lines []string, err error) {
+	n.relay.Apply(func(want netmap.NetMap) { lines, err = n.tunnel.Apply(ctx, configOf(want)) })
+	return lines, err
+}
 
-// Redial begins a new handshake with the peer that reaches the server.
-func (n *Network) Redial(ctx context.Context, server netip.Addr, sink progress.Sink) error {
-	return n.do(func() error {
-		moved, err := n.tunnel.Redial(ctx, n.want.Load(), server)
-		if moved.IsValid() {
-			sink.Changed("call the server at " + moved.String())
-		}
-		return err
+// InUse reports whether BringUp has got as far as the link.
+func (n *Network) InUse() bool { return n.inUse.Load() }
+
+// PolledHub returns the address of the hub whose list of workers is followed, or "". A lease from it is one that it
+// does not find outdated.
+func (n *Network) PolledHub() string { return n.paths.hubs.Polled() }
+
+// Redial begins a new handshake with the peer that reaches the server, or with each of several hubs.
+func (n *Network) Redial(ctx context.Context, path Path, sink progress.Sink) error {
+	return n.do(func() (failed error) {
+		n.relay.Apply(func(want netmap.NetMap) {
+			for _, end := range path.Ends() {
+				moved, err := n.tunnel.Redial(ctx, configOf(want), end)
+				if failed = cmp.Or(failed, err); moved.IsValid() {
+					sink.Changed("call the server at " + moved.String())
+				}
+			}
+		})
+		return failed
 	})
 }
 
@@ -200,7 +228,7 @@ func (n *Network) Repair(ctx context.Context, sink progress.Sink) {
 		if !n.InUse() {
 			return nil
 		}
-		lines, err := n.tunnel.Apply(ctx, n.want.Load())
+		lines, err := n.apply(ctx)
 		if n.ports != nil {
 			if closed, portErr := n.ports.Repair(); !errors.Is(portErr, firewall.ErrUnavailable) {
 				lines, err = append(lines, closed...), errors.Join(err, portErr)

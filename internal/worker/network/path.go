@@ -17,6 +17,8 @@ import (
 type Path struct {
 	Server netip.Addr
 	wireguard.Status
+	// hubs are the addresses of several, one of which is the server.
+	hubs []netip.Addr
 }
 
 // FindPath looks the server up, and checks that packets for it go into the tunnel.
@@ -30,7 +32,7 @@ func FindPath(ctx context.Context, s spec.Spec) (path Path, _ error) {
 		what := "the server " + name + " is not on the tunnel"
 		return path, &fault.Error{Kind: fault.Final, What: what, Why: err.Error()}
 	}
-	path.Server = addr
+	path.Server, path.hubs = addr, s.Access.Hubs()
 	if path.Status, err = wireguard.Inspect(s.Interface, addr); err != nil {
 		return path, err
 	}

@@ -53,8 +53,8 @@ func TestAConfigOfFormat1MeansTheSame(t *testing.T) {
 func TestUserDataOfFormat1MeansTheSame(t *testing.T) {
 	cfg, problems := Open(settings.Input{}).Resolve(settings.ParseUserData(sample.Read(t, format1+"/user-data.yaml")))
 	require.NoError(t, cfg.WithMissing(problems).Err())
-	assert.Equal(t, "aws vps.example.com:51820 [sha256:"+strings.Repeat("0", 64)+"]\n",
-		fmt.Sprintln(cfg.Cloud, cfg.Hub, cfg.Fingerprints))
+	assert.Equal(t, "aws [vps.example.com:51820] [sha256:"+strings.Repeat("0", 64)+"]\n",
+		fmt.Sprintln(cfg.Cloud, cfg.Hubs, cfg.Fingerprints))
 	assert.NotEmpty(t, cfg.Invite.ID)
 }
 

@@ -46,6 +46,9 @@ func survey(root host.Root, cfg spec.Settings, instance cloud.Instance) (m spec.
 		_, exec, _ := strings.Cut(string(env), "INSTALL_K3S_EXEC='")
 		exec, _, _ = strings.Cut(exec, "'")
 		m.EnvFlags, _ = k3s.ParseFlags(strings.Fields(exec)) // One that is damaged is written anew.
+		_, server, _ := strings.Cut(string(env), "K3S_URL='")
+		m.EnvServer, _, _ = strings.Cut(server, "'")
+		m.Balancer = m.Agent.Balancer()
 	}
 	m.Hardware, m.K3sHasRun = host.Hardware(), m.Agent.HasRun()
 	m.CertNamesInstance = Provider(cfg).IsInstanceID(m.CertName)

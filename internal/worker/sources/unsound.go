@@ -19,7 +19,7 @@ import (
 type Unsound struct {
 	error
 	Problems     fault.Problems
-	Hub          string
+	Hubs         []string
 	Fingerprints []protocol.Fingerprint
 	Name         string
 	Instance     cloud.Instance
@@ -28,7 +28,7 @@ type Unsound struct {
 func (u *Unsound) Unwrap() error { return u.error }
 
 var (
-	hubLine        = lazy.Regexp(`(?im)^[ \t]*["']?hub["']?[ \t]*:[ \t]*["']?([^\s"',]+)`)
+	hubLine        = lazy.Regexp(`(?im)^[ \t]*["']?hub["']?[ \t]*:([^\r\n#]*(\s+- [^\r\n#]*)*)`)
 	anyFingerprint = lazy.Regexp(`(?im)^[ \t]*["']?hub[\w-]*["']?[ \t]*:[ \t\["']*(sha256:[^\r\n]*)`)
 )
 
@@ -39,12 +39,12 @@ func withHub(err error, cfg spec.Settings, instance cloud.Instance) error {
 		return err
 	}
 	hostname, _ := os.Hostname() // The hub refuses a report with no name.
-	u := &Unsound{err, problems, cfg.Hub, nil, cmp.Or(cfg.NodeName, instance.ID, strings.ToLower(hostname)), instance}
+	u := &Unsound{err, problems, cfg.Hubs, nil, cmp.Or(cfg.NodeName, instance.ID, strings.ToLower(hostname)), instance}
 	texts := settings.Texts(cfg.Fingerprints)
 	parts, _ := userdata.Documents(instance.UserData) // That it cannot be unwrapped is among the problems.
 	for _, part := range parts {
-		if match := hubLine().FindStringSubmatch(part.Text); match != nil && u.Hub == "" {
-			u.Hub, _ = protocol.ParseAddress(match[1])
+		if match := hubLine().FindStringSubmatch(part.Text); match != nil && u.Hubs == nil {
+			u.Hubs = hubsIn(match[1])
 		}
 		if match := anyFingerprint().FindStringSubmatch(part.Text); match != nil {
 			between := func(r rune) bool { return strings.ContainsRune(`,"' ]`, r) }
@@ -56,10 +56,24 @@ func withHub(err error, cfg spec.Settings, instance cloud.Instance) error {
 			u.Fingerprints = append(u.Fingerprints, fingerprint)
 		}
 	}
-	if u.Hub == "" || len(u.Fingerprints) == 0 {
+	if u.Hubs == nil || len(u.Fingerprints) == 0 {
 		return err
 	} else if Idle(err) {
 		u.Problems = fault.Problems{{Field: "user data", Message: "names a hub, but not under a top-level wgjoin: key"}}
 	}
 	return u
+}
+
+// hubsIn returns the addresses in what follows a hub: key, in any of YAML's forms for a text or a list.
+func hubsIn(text string) (hubs []string) {
+	for _, word := range strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(",\"' \t\r\n", r) }) {
+		hub, err := protocol.ParseAddress(word)
+		if err != nil { // The brackets may be a list's, not those of an IPv6 address.
+			hub, err = protocol.ParseAddress(strings.Trim(word, "[]"))
+		}
+		if err == nil {
+			hubs = append(hubs, hub)
+		}
+	}
+	return hubs
 }

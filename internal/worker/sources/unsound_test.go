@@ -24,11 +24,23 @@ func TestBrokenUserDataNamesItsHubHoweverItWasSaved(t *testing.T) {
 		found, ok := errors.AsType[*Unsound](withHub(refusal, spec.Settings{},
 			cloud.Instance{ID: "i-1", UserData: data}))
 		require.True(t, ok, form)
-		assert.Equal(t, []any{"vps.test:51900", []protocol.Fingerprint{a, b}, "i-1"},
-			[]any{found.Hub, found.Fingerprints, found.Name}, form)
+		assert.Equal(t, []any{[]string{"vps.test:51900"}, []protocol.Fingerprint{a, b}, "i-1"},
+			[]any{found.Hubs, found.Fingerprints, found.Name}, form)
 	}
 	others := cloud.Instance{UserData: fmt.Appendf(nil, "#cloud-config\nhub: jupyter\nimage: hub.test/x@%s\n", a)}
 	assert.Equal(t, refusal, withHub(refusal, spec.Settings{}, others))
+}
+
+func TestBrokenUserDataNamesSeveralHubsInAnyOfYAMLsForms(t *testing.T) {
+	for _, value := range []string{
+		`"a.test,[2001:db8::1]:1"`, `[a.test, "[2001:db8::1]:1"] # b.test`, "\n  - a.test\n  - '[2001:db8::1]:1'",
+	} {
+		data := fmt.Appendf(nil, "wgjoin:\n hub: %s\n hub-fingerprint: %s\n[", value, protocol.NewKeys().Fingerprint())
+		refusal := withHub(fault.Problems{{Field: "f"}}, spec.Settings{}, cloud.Instance{UserData: data})
+		found, ok := errors.AsType[*Unsound](refusal)
+		require.True(t, ok, value)
+		assert.Equal(t, []string{"a.test:51820", "[2001:db8::1]:1"}, found.Hubs, value)
+	}
 }
 
 func FuzzWithHub(f *testing.F) {

@@ -34,7 +34,7 @@ func (s Spec) LeaseNeed(retrying bool, now time.Time) LeaseNeed {
 	case saved.Lease == nil, s.Saved.Name != s.Identity.Name,
 		s.NeedsToken(now) && saved.TokenExpires.Sub(now) < tokenMargin:
 		return MustAsk
-	case retrying, saved.Hub != s.Hub:
+	case retrying, !saved.IsWith(s.Hubs):
 		return ShouldAsk
 	}
 	return UseSaved

@@ -32,8 +32,10 @@ type Machine struct {
 	ForeignUnit bool
 	UnitFlags   []k3s.Flag
 	UnitName    string
-	// EnvFlags are those of the install env as it is on disk.
-	EnvFlags []k3s.Flag
+	// EnvFlags and EnvServer are those of the install env as it is on disk.
+	EnvFlags  []k3s.Flag
+	EnvServer string
+	Balancer  k3s.Balancer
 	// Binary is where k3s is, or will be if HasBinary is false.
 	Binary    string
 	HasBinary bool

@@ -26,7 +26,7 @@ type Settings struct {
 	SourceWarnings []string
 	// Static is for a join without a hub, and the next three for one with.
 	Static       Access
-	Hub          string
+	Hubs         []string
 	Fingerprints []protocol.Fingerprint
 	Invite       protocol.Invite
 
@@ -76,7 +76,7 @@ func ParseSettings(layer settings.Layer, installExec []string) (Settings, fault.
 		DrainOnRebalance: settings.Field(c, settings.DrainOnRebalance, settings.ParseBool),
 		DrainTimeout:     settings.Field(c, settings.DrainTimeout, settings.ParseDuration),
 		Release:          host.ReadRelease(c),
-		Hub:              settings.Field(c, settings.Hub, protocol.ParseAddress),
+		Hubs:             settings.Distinct(c, settings.Hub, protocol.ParseAddress),
 		Invite:           settings.Field(c, settings.Invite, protocol.ParseInvite),
 		Fingerprints:     settings.Items(c, settings.HubFingerprint, protocol.ParseFingerprint),
 	}

@@ -48,7 +48,8 @@ type Spec struct {
 
 // Access is the way into a cluster.
 type Access struct {
-	Link   *netmap.NetMap
+	Link *netmap.NetMap
+	// Server is the one that wgjoin asks. See K3sServer for the one that k3s is given.
 	Server *url.URL
 	Token  k3sinstall.Token
 	// Network is the lease's word until the preflight has the server's. It is zero until then in a static join.
@@ -64,7 +65,7 @@ func Make(cfg Settings, facts Facts) (s Spec, err error) {
 	if s.ClonedFrom != "" {
 		s.Saved = state.Node{Version: state.Version, InstanceID: s.Instance.ID, Downloaded: s.Saved.Downloaded}
 		s.Machine.Certificate, s.Machine.CertName, s.Machine.CertExpires = nil, "", time.Time{}
-		s.Enrolment, s.Machine.EnvFlags = state.Enrolment{}, nil
+		s.Enrolment, s.Machine.EnvFlags, s.Machine.EnvServer = state.Enrolment{}, nil, ""
 	}
 	if s.Identity, err = decideIdentity(cfg, s.Facts); err != nil {
 		return s, err
@@ -74,7 +75,7 @@ func Make(cfg Settings, facts Facts) (s Spec, err error) {
 	if !slices.ContainsFunc(known, trusted) { // It is another hub's.
 		s.Enrolment.Lease = nil
 	} else if s.Enrolment.Lease != nil { // A known node boots while the hub is down.
-		s.Access, err = cfg.Leased(s.Enrolment)
+		s.Access, err = s.Leased(s.Enrolment)
 	}
 	return s, cmp.Or(err, s.checkExpected().Err())
 }
@@ -84,6 +85,10 @@ func (c Settings) Leased(e state.Enrolment) (Access, error) {
 	link, linkErr := netmap.FromLease(e.Keys.Tunnel(), *e.Lease)
 	server, serverErr := parseServer(e.Lease.Server)
 	token, tokenErr := k3sinstall.ParseToken(e.Token)
+	for _, hub := range e.Lease.Several() {
+		_, err := parseServer(hub.Server)
+		serverErr = cmp.Or(serverErr, err)
+	}
 	if err := errors.Join(linkErr, serverErr, tokenErr); err != nil {
 		const what = "the hub's lease cannot be used"
 		return Access{}, &fault.Error{Kind: fault.Final, What: what, Why: err.Error(), Fix: "upgrade wgjoin here"}
@@ -100,10 +105,10 @@ func (s Spec) Remember(saved state.Node) state.Node {
 	}
 	saved.Version, saved.InstanceID = state.Version, cmp.Or(s.Instance.ID, saved.InstanceID)
 	saved.Name, saved.ProviderID, saved.ExternalIP = s.Identity.Name, s.Identity.ProviderID, s.Identity.ExternalIP
-	saved.Hub, saved.Interface, saved.DataDir, saved.StartK3s = s.Hub, s.Interface, s.Machine.Agent.DataDir, s.StartK3s
-	saved.Reserves = s.reserves()
+	saved.Interface, saved.DataDir, saved.StartK3s = s.Interface, s.Machine.Agent.DataDir, s.StartK3s
+	saved.Hub, saved.Reserves = cmp.Or(s.Hubs...), s.reserves()
 	if s.Access.Link != nil {
-		saved.Server, saved.Address = s.Access.Server.String(), s.Access.Link.Address()
+		saved.Server, saved.Address = s.K3sServer(), s.Access.Link.Address()
 	}
 	return saved
 }
@@ -113,7 +118,7 @@ func (s Spec) Env() k3sinstall.Env {
 	flags, _ := s.AgentFlags()
 	env := k3sinstall.Env{Server: "https://HUB-ADDRESS:6443", Token: s.Access.Token, Args: settings.Texts(flags)}
 	if s.Access.Server != nil {
-		env.Server = s.Access.Server.String()
+		env.Server = s.K3sServer()
 	}
 	if !s.StartK3s {
 		env.Version, env.Channel = s.Release.Version, s.Release.Channel
@@ -152,7 +157,7 @@ func (a Access) ServerVersion() k3sinstall.Version {
 
 // NodeReader returns a reader of the worker's own Node.
 func (s Spec) NodeReader() *k3s.NodeReader {
-	return &k3s.NodeReader{Agent: s.Machine.Agent, Server: s.Access.Server, Name: s.Identity.Name}
+	return &k3s.NodeReader{Agent: s.Machine.Agent, Servers: s.Access.Servers(), Name: s.Identity.Name}
 }
 
 // Warnings name what has no effect, or may go wrong.

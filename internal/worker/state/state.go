@@ -89,9 +89,11 @@ func (n Node) Report() report.Node {
 
 // Enrolment is an enrolled node's keys, which are saved before it asks, and what the hub last answered.
 type Enrolment struct {
-	Version      int                    `json:"version"`
-	Keys         protocol.Keys          `json:"keys"`
+	Version int           `json:"version"`
+	Keys    protocol.Keys `json:"keys"`
+	// Hub is the first that the settings name. Hubs are all of them, if they name several.
 	Hub          string                 `json:"hub"`
+	Hubs         []string               `json:"hubs,omitempty"`
 	Fingerprints []protocol.Fingerprint `json:"hub-fingerprints"`
 	Lease        *protocol.Lease        `json:"lease,omitempty"`
 	// Token stays after it has expired, because k3s does not start without one.

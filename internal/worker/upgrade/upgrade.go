@@ -4,7 +4,6 @@ package upgrade
 import (
 	"context"
 	"errors"
-	"net/url"
 	"os"
 	"time"
 
@@ -81,10 +80,10 @@ func (u *upgrade) find() (err error) {
 	if u.saved, err = state.ReadNode(u.Root); err != nil {
 		return err
 	}
-	server, _ := url.Parse(u.saved.Server)
+	u.reader, _ = u.saved.Reader(u.Root)
 	command, err := systemd.K3sAgent.Command(string(u.Root))
 	switch {
-	case u.saved.Server == "" || server == nil:
+	case u.saved.Server == "" || u.reader == nil:
 		return fault.Usage("this machine is neither a hub nor a worker that has joined",
 			"to choose k3s for a new one, give --k3s-version to `wgjoin up` or `wgjoin hub init`")
 	case !u.saved.StartK3s || !u.Root.Live():
@@ -92,7 +91,6 @@ func (u *upgrade) find() (err error) {
 	}
 	u.binary, _ = host.FindK3s(u.Root, command)
 	u.previous = u.binary + ".previous"
-	u.reader = &k3s.NodeReader{Agent: u.saved.Agent(u.Root), Server: server, Name: u.saved.Name}
 	return err
 }
 

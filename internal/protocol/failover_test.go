@@ -1,0 +1,115 @@
+package protocol
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+)
+
+// playedHub refuses with a code, or grants if that is empty.
+type playedHub struct {
+	address string
+	calls   atomic.Int32
+	// dead makes it take no connection, and answer on none that it has.
+	dead atomic.Bool
+}
+
+func playHub(t *testing.T, keys Keys, code fault.Code) *playedHub {
+	certificate, err := keys.Certificate()
+	require.NoError(t, err)
+	hub := &playedHub{}
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		if hub.calls.Add(1); hub.dead.Load() {
+			<-r.Context().Done()
+		} else if code != "" {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+		_ = json.NewEncoder(w).Encode(fault.Error{Code: code, What: "refused"})
+	}))
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	hub.address = server.Listener.Addr().String()
+	return hub
+}
+
+func clientOf(t *testing.T, keys Keys, hubs ...*playedHub) (c *Client, ask func() error) {
+	where, byAddress := Hubs{Several: true}, map[string]*playedHub{}
+	for _, hub := range hubs {
+		where.Addresses, byAddress[hub.address] = append(where.Addresses, hub.address), hub
+	}
+	where.Named = where.Addresses
+	c = NewClientOf(where, []Fingerprint{keys.Fingerprint()}, NewKeys())
+	c.Transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		if hub := byAddress[address]; hub == nil {
+			return nil, errors.New("connection refused")
+		} else if hub.dead.Load() {
+			<-ctx.Done()
+		}
+		return new(net.Dialer).DialContext(ctx, network, address)
+	}
+	t.Cleanup(c.Close)
+	return c, func() error {
+		_, err := StatusRoute.Post(t.Context(), c, struct{}{})
+		return err
+	}
+}
+
+func TestAClientPassesOverHubsThatCannotServeAndStaysWithOneThatDoes(t *testing.T) {
+	t.Parallel()
+	keys := NewKeys()
+	dead, stranger, good := playHub(t, keys, ""), playHub(t, NewKeys(), ""), playHub(t, keys, "")
+	cutOff, busy := playHub(t, keys, NoQuorum), playHub(t, keys, Unavailable)
+	dead.dead.Store(true)
+	c, ask := clientOf(t, keys, stranger, cutOff, busy, dead, good)
+	require.NoError(t, ask())
+	c.Close()
+	require.NoError(t, ask())
+	assert.Equal(t, []int32{0, 1, 1, 2},
+		[]int32{stranger.calls.Load(), cutOff.calls.Load(), busy.calls.Load(), good.calls.Load()})
+	assert.Equal(t, good.address, c.InUse().Address)
+}
+
+func TestAClientGivesUpWithTheCauseThatAHubGave(t *testing.T) {
+	t.Parallel()
+	keys := NewKeys()
+	cutOff, dead, unasked := playHub(t, keys, NoQuorum), playHub(t, keys, ""), playHub(t, keys, "")
+	dead.dead.Store(true)
+	_, ask := clientOf(t, keys, cutOff, dead, cutOff)
+	assert.Equal(t, NoQuorum, fault.From(ask()).Code)
+	assert.EqualValues(t, 1, cutOff.calls.Load())
+
+	_, ask = clientOf(t, keys, playHub(t, keys, BadInvite), unasked)
+	assert.Equal(t, BadInvite, fault.From(ask()).Code)
+	assert.Zero(t, unasked.calls.Load(), "every hub would say the same")
+
+	c, ask := clientOf(t, NewKeys(), unasked)
+	c.hubs.Addresses = append([]string{"127.0.0.1:1"}, c.hubs.Addresses...)
+	assert.Equal(t, fault.WrongHub, fault.From(ask()).Code)
+}
+
+func TestACallGoesToAnotherHubWhenItsOwnDiesOnAnOpenConnection(t *testing.T) {
+	t.Parallel()
+	keys := NewKeys()
+	first, second := playHub(t, keys, ""), playHub(t, keys, "")
+	c, ask := clientOf(t, keys, first, second)
+	require.NoError(t, ask())
+	first.dead.Store(true)
+	require.NoError(t, ask())
+	assert.Equal(t, second.address, c.InUse().Address)
+}
