@@ -68,9 +68,18 @@ type Invitation struct{ HubAccess }
 
 // WriteText prints the line to paste. echo is built into shells, so the invite is in no process's arguments.
 func (i Invitation) WriteText(w io.Writer) {
-	address := pick(strings.Contains(i.Addresses(), "["), "'"+i.Addresses()+"'", i.Addresses())
-	fmt.Fprintf(w, "echo %s | sudo wgjoin up --hub %s --hub-fingerprint %s --invite-file -\n",
-		i.Invite, address, i.Fingerprints())
+	flags := hubFlag(i.Hub)
+	for _, other := range i.Hubs { // A wgjoin that takes no list heeds the last flag, which is the inviting hub's.
+		if other != i.Hub {
+			flags = hubFlag(other) + " " + flags
+		}
+	}
+	fmt.Fprintf(w, "echo %s | sudo wgjoin up %s --hub-fingerprint %s --invite-file -\n",
+		i.Invite, flags, i.Fingerprints())
+}
+
+func hubFlag(address string) string {
+	return "--hub " + pick(strings.HasPrefix(address, "["), "'"+address+"'", address)
 }
 
 // ServerInvitation is the result of `hub invite --server`.
@@ -78,9 +87,8 @@ type ServerInvitation struct{ HubAccess }
 
 // WriteText prints the line to paste, in which only the new server's address is left to fill in.
 func (i ServerInvitation) WriteText(w io.Writer) {
-	address := pick(strings.HasPrefix(i.Hub, "["), "'"+i.Hub+"'", i.Hub)
-	fmt.Fprintf(w, "echo %s | sudo wgjoin hub join --hub %s --hub-fingerprint %s --invite-file - "+
-		"--public-address ADDRESS\n", i.Invite, address, i.Fingerprints())
+	fmt.Fprintf(w, "echo %s | sudo wgjoin hub join %s --hub-fingerprint %s --invite-file - --public-address ADDRESS\n",
+		i.Invite, hubFlag(i.Hub), i.Fingerprints())
 }
 
 // UserData is the result of `hub user-data`.

@@ -94,7 +94,9 @@ func (s *Server) rights(ctx context.Context, _ struct{}) (string, error) {
 
 func (s *Server) access(id protocol.InviteID, invite string) report.HubAccess {
 	access := s.Config.Access()
-	access.Invite, access.InviteID = invite, id
+	if access.Invite, access.InviteID = invite, id; len(s.common().Hubs) > 1 {
+		access.Hubs = s.common().Hubs
+	}
 	return access
 }
 
@@ -166,6 +168,9 @@ type GroupAccess struct {
 func (s *Server) userData(_ context.Context, text string) (reply GroupAccess, _ error) {
 	const fix = "make one for a group with: wgjoin hub invite --uses 0 --ttl 0 --ephemeral"
 	warn := func(warning string) { reply.Warnings = append(reply.Warnings, warning) }
+	if len(s.common().Hubs) > 1 {
+		warn("an image with wgjoin's first release takes no list as hub; give it one address, or a name that has all")
+	}
 	records := s.Store.Snapshot()
 	switch invite, err := records.CheckInvite(text, time.Now()); {
 	case text == "":

@@ -2,6 +2,7 @@ package api
 
 import (
 	"net/netip"
+	"strings"
 	"testing"
 	"time"
 
@@ -62,6 +63,11 @@ func TestALeaseHasEveryHubAndItsTermsHoldAtEach(t *testing.T) {
 	assert.Equal(t, []netip.Prefix{netip.PrefixFrom(other.Address, 32)}, lease.Peers[1].AllowedIPs)
 	assert.Equal(t, "https://"+other.Address.String(), lease.Roster[1].Server[:len("https://10.207.0.2")])
 	assert.Equal(t, 1380, lease.MTU)
+	var line strings.Builder
+	invitation, err := f.invite(f.ctx, InviteTerms{})
+	require.NoError(t, err)
+	invitation.WriteText(&line)
+	assert.Contains(t, line.String(), "wgjoin up --hub 198.51.100.7:51820 --hub vps.test:51820 --hub-fingerprint")
 
 	alone.MTU = lease.MTU
 	assert.True(t, f.mustRenew(alone), "a worker from before learns of the new hub")
