@@ -16,12 +16,13 @@ func TestEachHubKeepsItsOwnAddressesAndOnlyTheRelayHasTheRanges(t *testing.T) {
 	key := func() string { return protocol.NewKeys().Tunnel().PublicKey().String() }
 	first := protocol.Hub{Address: addr("10.207.0.1"), PublicKey: key()}
 	giver := protocol.Hub{Address: addr("10.207.1.9"), PublicKey: key()}
+	own := []netip.Prefix{prefix("10.207.0.1/32"), prefix("fd00:207::1/128")}
 	lease := protocol.Lease{
 		Address: prefix("10.207.0.2/16"), Address6: prefix("fd00:207::2/64"), MTU: 1420,
 		Roster: []protocol.Hub{first, giver},
 		Peers: []protocol.Peer{
 			{PublicKey: giver.PublicKey, AllowedIPs: []netip.Prefix{prefix("10.207.0.0/16"), prefix("fd00:207::/64")}},
-			{PublicKey: first.PublicKey, AllowedIPs: []netip.Prefix{prefix("10.207.0.1/32"), prefix("fd00:207::1/128")}},
+			{PublicKey: first.PublicKey, AllowedIPs: own},
 		},
 	}
 	leased, err := FromLease(protocol.NewKeys().Tunnel(), lease)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
 // HubStatus is the hub and its cluster as they are now.
@@ -15,8 +16,11 @@ type HubStatus struct {
 	Healthy  bool           `json:"healthy"`
 	Problems []*fault.Error `json:"problems"`
 	Warnings []*fault.Error `json:"warnings"`
-	HubAccess
-	Running bool `json:"hub-running"`
+	// These are as in HubAccess, whose list of hubs would clash with the Roster's.
+	Hub         string               `json:"hub"`
+	Fingerprint protocol.Fingerprint `json:"hub-fingerprint"`
+	Previous    protocol.Fingerprint `json:"previous-hub-fingerprint,omitempty"`
+	Running     bool                 `json:"hub-running"`
 	// WGJoinVersion is the service's, and K3sVersion the server's. Each is empty if that does not tell.
 	WGJoinVersion string `json:"wgjoin-version,omitempty"`
 	K3sVersion    string `json:"k3s-version,omitempty"`

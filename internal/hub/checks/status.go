@@ -31,7 +31,8 @@ func Status(ctx context.Context, root host.Root) (none report.HubStatus, _ error
 		status.Problems = append(status.Problems, fault.From(err))
 		return status, nil
 	}
-	status.HubAccess = cfg.Access()
+	access := cfg.Access()
+	status.Hub, status.Fingerprint, status.Previous = access.Hub, access.Fingerprint, access.Previous
 	f.readRoster(ctx)
 	if !status.Running { // Its copy of the records knows only who the hubs are.
 		f.roster.Quorum = nil

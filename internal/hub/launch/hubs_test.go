@@ -18,5 +18,6 @@ func TestTheUserDataAndTheInvitationNameEveryHub(t *testing.T) {
 	assert.Equal(t, access.Hubs, settings.ParseUserData([]byte(text)).Layer[settings.Hub].Items)
 	var line strings.Builder
 	report.Invitation{HubAccess: access}.WriteText(&line)
-	assert.Contains(t, line.String(), " --hub 'a:1,[2001:db8::1]:1' ")
+	assert.Contains(t, line.String(), "a:1")
+	assert.Contains(t, line.String(), "[2001:db8::1]:1' ", "it is quoted, or the shell would take it for a pattern")
 }

@@ -30,8 +30,8 @@ func silentHubs(hubs []report.WorkersHub) (warnings []*fault.Error) {
 	for _, hub := range hubs {
 		if !hub.Answers {
 			warnings = append(warnings, &fault.Error{
-				Code: fault.NoHub, What: "the hub " + hub.Name + " at " + hub.Endpoint + " does not answer on the tunnel",
-				Fix: seeHubs,
+				Code: fault.NoHub, Fix: seeHubs,
+				What: "the hub " + hub.Name + " at " + hub.Endpoint + " does not answer on the tunnel",
 			})
 		}
 	}

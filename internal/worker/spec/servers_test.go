@@ -35,7 +35,8 @@ func TestK3sIsGivenAnotherServerOnlyIfItKnowsOfNoneThatIsLeft(t *testing.T) {
 		"it knows only strangers":      {two, gone, knows(gone, "other:6443"), b},
 		"its list is another server's": {two, a, knows(gone, "b:6443"), b},
 	} {
-		s := Spec{Access: Access{Lease: &protocol.Lease{Roster: c.roster}}}.At(&url.URL{Scheme: "https", Host: "b:6443"})
+		s := Spec{Access: Access{Lease: &protocol.Lease{Roster: c.roster}}}
+		s = s.At(&url.URL{Scheme: "https", Host: "b:6443"})
 		s.Machine.EnvServer, s.Machine.Balancer = c.env, c.known
 		assert.Equal(t, c.want, s.K3sServer(), name)
 		assert.Equal(t, c.env == a && c.want == b, s.Abandons() != nil, name)

@@ -96,7 +96,8 @@ func (e Enrolment) HubAt(node Node, way protocol.Way) protocol.Hub {
 	roster := e.Lease.Several()
 	i := slices.IndexFunc(roster, func(hub protocol.Hub) bool { return hub.Endpoint == way.Address })
 	if i < 0 && way.At.IsValid() {
-		i = slices.IndexFunc(roster, func(h protocol.Hub) bool { return heardFrom(node.Interface, h.Address) == way.At })
+		heard := func(hub protocol.Hub) bool { return heardFrom(node.Interface, hub.Address) == way.At }
+		i = slices.IndexFunc(roster, heard)
 	}
 	if i < 0 {
 		return protocol.Hub{}
