@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 
 	"github.com/spf13/cobra"
@@ -18,8 +17,11 @@ func newHubJoin() *cobra.Command {
 	cmd.Long = `Run the line that ` + "`wgjoin hub invite --server`" + ` prints, with this machine's own address.
 The first such join backs the first server up, and moves it to embedded etcd. If this is cut short, run it again.
 Use three servers, in one site: k3s supports etcd nowhere else.`
-	addSettings(cmd, settings.OfWorker(), settings.Hub, settings.HubFingerprint, settings.InviteFile, settings.K3sMirror)
+	addSettings(cmd, settings.OfWorker(),
+		settings.Hub, settings.HubFingerprint, settings.InviteFile, settings.K3sMirror)
 	addSettings(cmd, settings.OfHub(), settings.PublicAddress, settings.Port, settings.WGInterface, settings.K3sArg)
+	cmd.Flag(string(settings.Hub)).Usage = "`host:port` of the hub that has invited this machine"
+	cmd.Flag(string(settings.InviteFile)).Usage = "`file` that holds the server's invite, or - for standard input"
 	cmd.Flag(string(settings.PublicAddress)).Usage = "`name` or address at which the others reach this machine"
 	cmd.Flag(string(settings.K3sArg)).Usage = "further `--flag=value` for k3s server; repeatable"
 	return makesHub(cmd, func(c call, o setup.Options) (result, error) {
@@ -46,7 +48,7 @@ func (c call) readInvitation() (setup.Invitation, error) {
 		return protocol.ParseInvite(string(data))
 	}
 	return setup.Invitation{
-		Hub:          cmp.Or(settings.Items(checker, settings.Hub, protocol.ParseAddress)...),
+		Hubs:         settings.Items(checker, settings.Hub, protocol.ParseAddress),
 		Fingerprints: settings.Items(checker, settings.HubFingerprint, protocol.ParseFingerprint),
 		Invite:       settings.Field(checker, settings.InviteFile, read),
 	}, checker.Problems.Err()

@@ -214,6 +214,7 @@ func serve(ctx context.Context, root host.Root, machine api.Machine, log *slog.L
 	if h.shared != nil {
 		h.followCluster(ctx)
 		h.work.Go(func() { h.Control.Hubs.Campaign(ctx) })
+		h.work.Go(func() { h.Control.Hubs.FollowStanding(ctx) })
 		h.work.Go(func() { h.greet(ctx) })
 		h.work.Go(func() {
 			if h.shareKeys(ctx) {

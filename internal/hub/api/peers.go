@@ -47,6 +47,7 @@ func (s *Server) peers(ctx context.Context, who caller, request protocol.PeersRe
 	who.settle()
 	ctx, cancel := context.WithTimeout(ctx, protocol.PeersWait)
 	defer cancel()
+	defer s.Control.Hubs.AtNewStanding(cancel)()
 	reply := s.Control.Directory.Since(ctx, l.Address, request.Since)
 	if _, err := s.Store.Snapshot().Member(who.key); err != nil { // That may be the news.
 		return none, err

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/netip"
@@ -12,6 +13,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/hub/election"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
+	"github.com/wgjoin/wgjoin/internal/retry"
 )
 
 // Hubs is this hub's place among several: who the others are, whom they hear, and whether it is the one that reaps.
@@ -24,6 +26,8 @@ type Hubs struct {
 	// term lasts for as long as this hub is elected.
 	term atomic.Pointer[context.Context]
 	news atomic.Pointer[news]
+	// standing lasts for as long as Behind stays the same.
+	standing atomic.Pointer[context.Context]
 	// told has a correction for each hub's address, and wake says that there is a new one.
 	told sync.Map
 	wake chan struct{}
@@ -126,6 +130,26 @@ func (h *Hubs) Behind() (addresses []netip.Addr) {
 	return addresses
 }
 
+// standingEvery is how often Behind is looked at.
+const standingEvery = 500 * time.Millisecond
+
+// FollowStanding serves [Hubs.AtNewStanding] until ctx ends.
+func (h *Hubs) FollowStanding(ctx context.Context) {
+	for ctx.Err() == nil {
+		standing, end := context.WithCancel(ctx)
+		h.standing.Store(&standing)
+		for behind := h.Behind(); ctx.Err() == nil && slices.Equal(behind, h.Behind()); {
+			retry.Sleep(ctx, standingEvery)
+		}
+		end()
+	}
+}
+
+// AtNewStanding calls wake once Behind has changed, so that all workers choose their relay anew at the same moment.
+func (h *Hubs) AtNewStanding(wake func()) (stop func() bool) {
+	return context.AfterFunc(*cmp.Or(h.standing.Load(), new(context.Background())), wake)
+}
+
 // Found makes a single hub the first of several. Its service then opens the records anew, and moves them.
 func (h *Hubs) Found(ctx context.Context, name string) error {
 	if h.store.Snapshot().Shared() {
@@ -161,60 +185,4 @@ func (h *Hubs) Campaign(ctx context.Context) {
 	if err != nil {
 		h.log.Error("this hub cannot stand for election", "why", err)
 	}
-}
-
-// listen reads what the others hear, and brings this hub's own record up to date. It belongs to the rounds.
-func (h *Hubs) listen(ctx context.Context, watched time.Duration) (registry.Hearsay, error) {
-	if err := h.store.Behind(); err != nil || !h.store.Snapshot().Shared() {
-		return nil, err
-	}
-	client, err := h.cluster.Client()
-	if err != nil {
-		return nil, err
-	}
-	pulses, reaper, err := client.Pulses(ctx)
-	if err != nil {
-		return nil, err
-	}
-	read := registry.Hearsay{}
-	for address, pulse := range pulses {
-		word := registry.Word{Serial: pulse.Version, Unheard: make(map[netip.Addr]bool, len(pulse.Unheard))}
-		for _, member := range pulse.Unheard {
-			word.Unheard[member] = true
-		}
-		read[address] = word
-	}
-	hearsay := h.hearsay().After(read, h.store.Snapshot(), h.self, watched)
-	h.news.Store(&news{hearsay, reaper})
-	return hearsay, h.register(ctx)
-}
-
-func (h *Hubs) register(ctx context.Context) error {
-	due := func(r registry.Records) (registry.Hub, bool) {
-		recorded, found := r.HubAt(h.self)
-		self := registry.Hub{Name: recorded.Name, Address: h.self, Added: recorded.Added, Profile: h.profile}
-		return self, found && self != recorded && recorded.State != registry.Founding
-	}
-	if _, differs := due(h.store.Snapshot()); !differs {
-		return nil
-	}
-	_, err := store.Update(ctx, h.store, store.Durable, func(r registry.Records) (registry.Records, error) {
-		if self, differs := due(r); differs {
-			return r.WithHub(self), nil
-		}
-		return r, nil
-	})
-	return err
-}
-
-// tell lets the others know whom this hub does not hear.
-func (h *Hubs) tell(ctx context.Context, unheard []netip.Addr) error {
-	if !h.store.Snapshot().Shared() {
-		return nil
-	}
-	client, err := h.cluster.Client()
-	if err != nil {
-		return err
-	}
-	return client.Beat(ctx, h.self, unheard)
 }

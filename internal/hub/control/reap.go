@@ -73,31 +73,6 @@ func (c *Controller) Round(ctx context.Context, watched time.Duration) (saw bool
 	return true, errors.Join(c.reapOrphans(ctx, orphans, watched, reach), c.markUnscaled(ctx, nodes))
 }
 
-// confer shares whom this hub hears with any others, and takes their word.
-func (c *Controller) confer(ctx context.Context, watched time.Duration) error {
-	hearsay, err := c.Hubs.listen(ctx, watched)
-	if err != nil || hearsay == nil {
-		return err
-	}
-	var unheard []netip.Addr
-	for _, l := range c.store.Snapshot().Leases.All() {
-		if c.members.change(l, func(m *member) { m.Liveness = m.Among(l, hearsay, watched) }).Unheard() {
-			unheard = append(unheard, l.Address)
-		}
-	}
-	return c.Hubs.tell(ctx, unheard)
-}
-
-// standBy ends the round of a hub that does not reap. It asks the cloud nothing, so it must keep no silence for the
-// day on which it takes over.
-func (c *Controller) standBy(watched time.Duration) {
-	c.orphans = nil
-	c.instances.ask(nil)
-	for _, l := range c.store.Snapshot().Leases.All() {
-		c.members.change(l, func(m *member) { m.Liveness = m.Unjudged(l, watched) })
-	}
-}
-
 // count adds a round to each lease and queues it. It returns those to ask the cloud about, and those to call.
 func (c *Controller) count(leases []registry.Lease, watched time.Duration, reach registry.Reach) (
 	missed []registry.Lease, suspects []netip.Addr) {

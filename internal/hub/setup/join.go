@@ -35,7 +35,7 @@ const (
 
 // Invitation is what `hub invite --server` has printed.
 type Invitation struct {
-	Hub          string
+	Hubs         []string
 	Fingerprints []protocol.Fingerprint
 	Invite       protocol.Invite
 }
@@ -94,7 +94,8 @@ func (j *joining) begin(ctx context.Context) (none report.HubSetup, _ error) {
 	if err != nil {
 		return none, err
 	}
-	client := protocol.NewClient(j.invitation.Hub, j.invitation.Fingerprints, keys)
+	hubs := protocol.Hubs{Addresses: j.invitation.Hubs, Named: j.invitation.Hubs}
+	client := protocol.NewClientOf(hubs, j.invitation.Fingerprints, keys)
 	defer client.Close()
 	offer, err := insist(ctx, j.Options, client, api.OfferRoute, application, j.Root.Has(joinKeysFile))
 	if err != nil {
