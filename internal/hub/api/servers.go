@@ -154,7 +154,7 @@ func (s *Server) join(ctx context.Context, who caller, a Application) (none Gran
 		"hub", arrival.Name, "address", arrival.Address, "from", who.source)
 	return Grant{
 		Addresses: s.Control.Peers.Prefixes(arrival.Address), Roster: s.Control.Hubs.Roster(),
-		Identity: s.Config.Identity.Shared(), Server: s.Config.ServerURL(), Token: token.Reveal(),
+		Identity: s.Config.Shared(), Server: s.Config.ServerURL(), Token: token.Reveal(),
 	}, nil
 }
 

@@ -128,8 +128,8 @@ func (r Records) CheckHub(applicant Hub, pool Pool) error {
 	}
 	for _, h := range r.Hubs.All() {
 		if h.Endpoint == applicant.Endpoint {
-			return fault.Refusal(protocol.NameTaken, "the hub "+h.Name+" is at "+h.Endpoint,
-				"give this machine's own --public-address; or, if that hub is gone, run: wgjoin hub remove "+h.Name)
+			return fault.Refusal(protocol.NameTaken, "another hub is at "+h.Endpoint,
+				"give this machine's own --public-address; or, if that hub is gone, first run `wgjoin hub remove`")
 		}
 	}
 	return nil

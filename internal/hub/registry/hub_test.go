@@ -15,7 +15,8 @@ import (
 var newYear = time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
 
 func server(name string) Hub {
-	return Hub{Name: name, Key: protocol.Fingerprint(name), Profile: Profile{PublicKey: name, Endpoint: name + ":51820"}}
+	profile := Profile{PublicKey: name, Endpoint: name + ":51820"}
+	return Hub{Name: name, Key: protocol.Fingerprint(name), Profile: profile}
 }
 
 func withServerInvite(r Records) (_ Records, text string) {

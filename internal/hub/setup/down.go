@@ -83,10 +83,10 @@ func (s *setup) checkDown(ctx context.Context, force bool) error {
 func (s *setup) downChanges(restarts bool) (changes []plan.Change) {
 	add, root := func(more ...[]plan.Change) { changes = append(changes, slices.Concat(more...)...) }, s.Root
 	if !s.NoStart {
-		add(host.Do("stop and disable", s.retire, systemd.Hub))
+		add(host.Do("stop and disable", s.stopAndDisable, systemd.Hub))
 	}
 	if !s.NoStart && s.ownsK3s() {
-		add(host.Do("stop and disable", s.retire, systemd.K3sServer), s.removeK3s())
+		add(host.Do("stop and disable", s.stopAndDisable, systemd.K3sServer), s.removeK3s())
 	} else if restarts { // Its flannel is on the link that is about to go.
 		add(host.Do("stop", s.systemd.Stop, systemd.K3sServer))
 	}
@@ -110,7 +110,7 @@ func (s *setup) downChanges(restarts bool) (changes []plan.Change) {
 	return changes
 }
 
-func (s *setup) retire(ctx context.Context, unit systemd.Unit) error {
+func (s *setup) stopAndDisable(ctx context.Context, unit systemd.Unit) error {
 	err := s.systemd.Stop(ctx, unit)
 	if unit.Enabled("") {
 		err = errors.Join(err, s.systemd.Disable(ctx, unit))

@@ -45,7 +45,7 @@ func (j *joining) inherit(offer api.Offer) (settings.Layer, error) {
 		return nil, err
 	}
 	lacking, problems := local.lacks(cluster)
-	theirs.Adopt, theirs.K3sArgs = false, append(args, lacking...)
+	theirs.Adopt, theirs.K3sArgs = false, slices.Concat(args, lacking)
 	base := theirs.Layer()
 	delete(base, settings.PublicAddress)
 	delete(base, settings.Port)

@@ -54,11 +54,12 @@ func (s *setup) leaveChanges(ctx context.Context) (changes []plan.Change, next [
 	if !s.Root.Has(leftFile) {
 		roster, err := hub.Ask(ctx, s.Root, api.Roster, struct{}{})
 		others := slices.DeleteFunc(roster.Hubs, func(h report.RosterHub) bool { return h.Self || h.Joining })
-		if err != nil {
+		switch {
+		case err != nil:
 			return nil, nil, err
-		} else if len(others) == 0 {
+		case len(others) == 0:
 			return nil, nil, fault.Usage("this is the cluster's only hub", "to end the cluster, run: wgjoin hub down")
-		} else if len(others) == 2 {
+		case len(others) == 2:
 			next = append(next, "Mind that "+twoServers+".")
 		}
 		changes = plan.Do("have another hub remove this server's etcd member, Node and record",
@@ -70,7 +71,7 @@ func (s *setup) leaveChanges(ctx context.Context) (changes []plan.Change, next [
 	}
 	data := filepath.Join(s.server.dataDir, "server")
 	aside := data + ".left-" + time.Now().UTC().Format("20060102T150405")
-	changes = append(changes, host.Do("stop and disable", s.retire, systemd.K3sServer)...)
+	changes = append(changes, host.Do("stop and disable", s.stopAndDisable, systemd.K3sServer)...)
 	if disk.Exists(data) { // With it, k3s would start as a member that the others no longer know.
 		changes = append(changes, plan.Do("move "+data+" to "+aside,
 			func(context.Context) error { return disk.Rename(data, aside) })...)

@@ -67,8 +67,9 @@ func (s *setup) resetChanges(binary string) []plan.Change {
 	if len(s.former) == 0 || !s.Root.Has(s.server.etcdData()) {
 		return nil
 	}
+	reset := func(ctx context.Context) error { return s.resetEtcd(ctx, binary) }
 	return append(host.Do("stop", s.systemd.Stop, systemd.K3sServer),
-		plan.Do("reset etcd to this one member", func(ctx context.Context) error { return s.resetEtcd(ctx, binary) })...)
+		plan.Do("reset etcd to this one member", reset)...)
 }
 
 func (s *setup) resetEtcd(ctx context.Context, binary string) error {

@@ -86,7 +86,7 @@ func (s *setup) rotate(ctx context.Context, retire bool) (result report.HubSetup
 	return result, nil
 }
 
-// checkAllFollow fails unless every other hub can take new keys from the cluster. One that missed them would be shut out.
+// checkAllFollow fails unless every other hub can take new keys. One that missed them would be shut out.
 func checkAllFollow(roster report.Roster, now config.Hub) error {
 	for _, h := range roster.Hubs {
 		if !h.InTouch || h.Joining || h.Fingerprint != now.Keys.Fingerprint() {
@@ -167,11 +167,12 @@ func (s *setup) afterRotation(ctx context.Context, now config.Hub, hasPeers bool
 		next = append(next, "These workers have yet to follow, and do so when they next reach the hub: "+
 			report.FirstFew(late)+".")
 	}
-	if now.PreviousFingerprint() == "" {
+	switch {
+	case now.PreviousFingerprint() == "":
 		return append(next, "Take the old fingerprint out of the user data, and make a new backup.")
-	} else if hasPeers && s.several {
+	case hasPeers && s.several:
 		next = append(next, "Each hub has a new PublicKey. Remove each peer, and add it again for a new file.")
-	} else if hasPeers && !now.Adopt {
+	case hasPeers && !now.Adopt:
 		next = append(next, "In each peer's file, set under [Peer]: PublicKey = "+now.PublicKey())
 	}
 	return append(next, "Set hub-fingerprint in the launch templates to "+now.Access().Fingerprints()+

@@ -57,7 +57,7 @@ func (s *setup) prepareUndo(ctx context.Context) func(cause error) error {
 
 // removeHub takes back a first `hub init`, but for its keys.
 func (s *setup) removeHub(ctx context.Context) error {
-	err := errors.Join(s.retire(ctx, systemd.Hub), s.removeNetwork(ctx),
+	err := errors.Join(s.stopAndDisable(ctx, systemd.Hub), s.removeNetwork(ctx),
 		disk.Remove(systemd.HubFile().Path, systemd.K3sServerDropIn().Path, sysctlFile))
 	return errors.Join(err, s.systemd.Reload(ctx))
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 )
 
-// Format 1 has a bucket for each table, whose values are JSON, and two more. Format 3 is the same as the copy of records
-// that several hubs share: a release that would take those for its own must refuse them.
+// Format 1 has a bucket for each table, whose values are JSON, and two more. Format 3 is the same, as the copy of
+// records that several hubs share: a release that would take those for its own must refuse them.
 const (
 	ownFormat     = 1
 	sharedFormat  = 3

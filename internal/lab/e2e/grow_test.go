@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -59,7 +60,7 @@ func newServerWithTracer(t *testing.T, network *lab.Network, name string) *machi
 	return m
 }
 
-func (m *machine) joinCommand(to report.HubAccess, address string, flags ...string) []string {
+func joinCommand(m *lab.Host, to report.HubAccess, address string, flags ...string) []string {
 	m.Must("install", "-m600", "/dev/null", "/root/invite")
 	m.Write("/root/invite", "\ufeff"+strings.ToUpper(to.Invite)+" \r\n")
 	return append([]string{
@@ -71,7 +72,7 @@ func (m *machine) joinCommand(to report.HubAccess, address string, flags ...stri
 func (g *growth) refusalsChangeNothing(invitation report.HubAccess) {
 	t, second := g.t, g.second
 	refused := func(to report.HubAccess, address, cause string, flags ...string) string {
-		p := second.Run(second.joinCommand(to, address, flags...)...)
+		p := second.Run(joinCommand(&second.Host, to, address, flags...)...)
 		assert.NotZero(t, p.Wait(), cause)
 		assert.Contains(t, p.Output(), cause)
 		return p.Output()
@@ -83,6 +84,11 @@ func (g *growth) refusalsChangeNothing(invitation report.HubAccess) {
 	for _, told := range []string{"on first: stop k3s, back the server up", "less safe than one", "within one site"} {
 		assert.Contains(t, asked, told)
 	}
+	assert.NotContains(t, asked, "round trip")
+	far := g.network.AnotherVPS(t, "192.0.2.7").NewHost(t, "far")
+	far.Delay(100 * time.Millisecond)
+	assert.Contains(t, far.Run(joinCommand(far, invitation, "192.0.2.7", "--dry-run")...).Output(),
+		"etcd wants at most 50ms")
 	_, err := g.outside.NewCaller(invitation, "sly").Ask()
 	require.ErrorContains(t, err, "is for a server")
 	assert.Empty(t, second.Files("/etc/wgjoin", "/var/lib/wgjoin", "/etc/rancher"))
@@ -105,9 +111,11 @@ func (m *machine) killThrough(name string, command ...string) *killTarget {
 func (g *growth) moveAndJoinThroughKills(invitation report.HubAccess) {
 	t := g.t
 	g.first.killThrough("share", "wgjoin", "hub", "share", "--yes").assertKilledAt(t,
-		"systemd: StopUnit k3s", "rename to /etc/rancher/k3s/config.yaml.d/60-wgjoin-etcd.yaml", "systemd: StartUnit k3s")
+		"systemd: StopUnit k3s", "rename to /etc/rancher/k3s/config.yaml.d/60-wgjoin-etcd.yaml",
+		"systemd: StartUnit k3s")
 	assert.Contains(t, g.first.Must("ls", "/var/lib/wgjoin/backups"), "before-etcd.tar.zst")
-	g.second.killThrough("join", g.second.joinCommand(invitation, secondAddress, "--yes")...).assertKilledAt(t,
+	join := joinCommand(&g.second.Host, invitation, secondAddress, "--yes")
+	g.second.killThrough("join", join...).assertKilledAt(t,
 		"rename to /var/lib/wgjoin/hub/keys.json", "rename to /etc/wgjoin/hub.yaml", "systemd: StartUnit k3s")
 
 	assert.Equal(t, []string{"first", "second"}, g.hub.EtcdMembers())
@@ -168,7 +176,8 @@ func (g *growth) restoreAndGrowAgain() {
 	require.NoError(t, err)
 
 	fresh := newServerWithTracer(t, g.network, "first")
-	fresh.Must(fresh.joinCommand(lab.Ask[report.HubAccess](g.hub, "invite", "--server"), lab.ServerAddress, "--yes")...)
+	invitation := lab.Ask[report.HubAccess](g.hub, "invite", "--server")
+	fresh.Must(joinCommand(&fresh.Host, invitation, lab.ServerAddress, "--yes")...)
 	assert.Equal(t, []string{"first", "second"}, g.hub.EtcdMembers())
 	assert.Len(t, (&lab.Hub{Cluster: lab.Administer(&fresh.Host)}).Leases(), 2)
 }
