@@ -54,6 +54,16 @@ func (r Root) Confines(dir string) bool {
 	return err == nil && filepath.IsLocal(within)
 }
 
+// CheckConfined fails if a link would lead the removal of one of these files out of the root.
+func (r Root) CheckConfined(paths ...string) error {
+	for _, path := range paths {
+		if dir, _ := filepath.Split(path); r != "" && !r.Confines(dir) {
+			return fault.Usage(r.At(dir)+" leads out of "+string(r), "make that link a relative one, or remove it")
+		}
+	}
+	return nil
+}
+
 // Live reports whether the units under the root are those that systemd runs.
 func (r Root) Live() bool { return r == "" && systemd.Booted() }
 

@@ -25,6 +25,10 @@ import (
 // Down takes back what `hub init` has done. It can be run again after any failure.
 func Down(ctx context.Context, o Options, force bool) (report.Outcome, error) {
 	o.NoStart = !o.Root.Live()
+	if err := o.Root.CheckConfined(host.HubConfig, host.HubState, host.EditLock, host.PausedK3s, sysctlFile,
+		k3s.DefaultConfig+".d/"+ownName, systemd.K3sServerDropIn().Path); err != nil {
+		return report.Outcome{}, err
+	}
 	return exclusively(o, "hub down", func(o Options) (result report.Outcome, _ error) {
 		s, err := o.open()
 		if errors.Is(err, config.ErrNoHub) {

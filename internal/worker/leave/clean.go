@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"os"
-	"path/filepath"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
-	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/k3s"
@@ -25,17 +23,9 @@ const serviceLink = "/etc/systemd/system/multi-user.target.wants/" + string(syst
 
 // checkConfined fails if a link, or a path in the state, would lead a `down --root` out of its folder.
 func checkConfined(root host.Root, node state.Node) error {
-	for _, path := range []string{
-		host.WorkerConfig, host.NodeState, host.EditLock, serviceLink, systemd.K3sDropIn("").Path,
+	return root.CheckConfined(host.WorkerConfig, host.NodeState, host.EditLock, serviceLink, systemd.K3sDropIn("").Path,
 		credprovider.ProgramFile, credprovider.ConfigFile,
-		cmp.Or(node.Downloaded, host.K3sPath), cmp.Or(node.DataDir, k3s.DefaultDataDir) + "/agent/file",
-	} {
-		if dir, _ := filepath.Split(path); root != "" && !root.Confines(dir) {
-			return fault.Usage(root.At(dir)+" leads out of "+string(root),
-				"make that link a relative one, or remove it")
-		}
-	}
-	return nil
+		cmp.Or(node.Downloaded, host.K3sPath), cmp.Or(node.DataDir, k3s.DefaultDataDir)+"/agent/file")
 }
 
 // removeK3s removes what k3s's own uninstall does, but for the operator's files and volumes. Where something else has
