@@ -147,7 +147,7 @@ func (m *machine) blocked() bool {
 	return slices.ContainsFunc(m.links[:], func(l link) bool { return l.blocks > 0 })
 }
 
-// disagreement names a hub that does not yet see things as all others do.
+// disagreement names a hub or a worker that does not yet see things as all others do.
 func (w *world) disagreement() string {
 	addresses := map[protocol.Fingerprint]netip.Addr{}
 	for key, l := range w.records.Leases.All() {
@@ -161,6 +161,11 @@ func (w *world) disagreement() string {
 			if !word.InTouch() {
 				return h.name + " takes " + address.String() + " for out of touch"
 			}
+		}
+	}
+	for _, m := range w.machines {
+		if m.on && w.several() && m.relaying.hub != w.hubs[0] {
+			return m.name + " does not relay through the first hub"
 		}
 	}
 	return ""

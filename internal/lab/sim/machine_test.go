@@ -45,14 +45,15 @@ type machine struct {
 	exitsWithoutNode bool
 	disk             disk
 
-	on      bool
-	bootID  string
-	cuts    int
-	links   [severalHubs]link
-	notice  protocol.NoticeKind
-	address netip.Addr
-	k3s     *agent
-	// received is its tunnel's counter. ownSilence is how long it has been off or cut off since it was last known to live.
+	on       bool
+	bootID   string
+	cuts     int
+	links    [severalHubs]link
+	notice   protocol.NoticeKind
+	address  netip.Addr
+	k3s      *agent
+	relaying relaying
+	// received is its tunnel's counter. ownSilence is how long it has been off or cut off since it was last heard.
 	received   int64
 	ownSilence time.Duration
 
@@ -83,6 +84,7 @@ func (m *machine) boot() {
 
 func (m *machine) powerOff() {
 	m.on, m.k3s, m.address, m.absence, m.watch, m.lastError = false, nil, netip.Addr{}, nil, nil, nil
+	m.relaying = relaying{}
 }
 
 func (m *machine) reaches(h *hub) bool {
@@ -136,6 +138,7 @@ func (m *machine) step() {
 	if !m.on {
 		return
 	}
+	m.stepRelay()
 	m.stepK3s()
 	switch {
 	case m.watch != nil:

@@ -1,5 +1,5 @@
 // Package sim lives through a year of one hub or three and their workers, on a clock of its own. Every decision is
-// the product's: packages registry, spec and health. The network, k3s, Kubernetes, the store and the calls
+// the product's: packages registry, spec, health and relay. The network, k3s, Kubernetes, the store and the calls
 // between them are modelled here.
 package sim
 
@@ -229,6 +229,7 @@ func TestAYearOfFaults(t *testing.T) {
 			"k3s is restarted", "k3s forgets its Node", "uplink lost", "restore without the database",
 			"another hub reaps", "a claim is lost to another hub", "a hub is cut off with workers", "quorum lost",
 			"power cut of all hubs", "a worker reaches only some hubs", "refused without a quorum",
+			"a worker changes its relay",
 		})
 	}
 }
