@@ -47,7 +47,9 @@ func TestAClusterGrowsThroughKillsLosesItsQuorumAndIsRestored(t *testing.T) {
 	invitation := lab.Ask[report.HubAccess](g.hub, "invite", "--server")
 	g.refusalsChangeNothing(invitation)
 	g.moveAndJoinThroughKills(invitation)
+	g.showsBothHubs()
 	g.loseTheQuorum()
+	g.doctorNamesTheLostServer()
 	g.restoreAndGrowAgain()
 }
 
