@@ -23,7 +23,8 @@ func matchRelayed(tunnel string) (exprs []expr.Any) {
 
 func relayRule(tunnel string, bytes uint64) *nftables.Rule {
 	return &nftables.Rule{
-		Table: relayChain().Table, Chain: relayChain(), Exprs: append(matchRelayed(tunnel), &expr.Counter{Bytes: bytes}),
+		Table: relayChain().Table, Chain: relayChain(),
+		Exprs: append(matchRelayed(tunnel), &expr.Counter{Bytes: bytes}),
 	}
 }
 

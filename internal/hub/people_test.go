@@ -16,9 +16,8 @@ import (
 func TestAPeersFileGivesTheRangeToTheFirstHubWhicheverWritesIt(t *testing.T) {
 	prefix := netip.MustParsePrefix
 	lease := protocol.Lease{Address: prefix("10.207.0.9/16"), Address6: prefix("fd07::9/64"), MTU: 1420}
-	lease.Peers = []protocol.Peer{
-		{PublicKey: "B", Endpoint: "b.test:2", AllowedIPs: []netip.Prefix{prefix("10.207.0.0/16"), prefix("fd07::/64")}},
-	}
+	ranges := []netip.Prefix{prefix("10.207.0.0/16"), prefix("fd07::/64")}
+	lease.Peers = []protocol.Peer{{PublicKey: "B", Endpoint: "b.test:2", AllowedIPs: ranges}}
 	const head = "[Interface]\nkey\nAddress = 10.207.0.9/16, fd07::9/64\nMTU = 1420\n"
 	const peer = "\n[Peer]\n%sPublicKey = %s\nEndpoint = %s\nAllowedIPs = %s\nPersistentKeepalive = 25\n"
 	assert.Equal(t, head+fmt.Sprintf(peer, "", "B", "b.test:2", "10.207.0.0/16, fd07::/64"), peerFile("key", lease))

@@ -44,7 +44,7 @@ func Autoscaler(ctx context.Context, root host.Root, given autoscaler.Settings, 
 	}
 	defer server.api.Close()
 	files := autoscalerFilesIn(root.At(server.dataDir))
-	several, err := hasSeveralHubs(ctx, root, server)
+	several, err := sharesAutoscaler(ctx, root, server)
 	var shared sharedAutoscaler
 	if several {
 		shared, err = readSharedAutoscaler(ctx, server)

@@ -38,7 +38,8 @@ const (
 	applyTime = 3 * time.Second
 )
 
-func hasSeveralHubs(ctx context.Context, root host.Root, s *server) (bool, error) {
+// sharesAutoscaler reports whether the cluster has several hubs, or has an autoscaler from when it had.
+func sharesAutoscaler(ctx context.Context, root host.Root, s *server) (bool, error) {
 	if !s.usesEtcd {
 		return false, nil
 	}
@@ -46,7 +47,14 @@ func hasSeveralHubs(ctx context.Context, root host.Root, s *server) (bool, error
 	if errors.Is(err, config.ErrNoHub) || errors.Is(err, hub.ErrOlderHub) {
 		return false, nil
 	}
-	return len(roster.Hubs) > 0, err
+	if err != nil || len(roster.Hubs) > 0 {
+		return err == nil, err
+	}
+	var note map[string]string
+	if client, err := s.api.Client(); err == nil {
+		note, _ = client.HubNote(ctx, autoscalerNote) // A single hub needs no API to write its files.
+	}
+	return note != nil, nil
 }
 
 // sharedAutoscaler is the autoscaler as the cluster has it.

@@ -93,10 +93,9 @@ func shareTheAutoscaler(t *testing.T, cluster *lab.Cluster, kubectl string) {
 		"--credentials-file=/root/key.csv")...)
 	require.Len(t, cluster.Files(first+server+"/manifests"), 2)
 
-	roster := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprint(w, `{"hubs": [{"name": "first"}, {"name": "second"}]}`)
-	})
-	for _, root := range []string{first, second} {
+	// The second is what a restore leaves: a single hub, whose cluster once had several.
+	for root, hubs := range map[string]string{first: `{"hubs": [{"name": "a"}, {"name": "b"}]}`, second: "{}"} {
+		roster := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, hubs) })
 		cluster.Write(root+server+"/db/etcd/member/wal", "")
 		cluster.Do(func() error {
 			listener, err := net.Listen("unix", root+"/run/wgjoin-hub/admin.sock")
