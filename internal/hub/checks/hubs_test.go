@@ -1,6 +1,7 @@
 package checks
 
 import (
+	"encoding/json"
 	"net"
 	"net/netip"
 	"strings"
@@ -91,4 +92,7 @@ func TestStatusShowsEachHubsPart(t *testing.T) {
 	roster.Hubs[2].InTouch = false
 	report.HubStatus{Roster: roster}.WriteText(&text)
 	assert.Regexp(t, `Hubs +3, with a quorum\n  a .*this one, relays\n  b .*reaps\n  c .*out of touch\n`, text.String())
+	data, err := json.Marshal(report.StatusOfHub{HubStatus: report.HubStatus{Roster: roster}})
+	require.NoError(t, err)
+	assert.Regexp(t, `"hubs":\[\{"name":"a".*"quorum":true`, string(data))
 }
