@@ -13,8 +13,6 @@ export CGO_ENABLED := 0
 export GOFLAGS     += -trimpath
 # client-go's leader election links every API group. With their generated code inlined, the binary is above its limit.
 export GOFLAGS     += '-gcflags=k8s.io/...=-l -dwarf=false'
-# The lab's flannel is mostly client-go, which compiles much faster unoptimised. Its build and its lint share that work.
-export FLANNEL_GOFLAGS := $(GOFLAGS) '-gcflags=k8s.io/...=-N -l -dwarf=false'
 
 NFPM_VERSION := v2.48.0
 NFPM         := $(CACHE)/nfpm-$(NFPM_VERSION)/nfpm
@@ -106,8 +104,8 @@ lint: $(LINT)
 	go vet -tags e2e,walkthrough ./...
 	$(LINT) run ./...
 	GOOS=darwin GOARCH=$(MAC_ARCH) $(LINT) run --tests=false --disable unused $(MAC_PACKAGES)
-	GOFLAGS="$(FLANNEL_GOFLAGS)" go -C internal/lab/flannel vet ./...
-	cd internal/lab/flannel && GOFLAGS="$(FLANNEL_GOFLAGS)" $(abspath $(LINT)) run ./...
+	go -C internal/lab/flannel vet ./...
+	cd internal/lab/flannel && $(abspath $(LINT)) run ./...
 
 apidiff: $(APIDIFF)
 	internal/lab/released.sh $(CACHE)/parts/released

@@ -69,8 +69,7 @@ fi
 
 flannel=$(cat "$lab"/flannel/{*.go,go.mod,go.sum} | sha256sum)
 if stale flannel "$flannel"; then
-	CGO_ENABLED=0 GOFLAGS=${FLANNEL_GOFLAGS:-} \
-		go -C "$lab/flannel" build -buildvcs=false -ldflags='-s -w' -o "$parts/flannel/flannel" .
+	CGO_ENABLED=0 go -C "$lab/flannel" build -buildvcs=false -ldflags='-s -w' -o "$parts/flannel/flannel" .
 	echo "$flannel" >"$parts/flannel.recipe"
 fi
 
