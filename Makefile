@@ -11,8 +11,9 @@ RACE = $(shell { command -v gcc || command -v clang; } >/dev/null && echo -race)
 # All other work compiles as the release does, and so shares its cache.
 export CGO_ENABLED := 0
 export GOFLAGS     += -trimpath
-# client-go's leader election links every API group. With their generated code inlined, the binary is above its limit.
-export GOFLAGS     += '-gcflags=k8s.io/...=-l -dwarf=false'
+# These are mostly generated code, and client-go's leader election links every API group. With inlining they compile
+# slowly, and take the binary above its limit.
+export GOFLAGS     += $(foreach tree,k8s.io github.com/aws,'-gcflags=$(tree)/...=-l -dwarf=false')
 
 NFPM_VERSION := v2.48.0
 NFPM         := $(CACHE)/nfpm-$(NFPM_VERSION)/nfpm
