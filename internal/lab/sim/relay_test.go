@@ -62,11 +62,12 @@ func (m *machine) stepRelay() {
 	for i, h := range w.hubs {
 		now[i].answers, now[i].speaks, now[i].started = m.tunnels(h), h.runs() && h.current(), h.started
 	}
-	if r.Model == nil {
+	switch {
+	case r.Model == nil:
 		r.Model, r.since = relay.NewModel([]netip.Addr{w.hubs[0].address, w.hubs[1].address, w.hubs[2].address}), w.now
-	} else if now != r.outlook {
+	case now != r.outlook:
 		r.since = w.now
-	} else if w.now.Sub(r.since) > 2*agreeLimit { // Nothing is left to happen.
+	case w.now.Sub(r.since) > 2*agreeLimit: // Nothing is left to happen.
 		return
 	}
 	r.outlook = now
