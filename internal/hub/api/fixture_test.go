@@ -66,7 +66,12 @@ func (t *table) Change(changes []wgtypes.PeerConfig) error {
 	}
 	for _, change := range changes {
 		t.edit(change.PublicKey, func(peer *wgtypes.Peer) {
-			if peer.PublicKey, peer.AllowedIPs = change.PublicKey, change.AllowedIPs; change.Remove {
+			if change.ReplaceAllowedIPs {
+				peer.AllowedIPs = nil
+			}
+			peer.PublicKey, peer.AllowedIPs = change.PublicKey, slices.Concat(peer.AllowedIPs, change.AllowedIPs)
+			peer.AllowedIPs = slices.CompactFunc(peer.AllowedIPs, func(a, b net.IPNet) bool { return a.IP.Equal(b.IP) })
+			if change.Remove {
 				*peer = wgtypes.Peer{}
 			}
 		})

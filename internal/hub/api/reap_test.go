@@ -111,6 +111,10 @@ func TestRoundsListNoNodes(t *testing.T) {
 	f := newFixture(t)
 	f.register(instance, f.mustJoin(protocol.NewKeys(), instance, true), "")
 	f.watch(0)
+	f.eventually("the cache has the Node's mark", func() bool {
+		return f.Control.Cluster.Cache().Node(instance).Ephemeral
+	})
+	f.watch(0)
 	f.intercept.Store(new(func(_ http.ResponseWriter, r *http.Request) bool {
 		assert.Contains(t, []string{"/readyz", "/version"}, r.URL.Path)
 		return false

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
@@ -116,6 +117,10 @@ func TestAHubReachesAWorkerThatDoesNotKnowItThroughTheOneThatItDoes(t *testing.T
 		}
 		return ranges
 	}
+	assert.Equal(t, []string{"10.207.0.9/32", address}, allowed(first.PublicKey))
+	f.link.edit(keys.Tunnel().PublicKey(), func(peer *wgtypes.Peer) { peer.LastHandshakeTime = time.Now() })
+	assert.Equal(t, []string{"10.207.0.9/32"}, allowed(first.PublicKey), "a handshake shows that it knows this hub")
+	f.link.edit(keys.Tunnel().PublicKey(), func(peer *wgtypes.Peer) { *peer = wgtypes.Peer{} })
 	assert.Equal(t, []string{"10.207.0.9/32", address}, allowed(first.PublicKey))
 	f.mustJoin(keys, "early", false)
 	assert.Equal(t, []string{"10.207.0.9/32"}, allowed(first.PublicKey))

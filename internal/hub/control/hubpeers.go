@@ -29,9 +29,30 @@ const (
 	followGap = 50 * time.Millisecond
 )
 
-// syncHubs gives the link a peer for each other hub. It belongs to Sync.
-// Each also gets the addresses of the workers that this hub reaches through it.
-func (p *Peers) syncHubs(ctx context.Context, detours map[netip.Addr][]netip.Prefix,
+// detours returns, for the address of each worker that does not know this hub, the hub to reach it through. Such a
+// worker gets a peer with no address: its first handshake shows that it has learned, even if no record could say so.
+func (p *Peers) detours(records registry.Records, have map[wgtypes.Key]*wgtypes.Peer) (
+	detours map[netip.Addr]netip.Addr, peers []wgtypes.PeerConfig) {
+	roster := records.Roster()
+	detours = map[netip.Addr]netip.Addr{}
+	for _, l := range records.Leases.All() {
+		via := l.Knows.Detour(roster, p.hubs.self)
+		if !via.IsValid() || l.State == registry.Leaving {
+			continue
+		}
+		key := keyOf(l.WireGuardKey)
+		if have[key] == nil {
+			peers = append(peers, wgtypes.PeerConfig{PublicKey: key})
+		}
+		if have[key] == nil || have[key].LastHandshakeTime.IsZero() {
+			detours[l.Address] = via
+		}
+	}
+	return detours, peers
+}
+
+// syncHubs gives the link a peer for each other hub, with the addresses of its detours. It belongs to Sync.
+func (p *Peers) syncHubs(ctx context.Context, detours map[netip.Addr]netip.Addr,
 	have map[wgtypes.Key]*wgtypes.Peer) error {
 	var changes []wgtypes.PeerConfig
 	var lost error
@@ -39,8 +60,12 @@ func (p *Peers) syncHubs(ctx context.Context, detours map[netip.Addr][]netip.Pre
 	p.called = map[wgtypes.Key]string{}
 	for _, hub := range p.hubs.Others() {
 		want := netmap.Peer{
-			PublicKey: keyOf(hub.PublicKey), Keepalive: hubKeepalive,
-			AllowedIPs: append(p.HostRanges(hub.Address), detours[hub.Address]...),
+			PublicKey: keyOf(hub.PublicKey), AllowedIPs: p.HostRanges(hub.Address), Keepalive: hubKeepalive,
+		}
+		for worker, via := range detours {
+			if via == hub.Address {
+				want.AllowedIPs = append(want.AllowedIPs, p.HostRanges(worker)...)
+			}
 		}
 		var endpoint netip.AddrPort
 		last, known := before[want.PublicKey]

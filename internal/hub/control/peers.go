@@ -205,9 +205,8 @@ func (p *Peers) Sync(ctx context.Context) (restored []netip.Addr, err error) {
 	}
 	records := p.store.Snapshot()
 	foreign, have := p.poolBeside(peers, records).Ranges, netmap.PeersByKey(wgtypes.Device{Peers: peers})
-	wanted, detours := p.wanted(records)
+	detours, changes := p.detours(records, have)
 	hubsErr := p.syncHubs(ctx, detours, have)
-	var changes []wgtypes.PeerConfig
 	for key := range have {
 		if _, isHub := p.called[key]; isHub {
 			continue
@@ -216,10 +215,20 @@ func (p *Peers) Sync(ctx context.Context) (restored []netip.Addr, err error) {
 			changes = append(changes, wgtypes.PeerConfig{PublicKey: key, Remove: true})
 		}
 	}
+	var wanted []registry.Lease
+	for _, l := range records.Leases.All() {
+		wanted = append(wanted, l)
+	}
+	for _, person := range records.Peers.All() { // To the link it is a lease with no endpoint.
+		wanted = append(wanted, registry.Lease{
+			WireGuardKey: person.PublicKey, Member: registry.Member{Address: person.Address},
+		})
+	}
 	for _, l := range wanted {
 		change, own := p.peerAt(l.WireGuardKey, l.Address), p.HostRanges(l.Address)
 		switch peer := have[change.PublicKey]; {
-		case peer != nil && slices.Equal(allowedIPs(*peer), own):
+		case l.State == registry.Leaving, detours[l.Address].IsValid(),
+			peer != nil && slices.Equal(allowedIPs(*peer), own):
 			continue
 		case slices.ContainsFunc(own, func(r netip.Prefix) bool { return slices.Contains(foreign, r) }):
 			// Giving it to ours would take it from theirs.
@@ -233,27 +242,6 @@ func (p *Peers) Sync(ctx context.Context) (restored []netip.Addr, err error) {
 		changes = append(changes, change)
 	}
 	return restored, errors.Join(hubsErr, p.change(changes...))
-}
-
-// wanted returns those that need a peer here, and by hub the addresses of the others.
-func (p *Peers) wanted(records registry.Records) (wanted []registry.Lease, detours map[netip.Addr][]netip.Prefix) {
-	roster := records.Roster()
-	detours = map[netip.Addr][]netip.Prefix{}
-	for _, l := range records.Leases.All() {
-		switch via := l.Knows.Detour(roster, p.hubs.self); {
-		case l.State == registry.Leaving:
-		case via.IsValid():
-			detours[via] = append(detours[via], p.HostRanges(l.Address)...)
-		default:
-			wanted = append(wanted, l)
-		}
-	}
-	for _, person := range records.Peers.All() { // To the link it is a lease with no endpoint.
-		wanted = append(wanted, registry.Lease{
-			WireGuardKey: person.PublicKey, Member: registry.Member{Address: person.Address},
-		})
-	}
-	return wanted, detours
 }
 
 // Pace returns when it is the caller's turn to set off a handshake.

@@ -155,13 +155,13 @@ func (g *growth) loseTheQuorum() {
 	})
 	assert.Contains(t, g.second.Run("wgjoin", "hub", "remove", "early").Output(), "no quorum")
 	g.second.Must("systemctl", "restart", "wgjoin-hub")
+	peers := g.second.Device("wg0").Peers
+	assert.True(t, slices.ContainsFunc(peers, func(p wgtypes.Peer) bool { return len(p.AllowedIPs) == 2 }),
+		"the other hub is a peer, through which the worker from before is reached")
 	lease, err := g.askSecond()
 	require.NoError(t, err, "the hub has the records on its own disk")
 	assert.Equal(t, g.lease.Address, lease.Address)
 	assert.Len(t, lease.Roster, 2)
-	peers := g.second.Device("wg0").Peers
-	assert.True(t, slices.ContainsFunc(peers, func(p wgtypes.Peer) bool { return len(p.AllowedIPs) == 2 }),
-		"the other hub is a peer, through which the worker from before is reached")
 }
 
 func (g *growth) restoreAndGrowAgain() {
