@@ -106,6 +106,13 @@ func (c *Container) PointAtIMDS() {
 
 // Boot starts the container with a new network stack, and returns once multi-user.target is reached.
 func (c *Container) Boot() {
+	c.t.Helper()
+	c.PowerOn()
+	c.AwaitBoot()
+}
+
+// PowerOn is Boot without the wait, for machines whose boots wait for each other.
+func (c *Container) PowerOn() {
 	t := c.t
 	t.Helper()
 	network, err := newNamespaces(unix.CLONE_NEWNET, func() error { return nil }, "net")
@@ -127,7 +134,8 @@ func (c *Container) Boot() {
 		"--directory="+c.root, "--network-namespace-path=/proc/self/fd/3", "--capability=CAP_NET_ADMIN",
 		"--resolv-conf=off", "--timezone=off", "--link-journal=no", "--bind=/dev/null:/dev/kmsg")
 	if !c.InMemory {
-		cmd.Args = append(cmd.Args, "--bind-ro="+Part(t, "kube/bin")+":/opt/kube/bin")
+		cmd.Args = append(cmd.Args, "--bind-ro="+Part(t, "kube/bin")+":/opt/kube/bin",
+			"--bind-ro="+Part(t, "etcd/usr/bin/etcd")+":/opt/kube/bin/etcd")
 	}
 	if c.pods {
 		cmd.Args = append(cmd.Args, podMounts(t)...)
@@ -153,7 +161,12 @@ func (c *Container) Boot() {
 			c.PowerOff()
 		}
 	})
-	Eventually(t, c.Name+" has booted", func() bool {
+}
+
+// AwaitBoot waits until multi-user.target is reached.
+func (c *Container) AwaitBoot() {
+	c.t.Helper()
+	Eventually(c.t, c.Name+" has booted", func() bool {
 		state := c.Run("sh", "-c", "systemctl is-active multi-user.target 2>&1; true").Stdout()
 		return strings.TrimSpace(state) == "active"
 	})

@@ -46,6 +46,8 @@ debian rootfs systemd,systemd-sysv,dbus,iproute2,wireguard-tools,wireguard-go,nf
 cloud_image=linux-image-cloud-amd64,cloud-init,systemd,systemd-sysv
 debian vm "$cloud_image,udev,dbus,kmod,iproute2,ca-certificates,iptables,wireguard-tools,curl"
 debian pods busybox-static,containernetworking-plugins extract
+# conda-forge's etcd, 3.4.16, can hold all reads for 15 s after an election. k3s's does not, and nor does Debian's.
+debian etcd etcd-server extract
 debian prometheus prometheus extract
 if [ $# -gt 1 ]; then
 	debian fresh "$cloud_image,dbus,ca-certificates,sudo,openssh-server,make,git,iproute2,iptables,containerd"

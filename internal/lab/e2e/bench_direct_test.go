@@ -31,7 +31,7 @@ type benchPair struct {
 	address  string
 }
 
-func startWorker(b *testing.B, network *lab.Network, hub *lab.Hub, name string, flags ...string) (
+func startWorker(b testing.TB, network *lab.Network, hub *lab.Hub, name string, flags ...string) (
 	*lab.Host, *lab.Process) {
 	access, host := lab.Ask[report.HubAccess](hub, "invite"), network.NewHost(b, name)
 	host.Write("/etc/invite", access.Invite)

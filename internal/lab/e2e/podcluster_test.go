@@ -59,7 +59,8 @@ func newPodClusterWith(t testing.TB, wgjoin, k3sConfig string, hubFlags ...strin
 	c.hub.STS = sts
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Log(c.vps.Run("k3s", "kubectl", "get", "nodes,pods,events", "-o", "wide").Output())
+			// One of several servers has lost its quorum by now, and would not answer.
+			t.Log(c.vps.Run("timeout", "10", "k3s", "kubectl", "get", "nodes,pods,events", "-o", "wide").Output())
 		}
 	})
 	return c

@@ -29,6 +29,8 @@ type Object struct {
 		PodCIDR       string  `json:"podCIDR,omitempty"`
 		Unschedulable bool    `json:"unschedulable,omitempty"`
 		Taints        []Taint `json:"taints,omitempty"`
+		// Renewed is a Lease's.
+		Renewed time.Time `json:"renewTime,omitzero"`
 	} `json:"spec,omitzero"`
 	Status struct {
 		Conditions []Condition `json:"conditions,omitempty"`

@@ -83,11 +83,13 @@ func (e *etcd) start(others []string, extra ...string) {
 	if others != nil {
 		state = "existing"
 	}
+	// The timeouts are k3s's. Its etcd is newer, and has pre-vote by default.
 	run := command(etcdLog, kubeBin+"/etcd", append(extra, "--name="+e.name(), "--data-dir="+e.db+"/etcd",
 		"--listen-client-urls="+LocalEtcd+","+e.url("2379"), "--advertise-client-urls="+e.url("2379"),
 		"--listen-peer-urls=http://127.0.0.1:2380,"+e.url("2380"), "--initial-advertise-peer-urls="+e.url("2380"),
 		"--initial-cluster="+strings.Join(append(others, e.name()+"="+e.url("2380")), ","),
-		"--initial-cluster-state="+state, "--heartbeat-interval=500", "--election-timeout=5000")...)
+		"--initial-cluster-state="+state, "--heartbeat-interval=500", "--election-timeout=5000",
+		"--pre-vote")...)
 	logged, _ := os.ReadFile(etcdLog)
 	go func() {
 		err := run()
