@@ -187,7 +187,8 @@ func (c *Cluster) Node(name string) standin.Object {
 
 // EtcdMembers returns the Nodes whose servers vote in etcd, in order, as this server's member sees them.
 func (c *Cluster) EtcdMembers() (names []string) {
-	client := http.Client{Transport: &http.Transport{DialContext: c.Dial, DisableKeepAlives: true}, Timeout: waitTimeout}
+	transport := &http.Transport{DialContext: c.Dial, DisableKeepAlives: true}
+	client := http.Client{Transport: transport, Timeout: waitTimeout}
 	response, err := client.Post(standin.LocalEtcd+"/v3/cluster/member/list", "", strings.NewReader("{}"))
 	require.NoError(c.t, err)
 	defer response.Body.Close()

@@ -61,7 +61,7 @@ func (c *hubCluster) growToThree() {
 	}
 	c.awaitHeartbeats(time.Now().Add(-5 * time.Second))
 	c.assertWorkersStayed()
-	assert.Equal(c.t, c.target.Pod.Status.PodIP, c.awaitRunning("home", "home").Status.PodIP)
+	assert.Equal(c.t, c.target.Status.PodIP, c.awaitRunning("home", "home").Status.PodIP)
 }
 
 func (c *hubCluster) joinReleasedWorker() {

@@ -196,7 +196,7 @@ func (a *agent) enrol(token string) (err error) {
 	// again without the certificate, but that request never leaves it.
 	body, status, err := a.get("/v1-k3s/client-kubelet.crt", login.Header, old)
 	if status == http.StatusForbidden {
-		return errors.New("Node password rejected, duplicate hostname") //nolint:staticcheck // k3s's own words
+		return errors.New("Node password rejected, duplicate hostname") // k3s's own words
 	} else if err != nil {
 		return err
 	}
