@@ -19,7 +19,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
-// hubCluster is a podCluster that grows to several hubs. Only the first server runs pods, and the scheduler.
+// hubCluster is a podCluster that grows to several hubs. The third server runs no pods, and no scheduler.
 // The podCluster's hub is always one that is on.
 type hubCluster struct {
 	*podCluster
@@ -70,6 +70,9 @@ func (c *hubCluster) addServer() string {
 	address := map[int]string{2: "198.51.100.7", 3: "192.0.2.7"}[number]
 	m := newMachine(c.t, c.network.AnotherVPS(c.t, address), fmt.Sprint("vps", number), true)
 	m.Bake(lab.K3sConfig, c.vps.Read(lab.K3sConfig), 0o600)
+	if number == 2 {
+		m.RunPods()
+	}
 	m.Boot()
 	line := c.servers[number-2].Must("wgjoin", "hub", "invite", "--server")
 	p := m.Run("sh", "-ec", asRoot+strings.Replace(line, "ADDRESS", address, 1)+" --yes")

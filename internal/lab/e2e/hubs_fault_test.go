@@ -66,7 +66,9 @@ func (c *hubCluster) assertOutlives(victim *hubServer) {
 
 func (c *hubCluster) loseRelay() {
 	relay, _ := c.awaitAgreement(c.servers)
+	c.awaitAutoscaler(relay)
 	c.assertOutlives(relay)
+	c.awaitAutoscaler(c.others(relay)...)
 	relayed, direct := c.relayed.startProbe(c.target), c.direct.startProbe(c.target)
 	relay.Boot()
 	relay, _ = c.awaitAgreement(c.servers)

@@ -29,7 +29,7 @@ func TestThreeHubsOutliveTheLossOfAnyOne(t *testing.T) {
 		name string
 		run  func()
 	}{
-		{"two servers join, and a worker stays joined", c.growToThree},
+		{"two servers join, and workers stay joined", c.growToThree},
 		{"an invite from one hub serves on another", c.addCallers},
 		{"a released worker joins the second hub", c.joinReleasedWorker},
 		{"kubelets and service accounts are kept from the records", c.checkRights},
@@ -52,6 +52,8 @@ func TestThreeHubsOutliveTheLossOfAnyOne(t *testing.T) {
 func (c *hubCluster) growToThree() {
 	const warning = "less safe than one"
 	c.target = c.keep(c.addWorker(today(), "home", invitation(c.servers[0], c.servers[0])))
+	early := c.addWorker(releasedBinary(c.t), "early", invitation(c.servers[0], c.servers[0]))
+	c.vps.Must("wgjoin", "hub", "autoscaler", "--region=us-east-2", "--cluster-name=k3s", "--apply")
 	assert.Contains(c.t, c.addServer(), warning)
 	assert.NotContains(c.t, c.addServer(), warning)
 	c.awaitAgreement(c.servers)
@@ -62,6 +64,36 @@ func (c *hubCluster) growToThree() {
 	c.awaitHeartbeats(time.Now().Add(-5 * time.Second))
 	c.assertWorkersStayed()
 	assert.Equal(c.t, c.target.Status.PodIP, c.awaitRunning("home", "home").Status.PodIP)
+	for _, h := range c.servers[0].status().Hubs {
+		lab.Eventually(c.t, "the released worker, which knows only the first hub, reaches "+h.Name, func() bool {
+			return early.host.Reaches(h.Address.String() + ":6443")
+		})
+	}
+	early.host.awaitHealthy()
+	c.dismiss(early)
+}
+
+// dismiss has a worker leave, and turns it off.
+func (c *hubCluster) dismiss(w echoPod) {
+	c.hub.Expect(http.StatusOK, http.MethodDelete, standin.Pods+"/"+w.host.Name+"?gracePeriodSeconds=0", nil)
+	w.host.Must("wgjoin", "down")
+	w.host.PowerOff()
+	lab.Eventually(c.t, "the first hub knows that "+w.host.Name+" has left", func() bool {
+		return c.hub.Members(report.Gone)[w.host.Name].Name != ""
+	})
+}
+
+// awaitAutoscaler waits until Kubernetes has given its pod to one of these servers. The lab lacks its image.
+func (c *hubCluster) awaitAutoscaler(servers ...*hubServer) {
+	c.t.Helper()
+	lab.Within(c.t, podTimeout, fmt.Sprint("the autoscaler is on one of ", namesOf(servers)), func() bool {
+		var pods struct{ Items []lab.Pod }
+		c.hub.Get("/api/v1/namespaces/kube-system/pods?labelSelector=app.kubernetes.io/name%3Dcluster-autoscaler",
+			&pods)
+		return slices.ContainsFunc(pods.Items, func(pod lab.Pod) bool {
+			return pod.Metadata.Deleting.IsZero() && slices.Contains(namesOf(servers), pod.Spec.NodeName)
+		})
+	})
 }
 
 func (c *hubCluster) joinReleasedWorker() {
@@ -72,12 +104,7 @@ func (c *hubCluster) joinReleasedWorker() {
 	c.relayed.connect(old, old.address()).exchange()
 	assert.Greater(c.t, second.hub.Relayed(), before+256<<10, "it sends through the hub that it was given")
 	old.host.awaitHealthy()
-	c.hub.Expect(http.StatusOK, http.MethodDelete, standin.Pods+"/old?gracePeriodSeconds=0", nil)
-	old.host.Must("wgjoin", "down")
-	old.host.PowerOff()
-	lab.Eventually(c.t, "the first hub knows that it has left", func() bool {
-		return c.hub.Members(report.Gone)["old"].Name != ""
-	})
+	c.dismiss(old)
 }
 
 func (c *hubCluster) checkRights() {
