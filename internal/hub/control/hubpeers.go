@@ -26,7 +26,7 @@ const (
 	// lookupLimit keeps a DNS that is down from holding the link up. The other hub may call this one meanwhile.
 	lookupLimit = 2 * time.Second
 	// followGap is the least time between two comparisons of all records.
-	followGap = 50 * time.Millisecond
+	followGap = 250 * time.Millisecond
 )
 
 // detours returns, for the address of each worker that does not know this hub, the hub to reach it through. Such a

@@ -12,6 +12,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/retry"
 	"github.com/wgjoin/wgjoin/internal/worker/join"
 	"github.com/wgjoin/wgjoin/internal/worker/leave"
@@ -23,6 +24,9 @@ import (
 
 // repairEvery also paces the watchdog, so a repair that hangs gets the service restarted.
 const repairEvery = 5 * time.Second
+
+// quorumPause bounds the wait after a refusal that an election in etcd ends, and that costs a hub next to nothing.
+const quorumPause = 3 * time.Second
 
 // Run joins, tries again for as long as that fails, and keeps the node joined until ctx ends.
 func Run(ctx context.Context, from sources.Sources, sink progress.Sink) error {
@@ -140,6 +144,8 @@ func (d *daemon) loop(ctx context.Context, callers <-chan net.Conn) error {
 				return nil
 			case !d.supervised && fault.From(a.err).Kind == fault.Invalid && !d.next.Network.InUse():
 				return fault.Reported(a.err)
+			case fault.Has(a.err, protocol.NoQuorum):
+				again = time.After(min(backoff.Next(), quorumPause))
 			default:
 				again = time.After(backoff.Next())
 			}
