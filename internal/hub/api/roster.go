@@ -41,9 +41,11 @@ func (s *Server) share(ctx context.Context, serverNode string) (none struct{}, _
 
 // removeHub is for one that is dead. One that runs would keep the cluster's keys and data, and go on calling.
 func (s *Server) removeHub(ctx context.Context, h registry.Hub) ([]string, error) {
-	if self := h.Address == s.Config.Address.Addr(); self || h.State == "" && s.Control.Hubs.InTouch(h.Address) {
-		return nil, fault.Usage("the hub "+h.Name+" runs, or did so half a minute ago",
-			"to take it out, run there: wgjoin hub leave")
+	if err := s.Store.Behind(); err != nil {
+		return nil, err
+	} else if h.State == "" && !slices.Contains(s.Control.Hubs.Behind(), h.Address) {
+		return nil, fault.Usage("the hub "+h.Name+" is not known to be dead",
+			"if it runs, run `wgjoin hub leave` there; if not, let this hub's service watch it for half a minute")
 	}
 	return []string{"remove the server " + h.Name + ", with its etcd member"}, s.Control.Hubs.Dismiss(ctx, h)
 }

@@ -126,3 +126,12 @@ func TestAHubReachesAWorkerThatDoesNotKnowItThroughTheOneThatItDoes(t *testing.T
 	assert.Equal(t, []string{"10.207.0.9/32"}, allowed(first.PublicKey))
 	assert.Equal(t, []string{address}, allowed(keys.Tunnel().PublicKey().String()))
 }
+
+func TestAHubThatHasNotWatchedAnotherDoesNotTakeItForDead(t *testing.T) {
+	f := newFixture(t)
+	for _, name := range []string{f.withFellow().Name, "self"} {
+		_, err := f.remove(f.ctx, Removal{Name: name})
+		require.ErrorContains(t, err, "is not known to be dead")
+	}
+	assert.Len(t, f.Store.Snapshot().Roster(), 2)
+}
