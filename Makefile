@@ -68,8 +68,9 @@ UNIT_PACKAGES = $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.Impor
 unit:
 	@go test -count=1 $(TESTFLAGS) $(UNIT_PACKAGES)
 
+# The quick lab takes as long as all the rest together, so it starts first.
 test:
-	$(if $(RACE),CGO_ENABLED=1) go test $(RACE) -count=1 -timeout 15m -parallel 8 $(TESTFLAGS) ./...
+	$(if $(RACE),CGO_ENABLED=1) go test $(RACE) -count=1 -timeout 15m -parallel 8 -p 4 $(TESTFLAGS) ./internal/lab/quick ./...
 
 soak:
 	go test -count=1 -timeout 60m ./internal/lab/sim -seeds $(SEEDS) $(TESTFLAGS)
