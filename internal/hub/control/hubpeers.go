@@ -1,11 +1,11 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"net/netip"
 	"slices"
 	"time"
@@ -94,18 +94,11 @@ func (p *Peers) syncHubs(ctx context.Context, detours map[netip.Addr]netip.Addr,
 	return linkDown(p.device.Change(changes))
 }
 
-func lookUp(ctx context.Context, endpoint string) (none netip.AddrPort, _ error) {
+func lookUp(ctx context.Context, endpoint string) (netip.AddrPort, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookupLimit)
 	defer cancel()
-	host, port, err := net.SplitHostPort(endpoint)
-	if err != nil {
-		return none, err
-	}
-	addr, err := resolve.First(ctx, host)
-	if err != nil {
-		return none, err
-	}
-	return netip.ParseAddrPort(net.JoinHostPort(addr.String(), port))
+	found, err := resolve.LastGood{}.Endpoints(ctx, endpoint)
+	return cmp.Or(found...), err
 }
 
 // addressesOf returns what the link must give to the key of each person, and of each worker that knows this hub.

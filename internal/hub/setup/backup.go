@@ -127,6 +127,15 @@ func (s *setup) writeArchive(ctx context.Context, w io.Writer, contents hub.Arch
 	return archive.Write(ctx, w, head, s.Root, contents.Paths)
 }
 
+// saveArchive is writeArchive to a file, which then counts as the last backup.
+func (s *setup) saveArchive(ctx context.Context, path string, contents hub.ArchivedK3s) error {
+	err := disk.Fill(path, 0o600, func(w io.Writer) error { return s.writeArchive(ctx, w, contents) })
+	if err == nil {
+		hub.NoteBackup(s.Root, true)
+	}
+	return err
+}
+
 // whileStopped does work while k3s does not run. If it ran, it is started again whatever happens. Its pods run on.
 func (s *setup) whileStopped(ctx context.Context, work func() error) (ran bool, _ error) {
 	running, err := s.stoppable(ctx)

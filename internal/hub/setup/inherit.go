@@ -104,15 +104,14 @@ func (j *joining) announce(ctx context.Context, offer api.Offer, application api
 func roundTrip(ctx context.Context, endpoint string) (least time.Duration, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*doctor.AnswerLimit)
 	defer cancel()
-	name, port, _ := net.SplitHostPort(endpoint) // If it is none, the lookup fails.
-	addr, err := resolve.First(ctx, name)
+	found, err := resolve.LastGood{}.Endpoints(ctx, endpoint)
 	if err != nil {
 		return 0, err
 	}
 	var times []time.Duration
 	for range 3 {
 		began := time.Now()
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(addr.String(), port))
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", found[0].String())
 		if err != nil {
 			return 0, err
 		}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"path/filepath"
 	"time"
 
@@ -94,11 +93,9 @@ func (s *setup) moveToEtcd(ctx context.Context, backup string) error {
 		return err
 	}
 	_, err = s.whileStopped(ctx, func() error {
-		write := func(w io.Writer) error { return s.writeArchive(ctx, w, contents) }
-		if err := disk.Fill(backup, 0o600, write); err != nil {
+		if err := s.saveArchive(ctx, backup, contents); err != nil {
 			return err
 		}
-		hub.NoteBackup(s.Root, true)
 		return disk.Write(s.server.etcdPath(), []byte(etcdConfig), 0o600)
 	})
 	return err

@@ -5,14 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
-	"github.com/wgjoin/wgjoin/internal/hub"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/plan"
@@ -71,11 +69,9 @@ func (s *setup) upgrade(ctx context.Context) (result report.Upgrade, err error) 
 		plan.Do("stop k3s, back the server up to "+result.Backup+", replace "+binary+", and start k3s",
 			func(ctx context.Context) error {
 				_, err := s.whileStopped(ctx, func() error {
-					write := func(w io.Writer) error { return s.writeArchive(ctx, w, contents) }
-					if err := disk.Fill(result.Backup, 0o600, write); err != nil {
+					if err := s.saveArchive(ctx, result.Backup, contents); err != nil {
 						return err
 					}
-					hub.NoteBackup(s.Root, true)
 					replaced = true
 					return disk.Rename(host.Staged(binary), binary)
 				})
