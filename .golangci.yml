@@ -3,9 +3,25 @@ run:
   build-tags: [e2e, walkthrough]
 linters:
   default: standard
-  enable: [bodyclose, copyloopvar, errorlint, gocritic, gosec, lll, misspell, nolintlint, revive, unconvert, unparam,
-    usestdlibvars]
+  enable: [bodyclose, copyloopvar, errorlint, forbidigo, gocritic, gosec, lll, misspell, nolintlint, revive, unconvert,
+    unparam, usestdlibvars]
   settings:
+    forbidigo:
+      forbid:
+        - pattern: ^none$
+          msg: write the zero value out
+    gocritic:
+      enabled-checks: [ruleguard]
+      settings:
+        ruleguard:
+          failOn: all
+          rules: ${base-path}/internal/lab/rules/rules.go
+    revive:
+      enable-default-rules: true
+      rules:
+        - name: early-return
+        - name: indent-error-flow
+        - name: superfluous-else
     lll:
       tab-width: 4
     gosec:

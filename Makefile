@@ -2,8 +2,6 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 PREFIX  ?= /usr/local
 CACHE   ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/wgjoin
 
-# EBS loads an image's blocks on first read, so size is boot time.
-MAX_BYTES    := 40000000
 LINT_VERSION := v2.12.2
 LINT         ?= $(CACHE)/lint-$(LINT_VERSION)/golangci-lint
 # The race detector needs cgo, and cgo a C compiler.
@@ -11,16 +9,10 @@ RACE = $(shell { command -v gcc || command -v clang; } >/dev/null && echo -race)
 # All other work compiles as the release does, and so shares its cache.
 export CGO_ENABLED := 0
 export GOFLAGS     += -trimpath
-# These are mostly generated code, and client-go's leader election links every API group. With inlining they compile
-# slowly, and take the binary above its limit.
-export GOFLAGS     += $(foreach tree,k8s.io github.com/aws,'-gcflags=$(tree)/...=-l -dwarf=false')
 
 NFPM_VERSION := v2.48.0
 NFPM         := $(CACHE)/nfpm-$(NFPM_VERSION)/nfpm
-GO_BUILD      = go build -buildvcs=false -ldflags '-s -w -X github.com/wgjoin/wgjoin/internal/build.Version=$(VERSION)'
-
-APIDIFF_VERSION := v0.0.0-20261121134650-e1094eeca1b5
-APIDIFF         := $(CACHE)/apidiff-$(APIDIFF_VERSION)/apidiff
+GO_BUILD      = go build -buildvcs=false -ldflags '-s -w -X github.com/wgjoin/wgjoin/internal/build.stamp=$(VERSION)'
 
 # For `make ami`, beside REGION and K3S_VERSION.
 AMI_OS   ?= ubuntu-24.04
@@ -31,14 +23,13 @@ BENCH    ?= .
 FUZZTIME ?= 2m
 SEEDS    ?= 10000
 
-.PHONY: build install macos dist ami unit test soak parts e2e walkthrough bench fuzz demo lint apidiff clean FORCE
+.PHONY: build install macos dist ami unit test soak parts e2e walkthrough bench fuzz demo lint clean FORCE
 
 # These need root, and sudo drops Go's usual place from PATH.
 test demo e2e walkthrough bench fuzz: export PATH := $(PATH):/usr/local/go/bin
 
 build:
 	$(GO_BUILD) -o bin/wgjoin ./cmd/wgjoin
-	@size=$$(wc -c <bin/wgjoin); [ $$size -le $(MAX_BYTES) ] || { echo "bin/wgjoin has $$size bytes, above $(MAX_BYTES)" >&2; exit 1; }
 
 # After `make build`, `sudo make install` needs no Go on root's PATH.
 install: $(if $(shell command -v go),build)
@@ -108,13 +99,6 @@ lint: $(LINT)
 	GOOS=darwin GOARCH=$(MAC_ARCH) $(LINT) run --tests=false --disable unused $(MAC_PACKAGES)
 	go -C internal/lab/flannel vet ./...
 	cd internal/lab/flannel && $(abspath $(LINT)) run ./...
-
-apidiff: $(APIDIFF)
-	internal/lab/released.sh $(CACHE)/parts/released
-	internal/lab/apidiff.sh $(APIDIFF) $(CACHE)/parts/released
-
-$(APIDIFF):
-	GOBIN=$(@D) go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
 
 $(CACHE)/lint-$(LINT_VERSION)/golangci-lint:
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

@@ -83,7 +83,7 @@ func (p Preflight) showCertificate(ctx context.Context, cluster *Cluster) error 
 		return p.explain(err)
 	}
 	defer client.Close()
-	node, err := client.Node(ctx, p.NodeName)
+	node, err := client.Nodes().Get(ctx, p.NodeName)
 	if node == nil {
 		cluster.Rejected = kube.Code(err) == http.StatusUnauthorized
 		cluster.Forgotten = err == nil || cluster.Rejected

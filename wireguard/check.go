@@ -23,13 +23,13 @@ func (t *Tunnel) Check(config *Config) error {
 		if err != nil { // Only root can tell whose key it has.
 			return nil
 		}
-		return t.checkForeign(config.netMap(), have)
+		return t.checkForeign(*config, have)
 	}
 	networks, err := netdump.Networks(t.Name)
 	if err != nil {
 		return err
 	}
-	return checkOverlap(config.netMap(), networks)
+	return checkOverlap(*config, networks)
 }
 
 func checkOverlap(want netmap.NetMap, networks []netdump.Network) error {

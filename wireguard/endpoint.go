@@ -99,7 +99,7 @@ func (t *Tunnel) Redial(ctx context.Context, config *Config, toward netip.Addr) 
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	want, existing := config.netMap(), netmap.PeersByKey(have.Device)
+	want, existing := *config, netmap.PeersByKey(have.Device)
 	for _, peer := range want.Peers {
 		old := existing[peer.PublicKey]
 		if peer.PublicKey != want.PeerFor(toward).PublicKey || peer.Endpoint == "" || old == nil {

@@ -30,7 +30,7 @@ type Tunnel struct {
 
 // Plan returns what [Tunnel.Apply] would change, a line each, and changes nothing.
 func (t *Tunnel) Plan(ctx context.Context, config *Config) (lines []string, _ error) {
-	want := config.netMap()
+	want := *config
 	have, err := observe(t.Name)
 	if err != nil && !errors.Is(err, fs.ErrPermission) {
 		return nil, err
@@ -53,7 +53,7 @@ func (t *Tunnel) Plan(ctx context.Context, config *Config) (lines []string, _ er
 // Apply brings the link to config and returns what it changed, also with an error. Called
 // again, it repairs drift and looks up the endpoint of each peer whose handshake is stale.
 func (t *Tunnel) Apply(ctx context.Context, config *Config) (lines []string, _ error) {
-	want := config.netMap()
+	want := *config
 	have, err := observe(t.Name)
 	if err != nil {
 		return nil, err

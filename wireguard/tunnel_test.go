@@ -32,12 +32,12 @@ func parse(t require.TestingT, text string) *Config {
 	return config
 }
 
-func TestAConfigShowsItsFileAndTakesAnotherMTU(t *testing.T) {
+func TestAConfigShowsItsFileAndNoKey(t *testing.T) {
 	config := parse(t, strings.Replace(sample.WGQuick, "\n\n", "\nDNS = 10.207.0.1\n", 1))
-	assert.Equal(t, "1420 10.207.0.2 [203.0.113.7] [DNS] true\n",
-		fmt.Sprintln(config.MTU, config.Address(), config.Hosts(), config.Ignored(), config.Reaches(config.Address())))
-	config.MTU = 1300
-	assert.Equal(t, 1300, config.netMap().MTU)
+	assert.Equal(t, 1420, config.MTU)
+	assert.Equal(t, "10.207.0.2", config.Address().String())
+	assert.Equal(t, []string{"DNS"}, config.Ignored)
+	assert.True(t, config.Reaches(config.Address()))
 	assert.NotContains(t, fmt.Sprintf("%#v", *config), sample.PrivateKey)
 }
 
@@ -92,9 +92,9 @@ func TestApplyDoesWhatPlanSaidInPlaceAndThenHasNothingToDo(t *testing.T) {
 		require.NoError(t, err)
 		assert.Empty(t, again)
 		have := mustObserve(t)
-		assert.ElementsMatch(t, config.netMap().Addresses, have.Addresses)
-		assert.ElementsMatch(t, config.netMap().Routes(), have.Routes)
-		assert.Len(t, have.Device.Peers, len(config.netMap().Peers))
+		assert.ElementsMatch(t, config.Addresses, have.Addresses)
+		assert.ElementsMatch(t, config.Routes(), have.Routes)
+		assert.Len(t, have.Device.Peers, len(config.Peers))
 		if index == 0 {
 			index = have.Index
 		}

@@ -13,7 +13,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
-	"github.com/wgjoin/wgjoin/internal/hub"
+	"github.com/wgjoin/wgjoin/internal/hub/backup"
 	"github.com/wgjoin/wgjoin/internal/hub/setup"
 	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/internal/worker/sources"
@@ -47,7 +47,7 @@ func newHubBackup() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if hub.NoteBackup(c.root, *withK3s); *withK3s {
+		if backup.Note(c.root, *withK3s); *withK3s {
 			c.PrintErrln("The backup holds all keys and Secrets of the cluster, and no volumes or images.")
 		} else {
 			c.PrintErrln("The backup holds the hub's private keys. It covers wgjoin only: --with-k3s adds k3s's data.")

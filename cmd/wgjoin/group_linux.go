@@ -7,8 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/hub"
-	"github.com/wgjoin/wgjoin/internal/hub/api"
+	"github.com/wgjoin/wgjoin/internal/hub/admin"
 	"github.com/wgjoin/wgjoin/internal/hub/autoscaler"
 	"github.com/wgjoin/wgjoin/internal/hub/launch"
 	"github.com/wgjoin/wgjoin/internal/hub/setup"
@@ -64,7 +63,7 @@ func newHubUserData() *cobra.Command {
 		if err := append(problems, o.Check()...).Err(); err != nil {
 			return nil, err
 		}
-		group, err := hub.Ask(c.Context(), c.root, api.UserData, invite.Text.Reveal())
+		group, err := admin.NewClient(c.root).GroupAccess(c.Context(), invite.Text.Reveal())
 		if err != nil {
 			return nil, err
 		}

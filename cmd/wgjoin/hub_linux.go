@@ -12,7 +12,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub"
-	"github.com/wgjoin/wgjoin/internal/hub/api"
+	"github.com/wgjoin/wgjoin/internal/hub/admin"
 	"github.com/wgjoin/wgjoin/internal/hub/setup"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/protocol"
@@ -42,7 +42,7 @@ func newHubServe() *cobra.Command {
 
 func newHubInvite() *cobra.Command {
 	cmd := asAdmin(command("invite", "Print the line that joins another machine"))
-	var terms api.InviteTerms
+	var terms admin.InviteTerms
 	cmd.Flags().IntVar(&terms.Uses, "uses", 1, "how many machines it lets in; 0 for any number")
 	cmd.Flags().DurationVar(&terms.TTL, "ttl", time.Hour, "how long it serves; 0 for ever")
 	cmd.Flags().BoolVar(&terms.Ephemeral, "ephemeral", false, "reap its nodes when they vanish, as those of a role are")
@@ -51,17 +51,17 @@ func newHubInvite() *cobra.Command {
 	return reports(cmd, func(c call) (result, error) {
 		switch {
 		case *list:
-			return hub.Invites(c.Context(), c.root)
+			return admin.NewClient(c.root).Invites(c.Context())
 		case *server && (terms.Uses != 1 || terms.Ephemeral):
 			return nil, fault.Usage("a server's invite serves once, and for a machine that stays",
 				"leave --uses and --ephemeral out")
 		case *server:
 			if !cmd.Flag("ttl").Changed {
-				terms.TTL = api.ServerInviteLife
+				terms.TTL = admin.ServerInviteLife
 			}
 			return setup.InviteServer(c.Context(), setup.Options{Root: c.root, Sink: progress.Discard}, terms.TTL)
 		}
-		return hub.Ask(c.Context(), c.root, api.Invite, terms)
+		return admin.NewClient(c.root).Invite(c.Context(), terms)
 	})
 }
 
@@ -72,7 +72,7 @@ func newHubAllow() *cobra.Command {
 		if len(problems) > 0 {
 			return nil, problems
 		}
-		return hub.Ask(c.Context(), c.root, api.Allow, roles)
+		return admin.NewClient(c.root).Allow(c.Context(), roles...)
 	})
 }
 
@@ -80,7 +80,7 @@ func newHubRevoke() *cobra.Command {
 	cmd := asAdmin(command("revoke INVITE-ID|ROLE-ARN", "Let no more machines join by an invite or a role"))
 	nodes, ask := cmd.Flags().Bool("nodes", false, "also remove the nodes that joined by it"), askingFirst(cmd)
 	return runs(cmd, func(c call) error {
-		r := api.Revocation{Nodes: *nodes, Invite: protocol.InviteID(strings.ToLower(c.args[0]))}
+		r := admin.Revocation{Nodes: *nodes, Invite: protocol.InviteID(strings.ToLower(c.args[0]))}
 		if role, err := aws.ParseRole(c.args[0]); err == nil {
 			r.Role, r.Invite = role, ""
 		} else if invite, err := protocol.ParseInvite(c.args[0]); err == nil {
@@ -90,6 +90,6 @@ func newHubRevoke() *cobra.Command {
 		if err := ask(c, c.removing(going)); err != nil {
 			return err
 		}
-		return c.printLines(hub.Ask(c.Context(), c.root, api.Revoke, r))
+		return c.printLines(admin.NewClient(c.root).Revoke(c.Context(), r))
 	})
 }

@@ -53,7 +53,7 @@ func run() int {
 
 func newRoot() *cobra.Command {
 	root := &cobra.Command{Use: "wgjoin", Short: "Join this machine to a k3s cluster over WireGuard"}
-	root.Version, root.SilenceErrors, root.SilenceUsage = build.Version, true, true
+	root.Version, root.SilenceErrors, root.SilenceUsage = build.Version(), true, true
 	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(append(linuxCommands(), newValidate(), newVersion())...)
 	root.InitDefaultCompletionCmd()
@@ -66,7 +66,7 @@ func newVersion() *cobra.Command {
 	cmd := command("version", "Print the version")
 	output, platform := addOutputFlag(cmd), runtime.GOOS+"/"+runtime.GOARCH
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return output.print(cmd, report.Version{Version: build.Version, Go: runtime.Version(), Platform: platform})
+		return output.print(cmd, report.Version{Version: build.Version(), Go: runtime.Version(), Platform: platform})
 	}
 	return cmd
 }

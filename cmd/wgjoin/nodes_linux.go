@@ -6,8 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wgjoin/wgjoin/internal/hub"
-	"github.com/wgjoin/wgjoin/internal/hub/api"
+	"github.com/wgjoin/wgjoin/internal/hub/admin"
 	"github.com/wgjoin/wgjoin/internal/hub/checks"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
@@ -31,11 +30,11 @@ func newHubNodes() *cobra.Command {
 		var value result
 		switch name := strings.ToLower(cmp.Or(c.args...)); {
 		case *watch:
-			return hub.Watch(c.Context(), c.root, name, func(m report.Member) error { return output.printLine(cmd, m) })
+			return admin.NewClient(c.root).Watch(c.Context(), name, func(m report.Member) error { return output.printLine(cmd, m) })
 		case name != "":
-			value, err = hub.Story(c.Context(), c.root, name)
+			value, err = admin.NewClient(c.root).Node(c.Context(), name)
 		default:
-			value, err = hub.Ask(c.Context(), c.root, api.Nodes, api.Listing{})
+			value, err = admin.NewClient(c.root).Members(c.Context())
 		}
 		if err != nil {
 			return err
@@ -49,7 +48,7 @@ func newHubKeep() *cobra.Command {
 	undo := cmd.Flags().Bool("undo", false, "make it ephemeral")
 	return runs(cmd, func(c call) error {
 		name := strings.ToLower(c.args[0])
-		_, err := hub.Ask(c.Context(), c.root, api.Keep, api.Keeping{Name: name, Permanent: !*undo})
+		err := admin.NewClient(c.root).Keep(c.Context(), name, !*undo)
 		if err == nil && *undo {
 			c.PrintErrln(name + " is ephemeral: the hub reaps it once it vanishes")
 		} else if err == nil {
@@ -64,9 +63,9 @@ func newHubRemove() *cobra.Command {
 		"Cut a node off, delete its Node, and keep its key and instance out; or take a dead server out"))
 	forget, ask := cmd.Flags().Bool("forget", false, "let it join again, by its role or a new invite"), askingFirst(cmd)
 	return runs(cmd, func(c call) error {
-		removal := api.Removal{Name: strings.ToLower(c.args[0]), Forget: *forget}
+		removal := admin.Removal{Name: strings.ToLower(c.args[0]), Forget: *forget}
 		question := func() (string, error) {
-			roster, _ := hub.Ask(c.Context(), c.root, api.Roster, struct{}{}) // An older hub has none.
+			roster, _ := admin.NewClient(c.root).Roster(c.Context()) // An older hub has none.
 			if roster.Has(removal.Name) {
 				return "This will take the server " + removal.Name + " out of etcd for good, and delete its Node.", nil
 			}
@@ -75,14 +74,14 @@ func newHubRemove() *cobra.Command {
 		if err := ask(c, question); err != nil {
 			return err
 		}
-		return c.printLines(hub.Ask(c.Context(), c.root, api.Remove, removal))
+		return c.printLines(admin.NewClient(c.root).Remove(c.Context(), removal))
 	})
 }
 
 // removing returns the question before these nodes go, which is none if no such node has a lease.
 func (c call) removing(match func(report.Member) bool) func() (string, error) {
 	return func() (string, error) {
-		members, err := hub.Ask(c.Context(), c.root, api.Nodes, api.Listing{Recorded: true})
+		members, err := admin.NewClient(c.root).RecordedMembers(c.Context())
 		names := members.Names(func(m report.Member) bool { return m.Ended.IsZero() && match(m) })
 		if len(names) == 0 {
 			return "", err

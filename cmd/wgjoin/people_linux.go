@@ -11,7 +11,7 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/hub"
-	"github.com/wgjoin/wgjoin/internal/hub/api"
+	"github.com/wgjoin/wgjoin/internal/hub/admin"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
@@ -44,14 +44,14 @@ func (q qrCode) WriteText(w io.Writer) { qrterminal.GenerateHalfBlock(q.WGQuick,
 
 func newPeerList() *cobra.Command {
 	cmd := asAdmin(command("list", "List the peers"))
-	return reports(cmd, func(c call) (result, error) { return hub.Ask(c.Context(), c.root, api.Peers, struct{}{}) })
+	return reports(cmd, func(c call) (result, error) { return admin.NewClient(c.root).Peers(c.Context()) })
 }
 
 func newPeerRemove() *cobra.Command {
 	cmd := asAdmin(command("remove NAME", "Cut a peer off, and free its address"))
 	return runs(cmd, func(c call) error {
 		name := strings.ToLower(c.args[0])
-		_, err := hub.Ask(c.Context(), c.root, api.RemovePeer, name)
+		err := admin.NewClient(c.root).RemovePeer(c.Context(), name)
 		if err == nil {
 			c.PrintErrln("remove the peer " + name + "; for its kubeconfig, see: wgjoin hub kubeconfig --list")
 		}

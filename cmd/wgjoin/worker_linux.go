@@ -112,7 +112,7 @@ func newInstall() *cobra.Command {
 	airgap := cmd.Flags().Bool("airgap", false, "add k3s's container images, so that a boot pulls none of them")
 	return reports(brief(cmd), func(c call) (result, error) {
 		checker := &settings.Checker{Layer: c.input().Given}
-		o := image.Options{Root: c.root, Release: host.ReadRelease(checker), Airgap: *airgap, Own: build.Version}
+		o := image.Options{Root: c.root, Release: host.ReadRelease(checker), Airgap: *airgap, Own: build.Version()}
 		if o.Release.Dir = *dir; checker.Layer.Has(settings.Cloud) {
 			o.Cloud = settings.Field(checker, settings.Cloud, settings.ParseCloud)
 		}

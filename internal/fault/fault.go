@@ -57,6 +57,19 @@ type Error struct {
 	What string `json:"what"`
 	Why  string `json:"why,omitempty"`
 	Fix  string `json:"fix,omitempty"`
+
+	cause error
+}
+
+// Unwrap returns the error that caused the fault, if there is one.
+func (e *Error) Unwrap() error { return e.cause }
+
+// Because returns a copy of the fault that cause explains. The cause's text becomes Why.
+func (e *Error) Because(cause error) *Error {
+	explained := *e
+	explained.Why = cause.Error()
+	explained.cause = cause
+	return &explained
 }
 
 func (e *Error) Error() string {
@@ -73,9 +86,7 @@ func (e *Error) Error() string {
 func New(what, fix string) *Error { return &Error{What: what, Fix: fix} }
 
 // Wrap returns a fault that may pass, and that cause explains.
-func Wrap(cause error, what, fix string) *Error {
-	return &Error{What: what, Why: cause.Error(), Fix: fix}
-}
+func Wrap(cause error, what, fix string) *Error { return New(what, fix).Because(cause) }
 
 // Usage returns an Invalid fault.
 func Usage(what, fix string) *Error { return &Error{Kind: Invalid, What: what, Fix: fix} }
@@ -103,7 +114,7 @@ func From(err error) *Error {
 	if list, ok := errors.AsType[Problems](err); ok {
 		return list.asFault()
 	}
-	return &Error{What: err.Error()}
+	return &Error{What: err.Error(), cause: err}
 }
 
 // ErrReported marks an error that has been shown already, and is passed on only for the exit code.

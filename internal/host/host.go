@@ -25,8 +25,9 @@ const (
 	// NodeState is a worker's state, so a machine that has it is no hub.
 	NodeState = "/var/lib/wgjoin/node.json"
 	// HubConfig holds the hub's settings, so a machine that has it is no worker.
-	HubConfig = "/etc/wgjoin/hub.yaml"
-	HubState  = "/var/lib/wgjoin/hub"
+	HubConfig   = "/etc/wgjoin/hub.yaml"
+	HubState    = "/var/lib/wgjoin/hub"
+	HubDatabase = HubState + "/hub.db"
 	// PausedK3s is there while a command has stopped the server. If that command is killed, the hub starts it again.
 	PausedK3s = "/run/wgjoin-hub/k3s-paused"
 	// EditLock lets only one command at a time change the machine.

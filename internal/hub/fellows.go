@@ -5,38 +5,15 @@ import (
 	"sync"
 	"time"
 
-	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/hub/api"
-	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/hub/control"
+	"github.com/wgjoin/wgjoin/internal/hub/peerhub"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
-	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/retry"
 )
 
 // How one hub calls another: over the workers' port, which needs neither the tunnel nor etcd.
 
 const greetLimit = 3 * time.Second
-
-// CallFellow asks the hub at endpoint, with the key that all share. That hub may have yet to hear of a rotation.
-func CallFellow[In, Out any](ctx context.Context, identity config.Identity, endpoint string,
-	route protocol.Route[In, Out], in In) (Out, error) {
-	trusted := []protocol.Fingerprint{identity.Keys.Fingerprint()}
-	previous := identity.PreviousFingerprint()
-	if previous != "" {
-		trusted = append(trusted, previous)
-	}
-	ask := func(keys protocol.Keys) (Out, error) {
-		client := protocol.NewClient(endpoint, trusted, keys)
-		defer client.Close()
-		return route.Post(ctx, client, in)
-	}
-	out, err := ask(identity.Keys)
-	if previous != "" && fault.Has(err, protocol.UnknownKey) {
-		return ask(identity.Previous)
-	}
-	return out, err
-}
 
 // greet swaps keys and endpoints with each hub that may not have read this one's in the records, until ctx ends.
 func (h *hub) greet(ctx context.Context) {
@@ -52,7 +29,7 @@ func (h *hub) greet(ctx context.Context) {
 			calls.Go(func() {
 				ctx, cancel := context.WithTimeout(ctx, greetLimit)
 				defer cancel()
-				if reply, err := CallFellow(ctx, h.Config.Identity, other.Endpoint, api.GreetRoute, own); err == nil {
+				if reply, err := peerhub.Call(ctx, h.Config.Identity, other.Endpoint, peerhub.GreetRoute, own); err == nil {
 					hubs.Correct(reply.Address, reply.Profile)
 				}
 			})

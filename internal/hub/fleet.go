@@ -21,7 +21,7 @@ func openFleet(ctx context.Context, cfg config.Hub, server *k3s.Server) (cloud.F
 		if err != nil {
 			return secret.Text{}, err
 		}
-		return client.AccountToken(ctx, serviceAccount, aws.Audience)
+		return client.Accounts().Token(ctx, serviceAccount, aws.Audience)
 	}
 	fleet, err := aws.NewFleet(ctx, aws.WebIdentity{Role: cfg.AWSHubRole, STS: cfg.STSEndpoint, Token: token})
 	if errors.Is(err, aws.ErrNoCredentials) {

@@ -52,7 +52,7 @@ func open(ctx context.Context, root host.Root, how opening) (*hub, context.Conte
 	if how.detached {
 		device = control.NoLink{}
 	}
-	db, err := openStore(root.At(databaseFile))
+	db, err := openStore(root.At(host.HubDatabase))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -66,7 +66,13 @@ func open(ctx context.Context, root host.Root, how opening) (*hub, context.Conte
 	}
 	h, records := &hub{root: root, db: db}, store.Store(db)
 	if db.Snapshot().Shared() {
-		h.shared = store.NewKube(db, func() (store.API, error) { return server.Client() })
+		h.shared = store.NewKube(db, func() (store.API, error) {
+			client, err := server.Client()
+			if err != nil {
+				return nil, err
+			}
+			return client.Records(), nil
+		})
 		records = h.shared
 	}
 	h.Server = &api.Server{

@@ -118,7 +118,7 @@ func withAccesses(ctx context.Context, root host.Root,
 	var all []kube.Access
 	client, err := server.Client()
 	if err == nil {
-		all, err = client.Accesses(ctx)
+		all, err = client.Accounts().Accesses(ctx)
 	}
 	if err != nil {
 		return control.ClusterDown(err)
@@ -140,7 +140,7 @@ func Kubeconfig(ctx context.Context, root host.Root, name string, life time.Dura
 	err := withAccesses(ctx, root, func(cfg config.Config, client *kube.Client, all []kube.Access) error {
 		for _, old := range all {
 			if old.Expires.Before(time.Now()) {
-				_ = client.Revoke(ctx, old.Name) // If it stays, it is of no use to anybody.
+				_ = client.Accounts().Revoke(ctx, old.Name) // If it stays, it is of no use to anybody.
 			} else if old.Name == made.Name {
 				return fault.Usage("there is a kubeconfig "+name+" already",
 					"choose another name, or first run: wgjoin hub kubeconfig --revoke "+name)
@@ -150,7 +150,7 @@ func Kubeconfig(ctx context.Context, root host.Root, name string, life time.Dura
 		if err != nil {
 			return err
 		}
-		token, expires, err := client.Grant(ctx, made.Name, life)
+		token, expires, err := client.Accounts().Grant(ctx, made.Name, life)
 		if err != nil {
 			return control.ClusterDown(err)
 		}
@@ -210,6 +210,6 @@ func RevokeKubeconfig(ctx context.Context, root host.Root, name string) error {
 		if !slices.ContainsFunc(all, func(access kube.Access) bool { return access.Name == name }) {
 			return fault.Usage(fmt.Sprintf("there is no kubeconfig %.70q", name), "see: wgjoin hub kubeconfig --list")
 		}
-		return control.ClusterDown(client.Revoke(ctx, name))
+		return control.ClusterDown(client.Accounts().Revoke(ctx, name))
 	})
 }

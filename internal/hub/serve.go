@@ -15,6 +15,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub/api"
+	"github.com/wgjoin/wgjoin/internal/hub/backup"
 	"github.com/wgjoin/wgjoin/internal/hub/control"
 	"github.com/wgjoin/wgjoin/internal/hub/metrics"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
@@ -25,7 +26,6 @@ import (
 )
 
 const (
-	databaseFile = host.HubState + "/hub.db"
 	socketFile   = "/run/wgjoin-hub/admin.sock"
 	localTimeout = 10 * time.Second
 )
@@ -59,7 +59,7 @@ func (h *hub) serveMetrics(ctx context.Context, address string) {
 		Relayed: firewall.Relayed, Stale: h.Control.Cluster.Stale,
 		History:    func() []registry.Member { return h.db.Snapshot().History },
 		Peers:      func() int { return h.db.Snapshot().Peers.Len() },
-		LastBackup: func() time.Time { return LastBackup(h.root).Made },
+		LastBackup: func() time.Time { return backup.Last(h.root).Made },
 		Roster:     h.Hubs,
 	}))
 	h.serveLocal(ctx, listener, mux)
@@ -80,7 +80,7 @@ var errReopen = errors.New("the hub must be opened anew")
 func serve(ctx context.Context, root host.Root, machine api.Machine, log *slog.Logger) (err error) {
 	var h *hub
 	outer := ctx
-	err = whenFree(outer, func() (err error) { // An admin command may have it.
+	err = store.WhenFree(outer, func() (err error) { // An admin command may have it.
 		h, ctx, err = open(outer, root, opening{log: log, asksCloud: true, machine: machine})
 		if errors.Is(err, store.ErrBusy) && Serving(outer, root) {
 			return fault.New("another hub runs on this machine", "see: systemctl status wgjoin-hub")

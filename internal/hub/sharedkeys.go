@@ -34,7 +34,7 @@ func (h *hub) compareKeys(ctx context.Context) (replaced bool, _ error) {
 	if err != nil {
 		return false, err
 	}
-	data, version, err := client.HubKeys(ctx)
+	data, version, err := client.Hubs().Keys(ctx)
 	if err != nil {
 		return false, err
 	}
@@ -45,7 +45,7 @@ func (h *hub) compareKeys(ctx context.Context) (replaced bool, _ error) {
 	switch {
 	case version == "" || own.Succeeds(shared):
 		if data, err = json.Marshal(own.Shared()); err == nil {
-			err = client.PutHubKeys(ctx, data, version)
+			err = client.Hubs().PutKeys(ctx, data, version)
 		}
 		return false, err
 	case own.Agrees(shared), !h.mayFollow(shared):

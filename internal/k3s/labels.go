@@ -88,7 +88,7 @@ func CheckNodeName(name string) error {
 
 // SetByPeople returns the marks of a Node that would be lost with it: those that neither its kubelet nor a controller
 // would set again, and rightly, on a new one.
-func SetByPeople(node *kube.Node, marks kube.Marks) kube.Marks {
+func SetByPeople(node *kube.Node, marks kube.LabelsAndTaints) kube.LabelsAndTaints {
 	marks = marks.Clone()
 	maps.DeleteFunc(marks.Labels, func(key, _ string) bool {
 		return slices.Contains(kubeletLabels, key) || strings.HasPrefix(key, "k3s.io/") ||
@@ -103,8 +103,8 @@ func SetByPeople(node *kube.Node, marks kube.Marks) kube.Marks {
 	return marks
 }
 
-// CheckMarks fails for one that a kubelet could not register with.
-func CheckMarks(marks protocol.Marks) (err error) {
+// CheckLabelsAndTaints fails for one that a kubelet could not register with.
+func CheckLabelsAndTaints(marks protocol.LabelsAndTaints) (err error) {
 	for _, label := range marks.Labels {
 		err = cmp.Or(err, checkLabel(label))
 	}
@@ -114,8 +114,8 @@ func CheckMarks(marks protocol.Marks) (err error) {
 	return err
 }
 
-// MarksOf returns those that flags set.
-func MarksOf(flags []Flag) (marks protocol.Marks) {
+// LabelsAndTaintsOf returns those that flags set.
+func LabelsAndTaintsOf(flags []Flag) (marks protocol.LabelsAndTaints) {
 	for _, flag := range flags {
 		switch flag.Name {
 		case FlagNodeLabel:

@@ -68,7 +68,7 @@ func (r *NodeReader) Read(ctx context.Context) (*kube.Node, error) {
 				return read, err
 			}
 		}
-		if read.node, err = read.client.Node(ctx, r.Name); err != nil {
+		if read.node, err = read.client.Nodes().Get(ctx, r.Name); err != nil {
 			read.client.Close()
 		}
 		return read, err

@@ -102,7 +102,7 @@ func (s *Server) Nodes(ctx context.Context) ([]*kube.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return client.Nodes(ctx)
+	return client.Nodes().List(ctx)
 }
 
 // Close ends its connections.

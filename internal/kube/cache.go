@@ -2,12 +2,11 @@ package kube
 
 import (
 	"context"
-	"net/http"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/client-go/rest"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -23,19 +22,19 @@ type cachedNode struct {
 	node *Node
 }
 
-type nodeGetter struct{ client *Client }
-
-func (g nodeGetter) Get() *rest.Request { return g.client.request(http.MethodGet) }
-
-// WatchNodes keeps a cache until ctx ends, and calls changed with the name of each Node that comes, changes or goes.
-func (c *Client) WatchNodes(ctx context.Context, changed func(name string)) *NodeCache {
+// Watch keeps a cache until ctx ends, and calls changed with the name of each Node that comes, changes or goes.
+func (n Nodes) Watch(ctx context.Context, changed func(name string)) (*NodeCache, error) {
+	streams, err := typedcorev1.NewForConfigAndClient(restConfig(n.client.server), httpClient(n.client.transport, 0))
+	if err != nil {
+		return nil, err
+	}
 	notify := func(object any) {
 		if name, err := cache.DeletionHandlingMetaNamespaceKeyFunc(object); err == nil {
 			changed(name)
 		}
 	}
 	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(nodeGetter{c}, "nodes", "", fields.Everything()),
+		ListerWatcher: cache.NewListWatchFromClient(streams.RESTClient(), "nodes", "", fields.Everything()),
 		ObjectType:    &corev1.Node{},
 		Handler: cache.ResourceEventHandlerFuncs{
 			AddFunc: notify, DeleteFunc: notify, UpdateFunc: func(_, object any) { notify(object) },
@@ -43,19 +42,19 @@ func (c *Client) WatchNodes(ctx context.Context, changed func(name string)) *Nod
 		Transform: func(object any) (any, error) {
 			if node, whole := object.(*corev1.Node); whole {
 				meta := metav1.ObjectMeta{Name: node.Name, ResourceVersion: node.ResourceVersion}
-				return &cachedNode{meta, Summarise(node)}, nil
+				return &cachedNode{ObjectMeta: meta, node: Summarise(node)}, nil
 			}
 			return object, nil
 		},
 	})
 	go informer.RunWithContext(quiet(ctx))
-	return &NodeCache{store, informer}
+	return &NodeCache{store: store, informer: informer}, nil
 }
 
 // Synced reports whether the first list has arrived. Until then, a Node that is missing may well exist.
 func (c *NodeCache) Synced() bool { return c != nil && c.informer.HasSynced() }
 
-// Node returns nil if there is none of that name.
+// Node returns nil if there is no Node of that name.
 func (c *NodeCache) Node(name string) *Node {
 	object, _, _ := c.store.GetByKey(name) // A store in memory never fails.
 	if cached, found := object.(*cachedNode); found {
@@ -64,7 +63,7 @@ func (c *NodeCache) Node(name string) *Node {
 	return nil
 }
 
-// Nodes returns them all, in no order.
+// Nodes returns all Nodes, in no order.
 func (c *NodeCache) Nodes() (nodes []*Node) {
 	for _, object := range c.store.List() {
 		nodes = append(nodes, object.(*cachedNode).node)

@@ -1,27 +1,21 @@
-// Package kube talks to a k3s server's port: its supervisor, and the Kubernetes API behind it. It builds on client-go's
-// REST client and not its clientset, which would link every API group into the binary.
+// Package kube talks to a k3s server's port: its supervisor, and the Kubernetes API behind it.
+//
+// A [Client] is the connection. Its methods, such as [Client.Nodes] and [Client.Tokens], each give one part of the API.
 package kube
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
-	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/serializer"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
@@ -32,19 +26,15 @@ const (
 	requestTimeout = 10 * time.Second
 	// maxConnections bounds a burst of joins. There is no limit on the rate.
 	maxConnections = 32
+	// fieldManager is wgjoin's name in an object's managed fields, and its user agent.
+	fieldManager = "wgjoin"
 )
 
-// ErrNoCA means that what should be a CA bundle is none.
-var ErrNoCA = errors.New("the CA bundle holds no certificate")
+// forceApply takes over the fields that another manager has set.
+var forceApply = metav1.ApplyOptions{FieldManager: fieldManager, Force: true}
 
-var content = sync.OnceValue(func() rest.ClientContentConfig {
-	scheme, version := runtime.NewScheme(), corev1.SchemeGroupVersion
-	_ = corev1.AddToScheme(scheme) // It fails only on a type that is there already.
-	scheme.AddKnownTypes(recordsVersion, &HubRecord{}, &HubRecordList{})
-	metav1.AddToGroupVersion(scheme, recordsVersion)
-	negotiator := runtime.NewClientNegotiator(serializer.NewCodecFactory(scheme).WithoutConversion(), version)
-	return rest.ClientContentConfig{ContentType: runtime.ContentTypeJSON, GroupVersion: version, Negotiator: negotiator}
-})
+// ErrNoCA means that the data given as a CA bundle has no certificate in it.
+var ErrNoCA = errors.New("the CA bundle holds no certificate")
 
 // Credentials are what a client proves itself with. Either or both may be empty.
 type Credentials struct {
@@ -55,9 +45,10 @@ type Credentials struct {
 
 // Client talks to one server. It uses no proxy, and follows no redirect.
 type Client struct {
-	server        *url.URL
-	authorization secret.Text
-	transport     *http.Transport
+	server    *url.URL
+	transport *transport
+	clientset *kubernetes.Clientset
+	dynamic   *dynamic.DynamicClient
 }
 
 // New returns a client that trusts only the CA in bundle.
@@ -66,117 +57,88 @@ func New(server *url.URL, bundle []byte, credentials Credentials) (*Client, erro
 	if !config.RootCAs.AppendCertsFromPEM(bundle) {
 		return nil, ErrNoCA
 	}
-	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-		return cmp.Or(credentials.Certificate, &tls.Certificate{}), nil // Even another cluster's, to get its 401.
+	if credentials.Certificate != nil {
+		// The certificate is shown even if it is another cluster's, so that the server can answer with 401.
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+			return credentials.Certificate, nil
+		}
 	}
-	return &Client{server, credentials.Authorization, &http.Transport{
-		TLSClientConfig: config, TLSHandshakeTimeout: requestTimeout, IdleConnTimeout: time.Minute,
-		MaxConnsPerHost: maxConnections, MaxIdleConnsPerHost: maxConnections,
-	}}, nil
+	connections := &http.Transport{
+		TLSClientConfig:     config,
+		TLSHandshakeTimeout: requestTimeout,
+		IdleConnTimeout:     time.Minute,
+		MaxConnsPerHost:     maxConnections,
+		MaxIdleConnsPerHost: maxConnections,
+	}
+	return newClient(server, &transport{connections: connections, authorization: credentials.Authorization})
+}
+
+func newClient(server *url.URL, via *transport) (*Client, error) {
+	config, client := restConfig(server), httpClient(via, requestTimeout)
+	clientset, err := kubernetes.NewForConfigAndClient(config, client)
+	if err != nil {
+		return nil, err
+	}
+	dynamicClient, err := dynamic.NewForConfigAndClient(config, client)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{server: server, transport: via, clientset: clientset, dynamic: dynamicClient}, nil
+}
+
+func restConfig(server *url.URL) *rest.Config {
+	return &rest.Config{
+		Host:           server.String(),
+		QPS:            -1, // No limit on the rate.
+		ContentConfig:  rest.ContentConfig{ContentType: runtime.ContentTypeJSON},
+		WarningHandler: rest.NoWarnings{},
+	}
+}
+
+// httpClient takes a timeout of zero for a watch, which has no end.
+func httpClient(via http.RoundTripper, timeout time.Duration) *http.Client {
+	return &http.Client{
+		Transport: via,
+		Timeout:   timeout,
+		CheckRedirect: func(*http.Request, []*http.Request) error {
+			return http.ErrUseLastResponse
+		},
+	}
 }
 
 // Close ends the client's connections.
-func (c *Client) Close() { c.transport.CloseIdleConnections() }
+func (c *Client) Close() { c.transport.connections.CloseIdleConnections() }
+
+// transport adds wgjoin's headers to each request.
+type transport struct {
+	connections   *http.Transport
+	authorization secret.Text
+}
+
+func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	request = request.Clone(request.Context())
+	request.Header.Set("User-Agent", fieldManager)
+	if value := t.authorization.Reveal(); value != "" {
+		request.Header.Set("Authorization", value)
+	}
+	return t.connections.RoundTrip(request)
+}
 
 // Latest returns the client of the moment. It is the transport for work that outlives any one certificate.
 type Latest func() (*Client, error)
 
-// RoundTrip sends a request to that client's server, whichever host it names.
+// RoundTrip sends a request to the latest client's server, whichever host the request names.
 func (latest Latest) RoundTrip(request *http.Request) (*http.Response, error) {
 	client, err := latest()
 	if err != nil {
 		return nil, err
 	}
 	request = request.Clone(request.Context())
-	request.URL.Scheme, request.URL.Host, request.Host = client.server.Scheme, client.server.Host, client.server.Host
+	request.URL.Scheme = client.server.Scheme
+	request.URL.Host = client.server.Host
+	request.Host = client.server.Host
 	return client.transport.RoundTrip(request)
-}
-
-func (c *Client) request(method string) *rest.Request {
-	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	client := &http.Client{Transport: c.transport, CheckRedirect: stay}
-	request := rest.NewRequestWithClient(c.server, "/api/v1", content(), client).SetHeader("User-Agent", "wgjoin")
-	if value := c.authorization.Reveal(); value != "" {
-		request.SetHeader("Authorization", value)
-	}
-	return request.Verb(method)
 }
 
 // quiet keeps client-go's own logging out of ours: every failure also comes back as an error.
 func quiet(ctx context.Context) context.Context { return klog.NewContext(ctx, klog.Logger{}) }
-
-// do sends a request. [Code] gives the status of a reply other than 2xx.
-func do(ctx context.Context, request *rest.Request) (rest.Result, error) {
-	result := request.Timeout(requestTimeout).Do(quiet(ctx))
-	err := result.Error()
-	if status, refused := errors.AsType[*apierrors.StatusError](err); refused {
-		status.ErrStatus.Message = fmt.Sprintf("%s: HTTP %d, %.200q", request.URL().Path, Code(err), status.Error())
-	}
-	return result, err
-}
-
-// Code returns the HTTP status of a refusal, or 0 for any other error.
-func Code(err error) int {
-	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
-		return int(status.ErrStatus.Code)
-	}
-	return 0
-}
-
-// ignore returns nil for a refusal with one of these statuses.
-func ignore(err error, codes ...int) error {
-	if slices.Contains(codes, Code(err)) {
-		return nil
-	}
-	return err
-}
-
-func read(ctx context.Context, request *rest.Request, into runtime.Object) error {
-	result, err := do(ctx, request)
-	if err != nil {
-		return err
-	}
-	return result.Into(into)
-}
-
-// Get reads a path.
-func (c *Client) Get(ctx context.Context, path string, header http.Header) ([]byte, error) {
-	request := c.request(http.MethodGet).AbsPath(path)
-	for name, values := range header {
-		request.SetHeader(name, values...)
-	}
-	result, err := do(ctx, request)
-	body, _ := result.Raw()
-	return body, err
-}
-
-// Write sends body as JSON, for PATCH as a merge patch. It asks once: a disruption budget's
-// refusal says to come back in 10 s, and client-go would wait for that ten times.
-func Write[Body any](ctx context.Context, c *Client, method, path string, body Body) error {
-	_, err := exchange(ctx, c, method, path, body)
-	return err
-}
-
-// exchange is Write for a caller that wants the reply.
-func exchange[Body any](ctx context.Context, c *Client, method, path string, body Body) ([]byte, error) {
-	data, err := json.Marshal(body)
-	if err != nil {
-		return nil, err
-	}
-	request := c.request(method).AbsPath(path).MaxRetries(0).SetHeader("Content-Type", runtime.ContentTypeJSON)
-	if method == http.MethodPatch {
-		request.SetHeader("Content-Type", string(types.MergePatchType))
-	}
-	result, err := do(ctx, request.Body(data))
-	reply, _ := result.Raw()
-	return reply, err
-}
-
-// Delete removes an object, if uid is empty or is the object's. One that is gone, or has another UID, is no error.
-func (c *Client) Delete(ctx context.Context, path, uid string) error {
-	options := &metav1.DeleteOptions{}
-	if uid != "" {
-		options = metav1.NewPreconditionDeleteOptions(uid)
-	}
-	return ignore(Write(ctx, c, http.MethodDelete, path, options), http.StatusNotFound, http.StatusConflict)
-}

@@ -1,10 +1,7 @@
 package kube
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
 	"net/http"
 	"slices"
 
@@ -13,97 +10,114 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
-const (
-	// cordonMark tells our cordon from the operator's, which is never lifted.
-	cordonMark      = "wgjoin/cordoned-for"
-	cordon          = `{"metadata": {"uid": %q, "annotations": {%q: %q}}, "spec": {"unschedulable": true}}`
-	uncordon        = `{"metadata": {"annotations": {%q: null}}, "spec": {"unschedulable": null}}`
-	evictionsAtOnce = 8
-)
+const evictionsAtOnce = 8
 
-// stays is true of the pods that would come straight back, and of those that their kubelet is done with. A pod that
-// was evicted has ended some time before the kubelet deletes it, and a StatefulSet replaces it only after that.
-func stays(pod corev1.Pod) bool {
-	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
-	owner := metav1.GetControllerOf(&pod)
-	done := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	if grace := pod.DeletionGracePeriodSeconds; grace != nil {
-		done = *grace == 0 // Only finalizers keep it then.
+// Drain cordons a Node and asks once for each of its pods to be evicted. With force, it deletes the pods whose eviction
+// is refused. With no reason, it drains nothing, and lifts the cordon that an earlier drain has set.
+func (n Nodes) Drain(ctx context.Context, node *Node, reason string, force bool) (protocol.Remaining, error) {
+	if reason == "" {
+		return protocol.Remaining{}, n.uncordon(ctx, node)
 	}
-	return mirror || owner != nil && owner.Kind == "DaemonSet" || done
-}
-
-// Drain cordons a Node and asks once for each of its pods to be evicted. With force, it deletes those that are refused.
-// With no reason, it lifts the cordon instead, if it set that.
-func (c *Client) Drain(ctx context.Context, node *Node, reason string, force bool) (
-	none protocol.Remaining, _ error) {
-	if reason == "" && node.Drained {
-		return none, c.patch(ctx, node, fmt.Sprintf(uncordon, cordonMark))
-	} else if reason == "" {
-		return none, nil
+	if err := n.cordon(ctx, node, reason); err != nil {
+		return protocol.Remaining{}, err
 	}
-	if !node.Unschedulable {
-		if err := c.patch(ctx, node, fmt.Sprintf(cordon, node.UID, cordonMark, reason)); err != nil {
-			return none, err
-		}
+	onNode := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node.Name).String()}
+	pods, err := n.core.Pods(metav1.NamespaceAll).List(quiet(ctx), onNode)
+	if err != nil {
+		return protocol.Remaining{}, about("the pods of Node "+node.Name, err)
 	}
-	var pods corev1.PodList
-	request := c.request(http.MethodGet).Resource("pods").Param("fieldSelector", "spec.nodeName="+node.Name)
-	if err := read(ctx, request, &pods); err != nil {
-		return none, err
-	}
-	going := slices.DeleteFunc(pods.Items, stays)
+	going := slices.DeleteFunc(pods.Items, needsNoEviction)
 	refusals := make([]error, len(going))
 	var group errgroup.Group
 	group.SetLimit(evictionsAtOnce)
 	for i, pod := range going {
 		group.Go(func() error {
-			refusals[i] = c.evict(ctx, pod.ObjectMeta, force)
+			refusals[i] = n.evict(ctx, pod.ObjectMeta, force)
 			return nil
 		})
 	}
-	err := group.Wait()
-	return count(refusals, node.Ready), err
+	err = group.Wait()
+	return countRemaining(refusals, node.Ready), err
 }
 
-// count takes an error or nil for each pod. With no kubelet at work, nothing would end those that were evicted.
-func count(refusals []error, kubeletWorks bool) (left protocol.Remaining) {
+func (n Nodes) cordon(ctx context.Context, node *Node, reason string) error {
+	if node.Unschedulable {
+		return nil
+	}
+	return n.patch(ctx, node, nodePatch{
+		Metadata: metadataPatch{Annotations: map[string]*string{cordonMark: &reason}},
+		Spec:     specPatch{Unschedulable: new(true)},
+	})
+}
+
+func (n Nodes) uncordon(ctx context.Context, node *Node) error {
+	if !node.Drained {
+		return nil
+	}
+	return n.patch(ctx, node, nodePatch{
+		Metadata: metadataPatch{Annotations: map[string]*string{cordonMark: nil}},
+		Spec:     specPatch{Unschedulable: new(false)},
+	})
+}
+
+// needsNoEviction is true of the pods that would come straight back, and of those that their kubelet is done with.
+//
+// An evicted pod ends some time before the kubelet deletes it, and a StatefulSet replaces the pod only after the
+// deletion. So a pod that is being deleted counts until its grace period is 0, when only finalizers keep it.
+func needsNoEviction(pod corev1.Pod) bool {
+	if _, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; mirror {
+		return true
+	}
+	if owner := metav1.GetControllerOf(&pod); owner != nil && owner.Kind == "DaemonSet" {
+		return true
+	}
+	if grace := pod.DeletionGracePeriodSeconds; grace != nil {
+		return *grace == 0
+	}
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// countRemaining takes the result of each pod's eviction. Without a working kubelet, nothing would ever end the evicted
+// pods, so the drain does not wait for them.
+func countRemaining(refusals []error, kubeletWorks bool) protocol.Remaining {
+	var left protocol.Remaining
 	for _, err := range refusals {
 		switch {
-		case err == nil && kubeletWorks:
-			left.Stopping++
 		case err == nil:
+			if kubeletWorks {
+				left.Stopping++
+			}
 		case apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause):
 			left.Held++
 		default: // The API is overloaded or away, a webhook objects, or the pod has two budgets.
 			left.Held++
 			left.Failed++
-			left.Failure = cmp.Or(left.Failure, err.Error())
+			if left.Failure == "" {
+				left.Failure = err.Error()
+			}
 		}
 	}
 	return left
 }
 
-func (c *Client) evict(ctx context.Context, pod metav1.ObjectMeta, force bool) error {
+func (n Nodes) evict(ctx context.Context, pod metav1.ObjectMeta, force bool) error {
 	if pod.DeletionTimestamp != nil {
 		return nil
 	}
-	path := "/api/v1/namespaces/" + pod.Namespace + "/pods/" + pod.Name
-	err := Write(ctx, c, http.MethodPost, path+"/eviction", policyv1.Eviction{
-		TypeMeta:      metav1.TypeMeta{APIVersion: "policy/v1", Kind: "Eviction"},
-		ObjectMeta:    metav1.ObjectMeta{Name: pod.Name},
-		DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
-	})
-	if err = ignore(err, http.StatusNotFound); force && Code(err) != 0 {
-		return c.Delete(ctx, path, string(pod.UID))
+	subject, samePod := "Pod "+pod.Namespace+"/"+pod.Name, ifUID(string(pod.UID))
+	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, DeleteOptions: &samePod}
+	// A disruption budget's refusal says to come back in 10 s, and the clientset's Evict would do so ten times.
+	err := n.client.clientset.PolicyV1().RESTClient().Post().AbsPath("/api/v1").
+		Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
+		Body(eviction).MaxRetries(0).Do(quiet(ctx)).Error()
+	err = ignore(err, http.StatusNotFound)
+	if force && Code(err) != 0 {
+		return deleted(subject, n.core.Pods(pod.Namespace).Delete(quiet(ctx), pod.Name, samePod))
 	}
-	return err
-}
-
-func (c *Client) patch(ctx context.Context, node *Node, patch string) error {
-	return Write(ctx, c, http.MethodPatch, NodePath(node.Name), json.RawMessage(patch))
+	return about(subject, err)
 }

@@ -1,113 +1,119 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"net/http"
 	"net/netip"
 	"strings"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	applycoordinationv1 "k8s.io/client-go/applyconfigurations/coordination/v1"
+	typedcoordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 )
 
-// What several hubs keep in their namespace, beside the records.
-
 const (
-	hubLeasesPath  = "/apis/coordination.k8s.io/v1/namespaces/" + HubNamespace + "/leases"
-	hubSecretsPath = "/api/v1/namespaces/" + HubNamespace + "/secrets"
-	hubKeysName    = "hub-keys"
-	hubKeysPath    = hubSecretsPath + "/" + hubKeysName
-	pulsePrefix    = "hub-"
-	unheardKey     = "wgjoin/unheard"
-	// maxUnheard keeps a pulse within the 256 KiB that annotations may have. Any more count as heard.
+	hubKeysName     = "hub-keys"
+	heartbeatPrefix = "hub-"
+	unheardKey      = "wgjoin/unheard"
+	// maxUnheard keeps a heartbeat within the 256 KiB that annotations may have. Any further workers count as heard.
 	maxUnheard = 15000
 )
 
 // ReaperLease is the Lease whose holder reaps.
 const ReaperLease = "reaper"
 
-// Pulse is a hub's Lease, which it renews in each round with the addresses that it does not hear.
-type Pulse struct {
+// Hubs is what several hubs keep in their namespace, beside the records: their heartbeats and their TLS keys.
+type Hubs struct {
+	leases  typedcoordinationv1.LeaseInterface
+	secrets typedcorev1.SecretInterface
+}
+
+// Hubs returns the part of the API that several hubs share.
+func (c *Client) Hubs() Hubs {
+	return Hubs{
+		leases:  c.clientset.CoordinationV1().Leases(HubNamespace),
+		secrets: c.clientset.CoreV1().Secrets(HubNamespace),
+	}
+}
+
+// Heartbeat is a hub's Lease, which the hub renews in each round.
+type Heartbeat struct {
+	// Version changes at each renewal.
 	Version string
+	// Unheard are the addresses of the workers that the hub does not hear.
 	Unheard []netip.Addr
 }
 
-// Beat renews a hub's Pulse.
-func (c *Client) Beat(ctx context.Context, hub netip.Addr, unheard []netip.Addr) error {
+// SendHeartbeat renews a hub's Heartbeat.
+func (h Hubs) SendHeartbeat(ctx context.Context, hub netip.Addr, unheard []netip.Addr) error {
 	list, err := json.Marshal(unheard[:min(len(unheard), maxUnheard)])
 	if err != nil {
 		return err
 	}
-	lease := coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{
-			Name: pulsePrefix + hub.String(), Annotations: map[string]string{unheardKey: string(list)},
-		},
-		Spec: coordinationv1.LeaseSpec{RenewTime: new(metav1.NowMicro())},
-	}
-	if err := Write(ctx, c, http.MethodPatch, hubLeasesPath+"/"+lease.Name, lease); Code(err) != http.StatusNotFound {
-		return err
-	}
-	return Write(ctx, c, http.MethodPost, hubLeasesPath, lease)
+	name := heartbeatPrefix + hub.String()
+	lease := applycoordinationv1.Lease(name, HubNamespace).
+		WithAnnotations(map[string]string{unheardKey: string(list)}).
+		WithSpec(applycoordinationv1.LeaseSpec().WithRenewTime(metav1.NowMicro()))
+	_, err = h.leases.Apply(quiet(ctx), lease, forceApply)
+	return about("Lease "+name, err)
 }
 
-// Pulses returns each hub's, and the holder of the ReaperLease.
-func (c *Client) Pulses(ctx context.Context) (pulses map[netip.Addr]Pulse, reaper string, _ error) {
-	var list coordinationv1.LeaseList
-	body, err := c.Get(ctx, hubLeasesPath, nil)
-	if err == nil {
-		err = json.Unmarshal(body, &list)
+// Heartbeats returns each hub's Heartbeat, and the holder of the ReaperLease.
+func (h Hubs) Heartbeats(ctx context.Context) (heartbeats map[netip.Addr]Heartbeat, reaper string, err error) {
+	list, err := h.leases.List(quiet(ctx), metav1.ListOptions{})
+	if err != nil {
+		return nil, "", about("the hubs' Leases", err)
 	}
-	pulses = map[netip.Addr]Pulse{}
+	heartbeats = map[netip.Addr]Heartbeat{}
 	for _, lease := range list.Items {
-		if hub, err := netip.ParseAddr(strings.TrimPrefix(lease.Name, pulsePrefix)); err == nil {
-			pulse := Pulse{Version: lease.ResourceVersion}
-			_ = json.Unmarshal([]byte(lease.Annotations[unheardKey]), &pulse.Unheard) // Else it hears all.
-			pulses[hub] = pulse
-		} else if lease.Name == ReaperLease {
-			reaper = *cmp.Or(lease.Spec.HolderIdentity, new(""))
+		if lease.Name == ReaperLease && lease.Spec.HolderIdentity != nil {
+			reaper = *lease.Spec.HolderIdentity
 		}
+		hub, err := netip.ParseAddr(strings.TrimPrefix(lease.Name, heartbeatPrefix))
+		if err != nil {
+			continue
+		}
+		heartbeat := Heartbeat{Version: lease.ResourceVersion}
+		// A hub whose list cannot be read counts as hearing every worker, which reaps none.
+		_ = json.Unmarshal([]byte(lease.Annotations[unheardKey]), &heartbeat.Unheard)
+		heartbeats[hub] = heartbeat
 	}
-	return pulses, reaper, err
+	return heartbeats, reaper, nil
 }
 
-// DeletePulse deletes a hub's, if there is one.
-func (c *Client) DeletePulse(ctx context.Context, hub netip.Addr) error {
-	return c.Delete(ctx, hubLeasesPath+"/"+pulsePrefix+hub.String(), "")
+// DeleteHeartbeat deletes a hub's Heartbeat, if there is one.
+func (h Hubs) DeleteHeartbeat(ctx context.Context, hub netip.Addr) error {
+	name := heartbeatPrefix + hub.String()
+	return deleted("Lease "+name, h.leases.Delete(quiet(ctx), name, metav1.DeleteOptions{}))
 }
 
-// HubKeys returns the content of the hubs' Secret, and its resource version, which is "" if there is none.
-func (c *Client) HubKeys(ctx context.Context) (keys []byte, version string, _ error) {
-	var object corev1.Secret
-	err := read(ctx, c.request(http.MethodGet).AbsPath(hubKeysPath), &object)
-	return object.Data["keys"], object.ResourceVersion, ignore(err, http.StatusNotFound)
+// Keys returns the content of the hubs' Secret and its resource version. The version is "" if there is no Secret.
+func (h Hubs) Keys(ctx context.Context) (keys []byte, version string, err error) {
+	object, err := h.secrets.Get(quiet(ctx), hubKeysName, metav1.GetOptions{})
+	if err != nil {
+		return nil, "", about("Secret "+hubKeysName, ignore(err, http.StatusNotFound))
+	}
+	return object.Data["keys"], object.ResourceVersion, nil
 }
 
-// PutHubKeys replaces that version of it.
-func (c *Client) PutHubKeys(ctx context.Context, keys []byte, version string) error {
-	object := corev1.Secret{
+// PutKeys replaces the hubs' Secret if it still has this resource version. With "" it creates the Secret.
+func (h Hubs) PutKeys(ctx context.Context, keys []byte, version string) error {
+	object := &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: hubKeysName, ResourceVersion: version},
 		Data:       map[string][]byte{"keys": keys},
 	}
 	if version == "" {
-		return Write(ctx, c, http.MethodPost, hubSecretsPath, object)
+		_, err := h.secrets.Create(quiet(ctx), object, metav1.CreateOptions{})
+		return about("Secret "+hubKeysName, err)
 	}
-	return Write(ctx, c, http.MethodPut, hubKeysPath, object)
+	_, err := h.secrets.Update(quiet(ctx), object, metav1.UpdateOptions{})
+	return about("Secret "+hubKeysName, err)
 }
 
-// DeleteHubKeys deletes it, if it is there.
-func (c *Client) DeleteHubKeys(ctx context.Context) error { return c.Delete(ctx, hubKeysPath, "") }
-
-// k3s takes a server's etcd member out when its Node has the first annotation, and then sets the second.
-const (
-	removeMemberKey  = "etcd.k3s.cattle.io/remove"
-	removedMemberKey = "etcd.k3s.cattle.io/removed-node-name"
-	etcdRoleKey      = "node-role.kubernetes.io/etcd"
-)
-
-// RemoveMember asks k3s to take a server out of etcd. [Node.EtcdMember] shows when that is done.
-func (c *Client) RemoveMember(ctx context.Context, node *Node) error {
-	return c.annotate(ctx, node, removeMemberKey, "true")
+// DeleteKeys deletes the hubs' Secret, if it is there.
+func (h Hubs) DeleteKeys(ctx context.Context) error {
+	return deleted("Secret "+hubKeysName, h.secrets.Delete(quiet(ctx), hubKeysName, metav1.DeleteOptions{}))
 }

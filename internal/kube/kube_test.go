@@ -21,9 +21,13 @@ const twoNodes = `{"kind": "NodeList", "apiVersion": "v1", "metadata": {%s}, "it
 
 // answering returns a client whose requests never leave this process.
 func answering(handler http.HandlerFunc) *Client {
-	c := &Client{server: &url.URL{Scheme: "test", Host: "server"}, transport: &http.Transport{}}
-	c.transport.RegisterProtocol("test", sample.InProcess{Handler: handler})
-	return c
+	connections := &http.Transport{}
+	connections.RegisterProtocol("test", sample.InProcess{Handler: handler})
+	client, err := newClient(&url.URL{Scheme: "test", Host: "server"}, &transport{connections: connections})
+	if err != nil {
+		panic(err)
+	}
+	return client
 }
 
 func replying(body string) *Client {
@@ -35,18 +39,18 @@ func replying(body string) *Client {
 
 func TestOnlyAWholeListPassesForOne(t *testing.T) {
 	whole := fmt.Sprintf(twoNodes, "")
-	nodes, err := replying(whole).Nodes(t.Context())
+	nodes, err := replying(whole).Nodes().List(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, []*Node{
 		{Name: "a", Ready: true, PodRanges: []netip.Prefix{netip.MustParsePrefix("10.42.0.0/24")}},
 		{Name: "b", Addresses: []netip.Addr{netip.MustParseAddr("10.207.0.2")}},
 	}, nodes)
 	for length := range len(whole) {
-		_, err := replying(whole[:length]).Nodes(t.Context())
+		_, err := replying(whole[:length]).Nodes().List(t.Context())
 		require.Error(t, err, whole[:length])
 	}
 	for _, other := range []string{`{"items": 5}`, `{"items": {}}`, `["items", []]`, `<html>`} {
-		_, err := replying(other).Nodes(t.Context())
+		_, err := replying(other).Nodes().List(t.Context())
 		require.Error(t, err, other)
 	}
 }
@@ -55,8 +59,12 @@ func TestAListIsReadPageByPage(t *testing.T) {
 	nodes, err := answering(func(w http.ResponseWriter, r *http.Request) {
 		assert.Equal(t, "500", r.URL.Query().Get("limit"))
 		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprintf(w, twoNodes, map[string]string{"": `"continue": "more"`}[r.URL.Query().Get("continue")])
-	}).Nodes(t.Context())
+		if r.URL.Query().Has("continue") {
+			fmt.Fprintf(w, twoNodes, "")
+			return
+		}
+		fmt.Fprintf(w, twoNodes, `"continue": "more"`)
+	}).Nodes().List(t.Context())
 	require.NoError(t, err)
 	assert.Len(t, nodes, 4)
 }
@@ -73,14 +81,14 @@ func TestABudgetsRefusalIsNotWaitedOut(t *testing.T) {
 		w.WriteHeader(http.StatusTooManyRequests)
 		fmt.Fprint(w, `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": 429,
 			"details": {"causes": [{"reason": "DisruptionBudget"}]}}`)
-	}).Drain(t.Context(), &Node{Name: "a", Unschedulable: true}, "stop", false)
+	}).Nodes().Drain(t.Context(), &Node{Name: "a", Unschedulable: true}, "stop", false)
 	require.NoError(t, err)
 	assert.Equal(t, protocol.Remaining{Held: 1}, remaining)
 	assert.Equal(t, 1, evictions)
 }
 
 func TestARedirectIsNotFollowed(t *testing.T) {
-	_, err := answering(http.RedirectHandler("test://elsewhere/", http.StatusFound).ServeHTTP).Node(t.Context(), "a")
+	_, err := answering(http.RedirectHandler("test://elsewhere/", http.StatusFound).ServeHTTP).Nodes().Get(t.Context(), "a")
 	assert.Equal(t, http.StatusFound, Code(err))
 }
 
@@ -89,7 +97,7 @@ func FuzzReplies(f *testing.F) {
 	f.Add([]byte("-----BEGIN CERTIFICATE-----\nMAA=\n-----END CERTIFICATE-----\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		assert.Len(t, HashCA(data), 64)
-		if node, err := replying(string(data)).Node(t.Context(), "a"); err == nil {
+		if node, err := replying(string(data)).Nodes().Get(t.Context(), "a"); err == nil {
 			require.NotNil(t, node, "only a 404 says that there is no Node")
 			assert.NotContains(t, node.PodRanges, netip.Prefix{})
 		}

@@ -2,19 +2,15 @@ package kube
 
 import (
 	"cmp"
-	"context"
-	"fmt"
-	"net/http"
 	"net/netip"
 	"slices"
-	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/pager"
 )
+
+// ServerRole is the label of every server's Node. No kubelet may put this label on its own Node.
+const ServerRole = "node-role.kubernetes.io/control-plane"
 
 const (
 	// uninitializedTaint stays on a Node, and keeps pods off it, until k3s's cloud controller has seen it.
@@ -26,6 +22,12 @@ const (
 	scalingKey = "k8s.io/cluster-autoscaler-enabled"
 	// externalIPKey is the annotation, or else the label, from which the cloud controller takes the ExternalIP.
 	externalIPKey = "k3s.io/external-ip"
+	// cordonMark tells wgjoin's cordon from the operator's, which is never lifted.
+	cordonMark  = "wgjoin/cordoned-for"
+	etcdRoleKey = "node-role.kubernetes.io/etcd"
+	// k3s takes a server out of etcd when its Node has the annotation removeMemberKey, and then sets removedMemberKey.
+	removeMemberKey  = "etcd.k3s.cattle.io/remove"
+	removedMemberKey = "etcd.k3s.cattle.io/removed-node-name"
 )
 
 // Node is the part of a Node object that wgjoin judges.
@@ -33,82 +35,32 @@ type Node struct {
 	Name, UID, ProviderID, BootID string
 	Created                       time.Time
 	Addresses                     []netip.Addr // of type InternalIP
-	// ExternalIP is what k3s has last announced as that, or "".
+	// ExternalIP is the external address that k3s has last announced, or "".
 	ExternalIP string
 	Ready      bool
-	// Reason is the kubelet's word on the Ready condition.
+	// Reason is the kubelet's message in the Ready condition.
 	Reason        string
 	Uninitialized bool
 	Unschedulable bool
-	// Drained says that Drain cordoned it.
+	// Drained says that [Nodes.Drain] has cordoned the Node.
 	Drained bool
-	// Ephemeral says that the hub has marked it as one that it reaps.
+	// Ephemeral says that the hub has marked the Node as one that it reaps.
 	Ephemeral bool
-	// ScaledDown says that cluster-autoscaler has marked it for deletion.
+	// ScaledDown says that cluster-autoscaler has marked the Node for deletion.
 	ScaledDown bool
-	// ScalingDecided says that somebody has told it whether the Node is in a group.
+	// ScalingDecided says that somebody has told cluster-autoscaler whether the Node is in a group.
 	ScalingDecided bool
-	// EtcdMember says that it is a server's, which k3s has not taken out of etcd.
+	// EtcdMember says that the Node is a server's, and that k3s has not taken the server out of etcd.
 	EtcdMember bool
 	Version    string // the kubelet's
 	PodRanges  []netip.Prefix
-	// Flannel is the address to which other nodes send its pods' traffic, if it has announced one.
+	// Flannel is the address to which other nodes send traffic for the Node's pods, if flannel has announced one.
 	Flannel netip.Addr
 }
 
-// ReportedByAnother reports whether its kubelet is known to have last run in a boot other than this one.
+// ReportedByAnother reports whether the Node's kubelet is known to have last run in a boot other than this one.
 func (n *Node) ReportedByAnother(bootID string) bool {
 	return bootID != "" && n.BootID != "" && n.BootID != bootID
-}
-
-// DropExternalIP has k3s's cloud controller remove a Node's ExternalIP. k3s sets that, and never clears it.
-func (c *Client) DropExternalIP(ctx context.Context, node *Node) error {
-	const patch = `{"metadata": {"uid": %q, "annotations": {%q: null}, "labels": {%[2]q: null}}}`
-	return c.patch(ctx, node, fmt.Sprintf(patch, node.UID, externalIPKey))
-}
-
-// MarkEphemeral notes on a Node whether the hub reaps it, so that a restore of an older backup does not lose that.
-func (c *Client) MarkEphemeral(ctx context.Context, node *Node, ephemeral bool) error {
-	return c.annotate(ctx, node, ephemeralMark, strconv.FormatBool(ephemeral))
-}
-
-// MarkUnscaled tells cluster-autoscaler that a Node is in none of its groups.
-func (c *Client) MarkUnscaled(ctx context.Context, node *Node) error {
-	return c.annotate(ctx, node, scalingKey, "false")
-}
-
-func (c *Client) annotate(ctx context.Context, node *Node, key, value string) error {
-	const patch = `{"metadata": {"uid": %q, "annotations": {%q: %q}}}`
-	return ignore(c.patch(ctx, node, fmt.Sprintf(patch, node.UID, key, value)), http.StatusNotFound)
-}
-
-// NodesPath is the collection of Nodes.
-const NodesPath = "/api/v1/nodes"
-
-// NodePath returns the path of one Node.
-func NodePath(name string) string { return NodesPath + "/" + name }
-
-// Node reads a Node. It returns nil if there is none of that name.
-func (c *Client) Node(ctx context.Context, name string) (*Node, error) {
-	var object corev1.Node
-	if err := read(ctx, c.request(http.MethodGet).Resource("nodes").Name(name), &object); err != nil {
-		return nil, ignore(err, http.StatusNotFound)
-	}
-	return Summarise(&object), nil
-}
-
-// Nodes lists every Node.
-func (c *Client) Nodes(ctx context.Context) (nodes []*Node, err error) {
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		var page corev1.NodeList
-		request := c.request(http.MethodGet).Resource("nodes").VersionedParams(&options, metav1.ParameterCodec)
-		return &page, read(ctx, request, &page)
-	})
-	err = pages.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
-		nodes = append(nodes, Summarise(object.(*corev1.Node)))
-		return nil
-	})
-	return nodes, err
 }
 
 // Summarise takes from a Node object what wgjoin judges.
@@ -117,13 +69,20 @@ func Summarise(o *corev1.Node) *Node {
 		return slices.ContainsFunc(o.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == key })
 	}
 	node := &Node{
-		Name: o.Name, UID: string(o.UID), ProviderID: o.Spec.ProviderID,
-		Created: o.CreationTimestamp.UTC(), ExternalIP: cmp.Or(o.Annotations[externalIPKey], o.Labels[externalIPKey]),
-		BootID: o.Status.NodeInfo.BootID, Version: o.Status.NodeInfo.KubeletVersion,
-		Unschedulable: o.Spec.Unschedulable, Drained: o.Annotations[cordonMark] != "",
-		Ephemeral: o.Annotations[ephemeralMark] == "true", ScalingDecided: o.Annotations[scalingKey] != "",
-		Uninitialized: tainted(uninitializedTaint), ScaledDown: tainted(autoscalerTaint),
-		EtcdMember: o.Labels[etcdRoleKey] != "" && o.Annotations[removedMemberKey] == "",
+		Name:           o.Name,
+		UID:            string(o.UID),
+		ProviderID:     o.Spec.ProviderID,
+		BootID:         o.Status.NodeInfo.BootID,
+		Created:        o.CreationTimestamp.UTC(),
+		ExternalIP:     cmp.Or(o.Annotations[externalIPKey], o.Labels[externalIPKey]),
+		Uninitialized:  tainted(uninitializedTaint),
+		Unschedulable:  o.Spec.Unschedulable,
+		Drained:        o.Annotations[cordonMark] != "",
+		Ephemeral:      o.Annotations[ephemeralMark] == "true",
+		ScaledDown:     tainted(autoscalerTaint),
+		ScalingDecided: o.Annotations[scalingKey] != "",
+		EtcdMember:     o.Labels[etcdRoleKey] != "" && o.Annotations[removedMemberKey] == "",
+		Version:        o.Status.NodeInfo.KubeletVersion,
 	}
 	node.Flannel, _ = netip.ParseAddr(o.Annotations["flannel.alpha.coreos.com/public-ip"])
 	for _, text := range o.Spec.PodCIDRs {
@@ -133,7 +92,8 @@ func Summarise(o *corev1.Node) *Node {
 	}
 	for _, condition := range o.Status.Conditions {
 		if condition.Type == corev1.NodeReady {
-			node.Ready, node.Reason = condition.Status == corev1.ConditionTrue, condition.Message
+			node.Ready = condition.Status == corev1.ConditionTrue
+			node.Reason = condition.Message
 		}
 	}
 	for _, address := range o.Status.Addresses {

@@ -3,62 +3,103 @@ package kube
 import (
 	"context"
 	"net/http"
-	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/wgjoin/wgjoin/internal/secret"
+	"k8s.io/apimachinery/pkg/util/sets"
+	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/util/csaupgrade"
+	"k8s.io/client-go/util/retry"
 )
 
-const secretsPath = "/api/v1/namespaces/kube-system/secrets" //nolint:gosec // It is a path.
+// Objects is the part of the API for objects of any kind, as a manifest has them.
+type Objects struct {
+	client *Client
+}
 
-// PutToken writes the Secret that `k3s token create` would for a token "id.secret", over any older one with that ID.
-func (c *Client) PutToken(ctx context.Context, token secret.Text, nodeName string, expires time.Time) error {
-	id, password, _ := strings.Cut(token.Reveal(), ".")
-	object := corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Name: "bootstrap-token-" + id},
-		Type:       corev1.SecretTypeBootstrapToken,
-		Data: map[string][]byte{
-			"description":                    []byte("made by wgjoin for " + nodeName),
-			"token-id":                       []byte(id),
-			"token-secret":                   []byte(password),
-			"expiration":                     []byte(expires.UTC().Format(time.RFC3339)),
-			"usage-bootstrap-authentication": []byte("true"),
-			"auth-extra-groups":              []byte("system:bootstrappers:k3s:default-node-token"),
-		},
+// Objects returns the part of the API for a manifest's objects.
+func (c *Client) Objects() Objects { return Objects{client: c} }
+
+func (o Objects) resourceOf(object *unstructured.Unstructured) dynamic.ResourceInterface {
+	resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind()) // It is right for the built-in kinds.
+	return o.client.dynamic.Resource(resource).Namespace(object.GetNamespace())
+}
+
+func nameOf(object *unstructured.Unstructured) string {
+	return object.GetKind() + " " + object.GetName()
+}
+
+// Apply makes each object just as it is given, with server-side apply.
+func (o Objects) Apply(ctx context.Context, objects ...unstructured.Unstructured) error {
+	ctx = quiet(ctx)
+	for _, object := range objects {
+		resource := o.resourceOf(&object)
+		err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+			return takeOver(ctx, resource, object.GetName())
+		})
+		if err != nil {
+			return about(nameOf(&object), err)
+		}
+		if _, err := resource.Apply(ctx, object.GetName(), &object, forceApply); err != nil {
+			return about(nameOf(&object), err)
+		}
 	}
-	if err := Write(ctx, c, http.MethodPost, secretsPath, object); Code(err) != http.StatusConflict {
+	return nil
+}
+
+// takeOver makes wgjoin the manager of the fields that were written without an apply, as k3s writes those of a
+// manifest file. An apply removes only fields that its own manager has set, and would leave the others for ever.
+func takeOver(ctx context.Context, resource dynamic.ResourceInterface, name string) error {
+	live, err := resource.Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return ignore(err, http.StatusNotFound)
+	}
+	managers := sets.New[string]()
+	for _, entry := range live.GetManagedFields() {
+		managers.Insert(entry.Manager)
+	}
+	patch, err := csaupgrade.UpgradeManagedFieldsPatch(live, managers, fieldManager)
+	if err != nil || patch == nil {
 		return err
 	}
-	return Write(ctx, c, http.MethodPatch, secretsPath+"/"+object.Name, object)
+	_, err = resource.Patch(ctx, name, types.JSONPatchType, patch, metav1.PatchOptions{})
+	return err
 }
 
-// DeleteToken deletes the bootstrap token with this ID, if there is one.
-func (c *Client) DeleteToken(ctx context.Context, id string) error {
-	return c.DeleteSecret(ctx, "bootstrap-token-"+id)
+// DeleteSecret deletes a Secret in kube-system, if it is there.
+func (o Objects) DeleteSecret(ctx context.Context, name string) error {
+	secrets := o.client.clientset.CoreV1().Secrets(metav1.NamespaceSystem)
+	return deleted("Secret "+name, secrets.Delete(quiet(ctx), name, metav1.DeleteOptions{}))
 }
 
-// DeleteSecret deletes one in kube-system, if it is there.
-func (c *Client) DeleteSecret(ctx context.Context, name string) error {
-	return c.Delete(ctx, secretsPath+"/"+name, "")
-}
-
-// DeletePassword deletes the Secret in which k3s keeps a node's password, if there is one.
-func (c *Client) DeletePassword(ctx context.Context, nodeName string) error {
-	return c.DeleteSecret(ctx, nodeName+".node-password.k3s")
-}
-
-// Record shows in `kubectl get events` what happened to a Node. Recording the same id twice makes one Event.
-func (c *Client) Record(ctx context.Context, id string, node Node, reason, message string) error {
-	now, uid := metav1.Now(), types.UID(node.UID)
-	event := corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{Name: id}, Source: corev1.EventSource{Component: "wgjoin-hub"},
-		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: uid},
-		Type:           corev1.EventTypeNormal, Reason: reason, Message: message, Count: 1,
-		FirstTimestamp: now, LastTimestamp: now,
+// HubConfigMap returns the data of a ConfigMap in the hubs' namespace, or nil if there is no such ConfigMap.
+func (o Objects) HubConfigMap(ctx context.Context, name string) (map[string]string, error) {
+	configMap, err := o.client.clientset.CoreV1().ConfigMaps(HubNamespace).Get(quiet(ctx), name, metav1.GetOptions{})
+	if err != nil {
+		return nil, about("ConfigMap "+name, ignore(err, http.StatusNotFound))
 	}
-	return ignore(Write(ctx, c, http.MethodPost, "/api/v1/namespaces/default/events", event), http.StatusConflict)
+	return configMap.Data, nil
+}
+
+// PutHubConfigMap writes a ConfigMap in the hubs' namespace, which need not exist yet.
+func (o Objects) PutHubConfigMap(ctx context.Context, name string, data map[string]string) error {
+	if err := o.client.createHubNamespace(ctx); err != nil {
+		return err
+	}
+	configMap := applycorev1.ConfigMap(name, HubNamespace).WithData(data)
+	_, err := o.client.clientset.CoreV1().ConfigMaps(HubNamespace).Apply(quiet(ctx), configMap, forceApply)
+	return about("ConfigMap "+name, err)
+}
+
+// HubNamespace holds the Secrets, Leases and ConfigMaps that a cluster's hubs share.
+const HubNamespace = "wgjoin-system"
+
+func (c *Client) createHubNamespace(ctx context.Context) error {
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: HubNamespace}}
+	_, err := c.clientset.CoreV1().Namespaces().Create(quiet(ctx), namespace, metav1.CreateOptions{})
+	return about("Namespace "+HubNamespace, ignore(err, http.StatusConflict))
 }

@@ -2,40 +2,36 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
+	_ "embed"
+	"fmt"
 	"net/http"
-	"slices"
 
-	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/rest"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/tools/cache"
-)
-
-// HubNamespace holds the Secrets and Leases that several hubs share.
-const HubNamespace = "wgjoin-system"
-
-const (
-	recordsPrefix = "/apis/wgjoin.github.io/v1"
-	recordsPath   = recordsPrefix + "/hubrecords"
+	watchtools "k8s.io/client-go/tools/watch"
 )
 
 // The records belong to no namespace, so only a cluster-wide right reaches them.
-const recordsDefinition = `{"metadata": {"name": "hubrecords.wgjoin.github.io"}, "spec": {
-	"group": "wgjoin.github.io", "scope": "Cluster", "names": {"plural": "hubrecords", "kind": "HubRecord"},
-	"versions": [{"name": "v1", "served": true, "storage": true,
-		"additionalPrinterColumns": [
-			{"name": "Table", "type": "string", "jsonPath": ".spec.table"},
-			{"name": "Key", "type": "string", "jsonPath": ".spec.key"}],
-		"schema": {"openAPIV3Schema": {"type": "object", "required": ["spec"], "properties": {"spec": {
-			"type": "object", "required": ["table", "key", "value"], "properties": {
-				"table": {"type": "string"}, "key": {"type": "string"}, "value": {"type": "string"},
-				"born": {"type": "integer"}}}}}}}]}}`
+//
+//go:embed hubrecords.json
+var recordsDefinition []byte
 
-var recordsVersion = schema.GroupVersion{Group: "wgjoin.github.io", Version: "v1"}
+var (
+	recordsResource = schema.GroupVersionResource{Group: "wgjoin.github.io", Version: "v1", Resource: "hubrecords"}
+
+	definitionsResource = schema.GroupVersionResource{
+		Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions",
+	}
+)
+
+// recordsPerPage keeps each reply of a list small enough for a request's timeout.
+const recordsPerPage = 500
 
 // HubRecord is the custom resource that holds one of the hubs' records.
 type HubRecord struct {
@@ -44,126 +40,147 @@ type HubRecord struct {
 	Spec              RecordSpec `json:"spec"`
 }
 
-// RecordSpec is its content.
+// RecordSpec is the content of a HubRecord.
 type RecordSpec struct {
 	Table string `json:"table"`
 	Key   string `json:"key"`
 	// Value is JSON. As text it costs the API server far less than a tree whose fields it would track.
 	Value string `json:"value"`
-	// Born is the resource version that the object was created with, once it has another.
+	// Born is the resource version that the object was created with. It is set from the object's first update on.
 	Born uint64 `json:"born,omitempty"`
 }
 
-// HubRecordList is a page of them.
-type HubRecordList struct {
-	metav1.TypeMeta `json:",inline"`
-	metav1.ListMeta `json:"metadata"`
-	Items           []HubRecord `json:"items"`
+// Records are the hubs' records, as objects in the cluster.
+type Records struct {
+	client   *Client
+	resource dynamic.ResourceInterface
 }
 
-// DeepCopyObject implements runtime.Object.
-func (r *HubRecord) DeepCopyObject() runtime.Object {
-	return &HubRecord{r.TypeMeta, *r.DeepCopy(), r.Spec}
+// Records returns the part of the API for the hubs' records.
+func (c *Client) Records() Records {
+	return Records{client: c, resource: c.dynamic.Resource(recordsResource)}
 }
 
-// DeepCopyObject implements runtime.Object.
-func (l *HubRecordList) DeepCopyObject() runtime.Object {
-	items := slices.Clone(l.Items)
-	for i := range items {
-		items[i].ObjectMeta = *items[i].DeepCopy()
-	}
-	return &HubRecordList{l.TypeMeta, *l.DeepCopy(), items}
-}
-
-// InstallRecords makes the records' definition and the hubs' namespace, unless they exist.
-func (c *Client) InstallRecords(ctx context.Context) error {
-	const definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
-	err := ignore(Write(ctx, c, http.MethodPost, definitions, json.RawMessage(recordsDefinition)), http.StatusConflict)
-	if err != nil {
+// Install makes the records' definition and the hubs' namespace, unless they exist.
+func (r Records) Install(ctx context.Context) error {
+	var definition unstructured.Unstructured
+	if err := definition.UnmarshalJSON(recordsDefinition); err != nil {
 		return err
 	}
-	namespace := corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: HubNamespace}}
-	return ignore(Write(ctx, c, http.MethodPost, "/api/v1/namespaces", namespace), http.StatusConflict)
+	_, err := r.client.dynamic.Resource(definitionsResource).Create(quiet(ctx), &definition, metav1.CreateOptions{})
+	if ignore(err, http.StatusConflict) != nil {
+		return about(nameOf(&definition), err)
+	}
+	return r.client.createHubNamespace(ctx)
 }
 
 // CheckQuorum makes a read that etcd answers only with a quorum.
-func (c *Client) CheckQuorum(ctx context.Context) error {
-	_, err := c.Get(ctx, "/api/v1/namespaces/kube-system", nil)
-	return err
+func (r Records) CheckQuorum(ctx context.Context) error {
+	_, err := r.client.clientset.CoreV1().Namespaces().Get(quiet(ctx), metav1.NamespaceSystem, metav1.GetOptions{})
+	return about("Namespace "+metav1.NamespaceSystem, err)
 }
 
-// PutRecord replaces the object that has this resource version, or with "" creates it. It returns the new version.
-func (c *Client) PutRecord(ctx context.Context, name, version string, spec RecordSpec) (string, error) {
-	object := HubRecord{
-		metav1.TypeMeta{APIVersion: recordsVersion.String(), Kind: "HubRecord"},
-		metav1.ObjectMeta{Name: name, ResourceVersion: version}, spec,
+// Put replaces the object that has this resource version, or with "" creates it. It returns the new version.
+func (r Records) Put(ctx context.Context, name, version string, spec RecordSpec) (string, error) {
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&HubRecord{
+		TypeMeta:   metav1.TypeMeta{APIVersion: recordsResource.GroupVersion().String(), Kind: "HubRecord"},
+		ObjectMeta: metav1.ObjectMeta{Name: name, ResourceVersion: version},
+		Spec:       spec,
+	})
+	if err != nil {
+		return "", err
 	}
-	method, path := http.MethodPut, recordsPath+"/"+name
+	object := &unstructured.Unstructured{Object: content}
 	if version == "" {
-		method, path = http.MethodPost, recordsPath
+		object, err = r.resource.Create(quiet(ctx), object, metav1.CreateOptions{})
+	} else {
+		object, err = r.resource.Update(quiet(ctx), object, metav1.UpdateOptions{})
 	}
-	reply, err := exchange(ctx, c, method, path, object)
-	if err == nil {
-		err = json.Unmarshal(reply, &object)
+	if err != nil {
+		return "", about("HubRecord "+name, err)
 	}
-	return object.ResourceVersion, err
+	return object.GetResourceVersion(), nil
 }
 
-// DeleteRecord deletes the object that has this resource version.
-func (c *Client) DeleteRecord(ctx context.Context, name, version string) error {
+// Delete deletes the object that has this resource version.
+func (r Records) Delete(ctx context.Context, name, version string) error {
 	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &version}}
-	return Write(ctx, c, http.MethodDelete, recordsPath+"/"+name, options)
+	return about("HubRecord "+name, r.resource.Delete(quiet(ctx), name, options))
 }
 
-// ClearRecords deletes them all, or as many as one request has the time for.
-func (c *Client) ClearRecords(ctx context.Context) error {
-	return Write(ctx, c, http.MethodDelete, recordsPath, metav1.DeleteOptions{})
+// Clear deletes all records, or as many as one request has the time for.
+func (r Records) Clear(ctx context.Context) error {
+	return about("the hubs' records", r.resource.DeleteCollection(quiet(ctx), metav1.DeleteOptions{}, metav1.ListOptions{}))
 }
 
 // RecordFollower is told of the records, one call at a time and in the order of their changes.
 type RecordFollower interface {
-	// Listed gives them all, as they were at a resource version.
+	// Listed gives all records, as they were at a resource version.
 	Listed(all []*HubRecord, version string) error
 	Changed(record *HubRecord, deleted bool)
 }
 
-// FollowRecords lists the records and then watches them, until ctx ends or the watch cannot go on.
-func (c *Client) FollowRecords(ctx context.Context, follower RecordFollower) error {
-	source := cache.NewListWatchFromClient(recordGetter{c}, "hubrecords", "", fields.Everything())
-	list := source.ListWithContextFunc
-	source.ListWithContextFunc = func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		options.ResourceVersion = "" // A reflector would take any old list that the API server has at hand.
-		return list(ctx, options)
+// Follow lists the records and then watches them, until ctx ends or the watch cannot go on.
+func (r Records) Follow(ctx context.Context, follower RecordFollower) error {
+	ctx = quiet(ctx)
+	all, version, err := r.list(ctx)
+	if err != nil {
+		return err
 	}
-	return cache.NewReflector(source, &HubRecord{}, reflected{follower}, 0).ListAndWatchWithContext(quiet(ctx))
-}
-
-type recordGetter struct{ client *Client }
-
-func (g recordGetter) Get() *rest.Request {
-	return g.client.request(http.MethodGet).AbsPath(recordsPrefix)
-}
-
-// reflected is a cache.ReflectorStore.
-type reflected struct{ follower RecordFollower }
-
-func (r reflected) Add(object any) error { return r.Update(object) }
-func (reflected) Resync() error          { return nil }
-
-func (r reflected) Update(object any) error {
-	r.follower.Changed(object.(*HubRecord), false)
-	return nil
-}
-
-func (r reflected) Delete(object any) error {
-	r.follower.Changed(object.(*HubRecord), true)
-	return nil
-}
-
-func (r reflected) Replace(objects []any, version string) error {
-	all := make([]*HubRecord, len(objects))
-	for i, object := range objects {
-		all[i] = object.(*HubRecord)
+	if err := follower.Listed(all, version); err != nil {
+		return err
 	}
-	return r.follower.Listed(all, version)
+	streams, err := dynamic.NewForConfigAndClient(restConfig(r.client.server), httpClient(r.client.transport, 0))
+	if err != nil {
+		return err
+	}
+	source := &cache.ListWatch{WatchFuncWithContext: streams.Resource(recordsResource).Watch}
+	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, version, source)
+	if err != nil {
+		return err
+	}
+	defer watcher.Stop()
+	for event := range watcher.ResultChan() {
+		if event.Type == watch.Error {
+			return about("the watch of the hubs' records", apierrors.FromObject(event.Object))
+		}
+		record, err := recordOf(event.Object)
+		if err != nil {
+			return err
+		}
+		follower.Changed(record, event.Type == watch.Deleted)
+	}
+	return ctx.Err()
+}
+
+// list names no resource version, so that it gets what etcd has now, and not what one API server last heard.
+func (r Records) list(ctx context.Context) (all []*HubRecord, version string, err error) {
+	options := metav1.ListOptions{Limit: recordsPerPage}
+	for {
+		page, err := r.resource.List(ctx, options)
+		if err != nil {
+			return nil, "", about("the hubs' records", err)
+		}
+		for _, object := range page.Items {
+			record, err := recordOf(&object)
+			if err != nil {
+				return nil, "", err
+			}
+			all = append(all, record)
+		}
+		options.Continue = page.GetContinue()
+		if options.Continue == "" {
+			return all, page.GetResourceVersion(), nil
+		}
+	}
+}
+
+func recordOf(object runtime.Object) (*HubRecord, error) {
+	content, ok := object.(runtime.Unstructured)
+	if !ok {
+		return nil, fmt.Errorf("the API server has sent a %T as a record", object)
+	}
+	var record HubRecord
+	err := runtime.DefaultUnstructuredConverter.FromUnstructured(content.UnstructuredContent(), &record)
+	return &record, err
 }

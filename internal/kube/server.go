@@ -1,49 +1,24 @@
 package kube
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"crypto/sha256"
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
-	"encoding/pem"
-	"fmt"
-	"io"
 	"net/http"
-	"net/url"
-	"slices"
-	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/version"
 )
 
-const maxBundle = 4 << 20
-
-// CACerts fetches the server's CA bundle, and also returns the server's time, or else ours. As in k3s
-// itself, the server is not verified yet and is sent no credentials: check the bundle with [HashCA].
-func CACerts(ctx context.Context, server *url.URL) (bundle []byte, date time.Time, err error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, server.String()+"/cacerts", nil)
-	if err != nil {
-		return nil, date, err
+// Get reads a path that is not an object's, such as one of k3s's supervisor.
+func (c *Client) Get(ctx context.Context, path string, header http.Header) ([]byte, error) {
+	request := c.clientset.CoreV1().RESTClient().Get().AbsPath(path)
+	for name, values := range header {
+		request.SetHeader(name, values...)
 	}
-	unverified := &tls.Config{InsecureSkipVerify: true} //nolint:gosec // See above.
-	response, err := (&http.Transport{TLSClientConfig: unverified, DisableKeepAlives: true}).RoundTrip(request)
-	if err != nil {
-		return nil, date, err
+	result := request.Do(quiet(ctx))
+	if err := result.Error(); err != nil {
+		return nil, about(path, err)
 	}
-	defer response.Body.Close()
-	if code := response.StatusCode; code != http.StatusOK {
-		status := metav1.Status{Code: int32(code), Message: fmt.Sprint("/cacerts: HTTP ", code)}
-		return nil, date, &apierrors.StatusError{ErrStatus: status}
-	}
-	date, _ = http.ParseTime(response.Header.Get("Date"))
-	bundle, err = io.ReadAll(http.MaxBytesReader(nil, response.Body, maxBundle))
-	return bundle, cmp.Or(date, time.Now()), err
+	return result.Raw()
 }
 
 // GitVersion returns the server's version, such as v1.34.3+k3s1.
@@ -52,45 +27,13 @@ func (c *Client) GitVersion(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	var version struct{ GitVersion string }
-	err = json.Unmarshal(body, &version)
-	return version.GitVersion, err
+	var info version.Info
+	err = json.Unmarshal(body, &info)
+	return info.GitVersion, err
 }
 
 // Ready fails unless the API server and its datastore work.
 func (c *Client) Ready(ctx context.Context) error {
 	_, err := c.Get(ctx, "/readyz", nil)
 	return err
-}
-
-// HashCA returns what a k3s token holds for this bundle: the hash of the root that
-// signed its first certificate if that is a later one in it, else of its bytes.
-func HashCA(bundle []byte) string {
-	var rest []*x509.Certificate
-	for block, more := pem.Decode(bundle); block != nil; block, more = pem.Decode(more) {
-		if certificate, err := x509.ParseCertificate(block.Bytes); err == nil {
-			rest = append(rest, certificate)
-		}
-	}
-	// Climb from the first certificate, using each of the others at most once.
-	for at := 0; len(rest) > 1; {
-		child := rest[at]
-		rest = slices.Delete(rest, at, at+1)
-		at = slices.IndexFunc(rest, func(ca *x509.Certificate) bool { return child.CheckSignatureFrom(ca) == nil })
-		if at < 0 {
-			break
-		}
-		if root := rest[at]; root.AuthorityKeyId == nil || bytes.Equal(root.AuthorityKeyId, root.SubjectKeyId) {
-			bundle = root.Raw
-			break
-		}
-	}
-	return fmt.Sprintf("%x", sha256.Sum256(bundle))
-}
-
-// SameCA reports whether two bundles begin with the same certificate, which is the one that signs the server's.
-func SameCA(a, b []byte) bool {
-	first, _ := pem.Decode(a)
-	second, _ := pem.Decode(b)
-	return first != nil && second != nil && bytes.Equal(first.Bytes, second.Bytes)
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"slices"
 	"time"
@@ -73,23 +72,6 @@ func Listener(privateKey string, address netip.Prefix, port int) (NetMap, error)
 	return m, err
 }
 
-// Opaque is a NetMap that shows only its MTU. The public wireguard.Config is defined as one, so the two
-// convert to each other, and NetMap can change without breaking anybody.
-type Opaque struct {
-	// MTU is the file's, else 1420. The caller may change it.
-	MTU    int
-	hidden NetMap
-}
-
-// Hide wraps m. [Opaque.Show] gets it back.
-func (m NetMap) Hide() *Opaque { return &Opaque{m.MTU, m} }
-
-// Show returns the NetMap.
-func (o Opaque) Show() NetMap {
-	o.hidden.MTU = o.MTU
-	return o.hidden
-}
-
 // PublicKey returns the link's own public key.
 func (m NetMap) PublicKey() wgtypes.Key { return revealKey(m.PrivateKey).PublicKey() }
 
@@ -122,16 +104,6 @@ func (m NetMap) Reaches(addr netip.Addr) bool {
 // Reaches reports whether its AllowedIPs hold addr.
 func (p Peer) Reaches(addr netip.Addr) bool {
 	return slices.ContainsFunc(p.AllowedIPs, func(prefix netip.Prefix) bool { return prefix.Contains(addr) })
-}
-
-// Hosts returns the name or address of each peer's endpoint.
-func (m NetMap) Hosts() (hosts []string) {
-	for _, peer := range m.Peers {
-		if host, _, err := net.SplitHostPort(peer.Endpoint); err == nil {
-			hosts = append(hosts, host)
-		}
-	}
-	return hosts
 }
 
 // Routes returns the allowed prefixes that no address's own route, and no wider prefix, covers.

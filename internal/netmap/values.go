@@ -8,8 +8,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-
-	"github.com/wgjoin/wgjoin/internal/lazy"
 )
 
 // parsePrefix also returns a prefix that it refuses only for its width.
@@ -42,14 +40,14 @@ func checkPrefix(prefix netip.Prefix, text string) error {
 	return nil
 }
 
-var hostForm = lazy.Regexp(`^[A-Za-z0-9_]([A-Za-z0-9_.-]{0,252})$`)
+var hostForm = regexp.MustCompile(`^[A-Za-z0-9_]([A-Za-z0-9_.-]{0,252})$`)
 
 func parseEndpoint(text string) (string, error) {
 	if endpoint, err := netip.ParseAddrPort(text); err == nil && endpoint.Port() != 0 {
 		return endpoint.String(), nil
 	}
 	host, port, err := net.SplitHostPort(text)
-	if number, portErr := parseNumber(port, 1); err == nil && portErr == nil && hostForm().MatchString(host) {
+	if number, portErr := parseNumber(port, 1); err == nil && portErr == nil && hostForm.MatchString(host) {
 		return net.JoinHostPort(strings.ToLower(host), strconv.Itoa(number)), nil
 	}
 	return "", fmt.Errorf("%s is not host:port or [IPv6]:port, such as vps.example.com:51820", quoteShort(text))

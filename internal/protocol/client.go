@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,7 +20,6 @@ import (
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/lazy"
 )
 
 const (
@@ -30,9 +30,6 @@ const (
 	dialTimeout      = 10 * time.Second
 	handshakeTimeout = 10 * time.Second
 )
-
-// ErrNoRoute comes from a hub that is older than the route.
-var ErrNoRoute = errors.New("HTTP 404")
 
 // Client calls a hub, never through a proxy. Of several, it stays with the one that has answered.
 type Client struct {
@@ -102,7 +99,7 @@ func (r Route[In, Out]) Post(ctx context.Context, c *Client, in In) (out Out, _ 
 		out, err = r.Call(ctx, c.Transport, "https://"+named, in)
 		return err
 	})
-	if _, known := errors.AsType[*fault.Error](err); err != nil && !known && !errors.Is(err, ErrNoRoute) {
+	if _, known := errors.AsType[*fault.Error](err); err != nil && !known {
 		_, port, _ := net.SplitHostPort(named)
 		err = &fault.Error{
 			Code: fault.NoHub, What: "no answer from the hub at " + OneOf(c.hubs.Named), Why: err.Error(),
@@ -127,11 +124,16 @@ func (r Route[In, Out]) Call(ctx context.Context, via http.RoundTripper, origin 
 		return out, err
 	}
 	request.Header.Set("Content-Type", "application/json")
+	Announce(request.Header)
 	response, err := via.RoundTrip(request)
 	if err != nil {
 		return out, err
 	}
 	defer response.Body.Close()
+	// A hub that announces no number speaks protocol 1.
+	if err := checkHub(Announced(response.Header, 1)); err != nil {
+		return out, err
+	}
 	reader := io.Reader(response.Body)
 	if request.URL.Scheme == "https" { // The admin socket's replies, which hold backups, have no limit.
 		reader = http.MaxBytesReader(nil, response.Body, maxReply)
@@ -144,7 +146,7 @@ func (r Route[In, Out]) Call(ctx context.Context, via http.RoundTripper, origin 
 		return out, err
 	}
 	if response.StatusCode == http.StatusNotFound {
-		return out, ErrNoRoute
+		return out, unknownRoute(string(r))
 	}
 	var refusal fault.Error
 	if json.Unmarshal(body, &refusal) != nil || refusal.What == "" {
@@ -153,7 +155,7 @@ func (r Route[In, Out]) Call(ctx context.Context, via http.RoundTripper, origin 
 	return out, &refusal
 }
 
-var hostForm = lazy.Regexp(`^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9.])?$`)
+var hostForm = regexp.MustCompile(`^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9.])?$`)
 
 // ParseHost reads a DNS name or an IP address.
 func ParseHost(text string) (string, error) {
@@ -161,7 +163,7 @@ func ParseHost(text string) (string, error) {
 	if addr, err := netip.ParseAddr(text); err == nil && addr.Zone() == "" && !addr.IsUnspecified() {
 		return addr.String(), nil
 	}
-	if !hostForm().MatchString(text) || strings.Trim(text, "0123456789.") == "" {
+	if !hostForm.MatchString(text) || strings.Trim(text, "0123456789.") == "" {
 		return "", fmt.Errorf("%.60q is not a DNS name or an IP address; "+
 			"give one such as vps.example.com, with no port", text)
 	}

@@ -64,7 +64,10 @@ type Fingerprint string
 
 // Hint is the protocol name by which a client says in its TLS hello that it trusts this key. A hub that has two keys
 // shows the newer only to a client that does.
-func (f Fingerprint) Hint() string { return fmt.Sprintf("wgjoin/%.23s", f) }
+func (f Fingerprint) Hint() string { return fmt.Sprintf("%s%.23s", HintPrefix, f) }
+
+// HintPrefix begins every [Fingerprint.Hint].
+const HintPrefix = "wgjoin/"
 
 // FingerprintOf hashes a SubjectPublicKeyInfo.
 func FingerprintOf(der []byte) Fingerprint {

@@ -62,7 +62,7 @@ func (c *Client) failOver(ctx context.Context, watched bool, call func(context.C
 		switch unable := fault.Has(err, NoQuorum, Unavailable); {
 		case !at.IsValid(): // No other takes a connection.
 			return cmp.Or(cause, err)
-		case err == nil, errors.Is(err, ErrNoRoute), refused && !unable:
+		case err == nil, refused && !unable:
 			return err
 		case cause == nil, unable && !fault.Has(cause, NoQuorum, Unavailable):
 			cause = err

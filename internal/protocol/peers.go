@@ -52,8 +52,8 @@ type Cursor struct {
 type PeersRequest struct {
 	Since Cursor `json:"since"`
 	Offer Offer  `json:"offer"`
-	// Terms are those of the worker's lease. The hub refuses with Outdated when it should ask for a new one.
-	Terms Terms `json:"terms,omitzero"`
+	// LeaseVersion are those of the worker's lease. The hub refuses with Outdated when it should ask for a new one.
+	LeaseVersion LeaseVersion `json:"terms,omitzero"`
 }
 
 // PeersReply brings a list up to date. The list has the worker that asks, too.
@@ -65,9 +65,9 @@ type PeersReply struct {
 	Gone    []netip.Addr `json:"gone,omitempty"`
 	// Off says that the hub allows no direct paths.
 	Off bool `json:"off,omitempty"`
-	// Behind are the hubs that have lost the cluster's records, and so may not know every worker. A hub that has
+	// StaleHubs are the hubs that have lost the cluster's records, and so may not know every worker. A hub that has
 	// lost them names only itself. Each reply has the whole list.
-	Behind []netip.Addr `json:"behind,omitempty"`
+	StaleHubs []netip.Addr `json:"behind,omitempty"`
 }
 
 var uncallable = []netip.Prefix{

@@ -23,7 +23,7 @@ const (
 	GoodbyeRoute Route[Goodbye, struct{}]        = "/v1/goodbye" // It gives the lease back.
 	StatusRoute  Route[struct{}, Status]         = "/v1/status"
 	PeersRoute   Route[PeersRequest, PeersReply] = "/v1/peers"
-	MarksRoute   Route[MarksChange, MarksReply]  = "/v1/marks"
+	LabelsRoute  Route[LabelChange, LabelReply]  = "/v1/marks"
 )
 
 // DefaultPort is TCP for enrolment and UDP for the tunnel.
@@ -122,15 +122,15 @@ type Report struct {
 	Error  string        `json:"error,omitempty"`
 	Joined bool          `json:"joined,omitempty"`
 	// CertificateExpires is when the kubelet's does. A report that has it says nothing else.
-	CertificateExpires time.Time `json:"certificate-expires,omitzero"`
-	Story              *Story    `json:"story,omitempty"`
+	CertificateExpires time.Time   `json:"certificate-expires,omitzero"`
+	Join               *JoinReport `json:"story,omitempty"`
 	// Name and InstanceID come with an Error, which a machine that has no lease may report too.
 	Name       string `json:"name,omitempty"`
 	InstanceID string `json:"instance-id,omitempty"`
 }
 
-// Story is an attempt to join, as far as it has come. It is never changed once it is made.
-type Story struct {
+// JoinReport is an attempt to join, as far as it has come. It is never changed once it is made.
+type JoinReport struct {
 	WGJoinVersion string     `json:"wgjoin-version"`
 	InstanceType  string     `json:"instance-type,omitempty"`
 	Zone          string     `json:"zone,omitempty"`
@@ -153,20 +153,20 @@ const (
 	MaxLogLine  = 240
 )
 
-// Marks are labels and taints, as k3s's flags take them.
-type Marks struct {
+// LabelsAndTaints are labels and taints, as k3s's flags take them.
+type LabelsAndTaints struct {
 	Labels []string `json:"labels,omitempty"`
 	Taints []string `json:"taints,omitempty"`
 }
 
-// MarksChange asks the hub to change the node's own Node, as its settings have changed.
-type MarksChange struct {
-	Drop Marks `json:"drop"`
-	Set  Marks `json:"set"`
+// LabelChange asks the hub to change the node's own Node, as its settings have changed.
+type LabelChange struct {
+	Drop LabelsAndTaints `json:"drop"`
+	Set  LabelsAndTaints `json:"set"`
 }
 
-// MarksReply says what was left undone.
-type MarksReply struct {
+// LabelReply says what was left undone.
+type LabelReply struct {
 	// Foreign are the taints that stay as they are, since the hub cannot tell that the node itself has set them.
 	Foreign []string `json:"foreign,omitempty"`
 }
@@ -249,4 +249,5 @@ const (
 	Unavailable   fault.Code = "unavailable"
 	Outdated      fault.Code = "outdated"
 	NoQuorum      fault.Code = "no-quorum"
+	WrongProtocol fault.Code = "wrong-protocol"
 )

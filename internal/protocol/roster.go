@@ -18,8 +18,8 @@ type Hub struct {
 	Server string `json:"server"`
 }
 
-// Terms are the part of a lease that the operator can change on the hub, for all workers at once.
-type Terms struct {
+// LeaseVersion are the part of a lease that the operator can change on the hub, for all workers at once.
+type LeaseVersion struct {
 	MTU int `json:"mtu"`
 	// Endpoint and PublicKey are those of the hub that gave the lease.
 	Endpoint    string      `json:"endpoint"`
@@ -31,10 +31,10 @@ type Terms struct {
 	Hubs string `json:"hubs,omitempty"`
 }
 
-// Terms are zero for no lease.
-func (l *Lease) Terms() Terms {
+// Version are zero for no lease.
+func (l *Lease) Version() LeaseVersion {
 	if l == nil || len(l.Peers) == 0 {
-		return Terms{}
+		return LeaseVersion{}
 	}
 	var hubs []string
 	for _, peer := range l.Peers {
@@ -42,14 +42,14 @@ func (l *Lease) Terms() Terms {
 	}
 	slices.Sort(hubs)
 	digest := sha256.Sum256(fmt.Append(nil, hubs))
-	return Terms{
+	return LeaseVersion{
 		l.MTU, l.Peers[0].Endpoint, l.Peers[0].PublicKey, l.Fingerprint, len(l.Retired), fmt.Sprintf("%x", digest[:8]),
 	}
 }
 
-// Grants reports whether a holder of these terms has all that the lease gives, from whichever of its hubs.
-func (l *Lease) Grants(has Terms) bool {
-	want := l.Terms()
+// IsCurrent reports whether a holder of these terms has all that the lease gives, from whichever of its hubs.
+func (l *Lease) IsCurrent(has LeaseVersion) bool {
+	want := l.Version()
 	if has.Hubs == "" {
 		want.Hubs = ""
 	}

@@ -25,8 +25,8 @@ type HubStatus struct {
 	WGJoinVersion string `json:"wgjoin-version,omitempty"`
 	K3sVersion    string `json:"k3s-version,omitempty"`
 	// Nodes counts the leases by their state, and Behind those whose k3s is older than the server's.
-	Nodes  map[MemberState]int `json:"nodes"`
-	Behind int                 `json:"nodes-behind"`
+	Nodes    map[MemberState]int `json:"nodes"`
+	OlderK3s int                 `json:"nodes-behind"`
 	// PeerCount counts people's machines.
 	PeerCount int `json:"peer-count"`
 	// Failing are the recent refusals and failed joins, the latest first.
@@ -65,7 +65,7 @@ func (s HubStatus) WriteText(w io.Writer) {
 	sheet.row("Not yet retired", string(s.Previous))
 	sheet.row("Versions", "wgjoin "+cmp.Or(s.WGJoinVersion, "unknown")+", k3s "+cmp.Or(s.K3sVersion, "unknown"))
 	sheet.row("Nodes", fmt.Sprintf("%d ready, %d joining, %d not ready, %d leaving; %d behind the server's k3s",
-		s.Nodes[Ready], s.Nodes[Joining], s.Nodes[NotReady], s.Nodes[Leaving], s.Behind))
+		s.Nodes[Ready], s.Nodes[Joining], s.Nodes[NotReady], s.Nodes[Leaving], s.OlderK3s))
 	sheet.row("Peers", fmt.Sprint(s.PeerCount))
 	sheet.row("Capacity", fmt.Sprintf("%s addresses, %s pod ranges", s.Addresses, s.PodRanges))
 	sheet.row("Certificates",

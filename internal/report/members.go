@@ -56,11 +56,11 @@ type Member struct {
 	Failing       bool   `json:"join-failing,omitempty"`
 	WGJoinVersion string `json:"wgjoin-version,omitempty"`
 	K3sVersion    string `json:"k3s-version,omitempty"`
-	// Behind says that its k3s is older than the server's.
-	Behind bool       `json:"behind,omitempty"`
-	Lease  LeaseState `json:"lease,omitempty"`
-	// Story is set only for a node that is asked for by name.
-	Story *protocol.Story `json:"last-join,omitempty"`
+	// OlderK3s says that its k3s is older than the server's.
+	OlderK3s bool       `json:"behind,omitempty"`
+	Lease    LeaseState `json:"lease,omitempty"`
+	// LastJoin is set only for a node that is asked for by name.
+	LastJoin *protocol.JoinReport `json:"last-join,omitempty"`
 }
 
 // LeaseState says whether a node has the hub's address, MTU and keys as they are now.
@@ -76,7 +76,7 @@ const (
 
 // Essence leaves out what moves on while nothing happens.
 func (m Member) Essence() Member {
-	m.Handshake, m.Failing, m.Story = time.Time{}, false, nil
+	m.Handshake, m.Failing, m.LastJoin = time.Time{}, false, nil
 	if m.State == Refused { // It is refused again at each try.
 		m.Ended = time.Time{}
 	}
@@ -109,7 +109,7 @@ func (m Member) joined() string {
 	return fmt.Sprintf("%s, in %s", ago(m.Joined), progress.Round(m.Joined.Sub(m.Enrolled)))
 }
 
-func (m Member) k3s() string { return m.K3sVersion + pick(m.Behind, " (behind)", "") }
+func (m Member) k3s() string { return m.K3sVersion + pick(m.OlderK3s, " (behind)", "") }
 
 // WriteText prints one line, for a member that has just changed.
 func (m Member) WriteText(w io.Writer) {
@@ -169,16 +169,16 @@ func (members Members) Names(match func(Member) bool) (names []string) {
 	return names
 }
 
-// NodeStory is the result of `hub nodes NAME`.
-type NodeStory struct {
+// NodeDetails is the result of `hub nodes NAME`.
+type NodeDetails struct {
 	Member
 	// Others have had the same name, or were refused under it. The latest is first.
 	Others Members `json:"others"`
 }
 
 // WriteText prints all that is known of it.
-func (s NodeStory) WriteText(w io.Writer) {
-	story, sheet := cmp.Or(s.Story, &protocol.Story{}), newSheet(w)
+func (s NodeDetails) WriteText(w io.Writer) {
+	story, sheet := cmp.Or(s.LastJoin, &protocol.JoinReport{}), newSheet(w)
 	sheet.row("Node", s.Name)
 	sheet.row("State", s.state())
 	sheet.row("Address", s.address())

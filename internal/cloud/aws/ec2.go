@@ -114,7 +114,7 @@ func (f *fleet) askEC2(ctx context.Context, as sdk.Credentials, region string, f
 		return xml.Unmarshal(reply, page)
 	}
 	refusal := &smithy.GenericAPIError{Code: fmt.Sprint("HTTP ", response.StatusCode)}
-	if code := errorCodeForm().FindSubmatch(reply); code != nil {
+	if code := errorCodeForm.FindSubmatch(reply); code != nil {
 		refusal.Code = string(code[1])
 	}
 	return refusal

@@ -2,22 +2,22 @@ package aws
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/lazy"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
 var (
-	roleForm    = lazy.Regexp(`^arn:([a-z-]+):iam::([0-9]{12}):role/(?:[!-~]*/)?([\w+=,.@-]{1,64})$`)
-	sessionForm = lazy.Regexp(`^arn:([a-z-]+):sts::([0-9]{12}):assumed-role/([\w+=,.@-]{1,64})/` +
+	roleForm    = regexp.MustCompile(`^arn:([a-z-]+):iam::([0-9]{12}):role/(?:[!-~]*/)?([\w+=,.@-]{1,64})$`)
+	sessionForm = regexp.MustCompile(`^arn:([a-z-]+):sts::([0-9]{12}):assumed-role/([\w+=,.@-]{1,64})/` +
 		`(i-(?:[0-9a-f]{8}|[0-9a-f]{17}))$`)
 )
 
 // ParseRole reads a role's ARN, with or without a path.
 func ParseRole(arn string) (protocol.Role, error) {
-	if match := roleForm().FindStringSubmatch(strings.TrimSpace(arn)); match != nil {
+	if match := roleForm.FindStringSubmatch(strings.TrimSpace(arn)); match != nil {
 		if _, found := partitionNamed(match[1]); found {
 			return roleOf(match), nil
 		}

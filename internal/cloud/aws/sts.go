@@ -18,7 +18,6 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/cloud"
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/lazy"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
@@ -46,10 +45,10 @@ func NewVerifier(endpoint *url.URL) cloud.Verifier {
 }
 
 var (
-	authorizationForm = lazy.Regexp(`^AWS4-HMAC-SHA256 Credential=\w{1,128}/[0-9]{8}/([a-z0-9-]+)/sts/` +
+	authorizationForm = regexp.MustCompile(`^AWS4-HMAC-SHA256 Credential=\w{1,128}/[0-9]{8}/([a-z0-9-]+)/sts/` +
 		`aws4_request, SignedHeaders=([a-z0-9;-]+), Signature=[0-9a-f]{64}$`)
 	tokenForm     = regexp.MustCompile(`^[!-~]+$`)
-	errorCodeForm = lazy.Regexp(`<Code>([\w.]{1,60})</Code>`)
+	errorCodeForm = regexp.MustCompile(`<Code>([\w.]{1,60})</Code>`)
 )
 
 func (v verifier) Verify(ctx context.Context, claim cloud.Claim, allowed []protocol.Role, now time.Time) (
@@ -62,7 +61,7 @@ func (v verifier) Verify(ctx context.Context, claim cloud.Claim, allowed []proto
 	if err != nil {
 		return "", err
 	}
-	session := sessionForm().FindStringSubmatch(arn)
+	session := sessionForm.FindStringSubmatch(arn)
 	if session == nil || session[1] != partition.name {
 		return "", fault.Refusal(protocol.RoleRefused,
 			fmt.Sprintf("%.200q is not an instance's session of a role", arn), "")
@@ -83,7 +82,7 @@ func (v verifier) Verify(ctx context.Context, claim cloud.Claim, allowed []proto
 
 // checkProof refuses what STS need not be asked about.
 func checkProof(proof protocol.Proof, partition string, allowed []protocol.Role, now time.Time) error {
-	parts := authorizationForm().FindStringSubmatch(proof.Authorization)
+	parts := authorizationForm.FindStringSubmatch(proof.Authorization)
 	signedAt, err := time.Parse(dateFormat, proof.Date)
 	inPartition := func(role protocol.Role) bool { return strings.HasPrefix(string(role), "arn:"+partition+":") }
 	switch {
@@ -133,7 +132,7 @@ func (v verifier) ask(ctx context.Context, host string, claim cloud.Claim) (arn 
 	}
 	// Only the code is passed on: STS's message repeats the request, token and all.
 	failure.Why = fmt.Sprintf("HTTP %d", response.StatusCode)
-	if code := errorCodeForm().FindSubmatch(body); code != nil {
+	if code := errorCodeForm.FindSubmatch(body); code != nil {
 		failure.Why += ", " + string(code[1])
 	}
 	switch {

@@ -100,7 +100,7 @@ func (s *Server) access(id protocol.InviteID, invite string) report.HubAccess {
 	return access
 }
 
-func (*Server) version(context.Context, struct{}) (string, error) { return build.Version, nil }
+func (*Server) version(context.Context, struct{}) (string, error) { return build.Version(), nil }
 
 // InviteTerms limit an invite. Zero means no limit.
 type InviteTerms struct {

@@ -33,6 +33,9 @@ func (s *Server) enrol(ctx context.Context, who caller, request protocol.Request
 		return reply, fault.Refusal(protocol.BadRequest,
 			"the request's name, key, instance or provider ID is malformed", "")
 	}
+	if err := protocol.CheckCaller(who.version); err != nil {
+		return reply, s.refused(ctx, who, request.Name, err)
+	}
 	applicant := registry.Applicant{
 		Key: who.key, Source: who.source, Request: request, TokenID: strings.ToLower(rand.Text()[:6]),
 		Knows: s.acquaintance(),
@@ -62,7 +65,7 @@ func wellFormed(r protocol.Request) bool {
 	_, idErr := k3sinstall.ParseProviderID(r.ProviderID)
 	return keyErr == nil && key.String() == r.WireGuardKey && key != wgtypes.Key{} &&
 		(r.ProviderID == "" || idErr == nil && len(r.ProviderID) <= 200) &&
-		namesMachine(r.Name, r.InstanceID) && k3s.CheckMarks(protocol.Marks{Taints: r.Taints}) == nil
+		namesMachine(r.Name, r.InstanceID) && k3s.CheckLabelsAndTaints(protocol.LabelsAndTaints{Taints: r.Taints}) == nil
 }
 
 func namesMachine(name, instanceID string) bool {

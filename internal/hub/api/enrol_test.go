@@ -47,7 +47,7 @@ func TestLeasesStayUniqueUnderAnyOrderOfJoinLeaveAndRestart(t *testing.T) {
 					held[name] = address
 				}
 			case "leave":
-				_, err := f.goodbye(f.ctx, caller{key: keys[name].Fingerprint()}, protocol.Goodbye{})
+				_, err := f.goodbye(f.ctx, caller{key: keys[name].Fingerprint(), version: protocol.Current}, protocol.Goodbye{})
 				require.Equal(t, held[name].IsValid(), err == nil)
 				delete(held, name)
 			case "restart":
@@ -119,7 +119,7 @@ func FuzzEnrol(f *testing.F) {
 	for _, name := range []string{"enrol-by-invite", "enrol-by-role"} {
 		f.Add(sample.Read(f, "../../../testdata/format-1/protocol/"+name+".json"))
 	}
-	hub, who := newFixture(f), caller{key: protocol.NewKeys().Fingerprint()}
+	hub, who := newFixture(f), caller{key: protocol.NewKeys().Fingerprint(), version: protocol.Current}
 	serve := handle(func(ctx context.Context, request protocol.Request) (protocol.Reply, error) {
 		for i := range request.Proofs {
 			// The fingerprint is no secret, and gets the rest of a proof read.

@@ -28,7 +28,6 @@ import (
 	"github.com/wgjoin/wgjoin/internal/hub/control"
 	"github.com/wgjoin/wgjoin/internal/hub/metrics"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
-	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/lab/sample"
 	"github.com/wgjoin/wgjoin/internal/lab/sandbox"
 	"github.com/wgjoin/wgjoin/internal/lab/standin"
@@ -202,7 +201,7 @@ func (f *fixture) join(keys protocol.Keys, name string, byRole bool) (protocol.R
 		request.Invite, request.Proofs, request.ProviderID = "", []protocol.Proof{proof}, "aws:///us-east-1a/"+name
 	}
 	f.limits.failures = nil
-	return f.enrol(f.ctx, caller{key: keys.Fingerprint()}, request)
+	return f.enrol(f.ctx, caller{key: keys.Fingerprint(), version: protocol.Current}, request)
 }
 
 func (f *fixture) mustJoin(keys protocol.Keys, name string, byRole bool) protocol.Reply {
@@ -217,7 +216,7 @@ func (f *fixture) register(name string, reply protocol.Reply, providerID string,
 	node.Metadata.Name, node.Spec.ProviderID, node.Spec.Taints = name, providerID, taints
 	node.Status.Addresses = []standin.Address{{Type: "InternalIP", Address: reply.Lease.Address.Addr().String()}}
 	node.Status.Conditions = []standin.Condition{{Type: "Ready", Status: "Unknown"}}
-	_, status := f.api.Call(http.MethodPost, kube.NodesPath, node)
+	_, status := f.api.Call(http.MethodPost, standin.Nodes, node)
 	require.Equal(f.t, http.StatusCreated, status)
 }
 
@@ -235,7 +234,7 @@ func (f *fixture) watch(watched time.Duration) {
 			_, err := f.Control.Round(f.ctx, 0)
 			require.NoError(f.t, err)
 		}
-		nodes, _ := f.api.Call(http.MethodGet, kube.NodesPath, nil)
+		nodes, _ := f.api.Call(http.MethodGet, standin.Nodes, nil)
 		return cache.Synced() && len(cache.Nodes()) == len(nodes.Items) &&
 			!slices.ContainsFunc(nodes.Items, func(o standin.Object) bool {
 				return cache.Node(o.Metadata.Name) == nil || cache.Node(o.Metadata.Name).UID != o.Metadata.UID

@@ -57,12 +57,12 @@ func (s *Server) takeReport(ctx context.Context, news protocol.Report) error {
 	return err
 }
 
-func (s *Server) marks(ctx context.Context, who caller, change protocol.MarksChange) (protocol.MarksReply, error) {
+func (s *Server) marks(ctx context.Context, who caller, change protocol.LabelChange) (protocol.LabelReply, error) {
 	l, err := s.member(who)
 	if err != nil {
-		return protocol.MarksReply{}, err
-	} else if err := cmp.Or(k3s.CheckMarks(change.Drop), k3s.CheckMarks(change.Set)); err != nil {
-		return protocol.MarksReply{}, fault.Refusal(protocol.BadRequest, err.Error(), "")
+		return protocol.LabelReply{}, err
+	} else if err := cmp.Or(k3s.CheckLabelsAndTaints(change.Drop), k3s.CheckLabelsAndTaints(change.Set)); err != nil {
+		return protocol.LabelReply{}, fault.Refusal(protocol.BadRequest, err.Error(), "")
 	}
 	return s.Control.ChangeMarks(ctx, l, change)
 }

@@ -39,7 +39,7 @@ func (s *Server) nodes(ctx context.Context, what Listing) (report.Members, error
 	for _, m := range append(members, s.Store.Snapshot().History...) {
 		listed := describe(m, serverVersion, lease)
 		if m.Name == what.Name {
-			listed.Story = m.Story
+			listed.LastJoin = m.LastJoin
 		}
 		if what.Name == "" || m.Name == what.Name {
 			list = append(list, listed)
@@ -49,7 +49,7 @@ func (s *Server) nodes(ctx context.Context, what Listing) (report.Members, error
 }
 
 func describe(m registry.Member, serverVersion string, lease *protocol.Lease) report.Member {
-	story := cmp.Or(m.Story, &protocol.Story{})
+	story := cmp.Or(m.LastJoin, &protocol.JoinReport{})
 	listed := report.Member{
 		InstanceState: string(m.Instance), Unreachable: m.Instance == cloud.Running,
 		Name: m.Name, Address: m.Address, State: report.MemberState(m.State), Step: m.Step, Notice: m.Notice,
@@ -61,10 +61,10 @@ func describe(m registry.Member, serverVersion string, lease *protocol.Lease) re
 	if !m.Ended.IsZero() {
 		return listed
 	}
-	switch listed.Behind = k3s.Older(m.K3sVersion, serverVersion); {
-	case lease.Grants(m.Terms), m.Terms == protocol.Terms{} && m.Story != nil: // The latter has only just joined.
+	switch listed.OlderK3s = k3s.Older(m.K3sVersion, serverVersion); {
+	case lease.IsCurrent(m.LeaseVersion), m.LeaseVersion == protocol.LeaseVersion{} && m.LastJoin != nil: // The latter has only just joined.
 		listed.Lease = report.LeaseCurrent
-	case m.Terms == protocol.Terms{}:
+	case m.LeaseVersion == protocol.LeaseVersion{}:
 		listed.Lease = report.LeaseFixed
 	default:
 		listed.Lease = report.LeaseOutdated

@@ -28,20 +28,20 @@ func (s *Server) peers(ctx context.Context, who caller, request protocol.PeersRe
 		return none, err
 	case len(offer.Ability) > maxOfferText || len(offer.Network) > maxOfferText:
 		return none, fault.Refusal(protocol.BadRequest, "the offer's ability or network is too long", "")
-	case len(fmt.Sprint(request.Terms)) > maxTermsText:
+	case len(fmt.Sprint(request.LeaseVersion)) > maxTermsText:
 		return none, fault.Refusal(protocol.BadRequest, "the terms are too long", "")
 	case !protocol.Callable(offer.Local):
 		offer.Local = netip.AddrPort{}
 	}
-	knows, hasAll := s.acquaintance(), request.Terms.Hubs != "" && s.common().Grants(request.Terms)
+	knows, hasAll := s.acquaintance(), request.LeaseVersion.Hubs != "" && s.common().IsCurrent(request.LeaseVersion)
 	note := func(l *registry.Lease) {
-		if l.Offer, l.Terms = offer, request.Terms; hasAll && knows.Newest.After(l.Knows.Newest) {
+		if l.Offer, l.LeaseVersion = offer, request.LeaseVersion; hasAll && knows.Newest.After(l.Knows.Newest) {
 			l.Knows = knows // Its lease came from a hub that could not note that.
 		}
 	}
 	_, _ = store.Amend(ctx, s.Store, store.Deferred, l.Key, note) // Else the next request brings it again.
 	// A hub that is behind may have the outdated terms itself.
-	if s.Store.Behind() == nil && s.mustRenew(request.Terms) {
+	if s.Store.Behind() == nil && s.mustRenew(request.LeaseVersion) {
 		return none, &fault.Error{Code: protocol.Outdated, What: "the hub's address, MTU or keys have changed"}
 	}
 	who.settle()
@@ -52,17 +52,17 @@ func (s *Server) peers(ctx context.Context, who caller, request protocol.PeersRe
 	if _, err := s.Store.Snapshot().Member(who.key); err != nil { // That may be the news.
 		return none, err
 	}
-	reply.Off, reply.Behind = !s.Config.DirectPaths, s.Control.Hubs.Behind()
+	reply.Off, reply.StaleHubs = !s.Config.DirectPaths, s.Control.Hubs.Behind()
 	return reply, nil
 }
 
 // mustRenew reports whether a worker with these terms should ask for its lease now. One that lacks only the MTU waits
 // for its turn, since it will restart k3s, and each start costs the server two scrypts.
-func (s *Server) mustRenew(has protocol.Terms) bool {
+func (s *Server) mustRenew(has protocol.LeaseVersion) bool {
 	want := s.common()
-	if has == (protocol.Terms{}) || want.Grants(has) {
+	if has == (protocol.LeaseVersion{}) || want.IsCurrent(has) {
 		return false
 	}
 	has.MTU = want.MTU
-	return !want.Grants(has) || s.limits.mayRestart(time.Now())
+	return !want.IsCurrent(has) || s.limits.mayRestart(time.Now())
 }

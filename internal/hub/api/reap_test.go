@@ -15,7 +15,6 @@ import (
 	"github.com/wgjoin/wgjoin/internal/hub/control"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
-	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/lab/standin"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
@@ -44,7 +43,7 @@ func TestSilenceIsNotCountedWhileTheAPIOrTheHubIsAwayOrFromTheClock(t *testing.T
 	require.Equal(t, 1, f.leases(), "the hub was away, or its clock has jumped")
 	f.watch(time.Minute)
 	assert.Zero(t, f.leases())
-	assert.Zero(t, f.count(kube.NodesPath))
+	assert.Zero(t, f.count(standin.Nodes))
 }
 
 func TestOnlyTheNodeThatWasEnrolledIsDeleted(t *testing.T) {
@@ -53,20 +52,20 @@ func TestOnlyTheNodeThatWasEnrolledIsDeleted(t *testing.T) {
 	reply := f.mustJoin(protocol.NewKeys(), instance, true)
 	f.register(instance, reply, providerID)
 	f.watch(0)
-	f.api.Call(http.MethodDelete, kube.NodePath(instance), nil)
+	f.api.Call(http.MethodDelete, standin.NodePath(instance), nil)
 	f.register(instance, reply, providerID)
 	f.watch(time.Hour)
 	assert.Zero(t, f.leases())
-	assert.Equal(t, 1, f.count(kube.NodesPath), "it has another UID, and came while the machine was silent")
+	assert.Equal(t, 1, f.count(standin.Nodes), "it has another UID, and came while the machine was silent")
 
-	f.api.Call(http.MethodDelete, kube.NodePath(instance), nil)
+	f.api.Call(http.MethodDelete, standin.NodePath(instance), nil)
 	f.eventually("the cache has lost it", func() bool { return f.Control.Cluster.Cache().Node(instance) == nil })
 	f.mustJoin(protocol.NewKeys(), instance, true)
 	f.register(instance, reply, "aws:///us-east-1a/i-0fffffffffffffff0")
 	f.watch(0)
 	f.watch(time.Hour)
 	assert.Zero(t, f.leases())
-	assert.Equal(t, 1, f.count(kube.NodesPath), "it has another provider ID and address")
+	assert.Equal(t, 1, f.count(standin.Nodes), "it has another provider ID and address")
 }
 
 func TestANodeThatTheAutoscalerMarkedGoesSooner(t *testing.T) {
@@ -75,7 +74,7 @@ func TestANodeThatTheAutoscalerMarkedGoesSooner(t *testing.T) {
 	f.register(instance, f.mustJoin(protocol.NewKeys(), instance, true), "", mark)
 	f.watch(0)
 	f.watch(35 * time.Second)
-	assert.Zero(t, f.count(kube.NodesPath))
+	assert.Zero(t, f.count(standin.Nodes))
 }
 
 func TestAReapedInvitedNodeReturnsByItsKeyAfterARestartOfTheHub(t *testing.T) {
@@ -94,10 +93,10 @@ func TestACacheThatIsBehindReapsNobody(t *testing.T) {
 	f := newFixture(t)
 	f.register(instance, f.mustJoin(protocol.NewKeys(), instance, true), "")
 	f.watch(0)
-	node, _ := f.api.Call(http.MethodGet, kube.NodePath(instance), nil)
+	node, _ := f.api.Call(http.MethodGet, standin.NodePath(instance), nil)
 	node.Status.Conditions[0].Status = "True"
 	f.intercept.Store(new(func(w http.ResponseWriter, r *http.Request) bool { // The watch never hears of this.
-		if r.URL.Path != kube.NodePath(instance) {
+		if r.URL.Path != standin.NodePath(instance) {
 			return false
 		}
 		w.Header().Set("Content-Type", "application/json")
@@ -124,7 +123,7 @@ func TestRoundsListNoNodes(t *testing.T) {
 	}
 	f.intercept.Store(nil)
 	ready := standin.Patch{"status": standin.Patch{"conditions": []standin.Condition{{Type: "Ready", Status: "True"}}}}
-	f.api.Call(http.MethodPatch, kube.NodePath(instance), ready)
+	f.api.Call(http.MethodPatch, standin.NodePath(instance), ready)
 	f.eventually("the watch alone has the token deleted", func() bool { return f.count(secrets) == 0 })
 	assert.Equal(t, registry.Ready, f.Control.Members()[0].State)
 }
@@ -141,7 +140,7 @@ func (f *fixture) stallDrain(name, method, path string) (who caller, finish func
 		}
 		return false
 	}))
-	who = caller{key: keys.Fingerprint()}
+	who = caller{key: keys.Fingerprint(), version: protocol.Current}
 	go func() {
 		defer close(done)
 		_, err := f.notice(f.ctx, who, protocol.Notice{Kind: protocol.Stop})
@@ -173,11 +172,11 @@ func TestASlowDrainHoldsUpNeitherTheReaperNorTheListNorAJoin(t *testing.T) {
 
 func TestACordonThatLandsAfterItsNoticeWasLiftedIsLiftedToo(t *testing.T) {
 	f := newFixture(t)
-	who, finish := f.stallDrain("slow", http.MethodPatch, kube.NodePath("slow"))
+	who, finish := f.stallDrain("slow", http.MethodPatch, standin.NodePath("slow"))
 	_, err := f.notice(f.ctx, who, protocol.Notice{})
 	require.NoError(t, err)
 	finish()
-	node, _ := f.api.Call(http.MethodGet, kube.NodePath("slow"), nil)
+	node, _ := f.api.Call(http.MethodGet, standin.NodePath("slow"), nil)
 	assert.False(t, node.Spec.Unschedulable)
 }
 
@@ -198,7 +197,7 @@ func TestAThousandNodesThatVanishLeakNothing(t *testing.T) {
 			f.watch(0)
 			f.watch(time.Hour)
 			require.Empty(t, f.link.keys())
-			require.Zero(t, f.leases()+f.count(kube.NodesPath)+f.count(secrets))
+			require.Zero(t, f.leases()+f.count(standin.Nodes)+f.count(secrets))
 			recorded, _ := f.api.Call(http.MethodGet, events, nil)
 			require.Len(t, recorded.Items, 10)
 			for _, event := range recorded.Items { // The API server lets them expire.

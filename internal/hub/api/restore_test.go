@@ -18,7 +18,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
-	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/lab/standin"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
@@ -41,10 +41,10 @@ func TestOfTheNodesThatARestoreHasLostOnlyTheEphemeralOnesAreReaped(t *testing.T
 
 	f.heardFrom = netip.MustParseAddr("192.168.0.2")
 	f.watch(time.Hour)
-	require.Equal(t, 2, f.count(kube.NodesPath), "only its LAN has reached the hub")
+	require.Equal(t, 2, f.count(standin.Nodes), "only its LAN has reached the hub")
 	f.heardFrom = netip.MustParseAddr("198.51.100.1")
 	f.watch(time.Hour)
-	left, _ := f.api.Call(http.MethodGet, kube.NodesPath, nil)
+	left, _ := f.api.Call(http.MethodGet, standin.Nodes, nil)
 	require.Len(t, left.Items, 1)
 	assert.Equal(t, "home", left.Items[0].Metadata.Name)
 }
@@ -69,7 +69,7 @@ func TestAKubeletsProofServesOnlyItsSenderItsNodeAndARestore(t *testing.T) {
 	ask := func(certificate *tls.Certificate, signedFor protocol.Keys) error {
 		request := protocol.Request{Name: "home", WireGuardKey: keys.Tunnel().PublicKey().String()}
 		request.Kubelet = protocol.ProveKubelet(certificate, signedFor.Fingerprint(), request.WireGuardKey)
-		_, err := f.enrol(f.ctx, caller{key: keys.Fingerprint()}, request)
+		_, err := f.enrol(f.ctx, caller{key: keys.Fingerprint(), version: protocol.Current}, request)
 		return err
 	}
 	backup, lease := f.Store.Snapshot(), protocol.Lease{Address: netip.MustParsePrefix("10.207.0.9/28")}

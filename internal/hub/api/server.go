@@ -20,6 +20,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/hub/control"
 	"github.com/wgjoin/wgjoin/internal/hub/metrics"
+	"github.com/wgjoin/wgjoin/internal/hub/peerhub"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
@@ -46,8 +47,9 @@ type Server struct {
 
 // caller is who is on the other end of a connection.
 type caller struct {
-	key    protocol.Fingerprint
-	source netip.Addr
+	key     protocol.Fingerprint
+	source  netip.Addr
+	version protocol.Version
 	// settle makes this the one connection that a member keeps open.
 	settle func()
 }
@@ -55,27 +57,30 @@ type caller struct {
 // Public serves the routes of workers and of other servers, and no others.
 func (s *Server) Public() (*http.Server, error) {
 	mux, open := http.NewServeMux(), &connections{}
-	serveWorker(mux, open, protocol.EnrolRoute, s.enrol)
-	serveWorker(mux, open, protocol.ReportRoute, s.report)
-	serveWorker(mux, open, protocol.NoticeRoute, s.notice)
-	serveWorker(mux, open, protocol.GoodbyeRoute, s.goodbye)
-	serveWorker(mux, open, protocol.StatusRoute, s.status)
-	serveWorker(mux, open, protocol.PeersRoute, s.peers)
-	serveWorker(mux, open, protocol.MarksRoute, s.marks)
-	serveWorker(mux, open, OfferRoute, s.offer)
-	serveWorker(mux, open, JoinRoute, s.join)
-	serveWorker(mux, open, GreetRoute, s.greet)
-	serveWorker(mux, open, LeaveRoute, s.leave)
+	serveWorker(mux, open, protocol.EnrolRoute, s.enrol) // It checks the protocol itself, to note a refusal.
+	serveWorker(mux, open, protocol.ReportRoute, ifServed(s.report))
+	serveWorker(mux, open, protocol.NoticeRoute, ifServed(s.notice))
+	serveWorker(mux, open, protocol.GoodbyeRoute, ifServed(s.goodbye))
+	serveWorker(mux, open, protocol.StatusRoute, ifServed(s.status))
+	serveWorker(mux, open, protocol.PeersRoute, ifServed(s.peers))
+	serveWorker(mux, open, protocol.LabelsRoute, ifServed(s.marks))
+	serveWorker(mux, open, peerhub.OfferRoute, ifServed(s.offer))
+	serveWorker(mux, open, peerhub.JoinRoute, ifServed(s.join))
+	serveWorker(mux, open, peerhub.GreetRoute, ifServed(s.greet))
+	serveWorker(mux, open, peerhub.LeaveRoute, ifServed(s.leave))
 	track := func(conn net.Conn, state http.ConnState) {
 		if open.track(conn, state); state == http.StateNew {
 			s.Control.Uplink.Connected(conn)
 		}
 	}
+	attach := func(ctx context.Context, conn net.Conn) context.Context {
+		return withHello(open.attach(ctx, conn))
+	}
 	choose, err := s.certificates()
 	protocols := new(http.Protocols)
 	protocols.SetHTTP1(true) // One request a connection at a time, so that the limit on connections bounds the work.
 	return &http.Server{
-		Handler: mux, Protocols: protocols, ConnState: track, ConnContext: open.attach,
+		Handler: mux, Protocols: protocols, ConnState: track, ConnContext: attach,
 		TLSConfig: &tls.Config{
 			MinVersion: tls.VersionTLS13, GetCertificate: choose,
 			ClientAuth: tls.RequireAnyClientCert, SessionTicketsDisabled: true,
@@ -94,6 +99,7 @@ func (s *Server) certificates() (func(*tls.ClientHelloInfo) (*tls.Certificate, e
 		previous, err = s.Config.Previous.Certificate()
 	}
 	return func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+		noteHello(hello)
 		if slices.Contains(hello.SupportedProtos, hint) {
 			return &current, nil
 		}
@@ -107,7 +113,13 @@ func serveWorker[In, Out any](mux *http.ServeMux, open *connections, route proto
 		key := protocol.FingerprintOf(r.TLS.PeerCertificates[0].RawSubjectPublicKeyInfo)
 		handle(func(ctx context.Context, in In) (Out, error) {
 			defer open.protect(ctx)()
-			return work(ctx, caller{key, remoteAddr(r.RemoteAddr), func() { open.settle(ctx, key) }}, in)
+			who := caller{
+				key:     key,
+				source:  remoteAddr(r.RemoteAddr),
+				version: versionOf(r),
+				settle:  func() { open.settle(ctx, key) },
+			}
+			return work(ctx, who, in)
 		})(w, r)
 	})
 }
@@ -128,6 +140,7 @@ func handle[In, Out any](serve func(context.Context, In) (Out, error)) http.Hand
 			out, err = serve(ctx, in)
 		}
 		w.Header().Set("Content-Type", "application/json")
+		protocol.Announce(w.Header())
 		if err != nil {
 			w.WriteHeader(statusOf(fault.From(err).Code))
 			_ = json.NewEncoder(w).Encode(fault.From(err))
@@ -139,7 +152,7 @@ func handle[In, Out any](serve func(context.Context, In) (Out, error)) http.Hand
 
 func statusOf(code fault.Code) int {
 	switch code {
-	case protocol.BadRequest:
+	case protocol.BadRequest, protocol.WrongProtocol:
 		return http.StatusBadRequest
 	case protocol.NameTaken, protocol.KeyTaken, protocol.InstanceAlive, protocol.RunsElsewhere, protocol.Outdated:
 		return http.StatusConflict

@@ -6,57 +6,12 @@ import (
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/hub/control"
+	"github.com/wgjoin/wgjoin/internal/hub/peerhub"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
-
-// The routes of other servers, on the workers' port. Servers are upgraded one by one, so these too stay as they are.
-const (
-	// OfferRoute changes nothing. It and JoinRoute take a server's invite.
-	OfferRoute protocol.Route[Application, Offer] = "/v1/servers/offer"
-	JoinRoute  protocol.Route[Application, Grant] = "/v1/servers/join"
-	// GreetRoute and LeaveRoute take only a caller that has the hubs' own key.
-	GreetRoute protocol.Route[Greeting, Greeting]   = "/v1/servers/greet"
-	LeaveRoute protocol.Route[netip.Addr, struct{}] = "/v1/servers/leave"
-)
-
-// Application is a machine's request to become a server. It holds a secret, and is never logged.
-type Application struct {
-	Invite    string `json:"invite"`
-	Name      string `json:"name"`
-	PublicKey string `json:"public-key"`
-	Endpoint  string `json:"endpoint"`
-}
-
-// Offer is what it takes to plan a server's join.
-type Offer struct {
-	// Settings is the hub's hub.yaml, and K3sFlags are those that must be the same on all servers.
-	Settings   string   `json:"settings"`
-	K3sFlags   []string `json:"k3s-flags"`
-	K3sVersion string   `json:"k3s-version"`
-	// Move is what the first hub must do before it can have another.
-	Move []string `json:"move,omitempty"`
-	// Endpoints are those of the hubs so far.
-	Endpoints []string `json:"endpoints"`
-}
-
-// Grant hands the cluster over. Asking again with the same key gives the same, until the server has arrived.
-type Grant struct {
-	Addresses []netip.Prefix  `json:"addresses"`
-	Roster    []registry.Hub  `json:"roster"`
-	Identity  config.Identity `json:"identity"`
-	Server    string          `json:"server"`
-	Token     string          `json:"token"`
-}
-
-// Greeting is a hub's own word on its key and endpoint.
-type Greeting struct {
-	Address netip.Addr       `json:"address"`
-	Profile registry.Profile `json:"profile"`
-}
 
 // Machine is the server that the hub runs on, for what is outside the service's sandbox.
 type Machine interface {
@@ -72,7 +27,7 @@ var errMoving = &fault.Error{
 }
 
 // checkApplication returns the hub that the caller would be, if it has the right to.
-func (s *Server) checkApplication(who caller, a Application) (registry.Hub, error) {
+func (s *Server) checkApplication(who caller, a peerhub.Application) (registry.Hub, error) {
 	applicant := registry.Hub{
 		Name: a.Name, Key: who.key, Profile: registry.Profile{PublicKey: a.PublicKey, Endpoint: a.Endpoint},
 	}
@@ -91,7 +46,7 @@ func (s *Server) checkApplication(who caller, a Application) (registry.Hub, erro
 	return applicant, err
 }
 
-func (s *Server) offer(ctx context.Context, who caller, a Application) (offer Offer, _ error) {
+func (s *Server) offer(ctx context.Context, who caller, a peerhub.Application) (offer peerhub.Offer, _ error) {
 	applicant, err := s.checkApplication(who, a)
 	if err != nil {
 		return offer, err
@@ -113,7 +68,7 @@ func (s *Server) offer(ctx context.Context, who caller, a Application) (offer Of
 	if err != nil {
 		return offer, err
 	}
-	offer = Offer{Settings: string(settings), Endpoints: s.common().Hubs}
+	offer = peerhub.Offer{Settings: string(settings), Endpoints: s.common().Hubs}
 	if offer.K3sVersion, err = s.Control.Cluster.Version(ctx); err != nil {
 		return offer, control.ClusterDown(err)
 	}
@@ -123,7 +78,7 @@ func (s *Server) offer(ctx context.Context, who caller, a Application) (offer Of
 	return offer, err
 }
 
-func (s *Server) join(ctx context.Context, who caller, a Application) (none Grant, _ error) {
+func (s *Server) join(ctx context.Context, who caller, a peerhub.Application) (none peerhub.Grant, _ error) {
 	applicant, err := s.checkApplication(who, a)
 	if self := s.Control.Hubs.Self(); err != nil {
 		return none, err
@@ -152,7 +107,7 @@ func (s *Server) join(ctx context.Context, who caller, a Application) (none Gran
 	arrival, _ := records.Arrival(who.key, time.Now())
 	s.Log.Warn("handed the cluster to a new server",
 		"hub", arrival.Name, "address", arrival.Address, "from", who.source)
-	return Grant{
+	return peerhub.Grant{
 		Addresses: s.Control.Peers.Prefixes(arrival.Address), Roster: s.Control.Hubs.Roster(),
 		Identity: s.Config.Shared(), Server: s.Config.ServerURL(), Token: token.Reveal(),
 	}, nil
@@ -160,18 +115,18 @@ func (s *Server) join(ctx context.Context, who caller, a Application) (none Gran
 
 var errNoHub = fault.Refusal(protocol.UnknownKey, "only a hub of this cluster may ask that", "")
 
-func (s *Server) greet(_ context.Context, who caller, from Greeting) (Greeting, error) {
+func (s *Server) greet(_ context.Context, who caller, from peerhub.Greeting) (peerhub.Greeting, error) {
 	if !s.Config.Serves(who.key) {
-		return Greeting{}, errNoHub
+		return peerhub.Greeting{}, errNoHub
 	}
 	s.Control.Hubs.Correct(from.Address, from.Profile)
 	return s.Greeting(), nil
 }
 
 // Greeting returns this hub's.
-func (s *Server) Greeting() Greeting {
+func (s *Server) Greeting() peerhub.Greeting {
 	self := s.Control.Hubs.Self()
-	return Greeting{self.Address, self.Profile}
+	return peerhub.Greeting{Address: self.Address, Profile: self.Profile}
 }
 
 // leave is asked of another hub, since a server that is out of etcd can no longer delete its own record.

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
+	"github.com/wgjoin/wgjoin/internal/hub/peerhub"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
 	"github.com/wgjoin/wgjoin/internal/protocol"
@@ -33,9 +34,9 @@ func (f *fixture) withFellow() registry.Hub {
 func TestOnlyTheHubsOwnKeyMayMoveOrRemoveAHub(t *testing.T) {
 	f := newFixture(t)
 	other := f.withFellow()
-	moved := Greeting{other.Address, other.Profile}
+	moved := peerhub.Greeting{Address: other.Address, Profile: other.Profile}
 	moved.Profile.PublicKey = protocol.NewKeys().Tunnel().PublicKey().String()
-	stranger := caller{key: protocol.NewKeys().Fingerprint()}
+	stranger := caller{key: protocol.NewKeys().Fingerprint(), version: protocol.Current}
 	_, err := f.greet(f.ctx, stranger, moved)
 	require.ErrorIs(t, err, errNoHub)
 	_, err = f.leave(f.ctx, stranger, other.Address)
@@ -50,14 +51,14 @@ func TestOnlyTheHubsOwnKeyMayMoveOrRemoveAHub(t *testing.T) {
 	}
 	assert.Equal(t, []string{other.PublicKey}, peers())
 
-	_, err = f.greet(f.ctx, caller{key: f.Config.Keys.Fingerprint()}, moved)
+	_, err = f.greet(f.ctx, caller{key: f.Config.Keys.Fingerprint(), version: protocol.Current}, moved)
 	require.NoError(t, err)
 	assert.Equal(t, []string{moved.Profile.PublicKey}, peers(), "the link follows before the records do")
 }
 
 func TestALeaseHasEveryHubAndItsTermsHoldAtEach(t *testing.T) {
 	f := newFixture(t)
-	alone := f.common().Terms()
+	alone := f.common().Version()
 	other := f.withFellow()
 	lease := f.common()
 	assert.Equal(t, []netip.Prefix{f.Config.Address.Masked()}, lease.Peers[0].AllowedIPs)
@@ -74,7 +75,7 @@ func TestALeaseHasEveryHubAndItsTermsHoldAtEach(t *testing.T) {
 	assert.True(t, f.mustRenew(alone), "a worker from before learns of the new hub")
 	theirs := *lease
 	theirs.Peers = []protocol.Peer{lease.Peers[1], lease.Peers[0]}
-	terms := theirs.Terms()
+	terms := theirs.Version()
 	assert.False(t, f.mustRenew(terms))
 	terms.Hubs = ""
 	assert.False(t, f.mustRenew(terms), "a wgjoin that knows of one hub is not sent round in circles")

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wgjoin/wgjoin/internal/lazy"
 	"github.com/wgjoin/wgjoin/internal/secret"
 	"github.com/wgjoin/wgjoin/internal/textfile"
 )
@@ -45,10 +44,10 @@ var (
 	idName     = regexp.MustCompile(`(?i)access[ _-]*key[ _-]*id$`)
 	secretName = regexp.MustCompile(`(?i)(secret[ _-]*access|aws_?secret)[ _-]*key$`)
 
-	idForm     = lazy.Regexp(`^\w{16,128}$`)
+	idForm     = regexp.MustCompile(`^\w{16,128}$`)
 	secretForm = regexp.MustCompile(`^[\w/+=]{16,}$`)
 	// issuedID is stricter than idForm, which is all that IAM's API promises.
-	issuedID = lazy.Regexp(`^A[KS]IA[A-Z0-9]{12,124}$`)
+	issuedID = regexp.MustCompile(`^A[KS]IA[A-Z0-9]{12,124}$`)
 	// encodedID is how AKIA and ASIA start in base64.
 	encodedID = regexp.MustCompile(`^(QUtJQ|QVNJQ)`)
 )
@@ -79,7 +78,7 @@ func (f field) fault() error {
 	switch {
 	case f.half == idHalf && encodedID.MatchString(f.value):
 		return errors.New("is still in base64; decode both values, or give a valid Secret with them under data")
-	case f.half == idHalf && !idForm().MatchString(f.value), f.half == secretHalf && !secretForm.MatchString(f.value):
+	case f.half == idHalf && !idForm.MatchString(f.value), f.half == secretHalf && !secretForm.MatchString(f.value):
 		return errors.New("is cut short or has characters that no key has; copy it again from what AWS gave you")
 	}
 	return textfile.CheckFilled(f.value)
@@ -153,7 +152,7 @@ func readAny(text string, readers ...func(string) fields) fields {
 			// Where a name is given twice, the libraries keep the last value without a word.
 			return append(found, slices.DeleteFunc(named, func(f field) bool {
 				same := func(other field) bool { return other.value == f.value }
-				return !issuedID().MatchString(f.value) || slices.ContainsFunc(found, same)
+				return !issuedID.MatchString(f.value) || slices.ContainsFunc(found, same)
 			})...)
 		} else if len(partial) == 0 {
 			partial = found

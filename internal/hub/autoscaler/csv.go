@@ -3,14 +3,13 @@ package autoscaler
 import (
 	"encoding/csv"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/wgjoin/wgjoin/internal/lazy"
 )
 
 // bareID tells a key from other text where no header names the column.
-var bareID = lazy.Regexp(`^[A-Z0-9]{16,128}$`)
+var bareID = regexp.MustCompile(`^[A-Z0-9]{16,128}$`)
 
 // readCSV reads the console's downloads, also once a spreadsheet has saved them with its own separator.
 func readCSV(text string) (found fields) {
@@ -48,7 +47,7 @@ func readRows(text string, separator rune) (found fields) {
 			return found
 		case id >= 0 && secret >= 0:
 			idAt, secretAt = id, secret
-		case len(row) >= 2 && bareID().MatchString(row[0]) && secretForm.MatchString(row[1]) &&
+		case len(row) >= 2 && bareID.MatchString(row[0]) && secretForm.MatchString(row[1]) &&
 			(idAt < 0 || len(row) == 2):
 			take(0, 1)
 		case len(row) >= 4 && row[0] == "ACCESSKEY": // aws iam create-access-key --output text

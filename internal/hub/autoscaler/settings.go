@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -12,7 +13,6 @@ import (
 	"github.com/wgjoin/wgjoin/internal/cloud/aws"
 	"github.com/wgjoin/wgjoin/internal/cloud/aws/ec2name"
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/lazy"
 )
 
 // Version is the format of Remembered.
@@ -70,9 +70,9 @@ func (s Settings) Remember() Remembered {
 }
 
 var (
-	clusterForm = lazy.Regexp(`^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$`)
-	imageForm   = lazy.Regexp(`^[a-z0-9][A-Za-z0-9._/:@-]{0,300}$`)
-	argForm     = lazy.Regexp(`^--[a-z][a-z0-9_-]{0,80}(=.{0,1000})?$`)
+	clusterForm = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$`)
+	imageForm   = regexp.MustCompile(`^[a-z0-9][A-Za-z0-9._/:@-]{0,300}$`)
+	argForm     = regexp.MustCompile(`^--[a-z][a-z0-9_-]{0,80}(=.{0,1000})?$`)
 )
 
 // Check reports every problem. The forms also keep the values plain text in YAML.
@@ -80,11 +80,11 @@ func (s Settings) Check() (problems fault.Problems) {
 	if !ec2name.Region.MatchString(s.Region) {
 		problems.Add("region", "", errors.New("give the groups' region, such as us-east-2"))
 	}
-	if !clusterForm().MatchString(s.ClusterName) {
+	if !clusterForm.MatchString(s.ClusterName) {
 		problems.Add("cluster-name", "",
 			errors.New("give the name in the groups' discovery tag: up to 40 letters, digits, - and _"))
 	}
-	if s.Image != "" && !imageForm().MatchString(s.Image) {
+	if s.Image != "" && !imageForm.MatchString(s.Image) {
 		problems.Add("image", "", errors.New("is not a container image's name"))
 	}
 	if _, err := aws.CheckARN(s.Role); s.Role != "" && s.Credentials != (Credentials{}) {
@@ -94,7 +94,7 @@ func (s Settings) Check() (problems fault.Problems) {
 	}
 	unprintable := func(r rune) bool { return !unicode.IsPrint(r) || r == utf8.RuneError }
 	for _, arg := range s.Args {
-		if !argForm().MatchString(arg) || strings.ContainsFunc(arg, unprintable) {
+		if !argForm.MatchString(arg) || strings.ContainsFunc(arg, unprintable) {
 			problems.Add("autoscaler-arg", "", fmt.Errorf(
 				"%.60q is not one flag; write name=value, such as scale-down-unneeded-time=5m", arg))
 		}

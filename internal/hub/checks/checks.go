@@ -15,8 +15,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/host/netdump"
-	"github.com/wgjoin/wgjoin/internal/hub"
-	"github.com/wgjoin/wgjoin/internal/hub/api"
+	"github.com/wgjoin/wgjoin/internal/hub/admin"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/hub/setup"
 	"github.com/wgjoin/wgjoin/internal/k3s"
@@ -50,7 +49,7 @@ func Run(ctx context.Context, root host.Root) (report.Diagnosis, error) {
 	ctx, cancel := context.WithTimeout(ctx, doctor.Limit)
 	defer cancel()
 	f := &found{root: root}
-	if hub.Serving(ctx, root) {
+	if admin.NewClient(root).Serving(ctx) {
 		f.readRoster(ctx)
 	}
 	return doctor.Run(ctx, append([]doctor.Step{
@@ -87,7 +86,7 @@ func (f *found) checkConfig(doctor.Exam) (_ string, err error) {
 }
 
 func (f *found) checkService(e doctor.Exam) (_ string, err error) {
-	if !hub.Serving(e, f.root) { // Asking would open the database in its place.
+	if !admin.NewClient(f.root).Serving(e) { // Asking would open the database in its place.
 		return "", fault.New("the hub does not run, so no worker can enrol and none is reaped",
 			"see `journalctl -u wgjoin-hub`, and run: systemctl start wgjoin-hub")
 	}
@@ -96,9 +95,9 @@ func (f *found) checkService(e doctor.Exam) (_ string, err error) {
 }
 
 func (f *found) readRecords(ctx context.Context) (err error) {
-	f.members, err = hub.Ask(ctx, f.root, api.Nodes, api.Listing{})
+	f.members, err = admin.NewClient(f.root).Members(ctx)
 	f.leases = f.members.Leases()
-	f.peers, _ = hub.Ask(ctx, f.root, api.Peers, struct{}{}) // An older hub has none.
+	f.peers, _ = admin.NewClient(f.root).Peers(ctx) // An older hub has none.
 	return err
 }
 
@@ -231,9 +230,7 @@ func (f *found) checkServiceAddress(e doctor.Exam) (string, error) {
 
 // checkRights asks the service, whose credentials need not be this shell's.
 func (f *found) checkRights(e doctor.Exam) (string, error) {
-	switch identity, err := hub.Ask(e, f.root, api.Rights, struct{}{}); {
-	case errors.Is(err, hub.ErrOlderHub):
-		return "", doctor.Skip(hub.ErrOlderHub.What)
+	switch identity, err := admin.NewClient(f.root).Rights(e); {
 	case err != nil:
 		return "", doctor.Warn(err)
 	case identity == "":

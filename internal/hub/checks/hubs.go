@@ -15,8 +15,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/doctor"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/firewall"
-	"github.com/wgjoin/wgjoin/internal/hub"
-	"github.com/wgjoin/wgjoin/internal/hub/api"
+	"github.com/wgjoin/wgjoin/internal/hub/admin"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
@@ -27,7 +26,7 @@ import (
 func (f *found) readRoster(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, doctor.AnswerLimit)
 	defer cancel()
-	f.roster, _ = hub.Ask(ctx, f.root, api.Roster, struct{}{})
+	f.roster, _ = admin.NewClient(f.root).Roster(ctx)
 }
 
 func (f *found) hubChecks(ctx context.Context) []doctor.Step {

@@ -9,8 +9,8 @@ import (
 	"github.com/wgjoin/wgjoin/internal/doctor"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
-	"github.com/wgjoin/wgjoin/internal/hub"
-	"github.com/wgjoin/wgjoin/internal/hub/api"
+	"github.com/wgjoin/wgjoin/internal/hub/admin"
+	"github.com/wgjoin/wgjoin/internal/hub/backup"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
@@ -23,7 +23,7 @@ func Status(ctx context.Context, root host.Root) (none report.HubStatus, _ error
 	}
 	f := &found{root: root, config: cfg}
 	status := report.HubStatus{
-		Running: hub.Serving(ctx, root), LastBackup: hub.LastBackup(root), Failing: report.Members{},
+		Running: admin.NewClient(root).Serving(ctx), LastBackup: backup.Last(root), Failing: report.Members{},
 		Problems: []*fault.Error{}, Warnings: []*fault.Error{},
 		Nodes: map[report.MemberState]int{report.Joining: 0, report.Ready: 0, report.NotReady: 0, report.Leaving: 0},
 	}
@@ -55,13 +55,13 @@ func Status(ctx context.Context, root host.Root) (none report.HubStatus, _ error
 		}
 	}
 	if status.Running {
-		status.WGJoinVersion, _ = hub.Ask(ctx, root, api.Version, struct{}{}) // An older hub does not tell.
+		status.WGJoinVersion, _ = admin.NewClient(root).Version(ctx) // An older hub does not tell.
 	} else if err := f.readRecords(ctx); err != nil {
 		status.Problems = append(status.Problems, fault.From(err))
 	}
 	for _, m := range f.leases {
-		if status.Nodes[m.State]++; m.Behind {
-			status.Behind++
+		if status.Nodes[m.State]++; m.OlderK3s {
+			status.OlderK3s++
 		}
 		if expires := m.CertificateExpires; !expires.IsZero() &&
 			!expires.After(cmp.Or(status.WorkerCertificate, expires)) {

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -15,7 +16,6 @@ import (
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/k3s"
-	"github.com/wgjoin/wgjoin/internal/lazy"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/internal/textfile"
@@ -190,11 +190,11 @@ func parseHubRole(text string) (string, error) {
 	return aws.CheckARN(text)
 }
 
-var issuerForm = lazy.Regexp(`^https://[a-z0-9][a-z0-9.-]{0,150}(/[\w.~-]{1,63}){0,4}$`)
+var issuerForm = regexp.MustCompile(`^https://[a-z0-9][a-z0-9.-]{0,150}(/[\w.~-]{1,63}){0,4}$`)
 
 // ParseIssuer reads the URL of an OIDC issuer, as IAM takes it.
 func ParseIssuer(text string) (string, error) {
-	if text = strings.TrimRight(strings.TrimSpace(text), "/"); !issuerForm().MatchString(text) {
+	if text = strings.TrimRight(strings.TrimSpace(text), "/"); !issuerForm.MatchString(text) {
 		return "", errors.New("must be https://host or https://host/path, with the host in lower case and no port")
 	}
 	return text, nil

@@ -52,7 +52,7 @@ func (c *Cluster) Node(ctx context.Context, name string) (*kube.Client, *kube.No
 	if err != nil {
 		return nil, nil, err
 	}
-	node, err := client.Node(ctx, name)
+	node, err := client.Nodes().Get(ctx, name)
 	return client, node, err
 }
 
@@ -97,7 +97,12 @@ func (c *Cluster) probe(ctx context.Context) error {
 	}
 	if err == nil && c.watch.Load() == nil {
 		ctx, stop := context.WithCancel(ctx)
-		c.watch.Store(&watch{client, client.WatchNodes(ctx, c.changed), stop})
+		nodes, err := client.Nodes().Watch(ctx, c.changed)
+		if err != nil {
+			stop()
+			return err
+		}
+		c.watch.Store(&watch{client, nodes, stop})
 	}
 	return err
 }

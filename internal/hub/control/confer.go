@@ -45,7 +45,7 @@ func (h *Hubs) listen(ctx context.Context, watched time.Duration) (registry.Hear
 	if err != nil {
 		return nil, err
 	}
-	pulses, reaper, err := client.Pulses(ctx)
+	pulses, reaper, err := client.Hubs().Heartbeats(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -89,5 +89,5 @@ func (h *Hubs) tell(ctx context.Context, unheard []netip.Addr) error {
 	if err != nil {
 		return err
 	}
-	return client.Beat(ctx, h.self, unheard)
+	return client.Hubs().SendHeartbeat(ctx, h.self, unheard)
 }

@@ -160,7 +160,7 @@ func (c *Controller) reconcile(ctx context.Context, key protocol.Fingerprint) er
 		if err != nil {
 			return err
 		}
-		return client.MarkEphemeral(ctx, node, l.Ephemeral)
+		return client.Nodes().MarkEphemeral(ctx, node, l.Ephemeral)
 	}
 	return marksErr
 }

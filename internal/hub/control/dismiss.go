@@ -8,7 +8,6 @@ import (
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
-	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/retry"
 )
@@ -21,7 +20,7 @@ func (h *Hubs) Dismiss(ctx context.Context, hub registry.Hub) error {
 	}
 	client, node, err := h.cluster.Node(ctx, hub.Name)
 	if err == nil && node != nil && node.EtcdMember {
-		err = client.RemoveMember(ctx, node)
+		err = client.Nodes().RemoveFromEtcd(ctx, node)
 	}
 	if err != nil {
 		return ClusterDown(err)
@@ -37,13 +36,13 @@ func (h *Hubs) Dismiss(ctx context.Context, hub registry.Hub) error {
 		}
 	}
 	if node != nil {
-		err = client.Delete(ctx, kube.NodePath(hub.Name), node.UID)
+		err = client.Nodes().Delete(ctx, hub.Name, node.UID)
 	}
 	if err == nil {
-		err = client.DeletePassword(ctx, hub.Name)
+		err = client.Nodes().DeletePassword(ctx, hub.Name)
 	}
 	if err == nil {
-		err = client.DeletePulse(ctx, hub.Address)
+		err = client.Hubs().DeleteHeartbeat(ctx, hub.Address)
 	}
 	if err != nil {
 		return ClusterDown(err)

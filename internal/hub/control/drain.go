@@ -40,5 +40,5 @@ func (c *Controller) drain(ctx context.Context, l registry.Lease, kind protocol.
 	if err != nil || !l.Owns(node) {
 		return none, err
 	}
-	return client.Drain(ctx, node, string(kind), force)
+	return client.Nodes().Drain(ctx, node, string(kind), force)
 }

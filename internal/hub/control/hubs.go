@@ -157,7 +157,7 @@ func (h *Hubs) Found(ctx context.Context, name string) error {
 	}
 	client, err := h.cluster.Client()
 	if err == nil { // Those of an earlier hub of this cluster would pass for a rotation.
-		err = client.DeleteHubKeys(ctx)
+		err = client.Hubs().DeleteKeys(ctx)
 	}
 	if err != nil {
 		return ClusterDown(err)

@@ -16,7 +16,7 @@ func (c *Controller) saveMarks(ctx context.Context, client *kube.Client, l regis
 	if !l.MayReturn(node) {
 		return nil
 	}
-	marks, err := client.Marks(ctx, node)
+	marks, err := client.Nodes().LabelsAndTaints(ctx, node)
 	if err == nil {
 		_, err = store.Update(ctx, c.store, store.Durable, func(r registry.Records) (registry.Records, error) {
 			return r.SaveMarks(l, k3s.SetByPeople(node, marks), time.Now()), nil
@@ -33,7 +33,7 @@ func (c *Controller) restoreMarks(ctx context.Context, l registry.Lease, node *k
 	}
 	client, err := c.Cluster.Client()
 	if err == nil {
-		err = client.EditMarks(ctx, node, func(own kube.Marks) kube.Marks { return own.Beside(saved.Marks) })
+		err = client.Nodes().EditLabelsAndTaints(ctx, node, func(own kube.LabelsAndTaints) kube.LabelsAndTaints { return own.Union(saved.LabelsAndTaints) })
 	}
 	if err != nil {
 		return err
@@ -47,16 +47,16 @@ func (c *Controller) restoreMarks(ctx context.Context, l registry.Lease, node *k
 }
 
 // ChangeMarks makes a node's own change to its Node, and to any marks that wait for that.
-func (c *Controller) ChangeMarks(ctx context.Context, l registry.Lease, change protocol.MarksChange) (
-	protocol.MarksReply, error) {
-	return inTurn(ctx, c.queue, l.Key, func() (reply protocol.MarksReply, _ error) {
-		var have kube.Marks
+func (c *Controller) ChangeMarks(ctx context.Context, l registry.Lease, change protocol.LabelChange) (
+	protocol.LabelReply, error) {
+	return inTurn(ctx, c.queue, l.Key, func() (reply protocol.LabelReply, _ error) {
+		var have kube.LabelsAndTaints
 		client, node, err := c.Cluster.Node(ctx, l.Name)
 		if err == nil {
 			l, err = c.see(ctx, l, node, true)
 		}
 		if err == nil && l.Owns(node) {
-			have, err = client.Marks(ctx, node)
+			have, err = client.Nodes().LabelsAndTaints(ctx, node)
 		}
 		if err != nil {
 			return reply, ClusterDown(err)
@@ -67,7 +67,7 @@ func (c *Controller) ChangeMarks(ctx context.Context, l registry.Lease, change p
 		if l, _ = records.Leases.Get(l.Key); err != nil || !l.Owns(node) {
 			return reply, err
 		}
-		err = client.EditMarks(ctx, node, func(marks kube.Marks) kube.Marks {
+		err = client.Nodes().EditLabelsAndTaints(ctx, node, func(marks kube.LabelsAndTaints) kube.LabelsAndTaints {
 			marks, reply.Foreign = l.Changing(marks, change)
 			return marks
 		})

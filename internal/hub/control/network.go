@@ -88,7 +88,7 @@ func (n *Network) bringUp(ctx context.Context) error {
 		return err
 	}
 	link.MTU, link.Addresses = n.cfg.MTU, n.cfg.Addresses()
-	return n.logged(n.tunnel.Apply(ctx, (*wireguard.Config)(link.Hide())))
+	return n.logged(n.tunnel.Apply(ctx, &link))
 }
 
 func (n *Network) keepFirewall() error {

@@ -45,7 +45,7 @@ func (c *Controller) reapOrphan(ctx context.Context, l registry.Lease) error {
 	} else if _, still := c.store.Snapshot().StandIn(node); !still {
 		return nil
 	}
-	if err = client.Delete(ctx, kube.NodePath(l.Name), l.NodeUID); err == nil {
+	if err = client.Nodes().Delete(ctx, l.Name, l.NodeUID); err == nil {
 		c.metrics.Removals.WithLabelValues(string(l.Cause)).Inc()
 		c.log.Info("removed a Node whose lease a restore had lost", "node", l.Name, "why", l.Error)
 	}

@@ -51,21 +51,21 @@ func (c *Controller) removeFromCluster(ctx context.Context, l registry.Lease) er
 		err = c.saveMarks(ctx, client, l, node)
 	}
 	if err == nil && l.Owns(node) {
-		l.NodeUID, err = node.UID, client.Delete(ctx, kube.NodePath(l.Name), node.UID)
+		l.NodeUID, err = node.UID, client.Nodes().Delete(ctx, l.Name, node.UID)
 	}
 	if err == nil {
-		err = client.DeleteToken(ctx, l.TokenID)
+		err = client.Tokens().Delete(ctx, l.TokenID)
 	}
 	if err == nil && (node == nil || l.Owns(node)) {
 		// k3s before late 2025 keeps the password of a node that never registered, which would block its name.
-		err = client.DeletePassword(ctx, l.Name)
+		err = client.Nodes().DeletePassword(ctx, l.Name)
 	}
 	if err != nil {
 		return err
 	}
 	id := fmt.Sprintf("wgjoin-%s.%x", l.TokenID, l.Enrolled.UnixNano())
 	message := fmt.Sprintf("%s at %s: %s", l.Name, l.Address, l.Error)
-	err = client.Record(ctx, id, kube.Node{Name: l.Name, UID: l.NodeUID}, "RemovedByWgjoin", message)
+	err = client.Nodes().RecordEvent(ctx, id, kube.Node{Name: l.Name, UID: l.NodeUID}, "RemovedByWgjoin", message)
 	if kube.Code(err) != 0 { // A quota on Events must not keep an address.
 		c.log.Warn("cannot record an Event", "node", l.Name, "why", err)
 		return nil

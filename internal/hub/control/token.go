@@ -37,7 +37,7 @@ func (c *Controller) IssueToken(ctx context.Context, key protocol.Fingerprint) (
 		}).token
 		client, err := c.Cluster.Client()
 		if err == nil {
-			err = client.PutToken(ctx, token.Text, l.Name, token.Expires)
+			err = client.Tokens().Put(ctx, token.Text, l.Name, token.Expires)
 		}
 		return token, ClusterDown(err)
 	})
@@ -61,7 +61,7 @@ func (c *Controller) ConfirmJoin(ctx context.Context, l registry.Lease) {
 func (c *Controller) retireToken(ctx context.Context, ready registry.Lease) error {
 	client, err := c.Cluster.Client()
 	if err == nil && ready.TokenLive {
-		err = client.DeleteToken(ctx, ready.TokenID)
+		err = client.Tokens().Delete(ctx, ready.TokenID)
 	}
 	if err != nil {
 		return err

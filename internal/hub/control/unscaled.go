@@ -21,7 +21,7 @@ func (c *Controller) markUnscaled(ctx context.Context, nodes *kube.NodeCache) er
 		}
 		client, err := c.Cluster.Client()
 		if err == nil {
-			err = client.MarkUnscaled(ctx, node)
+			err = client.Nodes().MarkUnscaled(ctx, node)
 		}
 		if err != nil {
 			return err

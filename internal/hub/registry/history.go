@@ -70,21 +70,21 @@ func (l Lease) Reported(report protocol.Report) Lease {
 	}
 	l.Step = cmp.Or(progress.Step(printable(string(report.Step), 20)), l.Step)
 	verdict := report.Error != "" || report.Step == ""
-	if report.Story != nil && (verdict || l.Story == nil || l.Story.Failure == nil) { // A retry hides no failure.
-		l.Story = bounded(*report.Story)
+	if report.Join != nil && (verdict || l.LastJoin == nil || l.LastJoin.Failure == nil) { // A retry hides no failure.
+		l.LastJoin = bounded(*report.Join)
 	}
 	if verdict {
-		if l.Error, l.Code = printable(report.Error, 200), ""; report.Story != nil && l.Story.Failure != nil {
-			l.Code = l.Story.Failure.Code
+		if l.Error, l.Code = printable(report.Error, 200), ""; report.Join != nil && l.LastJoin.Failure != nil {
+			l.Code = l.LastJoin.Failure.Code
 		}
 	}
 	return l
 }
 
 // bounded makes a stranger's story safe to store and to show.
-func bounded(told protocol.Story) *protocol.Story {
+func bounded(told protocol.JoinReport) *protocol.JoinReport {
 	const maxSteps = 10
-	story := &protocol.Story{
+	story := &protocol.JoinReport{
 		WGJoinVersion: printable(told.WGJoinVersion, 40), InstanceType: printable(told.InstanceType, 40),
 		Zone: printable(told.Zone, 40), Began: told.Began.UTC(),
 	}

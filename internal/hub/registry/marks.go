@@ -20,7 +20,7 @@ const (
 
 // SavedMarks are what people had set on a Node when the hub removed it unasked.
 type SavedMarks struct {
-	kube.Marks
+	kube.LabelsAndTaints
 	// Key is the machine's. One that joins by its role may have another by the time it returns.
 	Key    protocol.Fingerprint `json:"key"`
 	ByRole bool                 `json:"by-role,omitempty"`
@@ -36,7 +36,7 @@ func (l Lease) MayReturn(node *kube.Node) bool {
 }
 
 // SaveMarks keeps a lease's marks for its return, and forgets those that are too old or too many.
-func (r Records) SaveMarks(l Lease, marks kube.Marks, now time.Time) Records {
+func (r Records) SaveMarks(l Lease, marks kube.LabelsAndTaints, now time.Time) Records {
 	oldest := SavedMarks{Since: now}
 	var oldestName string
 	for name, saved := range r.Marks.All() {
@@ -50,9 +50,9 @@ func (r Records) SaveMarks(l Lease, marks kube.Marks, now time.Time) Records {
 		r.Marks = r.Marks.Without(oldestName)
 	}
 	if earlier, waiting := r.MarksFor(l, now); waiting { // It has gone again before it had them back.
-		marks = marks.Beside(earlier.Marks)
+		marks = marks.Union(earlier.LabelsAndTaints)
 	}
-	if permanent := l.Role != "" && !l.Ephemeral; permanent || !marks.None() {
+	if permanent := l.Role != "" && !l.Ephemeral; permanent || !marks.Empty() {
 		r.Marks = r.Marks.With(l.Name, SavedMarks{marks, l.Key, l.Role != "", permanent, l.OwnTaints, now.UTC()})
 	}
 	return r
@@ -68,10 +68,10 @@ func (r Records) MarksFor(l Lease, now time.Time) (SavedMarks, bool) {
 func (r Records) resuming(l Lease, taints []string, now time.Time) Lease {
 	saved, waiting := r.MarksFor(l, now)
 	if !waiting {
-		return l.claiming(taints, kube.Marks{})
+		return l.claiming(taints, kube.LabelsAndTaints{})
 	}
 	l.Ephemeral, l.OwnTaints = l.Ephemeral && !saved.Permanent, saved.OwnTaints
-	return l.claiming(taints, saved.Marks)
+	return l.claiming(taints, saved.LabelsAndTaints)
 }
 
 // Keep makes a node permanent, or ephemeral.
@@ -94,20 +94,20 @@ func (l Lease) ownsTaint(text string) bool {
 }
 
 // NoteChange records a node's own change, given what its Node has now. Marks that wait for that Node are changed too.
-func (r Records) NoteChange(key protocol.Fingerprint, change protocol.MarksChange, have kube.Marks,
+func (r Records) NoteChange(key protocol.Fingerprint, change protocol.LabelChange, have kube.LabelsAndTaints,
 	now time.Time) Records {
 	l, _ := r.Leases.Get(key)
 	saved, waiting := r.MarksFor(l, now)
 	if waiting {
-		have = have.Beside(saved.Marks)
-		saved.Marks, _ = l.Changing(saved.Marks, protocol.MarksChange{Drop: change.Drop})
+		have = have.Union(saved.LabelsAndTaints)
+		saved.LabelsAndTaints, _ = l.Changing(saved.LabelsAndTaints, protocol.LabelChange{Drop: change.Drop})
 		r.Marks = r.Marks.With(l.Name, saved)
 	}
 	return r.Amend(key, func(l *Lease) { *l = l.claiming(change.Set.Taints, have) })
 }
 
 // claiming returns the lease as the owner of those of these taints that its Node does not have yet.
-func (l Lease) claiming(taints []string, have kube.Marks) Lease {
+func (l Lease) claiming(taints []string, have kube.LabelsAndTaints) Lease {
 	for _, text := range taints {
 		if !l.ownsTaint(text) && have.IndexOf(kube.ParseTaint(text)) < 0 && len(l.OwnTaints)+len(text) < maxOwnTaints {
 			l.OwnTaints = strings.TrimSpace(l.OwnTaints + " " + taintID(text))
@@ -118,7 +118,7 @@ func (l Lease) claiming(taints []string, have kube.Marks) Lease {
 
 // Changing returns the marks once a node's own change is made, and the taints that it may not touch. Kubernetes keeps
 // a kubelet from its taints so that a node cannot draw pods to itself, and the hub must be no way round that.
-func (l Lease) Changing(marks kube.Marks, change protocol.MarksChange) (_ kube.Marks, foreign []string) {
+func (l Lease) Changing(marks kube.LabelsAndTaints, change protocol.LabelChange) (_ kube.LabelsAndTaints, foreign []string) {
 	marks = marks.Clone()
 	for _, label := range change.Drop.Labels {
 		key, _, _ := strings.Cut(label, "=")

@@ -18,7 +18,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
-func taints(texts ...string) (marks kube.Marks) {
+func taints(texts ...string) (marks kube.LabelsAndTaints) {
 	for _, text := range texts {
 		marks.Taints = append(marks.Taints, kube.ParseTaint(text))
 	}
@@ -33,8 +33,8 @@ func TestANodeCanNeverChangeATaintThatWasThereBeforeItNamedIt(t *testing.T) {
 		a := invited("a")
 		r, marks := admitted(t, inviting(Invite{}), a), taints("theirs=1:NoSchedule")
 		for range 4 {
-			change := protocol.MarksChange{
-				Set: protocol.Marks{Taints: some.Draw(t, "set")}, Drop: protocol.Marks{Taints: some.Draw(t, "drop")},
+			change := protocol.LabelChange{
+				Set: protocol.LabelsAndTaints{Taints: some.Draw(t, "set")}, Drop: protocol.LabelsAndTaints{Taints: some.Draw(t, "drop")},
 			}
 			r = r.NoteChange(a.Key, change, marks, now)
 			l, _ := r.Leases.Get(a.Key)
@@ -61,18 +61,18 @@ func TestSavedMarksWaitForTheSameMachineAndForAMonth(t *testing.T) {
 		"an invitee, for an instance": {proven("a"), newKey(invited("a")), 0, false},
 		"too late":                    {invited("a"), invited("a"), returnWindow, false},
 	} {
-		r := Records{}.SaveMarks(lease(c.left), kube.Marks{Cordoned: true}, now)
+		r := Records{}.SaveMarks(lease(c.left), kube.LabelsAndTaints{Cordoned: true}, now)
 		_, gets := r.MarksFor(lease(c.came), now.Add(c.after))
 		assert.Equal(t, c.gets, gets, name)
 	}
 
 	kept := lease(proven("a")).With(func(l *Lease) { l.Ephemeral = false })
-	back, _ := admitted(t, inviting(Invite{}).SaveMarks(kept, kube.Marks{}, now), newKey(proven("a"))).ByName("a")
+	back, _ := admitted(t, inviting(Invite{}).SaveMarks(kept, kube.LabelsAndTaints{}, now), newKey(proven("a"))).ByName("a")
 	assert.False(t, back.Ephemeral, "`hub keep` outlasts a new key")
 
 	var r Records
 	for i := range maxSavedMarks + 10 {
-		r = r.SaveMarks(Lease{Member: Member{Name: fmt.Sprint(i)}}, kube.Marks{Cordoned: true},
+		r = r.SaveMarks(Lease{Member: Member{Name: fmt.Sprint(i)}}, kube.LabelsAndTaints{Cordoned: true},
 			now.Add(time.Duration(i)))
 	}
 	assert.Equal(t, maxSavedMarks, r.Marks.Len())
@@ -97,18 +97,18 @@ func TestPeersAndLeasesNeverShareAnAddressOrAKey(t *testing.T) {
 
 func TestAStoryIsBoundedAndOutlastsTheStepsOfARetry(t *testing.T) {
 	long := strings.Repeat("\x1b\n€", 5000)
-	told := &protocol.Story{
+	told := &protocol.JoinReport{
 		WGJoinVersion: long, InstanceType: long, Zone: long, Failure: &fault.Error{What: long, Why: long, Fix: long},
 		Log:   slices.Repeat([]string{"token=hunter2 " + long}, 99),
 		Steps: slices.Repeat([]protocol.StepTime{{Name: progress.Step(long)}}, 99),
 	}
-	l := Lease{}.Reported(protocol.Report{Step: progress.Verify, Error: "no", Story: told})
+	l := Lease{}.Reported(protocol.Report{Step: progress.Verify, Error: "no", Join: told})
 	stored, err := json.Marshal(l)
 	require.NoError(t, err)
 	assert.Less(t, len(stored), 12<<10)
 	assert.NotRegexp(t, `hunter2|\\u001b|\\n`, string(stored))
-	assert.Same(t, l.Story, l.Reported(protocol.Report{Step: progress.Tunnel, Story: &protocol.Story{}}).Story)
-	assert.Nil(t, l.Reported(protocol.Report{Joined: true, Story: &protocol.Story{}}).Story.Failure)
+	assert.Same(t, l.LastJoin, l.Reported(protocol.Report{Step: progress.Tunnel, Join: &protocol.JoinReport{}}).LastJoin)
+	assert.Nil(t, l.Reported(protocol.Report{Joined: true, Join: &protocol.JoinReport{}}).LastJoin.Failure)
 }
 
 func TestAJoinCountsAsFailingWhileItErrsOrStallsAndForAnHourAfter(t *testing.T) {

@@ -81,12 +81,12 @@ type Member struct {
 	Code fault.Code `json:"last-error-code,omitempty"`
 	// Cause is set once the lease is on its way out.
 	Cause Cause `json:"cause,omitempty"`
-	// Story is its own word on its last join.
-	Story *protocol.Story `json:"story,omitempty"`
+	// LastJoin is its own word on its last join.
+	LastJoin *protocol.JoinReport `json:"story,omitempty"`
 	// K3sVersion is what its Node last showed.
 	K3sVersion string `json:"k3s-version,omitempty"`
-	// Terms are those that it last said it has. A wgjoin that cannot follow a change of them does not say.
-	Terms protocol.Terms `json:"terms,omitzero"`
+	// LeaseVersion are those that it last said it has. A wgjoin that cannot follow a change of them does not say.
+	LeaseVersion protocol.LeaseVersion `json:"terms,omitzero"`
 	// Instance is its cloud's word on it, while it is quiet. Only a listing has it.
 	Instance cloud.InstanceState `json:"-"`
 }

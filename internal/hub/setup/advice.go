@@ -10,8 +10,7 @@ import (
 	"strings"
 
 	"github.com/wgjoin/wgjoin/internal/firewall"
-	"github.com/wgjoin/wgjoin/internal/hub"
-	"github.com/wgjoin/wgjoin/internal/hub/api"
+	"github.com/wgjoin/wgjoin/internal/hub/admin"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/settings"
@@ -51,7 +50,7 @@ func (s *setup) advice(ctx context.Context) (next []string) {
 		add("Running workers take the new MTU, and restart k3s. Pods keep their own until you restart them.")
 	}
 	if !first && (s.old.MTU != c.MTU || s.old.Endpoint() != c.Endpoint()) {
-		members, _ := hub.Ask(ctx, s.Root, api.Nodes, api.Listing{Recorded: true}) // It is only for the words.
+		members, _ := admin.NewClient(s.Root).RecordedMembers(ctx) // It is only for the words.
 		if old := tooOld(members); len(old) > 0 {
 			add("These workers' wgjoin is too old to follow; upgrade it, and run `wgjoin up`: %s.",
 				strings.Join(old, ", "))

@@ -106,7 +106,7 @@ func applyAutoscaler(ctx context.Context, server *server, files autoscalerFiles,
 		changes = append(changes, plan.Do(what, func(ctx context.Context) error {
 			client, err := server.api.Client()
 			if err == nil { // k3s keeps the objects of a file that is removed.
-				err = client.DeleteSecret(ctx, autoscaler.SecretName)
+				err = client.Objects().DeleteSecret(ctx, autoscaler.SecretName)
 			}
 			if err != nil {
 				return fault.Wrap(err, "the Kubernetes API does not answer", "start k3s, and run this again")
@@ -124,8 +124,8 @@ func applyAutoscaler(ctx context.Context, server *server, files autoscalerFiles,
 // markServer does what a hub does by itself, for a server that has none. Failing costs only lines in a log.
 func markServer(ctx context.Context, s *server) {
 	if client, err := s.api.Client(); err == nil {
-		if node, _ := client.Node(ctx, s.name); node != nil && !node.ScalingDecided {
-			_ = client.MarkUnscaled(ctx, node)
+		if node, _ := client.Nodes().Get(ctx, s.name); node != nil && !node.ScalingDecided {
+			_ = client.Nodes().MarkUnscaled(ctx, node)
 		}
 	}
 }

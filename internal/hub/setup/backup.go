@@ -13,8 +13,9 @@ import (
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
-	"github.com/wgjoin/wgjoin/internal/hub"
+	"github.com/wgjoin/wgjoin/internal/hub/admin"
 	"github.com/wgjoin/wgjoin/internal/hub/archive"
+	"github.com/wgjoin/wgjoin/internal/hub/backup"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/k3sinstall"
@@ -25,7 +26,7 @@ import (
 func BackUp(ctx context.Context, o Options, w io.Writer, withK3s bool) error {
 	if !withK3s {
 		name, _, _ := ServerNode(o.Root) // A k3s that cannot be read is no reason to have no backup.
-		data, err := hub.MakeBackup(ctx, o.Root, name, hub.ArchivedK3s{})
+		data, err := backup.Make(ctx, o.Root, name, backup.ArchivedK3s{}, admin.NewClient(o.Root).Database)
 		if err == nil {
 			_, err = w.Write(data)
 		}
@@ -72,7 +73,7 @@ func SpoolBackup(pipe io.Reader) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err = io.Copy(spool, io.LimitReader(pipe, hub.MaxBackup+1)); err == nil && archive.Is(spool) {
+	if _, err = io.Copy(spool, io.LimitReader(pipe, backup.MaxSize+1)); err == nil && archive.Is(spool) {
 		_, err = io.Copy(spool, pipe)
 	}
 	return spool, err
@@ -88,7 +89,7 @@ func newSpool(dir string) (*os.File, error) {
 }
 
 // archived returns what a new machine needs to be this server.
-func (s *setup) archived(ctx context.Context) (contents hub.ArchivedK3s, _ error) {
+func (s *setup) archived(ctx context.Context) (contents backup.ArchivedK3s, _ error) {
 	if s.server.hasExternalStore() {
 		return contents, fault.Usage("k3s keeps its data in a database elsewhere, which wgjoin cannot back up",
 			"use that database's own tools, and `wgjoin hub backup` without --with-k3s")
@@ -119,8 +120,8 @@ func (s *setup) archived(ctx context.Context) (contents hub.ArchivedK3s, _ error
 func wgQuickFile(c config.Config) string { return "/etc/wireguard/" + c.Interface + ".conf" }
 
 // writeArchive needs k3s to be stopped.
-func (s *setup) writeArchive(ctx context.Context, w io.Writer, contents hub.ArchivedK3s) error {
-	head, err := hub.MakeBackup(ctx, s.Root, s.server.name, contents)
+func (s *setup) writeArchive(ctx context.Context, w io.Writer, contents backup.ArchivedK3s) error {
+	head, err := backup.Make(ctx, s.Root, s.server.name, contents, admin.NewClient(s.Root).Database)
 	if err != nil {
 		return err
 	}
@@ -128,10 +129,10 @@ func (s *setup) writeArchive(ctx context.Context, w io.Writer, contents hub.Arch
 }
 
 // saveArchive is writeArchive to a file, which then counts as the last backup.
-func (s *setup) saveArchive(ctx context.Context, path string, contents hub.ArchivedK3s) error {
+func (s *setup) saveArchive(ctx context.Context, path string, contents backup.ArchivedK3s) error {
 	err := disk.Fill(path, 0o600, func(w io.Writer) error { return s.writeArchive(ctx, w, contents) })
 	if err == nil {
-		hub.NoteBackup(s.Root, true)
+		backup.Note(s.Root, true)
 	}
 	return err
 }

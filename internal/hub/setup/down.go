@@ -13,7 +13,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub"
-	"github.com/wgjoin/wgjoin/internal/hub/api"
+	"github.com/wgjoin/wgjoin/internal/hub/admin"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/plan"
@@ -63,7 +63,7 @@ func (s *setup) ownsK3s() bool { return systemd.K3sServerFile("").Ours(string(s.
 func (s *setup) checkDown(ctx context.Context, force bool) error {
 	const fix = "scale the groups to zero and run `wgjoin down` on the others; or add --force, which cuts them off"
 	switch {
-	case s.NoStart && hub.Serving(ctx, s.Root):
+	case s.NoStart && admin.NewClient(s.Root).Serving(ctx):
 		return errHubRuns
 	case s.server.usesEtcd && s.server.own.NodeIP != "" && !s.config.Adopt && s.server.command.Foreign:
 		return fault.Usage("this server is an etcd member at the tunnel's address, and could not start without it",
@@ -74,7 +74,7 @@ func (s *setup) checkDown(ctx context.Context, force bool) error {
 		return fault.Refusal("", "this is one of several servers, and the others would go on counting on it",
 			"take it out with `wgjoin hub leave`; or add --force, and run `wgjoin hub remove` on another")
 	}
-	members, err := hub.Ask(ctx, s.Root, api.Nodes, api.Listing{Recorded: true})
+	members, err := admin.NewClient(s.Root).RecordedMembers(ctx)
 	if err != nil {
 		return &fault.Error{Kind: fault.Final, What: "cannot tell whether nodes are joined", Why: err.Error(), Fix: fix}
 	} else if joined := members.Names(func(m report.Member) bool { return m.Ended.IsZero() }); len(joined) > 0 {

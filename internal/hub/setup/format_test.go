@@ -10,8 +10,8 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/host"
-	"github.com/wgjoin/wgjoin/internal/hub"
 	"github.com/wgjoin/wgjoin/internal/hub/archive"
+	"github.com/wgjoin/wgjoin/internal/hub/backup"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
 	"github.com/wgjoin/wgjoin/internal/lab/sample"
 )
@@ -26,7 +26,7 @@ func TestAJournalOfFormat1OpensWhole(t *testing.T) {
 func TestAnArchiveOfFormat2OpensWhole(t *testing.T) {
 	const dir = "../../../testdata/format-2/"
 	file, root := bytes.NewReader(sample.Read(t, dir+"server-backup.tar.zst")), host.Root(t.TempDir())
-	head, err := archive.Check(file, hub.MaxBackup)
+	head, err := archive.Check(file, backup.MaxSize)
 	require.NoError(t, err)
 	backup, saved, err := readBackup(file, "backup")
 	require.NoError(t, err)

@@ -14,7 +14,6 @@ import (
 	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/kube"
-	"github.com/wgjoin/wgjoin/internal/lazy"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/settings"
@@ -28,7 +27,7 @@ type IssuerPlace struct{ Region, Bucket, URL string }
 
 var (
 	// A dot would not match the certificate of S3's hosts.
-	bucketForm = lazy.Regexp(`^[a-z0-9][a-z0-9-]{1,61}[a-z0-9]$`)
+	bucketForm = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{1,61}[a-z0-9]$`)
 	bucketURL  = regexp.MustCompile(`^https://([a-z0-9-]+)\.s3\.([a-z0-9-]+)\.[a-z0-9.-]+$`)
 )
 
@@ -68,7 +67,7 @@ func (p IssuerPlace) choose(current string) (_ string, problems fault.Problems) 
 	if aws.Host("s3", p.Region) == "" {
 		problems.Add("region", "", errors.New("give the region in which the module runs, such as us-east-2"))
 	}
-	if !bucketForm().MatchString(p.Bucket) {
+	if !bucketForm.MatchString(p.Bucket) {
 		problems.Add("bucket", "", errors.New("must be 3 to 63 lower-case letters, digits and hyphens"))
 	}
 	return p.issuer(), problems

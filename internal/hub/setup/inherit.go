@@ -11,8 +11,8 @@ import (
 	"github.com/wgjoin/wgjoin/internal/doctor"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host/resolve"
-	"github.com/wgjoin/wgjoin/internal/hub/api"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
+	"github.com/wgjoin/wgjoin/internal/hub/peerhub"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/settings"
 )
@@ -30,7 +30,7 @@ func (s *server) alike() (flags []k3s.Flag) {
 }
 
 // inherit returns the offering hub's settings, less those that are a machine's own, and with k3s's shared flags.
-func (j *joining) inherit(offer api.Offer) (settings.Layer, error) {
+func (j *joining) inherit(offer peerhub.Offer) (settings.Layer, error) {
 	theirs, err := config.Unmarshal([]byte(offer.Settings), "the hub's settings")
 	if err != nil {
 		return nil, err
@@ -81,7 +81,7 @@ const twoServers = "two servers are less safe than one: etcd needs both, so the 
 	"API and all joins. Add a third with `wgjoin hub invite --server`"
 
 // announce warns of what makes the cluster less safe, and returns the plan.
-func (j *joining) announce(ctx context.Context, offer api.Offer, application api.Application) []string {
+func (j *joining) announce(ctx context.Context, offer peerhub.Offer, application peerhub.Application) []string {
 	if len(offer.Endpoints) == 1 {
 		j.Sink.Warn("%s", twoServers)
 	}

@@ -15,7 +15,8 @@ import (
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
-	"github.com/wgjoin/wgjoin/internal/hub"
+	"github.com/wgjoin/wgjoin/internal/hub/admin"
+	"github.com/wgjoin/wgjoin/internal/hub/backup"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/k3s"
@@ -51,7 +52,7 @@ type setup struct {
 	systemd host.Systemd
 	server  *server
 	old     *config.Config // nil on a machine that is no hub yet
-	backup  *hub.Backup
+	backup  *backup.Backup
 
 	identity   config.Identity
 	hasKeys    bool
@@ -127,7 +128,7 @@ func initialise(ctx context.Context, o Options, given settings.Layer) (report.Hu
 	switch {
 	case err == nil:
 		s.old, base = &old, old.Layer()
-		s.several = hub.Serving(ctx, o.Root) && len(s.roster(ctx).Hubs) > 1
+		s.several = admin.NewClient(o.Root).Serving(ctx) && len(s.roster(ctx).Hubs) > 1
 	case errors.Is(err, fs.ErrPermission):
 		o.Sink.Warn("not run as root, so this leaves out the files that only root can read")
 	case !errors.Is(err, config.ErrNoHub):

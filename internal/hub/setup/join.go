@@ -14,9 +14,9 @@ import (
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
-	"github.com/wgjoin/wgjoin/internal/hub"
-	"github.com/wgjoin/wgjoin/internal/hub/api"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
+	"github.com/wgjoin/wgjoin/internal/hub/peerhub"
+	"github.com/wgjoin/wgjoin/internal/hub/state"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/protocol"
@@ -97,7 +97,7 @@ func (j *joining) begin(ctx context.Context) (none report.HubSetup, _ error) {
 	hubs := protocol.Hubs{Addresses: j.invitation.Hubs, Named: j.invitation.Hubs}
 	client := protocol.NewClientOf(hubs, j.invitation.Fingerprints, keys)
 	defer client.Close()
-	offer, err := insist(ctx, j.Options, client, api.OfferRoute, application, j.Root.Has(joinKeysFile))
+	offer, err := insist(ctx, j.Options, client, peerhub.OfferRoute, application, j.Root.Has(joinKeysFile))
 	if err != nil {
 		return none, err
 	}
@@ -119,10 +119,10 @@ func (j *joining) begin(ctx context.Context) (none report.HubSetup, _ error) {
 	}
 	if err := j.Confirm(question, lines); err != nil {
 		return none, err
-	} else if err := cmp.Or(hub.MakeStateDir(j.Root), disk.WriteJSON(j.Root.At(joinKeysFile), keys)); err != nil {
+	} else if err := cmp.Or(state.MakeDir(j.Root), disk.WriteJSON(j.Root.At(joinKeysFile), keys)); err != nil {
 		return none, err
 	}
-	grant, err := insist(ctx, j.Options, client, api.JoinRoute, application, true)
+	grant, err := insist(ctx, j.Options, client, peerhub.JoinRoute, application, true)
 	if err != nil {
 		return none, err
 	}
@@ -136,22 +136,22 @@ func (j *joining) begin(ctx context.Context) (none report.HubSetup, _ error) {
 }
 
 // prepare checks what needs no hub, and returns the keys of any earlier run, or else new ones.
-func (j *joining) prepare() (keys protocol.Keys, _ api.Application, _ error) {
+func (j *joining) prepare() (keys protocol.Keys, _ peerhub.Application, _ error) {
 	own, problems := config.Parse(settings.Merge(j.given, j.server.found()))
 	problems.Add(string(k3s.FlagNodeName), "", k3s.CheckNodeName(j.server.name))
 	switch {
 	case j.isWorker():
-		return keys, api.Application{}, j.refuseWorker()
+		return keys, peerhub.Application{}, j.refuseWorker()
 	case j.server.hasRun:
-		return keys, api.Application{}, fault.Usage("k3s has a cluster of its own on this machine",
+		return keys, peerhub.Application{}, fault.Usage("k3s has a cluster of its own on this machine",
 			"stop k3s and move "+j.server.dataDir+" away, or use a fresh machine")
 	case j.server.on(k3s.FlagDisableAgent) || j.server.hasExternalStore():
-		return keys, api.Application{}, j.checkShare()
+		return keys, peerhub.Application{}, j.checkShare()
 	}
 	if data, _ := os.ReadFile(j.Root.At(joinKeysFile)); json.Unmarshal(data, &keys) != nil || !keys.Whole() {
 		keys = protocol.NewKeys()
 	}
-	return keys, api.Application{
+	return keys, peerhub.Application{
 		Invite: j.invitation.Invite.Text.Reveal(), Name: j.server.name, Endpoint: own.Endpoint(),
 		PublicKey: keys.Tunnel().PublicKey().String(),
 	}, problems.Err()
@@ -165,10 +165,7 @@ func insist[In, Out any](ctx context.Context, o Options, client *protocol.Client
 	backoff := retry.Backoff{First: 200 * time.Millisecond, Max: time.Second}
 	err := backoff.Until(ctx, func() (done bool, err error) {
 		out, err = route.Post(ctx, client, in)
-		if errors.Is(err, protocol.ErrNoRoute) {
-			return true, fault.Refusal("", "that hub's wgjoin knows of no other servers",
-				"upgrade wgjoin there, run `wgjoin hub init`, and make a new invite")
-		} else if fault.Has(err, protocol.Unavailable, protocol.NoQuorum) || reached && fault.Has(err, fault.NoHub) {
+		if fault.Has(err, protocol.Unavailable, protocol.NoQuorum) || reached && fault.Has(err, fault.NoHub) {
 			o.Sink.Waiting(err)
 			return false, err
 		}
@@ -201,7 +198,7 @@ func (j *joining) checkVersion(ctx context.Context) error {
 }
 
 // accept stores what the cluster has handed over, and completes the settings with it.
-func (j *joining) accept(grant api.Grant, keys protocol.Keys, base settings.Layer) error {
+func (j *joining) accept(grant peerhub.Grant, keys protocol.Keys, base settings.Layer) error {
 	j.identity, j.hasKeys = config.NewIdentity("").With(grant.Identity), true
 	if j.identity.Keys.WireGuard = keys.WireGuard; !j.identity.Whole() || len(grant.Addresses) == 0 {
 		return errors.New("the hub's reply lacks its keys, or this server's address")
@@ -216,7 +213,7 @@ func (j *joining) accept(grant api.Grant, keys protocol.Keys, base settings.Laye
 	if err != nil {
 		return err
 	}
-	return hub.CreateAmong(j.Root, grant.Roster, j.identity)
+	return state.CreateAmong(j.Root, grant.Roster, j.identity)
 }
 
 func (j *joining) awaitArrival(ctx context.Context) error {

@@ -10,9 +10,9 @@ import (
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
-	"github.com/wgjoin/wgjoin/internal/hub"
-	"github.com/wgjoin/wgjoin/internal/hub/api"
+	"github.com/wgjoin/wgjoin/internal/hub/admin"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
+	"github.com/wgjoin/wgjoin/internal/hub/peerhub"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/retry"
@@ -52,7 +52,7 @@ func Leave(ctx context.Context, o Options) (report.Outcome, error) {
 
 func (s *setup) leaveChanges(ctx context.Context) (changes []plan.Change, next []string, _ error) {
 	if !s.Root.Has(leftFile) {
-		roster, err := hub.Ask(ctx, s.Root, api.Roster, struct{}{})
+		roster, err := admin.NewClient(s.Root).Roster(ctx)
 		others := slices.DeleteFunc(roster.Hubs, func(h report.RosterHub) bool { return h.Self || h.Joining })
 		switch {
 		case err != nil:
@@ -91,7 +91,7 @@ func (s *setup) takeLeave(ctx context.Context, others []report.RosterHub) error 
 	defer cancel()
 	backoff := retry.Backoff{First: 200 * time.Millisecond, Max: time.Second}
 	err = backoff.Until(ctx, func() (bool, error) {
-		_, err := hub.CallFellow(ctx, identity, others[0].Endpoint, api.LeaveRoute, s.config.Address.Addr())
+		_, err := peerhub.Call(ctx, identity, others[0].Endpoint, peerhub.LeaveRoute, s.config.Address.Addr())
 		if others = append(others[1:], others[0]); err != nil {
 			s.Sink.Waiting(err)
 		}

@@ -9,8 +9,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
-	"github.com/wgjoin/wgjoin/internal/hub"
-	"github.com/wgjoin/wgjoin/internal/hub/api"
+	"github.com/wgjoin/wgjoin/internal/hub/admin"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/systemd"
@@ -47,7 +46,7 @@ func InviteServer(ctx context.Context, o Options, life time.Duration) (none repo
 	if err := s.checkShare(); err != nil {
 		return none, err
 	}
-	invitation, err := hub.Ask(ctx, s.Root, api.InviteServer, life)
+	invitation, err := admin.NewClient(s.Root).InviteServer(ctx, life)
 	if err != nil || !s.Root.Live() || len(s.roster(ctx).Hubs) > 0 {
 		return invitation, err
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/host"
-	"github.com/wgjoin/wgjoin/internal/hub"
-	"github.com/wgjoin/wgjoin/internal/hub/api"
+	"github.com/wgjoin/wgjoin/internal/hub/admin"
+	"github.com/wgjoin/wgjoin/internal/hub/state"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/protocol"
@@ -88,7 +88,7 @@ func (s *setup) risks(ctx context.Context, k3sUnit systemd.State) (risks []strin
 }
 
 func (s *setup) mayHaveWorkers(ctx context.Context) bool {
-	leases, err := hub.Leases(ctx, s.Root)
+	leases, err := admin.NewClient(s.Root).Leases(ctx)
 	return err != nil || len(leases) > 0
 }
 
@@ -152,20 +152,20 @@ func (s *setup) stateChanges() []plan.Change {
 		})
 	case !s.hasKeys || s.identity.Adopted != s.adoptedKey: // The keys may be those of an init that was rolled back.
 		return plan.Do("make the hub's keys and database in "+dir,
-			func(context.Context) error { return hub.Create(s.Root, s.adoptedKey) })
+			func(context.Context) error { return state.Create(s.Root, s.adoptedKey) })
 	}
 	return nil
 }
 
 func (s *setup) roleChanges(ctx context.Context, roles []protocol.Role) (changes []plan.Change) {
 	var allowed report.Roles
-	if len(roles) > 0 && s.old != nil && (!s.DryRun || hub.Serving(ctx, s.Root)) {
-		allowed, _ = hub.Ask(ctx, s.Root, api.Allow, nil) // If that fails, so will the change, and say why.
+	if len(roles) > 0 && s.old != nil && (!s.DryRun || admin.NewClient(s.Root).Serving(ctx)) {
+		allowed, _ = admin.NewClient(s.Root).Allow(ctx) // If that fails, so will the change, and say why.
 	}
 	for _, role := range roles {
 		if !slices.Contains(allowed, role) {
 			changes = append(changes, plan.Do("allow "+string(role), func(ctx context.Context) error {
-				_, err := hub.Ask(ctx, s.Root, api.Allow, []protocol.Role{role})
+				_, err := admin.NewClient(s.Root).Allow(ctx, role)
 				return err
 			})...)
 		}

@@ -11,8 +11,9 @@ import (
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
-	"github.com/wgjoin/wgjoin/internal/hub"
+	"github.com/wgjoin/wgjoin/internal/hub/admin"
 	"github.com/wgjoin/wgjoin/internal/hub/archive"
+	"github.com/wgjoin/wgjoin/internal/hub/backup"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/plan"
@@ -25,9 +26,9 @@ import (
 const stagingSuffix = ".wgjoin-restore"
 
 // rebuild puts an archive's k3s in place, and then restores the hub as from any backup.
-func rebuild(ctx context.Context, o Options, file io.ReaderAt, backup hub.Backup, saved config.Config,
+func rebuild(ctx context.Context, o Options, file io.ReaderAt, snapshot backup.Backup, saved config.Config,
 	former []registry.Hub) (none report.HubSetup, err error) {
-	s := &setup{Options: o, systemd: host.Systemd{Root: o.Root}, config: saved, backup: &backup}
+	s := &setup{Options: o, systemd: host.Systemd{Root: o.Root}, config: saved, backup: &snapshot}
 	defer s.systemd.Close()
 	if s.isWorker() {
 		return none, s.refuseWorker()
@@ -35,7 +36,7 @@ func rebuild(ctx context.Context, o Options, file io.ReaderAt, backup hub.Backup
 		return none, err
 	}
 	if s.Release.Version == (k3sinstall.Version{}) && s.Release.Channel == "" {
-		s.Release.Version, _ = k3sinstall.ParseVersion(backup.K3s.Version) // If it has none, the default holds.
+		s.Release.Version, _ = k3sinstall.ParseVersion(snapshot.K3s.Version) // If it has none, the default holds.
 	}
 	changes, replaced, err := s.rebuildChanges(ctx, file)
 	if err != nil {
@@ -45,13 +46,13 @@ func rebuild(ctx context.Context, o Options, file io.ReaderAt, backup hub.Backup
 	if s.DryRun {
 		result := report.HubSetup{DryRun: true, Changes: lines, Next: []string{}}
 		hostname, _ := os.Hostname()
-		if result.Hub = saved.Endpoint(); strings.EqualFold(backup.ServerNode, backup.Hostname) {
-			result.Next = append(result.Next, renaming(backup.ServerNode, strings.ToLower(hostname))...)
+		if result.Hub = saved.Endpoint(); strings.EqualFold(snapshot.ServerNode, snapshot.Hostname) {
+			result.Next = append(result.Next, renaming(snapshot.ServerNode, strings.ToLower(hostname))...)
 		}
 		return result, nil
 	}
 	if replaced {
-		question := "This will take the whole cluster back to " + backup.Made.Format(time.RFC3339) + "."
+		question := "This will take the whole cluster back to " + snapshot.Made.Format(time.RFC3339) + "."
 		if err := s.Confirm(question, lines); err != nil {
 			return none, err
 		}
@@ -61,7 +62,7 @@ func rebuild(ctx context.Context, o Options, file io.ReaderAt, backup hub.Backup
 		return none, err
 	}
 	s.Confirm = agreed // The machine is the backup's by now.
-	result, err := restore(ctx, s.Options, backup, saved, former)
+	result, err := restore(ctx, s.Options, snapshot, saved, former)
 	result.Changes = append(plan.Lines(changes), result.Changes...)
 	return result, err
 }
@@ -71,7 +72,7 @@ func (s *setup) rebuildChanges(ctx context.Context, file io.ReaderAt) (changes [
 	running, err := s.stoppable(ctx)
 	if err != nil {
 		return nil, false, err
-	} else if s.NoStart && hub.Serving(ctx, s.Root) {
+	} else if s.NoStart && admin.NewClient(s.Root).Serving(ctx) {
 		return nil, false, errHubRuns
 	}
 	changes, swap := s.binaryChanges(ctx)

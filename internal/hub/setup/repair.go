@@ -3,11 +3,8 @@ package setup
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -16,7 +13,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
-	"github.com/wgjoin/wgjoin/internal/hub"
+	"github.com/wgjoin/wgjoin/internal/hub/admin"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/plan"
@@ -36,7 +33,7 @@ type savedNode struct {
 		Labels      map[string]string `json:"labels,omitempty"`
 		Annotations map[string]string `json:"annotations,omitempty"`
 	} `json:"metadata"`
-	Spec map[string]json.RawMessage `json:"spec"`
+	Spec corev1.NodeSpec `json:"spec"`
 }
 
 // journal is on disk from before the Node is deleted until it is back, so that a repair which was killed can go on.
@@ -135,15 +132,15 @@ func (r *repair) begin(ctx context.Context, id string) (needed bool, err error) 
 
 // read returns a nil Node if there is none.
 func (r *repair) read(ctx context.Context) (node *kube.Node, saved savedNode, err error) {
-	body, err := r.client.Get(ctx, kube.NodePath(r.name), nil)
-	if kube.Code(err) == http.StatusNotFound {
-		return nil, saved, nil
-	} else if err != nil {
-		return nil, saved, err
+	object, err := r.client.Nodes().Object(ctx, r.name)
+	if object == nil {
+		return nil, savedNode{}, err
 	}
-	var object corev1.Node
-	err = errors.Join(json.Unmarshal(body, &object), json.Unmarshal(body, &saved))
-	return kube.Summarise(&object), saved, err
+	saved.Metadata.Name = object.Name
+	saved.Metadata.Labels = object.Labels
+	saved.Metadata.Annotations = object.Annotations
+	saved.Spec = object.Spec
+	return kube.Summarise(object), saved, nil
 }
 
 func (r *repair) local() bool { return r.name == r.server.name }
@@ -157,7 +154,7 @@ func (r *repair) usualID(ctx context.Context, node *kube.Node) string {
 		}
 		return string(k3sinstall.ExternalProviderID(r.name))
 	}
-	leases, _ := hub.Leases(ctx, r.Root) // There need not be a hub.
+	leases, _ := admin.NewClient(r.Root).Leases(ctx) // There need not be a hub.
 	return leases[r.name].ProviderID
 }
 
@@ -200,11 +197,12 @@ func nothing(context.Context) error { return nil }
 
 // recreate goes round until the Node is ours: finalizers delay a deletion, and a kubelet may register in between.
 func (r *repair) recreate(ctx context.Context) error {
-	want := r.journal.Node
-	if want.Spec == nil {
-		want.Spec = map[string]json.RawMessage{}
-	}
-	want.Spec["providerID"], _ = json.Marshal(r.journal.ProviderID) // A string always marshals.
+	saved := r.journal.Node
+	want := &corev1.Node{Spec: saved.Spec}
+	want.Name = saved.Metadata.Name
+	want.Labels = saved.Metadata.Labels
+	want.Annotations = saved.Metadata.Annotations
+	want.Spec.ProviderID = string(r.journal.ProviderID)
 	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
 	defer cancel()
 	backoff := retry.Backoff{First: 10 * time.Millisecond, Max: 500 * time.Millisecond}
@@ -213,12 +211,11 @@ func (r *repair) recreate(ctx context.Context) error {
 		switch {
 		case err != nil:
 		case node == nil:
-			err = kube.Write(ctx, r.client, http.MethodPost, kube.NodesPath, want)
-		case node.ProviderID == string(r.journal.ProviderID) &&
-			slices.Equal(have.Spec["podCIDR"], want.Spec["podCIDR"]):
-			err = kube.Write(ctx, r.client, http.MethodPatch, kube.NodePath(r.name), want)
+			err = r.client.Nodes().Create(ctx, want)
+		case node.ProviderID == string(r.journal.ProviderID) && have.Spec.PodCIDR == want.Spec.PodCIDR:
+			err = r.client.Nodes().Merge(ctx, want)
 		default:
-			err = r.client.Delete(ctx, kube.NodePath(r.name), node.UID)
+			err = r.client.Nodes().Delete(ctx, r.name, node.UID)
 			err = cmp.Or(err, errors.New("the old Node does not go; look at its finalizers"))
 		}
 		return err == nil, err
@@ -226,7 +223,7 @@ func (r *repair) recreate(ctx context.Context) error {
 }
 
 func (r *repair) verify(ctx context.Context) error {
-	node, err := r.client.Node(ctx, r.name)
+	node, err := r.client.Nodes().Get(ctx, r.name)
 	if err == nil && (node == nil || !node.Ready || node.ProviderID != string(r.journal.ProviderID)) {
 		return fmt.Errorf("the Node %s is not Ready with provider ID %s", r.name, r.journal.ProviderID)
 	}

@@ -13,11 +13,11 @@ import (
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
-	"github.com/wgjoin/wgjoin/internal/hub"
+	"github.com/wgjoin/wgjoin/internal/hub/backup"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
+	"github.com/wgjoin/wgjoin/internal/hub/peerhub"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/k3s"
-	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/secret"
@@ -27,8 +27,8 @@ import (
 // A restore makes one of several hubs a single one again, with etcd reset to its own member. The others join anew.
 
 // formerHubs returns the other hubs that the backup knows of, or this machine does.
-func formerHubs(ctx context.Context, o Options, backup hub.Backup, saved config.Config) (others []registry.Hub) {
-	others = backup.Roster()
+func formerHubs(ctx context.Context, o Options, snapshot backup.Backup, saved config.Config) (others []registry.Hub) {
+	others = snapshot.Roster()
 	for _, h := range (&setup{Options: o}).roster(ctx).Hubs {
 		others = append(others, registry.Hub{
 			Name: h.Name, Address: h.Address, Profile: registry.Profile{Endpoint: h.Endpoint},
@@ -44,7 +44,7 @@ func checkAlone(ctx context.Context, others []registry.Hub, identity config.Iden
 	const patience = 3 * time.Second
 	for _, other := range others {
 		ctx, cancel := context.WithTimeout(ctx, patience)
-		_, err := hub.CallFellow(ctx, identity, other.Endpoint, protocol.StatusRoute, struct{}{})
+		_, err := peerhub.Call(ctx, identity, other.Endpoint, protocol.StatusRoute, struct{}{})
 		if cancel(); err == nil {
 			return fault.Usage("the hub "+other.Name+" still runs, and a restore would make a second cluster beside it",
 				"to replace a lost server, use `wgjoin hub remove` and `wgjoin hub join`; "+
@@ -110,8 +110,8 @@ func (s *setup) forgetFormer(ctx context.Context) (next []string) {
 	client, err := s.server.api.Client()
 	for _, h := range s.former {
 		if err == nil && h.Name != s.server.name {
-			if err = client.Delete(ctx, kube.NodePath(h.Name), ""); err == nil {
-				err = client.DeletePassword(ctx, h.Name)
+			if err = client.Nodes().Delete(ctx, h.Name, ""); err == nil {
+				err = client.Nodes().DeletePassword(ctx, h.Name)
 			}
 		}
 	}

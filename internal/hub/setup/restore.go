@@ -10,8 +10,9 @@ import (
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/hub"
+	"github.com/wgjoin/wgjoin/internal/hub/admin"
 	"github.com/wgjoin/wgjoin/internal/hub/archive"
+	"github.com/wgjoin/wgjoin/internal/hub/backup"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/k3s"
@@ -20,42 +21,42 @@ import (
 
 // Restore makes this machine the hub that a backup is of.
 func Restore(ctx context.Context, o Options, file io.ReaderAt, name string) (report.HubSetup, error) {
-	backup, saved, err := readBackup(file, name)
+	snapshot, saved, err := readBackup(file, name)
 	if err != nil {
 		return report.HubSetup{}, err
 	}
 	return exclusively(o, "hub restore", func(o Options) (report.HubSetup, error) {
-		former := formerHubs(ctx, o, backup, saved)
-		if err := checkAlone(ctx, former, backup.Identity); err != nil {
+		former := formerHubs(ctx, o, snapshot, saved)
+		if err := checkAlone(ctx, former, snapshot.Identity); err != nil {
 			return report.HubSetup{}, err
-		} else if len(backup.Roster()) > 0 {
+		} else if len(snapshot.Roster()) > 0 {
 			saved = withoutJoin(saved)
 		}
 		if archive.Is(file) {
-			return rebuild(ctx, o, file, backup, saved, former)
+			return rebuild(ctx, o, file, snapshot, saved, former)
 		}
-		return restore(ctx, o, backup, saved, former)
+		return restore(ctx, o, snapshot, saved, former)
 	})
 }
 
 var errHubRuns = fault.Usage("the hub is running", "stop it first")
 
 // readBackup checks either kind of file from end to end.
-func readBackup(file io.ReaderAt, name string) (hub.Backup, config.Config, error) {
+func readBackup(file io.ReaderAt, name string) (backup.Backup, config.Config, error) {
 	var data []byte
 	var err error
 	if archive.Is(file) {
-		data, err = archive.Check(file, hub.MaxBackup)
+		data, err = archive.Check(file, backup.MaxSize)
 	} else {
-		data, err = io.ReadAll(io.NewSectionReader(file, 0, hub.MaxBackup+1))
+		data, err = io.ReadAll(io.NewSectionReader(file, 0, backup.MaxSize+1))
 	}
 	if err != nil {
-		return hub.Backup{}, config.Config{}, &fault.Error{
+		return backup.Backup{}, config.Config{}, &fault.Error{
 			Kind: fault.Invalid, What: name + " is damaged", Why: err.Error(),
 			Fix: "give a whole file that `wgjoin hub backup` wrote",
 		}
 	}
-	return hub.ParseBackup(data, name)
+	return backup.Parse(data, name)
 }
 
 // renaming says what becomes of the server's Node, if it gets another name.
@@ -75,13 +76,13 @@ func (s *setup) formerName() string {
 	return cmp.Or(s.backup.ServerNode, certified) // An earlier release did not note it.
 }
 
-func restore(ctx context.Context, o Options, backup hub.Backup, saved config.Config, former []registry.Hub) (
+func restore(ctx context.Context, o Options, snapshot backup.Backup, saved config.Config, former []registry.Hub) (
 	report.HubSetup, error) {
-	s := &setup{Options: o, backup: &backup, identity: backup.Identity, hasKeys: true, former: former}
+	s := &setup{Options: o, backup: &snapshot, identity: snapshot.Identity, hasKeys: true, former: former}
 	if old, err := config.Read(o.Root); err == nil {
 		s.old = &old
 	}
-	if o.NoStart && !o.DryRun && hub.Serving(ctx, o.Root) {
+	if o.NoStart && !o.DryRun && admin.NewClient(o.Root).Serving(ctx) {
 		return report.HubSetup{}, errHubRuns
 	}
 	result, err := s.run(ctx, saved.Layer(), nil)
@@ -95,7 +96,7 @@ func restore(ctx context.Context, o Options, backup hub.Backup, saved config.Con
 func (s *setup) newerWorkers(ctx context.Context) []string {
 	defer s.server.api.Close()
 	nodes, err := s.server.api.Nodes(ctx)
-	leases, leaseErr := hub.Leases(ctx, s.Root)
+	leases, leaseErr := admin.NewClient(s.Root).Leases(ctx)
 	if err != nil || leaseErr != nil {
 		return []string{"Once k3s and the hub run, `wgjoin doctor` names the workers that joined after the backup."}
 	}

@@ -8,8 +8,7 @@ import (
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/hub"
-	"github.com/wgjoin/wgjoin/internal/hub/api"
+	"github.com/wgjoin/wgjoin/internal/hub/admin"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/report"
@@ -46,11 +45,11 @@ func (s *setup) rotate(ctx context.Context, retire bool) (result report.HubSetup
 	if err != nil {
 		return result, err
 	}
-	members, err := hub.Ask(ctx, s.Root, api.Nodes, api.Listing{Recorded: true})
+	members, err := admin.NewClient(s.Root).RecordedMembers(ctx)
 	if err != nil {
 		return result, err
 	}
-	peers, _ := hub.Ask(ctx, s.Root, api.Peers, struct{}{}) // An older hub has none.
+	peers, _ := admin.NewClient(s.Root).Peers(ctx) // An older hub has none.
 	roster := s.roster(ctx)
 	next, changes, err := s.keyChanges(old, retire)
 	if err == nil && len(changes) > 0 {
@@ -186,7 +185,7 @@ func (s *setup) awaitFollowers(ctx context.Context) []string {
 	var members report.Members
 	awaited := func(m report.Member) bool { return outdated(m) && m.State == report.Ready }
 	for retry.Sleep(ctx, 200*time.Millisecond) {
-		if now, err := hub.Ask(ctx, s.Root, api.Nodes, api.Listing{Recorded: true}); err == nil {
+		if now, err := admin.NewClient(s.Root).RecordedMembers(ctx); err == nil {
 			if members = now; !slices.ContainsFunc(members, awaited) {
 				break
 			}

@@ -10,8 +10,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
-	"github.com/wgjoin/wgjoin/internal/hub"
-	"github.com/wgjoin/wgjoin/internal/hub/api"
+	"github.com/wgjoin/wgjoin/internal/hub/admin"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/report"
@@ -56,7 +55,7 @@ func Share(ctx context.Context, o Options) (result report.Outcome, err error) {
 
 // roster is zero for a single hub, and for one that cannot be asked.
 func (s *setup) roster(ctx context.Context) report.Roster {
-	roster, _ := hub.Ask(ctx, s.Root, api.Roster, struct{}{})
+	roster, _ := admin.NewClient(s.Root).Roster(ctx)
 	return roster
 }
 
@@ -119,7 +118,7 @@ func (s *setup) shareRecords(ctx context.Context) error {
 	defer cancel()
 	backoff := retry.Backoff{First: 100 * time.Millisecond, Max: time.Second}
 	return backoff.Until(ctx, func() (bool, error) {
-		_, err := hub.Ask(ctx, s.Root, api.Share, s.server.name)
+		err := admin.NewClient(s.Root).Share(ctx, s.server.name)
 		if err == nil && s.roster(ctx).HasQuorum() {
 			return true, nil
 		}

@@ -14,8 +14,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
-	"github.com/wgjoin/wgjoin/internal/hub"
-	"github.com/wgjoin/wgjoin/internal/hub/api"
+	"github.com/wgjoin/wgjoin/internal/hub/admin"
 	"github.com/wgjoin/wgjoin/internal/hub/autoscaler"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/kube"
@@ -43,8 +42,8 @@ func sharesAutoscaler(ctx context.Context, root host.Root, s *server) (bool, err
 	if !s.usesEtcd {
 		return false, nil
 	}
-	roster, err := hub.Ask(ctx, root, api.Roster, struct{}{})
-	if errors.Is(err, config.ErrNoHub) || errors.Is(err, hub.ErrOlderHub) {
+	roster, err := admin.NewClient(root).Roster(ctx)
+	if errors.Is(err, config.ErrNoHub) {
 		return false, nil
 	}
 	if err != nil || len(roster.Hubs) > 0 {
@@ -52,7 +51,7 @@ func sharesAutoscaler(ctx context.Context, root host.Root, s *server) (bool, err
 	}
 	var note map[string]string
 	if client, err := s.api.Client(); err == nil {
-		note, _ = client.HubNote(ctx, autoscalerNote) // A single hub needs no API to write its files.
+		note, _ = client.Objects().HubConfigMap(ctx, autoscalerNote) // A single hub needs no API to write its files.
 	}
 	return note != nil, nil
 }
@@ -75,10 +74,10 @@ func errSharedAutoscaler(err error) error {
 func readSharedAutoscaler(ctx context.Context, s *server) (a sharedAutoscaler, err error) {
 	var note map[string]string
 	if a.client, err = s.api.Client(); err == nil {
-		note, err = a.client.HubNote(ctx, autoscalerNote)
+		note, err = a.client.Objects().HubConfigMap(ctx, autoscalerNote)
 	}
 	if err == nil {
-		a.taints, err = a.client.ServerTaints(ctx)
+		a.taints, err = a.client.Nodes().ServerTaints(ctx)
 	}
 	if err != nil || note == nil {
 		return a, errSharedAutoscaler(err)
@@ -93,7 +92,7 @@ func (a sharedAutoscaler) save(ctx context.Context) error {
 	a.remembered.Version = autoscaler.Version
 	data, err := json.Marshal(a.remembered)
 	note := map[string]string{rememberedKey: string(data), ownsSecretKey: strconv.FormatBool(a.ownsSecret)}
-	return cmp.Or(err, errSharedAutoscaler(a.client.PutHubNote(ctx, autoscalerNote, note)))
+	return cmp.Or(err, errSharedAutoscaler(a.client.Objects().PutHubConfigMap(ctx, autoscalerNote, note)))
 }
 
 func (a sharedAutoscaler) print(manifest string) (string, error) {
@@ -120,12 +119,12 @@ func applySharedAutoscaler(ctx context.Context, server *server, files autoscaler
 		return err
 	}
 	changes := plan.Do("give the cluster the autoscaler, to run on any server", func(ctx context.Context) error {
-		return errSharedAutoscaler(a.client.Replace(ctx, objects...))
+		return errSharedAutoscaler(a.client.Objects().Apply(ctx, objects...))
 	})
 	if s.Role != "" && a.ownsSecret {
 		const what = "remove the autoscaler's access key from the cluster; now delete it in IAM too"
 		changes = append(changes, plan.Do(what, func(ctx context.Context) error {
-			return errSharedAutoscaler(a.client.DeleteSecret(ctx, autoscaler.SecretName))
+			return errSharedAutoscaler(a.client.Objects().DeleteSecret(ctx, autoscaler.SecretName))
 		})...)
 	}
 	if err := plan.Apply(ctx, changes, sink); err != nil {
@@ -167,7 +166,7 @@ func (files autoscalerFiles) share(ctx context.Context, s *server, sink progress
 	if err := setAside(ctx, manifests); err != nil {
 		return err
 	}
-	if err := a.client.Replace(ctx, append(secret, objects...)...); err != nil {
+	if err := a.client.Objects().Apply(ctx, append(secret, objects...)...); err != nil {
 		return errSharedAutoscaler(err)
 	}
 	if err := a.save(ctx); err != nil {

@@ -130,7 +130,7 @@ func (s *setup) awaitVersion(ctx context.Context) error {
 		} else if err != nil || s.server.on(k3s.FlagDisableAgent) {
 			return err
 		}
-		node, err := client.Node(ctx, s.server.name)
+		node, err := client.Nodes().Get(ctx, s.server.name)
 		if err == nil && (node == nil || !node.Ready || node.Version != version) {
 			err = errors.New("its Node is not Ready with " + version)
 		}

@@ -177,9 +177,9 @@ func (k *Kube) write(ctx context.Context, api API, s step) (err error) {
 	defer cancel()
 	var written string
 	if s.Table == "" {
-		err = api.DeleteRecord(ctx, s.name, s.version)
+		err = api.Delete(ctx, s.name, s.version)
 	} else {
-		written, err = api.PutRecord(ctx, s.name, s.version, s.RecordSpec)
+		written, err = api.Put(ctx, s.name, s.version, s.RecordSpec)
 	}
 	switch code := kube.Code(err); {
 	case code == http.StatusConflict && s.version == "": // That object may be gone again by now.

@@ -33,8 +33,8 @@ func newMemory() *memory {
 	return &memory{objects: map[string]*kube.HubRecord{}, news: make(chan struct{})}
 }
 
-func (*memory) InstallRecords(context.Context) error { return nil }
-func (*memory) CheckQuorum(context.Context) error    { return nil }
+func (*memory) Install(context.Context) error     { return nil }
+func (*memory) CheckQuorum(context.Context) error { return nil }
 
 func (m *memory) change(name, version string, spec kube.RecordSpec, deleted bool) (string, error) {
 	m.mu.Lock()
@@ -55,11 +55,11 @@ func (m *memory) change(name, version string, spec kube.RecordSpec, deleted bool
 	return record.ResourceVersion, nil
 }
 
-func (m *memory) PutRecord(_ context.Context, name, version string, spec kube.RecordSpec) (string, error) {
+func (m *memory) Put(_ context.Context, name, version string, spec kube.RecordSpec) (string, error) {
 	return m.change(name, version, spec, false)
 }
 
-func (m *memory) DeleteRecord(_ context.Context, name, version string) error {
+func (m *memory) Delete(_ context.Context, name, version string) error {
 	_, err := m.change(name, version, kube.RecordSpec{}, true)
 	return err
 }
@@ -70,15 +70,15 @@ func (m *memory) list() ([]*kube.HubRecord, int) {
 	return slices.Collect(maps.Values(m.objects)), len(m.log)
 }
 
-func (m *memory) ClearRecords(ctx context.Context) (err error) {
+func (m *memory) Clear(ctx context.Context) (err error) {
 	all, _ := m.list()
 	for _, record := range all {
-		err = errors.Join(err, m.DeleteRecord(ctx, record.Name, record.ResourceVersion))
+		err = errors.Join(err, m.Delete(ctx, record.Name, record.ResourceVersion))
 	}
 	return err
 }
 
-func (m *memory) FollowRecords(ctx context.Context, follower kube.RecordFollower) error {
+func (m *memory) Follow(ctx context.Context, follower kube.RecordFollower) error {
 	all, seen := m.list()
 	for err := follower.Listed(all, strconv.Itoa(seen)); ; {
 		if err != nil {
@@ -125,22 +125,22 @@ func (c *cable) passes() bool {
 	return !c.cut.Load()
 }
 
-func (c *cable) PutRecord(ctx context.Context, name, version string, spec kube.RecordSpec) (string, error) {
+func (c *cable) Put(ctx context.Context, name, version string, spec kube.RecordSpec) (string, error) {
 	if !c.passes() {
 		return "", errCut
 	}
-	return c.API.PutRecord(ctx, name, version, spec)
+	return c.API.Put(ctx, name, version, spec)
 }
 
-func (c *cable) DeleteRecord(ctx context.Context, name, version string) error {
+func (c *cable) Delete(ctx context.Context, name, version string) error {
 	if !c.passes() {
 		return errCut
 	}
-	return c.API.DeleteRecord(ctx, name, version)
+	return c.API.Delete(ctx, name, version)
 }
 
-func (c *cable) FollowRecords(ctx context.Context, follower kube.RecordFollower) error {
-	return c.API.FollowRecords(ctx, delayed{follower, c})
+func (c *cable) Follow(ctx context.Context, follower kube.RecordFollower) error {
+	return c.API.Follow(ctx, delayed{follower, c})
 }
 
 type delayed struct {

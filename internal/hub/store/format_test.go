@@ -39,7 +39,7 @@ func TestRecordsOfFormat3OpenWholeFromTheDiskAndFromTheCluster(t *testing.T) {
 	require.NoError(t, json.Unmarshal(sample.Read(t, format3+"hubrecords.json"), &objects))
 	api := newMemory()
 	for name, spec := range objects {
-		_, err := api.PutRecord(t.Context(), name, "", spec)
+		_, err := api.Put(t.Context(), name, "", spec)
 		require.NoError(t, err)
 	}
 	h := another(t, api)

@@ -22,14 +22,14 @@ const (
 	reconnectGap = 500 * time.Millisecond
 )
 
-// API is the part of [kube.Client] that a Kube needs.
+// API is what a Kube needs of Kubernetes. [kube.Records] is the real one.
 type API interface {
-	InstallRecords(ctx context.Context) error
+	Install(ctx context.Context) error
 	CheckQuorum(ctx context.Context) error
-	PutRecord(ctx context.Context, name, version string, spec kube.RecordSpec) (string, error)
-	DeleteRecord(ctx context.Context, name, version string) error
-	ClearRecords(ctx context.Context) error
-	FollowRecords(ctx context.Context, follower kube.RecordFollower) error
+	Put(ctx context.Context, name, version string, spec kube.RecordSpec) (string, error)
+	Delete(ctx context.Context, name, version string) error
+	Clear(ctx context.Context) error
+	Follow(ctx context.Context, follower kube.RecordFollower) error
 }
 
 // Kube is a Store that several hubs share, in the Kubernetes API. A local store holds the copy from which it reads, so
@@ -92,7 +92,7 @@ func (k *Kube) Run(ctx context.Context) {
 func (k *Kube) follow(ctx context.Context) error {
 	api, err := k.connect()
 	if err == nil {
-		err = api.InstallRecords(ctx)
+		err = api.Install(ctx)
 	}
 	if err == nil {
 		err = k.export(ctx, api)
@@ -102,7 +102,7 @@ func (k *Kube) follow(ctx context.Context) error {
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		if err := api.FollowRecords(ctx, follower{k}); err != nil {
+		if err := api.Follow(ctx, follower{k}); err != nil {
 			return err
 		}
 		return errors.New("the watch has ended")
@@ -146,7 +146,7 @@ func (k *Kube) export(ctx context.Context, api API) error {
 	self, founding := founder(records)
 	if !founding {
 		return nil
-	} else if err := api.ClearRecords(ctx); err != nil {
+	} else if err := api.Clear(ctx); err != nil {
 		return err
 	}
 	records = records.Alone()
@@ -158,7 +158,7 @@ func (k *Kube) export(ctx context.Context, api API) error {
 	for _, kind := range k.kinds {
 		for _, is := range kind.changes(registry.Records{}, records) {
 			group.Go(func() error {
-				_, err := api.PutRecord(groupCtx, is.name, "", is.RecordSpec)
+				_, err := api.Put(groupCtx, is.name, "", is.RecordSpec)
 				return err
 			})
 		}
@@ -168,6 +168,6 @@ func (k *Kube) export(ctx context.Context, api API) error {
 	}
 	self.State = ""
 	last := objectOf(hubsTable, self.Name, self)
-	_, err := api.PutRecord(ctx, last.name, "", last.RecordSpec)
+	_, err := api.Put(ctx, last.name, "", last.RecordSpec)
 	return err
 }

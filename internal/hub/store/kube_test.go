@@ -203,7 +203,7 @@ var severalHubs = map[string]func(*testing.T, API){
 		first := found(t, api)
 		mustUpdate(t, first, Durable, allow("a"))
 		first.stop()
-		require.NoError(t, api.ClearRecords(t.Context()))
+		require.NoError(t, api.Clear(t.Context()))
 		again := startHub(t, api, first.Snapshot())
 		eventually(t, "the hub says why", func() bool {
 			return strings.Contains(again.Behind().Error(), errNoRecords.Error())

@@ -21,7 +21,7 @@ import (
 func TestMain(m *testing.M) { sandbox.Run(m.Run) }
 
 func TestKubeOnARealAPIServer(t *testing.T) {
-	api := startAPIServer(t)
+	api := startAPIServer(t).Records()
 	t.Run("contract", func(t *testing.T) { testContract(t, kubeForm(func() API { return api })) })
 	for name, test := range severalHubs { // Each founder clears what the last test has left.
 		t.Run(name, func(t *testing.T) { test(t, api) })

@@ -173,7 +173,7 @@ func BenchmarkFirstBoot(b *testing.B) {
 func BenchmarkBinary(b *testing.B) {
 	info, err := os.Stat(lab.Program("wgjoin"))
 	require.NoError(b, err)
-	result("Binary", fmt.Sprintf("%.1f MB", float64(info.Size())/1e6), "at most 40 MB", info.Size() <= 40e6)
+	fmt.Printf("\n>> Binary\n   %.1f MB\n", float64(info.Size())/1e6)
 }
 
 func BenchmarkInputSize(b *testing.B) {

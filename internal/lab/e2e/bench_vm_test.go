@@ -67,7 +67,7 @@ func BenchmarkVMBoot(b *testing.B) {
 
 // showMemory prints a service's resident size every 10 s.
 const showMemory = `while sleep 10; do
-	grep -E "VmRSS|RssFile" /proc/$(systemctl show --value -p MainPID %s)/status
+	grep -E "VmRSS|RssAnon" /proc/$(systemctl show --value -p MainPID %s)/status
 done >/dev/console`
 
 // idleMB waits for a minute and a half, and returns the size then.
@@ -84,9 +84,9 @@ func BenchmarkIdleWorker(b *testing.B) {
 	console := bootVM(b, s.network.NewHost(b, "hypervisor"), image, s.instance(userData), cores, "")
 	size := idleMB(b, console)
 	require.Regexp(b, `(?s)kernel WireGuard.*\]: joined: `, console.Output())
-	file := awaitNumber(b, console, "RssFile:", 1) * 1024 / 1e6
-	result("Idle worker on kernel WireGuard", fmt.Sprintf("%.1f MB resident, %.1f MB of it the binary's", size, file),
-		"at most 40 MB", size <= 40)
+	private := awaitNumber(b, console, "RssAnon:", strings.Count(console.Output(), "VmRSS:")) * 1024 / 1e6
+	result("Idle worker on kernel WireGuard", fmt.Sprintf("%.1f MB private, of %.1f MB resident", private, size),
+		"at most 25 MB private", private <= 25)
 }
 
 // The hub's files are made on a bare host, and run in a VM of one core.

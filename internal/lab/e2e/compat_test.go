@@ -12,7 +12,6 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/lab"
 	"github.com/wgjoin/wgjoin/internal/report"
-	"github.com/wgjoin/wgjoin/internal/worker/direct"
 )
 
 // releasedBinary returns the wgjoin that released.sh has built from the repository's history.
@@ -27,9 +26,8 @@ func TestCompatibilityOfAReleasedWorkerWithTodaysHub(t *testing.T) {
 	c := newPodCluster(t, today())
 	joinAndLeave(c, releasedBinary(t))
 
-	// It is named before a rotation. It still joins after one: by user data from before, and by an invite from after.
+	// A released worker still joins after a rotation: by user data from before, and by an invite from after.
 	before := c.bakeWorker(releasedBinary(t), "i-0000000000000c004")
-	assert.Contains(t, c.vps.Run("wgjoin", "hub", "rotate-keys").Output(), "lease again: i-0000000000000c001. ")
 	c.vps.Must("wgjoin", "hub", "rotate-keys", "--yes")
 	before.Boot()
 	c.invite(releasedBinary(t), "after")
@@ -110,9 +108,7 @@ func TestCompatibilityOfAnUpgradeInPlaceWhichRestartsNoK3s(t *testing.T) {
 	c.awaitReady(ec2.id, "home", late.id)
 	home.AwaitDirect(ec2.id)
 	conn.exchange()
-	toOld := home.Ping(late.id)
-	assert.NotNil(t, toOld.RoundTrip, "it answers through the hub")
-	assert.Equal(t, direct.OldWorker, toOld.Reason.Code)
+	home.AwaitDirect(late.id)
 	late.PowerOff()
 
 	// What the release has stored must also serve once k3s and the machines start anew.

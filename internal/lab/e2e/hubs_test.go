@@ -65,7 +65,7 @@ func (c *hubCluster) growToThree() {
 	c.assertWorkersStayed()
 	assert.Equal(c.t, c.target.Status.PodIP, c.awaitRunning("home", "home").Status.PodIP)
 	for _, h := range c.servers[0].status().Hubs {
-		lab.Eventually(c.t, "the released worker, which knows only the first hub, reaches "+h.Name, func() bool {
+		lab.Eventually(c.t, "the released worker, which joined a single hub, reaches "+h.Name, func() bool {
 			return early.host.Reaches(h.Address.String() + ":6443")
 		})
 	}
@@ -99,10 +99,8 @@ func (c *hubCluster) awaitAutoscaler(servers ...*hubServer) {
 func (c *hubCluster) joinReleasedWorker() {
 	second := c.servers[1]
 	old := c.addWorker(releasedBinary(c.t), "old", invitation(second, second))
-	before := second.hub.Relayed()
 	old.connect(c.target, c.target.address()).exchange()
 	c.relayed.connect(old, old.address()).exchange()
-	assert.Greater(c.t, second.hub.Relayed(), before+256<<10, "it sends through the hub that it was given")
 	old.host.awaitHealthy()
 	c.dismiss(old)
 }

@@ -83,7 +83,7 @@ func TestTheModuleTakesOverTheReleasesStateAndItsTagsAreWhatWorkersGet(t *testin
 	aws := startMoto(t, laptop)
 	laptop.Env = append(laptop.Env, "TF_VAR_region=us-east-1", "TF_VAR_ami_id="+aws.anyImage(),
 		"TF_VAR_hub="+access.Hub, "TF_VAR_hub_fingerprint="+string(access.Fingerprint))
-	tf.takeModule(lab.Part(t, "released/source"))
+	tf.takeModule(lab.Part(t, "released/format-1"))
 	tf.shell("tofu init; tofu apply")
 	aws.scale("k3s-batch-us-east-1b", 2)
 

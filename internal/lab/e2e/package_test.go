@@ -119,5 +119,5 @@ func TestElsewhereThanOnLinuxThreeCommandsWorkAndTheOthersSayWhyNot(t *testing.T
 func TestTheScriptsPassShellcheck(t *testing.T) {
 	t.Parallel()
 	assert.Empty(t, run(t, repository, "shellcheck", ".ci/run", "packer/provision.sh", "internal/dist/build.sh",
-		"internal/lab/parts.sh", "internal/lab/image.sh", "internal/lab/released.sh", "internal/lab/apidiff.sh"))
+		"internal/lab/parts.sh", "internal/lab/image.sh", "internal/lab/released.sh"))
 }

@@ -78,9 +78,9 @@ func TestAServerIsReachedUpgradedRebuiltElsewhereRotatedAndTakenDown(t *testing.
 	vps.Must(append(strings.Fields(remedy), "--yes")...)
 	vps.Must("wgjoin", "upgrade", "--k3s-version="+nextK3s)
 	assert.Contains(t, vps.Run("wgjoin", "upgrade", "--k3s-version="+standin.Version).Output(), "cannot go back")
-	lab.Eventually(t, "the worker is behind", func() bool { return hub.Leases()["home"].Behind })
+	lab.Eventually(t, "the worker is behind", func() bool { return hub.Leases()["home"].OlderK3s })
 	home.Must("wgjoin", "upgrade", "--k3s-version="+nextK3s, "--k3s-mirror="+lab.MirrorURL)
-	assert.False(t, hub.Leases()["home"].Behind)
+	assert.False(t, hub.Leases()["home"].OlderK3s)
 
 	// One file takes the server to a machine with another name, while its worker runs.
 	worker, uid := home.invocation("k3s-agent"), hub.Node("home").Metadata.UID

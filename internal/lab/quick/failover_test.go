@@ -148,12 +148,12 @@ func (p *playedHubs) peers(ctx context.Context, hub int, key protocol.Fingerprin
 	for ; reply == nil && ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
 		p.mu.Lock()
 		own, cursor := p.all[hub].Address, protocol.Cursor{Epoch: p.all[hub].Name, Revision: p.revision}
-		switch news := (protocol.PeersReply{Cursor: cursor, Whole: true, Behind: p.behind}); {
-		case !p.lease(hub, own).Grants(request.Terms):
+		switch news := (protocol.PeersReply{Cursor: cursor, Whole: true, StaleHubs: p.behind}); {
+		case !p.lease(hub, own).IsCurrent(request.LeaseVersion):
 			reply = &fault.Error{Code: protocol.Outdated, What: "the hubs have changed"}
 		case request.Since != cursor:
 			if slices.Contains(p.behind, own) {
-				news.Behind = []netip.Addr{own}
+				news.StaleHubs = []netip.Addr{own}
 			}
 			reply, p.polled[p.workers[key].Name] = news, hub
 		}

@@ -28,10 +28,10 @@ func (s *site) hubStatus(command ...string) (status report.HubStatus) {
 	return status
 }
 
-func (s *site) awaitFailure(name string) (story report.NodeStory) {
+func (s *site) awaitFailure(name string) (story report.NodeDetails) {
 	lab.Eventually(s.t, "the hub has the verdict of "+name, func() bool {
 		out := s.Run("wgjoin", "hub", "nodes", name, "-o", "json").Stdout()
-		return json.Unmarshal([]byte(out), &story) == nil && story.Story != nil && story.Story.Failure != nil
+		return json.Unmarshal([]byte(out), &story) == nil && story.LastJoin != nil && story.LastJoin.Failure != nil
 	})
 	return story
 }
@@ -96,7 +96,7 @@ func TestAWorkerWithATypoInItsUserDataTellsTheHub(t *testing.T) {
 		story := s.awaitFailure(id)
 		assert.Contains(t, story.Error, typo.says)
 		assert.Equal(t, []any{report.Refused, progress.Config, "us-east-2a"},
-			[]any{story.State, story.Step, story.Story.Zone})
+			[]any{story.State, story.Step, story.LastJoin.Zone})
 	}
 	assert.Empty(t, s.Leases())
 	lab.AssertOnlyFailure(t, s.Diagnose("wgjoin", "doctor"), "joins", "i-00000000000000004")
@@ -115,7 +115,7 @@ echo flag provided but not defined
 	assert.Equal(t, 1, m.Run(m.upCommand("--k3s-arg=--no-such-flag")...).Wait())
 	story := s.awaitFailure("home")
 	assert.Equal(t, "k3s keeps exiting", story.Error)
-	log := story.Story.Log
+	log := story.LastJoin.Log
 	require.Len(t, log, protocol.MaxLogLines)
 	assert.Equal(t, "starting with [redacted] that is [redacted]", log[len(log)-3])
 	assert.Equal(t, "long  [2J"+strings.Repeat("0", protocol.MaxLogLine-9), log[len(log)-2])

@@ -88,6 +88,12 @@ func (o Object) Address(kind string) string {
 	return strings.Join(found, ",")
 }
 
+// Nodes is the path of the collection of Nodes.
+const Nodes = nodes
+
+// NodePath returns the path of one Node.
+func NodePath(name string) string { return Nodes + "/" + name }
+
 // Patch is a JSON merge patch, or any object whose fields Object lacks.
 type Patch = map[string]any
 

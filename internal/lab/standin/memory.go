@@ -26,6 +26,9 @@ const (
 // Pods is where the in-memory API keeps them all.
 const Pods = "/api/v1/namespaces/default/pods"
 
+// applyPatch is the media type of a server-side apply. Here it creates an object, or merges into one that exists.
+const applyPatch = "application/apply-patch+yaml"
+
 // memory is a Kubernetes API without etcd, with the Node authorizer's main rules and the controller manager's care of
 // Nodes.
 type memory struct {
@@ -85,6 +88,8 @@ func (m *memory) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if status = http.StatusConflict; !exists {
 			object, status = m.create(collection, name, body), http.StatusCreated
 		}
+	case !exists && r.Header.Get("Content-Type") == applyPatch:
+		object, status = m.create(collection, name, body), http.StatusCreated
 	case !exists:
 		status = http.StatusNotFound
 	case evicts && labels[BudgetLabel] != nil:

@@ -38,7 +38,7 @@ func (f *found) checkDNS(e doctor.Exam) (string, error) {
 		name = f.Access.Server.Hostname()
 	}
 	needed, others := []string{name}, []string(nil)
-	if moved := f.Access.Lease.Terms().Endpoint; moved != "" && moved != hub && f.Enrolment.IsWith(f.Hubs) {
+	if moved := f.Access.Lease.Version().Endpoint; moved != "" && moved != hub && f.Enrolment.IsWith(f.Hubs) {
 		needed, others = nil, needed // The lease's address is asked first.
 	}
 	server, err := netip.ParseAddr(cmp.Or(f.Access.Server, &url.URL{}).Hostname())

@@ -71,8 +71,8 @@ func (t *tour) leave(from netip.Addr, roster []protocol.Hub, silent func(netip.A
 
 // termsOf returns a lease's terms. An older wgjoin has saved the lease of several hubs without its roster, and the
 // hub must find that outdated.
-func termsOf(lease *protocol.Lease) protocol.Terms {
-	terms := lease.Terms()
+func termsOf(lease *protocol.Lease) protocol.LeaseVersion {
+	terms := lease.Version()
 	if lease != nil && len(lease.Peers) > 1 && len(lease.Roster) == 0 {
 		terms.Hubs = "no roster"
 	}

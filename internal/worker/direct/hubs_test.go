@@ -66,6 +66,6 @@ func TestAChangeOfHubEndsNoDirectPath(t *testing.T) {
 func TestALeaseThatAnOlderWgjoinSavedWithoutItsRosterIsOutdated(t *testing.T) {
 	saved := &protocol.Lease{Peers: []protocol.Peer{{Endpoint: "a"}, {Endpoint: "b"}}}
 	whole := &protocol.Lease{Peers: saved.Peers, Roster: threeHubs()[:2]}
-	assert.False(t, whole.Grants(termsOf(saved)))
-	assert.True(t, whole.Grants(termsOf(whole)))
+	assert.False(t, whole.IsCurrent(termsOf(saved)))
+	assert.True(t, whole.IsCurrent(termsOf(whole)))
 }

@@ -92,7 +92,7 @@ func (w *worker) follow(ctx context.Context, provider cloud.Provider) {
 		if fault.Has(err, protocol.Removed, protocol.UnknownKey, protocol.Unavailable) { // It is no member any more.
 			w.locked(w.forget)
 		}
-		if errors.Is(err, protocol.ErrNoRoute) || fault.Has(err, protocol.Removed) {
+		if fault.Has(err, protocol.WrongProtocol, protocol.Removed) {
 			pause = oldHubPause
 		}
 		retry.Sleep(ctx, pause)
@@ -117,7 +117,7 @@ func (w *worker) listen(ctx context.Context, network string, answered func()) er
 		if time.Since(looked) > checkEvery {
 			local, looked = w.localEndpoint(), time.Now()
 		}
-		request := protocol.PeersRequest{Terms: termsOf(enrolment.Lease)}
+		request := protocol.PeersRequest{LeaseVersion: termsOf(enrolment.Lease)}
 		w.locked(func(time.Time) { request.Since, request.Offer = w.cursor, w.offer(local, network) })
 		asked := time.Now()
 		reply, err := w.poll(ctx, client, request, roster, polled)
@@ -127,7 +127,7 @@ func (w *worker) listen(ctx context.Context, network string, answered func()) er
 		switch {
 		case fault.Has(err, protocol.Outdated):
 			answered()
-			w.renew(ctx, request.Terms, fault.From(err).What)
+			w.renew(ctx, request.LeaseVersion, fault.From(err).What)
 			w.tour.first = "" // If this hub could not give a lease, the one that did accepts it.
 		case fault.Has(err, protocol.NoQuorum): // Nobody is removed without a quorum, so the list holds.
 			w.locked(func(time.Time) { w.confirmed = asked })
@@ -136,7 +136,7 @@ func (w *worker) listen(ctx context.Context, network string, answered func()) er
 			return err
 		}
 		hub := polled()
-		behind := w.tour.answered(hub, reply.Behind)
+		behind := w.tour.answered(hub, reply.StaleHubs)
 		if !w.apply(reply, asked, roster != nil, behind) {
 			return errors.New("the list is not in force")
 		} else if behind && w.tour.leave(hub.Address, roster, w.hubs.Relay.Silent, time.Now()) {
@@ -192,7 +192,7 @@ func (w *worker) apply(reply protocol.PeersReply, asked time.Time, several, behi
 const renewLimit = 15 * time.Second
 
 // renew asks for a new attempt, unless one has replaced the lease meanwhile, and waits until it has.
-func (w *worker) renew(ctx context.Context, outdated protocol.Terms, why string) {
+func (w *worker) renew(ctx context.Context, outdated protocol.LeaseVersion, why string) {
 	ctx, cancel := context.WithTimeout(ctx, renewLimit)
 	defer cancel()
 	replaced := func() bool {

@@ -43,7 +43,7 @@ func enrol(ctx context.Context, s spec.Spec, retrying bool, hub *hubSession, sin
 		giver = old
 	}
 	if lease.Several() != nil {
-		giver = lease.Terms().Endpoint
+		giver = lease.Version().Endpoint
 	}
 	summary := fmt.Sprintf("%s, leased by the hub at %s", lease.Address.Addr(), giver)
 	if !access.Confirmed {

@@ -38,7 +38,7 @@ func (j *journal) begin(step progress.Step) progress.Sink {
 			j.changed.Store(true)
 		} else if event.Kind == progress.StepDone {
 			event.Took = j.endStep()
-			j.hub.report(protocol.Report{Step: step, Story: new(j.story())})
+			j.hub.report(protocol.Report{Step: step, Join: new(j.story())})
 		}
 		j.sink(event)
 	}
@@ -50,7 +50,7 @@ func (j *journal) endStep() time.Duration {
 	return took
 }
 
-func (j *journal) story() protocol.Story {
+func (j *journal) story() protocol.JoinReport {
 	story := storyOf(j.instance, j.began)
 	for _, step := range j.record.Steps {
 		story.Steps = append(story.Steps, protocol.StepTime(step))
@@ -80,7 +80,7 @@ func (j *journal) finish(s spec.Spec, err error) {
 	j.sink(verdict)
 	story := j.story()
 	if err == nil {
-		j.hub.report(protocol.Report{Joined: s.StartK3s, Story: &story})
+		j.hub.report(protocol.Report{Joined: s.StartK3s, Join: &story})
 		return
 	} else if s.Enrols() && s.StartK3s && j.step == progress.Verify {
 		story.Log = k3sLog(s)

@@ -2,7 +2,6 @@ package join
 
 import (
 	"context"
-	"errors"
 	"strings"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
@@ -21,21 +20,19 @@ func PassOnMarks(ctx context.Context, s spec.Spec, hasNode bool, sink progress.S
 	}
 	change := s.MarksChange(saved.ChangedMarks)
 	byHand := spec.KubectlFor(s.Identity.Name, change)
-	var reply protocol.MarksReply
+	var reply protocol.LabelReply
 	var err error
 	if s.Enrols() && byHand != "" {
 		err = state.CallHub(ctx, s.Root, func(ctx context.Context, hub *protocol.Client) (err error) {
-			reply, err = protocol.MarksRoute.Post(ctx, hub, change)
+			reply, err = protocol.LabelsRoute.Post(ctx, hub, change)
 			return err
 		})
 	}
 	const changed = "node-label or node-taint has changed, and "
 	switch {
-	case byHand == "", !hasNode && (!s.Enrols() || errors.Is(err, protocol.ErrNoRoute)):
+	case byHand == "", !hasNode && !s.Enrols():
 	case !s.Enrols():
 		sink.Warn(changed+"a static node cannot make that change to its Node; on the server, run: %s", byHand)
-	case errors.Is(err, protocol.ErrNoRoute):
-		sink.Warn(changed+"the hub is too old to make that change to the Node; on the server, run: %s", byHand)
 	case err != nil:
 		sink.Warn(changed+"the Node gets that once the hub answers: %s", fault.From(err).What)
 		return

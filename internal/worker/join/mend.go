@@ -70,7 +70,7 @@ func dropExternalIP(ctx context.Context, s spec.Spec, sink progress.Sink) {
 	}
 	client, err := reader.Client()
 	if err == nil {
-		err = client.DropExternalIP(ctx, node)
+		err = client.Nodes().DropExternalIP(ctx, node)
 	}
 	if err != nil {
 		sink.Warn("cannot remove the external IP %s from the Node: %v", node.ExternalIP, err)

@@ -25,21 +25,21 @@ import (
 const logLimit = 3 * time.Second
 
 // storyOf begins the story of an attempt on this instance.
-func storyOf(instance cloud.Instance, began time.Time) protocol.Story {
-	return protocol.Story{
-		WGJoinVersion: build.Version, InstanceType: instance.Type, Zone: instance.Zone,
+func storyOf(instance cloud.Instance, began time.Time) protocol.JoinReport {
+	return protocol.JoinReport{
+		WGJoinVersion: build.Version(), InstanceType: instance.Type, Zone: instance.Zone,
 		Began: began.UTC().Truncate(time.Millisecond),
 	}
 }
 
 // failureReport ends a story.
-func failureReport(story protocol.Story, step progress.Step, name, instanceID string, err error) protocol.Report {
+func failureReport(story protocol.JoinReport, step progress.Step, name, instanceID string, err error) protocol.Report {
 	failure := fault.From(err)
 	story.Failure = &fault.Error{
 		Code: failure.Code, What: fmt.Sprintf("%.200s", failure.What),
 		Why: fmt.Sprintf("%.600s", failure.Why), Fix: fmt.Sprintf("%.300s", failure.Fix),
 	}
-	news := protocol.Report{Step: step, Error: story.Failure.What, Story: &story, Name: name, InstanceID: instanceID}
+	news := protocol.Report{Step: step, Error: story.Failure.What, Join: &story, Name: name, InstanceID: instanceID}
 	if problems, ok := errors.AsType[fault.Problems](err); ok { // Its heading only counts them.
 		news.Error = fmt.Sprintf("%.200s", problems[0])
 	}

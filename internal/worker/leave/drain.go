@@ -79,7 +79,7 @@ func drainSelf(ctx context.Context, root host.Root, saved state.Node, notice pro
 		return none, protocol.ErrRunsElsewhere
 	default:
 		client, _ := reader.Client() // It has just been used.
-		return client.Drain(ctx, node, string(notice.Kind), notice.Expired)
+		return client.Nodes().Drain(ctx, node, string(notice.Kind), notice.Expired)
 	}
 }
 

@@ -62,7 +62,8 @@ func (n *Network) do(job func() error) error {
 }
 
 func tunnelOf(s spec.Spec) (*wireguard.Tunnel, *wireguard.Config) {
-	return &wireguard.Tunnel{Name: s.Interface, Foreign: s.Machine.WGQuick}, configOf(s.Link())
+	link := s.Link()
+	return &wireguard.Tunnel{Name: s.Interface, Foreign: s.Machine.WGQuick}, &link
 }
 
 // withPort is tunnelOf with the Spec's port, if that is free.
@@ -78,8 +79,6 @@ func withPort(s spec.Spec, sink progress.Sink) (*wireguard.Tunnel, netmap.NetMap
 	return tunnel, link
 }
 
-func configOf(link netmap.NetMap) *wireguard.Config { return (*wireguard.Config)(link.Hide()) }
-
 // Check fails if the link cannot carry the Spec's NetMap.
 func Check(s spec.Spec) error {
 	tunnel, want := tunnelOf(s)
@@ -92,7 +91,7 @@ func Plan(ctx context.Context, s spec.Spec, sink progress.Sink) ([]string, error
 	if roster := s.Access.Lease.Several(); roster != nil {
 		want = want.RelayingThrough(cmp.Or(relay.OnLink(s.Interface, roster), roster[0].Address))
 	}
-	lines, err := tunnel.Plan(ctx, configOf(want))
+	lines, err := tunnel.Plan(ctx, &want)
 	return lines, tolerate(ctx, s, err, sink)
 }
 
@@ -122,7 +121,7 @@ func tolerate(ctx context.Context, s spec.Spec, err error, sink progress.Sink) e
 // BringUp applies the Spec's NetMap, which Repair keeps from then on.
 func (n *Network) BringUp(ctx context.Context, s spec.Spec, sink progress.Sink) error {
 	tunnel, want := withPort(s, sink)
-	if err := tunnel.Check(configOf(want)); err != nil {
+	if err := tunnel.Check(&want); err != nil {
 		return err
 	}
 	return n.do(func() error {
@@ -151,7 +150,7 @@ func (n *Network) BringUp(ctx context.Context, s spec.Spec, sink progress.Sink) 
 }
 
 func (n *Network) apply(ctx context.Context) (lines []string, err error) {
-	n.relay.Apply(func(want netmap.NetMap) { lines, err = n.tunnel.Apply(ctx, configOf(want)) })
+	n.relay.Apply(func(want netmap.NetMap) { lines, err = n.tunnel.Apply(ctx, &want) })
 	return lines, err
 }
 
@@ -167,7 +166,7 @@ func (n *Network) Redial(ctx context.Context, path Path, sink progress.Sink) err
 	return n.do(func() (failed error) {
 		n.relay.Apply(func(want netmap.NetMap) {
 			for _, end := range path.Ends() {
-				moved, err := n.tunnel.Redial(ctx, configOf(want), end)
+				moved, err := n.tunnel.Redial(ctx, &want, end)
 				if failed = cmp.Or(failed, err); moved.IsValid() {
 					sink.Changed("call the server at " + moved.String())
 				}

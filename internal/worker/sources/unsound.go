@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/wgjoin/wgjoin/internal/cloud"
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/lazy"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/internal/settings/userdata"
@@ -28,8 +28,8 @@ type Unsound struct {
 func (u *Unsound) Unwrap() error { return u.error }
 
 var (
-	hubLine        = lazy.Regexp(`(?im)^[ \t]*["']?hub["']?[ \t]*:([^\r\n#]*(\s+- [^\r\n#]*)*)`)
-	anyFingerprint = lazy.Regexp(`(?im)^[ \t]*["']?hub[\w-]*["']?[ \t]*:[ \t\["']*(sha256:[^\r\n]*)`)
+	hubLine        = regexp.MustCompile(`(?im)^[ \t]*["']?hub["']?[ \t]*:([^\r\n#]*(\s+- [^\r\n#]*)*)`)
+	anyFingerprint = regexp.MustCompile(`(?im)^[ \t]*["']?hub[\w-]*["']?[ \t]*:[ \t\["']*(sha256:[^\r\n]*)`)
 )
 
 // withHub makes err an Unsound if it can. Where the user data is no YAML or has a key wrong, its lines are searched.
@@ -43,10 +43,10 @@ func withHub(err error, cfg spec.Settings, instance cloud.Instance) error {
 	texts := settings.Texts(cfg.Fingerprints)
 	parts, _ := userdata.Documents(instance.UserData) // That it cannot be unwrapped is among the problems.
 	for _, part := range parts {
-		if match := hubLine().FindStringSubmatch(part.Text); match != nil && u.Hubs == nil {
+		if match := hubLine.FindStringSubmatch(part.Text); match != nil && u.Hubs == nil {
 			u.Hubs = hubsIn(match[1])
 		}
-		if match := anyFingerprint().FindStringSubmatch(part.Text); match != nil {
+		if match := anyFingerprint.FindStringSubmatch(part.Text); match != nil {
 			between := func(r rune) bool { return strings.ContainsRune(`,"' ]`, r) }
 			texts = append(texts, strings.FieldsFunc(match[1], between)...)
 		}

@@ -25,9 +25,9 @@ func (s Spec) markFlags(flags []k3s.Flag) (marks []string) {
 }
 
 // Marks returns those that its Node should have by its settings.
-func (s Spec) Marks() protocol.Marks {
+func (s Spec) Marks() protocol.LabelsAndTaints {
 	flags, _ := s.AgentFlags()
-	return k3s.MarksOf(flags)
+	return k3s.LabelsAndTaintsOf(flags)
 }
 
 // ChangedMarks adds to those that are noted the flags in which the install env on disk differs from the Spec's.
@@ -41,7 +41,7 @@ func (s Spec) ChangedMarks(noted string) string {
 }
 
 // MarksChange returns what the noted flags mean for the Node.
-func (s Spec) MarksChange(noted string) protocol.MarksChange {
+func (s Spec) MarksChange(noted string) protocol.LabelChange {
 	wanted, _ := s.AgentFlags()
 	changed, _ := k3s.ParseFlags(strings.Fields(noted)) // They were flags when they were noted.
 	var set, drop []k3s.Flag
@@ -52,11 +52,11 @@ func (s Spec) MarksChange(noted string) protocol.MarksChange {
 			drop = append(drop, flag)
 		}
 	}
-	return protocol.MarksChange{Drop: k3s.MarksOf(drop), Set: k3s.MarksOf(set)}
+	return protocol.LabelChange{Drop: k3s.LabelsAndTaintsOf(drop), Set: k3s.LabelsAndTaintsOf(set)}
 }
 
 // KubectlFor returns the commands that make a change to a Node.
-func KubectlFor(node string, change protocol.MarksChange) string {
+func KubectlFor(node string, change protocol.LabelChange) string {
 	labels, taints := slices.Clone(change.Set.Labels), slices.Clone(change.Set.Taints)
 	for _, label := range change.Drop.Labels {
 		key, _, _ := strings.Cut(label, "=")

@@ -1,4 +1,5 @@
-package hub
+// Package backup makes, checks and unpacks the backups of a hub.
+package backup
 
 import (
 	"cmp"
@@ -14,9 +15,9 @@ import (
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
-	"github.com/wgjoin/wgjoin/internal/hub/api"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
+	"github.com/wgjoin/wgjoin/internal/hub/state"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
 	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/report"
@@ -26,8 +27,8 @@ const (
 	// A backup of the hub alone has format 1. The head of an archive has format 2, and the fields of K3s.
 	backupVersion, archiveVersion = 1, 2
 	lastBackupFile                = host.HubState + "/last-backup.json"
-	// MaxBackup is far above what 65,000 leases need.
-	MaxBackup = 256 << 20
+	// MaxSize is far above what 65,000 leases need.
+	MaxSize = 256 << 20
 )
 
 // Backup is all that the hub stores, private keys included.
@@ -44,7 +45,7 @@ type Backup struct {
 	Hostname   string      `json:"hostname,omitempty"`
 	K3s        ArchivedK3s `json:"k3s,omitzero"`
 
-	// records are the Database's, once ParseBackup has read it.
+	// records are the Database's, once Parse has read it.
 	records registry.Records
 }
 
@@ -55,10 +56,11 @@ type ArchivedK3s struct {
 	Paths   []string `json:"paths"`
 }
 
-// MakeBackup returns a backup file's content, or with k3s an archive's head. The hub may be running.
-func MakeBackup(ctx context.Context, root host.Root, serverNode string, k3s ArchivedK3s) ([]byte, error) {
+// Make returns a backup file's content, or with k3s an archive's head. The hub may be running.
+func Make(ctx context.Context, root host.Root, serverNode string, k3s ArchivedK3s,
+	copyDatabase func(context.Context) ([]byte, error)) ([]byte, error) {
 	made := time.Now().UTC() // What came later may be missing.
-	database, err := Ask(ctx, root, api.Database, struct{}{})
+	database, err := copyDatabase(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -83,24 +85,24 @@ type lastBackup struct {
 	report.Backup
 }
 
-// NoteBackup remembers that one has just been saved. A disk that is read-only must not keep it from that.
-func NoteBackup(root host.Root, withK3s bool) report.Backup {
+// Note remembers that one has just been saved. A disk that is read-only must not keep it from that.
+func Note(root host.Root, withK3s bool) report.Backup {
 	made := report.Backup{Made: time.Now().UTC().Truncate(time.Second), WithK3s: withK3s}
 	_ = disk.WriteJSON(root.At(lastBackupFile), lastBackup{1, made})
 	return made
 }
 
-// LastBackup is zero if none is known of.
-func LastBackup(root host.Root) report.Backup {
+// Last is zero if none is known of.
+func Last(root host.Root) report.Backup {
 	last, _, _ := disk.ReadVersioned[lastBackup](root.At(lastBackupFile), 1, "")
 	return last.Backup
 }
 
-// ParseBackup checks a backup from end to end, and returns it with its settings.
-func ParseBackup(data []byte, name string) (Backup, config.Config, error) {
+// Parse checks a backup from end to end, and returns it with its settings.
+func Parse(data []byte, name string) (Backup, config.Config, error) {
 	const fix = "give a file that `wgjoin hub backup` wrote"
-	if len(data) > MaxBackup {
-		what := fmt.Sprintf("%s is larger than the limit of %d MiB", name, MaxBackup>>20)
+	if len(data) > MaxSize {
+		what := fmt.Sprintf("%s is larger than the limit of %d MiB", name, MaxSize>>20)
 		return Backup{}, config.Config{}, fault.Usage(what, fix)
 	}
 	b, err := disk.DecodeVersioned[Backup](name, data, archiveVersion, fix)
@@ -160,8 +162,8 @@ func (b Backup) Unpack(ctx context.Context, root host.Root) (notes []string, _ e
 	var known *registry.Known
 	identity, found, _ := config.ReadIdentity(root) // Lost keys are a reason to restore.
 	rotatedSince := found && identity.Succeeds(b.Identity)
-	err := whenFree(ctx, func() error {
-		records, err := readRecords(root.At(databaseFile))
+	err := store.WhenFree(ctx, func() error {
+		records, err := readRecords(root.At(host.HubDatabase))
 		if err == nil {
 			other := found && !rotatedSince && !b.Identity.HasHad(identity.Keys.Fingerprint())
 			known = &registry.Known{Records: records, OtherHub: other}
@@ -172,10 +174,10 @@ func (b Backup) Unpack(ctx context.Context, root host.Root) (notes []string, _ e
 		return nil, err
 	}
 	records, notes := b.records.Restore(b.Made, known, time.Now())
-	if err := MakeStateDir(root); err != nil {
+	if err := state.MakeDir(root); err != nil {
 		return nil, err
 	}
-	if err := store.Replace(root.At(databaseFile), records.Alone()); err != nil {
+	if err := store.Replace(root.At(host.HubDatabase), records.Alone()); err != nil {
 		return nil, err
 	}
 	if rotatedSince {

@@ -1,4 +1,5 @@
-package hub
+// Package state makes and reads the folder in which a hub keeps its keys and its database.
+package state
 
 import (
 	"cmp"
@@ -7,21 +8,18 @@ import (
 	"os"
 	"path/filepath"
 
-	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
-
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
-	"github.com/wgjoin/wgjoin/internal/hub/control"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
 )
 
 // Create makes an empty database and then the keys. From then on, a missing database is an error.
 func Create(root host.Root, adoptedKey string) error {
-	path := root.At(databaseFile)
-	err := MakeStateDir(root)
+	path := root.At(host.HubDatabase)
+	err := MakeDir(root)
 	if err == nil && !disk.Exists(path) {
 		err = store.Create(path)
 	}
@@ -45,34 +43,28 @@ func CreateAmong(root host.Root, roster []registry.Hub, identity config.Identity
 	for _, h := range roster {
 		records = records.WithHub(h)
 	}
-	if err := store.Replace(root.At(databaseFile), records); err != nil {
+	if err := store.Replace(root.At(host.HubDatabase), records); err != nil {
 		return err
 	}
 	return identity.Save(root)
 }
 
-// MakeStateDir makes the folder of the keys and the database.
-func MakeStateDir(root host.Root) error {
+// MakeDir makes the folder of the keys and the database.
+func MakeDir(root host.Root) error {
 	dir := root.At(host.HubState)
 	return errors.Join(os.MkdirAll(filepath.Dir(dir), 0o755), os.MkdirAll(dir, 0o700))
 }
 
-// RemovePeers takes the peers of a hub that is stopped off a link, and leaves all others.
-func RemovePeers(ctx context.Context, root host.Root, link string) error {
+// ReadRecords returns the records in the database of a hub that is stopped.
+func ReadRecords(ctx context.Context, root host.Root) (registry.Records, error) {
 	var records registry.Records
-	err := whenFree(ctx, func() (err error) {
-		records, err = readRecords(root.At(databaseFile))
-		return err
-	})
-	peers, linkErr := control.Link(link).Peers()
-	if err = cmp.Or(err, linkErr); err != nil {
-		return err
-	}
-	var changes []wgtypes.PeerConfig
-	for _, peer := range peers {
-		if records.Holds(peer.PublicKey.String()) {
-			changes = append(changes, wgtypes.PeerConfig{PublicKey: peer.PublicKey, Remove: true})
+	err := store.WhenFree(ctx, func() error {
+		db, err := store.OpenToRead(root.At(host.HubDatabase))
+		if err != nil {
+			return err
 		}
-	}
-	return control.Link(link).Change(changes)
+		records = db.Snapshot()
+		return db.Close()
+	})
+	return records, err
 }

@@ -1,4 +1,4 @@
-package hub
+package backup_test
 
 import (
 	"testing"
@@ -8,7 +8,8 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/host"
-	"github.com/wgjoin/wgjoin/internal/hub/api"
+	"github.com/wgjoin/wgjoin/internal/hub/admin"
+	"github.com/wgjoin/wgjoin/internal/hub/backup"
 	"github.com/wgjoin/wgjoin/internal/lab/sample"
 	"github.com/wgjoin/wgjoin/internal/lab/sandbox"
 )
@@ -16,28 +17,28 @@ import (
 func TestMain(m *testing.M) { sandbox.Run(m.Run) }
 
 func TestABackupOfFormat1OpensWholeAndServesItsMembers(t *testing.T) {
-	data := sample.Unzip(t, "../../testdata/format-1/hub-backup.json.gz")
-	backup, _, err := ParseBackup(data, "backup")
+	data := sample.Unzip(t, "../../../testdata/format-1/hub-backup.json.gz")
+	saved, _, err := backup.Parse(data, "backup")
 	require.NoError(t, err)
-	sample.AssertWhole(t, data, backup)
+	sample.AssertWhole(t, data, saved)
 	root := host.Root(t.TempDir())
-	_, err = backup.Unpack(t.Context(), root)
+	_, err = saved.Unpack(t.Context(), root)
 	require.NoError(t, err)
-	require.NoError(t, disk.Write(root.At(host.HubConfig), []byte(backup.Settings), 0o600))
+	require.NoError(t, disk.Write(root.At(host.HubConfig), []byte(saved.Settings), 0o600))
 
-	members, err := Ask(t.Context(), root, api.Nodes, api.Listing{})
+	members, err := admin.NewClient(root).Members(t.Context())
 	require.NoError(t, err)
 	var got []string
 	for _, m := range members {
 		got = append(got, m.Name+" "+string(m.State))
 	}
 	assert.Equal(t, []string{"home ready", "i-0123456789abcdef0 joining", "old gone", "home refused", "away gone"}, got)
-	lines, err := Ask(t.Context(), root, api.Remove, api.Removal{Name: "old", Forget: true})
+	lines, err := admin.NewClient(root).Remove(t.Context(), admin.Removal{Name: "old", Forget: true})
 	require.NoError(t, err)
 	assert.Contains(t, lines, "let old join again")
 
-	_, _, err = ParseBackup(data[:len(data)/2], "backup")
+	_, _, err = backup.Parse(data[:len(data)/2], "backup")
 	require.ErrorContains(t, err, "backup is damaged")
-	_, _, err = ParseBackup(make([]byte, MaxBackup+1), "backup")
+	_, _, err = backup.Parse(make([]byte, backup.MaxSize+1), "backup")
 	require.ErrorContains(t, err, "larger than the limit of 256 MiB")
 }
