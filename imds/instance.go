@@ -82,7 +82,8 @@ func readOnce(ctx context.Context, client *client) (instance Instance, err error
 	var lifeCycle string
 	matching := func(form *regexp.Regexp, value *string) func([]byte) error {
 		return func(body []byte) error {
-			if *value = strings.TrimSpace(string(body)); !form.MatchString(*value) {
+			*value = strings.TrimSpace(string(body))
+			if !form.MatchString(*value) {
 				return malformed(*value)
 			}
 			return nil
@@ -109,7 +110,8 @@ func readOnce(ctx context.Context, client *client) (instance Instance, err error
 }
 
 func parsePublicIP(text string) (netip.Addr, error) {
-	if text = strings.TrimSpace(text); text == "" {
+	text = strings.TrimSpace(text)
+	if text == "" {
 		return netip.Addr{}, nil
 	}
 	addr, err := netip.ParseAddr(text)

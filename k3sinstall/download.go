@@ -53,7 +53,8 @@ func (d Download) Resolve(ctx context.Context, channel string) (version Version,
 	source := d.Channels.JoinPath(channel)
 	client := &http.Client{CheckRedirect: func(next *http.Request, via []*http.Request) error {
 		// The release's own page, where the redirects end, is not needed.
-		if version, _ = ParseVersion(path.Base(next.URL.Path)); version != (Version{}) || len(via) == 10 {
+		version, _ = ParseVersion(path.Base(next.URL.Path))
+		if version != (Version{}) || len(via) == 10 {
 			return http.ErrUseLastResponse
 		}
 		return nil
@@ -99,7 +100,8 @@ func (d Download) install(ctx context.Context, version Version, asset, target st
 		source = release.JoinPath("sha256sum-" + runtime.GOARCH + ".txt")
 		err := fetch(ctx, client, source, func(body io.Reader, _ int64) error {
 			sums, err := textfile.ReadAll(body)
-			if want = findChecksum(textfile.Clean(sums), asset); want == "" && err == nil {
+			want = findChecksum(textfile.Clean(sums), asset)
+			if want == "" && err == nil {
 				return fmt.Errorf("a checksum for %s: %w", asset, errAbsent)
 			}
 			return err
@@ -124,7 +126,8 @@ func (d Download) copyVerified(file io.Writer, body io.Reader, size int64, want 
 	hash := sha256.New()
 	var done int64
 	counted := watchedReader{io.LimitReader(body, maxAssetSize), func(n int) {
-		if done += int64(n); d.Progress != nil {
+		done += int64(n)
+		if d.Progress != nil {
 			d.Progress(done, size)
 		}
 	}}

@@ -53,8 +53,10 @@ type Cluster struct {
 
 // Run checks the server's CA against the token, and that the server accepts this machine.
 func (p Preflight) Run(ctx context.Context) (cluster Cluster, err error) {
-	if cluster = (Cluster{CA: p.CA, Version: p.Version}); len(cluster.CA) == 0 {
-		if cluster.CA, _, err = kube.CACerts(ctx, p.Server); err != nil {
+	cluster = (Cluster{CA: p.CA, Version: p.Version})
+	if len(cluster.CA) == 0 {
+		cluster.CA, _, err = kube.CACerts(ctx, p.Server)
+		if err != nil {
 			return cluster, p.explain(err)
 		}
 	}
@@ -68,7 +70,8 @@ func (p Preflight) Run(ctx context.Context) (cluster Cluster, err error) {
 		}
 	}
 	if p.Certificate != nil && time.Now().Before(p.Certificate.Leaf.NotAfter) {
-		if err = p.showCertificate(ctx, &cluster); !cluster.Forgotten {
+		err = p.showCertificate(ctx, &cluster)
+		if !cluster.Forgotten {
 			return cluster, err
 		}
 	}
@@ -100,7 +103,8 @@ func (p Preflight) showToken(ctx context.Context, cluster *Cluster) error {
 		return p.explain(err)
 	}
 	defer client.Close()
-	if err = p.checkToken(ctx, client); err == nil {
+	err = p.checkToken(ctx, client)
+	if err == nil {
 		cluster.learnVersion(ctx, client)
 	}
 	return err
@@ -190,7 +194,8 @@ func (p Preflight) explain(err error) error {
 	_, unknownCA := errors.AsType[x509.UnknownAuthorityError](err)
 	invalid, _ := errors.AsType[x509.CertificateInvalidError](err)
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
-	switch code := kube.Code(err); {
+	code := kube.Code(err)
+	switch {
 	case badName:
 		failure.Kind, failure.Code = fault.Final, fault.UntrustedServer
 		failure.What = "the server's certificate does not cover " + p.Server.Hostname()

@@ -31,7 +31,8 @@ func ParseToken(text string) (Token, error) {
 	const whole = "; copy the whole token, " +
 		"as `k3s token create` prints it or /var/lib/rancher/k3s/server/agent-token holds it"
 	text = strings.TrimSpace(text)
-	switch err := k3s.CheckText(text, false); {
+	err := k3s.CheckText(text, false)
+	switch {
 	case text == "":
 		return Token{}, errors.New("is empty" + whole)
 	case len(text) > maxTokenLength:
@@ -46,7 +47,8 @@ func ParseToken(text string) (Token, error) {
 	credential, secure := strings.CutPrefix(text, "K10")
 	if secure {
 		hash, rest, found := strings.Cut(credential, "::")
-		if token.caHash, credential = strings.ToLower(hash), rest; !found || !hashForm.MatchString(token.caHash) {
+		token.caHash, credential = strings.ToLower(hash), rest
+		if !found || !hashForm.MatchString(token.caHash) {
 			return Token{}, errors.New("starts with K10, but 64 hex digits and :: do not follow" + whole)
 		}
 		text = "K10" + token.caHash + "::" + credential
@@ -57,7 +59,8 @@ func ParseToken(text string) (Token, error) {
 		return token, nil
 	}
 	if secure {
-		if _, credential, _ = strings.Cut(credential, ":"); credential == "" {
+		_, credential, _ = strings.Cut(credential, ":")
+		if credential == "" {
 			return Token{}, errors.New("has neither user:password nor a bootstrap token after its ::" + whole)
 		}
 	}

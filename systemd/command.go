@@ -48,7 +48,8 @@ func (u Unit) Command(root string) (Command, error) {
 			case "ExecStart":
 				execStart = value
 			case "EnvironmentFile":
-				if envFiles = append(envFiles, strings.TrimPrefix(value, "-")); value == "" {
+				envFiles = append(envFiles, strings.TrimPrefix(value, "-"))
+				if value == "" {
 					envFiles = nil
 				}
 			case "Environment":
@@ -120,7 +121,8 @@ func serviceOptions(text string) ([]*unit.UnitOption, error) {
 // readOptions returns the text and the options of the file at path, with heading put before it.
 func readOptions(path, heading string) (text string, options []*unit.UnitOption, err error) {
 	data, err := textfile.Read(path)
-	if text = textfile.Clean(data); err == nil {
+	text = textfile.Clean(data)
+	if err == nil {
 		options, err = serviceOptions(heading + text)
 	}
 	if err != nil {
@@ -135,7 +137,8 @@ func splitWords(text string) (words []string) {
 	var quote byte
 	inWord := false
 	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
+		c := text[i]
+		switch {
 		case c == '\\' && i+1 < len(text) && strings.IndexByte(`\'"`, text[i+1]) >= 0:
 			i++
 			word.WriteByte(text[i])

@@ -105,7 +105,8 @@ func FuzzSplitWords(f *testing.F) {
 		for _, word := range splitWords(text) {
 			assert.Equal(t, []string{word}, splitWords(quote(word)))
 		}
-		if expanded := expand(splitWords(text), map[string]string{"A": "b c"}); !strings.Contains(text, "$") {
+		expanded := expand(splitWords(text), map[string]string{"A": "b c"})
+		if !strings.Contains(text, "$") {
 			assert.Equal(t, splitWords(text), expanded)
 		}
 		options, _ := serviceOptions("[Service]\n" + text)

@@ -77,7 +77,8 @@ func persist(name string, file *os.File) (index int, err error) {
 		err = netlink.LinkSetGroup(link, ownGroup)
 	}
 	raw, rawErr := file.SyscallConn()
-	if err = cmp.Or(err, rawErr); err != nil {
+	err = cmp.Or(err, rawErr)
+	if err != nil {
 		return 0, err
 	}
 	var ioctlErr error

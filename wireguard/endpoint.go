@@ -56,7 +56,8 @@ func (t *Tunnel) resolve(ctx context.Context, want netmap.NetMap, have wgtypes.D
 // choose returns the zero endpoint to leave the current one as it is.
 func choose(ctx context.Context, want netmap.NetMap, peer netmap.Peer, current netip.AddrPort) (
 	none netip.AddrPort, _ error) {
-	switch found, err := lookup(ctx, want, peer); {
+	found, err := lookup(ctx, want, peer)
+	switch {
 	case slices.Contains(found, current): // Redial may have chosen it.
 		return current, nil
 	case err == nil:
@@ -79,7 +80,8 @@ func lookup(ctx context.Context, want netmap.NetMap, peer netmap.Peer) (found []
 	addrs, err := want.LastGood.Lookup(ctx, host)
 	checkLoop := want.LoopCheck()
 	for _, addr := range addrs {
-		if err = checkLoop(addr); err == nil {
+		err = checkLoop(addr)
+		if err == nil {
 			found = append(found, netip.AddrPortFrom(addr, uint16(port)))
 		}
 	}

@@ -71,7 +71,8 @@ func (t *Tunnel) Apply(ctx context.Context, config *Config) (lines []string, _ e
 
 	if have.Index == 0 || have.Userspace && !t.userspace.serves(have) {
 		lines = append(lines, t.describeStart(have))
-		if have, err = t.start(want, have); err != nil {
+		have, err = t.start(want, have)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -79,7 +80,8 @@ func (t *Tunnel) Apply(ctx context.Context, config *Config) (lines []string, _ e
 	lines = append(lines, diff.Describe(t.Name)...)
 	err = applyLink(diff, have.Index)
 	if err == nil && len(diff.DropAddresses) > 0 {
-		if have, err = observe(t.Name); err == nil {
+		have, err = observe(t.Name)
+		if err == nil {
 			err = applyLink(netmap.DiffLink(want, have), have.Index)
 		}
 	}

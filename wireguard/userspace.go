@@ -33,7 +33,8 @@ func startUserspace(name string, mtu int) (*userspace, error) {
 	}
 	silent := device.NewLogger(device.LogLevelSilent, "")
 	u := &userspace{name: name, device: device.NewDevice(tunDevice, conn.NewDefaultBind(), silent)}
-	if u.index, err = persist(name, tunDevice.File()); err == nil {
+	u.index, err = persist(name, tunDevice.File())
+	if err == nil {
 		// This may replace an old socket: holding the TUN device proves that nobody else serves this name.
 		u.listener, err = unixsock.Listen(socketPath(name))
 	}

@@ -32,7 +32,8 @@ func newHubBackup() *cobra.Command {
 		if *withK3s {
 			outliveTerminal()
 		}
-		switch info, statErr := os.Lstat(path); {
+		info, statErr := os.Lstat(path)
+		switch {
 		case *timeout <= 0:
 			err = checkTimeout(*timeout)
 		case path == "-" && term.IsTerminal(unix.Stdout):
@@ -47,7 +48,8 @@ func newHubBackup() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if backup.Note(c.root, *withK3s); *withK3s {
+		backup.Note(c.root, *withK3s)
+		if *withK3s {
 			c.PrintErrln("The backup holds all keys and Secrets of the cluster, and no volumes or images.")
 		} else {
 			c.PrintErrln("The backup holds the hub's private keys. It covers wgjoin only: --with-k3s adds k3s's data.")
@@ -73,8 +75,10 @@ For any other, restore k3s's data first.`
 
 // openTwice returns a file that can be read more than once, which for a pipe is a copy.
 func openTwice(path string) (file *os.File, err error) {
-	if file = os.Stdin; path != "-" {
-		if file, err = os.Open(path); err != nil {
+	file = os.Stdin
+	if path != "-" {
+		file, err = os.Open(path)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -104,7 +108,8 @@ A worker gets its old k3s back if the new one fails. The server is backed up fir
 		if err := cmp.Or(checker.Problems.Err(), checkTimeout(*timeout), host.RequireRoot("upgrade")); err != nil {
 			return nil, err
 		}
-		if outliveTerminal(); c.root.Has(host.HubConfig) {
+		outliveTerminal()
+		if c.root.Has(host.HubConfig) {
 			return setup.Upgrade(c.Context(),
 				setup.Options{Root: c.root, Release: release, DryRun: *dryRun, Timeout: *timeout, Sink: c.sink})
 		}

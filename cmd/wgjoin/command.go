@@ -33,7 +33,8 @@ type call struct {
 // command takes the arguments that its use shows: none, ONE, [ONE] or [ANY...].
 func command(use, short string) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short}
-	switch _, arguments, _ := strings.Cut(use, " "); {
+	_, arguments, _ := strings.Cut(use, " ")
+	switch {
 	case arguments == "":
 		cmd.Args = noArguments
 	case !strings.HasPrefix(arguments, "["):
@@ -96,7 +97,8 @@ func outliveTerminal() { signal.Ignore(syscall.SIGHUP, syscall.SIGPIPE) }
 
 func styleOfStderr() progress.Style {
 	var stat unix.Stat_t
-	switch stream := os.Getenv("JOURNAL_STREAM"); {
+	stream := os.Getenv("JOURNAL_STREAM")
+	switch {
 	case term.IsTerminal(unix.Stderr):
 		return progress.Terminal
 	case unix.Fstat(unix.Stderr, &stat) == nil && stream == fmt.Sprintf("%d:%d", stat.Dev, stat.Ino):
@@ -139,7 +141,8 @@ func (f *format) String() string { return string(*f) }
 func (f *format) Type() string   { return "format" }
 
 func (f *format) Set(text string) error {
-	if *f = format(strings.ToLower(text)); *f != formatText && *f != formatJSON {
+	*f = format(strings.ToLower(text))
+	if *f != formatText && *f != formatJSON {
 		return errors.New("give text or json")
 	}
 	return nil

@@ -51,7 +51,8 @@ func makesHub(cmd *cobra.Command, work func(call, setup.Options) (result, error)
 		o, err := options(c)
 		checker := &settings.Checker{Layer: c.input().Given}
 		o.DryRun, o.NoStart, o.Release = *dryRun, *noStart, host.ReadRelease(checker)
-		if err = cmp.Or(err, checker.Problems.Err()); err != nil {
+		err = cmp.Or(err, checker.Problems.Err())
+		if err != nil {
 			return nil, err
 		}
 		return work(c, o)
@@ -70,7 +71,8 @@ func newHubInit() *cobra.Command {
 			file, err = setup.ReadFile(c.stdin, *path, c.sink)
 		}
 		checker := &settings.Checker{Layer: settings.Merge(c.input().Given, file)}
-		if o.Release = host.ReadRelease(checker); err != nil || len(checker.Problems) > 0 {
+		o.Release = host.ReadRelease(checker)
+		if err != nil || len(checker.Problems) > 0 {
 			return nil, cmp.Or(err, checker.Problems.Err())
 		}
 		return setup.Init(c.Context(), o, settings.Merge(c.given(settings.OfInit()), file))

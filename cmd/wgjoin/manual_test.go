@@ -64,7 +64,8 @@ func TestTheManualsTableIsTheCommands(t *testing.T) {
 		row("`"+strings.Join(names, "`, `")+"`", "", "**"+cmd.Short+"**")
 		var given []string
 		cmd.Flags().VisitAll(func(f *pflag.Flag) {
-			if form, usage := describeFlag(f); isSetting(f) {
+			form, usage := describeFlag(f)
+			if isSetting(f) {
 				given = append(given, "`--"+f.Name+"`")
 			} else if common := []string{"root", "output", "verbose"}; !slices.Contains(common, f.Name) &&
 				(f.Name != "config" || cmd.Name() == "init") {

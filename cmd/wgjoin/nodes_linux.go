@@ -28,7 +28,8 @@ func newHubNodes() *cobra.Command {
 	output := addOutputFlag(cmd)
 	return runs(cmd, func(c call) (err error) {
 		var value result
-		switch name := strings.ToLower(cmp.Or(c.args...)); {
+		name := strings.ToLower(cmp.Or(c.args...))
+		switch {
 		case *watch:
 			return admin.NewClient(c.root).Watch(c.Context(), name, func(m report.Member) error { return output.printLine(cmd, m) })
 		case name != "":

@@ -26,7 +26,8 @@ func newPeerAdd() *cobra.Command {
 		if *qr && *key != "" {
 			return nil, fault.Usage("a QR code without a private key is of no use to a phone",
 				"give --qr or --public-key")
-		} else if c.Flags().Changed("public-key") && strings.TrimSpace(*key) == "" {
+		}
+		if c.Flags().Changed("public-key") && strings.TrimSpace(*key) == "" {
 			return nil, fault.Usage("--public-key is empty", "give what `wg pubkey` prints, or leave the flag out")
 		}
 		peer, err := hub.AddPeer(c.Context(), c.root, strings.ToLower(c.args[0]), strings.TrimSpace(*key))
@@ -69,11 +70,13 @@ func newHubKubeconfig() *cobra.Command {
 	output := addOutputFlag(cmd)
 	return runs(cmd, func(c call) (err error) {
 		var value result
-		switch name := strings.ToLower(cmp.Or(c.args...)); {
+		name := strings.ToLower(cmp.Or(c.args...))
+		switch {
 		case *list && (*revoke || name != ""), *revoke && name == "":
 			return fault.Usage("--revoke takes a NAME, and --list stands alone", "see: wgjoin hub kubeconfig --help")
 		case *revoke:
-			if err = hub.RevokeKubeconfig(c.Context(), c.root, name); err == nil {
+			err = hub.RevokeKubeconfig(c.Context(), c.root, name)
+			if err == nil {
 				c.PrintErrln("revoke the kubeconfig " + name)
 			}
 			return err
@@ -81,7 +84,8 @@ func newHubKubeconfig() *cobra.Command {
 			value, err = hub.Kubeconfigs(c.Context(), c.root)
 		default:
 			var made report.Kubeconfig
-			if made, err = hub.Kubeconfig(c.Context(), c.root, name, *ttl); err == nil {
+			made, err = hub.Kubeconfig(c.Context(), c.root, name, *ttl)
+			if err == nil {
 				c.PrintErrf("It serves until %s, or until: wgjoin hub kubeconfig --revoke %s\n",
 					made.Expires.Format(time.RFC3339), made.Name)
 			}

@@ -59,7 +59,8 @@ func changesServer(cmd *cobra.Command, work func(call, setup.Options) (result, e
 	dryRun, options := addDryRunFlag(cmd), addSetupFlags(cmd)
 	return reports(brief(asAdmin(cmd)), func(c call) (result, error) {
 		o, err := options(c)
-		if o.DryRun = *dryRun; err != nil {
+		o.DryRun = *dryRun
+		if err != nil {
 			return nil, err
 		}
 		return work(c, o)

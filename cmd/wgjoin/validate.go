@@ -16,7 +16,8 @@ Without FILE, check this machine's config file and the environment. Flags apply 
 		in := c.input()
 		if len(c.args) == 1 && in.Config != "" {
 			return nil, fault.Usage("give FILE or --config, not both", "")
-		} else if len(c.args) == 1 { // The file is for some other machine, so this shell's variables have no say.
+		}
+		if len(c.args) == 1 { // The file is for some other machine, so this shell's variables have no say.
 			in.Config, in.Given, in.InstallExec = c.args[0], c.given(settings.OfWorker()), ""
 		}
 		validation := sources.Open(in).Validate() // Package agent builds only for Linux.

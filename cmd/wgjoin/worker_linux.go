@@ -70,7 +70,8 @@ func newDoctor() *cobra.Command {
 		} else {
 			diagnosis, err = agent.Doctor(c.Context(), c.input())
 		}
-		if err = verdict(diagnosis.Healthy, err); err == nil && !isVerbose(cmd) {
+		err = verdict(diagnosis.Healthy, err)
+		if err == nil && !isVerbose(cmd) {
 			return report.BriefDiagnosis(diagnosis), nil
 		}
 		return diagnosis, err
@@ -113,7 +114,8 @@ func newInstall() *cobra.Command {
 	return reports(brief(cmd), func(c call) (result, error) {
 		checker := &settings.Checker{Layer: c.input().Given}
 		o := image.Options{Root: c.root, Release: host.ReadRelease(checker), Airgap: *airgap, Own: build.Version()}
-		if o.Release.Dir = *dir; checker.Layer.Has(settings.Cloud) {
+		o.Release.Dir = *dir
+		if checker.Layer.Has(settings.Cloud) {
 			o.Cloud = settings.Field(checker, settings.Cloud, settings.ParseCloud)
 		}
 		if len(checker.Problems) > 0 {

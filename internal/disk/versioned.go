@@ -15,7 +15,8 @@ func ReadVersioned[T any](path string, newest int, fix string) (value T, found b
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return value, false, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return value, false, err
 	}
 	value, err = DecodeVersioned[T](path, data, newest, fix)

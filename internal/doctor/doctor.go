@@ -124,9 +124,11 @@ type result struct {
 func (e Exam) Need(ids ...report.CheckID) error {
 	for _, id := range ids {
 		r := e.results[id]
-		if <-r.done; r.Status == report.Skipped {
+		<-r.done
+		if r.Status == report.Skipped {
 			return Skip(r.Detail)
-		} else if r.Status == report.Failed {
+		}
+		if r.Status == report.Failed {
 			return Skip("since " + string(id) + " failed")
 		}
 	}

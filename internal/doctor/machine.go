@@ -51,7 +51,8 @@ func CheckDisks(dirs ...string) (string, error) {
 func CheckCertificates(expires time.Time, restart string) (string, error) {
 	days := k3s.DaysLeft(expires, time.Now())
 	fix := "k3s renews them as it starts, and its pods run on; run: " + restart
-	switch text := fmt.Sprintf("k3s's certificates have %d days left", days); {
+	text := fmt.Sprintf("k3s's certificates have %d days left", days)
+	switch {
 	case time.Now().After(expires):
 		return "", fault.New("k3s's certificates expired on "+expires.UTC().Format(time.DateOnly), fix)
 	case k3s.RenewalDue(expires, k3s.WarningMargin, time.Now()):

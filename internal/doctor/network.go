@@ -63,7 +63,8 @@ func CheckManagers(name string, foreign bool) (string, error) {
 				`>/etc/systemd/network/00-%[1]s.network; networkctl reload`, name),
 		}
 	}
-	if state, _ = os.ReadFile(fmt.Sprint("/run/NetworkManager/devices/", link.Attrs().Index)); nmManaged.Match(state) {
+	state, _ = os.ReadFile(fmt.Sprint("/run/NetworkManager/devices/", link.Attrs().Index))
+	if nmManaged.Match(state) {
 		return "", &fault.Error{
 			What: "NetworkManager has taken " + name, Why: harm,
 			Fix: fmt.Sprintf(`printf '[keyfile]\nunmanaged-devices+=interface-name:%s\n' `+
@@ -115,7 +116,8 @@ func CheckForwarding(link string, ipv6 bool) (string, error) {
 // CheckPassage fails if nftables would drop one of these packets. That covers iptables-nft, ufw and firewalld.
 func CheckPassage(packets ...firewall.Packet) (string, error) {
 	for _, p := range packets {
-		switch chain, blocked, err := firewall.Blocker(p); {
+		chain, blocked, err := firewall.Blocker(p)
+		switch {
 		case errors.Is(err, firewall.ErrUnavailable):
 			return "", Skip(err.Error())
 		case err != nil:

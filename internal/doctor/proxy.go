@@ -23,7 +23,8 @@ func CheckProxy(root host.Root, unit systemd.Unit, role k3s.Role, tunnel []netip
 	command, _ := unit.Command(string(root)) // The config check reports a unit that cannot be read.
 	hosts, ranges := []string{server}, []string{}
 	for _, prefix := range tunnel {
-		if prefix = prefix.Masked(); !prefix.IsSingleIP() {
+		prefix = prefix.Masked()
+		if !prefix.IsSingleIP() {
 			hosts = append(hosts, prefix.Addr().Next().Next().String())
 		}
 		ranges = append(ranges, prefix.String())

@@ -200,9 +200,11 @@ func sameComment(a, b *nftables.Rule) bool { return slices.Equal(a.UserData, b.U
 // Apply replaces the table in one transaction, so that the ports are never open in between.
 func (r Rules) Apply() error {
 	conn, chain := &nftables.Conn{}, ownChain()
-	if exists, err := tableExists(conn, chain.Table); err != nil {
+	exists, err := tableExists(conn, chain.Table)
+	if err != nil {
 		return err
-	} else if exists { // A deletion makes the kernel wait for every CPU, even if there was nothing to delete.
+	}
+	if exists { // A deletion makes the kernel wait for every CPU, even if there was nothing to delete.
 		conn.DelTable(conn.AddTable(chain.Table))
 	}
 	if !r.None() {

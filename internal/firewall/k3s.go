@@ -35,7 +35,8 @@ func removeK3sTables() error {
 			conn.DelTable(table)
 		}
 	}
-	if err = classify(cmp.Or(err, conn.Flush())); errors.Is(err, ErrUnavailable) {
+	err = classify(cmp.Or(err, conn.Flush()))
+	if errors.Is(err, ErrUnavailable) {
 		return nil
 	}
 	return err
@@ -43,14 +44,16 @@ func removeK3sTables() error {
 
 func removeK3sRules(ctx context.Context, bundled, program string) error {
 	if _, err := exec.LookPath(program + "-save"); err != nil {
-		if program = filepath.Join(bundled, program); !disk.Exists(program + "-save") {
+		program = filepath.Join(bundled, program)
+		if !disk.Exists(program + "-save") {
 			return nil // Then k3s has had none to make rules with.
 		}
 	}
 	rules, err := exec.CommandContext(ctx, program+"-save").Output()
 	if err != nil {
 		return fmt.Errorf("%s-save: %w", program, err)
-	} else if !k3sRule.Match(rules) {
+	}
+	if !k3sRule.Match(rules) {
 		return nil
 	}
 	restore := exec.CommandContext(ctx, program+"-restore")

@@ -22,7 +22,8 @@ func (c Chain) String() string { return c.Family + " " + c.Table + " " + c.Name 
 // Allow returns the command that lets p through this chain.
 func (c Chain) Allow(p Packet) string {
 	protocol, number, _ := strings.Cut(strings.ToLower(p.Port.String()), " ")
-	switch iptables := c.Family == "ip" && c.Table == "filter" && c.Name == strings.ToUpper(c.Name); {
+	iptables := c.Family == "ip" && c.Table == "filter" && c.Name == strings.ToUpper(c.Name)
+	switch {
 	case iptables && p.Range.IsValid():
 		return fmt.Sprintf("iptables -I %s -s %s -j ACCEPT", c.Name, p.Range)
 	case iptables:

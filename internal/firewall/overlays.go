@@ -50,7 +50,8 @@ func (p Policy) overlays() ([]Overlay, error) {
 	closed := []Overlay{udp(int(VXLAN().Number)), udp(calicoVXLAN), udp(ciliumGeneve), {protocol: unix.IPPROTO_IPIP}}
 	var needed []Overlay
 	for _, link := range links {
-		switch overlay, whose := p.judge(link, byLink[link.Attrs().Index], tunnel); {
+		overlay, whose := p.judge(link, byLink[link.Attrs().Index], tunnel)
+		switch {
 		case whose == machines && overlay != closed[0]:
 			needed = append(needed, overlay)
 		case whose == clusters && !slices.Contains(closed, overlay):

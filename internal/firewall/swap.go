@@ -39,11 +39,13 @@ type Swap struct {
 // use keeps one connection, since closing one after a change makes the kernel wait for every CPU.
 func (s *Swap) use(work func(*nftables.Conn) error) (err error) {
 	if s.conn == nil {
-		if s.conn, err = nftables.New(nftables.AsLasting()); err != nil {
+		s.conn, err = nftables.New(nftables.AsLasting())
+		if err != nil {
 			return classify(err)
 		}
 	}
-	if err = work(s.conn); err != nil { // Replies may be left unread.
+	err = work(s.conn)
+	if err != nil { // Replies may be left unread.
 		s.Close()
 		s.known = nil
 	}
@@ -143,7 +145,8 @@ func (s *Swap) read(set *nftables.Set) (addresses []netip.Addr, _ error) {
 func (s *Swap) Remove() (existed bool, _ error) {
 	s.known = nil
 	err := s.use(func(conn *nftables.Conn) (err error) {
-		if existed, err = tableExists(conn, swapTable()); existed {
+		existed, err = tableExists(conn, swapTable())
+		if existed {
 			conn.DelTable(swapTable())
 		}
 		return errors.Join(err, conn.Flush())

@@ -29,7 +29,8 @@ type Packet struct {
 // FromRanges returns the same packet from each of these ranges that is IPv4.
 func (p Packet) FromRanges(ranges ...netip.Prefix) (packets []Packet) {
 	for _, p.Range = range ranges {
-		if p.From = p.Range.Addr().Next().Next(); p.From.Is4() {
+		p.From = p.Range.Addr().Next().Next()
+		if p.From.Is4() {
 			packets = append(packets, p)
 		}
 	}
@@ -97,7 +98,8 @@ func (t *tracer) walk(table *nftables.Table, name string) (possible outcomes) {
 	}
 	for _, rule := range rules {
 		next := t.apply(table, rule)
-		if possible |= next &^ nextRule; next&nextRule == 0 {
+		possible |= next &^ nextRule
+		if next&nextRule == 0 {
 			return possible
 		}
 	}
@@ -117,7 +119,8 @@ func (t *tracer) apply(table *nftables.Table, rule *nftables.Rule) (possible out
 			continue
 		case *expr.Counter, *expr.Log:
 		case *expr.Cmp:
-			if known = len(value) >= len(e.Data); known {
+			known = len(value) >= len(e.Data)
+			if known {
 				matches = compare(e.Op, bytes.Compare(value[:len(e.Data)], e.Data))
 			}
 		case *expr.Range:
@@ -143,7 +146,8 @@ func (t *tracer) apply(table *nftables.Table, rule *nftables.Rule) (possible out
 		default:
 			known = false
 		}
-		if value = nil; !known {
+		value = nil
+		if !known {
 			possible = nextRule
 		} else if !matches {
 			break

@@ -83,7 +83,8 @@ func (s *Systemd) Unit(unit systemd.Unit, state systemd.State, restart bool, fil
 	}
 	if restart && state.Running() {
 		return append(changes, Do("restart", s.Restart, unit)...)
-	} else if state.Active != "active" {
+	}
+	if state.Active != "active" {
 		return append(changes, Do("start", s.Start, unit)...)
 	}
 	return changes
@@ -124,14 +125,16 @@ func (s *Systemd) Await(ctx context.Context, unit systemd.Unit, timeout time.Dur
 			return false, err
 		}
 		failure := fault.New(string(unit)+" does not come up", "see: journalctl -u "+string(unit))
-		switch crashing, stopped := startup.Judge(state); {
+		crashing, stopped := startup.Judge(state)
+		switch {
 		case crashing || stopped:
 			failure.Why = "it keeps exiting"
 			return true, failure
 		case state.Active != "active" || state.Queued:
 			failure.Why = "it is " + state.Active
 		default:
-			if err = ready(ctx); err == nil {
+			err = ready(ctx)
+			if err == nil {
 				return true, nil
 			}
 			failure.Why = err.Error()

@@ -34,7 +34,8 @@ func (h *hub) greet(ctx context.Context) {
 				}
 			})
 		}
-		if calls.Wait(); !retry.Sleep(ctx, control.Round) {
+		calls.Wait()
+		if !retry.Sleep(ctx, control.Round) {
 			return
 		}
 	}

@@ -60,7 +60,8 @@ func open(ctx context.Context, root host.Root, how opening) (*hub, context.Conte
 	var fleet cloud.Fleet
 	var fleetErr error
 	if how.asksCloud {
-		if fleet, fleetErr = openFleet(ctx, cfg, server); fleetErr != nil {
+		fleet, fleetErr = openFleet(ctx, cfg, server)
+		if fleetErr != nil {
 			log.Warn("the hub goes on without AWS", "why", fleetErr)
 		}
 	}

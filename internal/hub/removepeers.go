@@ -15,7 +15,8 @@ import (
 func RemovePeers(ctx context.Context, root host.Root, link string) error {
 	records, err := state.ReadRecords(ctx, root)
 	peers, linkErr := control.Link(link).Peers()
-	if err = cmp.Or(err, linkErr); err != nil {
+	err = cmp.Or(err, linkErr)
+	if err != nil {
 		return err
 	}
 	var changes []wgtypes.PeerConfig

@@ -102,9 +102,11 @@ func serve(ctx context.Context, root host.Root, machine api.Machine, log *slog.L
 	}
 	network := control.NewNetwork(h.Config, h.Control.Peers, log)
 	defer network.Close()
-	if err = network.Start(ctx); ctx.Err() != nil {
+	err = network.Start(ctx)
+	if ctx.Err() != nil {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	server, err := h.Public()
@@ -115,7 +117,8 @@ func serve(ctx context.Context, root host.Root, machine api.Machine, log *slog.L
 	go func() { failed <- server.ServeTLS(listener, "", "") }()
 	defer server.Close()
 	if h.Config.MetricsPort != 0 {
-		if h.serveMetrics(ctx, "127.0.0.1"); h.Config.MetricsOnTunnel {
+		h.serveMetrics(ctx, "127.0.0.1")
+		if h.Config.MetricsOnTunnel {
 			h.serveMetrics(ctx, h.Config.Address.Addr().String())
 		}
 	}

@@ -44,7 +44,8 @@ func (h *hub) compareKeys(ctx context.Context) (replaced bool, _ error) {
 	}
 	switch {
 	case version == "" || own.Succeeds(shared):
-		if data, err = json.Marshal(own.Shared()); err == nil {
+		data, err = json.Marshal(own.Shared())
+		if err == nil {
 			err = client.Hubs().PutKeys(ctx, data, version)
 		}
 		return false, err
@@ -61,7 +62,8 @@ func (h *hub) mayFollow(shared config.Identity) bool {
 	for _, other := range h.Store.Snapshot().Roster() {
 		if other.Address == h.Config.Address.Addr() {
 			break
-		} else if other.Fingerprint != shared.Keys.Fingerprint() && h.Control.Hubs.InTouch(other.Address) {
+		}
+		if other.Fingerprint != shared.Keys.Fingerprint() && h.Control.Hubs.InTouch(other.Address) {
 			return false
 		}
 	}

@@ -51,7 +51,8 @@ func Install(ctx context.Context, o Options, sink progress.Sink) (report.Image, 
 	}
 	config, configErr := configChanges(o.Root.At(host.WorkerConfig), o.Cloud)
 	command, err := systemd.K3sAgent.Command(string(o.Root))
-	if err = cmp.Or(configErr, err, host.Rivals(o.Root, systemd.K3sAgent, k3s.RoleAgent).Err()); err != nil {
+	err = cmp.Or(configErr, err, host.Rivals(o.Root, systemd.K3sAgent, k3s.RoleAgent).Err())
+	if err != nil {
 		return report.Image{}, err
 	}
 	flags, _ := k3sFlags(o.Root, command) // `image check` reports what cannot be read.

@@ -51,7 +51,8 @@ func walk(archive string, visit func(name string, size int64, content io.Reader)
 		header, err := entries.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err == nil && header.Typeflag == tar.TypeReg {
+		}
+		if err == nil && header.Typeflag == tar.TypeReg {
 			err = visit(path.Clean(header.Name), header.Size, entries)
 		}
 		if err != nil {

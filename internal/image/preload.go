@@ -72,7 +72,8 @@ func (p preload) unpack(ctx context.Context) error {
 	cmd := exec.CommandContext(ctx, host.K3sPath, "kubectl", "version", "--client")
 	cmd.Env = []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin", "K3S_DATA_DIR=" + p.dataDir}
 	cmd.Dir, cmd.SysProcAttr = "/", &syscall.SysProcAttr{Chroot: string(p.root)}
-	if output, err := cmd.CombinedOutput(); !p.unpacked() {
+	output, err := cmd.CombinedOutput()
+	if !p.unpacked() {
 		return fmt.Errorf("k3s kubectl version --client: %s", strings.TrimSpace(fmt.Sprintf("%v %.200s", err, output)))
 	}
 	return nil

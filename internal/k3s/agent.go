@@ -60,7 +60,8 @@ func (a Agent) CredentialFiles() []string {
 	var others, kubelet []string
 	entries, _ := os.ReadDir(a.file("")) // No folder, no files.
 	for _, entry := range entries {
-		switch ext := filepath.Ext(entry.Name()); {
+		ext := filepath.Ext(entry.Name())
+		switch {
 		case ext != ".crt" && ext != ".key" && ext != ".kubeconfig":
 		case strings.HasPrefix(entry.Name(), "client-kubelet."):
 			kubelet = append(kubelet, a.file(entry.Name()))

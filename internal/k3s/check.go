@@ -43,7 +43,8 @@ func isNoncharacter(r rune) bool { return unicode.Is(unicode.Noncharacter_Code_P
 func (f Flag) Check(forInstaller bool) error {
 	if err := f.CheckVPN(); err != nil {
 		return err
-	} else if f.Secret() {
+	}
+	if f.Secret() {
 		return fmt.Errorf("--%s would put a secret in k3s's arguments; "+
 			"use the token setting, or /etc/rancher/k3s/config.yaml", f.Name)
 	}

@@ -20,7 +20,8 @@ const (
 func findRole(args []string) (Role, int) {
 	for i := 0; i < len(args); i++ {
 		name, _, hasValue := strings.Cut(strings.TrimLeft(args[i], "-"), "=")
-		switch isFlag := strings.HasPrefix(args[i], "-"); {
+		isFlag := strings.HasPrefix(args[i], "-")
+		switch {
 		case Role(args[i]) == RoleAgent, Role(args[i]) == RoleServer:
 			return Role(args[i]), i
 		case isFlag && (name == string(FlagDataDir) || name == "d") && !hasValue:
@@ -48,7 +49,8 @@ func ParseCommand(words []string, want Role) ([]Flag, error) {
 	if len(words) == 0 || len(words) == 1 && programName.MatchString(words[0]) { // Only root may read the rest.
 		return nil, nil
 	}
-	switch role, at := findRole(words[1:]); {
+	role, at := findRole(words[1:])
+	switch {
 	case role == want:
 		return parseFlags(words[1:], at)
 	case role != "":
@@ -71,9 +73,11 @@ var (
 // RoleInCommand returns the role of a k3s that a unit's command starts, even behind env, nice or sh -c, or "".
 func RoleInCommand(words []string) Role {
 	for i, word := range words {
-		if role := roleAt(words[i:]); role != "" {
+		role := roleAt(words[i:])
+		if role != "" {
 			return role
-		} else if role := RoleInScript(word); role != "" && i > 0 && strings.HasSuffix(words[i-1], "c") {
+		}
+		if role := RoleInScript(word); role != "" && i > 0 && strings.HasSuffix(words[i-1], "c") {
 			return role
 		}
 	}

@@ -57,7 +57,8 @@ func ReadConfig(path string, except ...string) (settings []Setting, _ error) {
 		data, err := textfile.Read(file)
 		if errors.Is(err, fs.ErrNotExist) || slices.Contains(except, file) {
 			continue
-		} else if err == nil {
+		}
+		if err == nil {
 			settings, err = MergeConfig(settings, file, data)
 		}
 		if err != nil {
@@ -95,7 +96,8 @@ func ConfigOf(flags []Flag) ([]byte, error) {
 		if len(items) > 1 || slices.Contains(listFlags, name) || strings.HasSuffix(string(name), "-arg") {
 			name, err = name+"+", node.Encode(items)
 		}
-		if keys[name] = node; err != nil {
+		keys[name] = node
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -35,7 +35,8 @@ func FuzzMerge(f *testing.F) {
 	f.Add([]byte(config))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		once, err := MergeConfig(nil, "f", data)
-		if twice, _ := MergeConfig(once, "f", data); err == nil {
+		twice, _ := MergeConfig(once, "f", data)
+		if err == nil {
 			assert.GreaterOrEqual(t, len(twice), len(once))
 		}
 	})

@@ -69,7 +69,8 @@ func TestCheckRefusesWhatTheKubeletOrTheEnvWould(t *testing.T) {
 	} {
 		flags, err := ParseFlags([]string{word})
 		require.NoError(t, err)
-		if err = flags[0].Check(false); want == "" {
+		err = flags[0].Check(false)
+		if want == "" {
 			require.NoError(t, err)
 		} else {
 			require.ErrorContains(t, err, want, word)

@@ -63,22 +63,27 @@ func (r *NodeReader) Read(ctx context.Context) (*kube.Node, error) {
 		return nil, err
 	}
 	read, err := retry.Race(ctx, r.Servers, func(ctx context.Context, server *url.URL) (read reading, err error) {
-		if read = (reading{server: server, client: first}); server != r.Servers[0] {
-			if read.client, err = r.clientOf(server); err != nil {
+		read = (reading{server: server, client: first})
+		if server != r.Servers[0] {
+			read.client, err = r.clientOf(server)
+			if err != nil {
 				return read, err
 			}
 		}
-		if read.node, err = read.client.Nodes().Get(ctx, r.Name); err != nil {
+		read.node, err = read.client.Nodes().Get(ctx, r.Name)
+		if err != nil {
 			read.client.Close()
 		}
 		return read, err
 	}, func(late reading) { late.client.Close() })
-	if r.client = read.client; err != nil {
+	r.client = read.client
+	if err != nil {
 		return nil, fault.Wrap(err, "cannot read Node "+r.Name,
 			"check the tunnel, and on the server: journalctl -u k3s")
 	}
 	at := slices.Index(r.Servers, read.server)
-	if r.Servers = slices.Concat(r.Servers[at:], r.Servers[:at]); read.node == nil {
+	r.Servers = slices.Concat(r.Servers[at:], r.Servers[:at])
+	if read.node == nil {
 		return nil, fmt.Errorf("%s: %w", r.Name, ErrNoNode)
 	}
 	return read.node, nil

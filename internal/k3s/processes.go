@@ -29,7 +29,8 @@ func find(match func(args []string) bool) (pids []int, err error) {
 		args, _ := process.CmdLine() // A process that has just ended reads as empty.
 		if !match(args) {
 			continue
-		} else if theirs, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/net", process.PID)); theirs == ours {
+		}
+		if theirs, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/net", process.PID)); theirs == ours {
 			pids = append(pids, process.PID)
 		}
 	}
@@ -67,7 +68,8 @@ func ImportsImages() bool {
 func killContainers() error {
 	pids, err := find(isShim) // and then their descendants
 	processes, listErr := procfs.AllProcs()
-	if err = cmp.Or(err, listErr); err != nil {
+	err = cmp.Or(err, listErr)
+	if err != nil {
 		return err
 	}
 	children := map[int][]int{}

@@ -13,7 +13,8 @@ func Older(a, b string) bool {
 	second, errB := version.ParseSemantic(b)
 	if errA != nil || errB != nil {
 		return false
-	} else if !first.EqualTo(second) {
+	}
+	if !first.EqualTo(second) {
 		return first.LessThan(second)
 	}
 	build := func(v *version.Version) (number int, known bool) {

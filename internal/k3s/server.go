@@ -58,7 +58,8 @@ func (s *Server) Expires() (first time.Time, _ error) {
 		chain, err := cert.CertsFromFile(filepath.Join(s.dir, name))
 		if err != nil && i == 0 {
 			return first, err
-		} else if err == nil && (first.IsZero() || chain[0].NotAfter.Before(first)) {
+		}
+		if err == nil && (first.IsZero() || chain[0].NotAfter.Before(first)) {
 			first = chain[0].NotAfter
 		}
 	}

@@ -72,7 +72,8 @@ func TestAListIsReadPageByPage(t *testing.T) {
 func TestABudgetsRefusalIsNotWaitedOut(t *testing.T) {
 	evictions := 0
 	remaining, err := answering(func(w http.ResponseWriter, r *http.Request) {
-		if w.Header().Set("Content-Type", "application/json"); r.Method == http.MethodGet {
+		w.Header().Set("Content-Type", "application/json")
+		if r.Method == http.MethodGet {
 			fmt.Fprint(w, `{"items": [{"metadata": {"name": "p", "namespace": "n"}}]}`)
 			return
 		}

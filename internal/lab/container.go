@@ -119,7 +119,8 @@ func (c *Container) PowerOn() {
 	require.NoError(t, err)
 	defer network.close()
 	require.NoError(t, c.port.plug(network, "eth0"))
-	if c.ns = network; c.BeforeBoot != nil {
+	c.ns = network
+	if c.BeforeBoot != nil {
 		c.BeforeBoot()
 	}
 

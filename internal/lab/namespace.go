@@ -33,7 +33,8 @@ func newNamespaces(flags int, setUp func() error, kinds ...string) (ns namespace
 		if err := unix.Unshare(flags); err != nil {
 			return err
 		}
-		if ns, err = openNamespaces("thread-self", kinds...); err != nil {
+		ns, err = openNamespaces("thread-self", kinds...)
+		if err != nil {
 			return err
 		}
 		return setUp()

@@ -93,7 +93,8 @@ func (h *Host) DialFromPod(ctx context.Context, pod Pod, to netip.AddrPort) (con
 // UDPFromPod is DialFromPod for UDP.
 func (h *Host) UDPFromPod(pod Pod, to netip.AddrPort) (conn *net.UDPConn) {
 	h.Do(func() (err error) {
-		if err = enterPod(pod.Status.PodIP); err == nil {
+		err = enterPod(pod.Status.PodIP)
+		if err == nil {
 			conn, err = net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(to))
 		}
 		return err

@@ -24,7 +24,8 @@ type hooks struct {
 
 // read takes a line, and reports whether wgjoin does all that it says.
 func (h *hooks) read(name, commands string) (done bool) {
-	if done = name == "PreUp" || name == "PostUp"; !done {
+	done = name == "PreUp" || name == "PostUp"
+	if !done {
 		return false
 	}
 	for _, command := range hookBreak.Split(commands, -1) {
@@ -36,9 +37,11 @@ func (h *hooks) read(name, commands string) (done bool) {
 				continue
 			}
 		}
-		if done = done && command == ""; !keyHook.MatchString(command) {
+		done = done && command == ""
+		if !keyHook.MatchString(command) {
 			continue
-		} else if strings.Contains(command, "private-key") {
+		}
+		if strings.Contains(command, "private-key") {
 			h.privateKey = name
 		} else {
 			h.presharedKey = name

@@ -167,7 +167,8 @@ func (m *NetMap) checkPeers(place func(peer int) string) (problems []error) {
 	add := func(peer int, err error) { problems = append(problems, fmt.Errorf("%s: %w", place(peer), err)) }
 	own, keys, owners := m.PublicKey(), map[wgtypes.Key]int{}, map[netip.Prefix]int{}
 	for i, peer := range m.Peers {
-		if first, twice := keys[peer.PublicKey]; peer.PublicKey == own {
+		first, twice := keys[peer.PublicKey]
+		if peer.PublicKey == own {
 			add(i, errors.New("this [Peer] has this machine's own public key; give the server's"))
 		} else if twice && peer.PublicKey != (wgtypes.Key{}) {
 			add(i, fmt.Errorf("this [Peer] has the same PublicKey as the one at %s; merge them", place(first)))

@@ -55,7 +55,8 @@ func (m NetMap) RelayingThrough(hub netip.Addr) NetMap {
 	}
 	m.Peers = slices.Clone(m.Peers)
 	for i, peer := range m.Peers {
-		if m.Peers[i].AllowedIPs = missing(peer.AllowedIPs, ranges); peer.PublicKey == relay {
+		m.Peers[i].AllowedIPs = missing(peer.AllowedIPs, ranges)
+		if peer.PublicKey == relay {
 			m.Peers[i].AllowedIPs = append(m.Peers[i].AllowedIPs, ranges...)
 		}
 	}

@@ -98,7 +98,8 @@ func (p *parser) readLine(line string) error {
 		if i := slices.IndexFunc(ignoredKeys, func(k string) bool { return strings.EqualFold(k, key) }); i >= 0 {
 			if p.hooks.read(ignoredKeys[i], value) {
 				return nil
-			} else if !slices.Contains(p.config.Ignored, ignoredKeys[i]) && !strings.EqualFold(value, "false") {
+			}
+			if !slices.Contains(p.config.Ignored, ignoredKeys[i]) && !strings.EqualFold(value, "false") {
 				p.config.Ignored = append(p.config.Ignored, ignoredKeys[i])
 			}
 			return nil
@@ -149,7 +150,8 @@ func (m *NetMap) set(key, value string) (err error) {
 	if key == "address" {
 		return m.addAddresses(value)
 	}
-	switch value = dropSpace(value); key {
+	value = dropSpace(value)
+	switch key {
 	case "privatekey":
 		_, err = parseKey(value)
 		m.PrivateKey = secret.New(value)
@@ -211,7 +213,8 @@ func (p *Peer) set(key, value string) (err error) {
 func (p *parser) addAllowedIPs(list string) error {
 	allowed := p.drafts[len(p.drafts)-1].allowed
 	for item := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' }) {
-		if p.ranges++; p.ranges > maxAllowedIPs {
+		p.ranges++
+		if p.ranges > maxAllowedIPs {
 			return limitError{maxAllowedIPs, "ranges in all peers"}
 		}
 		item, remove := strings.CutPrefix(strings.TrimPrefix(item, "+"), "-")

@@ -133,7 +133,8 @@ func (p *Printer) Close() {
 }
 
 func (p *Printer) wait(event Event) {
-	if p.waiting = &event; p.timer != nil {
+	p.waiting = &event
+	if p.timer != nil {
 		return
 	}
 	var timer *time.Timer
@@ -179,7 +180,8 @@ func (p *Printer) repeats(text string) bool {
 }
 
 func (p *Printer) emit(level priority, text string) {
-	if p.endBar(); p.style == Journal {
+	p.endBar()
+	if p.style == Journal {
 		mark := fmt.Sprintf("<%d>", level)
 		text = mark + strings.ReplaceAll(text, "\n", "\n"+mark)
 	}

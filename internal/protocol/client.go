@@ -138,7 +138,8 @@ func (r Route[In, Out]) Call(ctx context.Context, via http.RoundTripper, origin 
 	if request.URL.Scheme == "https" { // The admin socket's replies, which hold backups, have no limit.
 		reader = http.MaxBytesReader(nil, response.Body, maxReply)
 	}
-	if body, err = io.ReadAll(reader); err != nil {
+	body, err = io.ReadAll(reader)
+	if err != nil {
 		return out, err
 	}
 	if response.StatusCode == http.StatusOK {
@@ -178,7 +179,8 @@ func ParseAddress(text string) (string, error) {
 		host, port = text, strconv.Itoa(DefaultPort)
 	}
 	number, portErr := strconv.ParseUint(port, 10, 16)
-	if host, err = ParseHost(host); err != nil || portErr != nil || number == 0 {
+	host, err = ParseHost(host)
+	if err != nil || portErr != nil || number == 0 {
 		return "", errors.New("is not host or host:port, such as vps.example.com:51820")
 	}
 	return net.JoinHostPort(host, strconv.FormatUint(number, 10)), nil

@@ -78,7 +78,8 @@ var fingerprintForm = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
 
 // ParseFingerprint reads a fingerprint in either letter case.
 func ParseFingerprint(text string) (Fingerprint, error) {
-	if text = strings.ToLower(text); !fingerprintForm.MatchString(text) {
+	text = strings.ToLower(text)
+	if !fingerprintForm.MatchString(text) {
 		return "", errors.New("is not sha256: and 64 hex digits; " +
 			"copy it from `wgjoin hub user-data` or `wgjoin hub invite`")
 	}

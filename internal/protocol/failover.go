@@ -59,7 +59,8 @@ func (c *Client) failOver(ctx context.Context, watched bool, call func(context.C
 	for asked := []netip.AddrPort(nil); ; c.Close() {
 		at, err := c.callOne(context.WithValue(ctx, passedOver{}, asked), watched, call)
 		_, refused := errors.AsType[*fault.Error](err)
-		switch unable := fault.Has(err, NoQuorum, Unavailable); {
+		unable := fault.Has(err, NoQuorum, Unavailable)
+		switch {
 		case !at.IsValid(): // No other takes a connection.
 			return cmp.Or(cause, err)
 		case err == nil, refused && !unable:
@@ -67,7 +68,8 @@ func (c *Client) failOver(ctx context.Context, watched bool, call func(context.C
 		case cause == nil, unable && !fault.Has(cause, NoQuorum, Unavailable):
 			cause = err
 		}
-		if asked = append(slices.Clip(asked), at); ctx.Err() != nil {
+		asked = append(slices.Clip(asked), at)
+		if ctx.Err() != nil {
 			return cause
 		}
 	}
@@ -83,7 +85,8 @@ func (c *Client) callOne(ctx context.Context, watched bool, call func(context.Co
 	defer cancel(nil)
 	err = call(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) {
 		remote, _ := netip.ParseAddrPort(got.Conn.RemoteAddr().String()) // It is TCP.
-		if at = remote; watched {
+		at = remote
+		if watched {
 			go c.watch(ctx, remote, cancel)
 		}
 	}}))
@@ -94,7 +97,8 @@ func (c *Client) watch(ctx context.Context, at netip.AddrPort, abandon context.C
 	for pause := suspectAfter; retry.Sleep(ctx, pause); pause += suspectAfter {
 		limited, cancel := context.WithTimeout(ctx, aliveLimit)
 		conn, err := c.Transport.DialContext(limited, "tcp", at.String())
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			abandon(errDied)
 			return
 		}
@@ -171,7 +175,8 @@ func (d *dialing) connect(ctx context.Context, way Way) (none connection, _ erro
 	d.mu.Lock()
 	tried := slices.Contains(d.tried, way.At)
 	d.tried = append(d.tried, way.At)
-	if d.mu.Unlock(); tried {
+	d.mu.Unlock()
+	if tried {
 		return none, errTried
 	}
 	plain, err := d.Transport.DialContext(ctx, "tcp", way.At.String())
@@ -183,7 +188,8 @@ func (d *dialing) connect(ctx context.Context, way Way) (none connection, _ erro
 	config := d.Transport.TLSClientConfig.Clone()
 	config.ServerName, _, _ = net.SplitHostPort(way.Address)
 	conn := tls.Client(plain, config)
-	if err = conn.HandshakeContext(ctx); err == nil {
+	err = conn.HandshakeContext(ctx)
+	if err == nil {
 		return connection{conn, way}, nil
 	}
 	_ = plain.Close()

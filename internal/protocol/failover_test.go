@@ -33,7 +33,8 @@ func playHub(t *testing.T, keys Keys, code fault.Code) *playedHub {
 	hub := &playedHub{}
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
-		if hub.calls.Add(1); hub.dead.Load() {
+		hub.calls.Add(1)
+		if hub.dead.Load() {
 			<-r.Context().Done()
 		} else if code != "" {
 			w.WriteHeader(http.StatusServiceUnavailable)
@@ -56,9 +57,11 @@ func clientOf(t *testing.T, keys Keys, hubs ...*playedHub) (c *Client, ask func(
 	where.Named = where.Addresses
 	c = NewClientOf(where, []Fingerprint{keys.Fingerprint()}, NewKeys())
 	c.Transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
-		if hub := byAddress[address]; hub == nil {
+		hub := byAddress[address]
+		if hub == nil {
 			return nil, errors.New("connection refused")
-		} else if hub.dead.Load() {
+		}
+		if hub.dead.Load() {
 			<-ctx.Done()
 		}
 		return new(net.Dialer).DialContext(ctx, network, address)

@@ -44,9 +44,11 @@ func ProveKubelet(certificate *tls.Certificate, node Fingerprint, wireGuardKey s
 func (p KubeletProof) Verify(bundle []byte, node Fingerprint, request Request, now time.Time) error {
 	roots, rootErr := cert.NewPoolFromBytes(bundle)
 	chain, err := x509.ParseCertificates(slices.Concat(p.Chain...))
-	if err = cmp.Or(rootErr, err); err != nil {
+	err = cmp.Or(rootErr, err)
+	if err != nil {
 		return err
-	} else if len(chain) == 0 || chain[0].Subject.CommonName != "system:node:"+request.Name {
+	}
+	if len(chain) == 0 || chain[0].Subject.CommonName != "system:node:"+request.Name {
 		return errors.New("the certificate is not this node's")
 	}
 	options := x509.VerifyOptions{

@@ -84,7 +84,8 @@ func (m Member) Essence() Member {
 }
 
 func (m Member) state() string {
-	switch state := string(m.State); {
+	state := string(m.State)
+	switch {
 	case m.Unreachable:
 		return "unreachable"
 	case m.InstanceState != "":
@@ -215,7 +216,8 @@ func (s NodeDetails) WriteText(w io.Writer) {
 func stamp(t time.Time) string { return pick(t.IsZero(), "", t.Format(time.RFC3339)+", "+ago(t)) }
 
 func ago(t time.Time) string {
-	switch age := max(time.Since(t), 0); {
+	age := max(time.Since(t), 0)
+	switch {
 	case t.IsZero():
 		return "-"
 	case age > 48*time.Hour:

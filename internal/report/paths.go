@@ -44,7 +44,8 @@ func (p Peer) String() string {
 
 // WriteText prints the path, and any reason for it.
 func (p Peer) WriteText(w io.Writer) {
-	if fmt.Fprintln(w, p); p.Reason != nil {
+	fmt.Fprintln(w, p)
+	if p.Reason != nil {
 		fmt.Fprintln(w, p.Reason)
 	}
 }

@@ -186,7 +186,8 @@ type BriefDiagnosis Diagnosis
 func (d BriefDiagnosis) WriteText(w io.Writer) {
 	count := map[Verdict]int{}
 	for _, check := range d.Checks {
-		if count[check.Status]++; check.Status == Warned {
+		count[check.Status]++
+		if check.Status == Warned {
 			fmt.Fprintln(w, check)
 		}
 	}

@@ -24,7 +24,8 @@ func Race[Way, Result any](ctx context.Context, ways []Way, try func(context.Con
 		running.Go(func() {
 			defer close(ended)
 			result, err := try(ctx, ways[i])
-			if failures[i] = err; err == nil && winner.CompareAndSwap(nil, &result) {
+			failures[i] = err
+			if err == nil && winner.CompareAndSwap(nil, &result) {
 				cancel()
 			} else if err == nil && discard != nil {
 				discard(result)
@@ -35,7 +36,8 @@ func Race[Way, Result any](ctx context.Context, ways []Way, try func(context.Con
 		case <-time.After(stagger):
 		}
 	}
-	if running.Wait(); winner.Load() == nil {
+	running.Wait()
+	if winner.Load() == nil {
 		return none, failures[0]
 	}
 	return *winner.Load(), nil

@@ -47,7 +47,8 @@ func (t Table) parse(data []byte, source, dir string, bareAllowed bool) Document
 	r.Problems.Add(source, "", err)
 	r.Shared = len(parts) == 0
 	for _, part := range parts {
-		if r.source = source; part.Place != "" {
+		r.source = source
+		if part.Place != "" {
 			r.source += ", " + part.Place
 		}
 		r.Shared = r.Shared || part.Shared
@@ -93,7 +94,8 @@ func (r *reader) readPart(part userdata.Document, bareAllowed bool) (alone bool)
 	}
 	found := r.parsePart(part, bareAllowed)
 	for _, top := range found.documents {
-		switch mapping := findSection(top); {
+		mapping := findSection(top)
+		switch {
 		case r.tooManyProblems():
 		case mapping != nil:
 			r.checkNeighbours(top)
@@ -147,7 +149,8 @@ func (r *reader) checkNeighbours(top *yaml.Node) {
 			r.Problems.Add(key.Value, r.at(key), errBeside)
 		}
 		if strings.EqualFold(key.Value, sectionKey) {
-			if sections++; sections > 1 {
+			sections++
+			if sections > 1 {
 				r.Problems.Add(sectionKey, r.at(key), errors.New("is given twice; merge the two"))
 			}
 		}

@@ -41,7 +41,8 @@ func (l Layer) Set(name Name, source string, items ...string) {
 	}
 	value := Value{Source: source}
 	for _, item := range items {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			value.Items = append(value.Items, item)
 		}
 	}
@@ -85,7 +86,8 @@ func FromEnvironment(getenv func(string) string) Layer {
 	own, borrowed := Layer{}, Layer{}
 	for _, d := range OfWorker().All {
 		read := func(layer Layer, variable string) {
-			switch text := getenv(variable); {
+			text := getenv(variable)
+			switch {
 			case variable == "" || strings.TrimSpace(text) == "":
 			case d.IsList():
 				layer.Set(d.Name, variable, strings.Fields(text)...)

@@ -53,7 +53,8 @@ func (r *reader) add(next section, part userdata.Document, top *yaml.Node, ruleE
 		r.warn(fault.Problem{Field: r.source, Message: "wgjoin does not go by launch-index, " +
 			"so these settings apply to every instance; launch the instances with different user data"})
 	}
-	switch r.sections++; {
+	r.sections++
+	switch {
 	case r.sections == userdata.MaxParts+1:
 		r.Problems.Add(r.source, "", fmt.Errorf("has more than the limit of %d sections", userdata.MaxParts))
 	case r.sections > userdata.MaxParts:
@@ -63,7 +64,8 @@ func (r *reader) add(next section, part userdata.Document, top *yaml.Node, ruleE
 		r.merged = next.withoutNulls()
 	default:
 		rule, err := userdata.ParseRule(top, cmp.Or(part.Header.Get("Merge-Type"), part.Header.Get("X-Merge-Type")))
-		if err = cmp.Or(ruleErr, err); err != nil {
+		err = cmp.Or(ruleErr, err)
+		if err != nil {
 			r.Problems.Add("merge rule", r.source, err)
 		} else if len(rule) == 0 && (part.Type == userdata.CloudConfig || part.Template) {
 			rule = userdata.DefaultRule()
@@ -212,7 +214,8 @@ func (r *reader) withOwn() section {
 	otherHub := r.own.has(Hub) && r.merged.has(Hub) && !allAmong(r.merged[Hub].Items, r.own[Hub].Items)
 	for _, name := range r.merged.names() {
 		theirs := r.merged[name]
-		switch own := r.own[name]; {
+		own := r.own[name]
+		switch {
 		case name == Hub && r.own.has(Hub) && !otherHub:
 			continue
 		case name == HubFingerprint && otherHub: // That hub's key must not come to pass for ours.

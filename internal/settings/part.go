@@ -49,7 +49,8 @@ func (r *reader) parsePart(part userdata.Document, bareAllowed bool) parsed {
 	var documents []*yaml.Node
 	var err error
 	if !part.Template {
-		if documents, err = textfile.ParseYAML(part.Text); err == nil {
+		documents, err = textfile.ParseYAML(part.Text)
+		if err == nil {
 			return parsed{documents: documents, whole: true}
 		}
 	}
@@ -79,7 +80,8 @@ func (r *reader) parsePart(part userdata.Document, bareAllowed bool) parsed {
 		if template.HasBlocks() { // Without tags it has every branch at once, and an alias could name the wrong one.
 			text = part.Text
 		}
-		if documents, err = textfile.ParseYAML(text); err == nil {
+		documents, err = textfile.ParseYAML(text)
+		if err == nil {
 			return parsed{documents: documents, whole: text == part.Text, ruleErr: ruleErr}
 		}
 	}
@@ -128,7 +130,8 @@ func (r *reader) parseOurKeys(template userdata.Template, err error) (found pars
 	r.warnOfNeighbours(template.Text)
 	if text, _ := linesOf(opensRule, template.Text); strings.Contains(strings.ToLower(text), "merge_") {
 		var rules []*yaml.Node
-		if rules, found.ruleErr = textfile.ParseYAML(text); len(rules) == 1 && len(found.documents) == 1 {
+		rules, found.ruleErr = textfile.ParseYAML(text)
+		if len(rules) == 1 && len(found.documents) == 1 {
 			found.documents[0].Content = append(found.documents[0].Content, rules[0].Content...)
 		}
 	}
@@ -172,7 +175,8 @@ func linesOf(isOurs func(line string) bool, text string) (_ string, cut int) {
 	for line := range strings.Lines(text) {
 		number++
 		keep := under
-		switch content := strings.TrimSpace(line); {
+		content := strings.TrimSpace(line)
+		switch {
 		case content == "" || content[0] == '#':
 		case line[0] == ' ' || line[0] == '\t':
 			if under && stray > 0 {

@@ -113,7 +113,8 @@ func put(mapping *yaml.Node, d Definition, items []string) {
 	for _, item := range items {
 		value.Content = append(value.Content, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: item})
 	}
-	switch text := strings.Join(items, ""); {
+	text := strings.Join(items, "")
+	switch {
 	case (d.Shape == Bool || d.Shape == Number) && text != "":
 		value = &yaml.Node{Kind: yaml.ScalarNode, Value: text}
 	case !d.IsList(), d.Whole && len(items) < 2:

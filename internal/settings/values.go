@@ -36,7 +36,8 @@ func Field[T any](c *Checker, name Name, parse func(string) (T, error)) (none T)
 	if name != WGConfig { // whose comments and hooks may hold anything
 		err = cmp.Or(textfile.CheckFilled(strings.TrimSpace(value.Text())), err)
 	}
-	if c.Add(name, err); err != nil {
+	c.Add(name, err)
+	if err != nil {
 		return none
 	}
 	return result
@@ -57,7 +58,8 @@ func Distinct[T comparable](c *Checker, name Name, parse func(string) (T, error)
 	for _, text := range c.Layer[name].Items {
 		item, err := parse(text)
 		err = cmp.Or(textfile.CheckFilled(text), err)
-		if c.Add(name, err); err == nil && !slices.Contains(parsed, item) {
+		c.Add(name, err)
+		if err == nil && !slices.Contains(parsed, item) {
 			parsed = append(parsed, item)
 		}
 	}
@@ -122,7 +124,8 @@ var channelForm = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{0,30}$`)
 
 // ParseChannel reads the name of a k3s release channel.
 func ParseChannel(text string) (string, error) {
-	if text = strings.ToLower(text); !channelForm.MatchString(text) {
+	text = strings.ToLower(text)
+	if !channelForm.MatchString(text) {
 		return "", fmt.Errorf("%.40q is not a channel; give stable, latest or one such as v1.34", text)
 	}
 	return text, nil

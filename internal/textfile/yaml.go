@@ -57,7 +57,8 @@ func fits(documents []*yaml.Node) bool {
 	size, nodes := 0, len(documents)
 	for pending := slices.Clone(documents); len(pending) > 0; {
 		node := follow(pending[len(pending)-1])
-		if size, nodes = size+len(node.Value), nodes+len(node.Content); size > MaxSize || nodes > maxNodes {
+		size, nodes = size+len(node.Value), nodes+len(node.Content)
+		if size > MaxSize || nodes > maxNodes {
 			return false
 		}
 		pending = append(pending[:len(pending)-1], node.Content...)
@@ -69,11 +70,14 @@ func decode(text string) ([]*yaml.Node, error) {
 	var documents []*yaml.Node
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
 			return documents, nil
-		} else if err != nil && strings.Contains("\n"+text, "\n```") {
+		}
+		if err != nil && strings.Contains("\n"+text, "\n```") {
 			return nil, errors.New("not valid YAML, since it has the ``` lines of Markdown; remove them")
-		} else if err != nil {
+		}
+		if err != nil {
 			message := quoted.ReplaceAllString(strings.TrimPrefix(err.Error(), "yaml: "), "anchor")
 			return nil, fmt.Errorf("not valid YAML (%s); indent with spaces, "+
 				"and quote values that start with punctuation", message)

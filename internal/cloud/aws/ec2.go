@@ -110,7 +110,8 @@ func (f *fleet) askEC2(ctx context.Context, as sdk.Credentials, region string, f
 	reply, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxEC2Reply))
 	if err != nil {
 		return err
-	} else if response.StatusCode == http.StatusOK {
+	}
+	if response.StatusCode == http.StatusOK {
 		return xml.Unmarshal(reply, page)
 	}
 	refusal := &smithy.GenericAPIError{Code: fmt.Sprint("HTTP ", response.StatusCode)}

@@ -125,7 +125,8 @@ func (f *fleet) credentials(ctx context.Context) (sdk.Credentials, error) {
 	credentials, err := f.config.Credentials.Retrieve(ctx)
 	if err == nil {
 		return credentials, nil
-	} else if f.role == "" {
+	}
+	if f.role == "" {
 		return credentials, fault.Wrap(err, "the AWS SDK gets no credentials", "check those that the hub was given")
 	}
 	failure := fault.From(explain("sts:AssumeRoleWithWebIdentity", err, ""))
@@ -143,7 +144,8 @@ func (f *fleet) call(ctx context.Context, name action, send func(sdk.Credentials
 	err = explain(name, send(credentials), "allow it for the hub, as the Terraform module's hub_policy_arn does")
 	f.deniedMu.Lock()
 	defer f.deniedMu.Unlock()
-	if delete(f.denied, name); fault.Has(err, Denied) {
+	delete(f.denied, name)
+	if fault.Has(err, Denied) {
 		f.denied[name] = err
 	}
 	return err
@@ -195,7 +197,8 @@ func (f *fleet) Check(ctx context.Context, ids []k3sinstall.ProviderID) (string,
 	for region, ids := range regions {
 		_, err := f.describeInstances(ctx, region, []string{noInstance})
 		group, groupErr := f.groupOf(ctx, region, ids[:min(len(ids), maxGroupQuery)])
-		if failure = cmp.Or(failure, err, groupErr); group != "" {
+		failure = cmp.Or(failure, err, groupErr)
+		if group != "" {
 			_, _ = f.complete(ctx, instance{region, noInstance}, group) // Only a denial tells anything.
 		}
 	}

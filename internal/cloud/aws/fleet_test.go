@@ -50,7 +50,8 @@ func TestStatesAreAskedInBatchesAndPagesOfEachRegion(t *testing.T) {
 		{"shutting-down", cloud.Terminated}, {"terminated", cloud.Terminated}, {"novel", ""}, {"", ""},
 	} {
 		instance, id := numbered("cn-north-1a", i)
-		if ids = append(ids, id); c.state != cloud.Unknown {
+		ids = append(ids, id)
+		if c.state != cloud.Unknown {
 			want[id] = c.state
 		}
 		mock.SetState(instance, c.name)

@@ -43,7 +43,8 @@ func (f *fleet) complete(ctx context.Context, i instance, group string) (waited 
 			AutoScalingGroupName: &group, InstanceId: &i.id,
 			LifecycleHookName: new(hookName), LifecycleActionResult: new("CONTINUE"),
 		})
-		if waited = err == nil; errorCode(err) == "ValidationError" {
+		waited = err == nil
+		if errorCode(err) == "ValidationError" {
 			return nil
 		}
 		return err
@@ -55,7 +56,8 @@ func (f *fleet) complete(ctx context.Context, i instance, group string) (waited 
 func (f *fleet) Release(ctx context.Context, id k3sinstall.ProviderID) (done bool, _ error) {
 	i, _ := instanceOf(id) // The caller has asked Covers.
 	group, err := f.groupOf(ctx, i.region, []string{i.id})
-	if done = err == nil; group != "" {
+	done = err == nil
+	if group != "" {
 		done, err = f.complete(ctx, i, group)
 	}
 	return done || fault.Has(err, Denied), err

@@ -38,7 +38,8 @@ func errorCode(err error) string {
 // explain names the action that has failed. Of a refusal it keeps only the code, since AWS's message can repeat the
 // request, session token and all. A nil err gives nil.
 func explain(call action, err error, howToAllow string) error {
-	switch code := errorCode(err); {
+	code := errorCode(err)
+	switch {
 	case err == nil:
 		return nil
 	case slices.Contains([]string{"AccessDenied", "AccessDeniedException", "UnauthorizedOperation"}, code):

@@ -120,7 +120,8 @@ func (v verifier) ask(ctx context.Context, host string, claim cloud.Claim) (arn 
 	}
 	failure := fault.New("the hub gets no answer from "+host, "let the hub reach that host over HTTPS")
 	response, err := v.transport.RoundTrip(request)
-	if failure.Code = protocol.Unavailable; err != nil {
+	failure.Code = protocol.Unavailable
+	if err != nil {
 		failure.Why = err.Error()
 		return "", failure
 	}

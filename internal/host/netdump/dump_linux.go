@@ -32,7 +32,8 @@ func Routes() ([]netlink.Route, error) {
 // complete repeats a dump that was interrupted.
 func complete[T any](dump func() ([]T, error)) (items []T, err error) {
 	for range 10 {
-		if items, err = dump(); !errors.Is(err, netlink.ErrDumpInterrupted) {
+		items, err = dump()
+		if !errors.Is(err, netlink.ErrDumpInterrupted) {
 			break
 		}
 	}

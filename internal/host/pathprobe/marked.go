@@ -68,7 +68,8 @@ func (e Echoes) Receive(use func(Answer)) {
 		n, from, err := e.conn.ReadFromIP(buffer)
 		if errors.Is(err, net.ErrClosed) {
 			return
-		} else if err != nil {
+		}
+		if err != nil {
 			continue
 		}
 		if answer, ok := parseAnswer(buffer[:n], time.Since(e.opened)); ok {

@@ -55,11 +55,13 @@ func Largest(ctx context.Context, addr netip.Addr, mtu int, proven <-chan struct
 		for timer, waiting := time.After(wait), true; waiting; {
 			select {
 			case size := <-answers:
-				if largest = max(largest, size); largest == mtu {
+				largest = max(largest, size)
+				if largest == mtu {
 					return mtu, nil
 				}
 			case <-proven:
-				if proven = nil; largest == 0 {
+				proven = nil
+				if largest == 0 {
 					return 0, nil
 				}
 			case <-timer:

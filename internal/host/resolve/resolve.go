@@ -41,7 +41,8 @@ func (last LastGood) Lookup(ctx context.Context, host string) ([]netip.Addr, err
 		return []netip.Addr{last.Address}, nil
 	}
 	for i := range addrs {
-		if addrs[i] = addrs[i].Unmap(); known && addrs[i] == last.Address {
+		addrs[i] = addrs[i].Unmap()
+		if known && addrs[i] == last.Address {
 			addrs[0], addrs[i] = addrs[i], addrs[0]
 		}
 	}
@@ -52,7 +53,8 @@ func (last LastGood) Lookup(ctx context.Context, host string) ([]netip.Addr, err
 func (last LastGood) Endpoints(ctx context.Context, address string) (found []netip.AddrPort, _ error) {
 	host, portText, err := net.SplitHostPort(address)
 	port, portErr := strconv.ParseUint(portText, 10, 16)
-	if err = cmp.Or(err, portErr); err != nil {
+	err = cmp.Or(err, portErr)
+	if err != nil {
 		return nil, err
 	}
 	addrs, err := last.Lookup(ctx, host)

@@ -158,7 +158,8 @@ func (c Client) Node(ctx context.Context, name string) (report.NodeDetails, erro
 func (c Client) Watch(ctx context.Context, name string, changed func(report.Member) error) error {
 	var known map[report.Member]bool
 	for {
-		switch members, err := hub.Ask(ctx, c.root, api.Nodes, api.Listing{Recorded: true}); {
+		members, err := hub.Ask(ctx, c.root, api.Nodes, api.Listing{Recorded: true})
+		switch {
 		case ctx.Err() != nil:
 			return nil
 		case err != nil && known == nil: // Later, the service may just be restarting.
@@ -166,7 +167,8 @@ func (c Client) Watch(ctx context.Context, name string, changed func(report.Memb
 		case err == nil:
 			now := map[report.Member]bool{}
 			for _, m := range members {
-				if now[m.Essence()] = true; !known[m.Essence()] && (name == "" || m.Name == name) && changed(m) != nil {
+				now[m.Essence()] = true
+				if !known[m.Essence()] && (name == "" || m.Name == name) && changed(m) != nil {
 					return nil // Nobody reads any more.
 				}
 			}

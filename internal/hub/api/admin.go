@@ -94,7 +94,8 @@ func (s *Server) rights(ctx context.Context, _ struct{}) (string, error) {
 
 func (s *Server) access(id protocol.InviteID, invite string) report.HubAccess {
 	access := s.Config.Access()
-	if access.Invite, access.InviteID = invite, id; len(s.common().Hubs) > 1 {
+	access.Invite, access.InviteID = invite, id
+	if len(s.common().Hubs) > 1 {
 		access.Hubs = s.common().Hubs
 	}
 	return access
@@ -134,7 +135,8 @@ func (s *Server) inviteServer(ctx context.Context, life time.Duration) (report.S
 
 func (s *Server) makeInvite(ctx context.Context, stored registry.Invite, life time.Duration) (report.HubAccess, error) {
 	made := protocol.NewInvite()
-	if stored.ID, stored.Hash = made.ID, made.Hash(); life > 0 {
+	stored.ID, stored.Hash = made.ID, made.Hash()
+	if life > 0 {
 		stored.Expires = time.Now().Add(life).UTC()
 	}
 	_, err := store.Update(ctx, s.Store, store.Durable, func(r registry.Records) (registry.Records, error) {
@@ -172,9 +174,11 @@ func (s *Server) userData(_ context.Context, text string) (reply GroupAccess, _ 
 		warn("an image with wgjoin's first release takes no list as hub; give it one address, or a name that has all")
 	}
 	records := s.Store.Snapshot()
-	switch invite, err := records.CheckInvite(text, time.Now()); {
+	invite, err := records.CheckInvite(text, time.Now())
+	switch {
 	case text == "":
-		if reply.Access = s.access("", ""); records.Roles.Len() == 0 {
+		reply.Access = s.access("", "")
+		if records.Roles.Len() == 0 {
 			warn("no role is allowed yet, so no instance can join with this; run: wgjoin hub allow ROLE-ARN")
 		}
 	case err != nil:
@@ -184,7 +188,8 @@ func (s *Server) userData(_ context.Context, text string) (reply GroupAccess, _ 
 	default:
 		warn("this user data holds a secret: " +
 			"whoever can read the launch template, or IMDS on an instance, can join the cluster")
-		if reply.Access = s.access(invite.ID, text); invite.Uses > 0 || !invite.Expires.IsZero() {
+		reply.Access = s.access(invite.ID, text)
+		if invite.Uses > 0 || !invite.Expires.IsZero() {
 			warn("the invite has a limit, past which new instances cannot join; see: wgjoin hub invite --list")
 		}
 	}

@@ -117,7 +117,8 @@ func (c *connections) settle(ctx context.Context, member protocol.Fingerprint) {
 	defer c.mu.Unlock()
 	if _, counted := c.working[conn]; !counted {
 		return
-	} else if old := c.settled[member]; old != nil {
+	}
+	if old := c.settled[member]; old != nil {
 		go old.Close()
 	}
 	c.forget(conn)

@@ -83,7 +83,8 @@ func (s *Server) admit(ctx context.Context, a registry.Applicant) (none registry
 	}
 	right, _, err := s.Store.Snapshot().RightOf(a, time.Now())
 	if right == registry.ByRole {
-		if a.Role, err = s.verify(ctx, a); a.Orphan && fault.Lasts(err) { // It may have joined by an invite.
+		a.Role, err = s.verify(ctx, a)
+		if a.Orphan && fault.Lasts(err) { // It may have joined by an invite.
 			a.Proofs, err = nil, nil
 		}
 	}
@@ -197,7 +198,8 @@ func (s *Server) equip(ctx context.Context, l registry.Lease, asked protocol.Req
 	}
 	reply.Lease = s.leaseAt(l.Address)
 	reply.Lease.CA, reply.Lease.Ephemeral = string(ca), l.Ephemeral
-	if reply.Lease.K3sVersion = s.Control.Cluster.K3sVersion(ctx, asked.WantsToken); !asked.WantsToken {
+	reply.Lease.K3sVersion = s.Control.Cluster.K3sVersion(ctx, asked.WantsToken)
+	if !asked.WantsToken {
 		return reply, nil
 	}
 	token, err := s.Control.IssueToken(ctx, l.Key)

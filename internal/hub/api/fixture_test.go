@@ -82,7 +82,8 @@ func (t *table) edit(key wgtypes.Key, change func(*wgtypes.Peer)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	peer := t.peers[key]
-	if change(&peer); peer.PublicKey == key {
+	change(&peer)
+	if peer.PublicKey == key {
 		t.peers[key] = peer
 	} else {
 		delete(t.peers, key)

@@ -56,7 +56,8 @@ func (s *Server) acquaintance() registry.Acquaintance {
 
 func (s *Server) leaseAt(address netip.Addr) protocol.Lease {
 	lease, addresses := *s.common(), s.Control.Peers.Prefixes(address)
-	if lease.Address = addresses[0]; len(addresses) > 1 {
+	lease.Address = addresses[0]
+	if len(addresses) > 1 {
 		lease.Address6 = addresses[1]
 	}
 	return lease

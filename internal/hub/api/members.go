@@ -36,7 +36,8 @@ func (s *Server) report(ctx context.Context, who caller, news protocol.Report) (
 	l, err := s.member(who)
 	if errors.Is(err, registry.ErrUnknown) && news.Error != "" && namesMachine(news.Name, news.InstanceID) {
 		return none, s.takeReport(ctx, news)
-	} else if err == nil {
+	}
+	if err == nil {
 		_, err = store.Amend(ctx, s.Store, store.Deferred, l.Key, func(l *registry.Lease) { *l = l.Reported(news) })
 	}
 	if err == nil && news.Joined {
@@ -61,7 +62,8 @@ func (s *Server) marks(ctx context.Context, who caller, change protocol.LabelCha
 	l, err := s.member(who)
 	if err != nil {
 		return protocol.LabelReply{}, err
-	} else if err := cmp.Or(k3s.CheckLabelsAndTaints(change.Drop), k3s.CheckLabelsAndTaints(change.Set)); err != nil {
+	}
+	if err := cmp.Or(k3s.CheckLabelsAndTaints(change.Drop), k3s.CheckLabelsAndTaints(change.Set)); err != nil {
 		return protocol.LabelReply{}, fault.Refusal(protocol.BadRequest, err.Error(), "")
 	}
 	return s.Control.ChangeMarks(ctx, l, change)
@@ -69,7 +71,8 @@ func (s *Server) marks(ctx context.Context, who caller, change protocol.LabelCha
 
 func (s *Server) notice(ctx context.Context, who caller, notice protocol.Notice) (protocol.Remaining, error) {
 	l, err := s.member(who)
-	if err = cmp.Or(err, l.CheckLeaver(notice.BootID)); err != nil {
+	err = cmp.Or(err, l.CheckLeaver(notice.BootID))
+	if err != nil {
 		return protocol.Remaining{}, err
 	}
 	return s.Control.Drain(ctx, l, notice)

@@ -61,7 +61,8 @@ func describe(m registry.Member, serverVersion string, lease *protocol.Lease) re
 	if !m.Ended.IsZero() {
 		return listed
 	}
-	switch listed.OlderK3s = k3s.Older(m.K3sVersion, serverVersion); {
+	listed.OlderK3s = k3s.Older(m.K3sVersion, serverVersion)
+	switch {
 	case lease.IsCurrent(m.LeaseVersion), m.LeaseVersion == protocol.LeaseVersion{} && m.LastJoin != nil: // The latter has only just joined.
 		listed.Lease = report.LeaseCurrent
 	case m.LeaseVersion == protocol.LeaseVersion{}:
@@ -134,7 +135,8 @@ func (s *Server) carryOut(ctx context.Context,
 		return nil, err
 	}
 	for i, err := range s.Control.Remove(ctx, outcome.Leaving...) {
-		if lines = append(lines, "remove "+outcome.Leaving[i].Name); err != nil {
+		lines = append(lines, "remove "+outcome.Leaving[i].Name)
+		if err != nil {
 			lines[i] += ": wgjoin-hub.service will finish that, since for now " + fault.From(err).What
 		}
 	}

@@ -35,7 +35,8 @@ func (s *Server) peers(ctx context.Context, who caller, request protocol.PeersRe
 	}
 	knows, hasAll := s.acquaintance(), request.LeaseVersion.Hubs != "" && s.common().IsCurrent(request.LeaseVersion)
 	note := func(l *registry.Lease) {
-		if l.Offer, l.LeaseVersion = offer, request.LeaseVersion; hasAll && knows.Newest.After(l.Knows.Newest) {
+		l.Offer, l.LeaseVersion = offer, request.LeaseVersion
+		if hasAll && knows.Newest.After(l.Knows.Newest) {
 			l.Knows = knows // Its lease came from a hub that could not note that.
 		}
 	}

@@ -190,7 +190,8 @@ func TestAThousandNodesThatVanishLeakNothing(t *testing.T) {
 		for ; cycles < until; cycles += 10 {
 			for i := cycles; i < cycles+10; i++ {
 				name := fmt.Sprintf("i-%017x", i)
-				if reply := f.mustJoin(protocol.NewKeys(), name, i%5 == 0); i%10 != 1 {
+				reply := f.mustJoin(protocol.NewKeys(), name, i%5 == 0)
+				if i%10 != 1 {
 					f.register(name, reply, "")
 				}
 			}
@@ -208,7 +209,8 @@ func TestAThousandNodesThatVanishLeakNothing(t *testing.T) {
 		goroutines := runtime.NumGoroutine()
 		f.Control.Cluster.Close()
 		for settled := 0; settled < 100; settled++ {
-			if time.Sleep(time.Millisecond); runtime.NumGoroutine() != goroutines {
+			time.Sleep(time.Millisecond)
+			if runtime.NumGoroutine() != goroutines {
 				goroutines, settled = runtime.NumGoroutine(), 0
 			}
 		}

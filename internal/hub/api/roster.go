@@ -43,7 +43,8 @@ func (s *Server) share(ctx context.Context, serverNode string) (none struct{}, _
 func (s *Server) removeHub(ctx context.Context, h registry.Hub) ([]string, error) {
 	if err := s.Store.Behind(); err != nil {
 		return nil, err
-	} else if h.State == "" && !slices.Contains(s.Control.Hubs.Behind(), h.Address) {
+	}
+	if h.State == "" && !slices.Contains(s.Control.Hubs.Behind(), h.Address) {
 		return nil, fault.Usage("the hub "+h.Name+" is not known to be dead",
 			"if it runs, run `wgjoin hub leave` there; if not, let this hub's service watch it for half a minute")
 	}

@@ -69,7 +69,8 @@ func (s *Server) Public() (*http.Server, error) {
 	serveWorker(mux, open, peerhub.GreetRoute, ifServed(s.greet))
 	serveWorker(mux, open, peerhub.LeaveRoute, ifServed(s.leave))
 	track := func(conn net.Conn, state http.ConnState) {
-		if open.track(conn, state); state == http.StateNew {
+		open.track(conn, state)
+		if state == http.StateNew {
 			s.Control.Uplink.Connected(conn)
 		}
 	}

@@ -69,10 +69,12 @@ func (s *Server) offer(ctx context.Context, who caller, a peerhub.Application) (
 		return offer, err
 	}
 	offer = peerhub.Offer{Settings: string(settings), Endpoints: s.common().Hubs}
-	if offer.K3sVersion, err = s.Control.Cluster.Version(ctx); err != nil {
+	offer.K3sVersion, err = s.Control.Cluster.Version(ctx)
+	if err != nil {
 		return offer, control.ClusterDown(err)
 	}
-	if offer.K3sFlags, offer.Move, err = s.Machine.Describe(ctx); s.Store.Snapshot().Shared() {
+	offer.K3sFlags, offer.Move, err = s.Machine.Describe(ctx)
+	if s.Store.Snapshot().Shared() {
 		offer.Move = nil
 	}
 	return offer, err
@@ -80,11 +82,14 @@ func (s *Server) offer(ctx context.Context, who caller, a peerhub.Application) (
 
 func (s *Server) join(ctx context.Context, who caller, a peerhub.Application) (none peerhub.Grant, _ error) {
 	applicant, err := s.checkApplication(who, a)
-	if self := s.Control.Hubs.Self(); err != nil {
+	self := s.Control.Hubs.Self()
+	if err != nil {
 		return none, err
-	} else if self.State == registry.Founding {
+	}
+	if self.State == registry.Founding {
 		return none, errMoving
-	} else if !s.Store.Snapshot().Shared() {
+	}
+	if !s.Store.Snapshot().Shared() {
 		if err := s.Machine.Move(ctx); err != nil {
 			return none, err
 		}
@@ -133,7 +138,8 @@ func (s *Server) Greeting() peerhub.Greeting {
 func (s *Server) leave(ctx context.Context, who caller, leaver netip.Addr) (none struct{}, _ error) {
 	if !s.Config.Serves(who.key) || leaver == s.Config.Address.Addr() {
 		return none, errNoHub
-	} else if h, found := s.Store.Snapshot().HubAt(leaver); found {
+	}
+	if h, found := s.Store.Snapshot().HubAt(leaver); found {
 		return none, s.Control.Hubs.Dismiss(ctx, h)
 	}
 	return none, s.Store.Behind()

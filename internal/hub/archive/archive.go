@@ -39,7 +39,8 @@ func Write(ctx context.Context, w io.Writer, head []byte, root host.Root, paths 
 		return err
 	}
 	out := tar.NewWriter(zipped)
-	if err = out.WriteHeader(&tar.Header{Name: headName, Mode: 0o600, Size: int64(len(head))}); err == nil {
+	err = out.WriteHeader(&tar.Header{Name: headName, Mode: 0o600, Size: int64(len(head))})
+	if err == nil {
 		_, err = out.Write(head)
 	}
 	for _, path := range paths {
@@ -56,7 +57,8 @@ func writeTree(ctx context.Context, out *tar.Writer, top, name string) error {
 		return err
 	}
 	return filepath.Walk(top, func(path string, info fs.FileInfo, err error) error {
-		if err = cmp.Or(err, ctx.Err()); err != nil || info.Mode().Type()&^(fs.ModeDir|fs.ModeSymlink) != 0 {
+		err = cmp.Or(err, ctx.Err())
+		if err != nil || info.Mode().Type()&^(fs.ModeDir|fs.ModeSymlink) != 0 {
 			return err // k3s makes its sockets anew.
 		}
 		target, _ := os.Readlink(path) // Only a link has one.
@@ -88,7 +90,8 @@ func read(file io.ReaderAt, visit func(*tar.Header, io.Reader) error) error {
 	defer zipped.Close()
 	for in := tar.NewReader(zipped); err == nil; {
 		var header *tar.Header
-		if header, err = in.Next(); err == nil {
+		header, err = in.Next()
+		if err == nil {
 			err = visit(header, in)
 		} else if errors.Is(err, io.EOF) {
 			_, err = io.Copy(io.Discard, zipped)

@@ -57,7 +57,8 @@ func mentionsKey(text string) bool { return strings.Contains(strings.ToLower(tex
 
 // halfNamed returns the half that a variable, key or column of this name holds, or "".
 func halfNamed(name string) half {
-	switch name = strings.TrimSpace(name); {
+	name = strings.TrimSpace(name)
+	switch {
 	case !mentionsKey(name):
 	case idName.MatchString(name):
 		return idHalf
@@ -88,7 +89,8 @@ type fields []field
 
 // add ignores a name that is no half of a key, and an empty value.
 func (fs *fields) add(h half, value, place string) {
-	if value = strings.TrimSpace(value); h != "" && value != "" && len(*fs) <= maxFields {
+	value = strings.TrimSpace(value)
+	if h != "" && value != "" && len(*fs) <= maxFields {
 		*fs = append(*fs, field{h, value, place})
 	}
 }
@@ -154,7 +156,8 @@ func readAny(text string, readers ...func(string) fields) fields {
 				same := func(other field) bool { return other.value == f.value }
 				return !issuedID.MatchString(f.value) || slices.ContainsFunc(found, same)
 			})...)
-		} else if len(partial) == 0 {
+		}
+		if len(partial) == 0 {
 			partial = found
 		}
 	}

@@ -42,7 +42,8 @@ func readRows(text string, separator rune) (found fields) {
 			found.add(idHalf, row[id], fmt.Sprint("row ", line))
 			found.add(secretHalf, row[secret], fmt.Sprint("row ", line))
 		}
-		switch id, secret := column(row, idHalf), column(row, secretHalf); {
+		id, secret := column(row, idHalf), column(row, secretHalf)
+		switch {
 		case len(found) > maxFields:
 			return found
 		case id >= 0 && secret >= 0:

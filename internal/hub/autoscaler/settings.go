@@ -40,12 +40,14 @@ type Settings struct {
 // Over fills in from an earlier run what is not given now. An argument replaces the earlier ones of its name.
 func (s Settings) Over(old Remembered) Settings {
 	s.Region, s.ClusterName = cmp.Or(s.Region, old.Region), cmp.Or(s.ClusterName, old.ClusterName)
-	if s.Role = strings.TrimSpace(s.Role); s.Credentials == (Credentials{}) {
+	s.Role = strings.TrimSpace(s.Role)
+	if s.Credentials == (Credentials{}) {
 		s.Role = cmp.Or(s.Role, old.Role)
 	}
 	var given []string
 	for _, arg := range s.Args {
-		if arg = strings.TrimSpace(arg); strings.EqualFold(arg, "none") {
+		arg = strings.TrimSpace(arg)
+		if strings.EqualFold(arg, "none") {
 			old.Args = nil
 		} else {
 			given = append(given, "--"+strings.TrimLeft(arg, "-"))
@@ -87,7 +89,8 @@ func (s Settings) Check() (problems fault.Problems) {
 	if s.Image != "" && !imageForm.MatchString(s.Image) {
 		problems.Add("image", "", errors.New("is not a container image's name"))
 	}
-	if _, err := aws.CheckARN(s.Role); s.Role != "" && s.Credentials != (Credentials{}) {
+	_, err := aws.CheckARN(s.Role)
+	if s.Role != "" && s.Credentials != (Credentials{}) {
 		problems.Add("role-arn", "", errors.New("credentials-file is given too; keep one"))
 	} else if s.Role != "" {
 		problems.Add("role-arn", "", err)

@@ -39,7 +39,8 @@ func Shared(manifest string, taints []string) (objects Objects, _ error) {
 		var o unstructured.Unstructured
 		if document.Decode(&o.Object) != nil || o.GetKind() == "" || o.GetName() == "" {
 			return nil, errors.New("holds something that is no Kubernetes object")
-		} else if o.GetKind() == "Deployment" && !free(o.Object, taints) {
+		}
+		if o.GetKind() == "Deployment" && !free(o.Object, taints) {
 			return nil, errors.New("holds a Deployment that is not the autoscaler's")
 		}
 		objects = append(objects, o)

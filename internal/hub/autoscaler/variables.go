@@ -58,9 +58,11 @@ var (
 func readNamed(text string) (found fields) {
 	number := 0
 	for line := range strings.Lines(text) {
-		if number++; len(found) > maxFields {
+		number++
+		if len(found) > maxFields {
 			break
-		} else if !mentionsKey(line) {
+		}
+		if !mentionsKey(line) {
 			continue
 		}
 		if at := comment.FindStringIndex(line); at != nil {

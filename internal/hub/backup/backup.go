@@ -74,7 +74,8 @@ func Make(ctx context.Context, root host.Root, serverNode string, k3s ArchivedK3
 		Version: backupVersion, Made: made, CAHash: kube.HashCA(ca), Settings: string(text), Identity: cfg.Identity,
 		Database: database, ServerNode: serverNode, K3s: k3s,
 	}
-	if b.Hostname, _ = os.Hostname(); len(k3s.Paths) > 0 { // Without a hostname, a restore has less to say.
+	b.Hostname, _ = os.Hostname()
+	if len(k3s.Paths) > 0 { // Without a hostname, a restore has less to say.
 		b.Version = archiveVersion
 	}
 	return json.Marshal(b)
@@ -144,7 +145,8 @@ func (b Backup) Roster() []registry.Hub { return b.records.Roster() }
 // CheckCluster fails unless k3s's data on this machine is that of the backup's cluster.
 func (b Backup) CheckCluster(root host.Root, cfg config.Config) error {
 	failure := fault.Usage("the backup is of another cluster", "restore that cluster's "+cfg.DataDir+"/server first")
-	switch ca, err := cfg.Server(root).CA(); {
+	ca, err := cfg.Server(root).CA()
+	switch {
 	case err != nil:
 		failure.What, failure.Why = "k3s's data is not on this machine", err.Error()
 		failure.Fix = "restore " + cfg.DataDir + "/server first: without --with-k3s, a backup covers wgjoin only"

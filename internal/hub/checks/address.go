@@ -35,7 +35,8 @@ func (f *found) checkPublicAddress(e doctor.Exam) (string, error) {
 	defer client.Close()
 	_, err = protocol.StatusRoute.Post(ctx, client, struct{}{})
 	failure := fault.New("the public address "+name+" is not this machine's", fix)
-	switch own := f.publicAddresses(addrs[0].Is4()); {
+	own := f.publicAddresses(addrs[0].Is4())
+	switch {
 	case err == nil:
 		return name + " leads to this hub", nil
 	case fault.Has(err, fault.WrongHub):

@@ -79,7 +79,8 @@ func Run(ctx context.Context, root host.Root) (report.Diagnosis, error) {
 }
 
 func (f *found) checkConfig(doctor.Exam) (_ string, err error) {
-	if f.config, err = config.Load(f.root); err == nil {
+	f.config, err = config.Load(f.root)
+	if err == nil {
 		f.serverName, f.agentless, err = setup.ServerNode(f.root)
 	}
 	return "the hub at " + f.config.Endpoint(), err
@@ -121,7 +122,8 @@ func (f *found) checkCertificates(e doctor.Exam) (string, error) {
 			late = append(late, fmt.Sprintf("%s has %d days left", name, days))
 		}
 	}
-	if slices.Sort(late); len(late) > 0 {
+	slices.Sort(late)
+	if len(late) > 0 {
 		what := "workers' certificates expire soon: " + report.FirstFew(late)
 		return "", doctor.Warn(fault.New(what, "restart k3s on those; their pods run on"))
 	}
@@ -154,7 +156,8 @@ func (f *found) checkLink(e doctor.Exam) (string, error) {
 	link, err := wireguard.Inspect(name, netip.Addr{})
 	if err != nil || link.Running && link.PublicKey == f.config.PublicKey() {
 		return fmt.Sprintf("%s is up, MTU %d", name, link.MTU), err
-	} else if f.config.Adopt {
+	}
+	if f.config.Adopt {
 		return "", fault.New(name+" is not up with the key that workers know",
 			"run, with the file that was adopted: systemctl restart wg-quick@"+name)
 	}
@@ -184,7 +187,8 @@ func (f *found) checkFirewall(doctor.Exam) (string, error) {
 	}
 	toServer := firewall.Packet{In: c.Interface, From: worker, To: c.Address.Addr()}.ToPorts(c.K3sPorts()...)
 	for _, h := range f.roster.Hubs {
-		if fromHub := (firewall.Packet{In: c.Interface, From: h.Address, To: c.Address.Addr()}); !h.Self {
+		fromHub := (firewall.Packet{In: c.Interface, From: h.Address, To: c.Address.Addr()})
+		if !h.Self {
 			toServer = append(toServer, fromHub.ToPorts(firewall.EtcdPorts()...)...)
 		}
 	}
@@ -200,7 +204,8 @@ func (f *found) checkServer(e doctor.Exam) (_ string, err error) {
 	defer server.Close()
 	ctx, cancel := context.WithTimeout(e, 2*doctor.AnswerLimit)
 	defer cancel()
-	if f.version, err = server.Version(ctx); err == nil {
+	f.version, err = server.Version(ctx)
+	if err == nil {
 		f.nodes, err = server.Nodes(ctx)
 	}
 	if err != nil {
@@ -230,7 +235,8 @@ func (f *found) checkServiceAddress(e doctor.Exam) (string, error) {
 
 // checkRights asks the service, whose credentials need not be this shell's.
 func (f *found) checkRights(e doctor.Exam) (string, error) {
-	switch identity, err := admin.NewClient(f.root).Rights(e); {
+	identity, err := admin.NewClient(f.root).Rights(e)
+	switch {
 	case err != nil:
 		return "", doctor.Warn(err)
 	case identity == "":

@@ -103,7 +103,8 @@ func (f *found) checkQuorum(doctor.Exam) (string, error) {
 	needs := fmt.Sprintf("etcd needs %d of its %d servers", count/2+1, count)
 	if f.roster.Quorum == nil {
 		return "", doctor.Skip("the hub does not run")
-	} else if *f.roster.Quorum {
+	}
+	if *f.roster.Quorum {
 		return "this hub has it; " + needs, nil
 	}
 	var troubles []string

@@ -58,7 +58,8 @@ func explain(failed report.Members) error {
 	byCause, commonest := map[string]report.Members{}, report.Members{}
 	for _, m := range failed {
 		key := cmp.Or(string(m.Code), strings.ReplaceAll(causeOf(m), m.Name, ""))
-		if byCause[key] = append(byCause[key], m); len(byCause[key]) > len(commonest) {
+		byCause[key] = append(byCause[key], m)
+		if len(byCause[key]) > len(commonest) {
 			commonest = byCause[key]
 		}
 	}

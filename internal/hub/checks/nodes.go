@@ -37,9 +37,11 @@ func (f *found) checkProviderIDs(doctor.Exam) (string, error) {
 	wrong, list := f.find(func(node *kube.Node) (string, bool) {
 		id, lease, twin := node.ProviderID, f.leases[node.Name], owners[node.ProviderID]
 		_, malformed := k3sinstall.ParseProviderID(id)
-		if owners[id] = node.Name; malformed != nil {
+		owners[id] = node.Name
+		if malformed != nil {
 			return fmt.Sprintf("%s has %q", node.Name, id), id != "" || !node.Uninitialized
-		} else if lease.InstanceID != "" && lease.ProviderID != "" && id != lease.ProviderID {
+		}
+		if lease.InstanceID != "" && lease.ProviderID != "" && id != lease.ProviderID {
 			return fmt.Sprintf("%s has %s for %s", node.Name, id, lease.ProviderID), true
 		}
 		return node.Name + " has the ID of " + twin, twin != ""
@@ -78,7 +80,8 @@ func (f *found) checkDead(doctor.Exam) (string, error) {
 	}
 	if dead > okUnreadyCount && 100*dead > okUnreadyPercent*len(f.nodes) {
 		return "", failure
-	} else if dead > 0 {
+	}
+	if dead > 0 {
 		return "", doctor.Warn(failure)
 	}
 	return "none counts against the autoscaler's limits", nil
@@ -149,9 +152,11 @@ func (f *found) checkCapacity(doctor.Exam) (string, error) {
 	text := fmt.Sprintf("%s tunnel addresses and %s pod ranges are in use", addresses, ranges)
 	failure := fault.New(text,
 		"remove the nodes that are gone, or lower the groups' maximum sizes; neither range can grow")
-	if used := max(100*addresses.Used/addresses.Total, 100*ranges.Used/max(ranges.Total, 1)); used >= 100 {
+	used := max(100*addresses.Used/addresses.Total, 100*ranges.Used/max(ranges.Total, 1))
+	if used >= 100 {
 		return "", failure
-	} else if used >= 90 {
+	}
+	if used >= 90 {
 		return "", doctor.Warn(failure)
 	}
 	return text, nil

@@ -60,7 +60,8 @@ func Status(ctx context.Context, root host.Root) (none report.HubStatus, _ error
 		status.Problems = append(status.Problems, fault.From(err))
 	}
 	for _, m := range f.leases {
-		if status.Nodes[m.State]++; m.OlderK3s {
+		status.Nodes[m.State]++
+		if m.OlderK3s {
 			status.OlderK3s++
 		}
 		if expires := m.CertificateExpires; !expires.IsZero() &&

@@ -100,7 +100,8 @@ func (c Config) Server(root host.Root) *k3s.Server {
 // stays valid, so a public API would defeat its removal.
 func (c Config) Firewall() firewall.Policy {
 	policy := firewall.Policy{Tunnel: c.Interface, Ports: []firewall.Port{firewall.Kubelet()}, Relays: true}
-	if policy.Cluster = slices.Concat(c.PodRanges, c.ServiceRanges); !c.PublicAPI {
+	policy.Cluster = slices.Concat(c.PodRanges, c.ServiceRanges)
+	if !c.PublicAPI {
 		policy.Ports = append(policy.Ports, c.API())
 	}
 	for _, source := range c.APIAllow {
@@ -209,7 +210,8 @@ func Read(root host.Root) (Config, error) {
 	data, err := textfile.Read(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return Config{}, ErrNoHub
-	} else if err != nil {
+	}
+	if err != nil {
 		return Config{}, fmt.Errorf("%s: %w", path, err)
 	}
 	return Unmarshal(data, path)

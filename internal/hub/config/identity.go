@@ -122,11 +122,13 @@ func (h Hub) Access() report.HubAccess {
 
 // Load reads both files.
 func Load(root host.Root) (hub Hub, err error) {
-	if hub.Config, err = Read(root); err != nil {
+	hub.Config, err = Read(root)
+	if err != nil {
 		return hub, err
 	}
 	var found bool
-	if hub.Identity, found, err = ReadIdentity(root); err == nil && !found {
+	hub.Identity, found, err = ReadIdentity(root)
+	if err == nil && !found {
 		err = fault.Refusal("", "the hub's keys are missing from "+root.At(host.HubState), RestoreFix)
 	}
 	return hub, err

@@ -113,7 +113,8 @@ func parseSource(text string) (netip.Prefix, error) {
 	}
 	if err != nil || prefix.Addr().Is4In6() {
 		return netip.Prefix{}, fmt.Errorf("%.50q is not a range or an address; give one such as 198.51.100.0/24", text)
-	} else if prefix != prefix.Masked() {
+	}
+	if prefix != prefix.Masked() {
 		return netip.Prefix{}, fmt.Errorf("%s is an address in a range; give %s, or %s alone",
 			prefix, prefix.Masked(), prefix.Addr())
 	}
@@ -194,7 +195,8 @@ var issuerForm = regexp.MustCompile(`^https://[a-z0-9][a-z0-9.-]{0,150}(/[\w.~-]
 
 // ParseIssuer reads the URL of an OIDC issuer, as IAM takes it.
 func ParseIssuer(text string) (string, error) {
-	if text = strings.TrimRight(strings.TrimSpace(text), "/"); !issuerForm.MatchString(text) {
+	text = strings.TrimRight(strings.TrimSpace(text), "/")
+	if !issuerForm.MatchString(text) {
 		return "", errors.New("must be https://host or https://host/path, with the host in lower case and no port")
 	}
 	return text, nil

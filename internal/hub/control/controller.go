@@ -117,7 +117,8 @@ func (c *Controller) view(nodes map[string]*kube.Node) (list []registry.Member) 
 		if live.Instance.Exists() && !live.Heard {
 			l.Instance = live.Instance
 		}
-		if l.Handshake = live.Handshake; l.Notice.Final() {
+		l.Handshake = live.Handshake
+		if l.Notice.Final() {
 			l.State = registry.Leaving
 		}
 		list = append(list, l.Member)
@@ -148,7 +149,8 @@ func (c *Controller) reconcile(ctx context.Context, key protocol.Fingerprint) er
 	node := nodes.Node(l.Name)
 	l, err := c.see(ctx, l, node, false)
 	marksErr := c.restoreMarks(ctx, l, node) // A Node that refuses them must still be reaped.
-	switch cause, _ := registry.Judge(l, node, c.members.get(l).Liveness, c.reapAfter); {
+	cause, _ := registry.Judge(l, node, c.members.get(l).Liveness, c.reapAfter)
+	switch {
 	case err != nil:
 		return err
 	case cause != "":

@@ -31,7 +31,8 @@ func (h *Hubs) Dismiss(ctx context.Context, hub registry.Hub) error {
 				Code: protocol.Unavailable, What: "k3s has yet to take " + hub.Name + " out of etcd",
 				Fix: "run this again; if it lasts, see on each server: journalctl -u k3s",
 			}
-		} else if _, now, err := h.cluster.Node(ctx, hub.Name); err == nil { // etcd may be choosing a new leader.
+		}
+		if _, now, err := h.cluster.Node(ctx, hub.Name); err == nil { // etcd may be choosing a new leader.
 			node = now
 		}
 	}
@@ -68,7 +69,9 @@ func (h *Hubs) checkDismissal(leaver registry.Hub) error {
 	for _, hub := range h.Roster() {
 		if hub.Address == leaver.Address || hub.State != "" {
 			continue
-		} else if stay++; h.InTouch(hub.Address) {
+		}
+		stay++
+		if h.InTouch(hub.Address) {
 			inTouch++
 		}
 	}

@@ -20,7 +20,8 @@ func (c *Controller) Drain(ctx context.Context, l registry.Lease, notice protoco
 	if err != nil {
 		return protocol.Remaining{}, err
 	}
-	if c.Called(noted); noted.Notice != l.Notice {
+	c.Called(noted)
+	if noted.Notice != l.Notice {
 		c.log.Info("notice", "node", l.Name, "kind", cmp.Or(kind, "lifted"))
 	}
 	left, err := c.drain(ctx, l, kind, notice.Expired)

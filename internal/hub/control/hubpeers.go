@@ -71,11 +71,13 @@ func (p *Peers) syncHubs(ctx context.Context, detours map[netip.Addr]netip.Addr,
 		last, known := before[want.PublicKey]
 		if netmap.WantsEndpoint(have[want.PublicKey], known && last != hub.Endpoint, time.Now()) {
 			var err error
-			if endpoint, err = lookUp(ctx, hub.Endpoint); err != nil {
+			endpoint, err = lookUp(ctx, hub.Endpoint)
+			if err != nil {
 				lost = errors.Join(lost, fmt.Errorf("%s: %w", hub.Name, err))
 			}
 		}
-		if p.called[want.PublicKey] = last; endpoint.IsValid() || !known {
+		p.called[want.PublicKey] = last
+		if endpoint.IsValid() || !known {
 			p.called[want.PublicKey] = hub.Endpoint
 		}
 		if change, differs := netmap.DiffPeer(want, have[want.PublicKey], endpoint); differs {

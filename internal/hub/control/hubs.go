@@ -97,7 +97,8 @@ func (h *Hubs) Reaps() bool {
 func (h *Hubs) Reaper() string {
 	if h.Reaps() {
 		return h.Self().Name
-	} else if last := h.news.Load(); last != nil && last.reaper != h.Self().Name {
+	}
+	if last := h.news.Load(); last != nil && last.reaper != h.Self().Name {
 		return last.reaper
 	}
 	return ""
@@ -178,7 +179,8 @@ func (h *Hubs) Campaign(ctx context.Context) {
 		h.term.Store(&term)
 		h.log.Info("this hub reaps now")
 		h.cluster.wakeRounds()
-		if <-term.Done(); ctx.Err() == nil {
+		<-term.Done()
+		if ctx.Err() == nil {
 			h.log.Warn("this hub reaps no more, since it could not renew its Lease")
 		}
 	})

@@ -69,7 +69,8 @@ func (c *Controller) AskCloud(ctx context.Context) {
 			return
 		case ids = <-c.instances.questions:
 		}
-		if slices.Sort(ids); slices.Equal(ids, asked) && time.Since(askedAt) < askEvery {
+		slices.Sort(ids)
+		if slices.Equal(ids, asked) && time.Since(askedAt) < askEvery {
 			continue
 		}
 		asked, askedAt = ids, time.Now()

@@ -64,7 +64,8 @@ func (c *Controller) ChangeMarks(ctx context.Context, l registry.Lease, change p
 		records, err := store.Update(ctx, c.store, store.Durable, func(r registry.Records) (registry.Records, error) {
 			return r.NoteChange(l.Key, change, have, time.Now()), nil
 		})
-		if l, _ = records.Leases.Get(l.Key); err != nil || !l.Owns(node) {
+		l, _ = records.Leases.Get(l.Key)
+		if err != nil || !l.Owns(node) {
 			return reply, err
 		}
 		err = client.Nodes().EditLabelsAndTaints(ctx, node, func(marks kube.LabelsAndTaints) kube.LabelsAndTaints {

@@ -63,7 +63,8 @@ func (n *Network) Repair(ctx context.Context) error {
 
 func (n *Network) keepLink(ctx context.Context) error {
 	err := n.bringUp(ctx)
-	if n.Up.Store(err == nil); err != nil {
+	n.Up.Store(err == nil)
+	if err != nil {
 		return err
 	}
 	restored, err := n.peers.Sync(ctx)

@@ -30,7 +30,8 @@ func (c *Controller) reapOrphans(ctx context.Context, orphans []registry.Lease, 
 	c.orphans = map[string]registry.Liveness{}
 	for _, l := range orphans {
 		c.orphans[l.NodeUID] = before[l.NodeUID].After(l, watched, reach).Told(l, c.instances.stateOf(l))
-		if l.Cause, l.Error = registry.Judge(l, nil, c.orphans[l.NodeUID], c.reapAfter); l.Cause != "" {
+		l.Cause, l.Error = registry.Judge(l, nil, c.orphans[l.NodeUID], c.reapAfter)
+		if l.Cause != "" {
 			failures = errors.Join(failures, c.reapOrphan(ctx, l))
 		}
 	}
@@ -42,10 +43,12 @@ func (c *Controller) reapOrphan(ctx context.Context, l registry.Lease) error {
 	client, node, err := c.Cluster.Node(ctx, l.Name)
 	if node == nil || node.UID != l.NodeUID {
 		return err
-	} else if _, still := c.store.Snapshot().StandIn(node); !still {
+	}
+	if _, still := c.store.Snapshot().StandIn(node); !still {
 		return nil
 	}
-	if err = client.Nodes().Delete(ctx, l.Name, l.NodeUID); err == nil {
+	err = client.Nodes().Delete(ctx, l.Name, l.NodeUID)
+	if err == nil {
 		c.metrics.Removals.WithLabelValues(string(l.Cause)).Inc()
 		c.log.Info("removed a Node whose lease a restore had lost", "node", l.Name, "why", l.Error)
 	}

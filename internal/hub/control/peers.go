@@ -141,7 +141,8 @@ func (p *Peers) Observe(ctx context.Context) ([]wgtypes.Peer, error) {
 		at := netdump.AddrPort(peer.Endpoint)
 		var moved bool
 		m := p.members.change(l, func(m *member) {
-			if moved = at != m.endpoint; m.News(peer.ReceiveBytes) {
+			moved = at != m.endpoint
+			if m.News(peer.ReceiveBytes) {
 				p.uplink.Reached(at.Addr())
 			}
 			m.Liveness = m.Observe(peer.LastHandshakeTime, peer.ReceiveBytes)
@@ -226,7 +227,8 @@ func (p *Peers) Sync(ctx context.Context) (restored []netip.Addr, err error) {
 	}
 	for _, l := range wanted {
 		change, own := p.peerAt(l.WireGuardKey, l.Address), p.HostRanges(l.Address)
-		switch peer := have[change.PublicKey]; {
+		peer := have[change.PublicKey]
+		switch {
 		case l.State == registry.Leaving, detours[l.Address].IsValid(),
 			peer != nil && slices.Equal(allowedIPs(*peer), own):
 			continue

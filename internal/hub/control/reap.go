@@ -51,17 +51,20 @@ func (c *Controller) Round(ctx context.Context, watched time.Duration) (saw bool
 	c.members.forget(func(key protocol.Fingerprint) bool { return !c.store.Snapshot().Leases.Has(key) })
 	if err := c.confer(ctx, watched); err != nil {
 		return false, err
-	} else if !c.Hubs.Reaps() {
+	}
+	if !c.Hubs.Reaps() {
 		c.standBy(watched)
 		return true, nil
 	}
 	var seen, atStake []registry.Lease
 	for _, l := range leases.All() {
-		if l, err = c.see(ctx, l, nodes.Node(l.Name), false); err != nil {
+		l, err = c.see(ctx, l, nodes.Node(l.Name), false)
+		if err != nil {
 			return false, err
 		}
 		mayGo := c.reapAfter != 0 || l.Notice.Final()
-		if seen = append(seen, l); watched > 0 && mayGo && c.members.get(l).AtStake(l, nodes.Node(l.Name)) {
+		seen = append(seen, l)
+		if watched > 0 && mayGo && c.members.get(l).AtStake(l, nodes.Node(l.Name)) {
 			atStake = append(atStake, l)
 		}
 	}
@@ -80,9 +83,11 @@ func (c *Controller) count(leases []registry.Lease, watched time.Duration, reach
 		m := c.members.change(l, func(m *member) {
 			m.Liveness = m.After(l, watched, reach).Told(l, c.instances.stateOf(l))
 		})
-		if c.queue.Add(l.Key); l.State == registry.Leaving {
+		c.queue.Add(l.Key)
+		if l.State == registry.Leaving {
 			continue
-		} else if m.Missed() {
+		}
+		if m.Missed() {
 			missed = append(missed, l)
 		}
 		// A call spares the cloud any question about a member that is only idle.
@@ -111,7 +116,8 @@ func (c *Controller) reap(ctx context.Context, l registry.Lease) error {
 		}
 		return r, nil
 	})
-	if l, _ = records.Leases.Get(l.Key); err == nil && l.State == registry.Leaving {
+	l, _ = records.Leases.Get(l.Key)
+	if err == nil && l.State == registry.Leaving {
 		return c.finishRemoval(ctx, l)
 	}
 	return err

@@ -52,7 +52,8 @@ func (c *Controller) release(ctx context.Context, l registry.Lease) {
 	for done := false; !done && c.members.get(l).drained; done = done || !backoff.Wait(limited) {
 		try, cancel := context.WithTimeout(ctx, askLimit)
 		done, err = c.instances.fleet.Release(try, c.instances.idOf(l))
-		if cancel(); done && err == nil {
+		cancel()
+		if done && err == nil {
 			c.log.Info("drained, and no group waits for it now", "node", l.Name)
 		}
 	}

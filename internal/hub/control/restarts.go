@@ -70,7 +70,8 @@ func (r *Restarts) followLink(ctx context.Context, units *host.Systemd) error {
 		if err != nil {
 			return err
 		}
-		if r.linkless = cmp.Or(r.linkless, unit.PID); !r.root.Live() || unit.PID != 0 && unit.PID == r.linkless {
+		r.linkless = cmp.Or(r.linkless, unit.PID)
+		if !r.root.Live() || unit.PID != 0 && unit.PID == r.linkless {
 			if done, err := r.restart(ctx, units, r.link+" was made anew, and flannel.1 went with it"); !done {
 				return err
 			}
@@ -97,7 +98,8 @@ func (r *Restarts) renew(ctx context.Context, units *host.Systemd) error {
 func (r *Restarts) restart(ctx context.Context, units *host.Systemd, why string) (done bool, _ error) {
 	if disk.Locked(r.root.At(host.EditLock)) {
 		return false, nil
-	} else if !r.root.Live() || !systemd.K3sServer.Installed("") {
+	}
+	if !r.root.Live() || !systemd.K3sServer.Installed("") {
 		r.log.Warn("restart k3s yourself, since systemd does not run it as k3s.service", "why", why)
 		return true, nil
 	}

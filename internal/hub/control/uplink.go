@@ -80,7 +80,8 @@ func (u *Uplink) confirm(ctx context.Context, reach registry.Reach, atStake []re
 		reach = max(reach, probe(ctx, targets, needed))
 	}
 	if doubted := reach < needed; doubted != u.doubted && len(atStake) > 0 && ctx.Err() == nil {
-		if u.doubted = doubted; doubted {
+		u.doubted = doubted
+		if doubted {
 			u.log.Warn("the hub may have no uplink, so it counts no silence", "asked", strings.Join(targets, " "))
 		} else {
 			u.log.Info("the hub has its uplink, and counts silence again")

@@ -38,7 +38,8 @@ func (b *Burst) Holds(records registry.Records, now time.Time) bool {
 		b.since = now
 	}
 	holds := b.last != nil && changed >= burstSize && !left && now.Sub(b.since) < maxHold
-	if b.last = next; !holds {
+	b.last = next
+	if !holds {
 		b.since = time.Time{}
 	}
 	return holds

@@ -92,7 +92,8 @@ func (d *Directory) Follow(records registry.Records, now time.Time) {
 			d.changes = append(d.changes, change{revision: revision, at: now, address: address})
 		}
 	}
-	if d.workers = next; len(d.changes) > before {
+	d.workers = next
+	if len(d.changes) > before {
 		close(d.news)
 		d.cursor.Revision, d.news = revision, make(chan struct{})
 	}
@@ -120,7 +121,8 @@ func (d *Directory) Since(ctx context.Context, member netip.Addr, since protocol
 	for _, c := range slices.Backward(d.changes) {
 		if c.revision <= since.Revision {
 			break
-		} else if told[c.address] {
+		}
+		if told[c.address] {
 			continue
 		}
 		told[c.address] = true

@@ -81,7 +81,8 @@ func TestAWorkerThatFollowsTheChangesHasTheList(t *testing.T) {
 			"ask": func(t *rapid.T) {
 				d.Follow(r, now)
 				reply := ask(d, 0, cursor)
-				if cursor = reply.Cursor; reply.Whole {
+				cursor = reply.Cursor
+				if reply.Whole {
 					clear(known)
 				}
 				for _, gone := range reply.Gone {

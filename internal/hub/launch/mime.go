@@ -49,7 +49,8 @@ func armourEntity(header textproto.MIMEHeader, content io.Reader, depth int) (st
 		return "", err
 	case isASCII(string(body)):
 	case strings.HasPrefix(mediaType, "multipart/"):
-		if body, err = armourParts(body, params["boundary"], depth+1); err != nil {
+		body, err = armourParts(body, params["boundary"], depth+1)
+		if err != nil {
 			return "", err
 		}
 	default:

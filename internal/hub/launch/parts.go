@@ -55,7 +55,8 @@ func ReadPart(name string, data []byte) (Part, error) {
 }
 
 func checkPart(text string) error {
-	switch is := userdata.TypeOf(text); {
+	is := userdata.TypeOf(text)
+	switch {
 	case !utf8.ValidString(text):
 		return errors.New("is not UTF-8 text, which is all that cloud-init reads; save it as UTF-8")
 	case userdata.IsMIME(text):

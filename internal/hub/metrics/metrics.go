@@ -96,7 +96,8 @@ func (s Source) collect(out chan<- prometheus.Metric) {
 		if m.Instance.Exists() {
 			quiet[string(m.Instance)]++
 		}
-		if states[string(m.State)]++; !m.Handshake.IsZero() {
+		states[string(m.State)]++
+		if !m.Handshake.IsZero() {
 			ages[m.Name] = max(int(now.Sub(m.Handshake).Seconds()), 0)
 		}
 		if !m.CertificateExpires.IsZero() {

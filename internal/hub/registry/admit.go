@@ -58,7 +58,8 @@ var ErrUnknown = fault.Refusal(protocol.UnknownKey, "the hub does not know this 
 // Member returns a key's lease. It fails for a key that is banned, is on its way out, or has none.
 func (r Records) Member(key protocol.Fingerprint) (Lease, error) {
 	l, found := r.Leases.Get(key)
-	switch banned := r.checkBans(string(key)); {
+	banned := r.checkBans(string(key))
+	switch {
 	case banned != nil:
 		return l, banned
 	case !found:
@@ -92,7 +93,8 @@ func (r Records) checkBans(keys ...string) error {
 // RightOf returns what a new key may join by, and any invite behind that. ByRole has yet to be proved.
 func (r Records) RightOf(a Applicant, now time.Time) (Right, Invite, error) {
 	back, found := r.Returns.Get(a.Key)
-	switch invite, holds := r.stands(back, now); {
+	invite, holds := r.stands(back, now)
+	switch {
 	case found && holds && back.Name == a.Name:
 		return ByReturn, invite, nil
 	case a.Invite != "":
@@ -121,7 +123,8 @@ func NameTaken(name string) error {
 func (r Records) Rival(a Applicant) (rival Lease, found bool, err error) {
 	rival, found = r.ByName(a.Name)
 	found = found && rival.Key != a.Key
-	if err = r.checkBans(string(a.Key), a.instanceID()); err == nil && found && rival.State != Leaving &&
+	err = r.checkBans(string(a.Key), a.instanceID())
+	if err == nil && found && rival.State != Leaving &&
 		a.Role == "" && !a.Orphan {
 		err = NameTaken(a.Name)
 	}
@@ -148,7 +151,8 @@ func (r Records) Admit(a Applicant, pool Pool, now time.Time) (Records, Right, e
 		return r, "", err
 	}
 	right, invite, err := r.RightOf(a, now)
-	if err = cmp.Or(err, r.checkBans(a.instanceID())); err != nil {
+	err = cmp.Or(err, r.checkBans(a.instanceID()))
+	if err != nil {
 		return r, "", err
 	}
 	address := r.nextAddress(pool, a.Name)

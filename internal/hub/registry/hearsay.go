@@ -55,7 +55,8 @@ func (v Liveness) Unheard() bool { return v.unheard >= hearingSpan }
 // heard does not count, unless this hub itself has heard them since. Another's word will not do for that: a hub that
 // has just started, or has just come back, takes every member for heard.
 func (v Liveness) Among(l Lease, others Hearsay, watched time.Duration) Liveness {
-	if v.unheard += watched; v.Heard {
+	v.unheard += watched
+	if v.Heard {
 		v.unheard = 0
 	}
 	var lost, justLost bool

@@ -74,7 +74,8 @@ func (l Lease) Reported(report protocol.Report) Lease {
 		l.LastJoin = bounded(*report.Join)
 	}
 	if verdict {
-		if l.Error, l.Code = printable(report.Error, 200), ""; report.Join != nil && l.LastJoin.Failure != nil {
+		l.Error, l.Code = printable(report.Error, 200), ""
+		if report.Join != nil && l.LastJoin.Failure != nil {
 			l.Code = l.LastJoin.Failure.Code
 		}
 	}

@@ -98,10 +98,12 @@ func (r Records) AdmitHub(applicant Hub, inviteText string, pool Pool, now time.
 		return r, nil
 	}
 	invite, err := r.CheckServerInvite(inviteText, now)
-	if err = cmp.Or(err, r.CheckHub(applicant, pool)); err != nil {
+	err = cmp.Or(err, r.CheckHub(applicant, pool))
+	if err != nil {
 		return r, err
 	}
-	if applicant.Address = r.nextAddress(pool, ""); !applicant.Address.IsValid() {
+	applicant.Address = r.nextAddress(pool, "")
+	if !applicant.Address.IsValid() {
 		return r, pool.errFull()
 	}
 	applicant.State, applicant.Added = Arriving, now.UTC()
@@ -122,7 +124,8 @@ func (r Records) CheckHub(applicant Hub, pool Pool) error {
 		return fault.Refusal(protocol.NameTaken, "the name "+applicant.Name+" is taken in this cluster",
 			"give this machine another hostname; or, if that one is gone, run on a hub: wgjoin hub remove "+
 				applicant.Name)
-	} else if r.Holds(applicant.PublicKey) || slices.Contains(pool.Keys, applicant.PublicKey) {
+	}
+	if r.Holds(applicant.PublicKey) || slices.Contains(pool.Keys, applicant.PublicKey) {
 		return fault.Refusal(protocol.KeyTaken, "another peer has this WireGuard key",
 			"run `wgjoin hub down`, and join again")
 	}
@@ -140,7 +143,8 @@ func (r Records) RemoveHub(name string) (Records, error) {
 	h, found := r.Hubs.Get(name)
 	if !found {
 		return r, fault.Usage(fmt.Sprintf("there is no hub %.70q", name), "see: wgjoin hub status")
-	} else if r.Hubs.Len() == 1 {
+	}
+	if r.Hubs.Len() == 1 {
 		return r, fault.Usage(name+" is the only hub", "to end the cluster, run there: wgjoin hub down")
 	}
 	return h.outOf(r).free(h.Address), nil

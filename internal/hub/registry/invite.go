@@ -105,7 +105,8 @@ func (r Records) allowReturn(l Lease, now time.Time) Records {
 		if invite, holds := r.stands(back, now); !holds {
 			r.Returns = r.Returns.Without(key)
 		} else if invite.Uses == 0 {
-			if shared++; shared == 1 || back.Since.Before(oldest) {
+			shared++
+			if shared == 1 || back.Since.Before(oldest) {
 				oldestKey, oldest = key, back.Since
 			}
 		}

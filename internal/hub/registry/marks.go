@@ -137,7 +137,8 @@ func (l Lease) Changing(marks kube.LabelsAndTaints, change protocol.LabelChange)
 	}
 	for _, text := range change.Set.Taints {
 		taint := kube.ParseTaint(text)
-		switch i := marks.IndexOf(taint); {
+		i := marks.IndexOf(taint)
+		switch {
 		case i < 0:
 			marks.Taints = append(marks.Taints, taint)
 		case l.ownsTaint(text):

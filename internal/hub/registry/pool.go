@@ -115,12 +115,14 @@ func (r Records) nextAddress(pool Pool, name string) netip.Addr {
 	addr, preferred := r.Cursor, r.shareOf(pool.Own.Addr())
 	var unused netip.Addr
 	for range 1 << (32 - network.Bits()) {
-		if addr = addr.Next(); !network.Contains(addr) {
+		addr = addr.Next()
+		if !network.Contains(addr) {
 			addr = network.Addr()
 		}
 		if !free(addr) || r.Freed.Has(addr.String()) {
 			continue
-		} else if preferred(addr) {
+		}
+		if preferred(addr) {
 			return addr
 		}
 		unused = cmp.Or(unused, addr)

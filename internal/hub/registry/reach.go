@@ -20,7 +20,8 @@ const (
 
 // ReachOf returns what an answer from this address shows.
 func ReachOf(addr netip.Addr) Reach {
-	switch addr = addr.Unmap(); {
+	addr = addr.Unmap()
+	switch {
 	case netdump.IsPublic(addr):
 		return FromInternet
 	case addr.IsGlobalUnicast():

@@ -63,10 +63,12 @@ func (v Liveness) After(l Lease, watched time.Duration, reach Reach) Liveness {
 	if reach < l.Distance() || v.sheltered {
 		watched = 0
 	}
-	if v.Silent += watched; v.Heard {
+	v.Silent += watched
+	if v.Heard {
 		v.Silent, v.Quiet, v.Heard = 0, 0, false
 	}
-	if v.Unready += watched; l.State == Ready {
+	v.Unready += watched
+	if l.State == Ready {
 		v.Unready = 0
 	}
 	return v
@@ -79,7 +81,8 @@ func (v Liveness) Missed() bool { return v.Quiet >= 2 }
 // Told takes the cloud's latest word. Silence counts only from the last word that the instance exists, so one
 // question that fails does not let hours of it count at once. An instance runs on after a `down`, and is gone anyway.
 func (v Liveness) Told(l Lease, state cloud.InstanceState) Liveness {
-	if v.Instance = state; !v.Missed() || state.Exists() && l.doomed() && l.Notice == protocol.Down {
+	v.Instance = state
+	if !v.Missed() || state.Exists() && l.doomed() && l.Notice == protocol.Down {
 		v.Instance = cloud.Unknown
 	} else if state.Exists() {
 		v.Silent = 0
@@ -125,7 +128,8 @@ func Judge(l Lease, node *kube.Node, v Liveness, reapAfter time.Duration) (cause
 		return AfterNotice, fmt.Sprintf("silent for %s after its notice (%s)", silent, l.Notice)
 	case reapAfter == 0:
 	case l.NodeUID == "" && v.Silent >= reapAfter:
-		if why = fmt.Sprintf("never became a Node, and silent for %s", silent); l.Error != "" {
+		why = fmt.Sprintf("never became a Node, and silent for %s", silent)
+		if l.Error != "" {
 			why += "; its last error: " + l.Error
 		}
 		return Expired, why

@@ -53,7 +53,8 @@ func TestEachKindOfSilenceEndsALeaseAtItsOwnTime(t *testing.T) {
 				v = v.Observe(time.Time{}, int64(at))
 			}
 			v = v.After(c.lease, round, FromInternet)
-			if cause, _ = Judge(c.lease, c.node, v, c.reapAfter); cause != "" {
+			cause, _ = Judge(c.lease, c.node, v, c.reapAfter)
+			if cause != "" {
 				after = at
 			}
 		}

@@ -31,7 +31,8 @@ func (r Records) StartRemoval(key protocol.Fingerprint, cause Cause, why string,
 		return r
 	}
 	l.State, l.Cause, l.Error = Leaving, cause, why
-	if r.Leases = r.Leases.With(key, l); ban {
+	r.Leases = r.Leases.With(key, l)
+	if ban {
 		return r.ban(l.Name, string(key), l.InstanceID)
 	}
 	return r
@@ -85,7 +86,8 @@ func (r Records) Revoke(id protocol.InviteID, role protocol.Role, nodes bool) (R
 		return r, outcome, fault.Usage("the hub has no such invite or role",
 			"see: wgjoin hub invite --list, and: wgjoin hub allow")
 	}
-	if r.Roles = r.Roles.Without(role); !nodes && len(joined) > 0 {
+	r.Roles = r.Roles.Without(role)
+	if !nodes && len(joined) > 0 {
 		stay := fmt.Sprintf("nodes that joined by it and stay: %d; remove them too with --nodes", len(joined))
 		return r, Outcome{Lines: append(outcome.Lines, stay)}, nil
 	}

@@ -88,7 +88,8 @@ func (r Records) stranded() []string {
 	for _, l := range r.Leases.All() {
 		names = append(names, l.Name)
 	}
-	if slices.Sort(names); len(names) == 0 {
+	slices.Sort(names)
+	if len(names) == 0 {
 		return nil
 	}
 	return []string{"These workers cannot return, since they trust the keys that were replaced: " +
@@ -115,7 +116,9 @@ func (r Records) withBackup(backup Records, made time.Time) (_ Records, notes []
 	for key, l := range backup.Leases.All() {
 		if r.Leases.Has(key) || slices.ContainsFunc(l.claims(), r.holders.Has) {
 			continue
-		} else if r = r.withLease(l); newer { // Its Node may have come back with k3s's own backup.
+		}
+		r = r.withLease(l)
+		if newer { // Its Node may have come back with k3s's own backup.
 			r = r.StartRemoval(key, Replaced, "had ended before the restore", false)
 		}
 	}

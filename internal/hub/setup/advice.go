@@ -20,7 +20,8 @@ import (
 // advice is what only the operator can do.
 func (s *setup) advice(ctx context.Context) (next []string) {
 	c, add := s.config, func(format string, args ...any) { next = append(next, fmt.Sprintf(format, args...)) }
-	if next = []string{}; s.backup != nil {
+	next = []string{}
+	if s.backup != nil {
 		next = append(next, renaming(s.formerName(), s.server.name)...)
 	}
 	first := s.old == nil // The rest is said once, or when it changes.

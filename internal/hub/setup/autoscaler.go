@@ -58,7 +58,8 @@ func Autoscaler(ctx context.Context, root host.Root, given autoscaler.Settings, 
 		old = shared.remembered
 	}
 	s := given.Over(old)
-	if err = cmp.Or(err, append(s.Check(), problems...).Err()); err != nil {
+	err = cmp.Or(err, append(s.Check(), problems...).Err())
+	if err != nil {
 		return "", err
 	}
 	if err := k3s.CheckNodeName(server.name); err != nil || !server.hasRun {

@@ -73,7 +73,8 @@ func SpoolBackup(pipe io.Reader) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err = io.Copy(spool, io.LimitReader(pipe, backup.MaxSize+1)); err == nil && archive.Is(spool) {
+	_, err = io.Copy(spool, io.LimitReader(pipe, backup.MaxSize+1))
+	if err == nil && archive.Is(spool) {
 		_, err = io.Copy(spool, pipe)
 	}
 	return spool, err
@@ -142,13 +143,16 @@ func (s *setup) whileStopped(ctx context.Context, work func() error) (ran bool, 
 	running, err := s.stoppable(ctx)
 	if err != nil {
 		return false, err
-	} else if !running {
+	}
+	if !running {
 		return false, work()
 	}
-	if err = disk.Write(host.PausedK3s, nil, 0o600); err != nil {
+	err = disk.Write(host.PausedK3s, nil, 0o600)
+	if err != nil {
 		return false, err
 	}
-	if err = s.systemd.Stop(ctx, systemd.K3sServer); err == nil {
+	err = s.systemd.Stop(ctx, systemd.K3sServer)
+	if err == nil {
 		err = work()
 	}
 	if failure := s.systemd.Start(context.WithoutCancel(ctx), systemd.K3sServer); failure != nil {

@@ -26,7 +26,8 @@ func (s *setup) decide(base, given settings.Layer) (problems fault.Problems) {
 		delete(layer, settings.APIAllow)
 	}
 	c, problems := config.Parse(layer)
-	switch dual := c.Network().DualStack(); {
+	dual := c.Network().DualStack()
+	switch {
 	case dual && !c.Adopt && !layer.Has(settings.Address6) && !layer.Has(settings.Network6):
 		layer.Set(settings.Network6, "default", settings.DefaultNetwork6)
 		c, problems = config.Parse(layer)
@@ -52,7 +53,8 @@ func (s *setup) decide(base, given settings.Layer) (problems fault.Problems) {
 		problems.Add(string(settings.Network6), "", fmt.Errorf(
 			"this hub has %s, and its workers and k3s depend on that; leave the flag out", old.Address6))
 	}
-	if s.config, problems = c, append(problems, s.overlaps(c)...); len(problems) > 0 {
+	s.config, problems = c, append(problems, s.overlaps(c)...)
+	if len(problems) > 0 {
 		return problems
 	}
 	for _, warning := range host.Warnings(s.Root) {
@@ -113,7 +115,8 @@ func (s *setup) adopt(c config.Config, given settings.Layer) (found settings.Lay
 	}
 	address, mtu, found := netdump.Prefix(addresses[first].IPNet), link.Attrs().MTU, settings.Layer{}
 	take := func(flag, name settings.Name, differs bool, has string) {
-		if found.Set(name, c.Interface, has); given.Has(flag) && differs {
+		found.Set(name, c.Interface, has)
+		if given.Has(flag) && differs {
 			const clash = "is %s, but the adopted %s has %s; leave the flag out"
 			problems.Add(string(flag), "", fmt.Errorf(clash, given[flag].Text(), c.Interface, has))
 		}

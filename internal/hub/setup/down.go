@@ -33,7 +33,8 @@ func Down(ctx context.Context, o Options, force bool) (report.Outcome, error) {
 		s, err := o.open()
 		if errors.Is(err, config.ErrNoHub) {
 			return notAHub(o), nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return result, err
 		}
 		defer s.close()
@@ -45,7 +46,8 @@ func Down(ctx context.Context, o Options, force bool) (report.Outcome, error) {
 		const question = "This will delete the hub's keys and records, so no worker or peer of it can return."
 		if o.DryRun {
 			return result, nil
-		} else if err := o.Confirm(question, result.Changes); err != nil {
+		}
+		if err := o.Confirm(question, result.Changes); err != nil {
 			return result, err
 		}
 		return result, plan.Apply(context.WithoutCancel(ctx), changes, o.Sink)
@@ -77,7 +79,8 @@ func (s *setup) checkDown(ctx context.Context, force bool) error {
 	members, err := admin.NewClient(s.Root).RecordedMembers(ctx)
 	if err != nil {
 		return &fault.Error{Kind: fault.Final, What: "cannot tell whether nodes are joined", Why: err.Error(), Fix: fix}
-	} else if joined := members.Names(func(m report.Member) bool { return m.Ended.IsZero() }); len(joined) > 0 {
+	}
+	if joined := members.Names(func(m report.Member) bool { return m.Ended.IsZero() }); len(joined) > 0 {
 		return fault.Refusal("", "nodes are joined: "+report.FirstFew(joined), fix)
 	}
 	return nil
@@ -138,7 +141,8 @@ func (s *setup) removeK3s() []plan.Change {
 	})
 	if !disk.Exists(downloadedFile) {
 		return changes
-	} else if target, _ := os.Readlink(kubectlPath); target == filepath.Base(host.K3sPath) {
+	}
+	if target, _ := os.Readlink(kubectlPath); target == filepath.Base(host.K3sPath) {
 		changes = append(changes, plan.Remove(kubectlPath)...)
 	}
 	return append(changes, plan.Remove(host.K3sPath)...)
@@ -181,7 +185,8 @@ func (s *setup) removeSettings(context.Context) error {
 func (s *setup) downAdvice() (next []string) {
 	const revoke = "To end the hub's kubeconfigs, run: " +
 		"kubectl delete -n kube-system sa,clusterrolebinding -l wgjoin/kubeconfig"
-	switch data := s.Root.At(s.server.dataDir); {
+	data := s.Root.At(s.server.dataDir)
+	switch {
 	case s.NoStart:
 		next = append(next,
 			"Restart k3s, or stop it: it still has the hub's flags, and its ports are open again. "+revoke)

@@ -80,7 +80,8 @@ func (s *server) wanted(c config.Config) (own ownConfig, problems fault.Problems
 		own.NodeLabel = []string{lbLabel + "=true"}
 	}
 	// A Node that exists has its ID for good, so only a server that never ran gets one here.
-	if own.KubeletArg = s.own.KubeletArg; s.value(k3s.FlagProviderID) != "" {
+	own.KubeletArg = s.own.KubeletArg
+	if s.value(k3s.FlagProviderID) != "" {
 		own.KubeletArg = nil
 	} else if !s.hasRun {
 		own.KubeletArg = madeUpID(s.name)

@@ -59,7 +59,8 @@ func (p IssuerPlace) choose(current string) (_ string, problems fault.Problems) 
 		problems.Add("issuer", "", err)
 		return issuer, problems
 	}
-	if p.Region = cmp.Or(p.Region, now.Region); p.Region == now.Region {
+	p.Region = cmp.Or(p.Region, now.Region)
+	if p.Region == now.Region {
 		p.Bucket = cmp.Or(p.Bucket, now.Bucket)
 	}
 	// The name must be free in all of AWS, and nobody should be able to guess it and take it first.
@@ -119,7 +120,8 @@ func AWSIdentity(ctx context.Context, o Options, place IssuerPlace) (none report
 		return none, problems
 	}
 	identity, err := documentsOf(ctx, server, issuer) // If k3s does not answer, nothing is changed.
-	if identity.DryRun = o.DryRun; err != nil || issuer == theirs {
+	identity.DryRun = o.DryRun
+	if err != nil || issuer == theirs {
 		return identity, err
 	}
 	issuers, given := slices.DeleteFunc(old.Issuers, func(each string) bool { return each == issuer }), settings.Layer{}
@@ -162,7 +164,8 @@ func checkSigner(ctx context.Context, o Options, s *server, issuer string) error
 	discovery, _, err := readIssuer(ctx, s)
 	if err != nil || discovery.Issuer == issuer {
 		return err
-	} else if o.NoStart {
+	}
+	if o.NoStart {
 		o.Sink.Warn("restart k3s, which until then signs as %s", discovery.Issuer)
 		return nil
 	}

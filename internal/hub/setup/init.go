@@ -72,13 +72,16 @@ type setup struct {
 func exclusively[Result any](o Options, name string, command func(Options) (Result, error)) (none Result, _ error) {
 	if o.DryRun {
 		return command(o)
-	} else if !o.NoStart && !o.Root.Live() {
+	}
+	if !o.NoStart && !o.Root.Live() {
 		return none, fault.Usage("wgjoin cannot start services: systemd does not run this machine, or --root is given",
 			"add --no-start, and run `wgjoin hub serve` and `k3s server` yourself")
-	} else if err := host.RequireRoot(name); err != nil {
+	}
+	if err := host.RequireRoot(name); err != nil {
 		return none, err
 	}
-	if dry := o; !o.Root.Has(host.EditLock) {
+	dry := o
+	if !o.Root.Has(host.EditLock) {
 		dry.DryRun, dry.Sink = true, progress.Discard
 		if _, err := command(dry); err != nil {
 			return none, err
@@ -134,9 +137,11 @@ func initialise(ctx context.Context, o Options, given settings.Layer) (report.Hu
 	case !errors.Is(err, config.ErrNoHub):
 		return report.HubSetup{}, err
 	}
-	if s.identity, s.hasKeys, err = config.ReadIdentity(o.Root); err != nil && !errors.Is(err, fs.ErrPermission) {
+	s.identity, s.hasKeys, err = config.ReadIdentity(o.Root)
+	if err != nil && !errors.Is(err, fs.ErrPermission) {
 		return report.HubSetup{}, err
-	} else if s.old != nil && !s.hasKeys && err == nil {
+	}
+	if s.old != nil && !s.hasKeys && err == nil {
 		return report.HubSetup{}, fault.Usage("this hub's keys are missing from "+s.Root.At(host.HubState),
 			"run: wgjoin hub restore FILE; or, for a new hub that no old worker can join, delete "+
 				s.Root.At(host.HubConfig))
@@ -155,9 +160,12 @@ func (s *setup) run(ctx context.Context, base, given settings.Layer) (result rep
 	before, err := surveyServer(s.Root)
 	if err != nil {
 		return result, err
-	} else if s.server, err = surveyServerWith(s.Root, args); err != nil {
+	}
+	s.server, err = surveyServerWith(s.Root, args)
+	if err != nil {
 		return result, err
-	} else if s.backup == nil {
+	}
+	if s.backup == nil {
 		problems = append(problems, before.fixedSince(s.server)...)
 	}
 	if !s.NoStart {
@@ -176,7 +184,8 @@ func (s *setup) run(ctx context.Context, base, given settings.Layer) (result rep
 		return result, err
 	}
 	result = report.HubSetup{DryRun: s.DryRun, Changes: plan.Lines(changes), Next: s.advice(ctx)}
-	if result.Hub = s.config.Endpoint(); s.DryRun {
+	result.Hub = s.config.Endpoint()
+	if s.DryRun {
 		return result, nil
 	}
 	if len(risks) > 0 {
@@ -185,7 +194,8 @@ func (s *setup) run(ctx context.Context, base, given settings.Layer) (result rep
 		}
 	}
 	undo := s.prepareUndo(ctx)
-	if err = plan.Apply(ctx, changes, s.Sink); err == nil && !s.NoStart {
+	err = plan.Apply(ctx, changes, s.Sink)
+	if err == nil && !s.NoStart {
 		err = s.awaitK3s(ctx)
 	}
 	if err != nil {
@@ -214,7 +224,8 @@ func (s *setup) refuseWorker() error {
 }
 
 func lock(root host.Root) (unlock func(), err error) {
-	if unlock, err = disk.Lock(root.At(host.EditLock)); errors.Is(err, disk.ErrLocked) {
+	unlock, err = disk.Lock(root.At(host.EditLock))
+	if errors.Is(err, disk.ErrLocked) {
 		return nil, fault.New("another wgjoin is changing this machine", "wait for it to end")
 	}
 	return unlock, err

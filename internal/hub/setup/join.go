@@ -44,16 +44,19 @@ type Invitation struct {
 func Join(ctx context.Context, o Options, invitation Invitation, given settings.Layer) (report.HubSetup, error) {
 	return exclusively(o, "hub join", func(o Options) (result report.HubSetup, err error) {
 		j := &joining{setup: &setup{Options: o, several: true}, invitation: invitation, given: maps.Clone(given)}
-		if j.server, err = surveyServer(o.Root); err != nil {
+		j.server, err = surveyServer(o.Root)
+		if err != nil {
 			return result, err
-		} else if o.Root.Has(host.HubConfig) {
+		}
+		if o.Root.Has(host.HubConfig) {
 			result, err = j.resume(ctx)
 		} else {
 			result, err = j.begin(ctx)
 		}
 		if err != nil || o.DryRun {
 			return result, j.explain(err)
-		} else if !o.NoStart {
+		}
+		if !o.NoStart {
 			if err := j.awaitArrival(ctx); err != nil {
 				return result, err
 			}
@@ -76,11 +79,13 @@ func (j *joining) resume(ctx context.Context) (none report.HubSetup, _ error) {
 	identity, found, err := config.ReadIdentity(j.Root)
 	if err != nil {
 		return none, err
-	} else if !found || !slices.ContainsFunc(j.invitation.Fingerprints, identity.HasHad) {
+	}
+	if !found || !slices.ContainsFunc(j.invitation.Fingerprints, identity.HasHad) {
 		return none, fault.Usage("this machine is a hub of another cluster", "first run: wgjoin hub down")
 	}
 	o := j.Options
-	if j.admitted = true; j.Root.Has(joinKeysFile) {
+	j.admitted = true
+	if j.Root.Has(joinKeysFile) {
 		o.Confirm = agreed
 	}
 	delete(j.given, settings.K3sArg) // It would replace the list that has the cluster's.
@@ -200,7 +205,8 @@ func (j *joining) checkVersion(ctx context.Context) error {
 // accept stores what the cluster has handed over, and completes the settings with it.
 func (j *joining) accept(grant peerhub.Grant, keys protocol.Keys, base settings.Layer) error {
 	j.identity, j.hasKeys = config.NewIdentity("").With(grant.Identity), true
-	if j.identity.Keys.WireGuard = keys.WireGuard; !j.identity.Whole() || len(grant.Addresses) == 0 {
+	j.identity.Keys.WireGuard = keys.WireGuard
+	if !j.identity.Whole() || len(grant.Addresses) == 0 {
 		return errors.New("the hub's reply lacks its keys, or this server's address")
 	}
 	for family, address := range grant.Addresses {

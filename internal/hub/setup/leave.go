@@ -29,7 +29,8 @@ func Leave(ctx context.Context, o Options) (report.Outcome, error) {
 		s, err := o.open()
 		if errors.Is(err, config.ErrNoHub) {
 			return notAHub(o), nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return result, err
 		}
 		defer s.close()
@@ -43,7 +44,8 @@ func Leave(ctx context.Context, o Options) (report.Outcome, error) {
 		const question = "This will delete this server's Node with no drain, and take it out of etcd for good."
 		if o.DryRun {
 			return result, nil
-		} else if err := o.Confirm(question, result.Changes); err != nil {
+		}
+		if err := o.Confirm(question, result.Changes); err != nil {
 			return result, err
 		}
 		return result, plan.Apply(context.WithoutCancel(ctx), changes, o.Sink)
@@ -92,7 +94,8 @@ func (s *setup) takeLeave(ctx context.Context, others []report.RosterHub) error 
 	backoff := retry.Backoff{First: 200 * time.Millisecond, Max: time.Second}
 	err = backoff.Until(ctx, func() (bool, error) {
 		_, err := peerhub.Call(ctx, identity, others[0].Endpoint, peerhub.LeaveRoute, s.config.Address.Addr())
-		if others = append(others[1:], others[0]); err != nil {
+		others = append(others[1:], others[0])
+		if err != nil {
 			s.Sink.Waiting(err)
 		}
 		return err == nil || fault.Lasts(err), err

@@ -28,7 +28,8 @@ func (s *setup) plan(ctx context.Context, roles []protocol.Role) (changes []plan
 	settings, settingsErr := s.config.Marshal()
 	own, ownErr := s.own.marshal()
 	unit, err := s.systemd.State(ctx, systemd.K3sServer)
-	if err = cmp.Or(settingsErr, ownErr, err); err != nil {
+	err = cmp.Or(settingsErr, ownErr, err)
+	if err != nil {
 		return nil, nil, err
 	}
 	if !s.NoStart && s.Root.Live() && unit.PID == 0 && !unit.Running() && k3s.Runs(k3s.RoleServer) {
@@ -37,7 +38,8 @@ func (s *setup) plan(ctx context.Context, roles []protocol.Role) (changes []plan
 	}
 	writeSettings := plan.Write(s.Root.At(host.HubConfig), settings, 0o600)
 	writeOwn := plan.Write(s.server.ownPath, own, 0o600)
-	if _, keys, _ := strings.Cut(string(own), "\n"); len(writeOwn) > 0 {
+	_, keys, _ := strings.Cut(string(own), "\n")
+	if len(writeOwn) > 0 {
 		writeOwn[0].What += ", with " + strings.Join(strings.Fields(strings.ReplaceAll(keys, "- ", "")), " ")
 	}
 	if s.server.args == nil {
@@ -48,7 +50,8 @@ func (s *setup) plan(ctx context.Context, roles []protocol.Role) (changes []plan
 	prepare := func() []plan.Change {
 		return slices.Concat(s.stateChanges(), writeSettings, s.roleChanges(ctx, roles), s.forwardingChanges())
 	}
-	if risks = s.risks(ctx, unit); s.NoStart {
+	risks = s.risks(ctx, unit)
+	if s.NoStart {
 		return append(prepare(), writeOwn...), risks, nil
 	}
 	s.restartOf(systemd.Hub).setBefore(writeSettings)
@@ -139,7 +142,8 @@ func (s *setup) download(ctx context.Context) error {
 }
 
 func (s *setup) stateChanges() []plan.Change {
-	switch dir := s.Root.At(host.HubState); {
+	dir := s.Root.At(host.HubState)
+	switch {
 	case s.backup != nil:
 		return plan.Do("put the backup's keys and leases in "+dir, func(ctx context.Context) (err error) {
 			if !s.NoStart {
@@ -184,7 +188,8 @@ func (s *setup) forwardingChanges() []plan.Change {
 				func(context.Context) error { return os.WriteFile(file, []byte("1"), 0o600) })...)
 		}
 	}
-	if forward("IPv4", "net.ipv4.ip_forward"); s.config.Address6.IsValid() {
+	forward("IPv4", "net.ipv4.ip_forward")
+	if s.config.Address6.IsValid() {
 		forward("IPv6", "net.ipv6.conf.all.forwarding")
 	}
 	return append(plan.Write(s.Root.At(sysctlFile), []byte(text), 0o644), switches...)

@@ -32,7 +32,9 @@ func rebuild(ctx context.Context, o Options, file io.ReaderAt, snapshot backup.B
 	defer s.systemd.Close()
 	if s.isWorker() {
 		return none, s.refuseWorker()
-	} else if s.server, err = surveyServer(o.Root); err != nil {
+	}
+	s.server, err = surveyServer(o.Root)
+	if err != nil {
 		return none, err
 	}
 	if s.Release.Version == (k3sinstall.Version{}) && s.Release.Channel == "" {
@@ -46,7 +48,8 @@ func rebuild(ctx context.Context, o Options, file io.ReaderAt, snapshot backup.B
 	if s.DryRun {
 		result := report.HubSetup{DryRun: true, Changes: lines, Next: []string{}}
 		hostname, _ := os.Hostname()
-		if result.Hub = saved.Endpoint(); strings.EqualFold(snapshot.ServerNode, snapshot.Hostname) {
+		result.Hub = saved.Endpoint()
+		if strings.EqualFold(snapshot.ServerNode, snapshot.Hostname) {
 			result.Next = append(result.Next, renaming(snapshot.ServerNode, strings.ToLower(hostname))...)
 		}
 		return result, nil
@@ -72,7 +75,8 @@ func (s *setup) rebuildChanges(ctx context.Context, file io.ReaderAt) (changes [
 	running, err := s.stoppable(ctx)
 	if err != nil {
 		return nil, false, err
-	} else if s.NoStart && admin.NewClient(s.Root).Serving(ctx) {
+	}
+	if s.NoStart && admin.NewClient(s.Root).Serving(ctx) {
 		return nil, false, errHubRuns
 	}
 	changes, swap := s.binaryChanges(ctx)
@@ -98,7 +102,8 @@ func (s *setup) rebuildChanges(ctx context.Context, file io.ReaderAt) (changes [
 		changes = append(changes, plan.Do("put the backup's "+path+" in place",
 			func(context.Context) error { return disk.Rename(places[path], at) })...)
 	}
-	if link := systemd.WGQuick(s.config.Interface); !s.NoStart && places[wgQuickFile(s.config)] != "" {
+	link := systemd.WGQuick(s.config.Interface)
+	if !s.NoStart && places[wgQuickFile(s.config)] != "" {
 		changes = append(changes, s.systemd.Reloading()...)
 		changes = append(changes, plan.Do("enable and start "+string(link), func(ctx context.Context) error {
 			if err := cmp.Or(s.systemd.Enable(ctx, link), s.systemd.Start(ctx, link)); err != nil {
@@ -115,7 +120,8 @@ func (s *setup) binaryChanges(ctx context.Context) (fetch, swap []plan.Change) {
 	binary, found := host.FindK3s(s.Root, s.server.command)
 	if s.NoStart {
 		return nil, nil
-	} else if !found {
+	}
+	if !found {
 		return plan.Do("download k3s to "+binary, s.download), nil
 	}
 	installed, _ := k3sinstall.InstalledVersion(ctx, binary) // One that does not run is replaced too.

@@ -60,7 +60,8 @@ func Repair(ctx context.Context, o Options, name, id string) (err error) {
 	if err := host.RequireRoot("provider-id repair"); err != nil {
 		return err
 	}
-	if r.server, err = surveyServer(o.Root); err != nil {
+	r.server, err = surveyServer(o.Root)
+	if err != nil {
 		return err
 	}
 	r.name = cmp.Or(strings.ToLower(name), r.server.name)
@@ -68,7 +69,8 @@ func Repair(ctx context.Context, o Options, name, id string) (err error) {
 		return fault.Problems{{Field: "NODE", Message: err.Error()}}
 	}
 	defer r.server.api.Close()
-	if r.client, err = r.server.api.Client(); err != nil {
+	r.client, err = r.server.api.Client()
+	if err != nil {
 		const what = "this machine is not a k3s server"
 		return &fault.Error{Kind: fault.Invalid, What: what, Why: err.Error(), Fix: "run this on the server"}
 	}
@@ -81,9 +83,11 @@ func Repair(ctx context.Context, o Options, name, id string) (err error) {
 	path := o.Root.At(repairDir + "/" + r.name + ".json")
 	const fix = "it held the Node's labels and taints; if the Node exists, delete the file"
 	var resumed bool
-	if r.journal, resumed, err = disk.ReadVersioned[journal](path, repairVersion, fix); err != nil {
+	r.journal, resumed, err = disk.ReadVersioned[journal](path, repairVersion, fix)
+	if err != nil {
 		return err
-	} else if resumed {
+	}
+	if resumed {
 		o.Sink.Warn("going on with the repair that %s records", path)
 	} else if needed, err := r.begin(ctx, id); err != nil || !needed {
 		return err
@@ -104,7 +108,8 @@ func (r *repair) begin(ctx context.Context, id string) (needed bool, err error) 
 	node, saved, err := r.read(ctx)
 	if err != nil {
 		return false, err
-	} else if node == nil {
+	}
+	if node == nil {
 		return false, fault.Usage("there is no Node "+r.name, "see: kubectl get nodes")
 	}
 	r.journal.Version, r.journal.Node = repairVersion, saved
@@ -113,11 +118,13 @@ func (r *repair) begin(ctx context.Context, id string) (needed bool, err error) 
 		return false, fault.Usage(r.name+" is an etcd member, and deleting its Node would remove it from etcd",
 			"use cluster-autoscaler 1.33 or later, which skips k3s:// nodes")
 	}
-	if id = cmp.Or(id, r.usualID(ctx, node)); id == "" {
+	id = cmp.Or(id, r.usualID(ctx, node))
+	if id == "" {
 		return false, fault.Usage("wgjoin cannot know the right ID of "+r.name,
 			"give it, as in --provider-id aws:///us-east-2a/i-0123456789abcdef0")
 	}
-	if r.journal.ProviderID, err = k3sinstall.ParseProviderID(id); err != nil {
+	r.journal.ProviderID, err = k3sinstall.ParseProviderID(id)
+	if err != nil {
 		return false, fault.Problems{{Field: "provider-id", Message: err.Error()}}
 	}
 	if node.ProviderID == id {
@@ -165,11 +172,13 @@ func (r *repair) plan(path string) ([]plan.Change, error) {
 	if r.local() && len(set) > 0 && r.server.value(k3s.FlagProviderID) != id {
 		return nil, fault.Problems{{Field: "provider-id", Source: set[len(set)-1].File,
 			Message: "is another ID there; change it to " + id + " or remove it, and run this again"}}
-	} else if r.local() && len(set) == 0 {
+	}
+	if r.local() && len(set) == 0 {
 		own := r.server.own
 		own.KubeletArg = []string{"provider-id=" + id}
 		data, err := own.marshal()
-		if err = errors.Join(err, r.server.discards(own).Err()); err != nil {
+		err = errors.Join(err, r.server.discards(own).Err())
+		if err != nil {
 			return nil, err
 		}
 		changes = append(changes, plan.Write(r.server.ownPath, data, 0o600)...)

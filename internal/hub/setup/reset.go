@@ -45,7 +45,8 @@ func checkAlone(ctx context.Context, others []registry.Hub, identity config.Iden
 	for _, other := range others {
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		_, err := peerhub.Call(ctx, identity, other.Endpoint, protocol.StatusRoute, struct{}{})
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			return fault.Usage("the hub "+other.Name+" still runs, and a restore would make a second cluster beside it",
 				"to replace a lost server, use `wgjoin hub remove` and `wgjoin hub join`; "+
 					"to go back to this backup, first run on each other hub: wgjoin hub down --force")
@@ -102,7 +103,8 @@ func (s *setup) resetEtcd(ctx context.Context, binary string) error {
 func (s *setup) forgetFormer(ctx context.Context) (next []string) {
 	if len(s.former) == 0 {
 		return nil
-	} else if s.NoStart {
+	}
+	if s.NoStart {
 		return []string{"Once the hub runs, and before k3s does, run `k3s server --cluster-reset`. " +
 			"Then delete the other servers' Nodes."}
 	}
@@ -110,7 +112,8 @@ func (s *setup) forgetFormer(ctx context.Context) (next []string) {
 	client, err := s.server.api.Client()
 	for _, h := range s.former {
 		if err == nil && h.Name != s.server.name {
-			if err = client.Nodes().Delete(ctx, h.Name, ""); err == nil {
+			err = client.Nodes().Delete(ctx, h.Name, "")
+			if err == nil {
 				err = client.Nodes().DeletePassword(ctx, h.Name)
 			}
 		}

@@ -29,7 +29,8 @@ func Restore(ctx context.Context, o Options, file io.ReaderAt, name string) (rep
 		former := formerHubs(ctx, o, snapshot, saved)
 		if err := checkAlone(ctx, former, snapshot.Identity); err != nil {
 			return report.HubSetup{}, err
-		} else if len(snapshot.Roster()) > 0 {
+		}
+		if len(snapshot.Roster()) > 0 {
 			saved = withoutJoin(saved)
 		}
 		if archive.Is(file) {

@@ -55,7 +55,8 @@ func (s *setup) rotate(ctx context.Context, retire bool) (result report.HubSetup
 	if err == nil && len(changes) > 0 {
 		err = checkAllFollow(roster, old)
 	}
-	if s.several = len(roster.Hubs) > 1; err != nil {
+	s.several = len(roster.Hubs) > 1
+	if err != nil {
 		return result, err
 	}
 	var risks []string
@@ -65,7 +66,8 @@ func (s *setup) rotate(ctx context.Context, retire bool) (result report.HubSetup
 	if !s.NoStart {
 		s.restartOf(systemd.Hub).setBefore(changes)
 		restart, err := s.hubChanges(ctx, true)
-		if changes = append(changes, restart...); err != nil {
+		changes = append(changes, restart...)
+		if err != nil {
 			return result, err
 		}
 	}
@@ -73,7 +75,8 @@ func (s *setup) rotate(ctx context.Context, retire bool) (result report.HubSetup
 	if s.DryRun {
 		result.Next = append([]string{}, risks...)
 		return result, nil
-	} else if len(risks) > 0 {
+	}
+	if len(risks) > 0 {
 		if err := s.Confirm(strings.Join(risks, "\n"), result.Changes); err != nil {
 			return result, err
 		}
@@ -116,11 +119,13 @@ func (s *setup) awaitHubs(ctx context.Context, now config.Hub) (late []string) {
 // keyChanges returns none for a run that was killed before the hub's restart, since only that is left to do.
 func (s *setup) keyChanges(old config.Hub, retire bool) (next config.Hub, _ []plan.Change, _ error) {
 	next, what := old, "make a new TLS key and a new WireGuard key"
-	switch previous := old.PreviousFingerprint(); {
+	previous := old.PreviousFingerprint()
+	switch {
 	case retire && previous != "":
 		next.Identity, what = old.WithoutPrevious(), "retire the key "+string(previous)
 	case !retire && previous == "":
-		if next.Identity = old.Rotated(); old.Adopt {
+		next.Identity = old.Rotated()
+		if old.Adopt {
 			what = "make a new TLS key; the WireGuard key is wg-quick's, and stays"
 		}
 	case s.restartOf(systemd.Hub).isSet():
@@ -186,7 +191,8 @@ func (s *setup) awaitFollowers(ctx context.Context) []string {
 	awaited := func(m report.Member) bool { return outdated(m) && m.State == report.Ready }
 	for retry.Sleep(ctx, 200*time.Millisecond) {
 		if now, err := admin.NewClient(s.Root).RecordedMembers(ctx); err == nil {
-			if members = now; !slices.ContainsFunc(members, awaited) {
+			members = now
+			if !slices.ContainsFunc(members, awaited) {
 				break
 			}
 		}

@@ -67,7 +67,8 @@ func survey(root host.Root, args func(path string) ([]byte, error)) (*server, er
 	}
 	path := root.At(cmp.Or(command.Env["K3S_CONFIG_FILE"], k3s.LastFlag(unitFlags, k3s.FlagConfig), k3s.DefaultConfig))
 	s.ownPath, s.argsPath = filepath.Join(path+".d", ownName), filepath.Join(path+".d", argsName)
-	if s.flags, err = k3s.ReadConfig(path, s.ownPath, s.argsPath); err == nil || errors.Is(err, fs.ErrPermission) {
+	s.flags, err = k3s.ReadConfig(path, s.ownPath, s.argsPath)
+	if err == nil || errors.Is(err, fs.ErrPermission) {
 		s.args, err = args(s.argsPath)
 	}
 	if err == nil {

@@ -38,15 +38,19 @@ func Share(ctx context.Context, o Options) (result report.Outcome, err error) {
 		}
 		defer s.close()
 		result = report.Outcome{DryRun: o.DryRun, Changes: []string{}, Next: []string{}}
-		if result.Summary = "The hub keeps its records in the cluster."; s.roster(ctx).HasQuorum() {
+		result.Summary = "The hub keeps its records in the cluster."
+		if s.roster(ctx).HasQuorum() {
 			return result, nil
-		} else if err := s.checkShare(); err != nil {
+		}
+		if err := s.checkShare(); err != nil {
 			return result, err
 		}
 		changes := s.shareChanges()
-		if result.Changes = plan.Lines(changes); o.DryRun {
+		result.Changes = plan.Lines(changes)
+		if o.DryRun {
 			return result, nil
-		} else if err := o.Confirm("This will move k3s to etcd, for good.", result.Changes); err != nil {
+		}
+		if err := o.Confirm("This will move k3s to etcd, for good.", result.Changes); err != nil {
 			return result, err
 		}
 		return result, plan.Apply(ctx, changes, o.Sink)
@@ -106,7 +110,8 @@ func (s *setup) awaitEtcd(ctx context.Context) (err error) {
 	}
 	if err != nil || s.Root.Has(s.server.etcdData()) {
 		return err
-	} else if s.NoStart {
+	}
+	if s.NoStart {
 		return fault.New("k3s moves to etcd at its next start", "start it, and run this again")
 	}
 	return fault.New("k3s has not moved to etcd", "see that nothing overrides cluster-init in "+s.server.etcdPath())

@@ -73,7 +73,8 @@ func errSharedAutoscaler(err error) error {
 
 func readSharedAutoscaler(ctx context.Context, s *server) (a sharedAutoscaler, err error) {
 	var note map[string]string
-	if a.client, err = s.api.Client(); err == nil {
+	a.client, err = s.api.Client()
+	if err == nil {
 		note, err = a.client.Objects().HubConfigMap(ctx, autoscalerNote)
 	}
 	if err == nil {
@@ -153,12 +154,14 @@ func (files autoscalerFiles) share(ctx context.Context, s *server, sink progress
 	remembered, found, err := files.readRemembered()
 	if err != nil {
 		return err
-	} else if found {
+	}
+	if found {
 		a.remembered = remembered
 	}
 	secret, secretErr := readManifest(files.secret, a.taints)
 	objects, err := readManifest(files.manifest, a.taints)
-	if err = cmp.Or(secretErr, err); err != nil {
+	err = cmp.Or(secretErr, err)
+	if err != nil {
 		return err
 	}
 	a.ownsSecret = a.ownsSecret || len(secret) > 0
@@ -186,7 +189,8 @@ func readManifest(path string, taints []string) (autoscaler.Objects, error) {
 		return nil, nil
 	}
 	objects, parseErr := autoscaler.Shared(string(text), taints)
-	if err = cmp.Or(err, parseErr); err != nil {
+	err = cmp.Or(err, parseErr)
+	if err != nil {
 		return nil, fault.Wrap(err, "cannot move "+path+" into the cluster",
 			"delete it, run this again, and then: wgjoin hub autoscaler --apply")
 	}
@@ -198,7 +202,8 @@ func setAside(ctx context.Context, paths []string) error {
 	for _, path := range paths {
 		if !disk.Exists(path) {
 			continue
-		} else if err := disk.Rename(path, path+asideSuffix); err != nil {
+		}
+		if err := disk.Rename(path, path+asideSuffix); err != nil {
 			return err
 		}
 		wait = applyTime

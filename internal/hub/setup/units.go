@@ -13,7 +13,8 @@ import (
 // open is for the commands that work on a hub as it is. Call close after use.
 func (o Options) open() (s *setup, err error) {
 	s = &setup{Options: o, systemd: host.Systemd{Root: o.Root}}
-	if s.config, err = config.Read(o.Root); err == nil {
+	s.config, err = config.Read(o.Root)
+	if err == nil {
 		s.server, err = surveyServer(o.Root)
 	}
 	return s, err

@@ -42,12 +42,14 @@ func (s *setup) upgrade(ctx context.Context) (result report.Upgrade, err error) 
 	to := s.Release.Version.String()
 	result.From, err = s.server.api.Version(ctx)
 	nodes, listErr := s.server.api.Nodes(ctx)
-	if err = cmp.Or(err, listErr); err != nil {
+	err = cmp.Or(err, listErr)
+	if err != nil {
 		return result, fault.Wrap(err, "the Kubernetes API does not answer, so the skew cannot be checked",
 			"see `journalctl -u k3s`; after an upgrade that has failed, restore its backup from "+backupDir)
 	}
 	result.To, result.DryRun, result.Changes, result.Next = to, s.DryRun, []string{}, []string{}
-	if result.Summary = "The server runs k3s " + to + "."; result.From == to {
+	result.Summary = "The server runs k3s " + to + "."
+	if result.From == to {
 		return result, nil
 	}
 	roster := s.roster(ctx)
@@ -59,7 +61,8 @@ func (s *setup) upgrade(ctx context.Context) (result report.Upgrade, err error) 
 	}
 	workers := slices.DeleteFunc(nodes, func(n *kube.Node) bool { return n.Name == s.server.name })
 	contents, err := s.archived(ctx)
-	if err = cmp.Or(checkUpgrade(result.From, s.Release.Version, workers), err); err != nil {
+	err = cmp.Or(checkUpgrade(result.From, s.Release.Version, workers), err)
+	if err != nil {
 		return result, err
 	}
 	contents.Version = result.From // The binary may have been replaced by hand.
@@ -78,14 +81,16 @@ func (s *setup) upgrade(ctx context.Context) (result report.Upgrade, err error) 
 				return err
 			}),
 		plan.Do("wait until the server is Ready", s.awaitVersion))
-	if result.Changes, result.Next = plan.Lines(changes), upgradeAdvice(result, workers); len(roster.Hubs) > 1 {
+	result.Changes, result.Next = plan.Lines(changes), upgradeAdvice(result, workers)
+	if len(roster.Hubs) > 1 {
 		result.Next = append(result.Next, "Upgrade the other servers one at a time, and before any worker.")
 	}
 	if s.DryRun {
 		return result, nil
 	}
 	defer disk.Remove(host.Staged(binary)) //nolint:errcheck // The next upgrade replaces it.
-	if err = plan.Apply(ctx, changes, s.Sink); err != nil && replaced {
+	err = plan.Apply(ctx, changes, s.Sink)
+	if err != nil && replaced {
 		failure := fault.From(err)
 		failure.Fix += "\nthe old k3s was not put back, since its data may have moved on; to go back, run: " +
 			"wgjoin hub restore " + result.Backup
@@ -101,7 +106,8 @@ func checkUpgrade(from string, to k3sinstall.Version, workers []*kube.Node) erro
 	if k3s.Older(to.String(), from) {
 		return refuse(fmt.Sprintf("the server runs %s, and cannot go back to %s", from, to),
 			"restore a backup from before its upgrade, with: wgjoin hub restore FILE")
-	} else if k3s.MinorsBetween(from, to.String()) > 1 {
+	}
+	if k3s.MinorsBetween(from, to.String()) > 1 {
 		return refuse(fmt.Sprintf("the server runs %s, and may skip no minor version on its way to %s", from, to),
 			"upgrade to each in turn")
 	}
@@ -125,9 +131,11 @@ func (s *setup) awaitVersion(ctx context.Context) error {
 			return err
 		}
 		version, err := client.GitVersion(ctx)
-		if err = cmp.Or(err, client.Ready(ctx)); err == nil && version != s.Release.Version.String() {
+		err = cmp.Or(err, client.Ready(ctx))
+		if err == nil && version != s.Release.Version.String() {
 			return errors.New("it says that it is " + version)
-		} else if err != nil || s.server.on(k3s.FlagDisableAgent) {
+		}
+		if err != nil || s.server.on(k3s.FlagDisableAgent) {
 			return err
 		}
 		node, err := client.Nodes().Get(ctx, s.server.name)

@@ -57,7 +57,8 @@ func (b *Bolt) CompareAndSwap(_ context.Context, next registry.Records, durabili
 	last := b.latest.Load()
 	result := &revision{records: next, saved: last.saved, outdated: make(chan struct{})}
 	if durability == Durable {
-		if result.records, err = write(tx, last.saved, next); err == nil {
+		result.records, err = write(tx, last.saved, next)
+		if err == nil {
 			result.saved = result.records
 		} else {
 			result.records, err = last.records, cannotWrite(err)

@@ -67,7 +67,8 @@ func (k *Kube) CompareAndSwap(ctx context.Context, next registry.Records, durabi
 	c, err := k.begin(next)
 	if err != nil {
 		return err
-	} else if len(c.names()) == 0 && durability == Durable {
+	}
+	if len(c.names()) == 0 && durability == Durable {
 		return Flush(ctx, k.local)
 	}
 	defer k.end(c)
@@ -76,7 +77,8 @@ func (k *Kube) CompareAndSwap(ctx context.Context, next registry.Records, durabi
 		if err != nil {
 			break
 		}
-		if err = k.writeAll(ctx, api, c.steps[p]); p == claiming && errors.Is(err, ErrConflict) {
+		err = k.writeAll(ctx, api, c.steps[p])
+		if p == claiming && errors.Is(err, ErrConflict) {
 			for id, count := range c.spent {
 				_ = k.addUses(ctx, api, id, -count) // Else the invite has lost a use, which is the safe side.
 			}
@@ -84,7 +86,8 @@ func (k *Kube) CompareAndSwap(ctx context.Context, next registry.Records, durabi
 	}
 	if err != nil && !errors.Is(err, ErrConflict) {
 		return noQuorum(err)
-	} else if err == nil {
+	}
+	if err == nil {
 		k.owe(c.unlimited)
 	}
 	return err
@@ -103,7 +106,8 @@ func (k *Kube) begin(next registry.Records) (commit, error) {
 	names := c.names()
 	if err := k.Behind(); err != nil && len(names) > 0 {
 		return c, err
-	} else if slices.ContainsFunc(names, func(name string) bool { return k.busy[name] }) {
+	}
+	if slices.ContainsFunc(names, func(name string) bool { return k.busy[name] }) {
 		return c, ErrConflict
 	}
 	for _, name := range names {
@@ -143,7 +147,8 @@ func (k *Kube) plan(base, next registry.Records) commit {
 	for _, kind := range k.kinds {
 		for was, is := range kind.changes(base, next) {
 			old := k.objects[cmp.Or(was.name, is.name)]
-			switch gone := (object{name: was.name}); {
+			gone := (object{name: was.name})
+			switch {
 			case !namesAddress(cmp.Or(was.name, is.name)):
 				p := map[bool]phase{true: counting, false: noting}[is.Table == invitesTable]
 				add(p, cmp.Or(is, gone), old.version)
@@ -153,7 +158,8 @@ func (k *Kube) plan(base, next registry.Records) commit {
 			case is.name == "":
 				add(releasing, gone, old.version)
 			default:
-				if add(claiming, is, ""); was.name != "" {
+				add(claiming, is, "")
+				if was.name != "" {
 					add(vacating, gone, old.version)
 				}
 			}
@@ -181,7 +187,8 @@ func (k *Kube) write(ctx context.Context, api API, s step) (err error) {
 	} else {
 		written, err = api.Put(ctx, s.name, s.version, s.RecordSpec)
 	}
-	switch code := kube.Code(err); {
+	code := kube.Code(err)
+	switch {
 	case code == http.StatusConflict && s.version == "": // That object may be gone again by now.
 		return ErrConflict
 	case code == http.StatusConflict, code == http.StatusNotFound && s.version != "":
@@ -198,7 +205,8 @@ func (k *Kube) write(ctx context.Context, api API, s step) (err error) {
 	made, loses := k.object(s.name)
 	if !namesAddress(s.name) || made.Born == numberOf(written) && !loses {
 		return nil
-	} else if made.Born == numberOf(written) {
+	}
+	if made.Born == numberOf(written) {
 		_ = k.write(ctx, api, step{object{name: s.name}, made.version}) // Another hub may have been first.
 	}
 	return ErrConflict
@@ -212,7 +220,8 @@ func (k *Kube) addUses(ctx context.Context, api API, id protocol.InviteID, count
 		old, _ := k.object(name)
 		if old.version == "" {
 			return nil
-		} else if err := json.Unmarshal([]byte(old.Value), &invite); err != nil {
+		}
+		if err := json.Unmarshal([]byte(old.Value), &invite); err != nil {
 			return err
 		}
 		invite.Used += count

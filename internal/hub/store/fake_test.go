@@ -39,7 +39,8 @@ func (*memory) CheckQuorum(context.Context) error { return nil }
 func (m *memory) change(name, version string, spec kube.RecordSpec, deleted bool) (string, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	switch old := m.objects[name]; {
+	old := m.objects[name]
+	switch {
 	case old == nil && version != "":
 		return "", apierrors.NewNotFound(schema.GroupResource{}, name)
 	case old != nil && old.ResourceVersion != version:
@@ -47,7 +48,8 @@ func (m *memory) change(name, version string, spec kube.RecordSpec, deleted bool
 	}
 	record := &kube.HubRecord{Spec: spec}
 	record.Name, record.ResourceVersion = name, strconv.Itoa(len(m.log)+1)
-	if m.objects[name] = record; deleted {
+	m.objects[name] = record
+	if deleted {
 		delete(m.objects, name)
 	}
 	close(m.news)

@@ -54,7 +54,8 @@ func bind[K ~string, V any](bucket string, t *registry.Table[K, V]) table {
 	}
 	write := func(b *bolt.Bucket) (changed bool, err error) {
 		for key, exists := range t.Unsaved() {
-			if changed = true; exists {
+			changed = true
+			if exists {
 				value, _ := t.Get(key)
 				err = errors.Join(err, put(b, string(key), value))
 			} else {

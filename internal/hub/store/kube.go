@@ -82,7 +82,8 @@ func noQuorum(cause error) error {
 func (k *Kube) Run(ctx context.Context) {
 	for {
 		err := k.follow(ctx)
-		if k.trouble.Store(&err); !retry.Sleep(ctx, reconnectGap) {
+		k.trouble.Store(&err)
+		if !retry.Sleep(ctx, reconnectGap) {
 			return
 		}
 	}
@@ -146,7 +147,8 @@ func (k *Kube) export(ctx context.Context, api API) error {
 	self, founding := founder(records)
 	if !founding {
 		return nil
-	} else if err := api.Clear(ctx); err != nil {
+	}
+	if err := api.Clear(ctx); err != nil {
 		return err
 	}
 	records = records.Alone()

@@ -215,7 +215,8 @@ var severalHubs = map[string]func(*testing.T, API){
 		for cutAt := int32(1); ; cutAt++ {
 			h := startHub(t, api, founding(records), func(c *cable) { c.writes.Store(cutAt) })
 			eventually(t, "the move ends", func() bool { return h.cable.cut.Load() || h.Behind() == nil })
-			if h.stop(); !h.cable.cut.Load() {
+			h.stop()
+			if !h.cable.cut.Load() {
 				assert.Greater(t, cutAt, int32(10))
 				assert.Empty(t, h.disk.latest.Load().saved.Roster()[0].State, "its disk knows that the move is done")
 				break

@@ -81,7 +81,8 @@ func (m *mirror) Changed(record *kube.HubRecord, deleted bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	was := m.objects[record.Name]
-	if m.objects[record.Name], m.seen = is, numberOf(is.version); deleted {
+	m.objects[record.Name], m.seen = is, numberOf(is.version)
+	if deleted {
 		delete(m.objects, record.Name)
 		is = known{}
 	}
@@ -98,7 +99,8 @@ func (m *mirror) Changed(record *kube.HubRecord, deleted bool) {
 func (e entry) into(r registry.Records) (_ registry.Records, added bool) {
 	if e.holder != nil {
 		return r.Holding(e.holder)
-	} else if e.with != nil {
+	}
+	if e.with != nil {
 		e.with(&r)
 	}
 	return r, true
@@ -107,7 +109,8 @@ func (e entry) into(r registry.Records) (_ registry.Records, added bool) {
 func (e entry) outOf(r registry.Records) registry.Records {
 	if e.holder != nil {
 		return r.Releasing(e.holder)
-	} else if e.without != nil {
+	}
+	if e.without != nil {
 		e.without(&r)
 	}
 	return r

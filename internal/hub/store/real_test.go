@@ -37,7 +37,8 @@ func startAPIServer(t *testing.T) (client *kube.Client) {
 		cmd.Dir, cmd.Stderr = dir, &output
 		require.NoError(t, cmd.Start())
 		t.Cleanup(func() {
-			if _ = cmd.Wait(); t.Failed() {
+			_ = cmd.Wait()
+			if t.Failed() {
 				t.Logf("%s: %s", program, output.String()[max(output.Len()-2000, 0):])
 			}
 		})

@@ -93,7 +93,8 @@ func (m *Mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer m.mu.Unlock()
 	m.calls = append(m.calls, call)
 	known := slices.DeleteFunc(slices.Clone(call.Instances), func(id string) bool { return m.states[id] == "" })
-	switch code := m.refusals[call.Action]; {
+	code := m.refusals[call.Action]
+	switch {
 	case code != "":
 		refuse(w, r, code)
 	case call.Action == "GetAuthorizationToken":
@@ -123,7 +124,8 @@ func (m *Mock) describe(w http.ResponseWriter, ids []string, from int) {
 		fmt.Fprintf(w, "<item><instancesSet><item><instanceId>%s</instanceId><instanceState><name>%s</name>"+
 			"</instanceState></item></instancesSet></item>", id, m.states[id])
 	}
-	if fmt.Fprint(w, "</reservationSet>"); from+pageSize < len(ids) {
+	fmt.Fprint(w, "</reservationSet>")
+	if from+pageSize < len(ids) {
 		fmt.Fprintf(w, "<nextToken>%d</nextToken>", from+pageSize)
 	}
 	fmt.Fprint(w, "</DescribeInstancesResponse>")

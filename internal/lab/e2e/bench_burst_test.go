@@ -45,7 +45,8 @@ func releaseWorkers(b *testing.B, workers int, atOnce bool) (last time.Duration,
 	s, dir := newBooter(b), b.TempDir()
 	pipes := make([]string, workers)
 	for i := range pipes {
-		if pipes[i] = filepath.Join(dir, fmt.Sprint(i)); atOnce {
+		pipes[i] = filepath.Join(dir, fmt.Sprint(i))
+		if atOnce {
 			pipes[i] = pipes[0]
 		}
 	}

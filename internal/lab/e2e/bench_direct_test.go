@@ -187,7 +187,8 @@ func (c *crowd) follow(ctx context.Context, caller *lab.Caller, local netip.Addr
 	request := protocol.PeersRequest{Offer: protocol.Offer{Ability: protocol.Able, Local: netip.AddrPortFrom(local, 1)}}
 	for ctx.Err() == nil {
 		reply, err := protocol.PeersRoute.Post(ctx, caller.Client, request)
-		if request.Since = reply.Cursor; reply.Whole || err != nil {
+		request.Since = reply.Cursor
+		if reply.Whole || err != nil {
 			c.wholeLists.Add(1)
 		}
 		c.entries.Add(int64(len(reply.Workers)))

@@ -36,9 +36,11 @@ func longestSilence(b *testing.B, hosts []*lab.Host, work func()) time.Duration 
 			for buffer := make([]byte, 100); ; {
 				_, _ = conn.Write(echo) // It fails while the link has no peer.
 				_ = conn.SetReadDeadline(time.Now().Add(100 * time.Millisecond))
-				if _, err := conn.Read(buffer); errors.Is(err, net.ErrClosed) {
+				_, err := conn.Read(buffer)
+				if errors.Is(err, net.ErrClosed) {
 					return
-				} else if err == nil {
+				}
+				if err == nil {
 					gap := int64(time.Since(*last[i].Swap(new(time.Now()))))
 					for old := longest.Load(); gap > old && !longest.CompareAndSwap(old, gap); {
 						old = longest.Load()

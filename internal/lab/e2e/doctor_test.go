@@ -23,7 +23,8 @@ func TestDoctorReadsRealFirewallsAndNetworkdAndItsRemediesWork(t *testing.T) {
 		diagnosis := examine()
 		lab.AssertOnlyFailure(t, diagnosis, id, says)
 		for _, check := range diagnosis.Checks {
-			if _, command, _ := strings.Cut(check.Remedy, before); check.ID == id {
+			_, command, _ := strings.Cut(check.Remedy, before)
+			if check.ID == id {
 				w.Must("sh", "-ec", command)
 			}
 		}

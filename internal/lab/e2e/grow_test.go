@@ -102,7 +102,8 @@ func (m *machine) killThrough(name string, command ...string) *killTarget {
 	k := &killTarget{name: name}
 	for !k.survived {
 		p := m.Run(k.command(command...)...)
-		if k.note(m); k.survived {
+		k.note(m)
+		if k.survived {
 			require.Zero(m.t, p.Wait(), p.Output())
 		}
 		m.assertWhole()

@@ -47,7 +47,8 @@ func (k *killTarget) note(m *machine) {
 		}
 	}
 	_, change, killed := strings.Cut(trace, "killed before: ")
-	if k.survived = k.survived || !killed; !k.survived {
+	k.survived = k.survived || !killed
+	if !k.survived {
 		k.killedAt = append(k.killedAt, strings.TrimSpace(change))
 		m.t.Logf("%s, change %d: %s", k.name, len(k.killedAt), strings.TrimSpace(change))
 	}
@@ -73,7 +74,8 @@ func newTracedMachine(t *testing.T, network *lab.Network, name string, public bo
 // assertWhole reads every file that wgjoin keeps.
 func (m *machine) assertWhole() {
 	for path := range m.Files("/etc/wgjoin", "/var/lib/wgjoin", "/etc/rancher/k3s/config.yaml.d") {
-		switch text := m.Read(path); {
+		text := m.Read(path)
+		switch {
 		case text == "": // The service may have removed it meanwhile.
 		case strings.HasSuffix(path, ".json"):
 			assert.True(m.t, json.Valid([]byte(text)), path)

@@ -56,9 +56,11 @@ func (p echoPod) startProbe(to echoPod) *probe {
 	}()
 	go func() {
 		for reply := make([]byte, 4); ; {
-			if _, err := r.conn.Read(reply); errors.Is(err, net.ErrClosed) {
+			_, err := r.conn.Read(reply)
+			if errors.Is(err, net.ErrClosed) {
 				return
-			} else if err == nil {
+			}
+			if err == nil {
 				number := int(binary.BigEndian.Uint32(reply))
 				r.mu.Lock()
 				r.answered[number], r.latest = true, r.sent[number]

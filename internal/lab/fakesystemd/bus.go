@@ -45,7 +45,8 @@ func (m *Manager) serve(client net.Conn) {
 func authenticate(in *bufio.Reader, out io.Writer) error {
 	for {
 		line, err := in.ReadString('\n')
-		if line = strings.Trim(line, "\x00\r\n"); err != nil || line == "BEGIN" {
+		line = strings.Trim(line, "\x00\r\n")
+		if err != nil || line == "BEGIN" {
 			return err
 		}
 		answer := "ERROR" // This also declines to pass file descriptors.

@@ -65,7 +65,8 @@ func (u unit) environment(base []string) (map[string]string, error) {
 // expand splits a command into words. An argument that is $NAME becomes the words of that variable.
 func expand(command string, env map[string]string) (args []string, err error) {
 	for i, word := range strings.Fields(command) {
-		switch name := variable.FindStringSubmatch(word); {
+		name := variable.FindStringSubmatch(word)
+		switch {
 		case name != nil && i > 0 && !strings.ContainsAny(env[name[1]], `"'\`):
 			args = append(args, strings.Fields(env[name[1]])...)
 		case strings.Contains(word, "$"), i == 0 && strings.ContainsAny(word[:1], "-@+!:"):

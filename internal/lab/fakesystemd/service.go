@@ -97,7 +97,8 @@ func (s *service) queue(kind jobKind) (id uint32, err error) {
 func (s *service) tryRestart() (id uint32, err error) {
 	if s.Active != Active && s.Active != Activating {
 		return s.manager.newID(), nil
-	} else if _, err := s.queue(stopJob); err != nil {
+	}
+	if _, err := s.queue(stopJob); err != nil {
 		return 0, err
 	}
 	return s.queue(startJob)

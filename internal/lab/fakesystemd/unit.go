@@ -29,7 +29,8 @@ func readFiles(name string) (files []file, err error) {
 	for i, path := range append([]string{path}, dropIns...) {
 		info, statErr := os.Stat(path)
 		text, readErr := os.ReadFile(path)
-		switch err := errors.Join(statErr, readErr); {
+		err := errors.Join(statErr, readErr)
+		switch {
 		case err == nil:
 			files = append(files, file{path, string(text), info.ModTime().UnixNano()})
 		case !errors.Is(err, fs.ErrNotExist):
@@ -94,7 +95,8 @@ func parseUnit(name string, files []file) (unit, error) {
 
 func significantLines(text string) (lines []string) {
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' && line[0] != ';' {
+		line = strings.TrimSpace(line)
+		if line != "" && line[0] != '#' && line[0] != ';' {
 			lines = append(lines, line)
 		}
 	}
@@ -105,7 +107,8 @@ func significantLines(text string) (lines []string) {
 func (u *unit) set(key, value string) bool {
 	// An empty value empties a list, which is how a drop-in replaces the command.
 	add := func(list *[]string, items ...string) bool {
-		if *list = append(*list, items...); value == "" {
+		*list = append(*list, items...)
+		if value == "" {
 			*list = nil
 		}
 		return !strings.ContainsAny(value, `%"'\`)

@@ -148,7 +148,8 @@ func (p *playedHubs) peers(ctx context.Context, hub int, key protocol.Fingerprin
 	for ; reply == nil && ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
 		p.mu.Lock()
 		own, cursor := p.all[hub].Address, protocol.Cursor{Epoch: p.all[hub].Name, Revision: p.revision}
-		switch news := (protocol.PeersReply{Cursor: cursor, Whole: true, StaleHubs: p.behind}); {
+		news := (protocol.PeersReply{Cursor: cursor, Whole: true, StaleHubs: p.behind})
+		switch {
 		case !p.lease(hub, own).IsCurrent(request.LeaseVersion):
 			reply = &fault.Error{Code: protocol.Outdated, What: "the hubs have changed"}
 		case request.Since != cursor:

@@ -90,7 +90,8 @@ func TestAFileThatWasCutShortIsWrittenAgainOrNamedWithItsRemedy(t *testing.T) {
 		whole := host.Read(path)
 		host.Write(path, whole[:len(whole)/2])
 		run = runAgent(host)
-		if run.Await(says); strings.Contains(says, "damaged") {
+		run.Await(says)
+		if strings.Contains(says, "damaged") {
 			host.Write(path, whole)
 		}
 		run.Await(ready)

@@ -88,7 +88,8 @@ func TestAWorkerWithATypoInItsUserDataTellsTheHub(t *testing.T) {
 		id := fmt.Sprintf("i-%017x", i)
 		host, _ := s.instance(id, typo.userData)
 		host.Write(systemd.ServiceFile().Path, string(systemd.ServiceFile().Content))
-		if units := host.StartSystemd(func(string, []string) {}); i == 1 { // as user data in the form of a script does
+		units := host.StartSystemd(func(string, []string) {})
+		if i == 1 { // as user data in the form of a script does
 			host.Start("wgjoin", "up")
 		} else {
 			require.NoError(t, units.Start(wgjoinUnit))

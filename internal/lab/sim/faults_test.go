@@ -117,7 +117,8 @@ func (w *world) down(m *machine) {
 	w.note("down", m.name)
 	m.notice = protocol.Down
 	w.within(time.Minute, func() {
-		switch outcome := w.IntN(3); {
+		outcome := w.IntN(3)
+		switch {
 		case outcome == 0 && m.call(m.sayGoodbye) == nil:
 			w.terminate(m)
 		case outcome == 1:
@@ -130,9 +131,11 @@ func (w *world) down(m *machine) {
 
 func (m *machine) sayGoodbye(h *hub) error {
 	l, err := h.records.Member(m.disk.key)
-	if err = cmp.Or(err, l.CheckLeaver(m.bootID)); err == nil && !h.current() {
+	err = cmp.Or(err, l.CheckLeaver(m.bootID))
+	if err == nil && !h.current() {
 		return errNoQuorum
-	} else if err == nil {
+	}
+	if err == nil {
 		h.startRemoval(l, registry.SaidGoodbye, "left")
 	}
 	return err
@@ -141,9 +144,11 @@ func (m *machine) sayGoodbye(h *hub) error {
 // copyDisk starts another machine from a copy. An instance joins as itself, unless somebody runs `down` on it first.
 func (w *world) copyDisk(original *machine) {
 	clone := w.newMachine(original.kind)
-	if clone.disk = original.disk; clone.disk.key == "" {
+	clone.disk = original.disk
+	if clone.disk.key == "" {
 		return
-	} else if clone.kind == byRole && len(w.machines) < maxMachines && w.IntN(2) == 0 {
+	}
+	if clone.kind == byRole && len(w.machines) < maxMachines && w.IntN(2) == 0 {
 		w.note("copy", original.name+" to "+clone.name)
 		w.machines = append(w.machines, clone)
 		return
@@ -213,7 +218,8 @@ func (w *world) takesCommands() bool { return !w.several() || w.apiUp() }
 // remove is `wgjoin hub remove`.
 func (w *world) remove(name string, forget bool) {
 	l, found := w.records.ByName(name)
-	if w.records, _, _ = w.records.Remove(name, forget); found && !forget {
+	w.records, _, _ = w.records.Remove(name, forget)
+	if found && !forget {
 		w.banned[l.Key] = true
 	}
 	maps.DeleteFunc(w.banned, func(key protocol.Fingerprint, _ bool) bool {

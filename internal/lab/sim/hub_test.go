@@ -67,7 +67,8 @@ func (w *world) found(count int) {
 	w.records.Roles = w.records.Roles.With(role, true)
 	for i, address := 0, tunnel.Addr(); i < count; i, address = i+1, address.Next() {
 		h := &hub{w: w, name: fmt.Sprint("hub", i), address: address, place: i, peers: map[protocol.Fingerprint]*peer{}}
-		if w.hubs = append(w.hubs, h); count > 1 {
+		w.hubs = append(w.hubs, h)
+		if count > 1 {
 			profile := registry.Profile{PublicKey: h.name}
 			w.records = w.records.WithHub(registry.Hub{Name: h.name, Address: address, Profile: profile})
 		}
@@ -124,7 +125,8 @@ func (h *hub) amend(key protocol.Fingerprint, change func(*registry.Lease)) erro
 func (h *hub) syncPeers() {
 	h.leases = h.leases[:0]
 	for key, l := range h.records.Leases.All() {
-		if h.leases = append(h.leases, l); l.State == registry.Leaving {
+		h.leases = append(h.leases, l)
+		if l.State == registry.Leaving {
 			delete(h.peers, key)
 		} else if p := h.peers[key]; p != nil {
 			p.address = l.Address
@@ -158,7 +160,8 @@ func (h *hub) round() {
 	if h.saw {
 		watched = tick
 	}
-	if h.saw = h.hasAPI(); !h.saw {
+	h.saw = h.hasAPI()
+	if !h.saw {
 		return
 	}
 	for _, l := range h.leases {
@@ -263,7 +266,8 @@ func (h *hub) enrol(a registry.Applicant, kubelet bool) (registry.Lease, error) 
 	l, err := h.records.Renew(a)
 	if errors.Is(err, registry.ErrUnknown) {
 		return h.admit(a, kubelet)
-	} else if err != nil {
+	}
+	if err != nil {
 		return l, err
 	}
 	if pool := h.pool(); h.hasAPI() && h.records.Gap.Open(w.now) && pool.Displaced(l) {
@@ -296,7 +300,8 @@ func (h *hub) admit(a registry.Applicant, kubelet bool) (none registry.Lease, _ 
 	if !h.current() {
 		w.tally["refused without a quorum"]++
 		return none, errNoQuorum
-	} else if !h.hasAPI() {
+	}
+	if !h.hasAPI() {
 		return none, errNoAPI
 	}
 	a.Orphan = kubelet && node != nil && h.records.Orphaned(node, w.now)
@@ -305,11 +310,13 @@ func (h *hub) admit(a registry.Applicant, kubelet bool) (none registry.Lease, _ 
 		a.Role = role
 	}
 	rival, found, rivalErr := h.records.Rival(a)
-	switch err = cmp.Or(err, rivalErr); {
+	err = cmp.Or(err, rivalErr)
+	switch {
 	case err != nil:
 		return none, err
 	case found && rival.State != registry.Leaving:
-		if err = h.replace(rival); err != nil {
+		err = h.replace(rival)
+		if err != nil {
 			return none, err
 		}
 		rival, _ = h.records.Leases.Get(rival.Key)
@@ -319,7 +326,8 @@ func (h *hub) admit(a registry.Applicant, kubelet bool) (none registry.Lease, _ 
 	case node != nil && a.Role == "" && !a.Orphan:
 		return none, registry.NameTaken(a.Name)
 	}
-	if right, err = h.claim(a); err != nil {
+	right, err = h.claim(a)
+	if err != nil {
 		return none, err
 	}
 	l, _ := h.records.Leases.Get(a.Key)
@@ -333,7 +341,8 @@ func (h *hub) admit(a registry.Applicant, kubelet bool) (none registry.Lease, _ 
 
 func (h *hub) notice(key protocol.Fingerprint, kind protocol.NoticeKind, bootID string) error {
 	l, err := h.records.Member(key)
-	if err = cmp.Or(err, l.CheckLeaver(bootID)); err == nil {
+	err = cmp.Or(err, l.CheckLeaver(bootID))
+	if err == nil {
 		err = h.amend(key, func(l *registry.Lease) { l.Notice = kind })
 	}
 	if err == nil {

@@ -46,8 +46,10 @@ func (h *hub) current() bool { return !h.w.several() || h.hasAPI() }
 
 // sync brings the hub's copy up to date. Each has a cursor of its own.
 func (h *hub) sync() {
-	if cursor := h.records.Cursor; h.current() {
-		if h.records = h.w.records; h.w.several() {
+	cursor := h.records.Cursor
+	if h.current() {
+		h.records = h.w.records
+		if h.w.several() {
 			h.records.Cursor = cursor
 		}
 	}
@@ -106,7 +108,8 @@ func (h *hub) confer(watched time.Duration) {
 	h.hearsay = h.hearsay.After(w.words, h.records, h.address, watched)
 	for _, l := range h.leases {
 		v := h.liveness(l).Among(l, h.hearsay, watched)
-		if h.live[l.Key] = v; v.Unheard() {
+		h.live[l.Key] = v
+		if v.Unheard() {
 			if word.Unheard == nil {
 				word.Unheard = map[netip.Addr]bool{}
 			}

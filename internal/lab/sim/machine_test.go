@@ -96,7 +96,8 @@ func (m *machine) call(request func(*hub) error) error {
 	err, hubs := errNoHub, m.w.hubs
 	for i, first := 0, m.w.IntN(len(hubs)); i < len(hubs); i++ {
 		if h := hubs[(first+i)%len(hubs)]; m.reaches(h) && h.runs() {
-			if err = request(h); !errors.Is(err, errNoQuorum) && !errors.Is(err, errNoAPI) {
+			err = request(h)
+			if !errors.Is(err, errNoQuorum) && !errors.Is(err, errNoAPI) {
 				break
 			}
 		}
@@ -175,7 +176,8 @@ func (m *machine) identify() spec.Spec {
 		*d = disk{}
 		m.w.note("a copied identity is set aside", m.name)
 	}
-	if s.Enrolment = d.enrolment; d.key == "" {
+	s.Enrolment = d.enrolment
+	if d.key == "" {
 		d.key = protocol.Fingerprint(m.w.newID("key"))
 	}
 	d.node = s.Remember(s.Saved)
@@ -218,7 +220,8 @@ func (m *machine) attempt() error {
 			return err
 		}
 	}
-	if m.address = d.enrolment.Lease.Address.Addr(); !m.reachesAPI() {
+	m.address = d.enrolment.Lease.Address.Addr()
+	if !m.reachesAPI() {
 		return errors.New("no answer from k3s")
 	}
 
@@ -255,14 +258,16 @@ func (m *machine) attempt() error {
 func (m *machine) readNode() (*kube.Node, health.Reading) {
 	if !m.reachesAPI() || !m.accepted() {
 		return nil, health.Failed
-	} else if node := m.w.cluster.node(m.name); node != nil {
+	}
+	if node := m.w.cluster.node(m.name); node != nil {
 		return node, health.Present
 	}
 	return nil, health.Absent
 }
 
 func (m *machine) verify() {
-	switch node, reading := m.readNode(); {
+	node, reading := m.readNode()
+	switch {
 	case node != nil && node.Ready && node.BootID == m.bootID && m.k3s.registered:
 		m.absence, m.retrying, m.lastError = nil, false, nil
 		m.watch = health.Start(m.received, m.name, m.disk.certExpires, m.w.now)

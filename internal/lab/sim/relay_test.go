@@ -38,7 +38,8 @@ func (m *machine) behind() (addresses []netip.Addr) {
 	for _, h := range m.w.hubs {
 		if !m.reaches(h) || !h.runs() {
 			continue
-		} else if !h.current() {
+		}
+		if !h.current() {
 			addresses = append(addresses, h.address)
 			continue
 		}

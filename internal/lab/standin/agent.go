@@ -48,7 +48,8 @@ func runAgent(flags Flags) (err error) {
 	if flags.token() == "" || !strings.HasPrefix(a.server, "https://") {
 		return errors.New("--token and an https --server are required")
 	}
-	if a.balancer, err = startBalancer(a.dir, a.server); err != nil {
+	a.balancer, err = startBalancer(a.dir, a.server)
+	if err != nil {
 		return err
 	}
 	a.server = "https://" + balancerAddress
@@ -60,7 +61,8 @@ func (a *agent) run(ready func()) error {
 	token := a.flags.token()
 	for err := a.enrol(token); err != nil; err = a.enrol(token) {
 		log.Printf("Waiting to retrieve agent configuration; server is not ready: %v", err)
-		if time.Sleep(time.Second); a.balancer != nil {
+		time.Sleep(time.Second)
+		if a.balancer != nil {
 			a.balancer.skip()
 		}
 	}
@@ -119,7 +121,8 @@ func Main(args []string) error {
 	if err != nil {
 		return err
 	}
-	if unpack(flags.dataDir()); args[0] == "server" {
+	unpack(flags.dataDir())
+	if args[0] == "server" {
 		return runServer(flags)
 	}
 	return runAgent(flags)
@@ -171,7 +174,8 @@ var tokenForm = regexp.MustCompile(`^(?:K10([0-9a-f]{64})?::(?:[^:]*:)?)?(.*)$`)
 func (a *agent) enrol(token string) (err error) {
 	parts := tokenForm.FindStringSubmatch(token)
 	a.ca = pair{}
-	if a.ca.crt, _, err = a.get("/cacerts", http.Header{}, nil); err != nil {
+	a.ca.crt, _, err = a.get("/cacerts", http.Header{}, nil)
+	if err != nil {
 		return err
 	}
 	if parts[1] != "" && parts[1] != fmt.Sprintf("%x", sha256.Sum256(a.ca.crt)) {
@@ -182,7 +186,8 @@ func (a *agent) enrol(token string) (err error) {
 		writeFile(passwordFile, []byte(rand.Text()+"\n"))
 	}
 	login := http.Request{Header: http.Header{}}
-	if login.SetBasicAuth("node", parts[2]); regexp.MustCompile(`^[a-z0-9]{6}\.[a-z0-9]{16}$`).MatchString(parts[2]) {
+	login.SetBasicAuth("node", parts[2])
+	if regexp.MustCompile(`^[a-z0-9]{6}\.[a-z0-9]{16}$`).MatchString(parts[2]) {
 		login.Header.Set("Authorization", "Bearer "+parts[2])
 	}
 	login.Header.Set("k3s-Node-Name", a.name)
@@ -197,7 +202,8 @@ func (a *agent) enrol(token string) (err error) {
 	body, status, err := a.get("/v1-k3s/client-kubelet.crt", login.Header, old)
 	if status == http.StatusForbidden {
 		return errors.New("Node password rejected, duplicate hostname") // k3s's own words
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	a.certificate = splitPair(body)

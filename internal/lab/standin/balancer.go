@@ -127,13 +127,15 @@ func (b *balancer) watch(transport *http.Transport) {
 	for {
 		for i, server := range b.servers() {
 			if list := askForServers(client, server); list != nil {
-				if b.save(list); i > 0 {
+				b.save(list)
+				if i > 0 {
 					b.use(server)
 				}
 				break
 			}
 		}
-		if time.Sleep(time.Second); len(b.servers()) == 1 {
+		time.Sleep(time.Second)
+		if len(b.servers()) == 1 {
 			time.Sleep(4 * time.Second)
 		}
 	}
@@ -150,7 +152,8 @@ func askForServers(client *http.Client, server string) (list []string) {
 func (b *balancer) save(list []string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if slices.Sort(list); !slices.Equal(list, b.saved.ServerAddresses) {
+	slices.Sort(list)
+	if !slices.Equal(list, b.saved.ServerAddresses) {
 		b.saved.ServerAddresses = list
 		replaceFile(b.file, must(json.MarshalIndent(b.saved, "", "  ")))
 	}

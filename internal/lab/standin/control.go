@@ -144,7 +144,8 @@ func (s *Server) startKubernetes() {
 	host, port, endpoints := sharedAPIAddress, s.flags.port(), "lease"
 	if s.etcd == nil {
 		spawn(etcdLog, kubeBin+"/etcd", "--data-dir="+dir+"/db/standin")
-		if host, port = "127.0.0.1", "6445"; runsPods() {
+		host, port = "127.0.0.1", "6445"
+		if runsPods() {
 			endpoints = "none" // See publishAPI.
 		}
 	}

@@ -50,7 +50,8 @@ func embeddedEtcd(flags Flags) *etcd {
 	if !hasKubernetes() || !wanted && !e.hasData() {
 		return nil
 	}
-	if e.address = flags.list("node-ip", "")[0]; e.address == "" {
+	e.address = flags.list("node-ip", "")[0]
+	if e.address == "" {
 		e.address = firstAddress(flags.flannelLink()).String()
 	}
 	return e
@@ -70,7 +71,8 @@ func (e *etcd) name() string {
 
 // migrate takes over what the server has stored so far.
 func (e *etcd) migrate() {
-	if e.name(); !e.hasData() && exists(e.db+"/standin/member") {
+	e.name()
+	if !e.hasData() && exists(e.db+"/standin/member") {
 		log.Print("Migrating content from sqlite to etcd")
 		check(os.Rename(e.db+"/standin/member", e.db+"/etcd/member"))
 	}

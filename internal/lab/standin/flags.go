@@ -92,7 +92,8 @@ func (f Flags) arguments(flag string, own ...string) []string {
 	}
 	for _, arg := range f[flag] {
 		key, value, _ := strings.Cut(strings.TrimPrefix(arg, "--"), "=")
-		switch name := strings.TrimRight(key, "+-"); {
+		name := strings.TrimRight(key, "+-")
+		switch {
 		case strings.HasSuffix(key, "-"):
 			values[name] = append([]string{value}, values[name]...)
 		case key == name && isOwn[name]:

@@ -61,7 +61,8 @@ func fetchBootstrap(flags Flags) (etcdURL string, err error) {
 	if parts[2] == "" {
 		return "", errors.New("--token is required to join a cluster")
 	}
-	if caller.ca.crt, _, err = caller.get("/cacerts", nil, nil); err != nil {
+	caller.ca.crt, _, err = caller.get("/cacerts", nil, nil)
+	if err != nil {
 		return "", fmt.Errorf("failed to get CA certs: %w", err)
 	}
 	if parts[1] != "" && parts[1] != fmt.Sprintf("%x", sha256.Sum256(caller.ca.crt)) {
@@ -95,7 +96,8 @@ func fetchBootstrap(flags Flags) (etcdURL string, err error) {
 func (e *etcd) join(etcdURL string) (others []string, err error) {
 	var members []EtcdMember
 	persist("Waiting to join the etcd cluster", func() (err error) {
-		if members, err = etcdMembers(etcdURL); err != nil || slices.ContainsFunc(members, e.isAt) ||
+		members, err = etcdMembers(etcdURL)
+		if err != nil || slices.ContainsFunc(members, e.isAt) ||
 			slices.ContainsFunc(members, e.isNamesake) {
 			return err
 		}

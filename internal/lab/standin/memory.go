@@ -85,7 +85,8 @@ func (m *memory) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.Method == http.MethodGet && slices.Contains([]string{"nodes", "secrets", "pods", "events"}, name):
 		object = m.list(key, "")
 	case r.Method == http.MethodPost && !evicts:
-		if status = http.StatusConflict; !exists {
+		status = http.StatusConflict
+		if !exists {
 			object, status = m.create(collection, name, body), http.StatusCreated
 		}
 	case !exists && r.Header.Get("Content-Type") == applyPatch:
@@ -120,7 +121,8 @@ func (m *memory) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			status = http.StatusUnprocessableEntity
 			break
 		}
-		if merge(object, body); collection == nodes && name == caller {
+		merge(object, body)
+		if collection == nodes && name == caller {
 			m.heartbeats[name] = time.Now()
 		}
 		m.changed("MODIFIED", collection, object)
@@ -158,7 +160,8 @@ func (m *memory) create(collection, name string, object Patch) Patch {
 func (m *memory) expireNodes() {
 	for name, last := range m.heartbeats {
 		if node := m.objects[nodes][name]; node == nil || time.Since(last) > m.grace {
-			if delete(m.heartbeats, name); node != nil {
+			delete(m.heartbeats, name)
+			if node != nil {
 				merge(node, Patch{"status": Patch{"conditions": []Condition{{Type: "Ready", Status: "Unknown"}}}})
 				m.changed("MODIFIED", nodes, node)
 			}

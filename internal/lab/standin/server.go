@@ -42,7 +42,8 @@ func NewServer(flags Flags) *Server {
 	dir := filepath.Join(flags.dataDir(), "server")
 	s := &Server{flags: flags, serverCA: loadCA(dir + "/tls/server-ca"), clientCA: loadCA(dir + "/tls/client-ca")}
 	old, _ := os.ReadFile(dir + "/token")
-	if _, s.serverPassword, _ = strings.Cut(strings.TrimSpace(string(old)), "::server:"); s.serverPassword == "" {
+	_, s.serverPassword, _ = strings.Cut(strings.TrimSpace(string(old)), "::server:")
+	if s.serverPassword == "" {
 		s.serverPassword = cmp.Or(tokenForm.FindStringSubmatch(flags.token())[2], rand.Text())
 	}
 	s.agentPassword = flags.last("agent-token", s.serverPassword)

@@ -50,9 +50,11 @@ func describeChange(thread int, c call) string {
 			return "make a TUN device last"
 		}
 	case unix.SYS_WRITE:
-		if target := file(); strings.HasPrefix(target, "socket:") {
+		target := file()
+		if strings.HasPrefix(target, "socket:") {
 			return describeMessage(peek(thread, c.args[1], int(min(c.args[2], 1024))))
-		} else if c.args[0] > 2 && strings.HasPrefix(target, "/") && !strings.HasPrefix(target, "/dev/") &&
+		}
+		if c.args[0] > 2 && strings.HasPrefix(target, "/") && !strings.HasPrefix(target, "/dev/") &&
 			!strings.HasSuffix(target, "-tmp") {
 			return "write in place " + target
 		}
@@ -81,7 +83,8 @@ func describeMessage(data []byte) string {
 		return "" // no netlink request
 	}
 	const wgSetDevice, wgVersion = 1, 1
-	switch kind := binary.NativeEndian.Uint16(data[4:]); {
+	kind := binary.NativeEndian.Uint16(data[4:])
+	switch {
 	case kind == unix.NFNL_MSG_BATCH_BEGIN && binary.BigEndian.Uint16(data[18:]) == unix.NFNL_SUBSYS_NFTABLES:
 		return "change nftables"
 	case kind > unix.GENL_ID_CTRL && data[16] == wgSetDevice && data[17] == wgVersion:

@@ -40,7 +40,8 @@ func (c clock) hideVDSO(pid int) {
 }
 
 func (c clock) adjust(thread int, call call) {
-	switch at, waiting := c.asked[thread]; {
+	at, waiting := c.asked[thread]
+	switch {
 	case c.file == "":
 	case call.op == unix.PTRACE_SYSCALL_INFO_ENTRY && call.number == unix.SYS_CLOCK_GETTIME &&
 		call.args[0] == unix.CLOCK_REALTIME:

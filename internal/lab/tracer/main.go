@@ -87,11 +87,13 @@ func (t *tracer) follow() int {
 	for thread, pass := t.pid, 0; ; {
 		_ = unix.PtraceSyscall(thread, pass)
 		var err error
-		if thread, err = unix.Wait4(-1, &status, unix.WALL, nil); errors.Is(err, unix.EINTR) {
+		thread, err = unix.Wait4(-1, &status, unix.WALL, nil)
+		if errors.Is(err, unix.EINTR) {
 			continue
 		}
 		check(err)
-		switch pass = 0; {
+		pass = 0
+		switch {
 		case thread == t.pid && status.Exited():
 			return status.ExitStatus()
 		case thread == t.pid && status.Signaled():
@@ -120,7 +122,8 @@ func (t *tracer) inspect(thread int) {
 		what = instanceID.ReplaceAllString(what, "INSTANCE")
 		t.seen[what]++
 		what = fmt.Sprintf("%s (%d)", what, t.seen[what])
-		if t.killed = !slices.Contains(t.skip, what); t.killed {
+		t.killed = !slices.Contains(t.skip, what)
+		if t.killed {
 			check(unix.Kill(t.pid, unix.SIGKILL)) // The kernel does not carry out the call of a thread that is dying.
 			what = "killed before: " + what
 		}

@@ -12,7 +12,8 @@ func main() {
 	for buffer := make([]byte, 1<<16); err == nil; {
 		var n int
 		var from net.Addr
-		if n, from, err = conn.ReadFrom(buffer); err == nil {
+		n, from, err = conn.ReadFrom(buffer)
+		if err == nil {
 			_, _ = conn.WriteTo(buffer[:n], from)
 		}
 	}

@@ -31,7 +31,8 @@ func (u *unwrapper) archive(text string, at origin) error {
 		u.add(text, CloudConfig, at)
 		return nil
 	}
-	if u.marks += min(textfile.Marks(text), textfile.MaxMarks); u.marks > maxArchiveMarks {
+	u.marks += min(textfile.Marks(text), textfile.MaxMarks)
+	if u.marks > maxArchiveMarks {
 		return errArchiveMarks
 	}
 	documents, err := textfile.ParseYAML(text)

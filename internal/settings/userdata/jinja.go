@@ -93,7 +93,8 @@ func ParseTemplate(text string, declared bool) Template {
 		case "{%":
 			kind, word = statementKind(inside)
 		case "{{":
-			if kind = prints; !strings.HasSuffix(out.String(), "\n") || isKey(rest) {
+			kind = prints
+			if !strings.HasSuffix(out.String(), "\n") || isKey(rest) {
 				kind, kept = fills, text[start:len(text)-len(rest)]
 			}
 		}
@@ -101,7 +102,8 @@ func ParseTemplate(text string, declared bool) Template {
 			t.tags = append(t.tags, tag{int32(out.Len()), kind})
 		}
 		out.WriteString(kept)
-		if text = rest; word == "raw" {
+		text = rest
+		if word == "raw" {
 			literal := []int{len(text), len(text)}
 			if end := endRaw.FindStringIndex(text); end != nil {
 				literal = end
@@ -150,7 +152,8 @@ func (t Template) Reach(isOurs func(line string) bool) Reach {
 		w.filled = false
 		pass(offset + len(line) - len(strings.TrimLeft(line, " \t")))
 		if counts && line[0] != ' ' && line[0] != '\t' {
-			if w.under, w.since = isOurs(line), 0; w.under && len(w.blocks) > 0 {
+			w.under, w.since = isOurs(line), 0
+			if w.under && len(w.blocks) > 0 {
 				w.since = w.blocks[len(w.blocks)-1].line
 			}
 		}

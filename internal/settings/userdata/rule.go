@@ -104,7 +104,8 @@ func (r Rule) addNode(node *yaml.Node) (ok bool) {
 
 func (r Rule) addText(text string) (ok bool) {
 	for each := range strings.SplitSeq(text, "+") {
-		if each = strings.TrimSpace(each); each == "" {
+		each = strings.TrimSpace(each)
+		if each == "" {
 			continue
 		}
 		if match := mergerForm.FindStringSubmatch(each); match == nil || !r.add(match[1], match[2]) {

@@ -128,7 +128,8 @@ func (u *unwrapper) unpack(data []byte, depth int) (_ []byte, _ int, err error) 
 }
 
 func (u *unwrapper) unwrap(data []byte, at origin) (err error) {
-	if data, at.depth, err = u.unpack(data, at.depth); err != nil {
+	data, at.depth, err = u.unpack(data, at.depth)
+	if err != nil {
 		return err
 	}
 	text := textfile.Clean(data)
@@ -190,18 +191,21 @@ func (u *unwrapper) gunzip(data []byte) ([]byte, error) {
 
 func (u *unwrapper) read(r io.Reader) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(r, int64(u.budget)+1))
-	if u.budget -= len(data); u.budget < 0 {
+	u.budget -= len(data)
+	if u.budget < 0 {
 		return nil, errLimit
 	}
 	return data, err
 }
 
 func (u *unwrapper) entity(header textproto.MIMEHeader, body io.Reader, at origin) error {
-	if u.parts++; u.parts > MaxParts || at.depth > maxDepth {
+	u.parts++
+	if u.parts > MaxParts || at.depth > maxDepth {
 		return errLimit
 	}
 	mediaType, params, _ := mime.ParseMediaType(header.Get("Content-Type")) // An unknown type is read as text.
-	if at.declared, at.header = Type(mediaType), header; at.declared.isScript() && at.declared != Script {
+	at.declared, at.header = Type(mediaType), header
+	if at.declared.isScript() && at.declared != Script {
 		return nil
 	}
 	if strings.HasPrefix(mediaType, "multipart/") {
@@ -224,7 +228,8 @@ func (u *unwrapper) entity(header textproto.MIMEHeader, body io.Reader, at origi
 	data, err := u.read(body)
 	if errors.Is(err, errLimit) {
 		return err
-	} else if err != nil && !errors.Is(err, io.ErrUnexpectedEOF) { // cloud-init needs no closing boundary.
+	}
+	if err != nil && !errors.Is(err, io.ErrUnexpectedEOF) { // cloud-init needs no closing boundary.
 		return fmt.Errorf("MIME %s cannot be decoded (%w); check its Content-Transfer-Encoding",
 			cmp.Or(at.place, "part 1"), err)
 	}
@@ -236,7 +241,8 @@ func (u *unwrapper) multipart(reader *multipart.Reader, at origin) error {
 		part, err := reader.NextRawPart()
 		if errors.Is(err, io.EOF) && number > 1 {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return errors.New("its MIME parts cannot be told apart; " +
 				"check that each starts with --<boundary>, its headers and an empty line")
 		}

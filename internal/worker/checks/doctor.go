@@ -56,7 +56,8 @@ type found struct {
 func Doctor(ctx context.Context, from sources.Sources) doctor.Findings {
 	f := &found{root: from.Root}
 	f.loaded = sync.OnceValue(func() (err error) {
-		if f.Spec, err = loadAsRun(ctx, from); err == nil && f.Access.Hubs() != nil {
+		f.Spec, err = loadAsRun(ctx, from)
+		if err == nil && f.Access.Hubs() != nil {
 			f.hubs = relay.Survey(ctx, f.Interface, f.Access.Lease.Several())
 			f.Access.Server = answeringFirst(f.Access.Servers(), f.hubs)[0]
 		}
@@ -100,7 +101,8 @@ func Doctor(ctx context.Context, from sources.Sources) doctor.Findings {
 func loadAsRun(ctx context.Context, from sources.Sources) (spec.Spec, error) {
 	node, _ := state.ReadNode(from.Root) // Load reports either file if it is damaged.
 	saved, _ := state.ReadEnrolment(from.Root)
-	if from.Fallback = (settings.Layer{}); node.Name != "" && !node.StartK3s {
+	from.Fallback = (settings.Layer{})
+	if node.Name != "" && !node.StartK3s {
 		from.Fallback.Set(settings.StartK3s, host.NodeState, "false")
 		from.Fallback.Set(settings.WGInterface, host.NodeState, node.Interface)
 	}
@@ -114,7 +116,8 @@ func loadAsRun(ctx context.Context, from sources.Sources) (spec.Spec, error) {
 }
 
 func (f *found) checkConfig(doctor.Exam) (string, error) {
-	switch err := f.loaded(); {
+	err := f.loaded()
+	switch {
 	case sources.Idle(err):
 		return "", fault.New("no setting names a cluster",
 			"see `wgjoin up --help`; if `wgjoin run` gets its settings as flags, give doctor the same")

@@ -11,14 +11,17 @@ import (
 
 // checkECR warns only of a right that is known to be missing: many nodes never pull from ECR.
 func (f *found) checkECR(e doctor.Exam) (string, error) {
-	if wiring := join.ECRWiring(f.Spec); len(wiring.Registries) == 0 {
+	wiring := join.ECRWiring(f.Spec)
+	if len(wiring.Registries) == 0 {
 		return "not in use", nil
-	} else if wiring.Operators() {
+	}
+	if wiring.Operators() {
 		return "left to your own provider config", nil
 	}
 	ctx, cancel := context.WithTimeout(e, doctor.AnswerLimit)
 	defer cancel()
-	switch _, err := (aws.Registry{Region: f.Instance.Region}).Login(ctx, f.IMDSEndpoint); {
+	_, err := (aws.Registry{Region: f.Instance.Region}).Login(ctx, f.IMDSEndpoint)
+	switch {
 	case fault.Has(err, aws.Denied):
 		return "", doctor.Warn(err)
 	case err != nil:

@@ -32,7 +32,8 @@ func (f *found) meetServer(e doctor.Exam) error {
 func (f *found) checkServer(e doctor.Exam) (string, error) {
 	if f.meetServer(e) == nil || fault.Has(f.preflight, fault.UntrustedServer, fault.TokenRejected) {
 		return "k3s answers at " + f.serving.Access.Server.Host, nil
-	} else if !f.echoes { // What passed for a live tunnel may have been the last packet before the VPS was cut off.
+	}
+	if !f.echoes { // What passed for a live tunnel may have been the last packet before the VPS was cut off.
 		return "", e.Unless(f.preflight, doctor.Firewall, doctor.Hub)
 	}
 	return "", e.Unless(f.preflight, doctor.Firewall)
@@ -48,7 +49,8 @@ func (f *found) checkCA(doctor.Exam) (string, error) {
 func (f *found) checkToken(doctor.Exam) (string, error) {
 	if f.cluster.Registered {
 		return "not needed, since the kubelet's certificate is accepted", nil
-	} else if f.preflight != nil && f.Enrols() {
+	}
+	if f.preflight != nil && f.Enrols() {
 		return "expired; the hub gives a new one when it is needed", nil
 	}
 	return "accepted", f.preflight
@@ -81,7 +83,8 @@ func (f *found) checkVersion(e doctor.Exam) (string, error) {
 func (f *found) checkK3s(e doctor.Exam) (string, error) {
 	if k3s.Runs(k3s.RoleAgent) {
 		return "the agent runs", nil
-	} else if !f.StartK3s {
+	}
+	if !f.StartK3s {
 		return "", doctor.Skip("k3s does not run, and start-k3s is false")
 	}
 	stopped := fault.New("the k3s agent does not run", k3s.SeeLog+"\nand start it with: wgjoin up")
@@ -93,7 +96,8 @@ func (f *found) checkPassword(e doctor.Exam) (string, error) {
 	password := f.Machine.Agent.Password().Reveal()
 	if password == "" || f.preflight != nil {
 		return "not asked for yet", nil
-	} else if err := f.serving.Preflight().CheckPassword(e, f.cluster, password); fault.Lasts(err) {
+	}
+	if err := f.serving.Preflight().CheckPassword(e, f.cluster, password); fault.Lasts(err) {
 		return "", err
 	}
 	return "not rejected", nil

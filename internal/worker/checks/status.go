@@ -39,7 +39,8 @@ func Status(ctx context.Context, root host.Root) report.Status {
 	node, err := state.ReadNode(root)
 	note(err)
 	if last, found := state.ReadLastJoin(root); found {
-		if status.LastJoin = &last.Join; last.Join.Error != nil {
+		status.LastJoin = &last.Join
+		if last.Join.Error != nil {
 			note(last.Join.Error)
 		}
 		if node.Name == "" {
@@ -68,13 +69,15 @@ func Status(ctx context.Context, root host.Root) report.Status {
 }
 
 func inspectUnit(ctx context.Context, root host.Root, node state.Node, status *report.Status) error {
-	if status.K3s = "unmanaged"; !node.StartK3s || root != "" {
+	status.K3s = "unmanaged"
+	if !node.StartK3s || root != "" {
 		return nil
 	}
 	var manager systemd.Manager
 	defer manager.Close()
 	unit, err := manager.State(ctx, systemd.K3sAgent)
-	if status.K3s = unit.Active; err == nil && unit.Active != "active" {
+	status.K3s = unit.Active
+	if err == nil && unit.Active != "active" {
 		return fault.New("k3s-agent.service is "+unit.Active, k3s.SeeLog)
 	}
 	return err
@@ -92,7 +95,8 @@ func inspectNode(ctx context.Context, root host.Root, saved state.Node, status *
 	enrolment, _ := state.ReadEnrolment(root) // The join reports one that cannot be read.
 	status.Hubs = relay.Survey(ctx, saved.Interface, enrolment.Lease.Several())
 	status.Warnings, reader.Servers = silentHubs(status.Hubs), answeringFirst(reader.Servers, status.Hubs)
-	if status.Tunnel, err = inspectTunnel(ctx, saved.Interface, reader.Servers[0]); err != nil {
+	status.Tunnel, err = inspectTunnel(ctx, saved.Interface, reader.Servers[0])
+	if err != nil {
 		return err
 	}
 	node, err := reader.Read(ctx)

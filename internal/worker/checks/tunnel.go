@@ -52,7 +52,8 @@ func (f *found) checkDNS(e doctor.Exam) (string, error) {
 	detail, err := doctor.CheckNames(e, needed...)
 	if err != nil {
 		return "", err
-	} else if _, err := doctor.CheckNames(e, others...); err != nil {
+	}
+	if _, err := doctor.CheckNames(e, others...); err != nil {
 		return "", doctor.Warn(err)
 	}
 	return detail, nil
@@ -87,7 +88,8 @@ func (f *found) checkClock(e doctor.Exam) (string, error) {
 		return "", err
 	} else {
 		_, date, err := kube.CACerts(e, f.Access.Server)
-		if ahead = time.Until(date); err != nil {
+		ahead = time.Until(date)
+		if err != nil {
 			return "", doctor.Skip("the server does not tell its time")
 		}
 	}
@@ -103,11 +105,14 @@ func (f *found) checkClock(e doctor.Exam) (string, error) {
 }
 
 func (f *found) checkLease(e doctor.Exam) (string, error) {
-	if refusal := f.hubStatus.Refusal; refusal == nil && f.Access.Lease != nil {
+	refusal := f.hubStatus.Refusal
+	if refusal == nil && f.Access.Lease != nil {
 		return f.Access.Lease.Address.String(), nil
-	} else if refusal != nil && refusal.Code == protocol.Removed {
+	}
+	if refusal != nil && refusal.Code == protocol.Removed {
 		return "", refusal
-	} else if refusal != nil && refusal.Code == protocol.NoQuorum {
+	}
+	if refusal != nil && refusal.Code == protocol.NoQuorum {
 		return "", doctor.Warn(refusal)
 	}
 	none := fault.New("the hub holds no lease for this machine, which has not enrolled yet or was reaped",
@@ -136,19 +141,23 @@ func (f *found) needLease(e doctor.Exam) error {
 
 func (f *found) checkRanges(e doctor.Exam) (string, error) {
 	const fine = "no local network overlaps the tunnel's range"
-	if err := f.needLease(e); err != nil {
+	err := f.needLease(e)
+	if err != nil {
 		return "", err
-	} else if err := f.overlap(); err != nil {
+	}
+	if err := f.overlap(); err != nil {
 		return "", err
 	}
 	s := f.Spec
-	if f.network = s.Access.Network; e.Need(doctor.MTU) == nil && f.meetServer(e) == nil {
+	f.network = s.Access.Network
+	if e.Need(doctor.MTU) == nil && f.meetServer(e) == nil {
 		body, err := f.serving.Preflight().AgentConfig(e, f.cluster)
 		if told, parseErr := kube.ParsePodNetwork(body); err == nil && parseErr == nil {
 			f.network = told
 		}
 	}
-	if s.Access.Network = f.network; len(f.network.Pods) == 0 {
+	s.Access.Network = f.network
+	if len(f.network.Pods) == 0 {
 		return fine, nil // The part that needs no server has passed.
 	}
 	return fine + " or the cluster's",
@@ -175,7 +184,8 @@ func (f *found) checkLink(e doctor.Exam) (string, error) {
 	}
 	if err == nil {
 		return network.Describe(f.Spec, link), nil
-	} else if f.overlap() != nil {
+	}
+	if f.overlap() != nil {
 		return "", doctor.Skip("since ranges failed")
 	}
 	return "", e.Unless(err, doctor.Service, doctor.NetworkManager, doctor.DNS)
@@ -186,7 +196,8 @@ func (f *found) checkHandshake(e doctor.Exam) (_ string, err error) {
 	defer cancel()
 	link := f.path.Status
 	for err == nil && link.Received <= f.path.Received {
-		if pathprobe.Knock(f.path.Server); !retry.Sleep(ctx, 100*time.Millisecond) {
+		pathprobe.Knock(f.path.Server)
+		if !retry.Sleep(ctx, 100*time.Millisecond) {
 			return "", f.explainSilence(e, link)
 		}
 		link, err = wireguard.Inspect(f.Interface, f.path.Server)
@@ -228,7 +239,8 @@ func (f *found) explainSilence(e doctor.Exam, link wireguard.Status) error {
 func (f *found) checkMTU(e doctor.Exam) (string, error) {
 	path := f.path
 	largest, err := pathprobe.Largest(e, path.Server, path.MTU, nil)
-	switch f.echoes, path.Endpoint = largest > 0, f.endpoint; {
+	f.echoes, path.Endpoint = largest > 0, f.endpoint
+	switch {
 	case errors.Is(err, context.DeadlineExceeded):
 		return "", doctor.Skip("no time was left")
 	case err != nil:

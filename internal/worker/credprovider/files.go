@@ -67,7 +67,8 @@ func (w Wiring) configIsOurs() bool {
 func (w Wiring) Operators() bool {
 	return w.Root.Has(ConfigFile) && !w.configIsOurs() || slices.ContainsFunc(w.Flags, func(f k3s.Flag) bool {
 		name := f.Name
-		if argument, _ := f.Argument(); name == k3s.FlagKubeletArg {
+		argument, _ := f.Argument()
+		if name == k3s.FlagKubeletArg {
 			name = k3s.FlagName(argument)
 		}
 		return name == k3s.FlagProviderConfig || name == k3s.FlagProviderBinDir

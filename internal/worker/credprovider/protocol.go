@@ -44,7 +44,8 @@ type login struct {
 func parseRequest(data []byte) (r request, _ error) {
 	const fix = "the kubelet runs this, and writes a CredentialProviderRequest to its standard input"
 	versions := []string{apiGroup + "v1", apiGroup + "v1beta1", apiGroup + "v1alpha1"}
-	switch err := json.Unmarshal([]byte(textfile.Clean(data)), &r); {
+	err := json.Unmarshal([]byte(textfile.Clean(data)), &r)
+	switch {
 	case err != nil || r.Kind != "CredentialProviderRequest":
 		return r, fault.Usage("the input is no request for credentials", fix)
 	case !slices.Contains(versions, r.APIVersion):

@@ -47,7 +47,8 @@ func Run(ctx context.Context, from sources.Sources, sink progress.Sink) error {
 	if errors.Is(err, disk.ErrLocked) {
 		return fault.New("another `wgjoin run` is at work on this machine",
 			"see: wgjoin status; to run it by hand, first: systemctl stop wgjoin")
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer unlock()
@@ -126,7 +127,8 @@ func (d *daemon) loop(ctx context.Context, callers <-chan net.Conn) error {
 				continue
 			}
 			a := d.current
-			if a.events, d.next.Retrying = nil, a.err != nil; a.result.Spec.Layer != nil { // Its settings were sound.
+			a.events, d.next.Retrying = nil, a.err != nil
+			if a.result.Spec.Layer != nil { // Its settings were sound.
 				d.next.Early = false
 			}
 			switch {
@@ -183,7 +185,8 @@ func (d *daemon) start(ctx context.Context) {
 }
 
 func (d *daemon) abandon() {
-	if d.current.cancel(); d.current.events != nil {
+	d.current.cancel()
+	if d.current.events != nil {
 		for range d.current.events { //nolint:revive // Nobody wants them, but the attempt must be able to end.
 		}
 	}

@@ -74,7 +74,8 @@ func (o *observer) look(ctx context.Context) health.Reason {
 }
 
 func (o *observer) readNode(ctx context.Context) health.Reason {
-	switch node, err := o.reader.Read(ctx); {
+	node, err := o.reader.Read(ctx)
+	switch {
 	case err == nil && o.Spec.StartK3s && k3s.StalePodNetwork(node.PodRanges):
 		return "its Node has another pod range"
 	case err == nil:
@@ -149,7 +150,8 @@ func (o *observer) reportCertificate(ctx context.Context) {
 		_, err := protocol.ReportRoute.Post(ctx, hub, protocol.Report{CertificateExpires: expires})
 		return err
 	})
-	if o.tried = true; err == nil { // Else the next survey tries again.
+	o.tried = true
+	if err == nil { // Else the next survey tries again.
 		o.reported = expires
 	}
 }

@@ -94,7 +94,8 @@ func Run(ctx context.Context, cfg Config, provider cloud.Provider, sink progress
 	work.Go(func() { w.serve(ctx) })
 	if !retry.Sleep(ctx, probeEvery) { // A boot has better uses for this moment.
 		return
-	} else if !cfg.On {
+	}
+	if !cfg.On {
 		w.locked(w.forget)
 	}
 	work.Go(func() { w.follow(ctx, provider) })
@@ -140,7 +141,8 @@ func (w *worker) tick(now time.Time) {
 	}
 	if !w.enabled() {
 		return
-	} else if now.Sub(w.synced) > syncEvery {
+	}
+	if now.Sub(w.synced) > syncEvery {
 		w.sync(now)
 	}
 	if w.tableErr != nil {
@@ -148,7 +150,8 @@ func (w *worker) tick(now time.Time) {
 	}
 	busy, err := w.table.Busy()
 	if now.Sub(w.checked) > checkEvery && err == nil {
-		if w.checked = now; !w.table.Whole() {
+		w.checked = now
+		if !w.table.Whole() {
 			err = errors.New("rules are missing")
 		}
 	}
@@ -176,7 +179,8 @@ func (w *worker) probe(now time.Time, busy []netip.Addr) {
 	}
 	var calling, silent []*path
 	for addr, p := range w.probed {
-		if p.probed = next[addr] == p; !p.probed && !p.answers(now) && w.paths[addr] == p && w.usable(p) {
+		p.probed = next[addr] == p
+		if !p.probed && !p.answers(now) && w.paths[addr] == p && w.usable(p) {
 			silent = append(silent, p)
 		}
 	}

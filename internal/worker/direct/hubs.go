@@ -34,13 +34,15 @@ type rest struct {
 
 // answered takes the hubs that a reply calls behind, and reports whether its sender is.
 func (t *tour) answered(from protocol.Hub, behind []netip.Addr) (isBehind bool) {
-	if t.first, t.unfit = from.Endpoint, from.Address; !slices.Contains(behind, from.Address) {
+	t.first, t.unfit = from.Endpoint, from.Address
+	if !slices.Contains(behind, from.Address) {
 		t.behind, t.unfit = behind, netip.Addr{}
 		for address, r := range t.rests {
 			t.rests[address] = rest{until: r.until}
 		}
 		return false
-	} else if !slices.Contains(t.behind, from.Address) { // It knows nothing of the others.
+	}
+	if !slices.Contains(t.behind, from.Address) { // It knows nothing of the others.
 		t.behind = append(slices.Clip(t.behind), from.Address)
 	}
 	return true
@@ -57,7 +59,8 @@ func (t *tour) leave(from netip.Addr, roster []protocol.Hub, silent func(netip.A
 	next := others[max(0, slices.IndexFunc(others, func(h protocol.Hub) bool {
 		return !slices.Contains(t.behind, h.Address)
 	}))]
-	if t.first = next.Endpoint; t.rests == nil {
+	t.first = next.Endpoint
+	if t.rests == nil {
 		t.rests = map[netip.Addr]rest{}
 	}
 	for _, address := range []netip.Addr{from, next.Address} { // The next one may take no connection.

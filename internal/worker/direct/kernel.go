@@ -99,7 +99,8 @@ func (w *worker) call(now time.Time, calling, silent []*path) error {
 		old := have[p.key()]
 		if old != nil && !netmap.IsDirect(*old) {
 			return
-		} else if old != nil && old.Endpoint != nil { // Without one, it may be answering that worker's own call.
+		}
+		if old != nil && old.Endpoint != nil { // Without one, it may be answering that worker's own call.
 			changes = append(changes, wgtypes.PeerConfig{PublicKey: p.key(), Remove: true})
 		}
 		changes = append(changes, netmap.DirectPeer(p.key(), p.alias(), at))

@@ -33,14 +33,16 @@ func (l *list) lapsed(now time.Time) bool {
 // update keeps what is known of the path to each worker that stays. It reports whether the reply had any news.
 func (l *list) update(reply protocol.PeersReply, own netip.Addr, asked time.Time) (news bool) {
 	old := l.paths
-	if l.cursor, l.confirmed, l.hubOff = reply.Cursor, asked, reply.Off; reply.Whole || old == nil {
+	l.cursor, l.confirmed, l.hubOff = reply.Cursor, asked, reply.Off
+	if reply.Whole || old == nil {
 		l.paths = make(map[netip.Addr]*path, len(reply.Workers))
 	}
 	for _, addr := range reply.Gone {
 		delete(l.paths, addr)
 	}
 	for _, worker := range reply.Workers {
-		switch p := old[worker.Address]; {
+		p := old[worker.Address]
+		switch {
 		case worker.Address == own:
 			l.self = worker
 		case p != nil && p.PublicKey == worker.PublicKey:
@@ -139,7 +141,8 @@ func (w *worker) listen(ctx context.Context, network string, answered func()) er
 		behind := w.tour.answered(hub, reply.StaleHubs)
 		if !w.apply(reply, asked, roster != nil, behind) {
 			return errors.New("the list is not in force")
-		} else if behind && w.tour.leave(hub.Address, roster, w.hubs.Relay.Silent, time.Now()) {
+		}
+		if behind && w.tour.leave(hub.Address, roster, w.hubs.Relay.Silent, time.Now()) {
 			return errOtherHub // The relay stays until the others are heard: all may have lost the quorum.
 		}
 		w.hubs.Relay.SetBehind(w.tour.behind)
@@ -163,13 +166,15 @@ func (w *worker) poll(ctx context.Context, client *protocol.Client, request prot
 	left, silent := false, w.hubs.Relay.Silent
 	for !left && retry.Sleep(ctx, silenceEvery) {
 		if hub := polled().Address; silent(hub) || hub.IsValid() && hub == w.tour.unfit {
-			if left = w.tour.leave(hub, roster, silent, time.Now()); !left {
+			left = w.tour.leave(hub, roster, silent, time.Now())
+			if !left {
 				w.hubs.Relay.SetBehind(w.tour.behind)
 			}
 		}
 	}
 	cancel()
-	if asking.Wait(); left {
+	asking.Wait()
+	if left {
 		return protocol.PeersReply{}, errOtherHub
 	}
 	return reply, err
@@ -181,7 +186,8 @@ func (w *worker) apply(reply protocol.PeersReply, asked time.Time, several, behi
 		if several {
 			reply = w.temper(reply, behind)
 		}
-		if applied = !w.update(reply, w.Address, asked) || w.sync(now); !applied {
+		applied = !w.update(reply, w.Address, asked) || w.sync(now)
+		if !applied {
 			w.cursor = protocol.Cursor{} // The next request would tell the hub that those who left are forgotten here.
 		}
 	})

@@ -60,14 +60,16 @@ func (p *path) heard(a pathprobe.Answer, now time.Time, mtu int) {
 		p.viaHub = heard
 		return
 	}
-	if p.direct, p.calls = heard, 0; a.Size == mtu {
+	p.direct, p.calls = heard, 0
+	if a.Size == mtu {
 		p.full = heard
 	}
 }
 
 // wake gives a path that worked before the time to do so again, as it is.
 func (p *path) wake(now time.Time) {
-	if p.probed = true; p.calls == 0 && !p.direct.at.IsZero() {
+	p.probed = true
+	if p.calls == 0 && !p.direct.at.IsZero() {
 		p.nextCall = now.Add(2 * probeEvery)
 	}
 }
@@ -88,7 +90,8 @@ func (p *path) call(now, handshake time.Time, local, seen netip.AddrPort) (none 
 		p.nextCall = now.Add(probeEvery / 2)
 		return local
 	}
-	if p.nextCall = now.Add(pause); seen.IsValid() {
+	p.nextCall = now.Add(pause)
+	if seen.IsValid() {
 		return seen
 	}
 	return local

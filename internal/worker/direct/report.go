@@ -42,7 +42,8 @@ func (w *worker) awaitList(ctx context.Context) {
 func (w *worker) try(ctx context.Context, paths []*path) {
 	w.locked(func(now time.Time) {
 		for _, p := range paths {
-			if pathprobe.Nudge(p.Address); p.calls > 0 { // What was in the way may have been mended.
+			pathprobe.Nudge(p.Address)
+			if p.calls > 0 { // What was in the way may have been mended.
 				p.calls, p.nextCall = 0, now
 			}
 		}

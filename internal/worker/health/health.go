@@ -50,7 +50,8 @@ func Start(received int64, name string, expires, now time.Time) *Watch {
 // SawTunnel begins a look, with the tunnel's counter. It also says whether the server should be made to answer.
 func (w *Watch) SawTunnel(received int64) (_ Reason, knock bool) {
 	w.look++
-	if w.silent++; received != w.received {
+	w.silent++
+	if received != w.received {
 		w.received, w.silent = received, 0
 	}
 	if w.silent >= silentLooks {
@@ -119,7 +120,8 @@ type Absence struct {
 
 // Lasts takes whether the Node is there, and whether it is known to be missing. It reports whether that is for good.
 func (a *Absence) Lasts(present, missing bool, now time.Time) bool {
-	if a.seen = a.seen || present; !missing {
+	a.seen = a.seen || present
+	if !missing {
 		a.since = time.Time{}
 		return false
 	}

@@ -41,7 +41,8 @@ func TestEachTroubleEndsAJoinAtItsOwnTime(t *testing.T) {
 			if c.trafficEvery > 0 && look%c.trafficEvery == 0 {
 				received++
 			}
-			if why, _ = watch.SawTunnel(received); why == "" && watch.WantsNode() {
+			why, _ = watch.SawTunnel(received)
+			if why == "" && watch.WantsNode() {
 				why = watch.SawNode(c.read(look))
 			}
 			if why != "" {

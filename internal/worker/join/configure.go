@@ -36,7 +36,8 @@ func configure(ctx context.Context, from sources.Sources, early bool, units *hos
 		s, err = from.Load(ctx, cloudLimit, sink)
 	}
 	if err == nil && s.Instance.Standby != nil {
-		if err = awaitService(ctx, s, sink); err == nil {
+		err = awaitService(ctx, s, sink)
+		if err == nil {
 			return configure(ctx, from, early, units, sink)
 		}
 	}
@@ -82,7 +83,8 @@ func RequireSystemd(root host.Root) error {
 	if root != "" {
 		return fault.Usage("--root is refused here, because systemd would start units from the real root",
 			"leave --root out, add --dry-run to up, or "+instead)
-	} else if !systemd.Booted() {
+	}
+	if !systemd.Booted() {
 		return fault.Usage("systemd does not run this machine, so wgjoin cannot start services", instead)
 	}
 	return nil
@@ -111,7 +113,8 @@ func setAside(s spec.Spec, units *host.Systemd) []plan.Change {
 		if s.StartK3s {
 			err = HaltK3s(ctx, units)
 		}
-		if err = cmp.Or(err, os.MkdirAll(dir, 0o700)); err != nil {
+		err = cmp.Or(err, os.MkdirAll(dir, 0o700))
+		if err != nil {
 			return err
 		}
 		files := []string{s.Root.At(host.EnvFile), s.Root.At(state.EnrolmentFile), agent.PasswordFile()}

@@ -26,7 +26,8 @@ func enrol(ctx context.Context, s spec.Spec, retrying bool, hub *hubSession, sin
 		err = hub.open(s, sink)
 	}
 	access := s.Access
-	switch need := s.LeaseNeed(retrying, time.Now()); {
+	need := s.LeaseNeed(retrying, time.Now())
+	switch {
 	case err != nil:
 	case need == spec.MustAsk:
 		access, err = hub.ask(ctx, s, protocol.Request{WantsToken: s.NeedsToken(time.Now())}, sink)

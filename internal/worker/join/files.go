@@ -19,7 +19,8 @@ import (
 // saveState writes the Spec's decisions, and change, into node.json.
 func saveState(s spec.Spec, change func(*state.Node)) error {
 	saved, err := state.ReadNode(s.Root)
-	if change(&saved); err != nil {
+	change(&saved)
+	if err != nil {
 		return err
 	}
 	return disk.WriteJSON(s.Root.At(host.NodeState), s.Remember(saved))
@@ -53,9 +54,11 @@ func writeEnv(ctx context.Context, s spec.Spec, sink progress.Sink) error {
 func rememberEndpoint(s spec.Spec, path network.Path, sink progress.Sink) {
 	name, _, _ := net.SplitHostPort(s.Access.Link.PeerFor(path.Server).Endpoint)
 	good := resolve.LastGood{Host: name, Address: path.Endpoint.Addr()}
-	if _, err := netip.ParseAddr(name); err == nil || name == "" || good == s.Saved.LastGood {
+	_, err := netip.ParseAddr(name)
+	if err == nil || name == "" || good == s.Saved.LastGood {
 		return
-	} else if err := saveState(s, func(n *state.Node) { n.LastGood = good }); err != nil {
+	}
+	if err := saveState(s, func(n *state.Node) { n.LastGood = good }); err != nil {
 		sink.Warn("cannot save the address of %s, for a boot without DNS: %v", name, err)
 	}
 }

@@ -49,25 +49,32 @@ func (a Attempt) Run(ctx context.Context, sink progress.Sink) (Result, error) {
 
 func (a Attempt) steps(ctx context.Context, units *host.Systemd, hub *hubSession, log *journal) (r Result, err error) {
 	step := log.begin
-	if r.Spec, err = configure(ctx, a.Sources, a.Early, units, step(progress.Config)); err != nil {
+	r.Spec, err = configure(ctx, a.Sources, a.Early, units, step(progress.Config))
+	if err != nil {
 		return r, err
 	}
 	log.instance = r.Spec.Instance
-	if err = identify(ctx, r.Spec, units, step(progress.Identity)); err != nil {
+	err = identify(ctx, r.Spec, units, step(progress.Identity))
+	if err != nil {
 		return r, err
 	}
-	if a.Identified(r.Spec.Settings); r.Spec.Enrols() {
-		if r.Spec.Access, err = enrol(ctx, r.Spec, a.Retrying, hub, step(progress.Credentials)); err != nil {
+	a.Identified(r.Spec.Settings)
+	if r.Spec.Enrols() {
+		r.Spec.Access, err = enrol(ctx, r.Spec, a.Retrying, hub, step(progress.Credentials))
+		if err != nil {
 			return r, err
 		}
 	}
-	if err = bringUp(ctx, r.Spec, a.Network, step(progress.Tunnel)); err != nil {
+	err = bringUp(ctx, r.Spec, a.Network, step(progress.Tunnel))
+	if err != nil {
 		return r, err
 	}
-	if r, err = preflight(ctx, r.Spec, a.Retrying, hub, a.Network, step(progress.Preflight)); err != nil {
+	r, err = preflight(ctx, r.Spec, a.Retrying, hub, a.Network, step(progress.Preflight))
+	if err != nil {
 		return r, err
 	}
-	if err = startK3s(ctx, r, a.Retrying, a.Network, units, step(progress.K3s)); err != nil || !r.Spec.StartK3s {
+	err = startK3s(ctx, r, a.Retrying, a.Network, units, step(progress.K3s))
+	if err != nil || !r.Spec.StartK3s {
 		return r, err
 	}
 	r.Spec.Identity, err = verify(ctx, r.Spec, r.Cluster, units, step(progress.Verify))

@@ -34,7 +34,8 @@ type journal struct {
 func (j *journal) begin(step progress.Step) progress.Sink {
 	j.step, j.stepBegan = step, time.Now()
 	return func(event progress.Event) {
-		if event.Step = step; event.Kind == progress.Changed {
+		event.Step = step
+		if event.Kind == progress.Changed {
 			j.changed.Store(true)
 		} else if event.Kind == progress.StepDone {
 			event.Took = j.endStep()
@@ -82,7 +83,8 @@ func (j *journal) finish(s spec.Spec, err error) {
 	if err == nil {
 		j.hub.report(protocol.Report{Joined: s.StartK3s, Join: &story})
 		return
-	} else if s.Enrols() && s.StartK3s && j.step == progress.Verify {
+	}
+	if s.Enrols() && s.StartK3s && j.step == progress.Verify {
 		story.Log = k3sLog(s)
 	}
 	j.hub.report(failureReport(story, j.step, s.Identity.Name, s.Instance.ID, err))

@@ -45,7 +45,8 @@ func k3sChanges(ctx context.Context, r Result, retrying bool, units *host.System
 	[]plan.Change, error) {
 	s := r.Spec
 	env, err := envChanges(s)
-	if env = append(ECRWiring(s).Changes(sink), env...); err != nil || !s.StartK3s {
+	env = append(ECRWiring(s).Changes(sink), env...)
+	if err != nil || !s.StartK3s {
 		return slices.Concat(releaseUnit(units), env, mendUnmanaged(r, retrying, sink)), err
 	}
 	unit, err := units.State(ctx, systemd.K3sAgent)
@@ -84,7 +85,8 @@ func download(ctx context.Context, s spec.Spec, server k3sinstall.Version, sink 
 	}
 	sink.Waiting(errors.New("the k3s channel server does not answer; set k3s-version"))
 	version, err := release.Choose(ctx)
-	if err = cmp.Or(err, version.CheckSkew(server)); err != nil {
+	err = cmp.Or(err, version.CheckSkew(server))
+	if err != nil {
 		return err
 	}
 	if release.Version == unknown && server == unknown {

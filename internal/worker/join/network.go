@@ -30,13 +30,15 @@ func checkNetwork(ctx context.Context, r Result, told kube.PodNetwork, sink prog
 	_ kube.PodNetwork, err error) {
 	s := r.Spec
 	if len(told.Pods) == 0 {
-		if told, err = askNetwork(ctx, s, r.Cluster); err != nil {
+		told, err = askNetwork(ctx, s, r.Cluster)
+		if err != nil {
 			sink.Warn("the server does not tell its pod network, so that is not checked: %v", err)
 			return s.Access.Network, nil
 		}
 	}
 	s.Access.Network = told
-	if err = cmp.Or(s.CheckNetwork(r.Path.MTU), checkRanges(s)); err != nil && r.Cluster.Registered {
+	err = cmp.Or(s.CheckNetwork(r.Path.MTU), checkRanges(s))
+	if err != nil && r.Cluster.Registered {
 		sink.Warn("%v", err)
 		return told, nil
 	}

@@ -28,13 +28,15 @@ const keptLimit = 6 * time.Second
 func preflight(ctx context.Context, s spec.Spec, retrying bool, hub *hubSession, net *network.Network,
 	sink progress.Sink) (r Result, err error) {
 	r.Spec = s
-	if r.Spec.Access, r.Path, err = awaitHandshake(ctx, s, retrying, hub, net, sink); err != nil {
+	r.Spec.Access, r.Path, err = awaitHandshake(ctx, s, retrying, hub, net, sink)
+	if err != nil {
 		return r, err
 	}
 	several := r.Spec.Access.Hubs() != nil
 	if several {
 		r.Spec = r.Spec.At(network.Reach(ctx, r.Spec.Access.Servers()))
-		if r.Path, err = network.FindPath(ctx, r.Spec); err != nil {
+		r.Path, err = network.FindPath(ctx, r.Spec)
+		if err != nil {
 			return r, err
 		}
 	}
@@ -60,7 +62,8 @@ func preflight(ctx context.Context, s spec.Spec, retrying bool, hub *hubSession,
 	if err := group.Wait(); err != nil {
 		return r, err
 	}
-	if r.Spec.Access.Network, err = checkNetwork(ctx, r, told, sink); err != nil {
+	r.Spec.Access.Network, err = checkNetwork(ctx, r, told, sink)
+	if err != nil {
 		return r, err
 	}
 
@@ -73,7 +76,8 @@ func preflight(ctx context.Context, s spec.Spec, retrying bool, hub *hubSession,
 		summary += "kubelet certificate"
 	}
 	rememberEndpoint(r.Spec, r.Path, sink)
-	if r.Cluster.Version = cmp.Or(r.Cluster.Version, r.Spec.Access.ServerVersion()); r.Cluster.Version.String() != "" {
+	r.Cluster.Version = cmp.Or(r.Cluster.Version, r.Spec.Access.ServerVersion())
+	if r.Cluster.Version.String() != "" {
 		summary, err = summary+", server "+r.Cluster.Version.String(), checkSkew(ctx, s, r.Cluster, sink)
 	}
 	return r, done(sink, summary, err)
@@ -85,7 +89,8 @@ func checkServer(ctx context.Context, s spec.Spec, hub *hubSession, sink progres
 	s.Access.Server, cluster, err = network.Meet(ctx, s)
 	// A joined node's token is long gone when it finds that its Node, or its cluster, is too.
 	if s.Enrols() && fault.Has(err, fault.TokenRejected, fault.UntrustedServer) {
-		if s.Access, err = hub.ask(ctx, s, protocol.Request{WantsToken: true}, sink); err == nil {
+		s.Access, err = hub.ask(ctx, s, protocol.Request{WantsToken: true}, sink)
+		if err == nil {
 			s.Access.Server, cluster, err = network.Meet(ctx, s)
 		}
 	}
@@ -117,7 +122,8 @@ func checkSkew(ctx context.Context, s spec.Spec, cluster k3sinstall.Cluster, sin
 		return nil
 	}
 	installed, err := image.K3sVersion(ctx, s.Root, s.Root.At(s.Machine.Binary))
-	if err = cmp.Or(err, installed.CheckSkew(cluster.Version)); err != nil && (cluster.Registered || !s.StartK3s) {
+	err = cmp.Or(err, installed.CheckSkew(cluster.Version))
+	if err != nil && (cluster.Registered || !s.StartK3s) {
 		sink.Warn("%v", err)
 		return nil
 	}

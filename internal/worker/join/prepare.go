@@ -30,7 +30,8 @@ func Prepare(ctx context.Context, from sources.Sources, limit time.Duration, sin
 		return s, err
 	}
 	// The service can mark a TUN device as its own only after it has made it, so a refusal gets a second look.
-	if err = checkLink(s); err != nil && state.Running(s.Root) && retry.Sleep(ctx, time.Second) {
+	err = checkLink(s)
+	if err != nil && state.Running(s.Root) && retry.Sleep(ctx, time.Second) {
 		err = checkLink(s)
 	}
 	return s, err
@@ -39,9 +40,11 @@ func Prepare(ctx context.Context, from sources.Sources, limit time.Duration, sin
 func checkLink(s spec.Spec) error {
 	if s.Access.Link == nil {
 		return checkEnrolment(s)
-	} else if err := network.Check(s); fault.Lasts(err) {
+	}
+	if err := network.Check(s); fault.Lasts(err) {
 		return err
-	} else if s.Access.Lease != nil {
+	}
+	if s.Access.Lease != nil {
 		return checkRanges(s)
 	}
 	return nil
@@ -55,14 +58,17 @@ func Plan(ctx context.Context, s spec.Spec, units *host.Systemd, sink progress.S
 			"bring "+s.Interface+" up as the hub says")
 	} else {
 		changes, err := network.Plan(ctx, s, sink)
-		if lines = append(lines, changes...); err != nil {
+		lines = append(lines, changes...)
+		if err != nil {
 			sink.Warn("%v", err)
 		}
-		if r.Path.Status, _ = wireguard.Inspect(s.Interface, netip.Addr{}); !r.Path.Foreign { // Plan told any error.
+		r.Path.Status, _ = wireguard.Inspect(s.Interface, netip.Addr{})
+		if !r.Path.Foreign { // Plan told any error.
 			r.Path.MTU = s.Access.Link.MTU
 		}
 	}
-	if assumed := k3s.DefaultNetwork(); s.Access.Lease == nil {
+	assumed := k3s.DefaultNetwork()
+	if s.Access.Lease == nil {
 		if err := k3s.CheckRanges(assumed, s.Interface, s.Machine.K3sHasRun); fault.Lasts(err) {
 			sink.Warn("the join will be refused unless the server has other ranges than k3s's usual ones: %v", err)
 		}

@@ -69,7 +69,8 @@ func (h *hubSession) ask(ctx context.Context, s spec.Spec, request protocol.Requ
 		return s.Access, err
 	}
 	granted := h.saved
-	if granted.Lease = &reply.Lease; reply.Token != "" && reply.Token != granted.Token {
+	granted.Lease = &reply.Lease
+	if reply.Token != "" && reply.Token != granted.Token {
 		life := time.Duration(reply.TokenSeconds) * time.Second
 		granted.Token, granted.TokenExpires = reply.Token, time.Now().Add(life).UTC().Truncate(time.Second)
 	}

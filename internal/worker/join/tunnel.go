@@ -61,8 +61,10 @@ func awaitHandshake(ctx context.Context, s spec.Spec, retrying bool, hub *hubSes
 			sink.Waiting(failure)
 			path.Knock()
 		}
-		if before = path.Received; time.Since(began) > redialAt && redialAt <= lastRedial {
-			if s.Access, path, err = redial(ctx, s, redialAt == firstRedial, hub, net, sink); err != nil {
+		before = path.Received
+		if time.Since(began) > redialAt && redialAt <= lastRedial {
+			s.Access, path, err = redial(ctx, s, redialAt == firstRedial, hub, net, sink)
+			if err != nil {
 				break
 			}
 			before, redialAt = -1, 2*redialAt
@@ -80,7 +82,8 @@ func awaitHandshake(ctx context.Context, s spec.Spec, retrying bool, hub *hubSes
 func redial(ctx context.Context, s spec.Spec, first bool, hub *hubSession, net *network.Network, sink progress.Sink) (
 	_ spec.Access, path network.Path, err error) {
 	if first && s.Enrols() && !hub.forgotten {
-		if s.Access, err = hub.refresh(ctx, s, protocol.Request{Stalled: true}, sink); err == nil {
+		s.Access, err = hub.refresh(ctx, s, protocol.Request{Stalled: true}, sink)
+		if err == nil {
 			err = applyAccess(ctx, s, net, sink)
 		}
 	}

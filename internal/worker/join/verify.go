@@ -116,7 +116,8 @@ func (p *passwordProbe) check(ctx context.Context, s spec.Spec, cluster k3sinsta
 		return nil
 	}
 	err := s.Preflight().CheckPassword(ctx, cluster, password)
-	if p.accepted, p.after = err == nil, time.Now().Add(stallLimit); fault.Lasts(err) {
+	p.accepted, p.after = err == nil, time.Now().Add(stallLimit)
+	if fault.Lasts(err) {
 		return err
 	}
 	return nil
@@ -139,7 +140,8 @@ func checkUnit(ctx context.Context, units *host.Systemd, startup *host.Startup, 
 	if err != nil {
 		return err
 	}
-	switch crashing, stopped := startup.Judge(unit); {
+	crashing, stopped := startup.Judge(unit)
+	switch {
 	case crashing:
 		const why = "most often it refuses a k3s-arg or kubelet-arg"
 		return &fault.Error{Kind: fault.Final, What: "k3s keeps exiting", Why: why, Fix: k3s.SeeLog}

@@ -58,7 +58,8 @@ func removeK3s(node state.Node, units *host.Systemd, sink progress.Sink) []plan.
 func stopServices(units *host.Systemd) (changes []plan.Change) {
 	if !units.Root.Live() {
 		return plan.Remove(units.Root.At(serviceLink))
-	} else if systemd.Service.Enabled("") {
+	}
+	if systemd.Service.Enabled("") {
 		changes = host.Do("disable", units.Disable, systemd.Service)
 	}
 	if !holdsK3s("") && !state.Running("") {
@@ -102,7 +103,8 @@ func removeFiles(node state.Node, units *host.Systemd, sink progress.Sink) (chan
 	add(plan.Remove(root.At(host.EnvFile), root.At(state.ReadyFile), root.At(state.LastJoinFile),
 		root.At(state.LeavingFile)))
 	ours := units.Remove(systemd.ServiceFile(), k3sUnit, systemd.K3sDropIn(""))
-	if add(ours); (len(ours) > 0 || node.Name != "") && root.Live() { // An earlier `down` may have ended just here.
+	add(ours)
+	if (len(ours) > 0 || node.Name != "") && root.Live() { // An earlier `down` may have ended just here.
 		add(units.Reloading())
 	}
 	if dir := root.At(state.SetAsideDir); disk.Exists(dir) {

@@ -28,7 +28,8 @@ func Down(ctx context.Context, from sources.Sources, sink progress.Sink) error {
 	defer units.Close()
 	node, _ := state.ReadNode(root) // Damaged state must not keep a machine from being cleaned.
 	drainTimeout, err := readDrainTimeout(from)
-	if err = cmp.Or(host.RequireRoot("down"), err, checkConfined(root, node)); err != nil {
+	err = cmp.Or(host.RequireRoot("down"), err, checkConfined(root, node))
+	if err != nil {
 		return err
 	}
 	unlock, err := state.LockEdits(ctx, units)
@@ -88,7 +89,8 @@ func Question(root host.Root) string {
 	node, _ := state.ReadNode(root) // A machine whose state is damaged is asked about all the same.
 	if root.Has(host.HubConfig) {
 		return ""
-	} else if node.Name == "" {
+	}
+	if node.Name == "" {
 		return "This will remove wgjoin's settings, keys and tunnel from this machine."
 	}
 	return "This will drain Node " + node.Name + ", take it out of the cluster, and remove what wgjoin made here."
@@ -159,7 +161,8 @@ func holdsK3s(root host.Root) bool { return root.Has(systemd.K3sDropIn("").Path)
 func sayGoodbye(ctx context.Context, root host.Root, sink progress.Sink) (left bool) {
 	err := state.CallHub(ctx, root, func(ctx context.Context, hub *protocol.Client) error {
 		_, err := protocol.GoodbyeRoute.Post(ctx, hub, protocol.Goodbye{BootID: k3s.BootID()})
-		if left = err == nil || forgotten(err); err == nil {
+		left = err == nil || forgotten(err)
+		if err == nil {
 			sink.Changed("leave the hub, which removes the Node")
 		}
 		return err

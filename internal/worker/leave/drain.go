@@ -41,7 +41,8 @@ func drainOnce(ctx context.Context, root host.Root, notice protocol.Notice) (
 		})
 		if hubErr == nil || forgotten(hubErr) {
 			return left, false, nil
-		} else if fault.Has(hubErr, protocol.RunsElsewhere) {
+		}
+		if fault.Has(hubErr, protocol.RunsElsewhere) {
 			return left, false, hubErr
 		}
 	}
@@ -64,7 +65,8 @@ func drainSelf(ctx context.Context, root host.Root, saved state.Node, notice pro
 	_, err = reader.Client()
 	if err != nil && k3s.ContainersRun() { // k3s is just fetching a new one.
 		return none, err
-	} else if err != nil {
+	}
+	if err != nil {
 		return none, nil //nolint:nilerr // k3s has not joined.
 	}
 	if link, err := wireguard.Inspect(saved.Interface, netip.Addr{}); !link.Running {
@@ -92,7 +94,8 @@ func drainToLeave(ctx context.Context, root host.Root, budgetsHold time.Duration
 	for began := time.Now(); ; {
 		notice := protocol.Notice{Kind: protocol.Down, Expired: time.Since(began) >= budgetsHold, BootID: k3s.BootID()}
 		left, _, err := drainOnce(ctx, root, notice)
-		switch inUse := k3s.Runs(k3s.RoleAgent) || k3s.ContainersRun(); {
+		inUse := k3s.Runs(k3s.RoleAgent) || k3s.ContainersRun()
+		switch {
 		case ctx.Err() != nil:
 		case fault.Has(err, protocol.RunsElsewhere):
 			return err

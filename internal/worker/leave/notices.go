@@ -87,7 +87,8 @@ func (n *Notices) run(ctx context.Context) {
 func withDeadline(notice cloud.Notice, cfg spec.Settings, now time.Time) cloud.Notice {
 	if notice.Kind == protocol.Rebalance && !cfg.DrainOnRebalance {
 		return cloud.Notice{}
-	} else if notice.Kind == protocol.Stop || notice.Kind == protocol.Terminate {
+	}
+	if notice.Kind == protocol.Stop || notice.Kind == protocol.Terminate {
 		notice.Deadline = cmp.Or(notice.Deadline, now.Add(cfg.DrainTimeout))
 	}
 	return notice
@@ -97,7 +98,8 @@ func withDeadline(notice cloud.Notice, cfg spec.Settings, now time.Time) cloud.N
 func (n *Notices) poll(ctx context.Context, provider cloud.Provider) bool {
 	next, err := provider.Notice(ctx)
 	n.polls.Trouble(ctx, err, func(text string) { n.log.Warn("cannot watch for notices: %s", text) })
-	switch next = withDeadline(next, n.settings, time.Now()); {
+	next = withDeadline(next, n.settings, time.Now())
+	switch {
 	case err != nil && !next.Kind.Final() && (next.Kind == "" || n.pending.Kind != ""):
 		return n.pending.Kind != "" // What could not be read may be what stands.
 	case next.Kind == n.pending.Kind:
@@ -126,7 +128,8 @@ func (n *Notices) tell(ctx context.Context) {
 		_ = disk.Remove(n.root.At(state.LeavingFile)) // If it stays, the next pass does the same.
 	}
 	// Until the join has ended, a Node may yet appear that must be cordoned.
-	switch n.settled = n.joined && err == nil && !unheard && left == (protocol.Remaining{}); {
+	n.settled = n.joined && err == nil && !unheard && left == (protocol.Remaining{})
+	switch {
 	case kind == "" || ctx.Err() != nil:
 		n.passes = progress.Repeats{}
 	case err != nil:

@@ -27,7 +27,8 @@ type paths struct {
 
 func (p *paths) follow(s spec.Spec) {
 	var config direct.Config
-	if link := s.Access.Link; s.Access.Lease != nil {
+	link := s.Access.Link
+	if s.Access.Lease != nil {
 		config = direct.Config{
 			Root: s.Root, Interface: s.Interface, Address: link.Address(), MTU: link.MTU, On: s.DirectPaths,
 			PublicKey: link.PublicKey(),

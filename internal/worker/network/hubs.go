@@ -42,7 +42,9 @@ func (p Path) Inspect(name string) (newest wireguard.Status, _ error) {
 		link, err := wireguard.Inspect(name, end)
 		if err != nil {
 			return link, err
-		} else if received += link.Received; i == 0 || link.Handshake.After(newest.Handshake) {
+		}
+		received += link.Received
+		if i == 0 || link.Handshake.After(newest.Handshake) {
 			newest = link
 		}
 	}
@@ -71,7 +73,8 @@ func Reach(ctx context.Context, servers []*url.URL) *url.URL {
 		}
 		return server, err
 	}, nil)
-	if refused <- servers[0]; err != nil {
+	refused <- servers[0]
+	if err != nil {
 		return <-refused
 	}
 	return found

@@ -109,7 +109,8 @@ func tolerate(ctx context.Context, s spec.Spec, err error, sink progress.Sink) e
 		if ok && len(joined.Unwrap()) < len(hubs) {
 			sink.Warn("%s; there are other hubs, so it is tried again later", lost.Fault.What)
 			continue
-		} else if !ok || unknown != nil || hubs != nil || lost.Peer.Reaches(server) {
+		}
+		if !ok || unknown != nil || hubs != nil || lost.Peer.Reaches(server) {
 			return each
 		}
 		sink.Warn("%s, of the peer %s; it is not the server's, so it is tried again later",
@@ -131,7 +132,8 @@ func (n *Network) BringUp(ctx context.Context, s spec.Spec, sink progress.Sink) 
 		}
 		n.tunnel.Foreign = tunnel.Foreign
 		n.relay.Follow(s.Interface, want, s.Access.Lease)
-		if n.inUse.Store(true); !s.Firewall {
+		n.inUse.Store(true)
+		if !s.Firewall {
 			n.ports = nil
 		} else if n.ports == nil { // A k3s from before may be running.
 			n.ports = &firewall.Keeper{Policy: firewallPolicy(s)}
@@ -167,7 +169,8 @@ func (n *Network) Redial(ctx context.Context, path Path, sink progress.Sink) err
 		n.relay.Apply(func(want netmap.NetMap) {
 			for _, end := range path.Ends() {
 				moved, err := n.tunnel.Redial(ctx, &want, end)
-				if failed = cmp.Or(failed, err); moved.IsValid() {
+				failed = cmp.Or(failed, err)
+				if moved.IsValid() {
 					sink.Changed("call the server at " + moved.String())
 				}
 			}
@@ -190,7 +193,8 @@ func PortChanges(s spec.Spec, sink progress.Sink) ([]plan.Change, error) {
 func portChanges(s spec.Spec, ports *firewall.Keeper, sink progress.Sink) (_ []plan.Change, err error) {
 	var rules firewall.Rules
 	if s.Firewall {
-		if rules, err = ports.Rules(); err != nil {
+		rules, err = ports.Rules()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -252,7 +256,8 @@ func Remove(sink progress.Sink) error {
 	if gone, readErr := none.InForce(); err != nil || gone || errors.Is(readErr, firewall.ErrUnavailable) {
 		return err
 	}
-	if err = none.Apply(); err == nil {
+	err = none.Apply()
+	if err == nil {
 		sink.Changed(none.String())
 	}
 	return err

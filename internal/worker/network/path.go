@@ -33,7 +33,8 @@ func FindPath(ctx context.Context, s spec.Spec) (path Path, _ error) {
 		return path, &fault.Error{Kind: fault.Final, What: what, Why: err.Error()}
 	}
 	path.Server, path.hubs = addr, s.Access.Hubs()
-	if path.Status, err = wireguard.Inspect(s.Interface, addr); err != nil {
+	path.Status, err = wireguard.Inspect(s.Interface, addr)
+	if err != nil {
 		return path, err
 	}
 	if routes, err := netlink.RouteGet(addr.AsSlice()); err != nil || routes[0].LinkIndex != path.Index {
@@ -66,7 +67,8 @@ func LinkDown(name string) error {
 // NoHandshake is the fault of a link that has no session.
 func NoHandshake(link wireguard.Status, hubAnswers bool) *fault.Error {
 	failure := &fault.Error{Code: fault.NoHandshake, What: fmt.Sprint("no handshake with ", link.Endpoint)}
-	switch port := link.Endpoint.Port(); {
+	port := link.Endpoint.Port()
+	switch {
 	case hubAnswers:
 		failure.Why = "the hub answers over TCP, so UDP is probably blocked"
 		failure.Fix = fmt.Sprintf("allow UDP %d inbound at the VPS and its provider", port)

@@ -58,7 +58,8 @@ func (c *choice) find(address netip.Addr) *hub {
 func (c *choice) follow(roster []netip.Addr, onLink netip.Addr) {
 	hubs := make([]*hub, len(roster))
 	for i, address := range roster {
-		if hubs[i] = c.find(address); hubs[i] == nil {
+		hubs[i] = c.find(address)
+		if hubs[i] == nil {
 			hubs[i] = &hub{address: address}
 		}
 	}
@@ -107,9 +108,11 @@ func (c *choice) tick() (due []netip.Addr) {
 		case earlier:
 			every = relayEvery
 		}
-		if earlier = earlier && h != relay; h.probed > 0 && c.now-h.probed < every {
+		earlier = earlier && h != relay
+		if h.probed > 0 && c.now-h.probed < every {
 			continue
-		} else if h.unanswered == 0 {
+		}
+		if h.unanswered == 0 {
 			h.doubted = c.now
 		}
 		h.probed, due = c.now, append(due, h.address)
@@ -126,7 +129,8 @@ func (c *choice) choose() netip.Addr {
 	lives := func(h *hub) bool { return h.answers() && (!relay.silent || h.heard > relay.doubted) }
 	serves := !relay.silent && !slices.Contains(c.behind, relay.address)
 	for _, h := range c.hubs {
-		switch steady := h.unanswered < 2 && c.now-h.steady >= steadyAfter; {
+		steady := h.unanswered < 2 && c.now-h.steady >= steadyAfter
+		switch {
 		case h == relay && serves:
 			return h.address
 		case lives(h) && !slices.Contains(c.behind, h.address) && (steady || !serves):

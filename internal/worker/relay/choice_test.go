@@ -24,7 +24,8 @@ func (ch *choice) pass(length time.Duration, answering ...netip.Addr) (relays []
 	relays, echoes = []netip.Addr{ch.relay}, map[netip.Addr]int{}
 	for range length / tickEvery {
 		for _, hub := range ch.tick() {
-			if echoes[hub]++; slices.Contains(answering, hub) {
+			echoes[hub]++
+			if slices.Contains(answering, hub) {
 				ch.heard(hub)
 			}
 		}

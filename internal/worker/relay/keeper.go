@@ -53,7 +53,8 @@ func (k *Keeper) Follow(name string, link netmap.NetMap, lease *protocol.Lease) 
 func (k *Keeper) Apply(apply func(netmap.NetMap)) {
 	k.mu.Lock()
 	link, relay := k.link, k.choice.relay
-	if k.mu.Unlock(); !relay.IsValid() {
+	k.mu.Unlock()
+	if !relay.IsValid() {
 		apply(link)
 		return
 	}
@@ -128,7 +129,8 @@ func (k *Keeper) tick() (due []netip.Addr) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	old := k.choice.find(k.choice.relay)
-	if due = k.choice.tick(); k.choice.relay != old.address {
+	due = k.choice.tick()
+	if k.choice.relay != old.address {
 		why := "it comes before " + k.nameOf(old.address)
 		if old.silent {
 			why = k.nameOf(old.address) + " does not answer"

@@ -35,7 +35,8 @@ func (s Sources) Save(made spec.Spec) (changes []plan.Change, _ error) {
 	data, err := settings.OfWorker().Update(old, own)
 	if err != nil {
 		return nil, fault.Usage(path+": "+err.Error(), "")
-	} else if len(data) > 0 || s.file != nil {
+	}
+	if len(data) > 0 || s.file != nil {
 		changes = plan.Write(path, data, 0o600)
 	}
 	// An invite has a file of its own, which goes once it is spent.

@@ -132,7 +132,8 @@ func (s Sources) Load(ctx context.Context, limit time.Duration, sink progress.Si
 func (s Sources) loadAnew(ctx context.Context, limit time.Duration, sink progress.Sink) (none spec.Spec, err error) {
 	file := s.File()
 	cfg, problems := s.Resolve(file)
-	if limit = cmp.Or(limit, max(cfg.Timeout, time.Second)); len(problems) > 0 {
+	limit = cmp.Or(limit, max(cfg.Timeout, time.Second))
+	if len(problems) > 0 {
 		limit = min(limit, Brief)
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
@@ -146,7 +147,8 @@ func (s Sources) loadAnew(ctx context.Context, limit time.Duration, sink progres
 		userData.Problems.Add(string(settings.IMDSEndpoint), value.Source,
 			errors.New("has no effect in user data, which is read through it; set it in "+host.WorkerConfig))
 	}
-	if cfg, problems = s.Resolve(file, userData); cfg.Cloud == settings.CloudNone {
+	cfg, problems = s.Resolve(file, userData)
+	if cfg.Cloud == settings.CloudNone {
 		instance, _ = cloud.None().Instance(ctx, nil)
 	}
 	facts := spec.Facts{Root: s.Root, Instance: instance, SettingsOnly: userData.Alone && instance.ID != ""}
@@ -171,13 +173,15 @@ func (s Sources) makeSpec(cfg spec.Settings, problems fault.Problems, facts spec
 	if err := append(cfg.WithMissing(problems), conflicts...).Err(); err != nil {
 		return none, err
 	}
-	if facts.Saved, err = state.ReadNode(s.Root); err == nil && cfg.Enrols() && facts.ClonedFrom(cfg) == "" {
+	facts.Saved, err = state.ReadNode(s.Root)
+	if err == nil && cfg.Enrols() && facts.ClonedFrom(cfg) == "" {
 		facts.Enrolment, err = state.ReadEnrolment(s.Root)
 	}
 	if data, err := os.ReadFile(s.Root.At(state.InviteFile)); err == nil && !s.Given.Has(settings.Invite) {
 		cfg.Invite, _ = protocol.ParseInvite(string(data)) // `up` checked it.
 	}
-	if err = host.UnlessUnprivileged(err); err != nil {
+	err = host.UnlessUnprivileged(err)
+	if err != nil {
 		return spec.Spec{Settings: cfg}, err
 	}
 	return spec.Make(cfg, facts)

@@ -38,7 +38,8 @@ func survey(root host.Root, cfg spec.Settings, instance cloud.Instance) (m spec.
 	problems.Add("k3s's config", "", host.UnlessUnprivileged(err))
 	dataDir := k3s.LastFlag(slices.Concat(k3s.FlagsOf(m.K3sConfig), flags), k3s.FlagDataDir)
 	m.Agent = k3s.Agent{Root: string(root), DataDir: cmp.Or(dataDir, command.Env["K3S_DATA_DIR"], k3s.DefaultDataDir)}
-	if m.Certificate, m.CertName = m.Agent.Certificate(); m.Certificate != nil {
+	m.Certificate, m.CertName = m.Agent.Certificate()
+	if m.Certificate != nil {
 		m.CertExpires = m.Certificate.Leaf.NotAfter
 	}
 	m.Size, m.Kubelet = size(), m.Agent.KubeletLimits(slices.Concat(k3s.FlagsOf(m.K3sConfig), m.UnitFlags, cfg.Flags))

@@ -58,7 +58,8 @@ func withHub(err error, cfg spec.Settings, instance cloud.Instance) error {
 	}
 	if u.Hubs == nil || len(u.Fingerprints) == 0 {
 		return err
-	} else if Idle(err) {
+	}
+	if Idle(err) {
 		u.Problems = fault.Problems{{Field: "user data", Message: "names a hub, but not under a top-level wgjoin: key"}}
 	}
 	return u

@@ -30,7 +30,8 @@ const (
 
 // LeaseNeed takes whether the last attempt has failed, or its join has stopped working: the lease may be why.
 func (s Spec) LeaseNeed(retrying bool, now time.Time) LeaseNeed {
-	switch saved := s.Enrolment; {
+	saved := s.Enrolment
+	switch {
 	case saved.Lease == nil, s.Saved.Name != s.Identity.Name,
 		s.NeedsToken(now) && saved.TokenExpires.Sub(now) < tokenMargin:
 		return MustAsk

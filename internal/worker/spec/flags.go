@@ -35,7 +35,8 @@ func governedBy(flag k3s.Flag) settings.Name {
 }
 
 func checkExtra(flag k3s.Flag, forInstaller bool) error {
-	if subject, _ := flag.Subject(); governedBy(flag) != "" {
+	subject, _ := flag.Subject()
+	if governedBy(flag) != "" {
 		return fmt.Errorf("%s is wgjoin's to set; remove it, and use the %s setting", subject, governedBy(flag))
 	}
 	if err := textfile.CheckFilled(flag.Value); err != nil {
@@ -51,7 +52,8 @@ func parseExtraFlags(c *settings.Checker, installExec []string, forInstaller boo
 		if err == nil {
 			added, err = taken.Add(flag)
 		}
-		if c.Problems.Add(string(name), source, err); added {
+		c.Problems.Add(string(name), source, err)
+		if added {
 			extra.Flags = append(extra.Flags, flag)
 		}
 		return added
@@ -122,7 +124,8 @@ func (s Spec) AgentFlags() (flags []k3s.Flag, notes []string) {
 	inForce := slices.Concat(flags, s.Flags)
 	for _, flag := range s.Machine.UnitFlags {
 		subject, value := flag.Subject()
-		switch setting, rival := governedBy(flag), slices.IndexFunc(inForce, flag.Rivals); {
+		setting, rival := governedBy(flag), slices.IndexFunc(inForce, flag.Rivals)
+		switch {
 		case setting == settings.TokenFile:
 			notes = append(notes, fmt.Sprintf("--%s of k3s-agent.service gives way to wgjoin's token", subject))
 		case setting == settings.Server && s.Access.Server != nil && value == s.Access.Server.String():

@@ -67,7 +67,8 @@ func KubectlFor(node string, change protocol.LabelChange) string {
 	}
 	var commands []string
 	for i, items := range [][]string{labels, taints} {
-		if verb := []string{"label", "taint"}[i]; len(items) > 0 {
+		verb := []string{"label", "taint"}[i]
+		if len(items) > 0 {
 			commands = append(commands, "kubectl "+verb+" node "+node+" --overwrite "+strings.Join(items, " "))
 		}
 	}

@@ -92,7 +92,8 @@ func (s Spec) CheckNetwork(mtu int) error {
 	const vxlan = "set flannel-backend: vxlan on the server"
 	port := cmp.Or(s.Port(), link.ListenPort)
 	carriesAll := len(link.Narrowed) > 0 && s.Machine.ForeignLink
-	switch addresses := link.NodeIPs(); {
+	addresses := link.NodeIPs()
+	switch {
 	case !kube.HasIPv4(cluster.Pods) || !kube.HasIPv4(cluster.Services):
 		return refuse("the cluster's ranges are IPv6 only, and wgjoin's nodes reach each other by IPv4", anew, anew)
 	case addresses[0].Is6():

@@ -37,7 +37,8 @@ func (s Spec) reservations() (flags []k3s.Flag) {
 	add := func(format string, args ...any) {
 		flags = append(flags, k3s.Flag{Name: k3s.FlagKubeletArg, Value: fmt.Sprintf(format, args...)})
 	}
-	if kept := s.Machine.Size.Reserved(); !s.Machine.Kubelet.Reserves {
+	kept := s.Machine.Size.Reserved()
+	if !s.Machine.Kubelet.Reserves {
 		add("system-reserved=cpu=%dm,memory=%dMi", kept.MilliCPU, kept.MemoryMiB)
 	}
 	if !s.Machine.Kubelet.Evicts { // The flag replaces all of k3s's thresholds, so those for the disks are repeated.

@@ -67,7 +67,8 @@ func Make(cfg Settings, facts Facts) (s Spec, err error) {
 		s.Machine.Certificate, s.Machine.CertName, s.Machine.CertExpires = nil, "", time.Time{}
 		s.Enrolment, s.Machine.EnvFlags, s.Machine.EnvServer = state.Enrolment{}, nil, ""
 	}
-	if s.Identity, err = decideIdentity(cfg, s.Facts); err != nil {
+	s.Identity, err = decideIdentity(cfg, s.Facts)
+	if err != nil {
 		return s, err
 	}
 	trusted := func(f protocol.Fingerprint) bool { return slices.Contains(cfg.Fingerprints, f) }

@@ -97,7 +97,8 @@ func TestOnlyAnotherInstancesIdentityCountsAsCloned(t *testing.T) {
 		c.facts.Machine.Hostname = "h"
 		s, err := Make(static(t, ""), c.facts)
 		require.NoError(t, err, name)
-		if assert.Equal(t, c.want, s.ClonedFrom, name); c.want != "" {
+		assert.Equal(t, c.want, s.ClonedFrom, name)
+		if c.want != "" {
 			assert.Equal(t, instanceID, s.Identity.Name, "%s: nothing of the other's is used", name)
 		}
 	}

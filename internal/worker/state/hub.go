@@ -45,7 +45,8 @@ func (e Enrolment) Named() []string {
 
 // Naming returns the enrolment with these as the settings' hubs. There must be one.
 func (e Enrolment) Naming(hubs []string) Enrolment {
-	if e.Hub, e.Hubs = hubs[0], nil; len(hubs) > 1 {
+	e.Hub, e.Hubs = hubs[0], nil
+	if len(hubs) > 1 {
 		e.Hubs = hubs
 	}
 	return e

@@ -25,7 +25,8 @@ func LockEdits(ctx context.Context, units *host.Systemd) (unlock func(), err err
 	})
 	if err != nil {
 		return nil, fmt.Errorf("wait for another `wgjoin up` or `down`: %w", err)
-	} else if !Running(units.Root) {
+	}
+	if !Running(units.Root) {
 		return unlock, nil
 	}
 	service, err := units.State(ctx, systemd.Service)

@@ -39,7 +39,8 @@ func Run(ctx context.Context, from sources.Sources, sink progress.Sink) (none re
 	if fault.Has(err, fault.NoIMDS) {
 		found := doctor.Finding{Check: report.Check{ID: doctor.IMDS, Status: report.Failed}, Fault: fault.From(err)}
 		return none, withFindings(fault.From(err), doctor.Findings{found})
-	} else if err != nil {
+	}
+	if err != nil {
 		if unsound, ok := errors.AsType[*sources.Unsound](err); ok && unsound.Instance.ID != "" {
 			join.ReportUnsound(ctx, from.Root, err) // On EC2 it is user data that calls, and nobody watches.
 		}
@@ -128,11 +129,14 @@ func follow(ctx context.Context, timeout time.Duration, units *host.Systemd, sin
 	backoff := retry.Backoff{First: 2 * time.Millisecond, Max: 250 * time.Millisecond}
 	for daemon.Watch(ctx, see) != nil && backoff.Wait(ctx) {
 		// A service that started at boot may have ended, for lack of settings, just as we saved them.
-		if service, err := units.State(ctx, systemd.Service); err != nil || service.Running() || service.Queued {
+		service, err := units.State(ctx, systemd.Service)
+		if err != nil || service.Running() || service.Queued {
 			continue
-		} else if !systemd.Service.Enabled("") {
+		}
+		if !systemd.Service.Enabled("") {
 			return fault.New("wgjoin.service was stopped and disabled while it joined", "")
-		} else if err := units.Start(ctx, systemd.Service); err != nil {
+		}
+		if err := units.Start(ctx, systemd.Service); err != nil {
 			return fault.From(err)
 		}
 	}
@@ -157,7 +161,8 @@ func follow(ctx context.Context, timeout time.Duration, units *host.Systemd, sin
 // the checks by itself shortly before ctx's deadline, so that a failed `up` still ends on time.
 func examineBeforeDeadline(ctx context.Context, from sources.Sources) func() doctor.Findings {
 	findings := sync.OnceValue(func() doctor.Findings {
-		if found := checks.Doctor(ctx, from); !errors.Is(ctx.Err(), context.Canceled) {
+		found := checks.Doctor(ctx, from)
+		if !errors.Is(ctx.Err(), context.Canceled) {
 			return found
 		}
 		return nil // Checks that were interrupted prove nothing.

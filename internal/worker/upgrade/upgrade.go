@@ -70,14 +70,16 @@ func Run(ctx context.Context, o Options) (result report.Upgrade, err error) {
 		return result, nil
 	}
 	defer disk.Remove(host.Staged(u.binary)) //nolint:errcheck // The next upgrade replaces it.
-	if err = plan.Apply(ctx, changes, o.Sink); err != nil && disk.Exists(u.previous) {
+	err = plan.Apply(ctx, changes, o.Sink)
+	if err != nil && disk.Exists(u.previous) {
 		err = u.rollBack(context.WithoutCancel(ctx), err)
 	}
 	return result, err
 }
 
 func (u *upgrade) find() (err error) {
-	if u.saved, err = state.ReadNode(u.Root); err != nil {
+	u.saved, err = state.ReadNode(u.Root)
+	if err != nil {
 		return err
 	}
 	u.reader, _ = u.saved.Reader(u.Root)
@@ -158,7 +160,8 @@ func (u *upgrade) restart(ctx context.Context, version k3sinstall.Version) error
 		node, err := u.reader.Read(ctx)
 		if err != nil {
 			return err
-		} else if version != (k3sinstall.Version{}) && node.Version != version.String() {
+		}
+		if version != (k3sinstall.Version{}) && node.Version != version.String() {
 			return errors.New("its Node still shows " + node.Version)
 		}
 		return k3s.CheckNode(node, u.saved.Address)
@@ -175,7 +178,8 @@ func (u *upgrade) rollBack(ctx context.Context, cause error) error {
 	if err == nil {
 		err = u.restart(ctx, old)
 	}
-	if failure.Kind = fault.Final; err != nil {
+	failure.Kind = fault.Final
+	if err != nil {
 		failure.Fix += "\nputting the old k3s back has failed too: " + err.Error()
 	} else {
 		failure.Fix += "\nthe old k3s " + old.String() + " is back, and the Node is Ready"
