@@ -13,7 +13,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/secret"
 )
 
-const tokenPrefix = "bootstrap-token-" //nolint:gosec // It is the start of a Secret's name.
+const tokenPrefix = "bootstrap-token-"
 
 // Tokens are the bootstrap tokens with which k3s agents join.
 type Tokens struct {

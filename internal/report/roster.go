@@ -52,6 +52,9 @@ func (r Roster) Has(name string) bool {
 	return slices.ContainsFunc(r.Hubs, func(h RosterHub) bool { return h.Name == name })
 }
 
+// InCluster reports whether the hub keeps its records in the cluster, where other hubs can share them.
+func (r Roster) InCluster() bool { return r.Quorum != nil }
+
 // HasQuorum is false for a single hub too.
 func (r Roster) HasQuorum() bool { return r.Quorum != nil && *r.Quorum }
 

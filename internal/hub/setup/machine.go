@@ -47,7 +47,7 @@ func InviteServer(ctx context.Context, o Options, life time.Duration) (none repo
 		return none, err
 	}
 	invitation, err := admin.NewClient(s.Root).InviteServer(ctx, life)
-	if err != nil || !s.Root.Live() || len(s.roster(ctx).Hubs) > 0 {
+	if err != nil || !s.Root.Live() || s.roster(ctx).InCluster() {
 		return invitation, err
 	}
 	if err := plan.Apply(ctx, append(s.systemd.Write(shareFile()), s.systemd.Reloading()...), s.Sink); err != nil {

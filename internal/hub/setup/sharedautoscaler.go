@@ -46,7 +46,7 @@ func sharesAutoscaler(ctx context.Context, root host.Root, s *server) (bool, err
 	if errors.Is(err, config.ErrNoHub) {
 		return false, nil
 	}
-	if err != nil || len(roster.Hubs) > 0 {
+	if err != nil || roster.InCluster() {
 		return err == nil, err
 	}
 	var note map[string]string

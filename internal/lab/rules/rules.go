@@ -5,35 +5,48 @@ package rules
 
 import "github.com/quasilyte/go-ruleguard/dsl"
 
+// A pattern has no wildcard for what follows an if, so each rule lists the ways in which a chain can go on.
+const (
+	thenElse       = ` else { $*_ }`
+	thenIf         = ` else if $*_ { $*_ }`
+	thenIfElse     = thenIf + thenElse
+	thenIfIf       = thenIf + thenIf
+	thenIfIfElse   = thenIfIf + thenElse
+	withStatement  = `if $init; $_ { $*_ }`
+	declaringOne   = `if $a := $_; $cond { $*_ }`
+	declaringTwo   = `if $a, $b := $_; $cond { $*_ }`
+	declaringApart = `if $_, $_ := $_, $_; $_ { $*_ }`
+	returning      = `if $*_ { $*_; return $*_ }`
+	continuing     = `if $*_ { $*_; continue }`
+	breaking       = `if $*_ { $*_; break }`
+)
+
 func statementInAHeader(m dsl.Matcher) {
 	m.Match(
-		`if $init; $_ { $*_ }`,
-		`if $init; $_ { $*_ } else $_`,
-		`switch $init; { $*_ }`,
-		`switch $init; $_ { $*_ }`,
+		withStatement, withStatement+thenElse, withStatement+thenIf, withStatement+thenIfElse, withStatement+thenIfIf,
+		withStatement+thenIfIfElse, `switch $init; { $*_ }`, `switch $init; $_ { $*_ }`,
 	).
 		Where(!m["init"].Text.Matches(`^[\w, ]+ :=`)).
 		Report(`put this statement on its own line: a header only declares what its condition tests`)
 }
 
 func untestedDeclaration(m dsl.Matcher) {
-	const advice = `put this declaration on its own line: the condition does not test it`
-	m.Match(`if $a := $_; $cond { $*_ }`, `if $a := $_; $cond { $*_ } else $_`).
+	const advice = `put this declaration on its own line: a header only declares what its condition tests`
+	m.Match(declaringOne, declaringOne+thenElse, declaringOne+thenIf, declaringOne+thenIfElse).
 		Where(!m["cond"].Contains(`$a`)).
 		Report(advice)
-	m.Match(`if $a, $b := $_; $cond { $*_ }`, `if $a, $b := $_; $cond { $*_ } else $_`).
+	m.Match(declaringTwo, declaringTwo+thenElse, declaringTwo+thenIf, declaringTwo+thenIfElse).
 		Where(!m["cond"].Contains(`$a`) && !m["cond"].Contains(`$b`)).
 		Report(advice)
-	m.Match(`if $_, $_ := $_, $_; $_ { $*_ }`, `if $_, $_ := $_, $_; $_ { $*_ } else $_`).
-		Report(`put these declarations on their own lines`)
+	m.Match(declaringApart, declaringApart+thenElse, declaringApart+thenIf, declaringApart+thenIfElse).
+		Report(advice)
 }
 
 // revive's rules for the same fault pass over a chain that goes on with "else if".
 func elseAfterReturn(m dsl.Matcher) {
 	m.Match(
-		`if $*_ { $*_; return $*_ } else $_`,
-		`if $*_ { $*_; continue } else $_`,
-		`if $*_ { $*_; break } else $_`,
+		returning+thenElse, returning+thenIf, returning+thenIfElse, returning+thenIfIf, returning+thenIfIfElse,
+		continuing+thenIf, continuing+thenIfElse, breaking+thenIf, breaking+thenIfElse,
 	).
 		Report(`the block before this else leaves, so drop the else and begin a new statement`)
 }
