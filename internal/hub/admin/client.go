@@ -12,6 +12,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub"
 	"github.com/wgjoin/wgjoin/internal/hub/api"
+	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
@@ -120,9 +121,21 @@ func (c Client) Share(ctx context.Context, serverNode string) error {
 	return err
 }
 
-// Roster returns the cluster's hubs, as this hub sees them.
+// Roster returns the cluster's hubs, as this hub sees them. There is at least one.
 func (c Client) Roster(ctx context.Context) (report.Roster, error) {
-	return hub.Ask(ctx, c.root, api.Roster, struct{}{})
+	roster, err := hub.Ask(ctx, c.root, api.Roster, struct{}{})
+	if err != nil || len(roster.Hubs) > 0 {
+		return roster, err
+	}
+	cfg, err := config.Load(c.root)
+	if err != nil {
+		return report.Roster{}, err
+	}
+	self := report.RosterHub{
+		Address: cfg.Address.Addr(), Endpoint: cfg.Endpoint(), Fingerprint: cfg.Keys.Fingerprint(),
+		Self: true, InTouch: true, Reaps: true, Relays: true,
+	}
+	return report.Roster{Hubs: []report.RosterHub{self}}, nil
 }
 
 // Invites lists the invites, and says which are spent.

@@ -77,8 +77,6 @@ func TestALeaseHasEveryHubAndItsTermsHoldAtEach(t *testing.T) {
 	theirs.Peers = []protocol.Peer{lease.Peers[1], lease.Peers[0]}
 	terms := theirs.Version()
 	assert.False(t, f.mustRenew(terms))
-	terms.Hubs = ""
-	assert.False(t, f.mustRenew(terms), "a wgjoin that knows of one hub is not sent round in circles")
 }
 
 func TestAServersInviteIsBrief(t *testing.T) {

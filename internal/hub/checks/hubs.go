@@ -26,7 +26,9 @@ import (
 func (f *found) readRoster(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, doctor.AnswerLimit)
 	defer cancel()
-	f.roster, _ = admin.NewClient(f.root).Roster(ctx)
+	if roster, _ := admin.NewClient(f.root).Roster(ctx); roster.InCluster() {
+		f.roster = roster
+	}
 }
 
 func (f *found) hubChecks(ctx context.Context) []doctor.Step {

@@ -50,6 +50,8 @@ type hub struct {
 	peers map[protocol.Fingerprint]*peer
 }
 
+type applicant = registry.Applicant
+
 type peer struct {
 	address   netip.Addr
 	received  int64

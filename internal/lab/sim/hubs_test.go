@@ -122,6 +122,17 @@ func (h *hub) confer(watched time.Duration) {
 	}
 }
 
+// outOfTouch returns the other hubs whose heartbeats this one has stopped seeing.
+func (h *hub) outOfTouch() []netip.Addr {
+	var addresses []netip.Addr
+	for address, word := range h.hearsay {
+		if !word.InTouch() {
+			addresses = append(addresses, address)
+		}
+	}
+	return addresses
+}
+
 // link is what lies between a machine and one hub.
 type link struct {
 	blocks int
@@ -160,10 +171,8 @@ func (w *world) disagreement() string {
 		if !maps.EqualFunc(h.peers, addresses, func(p *peer, a netip.Addr) bool { return p.address == a }) {
 			return h.name + " has other peers than the records"
 		}
-		for address, word := range h.hearsay {
-			if !word.InTouch() {
-				return h.name + " takes " + address.String() + " for out of touch"
-			}
+		if lost := h.outOfTouch(); len(lost) > 0 {
+			return h.name + " takes " + lost[0].String() + " for out of touch"
 		}
 	}
 	for _, m := range w.machines {
