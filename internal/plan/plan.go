@@ -1,61 +1,69 @@
 // Package plan keeps deciding apart from doing, so that a dry run prints what a real run applies.
+//
+// A command looks at the machine, makes every check, and returns a [Plan]. [Run] does the rest.
 package plan
 
 import (
 	"context"
-	"fmt"
-	"io/fs"
-
-	"github.com/wgjoin/wgjoin/internal/disk"
-	"github.com/wgjoin/wgjoin/internal/progress"
+	"slices"
 )
 
-// Change is one decision. A dry run prints it; a real run applies it and then prints it.
-type Change struct {
-	What  string
-	Apply func(context.Context) error
+// Plan is all that a command has decided. The zero Plan does nothing.
+type Plan struct {
+	Changes []Change
+	// Risks are the effects to which the operator must agree first. Each is one or more whole sentences.
+	Risks []string
+	// Next is what is left for the operator to do. Each item is a paragraph.
+	Next []string
+
+	// Finish runs after the last change, and also if there is no change. It waits until the result stands, and returns
+	// the next steps that could not be known before. It may be nil.
+	Finish func(context.Context) (next []string, err error)
+	// Undo runs if a change or Finish has failed, however few of the changes were made. It takes back what it can, and
+	// returns the error to report. Its context does not end at a signal. It may be nil.
+	Undo func(ctx context.Context, cause error) error
 }
 
-// Apply stops at the first change that fails.
-func Apply(ctx context.Context, changes []Change, sink progress.Sink) error {
-	for _, c := range changes {
-		if err := ctx.Err(); err != nil {
-			return err
+// Join returns a plan that makes the changes of all the plans in order, and then finishes each in order. After a
+// failure it undoes them all, the last one first.
+func Join(plans ...Plan) Plan {
+	var joined Plan
+	for _, part := range plans {
+		joined.Changes = append(joined.Changes, part.Changes...)
+		joined.Risks = append(joined.Risks, part.Risks...)
+		joined.Next = append(joined.Next, part.Next...)
+	}
+
+	joined.Finish = func(ctx context.Context) ([]string, error) {
+		var all []string
+		for _, part := range plans {
+			next, err := part.finish(ctx)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, next...)
 		}
-		if err := c.Apply(ctx); err != nil {
-			return fmt.Errorf("%s: %w", c.What, err)
+		return all, nil
+	}
+	joined.Undo = func(ctx context.Context, cause error) error {
+		for _, part := range slices.Backward(plans) {
+			cause = part.undo(ctx, cause)
 		}
-		sink.Changed(c.What)
+		return cause
 	}
-	return nil
+	return joined
 }
 
-// Write returns no change for a file that is as it should be.
-func Write(path string, data []byte, mode fs.FileMode) []Change {
-	if disk.Holds(path, data, mode) {
-		return nil
+func (p Plan) finish(ctx context.Context) ([]string, error) {
+	if p.Finish == nil {
+		return nil, nil
 	}
-	return Do("write "+path, func(context.Context) error { return disk.Write(path, data, mode) })
+	return p.Finish(ctx)
 }
 
-// Remove returns a change for each of these files that exists.
-func Remove(paths ...string) (changes []Change) {
-	for _, path := range paths {
-		if disk.Exists(path) {
-			changes = append(changes, Do("remove "+path, func(context.Context) error { return disk.Remove(path) })...)
-		}
+func (p Plan) undo(ctx context.Context, cause error) error {
+	if p.Undo == nil {
+		return cause
 	}
-	return changes
-}
-
-// Do returns a plan of one change.
-func Do(what string, apply func(context.Context) error) []Change { return []Change{{what, apply}} }
-
-// Lines returns what each change does.
-func Lines(changes []Change) []string {
-	lines := make([]string, len(changes))
-	for i, change := range changes {
-		lines[i] = change.What
-	}
-	return lines
+	return p.Undo(ctx, cause)
 }
