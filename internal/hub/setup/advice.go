@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/wgjoin/wgjoin/internal/firewall"
-	"github.com/wgjoin/wgjoin/internal/hub/admin"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/settings"
@@ -49,13 +48,6 @@ func (s *setup) advice(ctx context.Context) (next []string) {
 	}
 	if !first && s.old.MTU != c.MTU {
 		add("Running workers take the new MTU, and restart k3s. Pods keep their own until you restart them.")
-	}
-	if !first && (s.old.MTU != c.MTU || s.old.Endpoint() != c.Endpoint()) {
-		members, _ := admin.NewClient(s.Root).RecordedMembers(ctx) // It is only for the words.
-		if old := tooOld(members); len(old) > 0 {
-			add("These workers' wgjoin is too old to follow; upgrade it, and run `wgjoin up`: %s.",
-				strings.Join(old, ", "))
-		}
 	}
 	if s.server.hasRun && s.backup == nil && len(s.own.KubeletArg) == 0 && s.server.value(k3s.FlagProviderID) == "" {
 		add("This server's Node has k3s's own provider ID. " +

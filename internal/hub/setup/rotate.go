@@ -19,13 +19,6 @@ import (
 // followLimit is how long a rotation waits to see the workers follow. They do so whether it waits or not.
 const followLimit = 30 * time.Second
 
-// tooOld names the workers that cannot follow a change of the hub. An older hub tells of none that can.
-func tooOld(members report.Members) []string {
-	return members.Names(func(m report.Member) bool {
-		return m.Ended.IsZero() && (m.Lease == report.LeaseFixed || m.Lease == "")
-	})
-}
-
 func outdated(m report.Member) bool { return m.Lease == report.LeaseOutdated }
 
 // RotateKeys gives the hub new keys, or with retire ends the service of its previous TLS key.
@@ -147,12 +140,10 @@ func rotationRisks(old, next config.Hub, members report.Members, peers report.Hu
 		}
 	}
 	if next.PreviousFingerprint() == "" {
-		add(slices.Concat(tooOld(members), members.Names(outdated)),
+		add(members.Names(outdated),
 			"These workers may know only the old fingerprint, and then lose the hub: %s. "+
 				"Give them the new one, in their user data or with `wgjoin up --hub-fingerprint`.")
 	} else if next.PublicKey() != old.PublicKey() {
-		add(tooOld(members), "These workers' wgjoin is too old to follow, so they lose the tunnel until they "+
-			"ask for their lease again: %s. Upgrade wgjoin there and run `wgjoin up`, or replace them.")
 		var names []string
 		for _, peer := range peers {
 			names = append(names, peer.Name)
