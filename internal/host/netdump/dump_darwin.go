@@ -6,15 +6,18 @@ import (
 	"github.com/vishvananda/netlink"
 )
 
-// macOS has no netlink. It only validates settings, for which a machine without links will do.
+// macOS has no netlink. There wgjoin only validates settings, for which a machine without links will do.
 
-const mainTable, localRoute = 0, 0
+const (
+	mainTable  = 0
+	localRoute = 0
+)
 
-// Links lists none.
+// Links is not supported.
 func Links() ([]netlink.Link, error) { return nil, errors.ErrUnsupported }
 
-// Addresses lists none.
+// Addresses is not supported.
 func Addresses(netlink.Link) ([]netlink.Addr, error) { return nil, errors.ErrUnsupported }
 
-// Routes lists none.
+// Routes is not supported.
 func Routes() ([]netlink.Route, error) { return nil, errors.ErrUnsupported }

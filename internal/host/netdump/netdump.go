@@ -1,15 +1,37 @@
-// Package netdump lists the kernel's links, addresses and routes. A dump that
-// a concurrent change interrupted is asked for again, as the kernel expects.
+// Package netdump lists the kernel's links, addresses and routes, and tells the machine's own networks from the
+// cluster's. A dump that a concurrent change has interrupted is asked for again, as the kernel expects.
 package netdump
 
 import (
-	"cmp"
 	"errors"
+	"net/netip"
 
 	"github.com/vishvananda/netlink"
-	"golang.zx2c4.com/wireguard/wgctrl"
-	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 )
+
+// Snapshot is all of the kernel's links, addresses and unicast routes.
+type Snapshot struct {
+	Links     []netlink.Link
+	Addresses []netlink.Addr
+	Routes    []netlink.Route
+}
+
+// TakeSnapshot reads a Snapshot from the kernel.
+func TakeSnapshot() (Snapshot, error) {
+	links, err := Links()
+	if err != nil {
+		return Snapshot{}, err
+	}
+	addresses, err := Addresses(nil)
+	if err != nil {
+		return Snapshot{}, err
+	}
+	routes, err := Routes()
+	if err != nil {
+		return Snapshot{}, err
+	}
+	return Snapshot{Links: links, Addresses: addresses, Routes: routes}, nil
+}
 
 // Link returns the named link, or nil if there is none.
 func Link(name string) (netlink.Link, error) {
@@ -20,24 +42,8 @@ func Link(name string) (netlink.Link, error) {
 	return link, err
 }
 
-// Device reads a WireGuard link. It needs root. Like ConfigureDevice, it makes a client for each use: one
-// that was made before the kernel loaded its WireGuard module would never see kernel links.
-func Device(name string) (wgtypes.Device, error) {
-	client, err := wgctrl.New()
-	if err != nil {
-		return wgtypes.Device{}, err
-	}
-	defer client.Close()
-	device, err := client.Device(name)
-	return *cmp.Or(device, &wgtypes.Device{}), err
-}
-
-// ConfigureDevice changes a WireGuard link's key, port or peers.
-func ConfigureDevice(name string, change wgtypes.Config) error {
-	client, err := wgctrl.New()
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	return client.ConfigureDevice(name, change)
+// IsLocal reports whether an address is known to be one of this machine's own.
+func IsLocal(addr netip.Addr) bool {
+	routes, err := netlink.RouteGet(addr.AsSlice())
+	return err == nil && len(routes) > 0 && routes[0].Type == localRoute
 }
