@@ -12,10 +12,10 @@ import (
 	"golang.org/x/net/ipv4"
 )
 
-// Mark begins the data of an echo, and so of its reply. The kernel's rules choose the path of both by it.
+// Mark begins the data of an echo, and so of its reply. The kernel's rules choose the path of both by the mark.
 type Mark string
 
-// The marks. They are part of the protocol between workers.
+// The marks are part of the protocol between workers. Direct takes the direct path, and ViaHub the path through a hub.
 const (
 	MarkPrefix      = "wgjoin-"
 	Direct     Mark = MarkPrefix + "d"
@@ -23,10 +23,11 @@ const (
 )
 
 const (
-	headers  = ipv4.HeaderLen + 8
-	markSize = len(Direct)
-	// LeastSize is that of an echo which holds only its mark and its time.
-	LeastSize = headers + markSize + 8
+	ipv4Headers   = ipv4.HeaderLen + icmpHeaderLen
+	markSize      = len(Direct)
+	timestampSize = 8
+	// LeastSize is the size of an echo that holds only its mark and its time.
+	LeastSize = ipv4Headers + markSize + timestampSize
 )
 
 // Answer is the reply to a marked echo.
@@ -46,16 +47,25 @@ type Echoes struct {
 // OpenEchoes needs root. Close the result after use.
 func OpenEchoes() (Echoes, error) {
 	conn, err := net.ListenIP("ip4:1", nil)
-	return Echoes{conn, time.Now()}, err
+	if err != nil {
+		return Echoes{}, err
+	}
+	return Echoes{conn: conn, opened: time.Now()}, nil
 }
 
-// Close ends Receive.
-func (e Echoes) Close() { _ = e.conn.Close() }
+// Close ends Receive. It does nothing to the zero Echoes.
+func (e Echoes) Close() {
+	if e.conn != nil {
+		_ = e.conn.Close()
+	}
+}
 
-// Send sends an IP packet of this size. One that cannot be sent counts as lost.
+// Send sends an IP packet of this size. A packet that cannot be sent counts as lost.
 func (e Echoes) Send(to netip.Addr, mark Mark, size int) {
-	data := make([]byte, size-headers)
-	binary.BigEndian.PutUint64(data[copy(data, mark):], uint64(time.Since(e.opened)))
+	data := make([]byte, size-ipv4Headers)
+	copy(data, mark)
+	binary.BigEndian.PutUint64(data[markSize:], uint64(time.Since(e.opened)))
+
 	message := icmp.Message{Type: ipv4.ICMPTypeEcho, Body: &icmp.Echo{Data: data}}
 	if packet, err := message.Marshal(nil); err == nil {
 		_, _ = e.conn.WriteToIP(packet, &net.IPAddr{IP: to.AsSlice()})
@@ -64,7 +74,8 @@ func (e Echoes) Send(to netip.Addr, mark Mark, size int) {
 
 // Receive passes each answer on until Close is called.
 func (e Echoes) Receive(use func(Answer)) {
-	for buffer := make([]byte, 1<<16); ; {
+	buffer := make([]byte, maxPacketSize)
+	for {
 		n, from, err := e.conn.ReadFromIP(buffer)
 		if errors.Is(err, net.ErrClosed) {
 			return
@@ -72,6 +83,7 @@ func (e Echoes) Receive(use func(Answer)) {
 		if err != nil {
 			continue
 		}
+
 		if answer, ok := parseAnswer(buffer[:n], time.Since(e.opened)); ok {
 			answer.From, _ = netip.AddrFromSlice(from.IP.To4())
 			use(answer)
@@ -79,16 +91,19 @@ func (e Echoes) Receive(use func(Answer)) {
 	}
 }
 
-func parseAnswer(packet []byte, now time.Duration) (_ Answer, ok bool) {
-	message, err := icmp.ParseMessage(ipv4.ICMPTypeEchoReply.Protocol(), packet)
-	if err != nil || message.Type != ipv4.ICMPTypeEchoReply {
+// parseAnswer takes now on the clock of the echoes' timestamps, which starts when the socket is opened.
+func parseAnswer(packet []byte, now time.Duration) (Answer, bool) {
+	echo, ok := parseEcho(ipv4.ICMPTypeEchoReply, packet)
+	if !ok {
 		return Answer{}, false
 	}
-	echo, ok := message.Body.(*icmp.Echo)
-	if !ok || headers+len(echo.Data) < LeastSize || !bytes.HasPrefix(echo.Data, []byte(MarkPrefix)) {
+	size := ipv4Headers + len(echo.Data)
+	if size < LeastSize || !bytes.HasPrefix(echo.Data, []byte(MarkPrefix)) {
 		return Answer{}, false
 	}
 	sent := time.Duration(binary.BigEndian.Uint64(echo.Data[markSize:]))
-	return Answer{Mark: Mark(echo.Data[:markSize]), Size: headers + len(echo.Data), RoundTrip: now - sent},
-		sent >= 0 && sent <= now
+	if sent < 0 || sent > now {
+		return Answer{}, false
+	}
+	return Answer{Mark: Mark(echo.Data[:markSize]), Size: size, RoundTrip: now - sent}, true
 }
