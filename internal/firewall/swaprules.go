@@ -1,7 +1,6 @@
 package firewall
 
 import (
-	"errors"
 	"math"
 	"slices"
 	"time"
@@ -20,43 +19,43 @@ func swapTable() *nftables.Table {
 }
 
 type swapSets struct {
-	// aliases maps each other worker's address to its alias, and addresses maps it back.
+	// aliases maps each other worker's address to its alias, and addresses maps each alias back.
 	aliases, addresses *nftables.Set
-	// accepting holds our own alias, for as long as the hub's list may be trusted.
+	// accepting holds this worker's own alias, for as long as the hub's list may be trusted.
 	accepting *nftables.Set
-	// The packets themselves fill these two.
+	// busy and direct are filled by the packets themselves.
 	busy, direct *nftables.Set
 }
 
 func newSwapSets() swapSets {
-	kind := nftables.TypeIPAddr
-	mapping := func(name string) *nftables.Set {
-		return &nftables.Set{Table: swapTable(), Name: name, KeyType: kind, IsMap: true, DataType: kind}
-	}
-	timed := func(name string, dynamic bool) *nftables.Set {
-		return &nftables.Set{Table: swapTable(), Name: name, KeyType: kind, HasTimeout: true, Dynamic: dynamic}
-	}
+	table := swapTable()
+	address := nftables.TypeIPAddr
 	return swapSets{
-		mapping("aliases"), mapping("addresses"), timed("accepting", false), timed("busy", true), timed("direct", true),
+		aliases:   &nftables.Set{Table: table, Name: "aliases", KeyType: address, IsMap: true, DataType: address},
+		addresses: &nftables.Set{Table: table, Name: "addresses", KeyType: address, IsMap: true, DataType: address},
+		accepting: &nftables.Set{Table: table, Name: "accepting", KeyType: address, HasTimeout: true},
+		busy:      &nftables.Set{Table: table, Name: "busy", KeyType: address, HasTimeout: true, Dynamic: true},
+		direct:    &nftables.Set{Table: table, Name: "direct", KeyType: address, HasTimeout: true, Dynamic: true},
 	}
 }
 
-// clause is a part of a rule. All work in register 1.
-type clause = []expr.Any
+func (s swapSets) all() []*nftables.Set {
+	return []*nftables.Set{s.aliases, s.addresses, s.accepting, s.busy, s.direct}
+}
 
 // field is the offset of an address in the IPv4 header.
 type field uint32
 
 const (
-	source      field = 12
-	destination field = 16
+	source      field = ipv4SourceOffset
+	destination field = ipv4DestinationOffset
 )
 
 func (f field) load() expr.Any {
 	return &expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: uint32(f), Len: 4}
 }
 
-// store mends no checksum: see netmap.Alias.
+// store need not mend any checksum: see netmap.Alias.
 func (f field) store() expr.Any {
 	return &expr.Payload{
 		OperationType: expr.PayloadWrite, SourceRegister: 1,
@@ -64,11 +63,12 @@ func (f field) store() expr.Any {
 	}
 }
 
-func (f field) is(op expr.CmpOp, addr []byte) clause {
-	return clause{f.load(), &expr.Cmp{Op: op, Register: 1, Data: addr}}
+func (f field) isNot(addr []byte) clause {
+	return clause{f.load(), &expr.Cmp{Op: expr.CmpOpNeq, Register: 1, Data: addr}}
 }
 
-// in also loads a map's value: before Linux 6.5, a map cannot be asked without that.
+// in matches an address that is in the set. For a map it also loads the value, because before Linux 6.5 a map cannot
+// be asked without that.
 func (f field) in(set *nftables.Set) clause {
 	return clause{f.load(), &expr.Lookup{
 		SourceRegister: 1, DestRegister: 1, IsDestRegSet: set.IsMap, SetName: set.Name, SetID: set.ID,
@@ -79,88 +79,91 @@ func (f field) becomes(addr []byte) clause {
 	return clause{&expr.Immediate{Register: 1, Data: addr}, f.store()}
 }
 
-// mappedBy ends the rule for an address that the map lacks.
+// mappedBy replaces the address with its value in the map, and ends the rule for an address that the map lacks.
 func (f field) mappedBy(set *nftables.Set) clause { return append(f.in(set), f.store()) }
 
-func (f field) notedIn(set *nftables.Set, life time.Duration) clause {
+func (f field) addedTo(set *nftables.Set, life time.Duration) clause {
 	return clause{f.load(), &expr.Dynset{
 		SrcRegKey: 1, SetName: set.Name, SetID: set.ID, Operation: unix.NFT_DYNSET_OP_UPDATE, Timeout: life,
 	}}
 }
 
+// Offsets in an ICMP echo.
+const (
+	icmpTypeOffset = 0
+	icmpDataOffset = 8
+)
+
 // icmpHas matches an ICMP packet that has these bytes at an offset.
 func icmpHas(offset uint32, data []byte) clause {
-	return append(match(unix.IPPROTO_ICMP, 0),
-		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Offset: offset, Len: uint32(len(data))},
-		&expr.Cmp{Register: 1, Data: data})
+	return slices.Concat(matchProtocol(unix.IPPROTO_ICMP), matchPayload(expr.PayloadBaseTransportHeader, offset, data))
 }
 
-func marked(mark pathprobe.Mark) clause { return icmpHas(8, []byte(mark)) }
+func marked(mark pathprobe.Mark) clause { return icmpHas(icmpDataOffset, []byte(mark)) }
 
-type swapChain struct {
-	*nftables.Chain
-	rules [][]clause
+// The table swaps after everything else on the way out, and before defragmentation and conntrack on the way in. So
+// flannel, kube-proxy and the operator's firewall never see an alias.
+const (
+	swapInPriority  nftables.ChainPriority = -450
+	swapOutPriority nftables.ChainPriority = math.MaxInt32
+)
+
+const arrivedChainName = "arrived"
+
+// chains lists each chain before any chain that leads to it.
+func (s *Swap) chains(sets swapSets) []wantedChain {
+	return []wantedChain{arrivedChain(sets), s.inChain(sets), s.outChain(sets)}
 }
 
-// chains swap after everything else on the way out, and before defragmentation and conntrack on the way in.
-// So flannel, kube-proxy and the operator's firewall never see an alias.
-func (s *Swap) chains(sets swapSets) []swapChain {
-	hooked := func(name string, hook *nftables.ChainHook, priority nftables.ChainPriority) *nftables.Chain {
-		return &nftables.Chain{
-			Table: swapTable(), Name: name, Type: nftables.ChainTypeFilter, Hooknum: hook, Priority: &priority,
-		}
-	}
-	offTunnel := func(key expr.MetaKey) clause {
-		return clause{
-			&expr.Meta{Key: key, Register: 1}, &expr.Cmp{Op: expr.CmpOpNeq, Register: 1, Data: linkName(s.Tunnel)},
-		}
-	}
-	own, alias := s.Own.AsSlice(), aliasOf(s.Own)
-	accept, drop := clause{&expr.Verdict{Kind: expr.VerdictAccept}}, clause{&expr.Verdict{Kind: expr.VerdictDrop}}
-	toAliases := slices.Concat(destination.mappedBy(sets.aliases), source.becomes(alias))
-	fromAlias := clause{
-		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: uint32(source), Len: 1},
-		&expr.Cmp{Register: 1, Data: netmap.AliasRange().Addr().AsSlice()[:1]},
-	}
-	return []swapChain{
-		{&nftables.Chain{Table: swapTable(), Name: "arrived"}, [][]clause{
-			{marked(pathprobe.Direct), icmpHas(0, []byte{byte(ipv4.ICMPTypeEchoReply)}),
-				source.notedIn(sets.direct, DirectFor)},
-		}},
-		{hooked("in", nftables.ChainHookPrerouting, -450), [][]clause{
-			{offTunnel(expr.MetaKeyIIFNAME), accept},
-			// WireGuard has checked that the source is the alias of the peer that sent it.
-			{destination.in(sets.accepting), source.mappedBy(sets.addresses), destination.becomes(own),
-				{&expr.Verdict{Kind: expr.VerdictGoto, Chain: "arrived"}}},
-			{fromAlias, drop},
-			{marked(pathprobe.MarkPrefix), accept},
-			{source.in(sets.aliases), source.notedIn(sets.busy, BusyFor)}, // Both ends must call to cross two NATs.
-		}},
-		{hooked("out", nftables.ChainHookPostrouting, math.MaxInt32), [][]clause{
-			{offTunnel(expr.MetaKeyOIFNAME), accept},
-			{source.is(expr.CmpOpNeq, own), accept},
-			{marked(pathprobe.Direct), toAliases},
-			{marked(pathprobe.MarkPrefix), accept}, // Probes are no traffic, or two workers would never fall idle.
-			{destination.notedIn(sets.busy, BusyFor), destination.in(sets.direct), toAliases},
-		}},
+func swapChain(name string, hook *nftables.ChainHook, priority nftables.ChainPriority) *nftables.Chain {
+	return &nftables.Chain{
+		Table:    swapTable(),
+		Name:     name,
+		Type:     nftables.ChainTypeFilter,
+		Hooknum:  hook,
+		Priority: &priority,
 	}
 }
 
-// create queues a table that replaces any old one, in one transaction.
-func (s *Swap) create(conn *nftables.Conn, sets swapSets) error {
-	exists, err := tableExists(conn, swapTable())
-	if exists {
-		conn.DelTable(swapTable())
-	}
-	conn.AddTable(swapTable())
-	for _, set := range []*nftables.Set{sets.aliases, sets.addresses, sets.accepting, sets.busy, sets.direct} {
-		err = errors.Join(err, conn.AddSet(set, nil))
-	}
-	for _, c := range s.chains(sets) {
-		conn.AddChain(c.Chain)
-		for _, rule := range c.rules {
-			conn.AddRule(&nftables.Rule{Table: c.Table, Chain: c.Chain, Exprs: slices.Concat(rule...)})
-		}
-	}
-	return err
+// arrivedChain sees the packets that came by a direct path. The reply to a probe keeps that path in use.
+func arrivedChain(sets swapSets) wantedChain {
+	chain := &nftables.Chain{Table: swapTable(), Name: arrivedChainName}
+	isReply := icmpHas(icmpTypeOffset, []byte{byte(ipv4.ICMPTypeEchoReply)})
+	return wantedChain{chain: chain, rules: []*nftables.Rule{
+		newRule(chain, "", marked(pathprobe.Direct), isReply, source.addedTo(sets.direct, DirectFor)),
+	}}
+}
+
+// inChain swaps the aliases in an arriving packet back for addresses.
+func (s *Swap) inChain(sets swapSets) wantedChain {
+	chain := swapChain("in", nftables.ChainHookPrerouting, swapInPriority)
+	toAddresses := slices.Concat(source.mappedBy(sets.addresses), destination.becomes(s.Own.AsSlice()))
+	toArrived := clause{&expr.Verdict{Kind: expr.VerdictGoto, Chain: arrivedChainName}}
+	aliasOctet := netmap.AliasRange().Addr().AsSlice()[:1]
+	fromAlias := matchPayload(expr.PayloadBaseNetworkHeader, ipv4SourceOffset, aliasOctet)
+
+	return wantedChain{chain: chain, rules: []*nftables.Rule{
+		newRule(chain, "", arrivesOutside(s.Tunnel), accept()),
+		// WireGuard has checked that the source is the alias of the peer that sent the packet.
+		newRule(chain, "", destination.in(sets.accepting), toAddresses, toArrived),
+		newRule(chain, "", fromAlias, drop()),
+		newRule(chain, "", marked(pathprobe.MarkPrefix), accept()),
+		// Arriving traffic counts too, because both ends must send to cross two NATs.
+		newRule(chain, "", source.in(sets.aliases), source.addedTo(sets.busy, BusyFor)),
+	}}
+}
+
+// outChain swaps the addresses in a leaving packet for aliases, if its destination has a direct path.
+func (s *Swap) outChain(sets swapSets) wantedChain {
+	chain := swapChain("out", nftables.ChainHookPostrouting, swapOutPriority)
+	toAliases := slices.Concat(destination.mappedBy(sets.aliases), source.becomes(aliasOf(s.Own)))
+
+	return wantedChain{chain: chain, rules: []*nftables.Rule{
+		newRule(chain, "", leavesOutside(s.Tunnel), accept()),
+		newRule(chain, "", source.isNot(s.Own.AsSlice()), accept()),
+		newRule(chain, "", marked(pathprobe.Direct), toAliases),
+		// Probes do not count as traffic, or two workers would never fall idle.
+		newRule(chain, "", marked(pathprobe.MarkPrefix), accept()),
+		newRule(chain, "", destination.addedTo(sets.busy, BusyFor), destination.in(sets.direct), toAliases),
+	}}
 }

@@ -2,161 +2,182 @@ package firewall
 
 import (
 	"bytes"
-	"encoding/binary"
-	"net/netip"
 	"slices"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
-	"github.com/google/nftables/xt"
-	"golang.org/x/sys/unix"
 
 	"github.com/wgjoin/wgjoin/internal/host/netdump"
 )
 
-// Packet is the first IPv4 packet of a connection.
-type Packet struct {
-	In string
-	// Out is empty for a packet that is for this machine.
-	Out string
-	// From and To may be zero, for any address.
-	From, To netip.Addr
-	Port     Port
-	// Range, if set, is the range of pods or services that From is in, all of which must be let in.
-	Range netip.Prefix
-}
-
-// FromRanges returns the same packet from each of these ranges that is IPv4.
-func (p Packet) FromRanges(ranges ...netip.Prefix) (packets []Packet) {
-	for _, p.Range = range ranges {
-		p.From = p.Range.Addr().Next().Next()
-		if p.From.Is4() {
-			packets = append(packets, p)
-		}
-	}
-	return packets
-}
-
-// ToPorts returns the same packet for each of these ports.
-func (p Packet) ToPorts(ports ...Port) (packets []Packet) {
-	for _, p.Port = range ports {
-		packets = append(packets, p)
-	}
-	return packets
-}
-
-// Blocker returns the nftables chain that is sure to drop p. A rule that cannot be
-// judged may match or not, so a packet that has any way through counts as passing.
+// Blocker returns the nftables chain that is sure to drop p. A rule that cannot be judged may match or not, so a packet
+// that has any way through counts as passing.
 func Blocker(p Packet) (chain Chain, blocked bool, err error) {
-	t := tracer{conn: &nftables.Conn{}, packet: p, seen: map[Chain]outcomes{}}
-	chains, err := t.conn.ListChains()
-	if err != nil {
-		return chain, false, classify(err)
-	}
-	hook := nftables.ChainHookInput
-	if p.Out != "" {
-		hook = nftables.ChainHookForward
-	}
-	for _, c := range chains {
-		if !hooked(c, hook, false) {
-			continue
-		}
-		possible := t.walk(c.Table, c.Name)
-		if possible&accepted == 0 && (possible&returned == 0 || dropsByPolicy(c)) {
-			return describe(c), true, nil
-		}
-	}
-	return chain, false, nil
+	return newTracer(realKernel(), p, kernelLinkIndex).blocker()
 }
 
-// outcomes is the set of things that may happen to the packet.
+func kernelLinkIndex(name string) []byte {
+	link, err := netdump.Link(name)
+	if err != nil || link == nil {
+		return nil
+	}
+	return nativeWord(uint32(link.Attrs().Index))
+}
+
+// outcomes is the set of things that may happen to a packet.
 type outcomes uint8
 
 const (
 	accepted outcomes = 1 << iota
 	dropped
+	// returned means that the packet leaves the chain without a verdict.
 	returned
+	// nextRule means that the packet goes on to the chain's next rule.
 	nextRule
 )
 
-type tracer struct {
-	conn   *nftables.Conn
-	packet Packet
-	seen   map[Chain]outcomes
+func (o outcomes) has(outcome outcomes) bool { return o&outcome != 0 }
+
+// testResult is what one test of a rule says of a packet.
+type testResult int
+
+const (
+	matches testResult = iota
+	doesNotMatch
+	// mayMatch is the result of a test that the tracer cannot judge.
+	mayMatch
+)
+
+func matchesIf(condition bool) testResult {
+	if condition {
+		return matches
+	}
+	return doesNotMatch
 }
 
-// walk needs no limit on depth: the kernel refuses loops.
-func (t *tracer) walk(table *nftables.Table, name string) (possible outcomes) {
-	chain := &nftables.Chain{Table: table, Name: name}
-	if known, found := t.seen[describe(chain)]; found {
-		return known
+// tracer follows one packet through the ruleset, along every way that the packet may take.
+type tracer struct {
+	nft    kernel
+	packet Packet
+	// linkIndex returns a link's index as a register holds it, or nil if that is not known.
+	linkIndex func(name string) []byte
+	traced    map[Chain]outcomes
+}
+
+func newTracer(nft kernel, p Packet, linkIndex func(string) []byte) *tracer {
+	return &tracer{nft: nft, packet: p, linkIndex: linkIndex, traced: map[Chain]outcomes{}}
+}
+
+func (t *tracer) blocker() (Chain, bool, error) {
+	hook := nftables.ChainHookInput
+	if t.packet.Out != "" {
+		hook = nftables.ChainHookForward
 	}
-	defer func() { t.seen[describe(chain)] = possible }()
-	rules, err := t.conn.GetRules(table, chain)
+	chains, err := filterChains(t.nft, hook, false)
 	if err != nil {
+		return Chain{}, false, err
+	}
+
+	for _, chain := range chains {
+		possible := t.traceChain(chain)
+		mayPass := possible.has(accepted) || possible.has(returned) && !dropsByPolicy(chain)
+		if !mayPass {
+			return nameOf(chain), true, nil
+		}
+	}
+	return Chain{}, false, nil
+}
+
+// traceChain needs no limit on depth, because the kernel refuses loops.
+func (t *tracer) traceChain(chain *nftables.Chain) outcomes {
+	name := nameOf(chain)
+	if possible, found := t.traced[name]; found {
+		return possible
+	}
+	possible := t.traceRules(chain)
+	t.traced[name] = possible
+	return possible
+}
+
+func (t *tracer) traceRules(chain *nftables.Chain) outcomes {
+	rules, err := readRules(t.nft, chain)
+	if err != nil { // The library cannot parse every expression, and a chain that holds such a one may accept.
 		return accepted
 	}
+
+	var possible outcomes
 	for _, rule := range rules {
-		next := t.apply(table, rule)
-		possible |= next &^ nextRule
-		if next&nextRule == 0 {
+		result := t.traceRule(chain.Table, rule)
+		possible |= result &^ nextRule
+		if !result.has(nextRule) {
 			return possible
 		}
 	}
 	return possible | returned
 }
 
-func (t *tracer) apply(table *nftables.Table, rule *nftables.Rule) (possible outcomes) {
-	var value []byte // what was loaded last; nil if that is not known
+func (t *tracer) traceRule(table *nftables.Table, rule *nftables.Rule) outcomes {
+	var possible outcomes
+	var register []byte // nil while its content is not known
 	for _, e := range rule.Exprs {
-		matches, known := true, true
-		switch e := e.(type) {
-		case *expr.Meta, *expr.Payload, *expr.Ct:
-			value = t.packet.load(e)
+		if value, isLoad := t.load(e, register); isLoad {
+			register = value
 			continue
-		case *expr.Bitwise:
-			value = mask(value, e)
-			continue
-		case *expr.Counter, *expr.Log:
-		case *expr.Cmp:
-			known = len(value) >= len(e.Data)
-			if known {
-				matches = compare(e.Op, bytes.Compare(value[:len(e.Data)], e.Data))
-			}
-		case *expr.Range:
-			inside := bytes.Compare(value, e.FromData) >= 0 && bytes.Compare(value, e.ToData) <= 0
-			matches, known = inside == (e.Op == expr.CmpOpEq), value != nil
-		case *expr.Lookup:
-			if e.IsDestRegSet { // a verdict map
-				return accepted | nextRule
-			}
-			matches, known = t.inSet(table, e, value)
-		case *expr.Match:
-			matches, known = t.packet.match(e)
-		case *expr.Verdict:
-			return possible | t.follow(table, e)
-		case *expr.Reject:
-			return possible | dropped
-		case *expr.Target:
-			if e.Name == "REJECT" {
-				return possible | dropped
-			}
-		case *expr.Queue:
-			return accepted | nextRule
-		default:
-			known = false
 		}
-		value = nil
-		if !known {
+		if verdict, isVerdict := t.verdict(table, e); isVerdict {
+			return possible | verdict
+		}
+
+		switch t.test(table, e, register) {
+		case doesNotMatch:
+			return nextRule
+		case mayMatch:
 			possible = nextRule
-		} else if !matches {
-			break
 		}
+		register = nil
 	}
 	return nextRule
 }
 
+// load returns what the register holds after an expression that writes to it.
+func (t *tracer) load(e expr.Any, register []byte) (value []byte, isLoad bool) {
+	switch e := e.(type) {
+	case *expr.Meta:
+		return t.packet.meta(e.Key, t.linkIndex), true
+	case *expr.Payload:
+		return t.packet.payload(e), true
+	case *expr.Ct:
+		return conntrack(e.Key), true
+	case *expr.Bitwise:
+		return bitwise(e, register), true
+	default:
+		return nil, false
+	}
+}
+
+// verdict returns the outcomes of an expression that ends a rule.
+func (t *tracer) verdict(table *nftables.Table, e expr.Any) (possible outcomes, isVerdict bool) {
+	switch e := e.(type) {
+	case *expr.Verdict:
+		return t.follow(table, e), true
+	case *expr.Reject:
+		return dropped, true
+	case *expr.Target:
+		if e.Name == "REJECT" {
+			return dropped, true
+		}
+	case *expr.Queue:
+		return accepted | nextRule, true
+	case *expr.Lookup:
+		if e.IsDestRegSet { // A verdict map may say anything.
+			return accepted | nextRule, true
+		}
+	}
+	return 0, false
+}
+
 func (t *tracer) follow(table *nftables.Table, verdict *expr.Verdict) outcomes {
+	target := &nftables.Chain{Table: table, Name: verdict.Chain}
 	switch verdict.Kind {
 	case expr.VerdictDrop:
 		return dropped
@@ -165,10 +186,10 @@ func (t *tracer) follow(table *nftables.Table, verdict *expr.Verdict) outcomes {
 	case expr.VerdictContinue:
 		return nextRule
 	case expr.VerdictGoto:
-		return t.walk(table, verdict.Chain)
+		return t.traceChain(target)
 	case expr.VerdictJump:
-		inner := t.walk(table, verdict.Chain)
-		if inner&returned != 0 {
+		inner := t.traceChain(target)
+		if inner.has(returned) {
 			return inner&^returned | nextRule
 		}
 		return inner
@@ -177,86 +198,86 @@ func (t *tracer) follow(table *nftables.Table, verdict *expr.Verdict) outcomes {
 	}
 }
 
-func (t *tracer) inSet(table *nftables.Table, lookup *expr.Lookup, value []byte) (matches, known bool) {
-	set, err := t.conn.GetSetByName(table, lookup.SetName)
-	if err != nil || value == nil || set.Interval {
-		return false, false
+// test judges an expression that neither loads nor ends the rule.
+func (t *tracer) test(table *nftables.Table, e expr.Any, register []byte) testResult {
+	switch e := e.(type) {
+	case *expr.Counter, *expr.Log, *expr.Target:
+		return matches
+	case *expr.Cmp:
+		return compare(e, register)
+	case *expr.Range:
+		return inRange(e, register)
+	case *expr.Lookup:
+		return t.inSet(table, e, register)
+	case *expr.Match:
+		return t.packet.matchExtension(e)
+	default:
+		return mayMatch
 	}
-	elements, err := t.conn.GetSetElements(set)
-	if err != nil || len(elements) > 0 && len(elements[0].Key) != len(value) { // The key joins several values.
-		return false, false
+}
+
+func (t *tracer) inSet(table *nftables.Table, lookup *expr.Lookup, value []byte) testResult {
+	if value == nil {
+		return mayMatch
 	}
+	set, err := t.nft.GetSetByName(table, lookup.SetName)
+	if err != nil || set.Interval {
+		return mayMatch
+	}
+	elements, err := t.nft.GetSetElements(set)
+	if err != nil {
+		return mayMatch
+	}
+	if len(elements) > 0 && len(elements[0].Key) != len(value) { // The key joins several values.
+		return mayMatch
+	}
+
 	found := slices.ContainsFunc(elements, func(e nftables.SetElement) bool { return bytes.Equal(e.Key, value) })
-	return found != lookup.Invert, true
+	return matchesIf(found != lookup.Invert)
 }
 
-func compare(op expr.CmpOp, order int) bool {
-	return map[expr.CmpOp]bool{
-		expr.CmpOpEq: order == 0, expr.CmpOpNeq: order != 0,
-		expr.CmpOpLt: order < 0, expr.CmpOpLte: order <= 0,
-		expr.CmpOpGt: order > 0, expr.CmpOpGte: order >= 0,
-	}[op]
+func compare(e *expr.Cmp, value []byte) testResult {
+	if len(value) < len(e.Data) {
+		return mayMatch
+	}
+
+	order := bytes.Compare(value[:len(e.Data)], e.Data)
+	switch e.Op {
+	case expr.CmpOpEq:
+		return matchesIf(order == 0)
+	case expr.CmpOpNeq:
+		return matchesIf(order != 0)
+	case expr.CmpOpLt:
+		return matchesIf(order < 0)
+	case expr.CmpOpLte:
+		return matchesIf(order <= 0)
+	case expr.CmpOpGt:
+		return matchesIf(order > 0)
+	case expr.CmpOpGte:
+		return matchesIf(order >= 0)
+	default:
+		return mayMatch
+	}
 }
 
-func mask(value []byte, e *expr.Bitwise) []byte {
+func inRange(e *expr.Range, value []byte) testResult {
+	if value == nil {
+		return mayMatch
+	}
+	inside := bytes.Compare(value, e.FromData) >= 0 && bytes.Compare(value, e.ToData) <= 0
+	if e.Op == expr.CmpOpEq {
+		return matchesIf(inside)
+	}
+	return matchesIf(!inside)
+}
+
+func bitwise(e *expr.Bitwise, value []byte) []byte {
 	if len(value) < len(e.Mask) || len(e.Xor) != len(e.Mask) {
 		return nil
 	}
-	masked := make([]byte, len(e.Mask))
-	for i := range masked {
-		masked[i] = value[i]&e.Mask[i] ^ e.Xor[i]
+	result := make([]byte, len(e.Mask))
+	for i := range result {
+		result[i] = value[i]&e.Mask[i] ^ e.Xor[i]
 	}
-	return masked
-}
-
-// load returns the bytes that an expression reads from the packet, or nil if they are not known.
-func (p Packet) load(e expr.Any) []byte {
-	word := func(value uint32) []byte { return binary.NativeEndian.AppendUint32(nil, value) }
-	index := func(name string) []byte {
-		if link, _ := netdump.Link(name); link != nil {
-			return word(uint32(link.Attrs().Index))
-		}
-		return nil
-	}
-	switch e := e.(type) {
-	case *expr.Meta:
-		return map[expr.MetaKey][]byte{
-			expr.MetaKeyIIFNAME: linkName(p.In), expr.MetaKeyOIFNAME: linkName(p.Out),
-			expr.MetaKeyIIF: index(p.In), expr.MetaKeyOIF: index(p.Out),
-			expr.MetaKeyL4PROTO: {p.Port.protocol()}, expr.MetaKeyNFPROTO: {unix.NFPROTO_IPV4},
-			expr.MetaKeyMARK: word(0),
-		}[e.Key]
-	case *expr.Ct:
-		if e.Key == expr.CtKeySTATE {
-			return word(expr.CtStateBitNEW)
-		}
-	case *expr.Payload:
-		type field struct {
-			base   expr.PayloadBase
-			offset uint32
-		}
-		return map[field][]byte{
-			{expr.PayloadBaseNetworkHeader, 9}:   {p.Port.protocol()},
-			{expr.PayloadBaseNetworkHeader, 12}:  p.From.AsSlice(),
-			{expr.PayloadBaseNetworkHeader, 16}:  p.To.AsSlice(),
-			{expr.PayloadBaseTransportHeader, 2}: binary.BigEndian.AppendUint16(nil, p.Port.Number),
-		}[field{e.Base, e.Offset}]
-	}
-	return nil
-}
-
-// match judges the extensions that iptables uses most.
-func (p Packet) match(e *expr.Match) (matches, known bool) {
-	anyPort := [2]uint16{0, 65535}
-	within := func(ports [2]uint16) bool { return ports[0] <= p.Port.Number && p.Port.Number <= ports[1] }
-	switch info := e.Info.(type) {
-	case *xt.Tcp:
-		return within(info.DstPorts), info.SrcPorts == anyPort && info.InvFlags == 0 && info.FlagsMask == 0
-	case *xt.Udp:
-		return within(info.DstPorts), info.SrcPorts == anyPort && info.InvFlags == 0
-	case *xt.ConntrackMtinfo3:
-		others := xt.ConntrackFlags(info.MatchFlags) &^ (xt.ConntrackState | xt.ConntrackStateAlias)
-		return uint32(info.StateMask)&expr.CtStateBitNEW != 0, others == 0 && info.InvertFlags == 0
-	}
-	return true, e.Name == "comment"
+	return result
 }

@@ -1,0 +1,167 @@
+package firewall
+
+import (
+	"net/netip"
+	"slices"
+	"testing"
+
+	"github.com/google/nftables"
+	"github.com/google/nftables/expr"
+	"github.com/google/nftables/xt"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+)
+
+func rule(clauses ...clause) clause { return slices.Concat(clauses...) }
+
+func verdict(kind expr.VerdictKind, chain string) clause {
+	return clause{&expr.Verdict{Kind: kind, Chain: chain}}
+}
+
+func portTest(test expr.Any) clause {
+	return clause{&expr.Payload{Base: expr.PayloadBaseTransportHeader, Offset: destinationPortOffset, Len: 2}, test}
+}
+
+func portBytes(port uint16) []byte { return []byte{byte(port >> 8), byte(port)} }
+
+func connectionState(bits uint32) clause {
+	return clause{
+		&expr.Ct{Key: expr.CtKeySTATE},
+		&expr.Bitwise{Mask: nativeWord(bits), Xor: nativeWord(0)},
+		&expr.Cmp{Op: expr.CmpOpNeq, Data: nativeWord(0)},
+	}
+}
+
+func iptablesPorts(first, last uint16) clause {
+	info := &xt.Tcp{SrcPorts: [2]uint16{0, 65535}, DstPorts: [2]uint16{first, last}}
+	return clause{&expr.Match{Name: "tcp", Info: info}}
+}
+
+func iptablesState(bits uint32) clause {
+	info := &xt.ConntrackMtinfo3{}
+	info.MatchFlags = uint16(xt.ConntrackState)
+	info.StateMask = uint16(bits)
+	return clause{&expr.Match{Name: "conntrack", Info: info}}
+}
+
+func TestAChainBlocksOnlyIfEveryWayEndsInADrop(t *testing.T) {
+	packet := Packet{In: "wg0", From: netip.MustParseAddr("10.207.0.2"), Port: Kubelet()}
+	linkIndex := func(string) []byte { return nativeWord(7) }
+	unknown := clause{&expr.Limit{Rate: 1}}
+	jump := verdict(expr.VerdictJump, "inner")
+	sets := map[string]fakeSet{
+		"k3s":    {keys: [][]byte{portBytes(6443), portBytes(10250)}},
+		"ssh":    {keys: [][]byte{portBytes(22)}},
+		"ranges": {interval: true},
+		"pairs":  {keys: [][]byte{make([]byte, 8)}},
+	}
+
+	type testCase struct {
+		rules, inner []clause
+		blocked      bool
+	}
+	underDrop := map[string]testCase{
+		"no rules":         {blocked: true},
+		"its port":         {rules: []clause{rule(matchPort(Kubelet()), accept())}},
+		"another port":     {rules: []clause{rule(matchPort(Port{Number: 22}), accept())}, blocked: true},
+		"another protocol": {rules: []clause{rule(matchProtocol(unix.IPPROTO_UDP), accept())}, blocked: true},
+		"its link":         {rules: []clause{rule(arrivesOn("wg0"), clause{&expr.Counter{}}, accept())}},
+		"its link's index": {
+			rules: []clause{rule(matchMeta(expr.MetaKeyIIF, expr.CmpOpEq, nativeWord(7)), accept())},
+		},
+		"another link": {rules: []clause{rule(arrivesOn("lo"), accept())}, blocked: true},
+		"its source":   {rules: []clause{rule(matchSource(netip.MustParsePrefix("10.207.0.0/16")), accept())}},
+		"another source": {
+			rules:   []clause{rule(matchSource(netip.MustParsePrefix("10.8.0.0/16")), accept())},
+			blocked: true,
+		},
+		"new connections": {rules: []clause{rule(connectionState(expr.CtStateBitNEW), accept())}},
+		"established ones": {
+			rules:   []clause{rule(connectionState(expr.CtStateBitESTABLISHED), accept())},
+			blocked: true,
+		},
+		"a set with its port": {rules: []clause{rule(portTest(&expr.Lookup{SetName: "k3s"}), accept())}},
+		"a set without it":    {rules: []clause{rule(portTest(&expr.Lookup{SetName: "ssh"}), accept())}, blocked: true},
+		"an inverted set":     {rules: []clause{rule(portTest(&expr.Lookup{SetName: "ssh", Invert: true}), accept())}},
+		"a set of ranges":     {rules: []clause{rule(portTest(&expr.Lookup{SetName: "ranges"}), accept())}},
+		"a set of pairs":      {rules: []clause{rule(portTest(&expr.Lookup{SetName: "pairs"}), accept())}},
+		"a verdict map":       {rules: []clause{portTest(&expr.Lookup{SetName: "ssh", IsDestRegSet: true})}},
+		"a queue":             {rules: []clause{{&expr.Queue{}}}},
+		"an unknown test":     {rules: []clause{rule(unknown, accept())}},
+		"ports below 1024": {
+			rules:   []clause{rule(portTest(&expr.Cmp{Op: expr.CmpOpLt, Data: portBytes(1024)}), accept())},
+			blocked: true,
+		},
+		"a range of ports": {
+			rules: []clause{rule(portTest(&expr.Range{FromData: portBytes(10000), ToData: portBytes(11000)}), accept())},
+		},
+		"an unknown test beside one that fails": {
+			rules:   []clause{rule(unknown, arrivesOn("lo"), accept())},
+			blocked: true,
+		},
+		"iptables' ports": {rules: []clause{rule(iptablesPorts(10250, 10250), accept())}},
+		"iptables' other ports": {
+			rules:   []clause{rule(iptablesPorts(1, 1023), accept())},
+			blocked: true,
+		},
+		"iptables' established connections": {
+			rules:   []clause{rule(iptablesState(expr.CtStateBitESTABLISHED), accept())},
+			blocked: true,
+		},
+		"a jump that accepts": {rules: []clause{jump}, inner: []clause{accept()}},
+		"a jump that returns": {
+			rules: []clause{jump, accept()},
+			inner: []clause{verdict(expr.VerdictReturn, ""), drop()},
+		},
+		"a goto does not come back": {
+			rules:   []clause{verdict(expr.VerdictGoto, "inner"), accept()},
+			blocked: true,
+		},
+	}
+	underAccept := map[string]testCase{
+		"no rules":              {},
+		"a drop":                {rules: []clause{drop()}, blocked: true},
+		"a reject":              {rules: []clause{{&expr.Reject{}}}, blocked: true},
+		"iptables' reject":      {rules: []clause{{&expr.Target{Name: "REJECT"}}}, blocked: true},
+		"iptables' log":         {rules: []clause{{&expr.Target{Name: "LOG"}}}},
+		"a drop that may apply": {rules: []clause{rule(unknown, drop())}},
+		"an accept first":       {rules: []clause{accept(), drop()}},
+		"a jump that drops":     {rules: []clause{jump, accept()}, inner: []clause{drop()}, blocked: true},
+	}
+
+	byPolicy := map[nftables.ChainPolicy]map[string]testCase{dropPolicy: underDrop, acceptPolicy: underAccept}
+	for policy, tests := range byPolicy {
+		for name, test := range tests {
+			nft := &fakeKernel{sets: sets}
+			base := addBaseChain(nft, "filter", "INPUT", inputHook, policy)
+			for _, each := range test.rules {
+				nft.rules = append(nft.rules, newRule(base, "", each))
+			}
+			for _, each := range test.inner {
+				nft.rules = append(nft.rules, newRule(&nftables.Chain{Table: base.Table, Name: "inner"}, "", each))
+			}
+
+			chain, blocked, err := newTracer(nft, packet, linkIndex).blocker()
+			require.NoError(t, err, name)
+			assert.Equal(t, test.blocked, blocked, name)
+			if test.blocked {
+				assert.Equal(t, "ip filter INPUT", chain.String(), name)
+			}
+		}
+	}
+}
+
+func TestAForwardedPacketMeetsOnlyTheForwardChains(t *testing.T) {
+	nft := &fakeKernel{}
+	addBaseChain(nft, "filter", "FORWARD", forwardHook, dropPolicy)
+
+	_, blocked, err := newTracer(nft, Packet{In: "wg0", Port: VXLAN()}, nil).blocker()
+	require.NoError(t, err)
+	assert.False(t, blocked)
+
+	chain, blocked, err := newTracer(nft, Packet{In: "wg0", Out: "wg0", Port: VXLAN()}, nil).blocker()
+	require.NoError(t, err)
+	assert.True(t, blocked)
+	assert.Equal(t, "FORWARD", chain.Name)
+}
