@@ -24,7 +24,7 @@ func TestTheManualsTableIsTheDefinition(t *testing.T) {
 	table := "| Name | Meaning | Default | Also read from |\n|---|---|---|---|\n"
 	for _, d := range OfWorker().All {
 		help := strings.ReplaceAll(d.Help, "`", "")
-		if d.Shape == List || d.Shape == CommaList {
+		if d.IsList() {
 			help = "list: " + help
 		}
 		table += fmt.Sprintf("| `%s` | %s | %s | %s |\n", d.Name, help, code(d.Default), code(d.Also))

@@ -1,6 +1,6 @@
 package settings
 
-// The hub's settings, beside WGInterface, WGMTU, DirectPaths and K3sArg.
+// The names of the hub's settings. The hub also has WGInterface, WGMTU, DirectPaths and K3sArg, as a worker does.
 const (
 	PublicAddress   Name = "public-address"
 	Port            Name = "port"
@@ -26,10 +26,11 @@ const (
 	ServiceRanges   Name = "service-ranges"
 )
 
-// DefaultNetwork6 is no Default, since only a server with both families gets it.
+// DefaultNetwork6 is the tunnel's IPv6 range unless Network6 gives another. It is not that setting's Default, since
+// only a dual-stack server gets an IPv6 range.
 const DefaultNetwork6 = "fd00:207::/64"
 
-// OfHub returns the hub's settings. Those without Help have no flag: `hub init` works them out.
+// OfHub returns the hub's settings. A setting without Help has no flag, since `hub init` works its value out.
 func OfHub() Table {
 	return Table{command: "wgjoin hub init", All: []Definition{
 		{Name: Version, Shape: Number},
@@ -37,25 +38,41 @@ func OfHub() Table {
 		{Name: Port, Shape: Number, Default: "51820", Help: "UDP `port` of the tunnel, and TCP port for enrolment"},
 		{Name: Network, Default: "10.207.0.0/16", Help: "the tunnel's `range`; the hub takes its first address"},
 		{Name: Address, Default: "10.207.0.1/16"},
-		{Name: Network6,
-			Help: "the tunnel's IPv6 `range`, if k3s has both families; unset, " + DefaultNetwork6},
+		{
+			Name: Network6,
+			Help: "the tunnel's IPv6 `range`, if k3s has both families; unset, " + DefaultNetwork6,
+		},
 		{Name: Address6},
 		{Name: WGInterface, Default: "wg0", Help: "`name` of the tunnel's link"},
 		{Name: WGMTU, Shape: Number, Default: "1420", Help: "the tunnel's MTU in `bytes`, for every node"},
-		{Name: Adopt, Shape: Bool, Default: "false",
-			Help: "work beside the wg-quick link that is there, with its key, port and range"},
+		{
+			Name:    Adopt,
+			Shape:   Bool,
+			Default: "false",
+			Help:    "work beside the wg-quick link that is there, with its key, port and range",
+		},
 		{Name: PublicAPI, Shape: Bool, Default: "false", Help: "leave the Kubernetes API open on the public interface"},
 		{Name: APIAllow, Shape: CommaList, Choices: []string{"none"},
 			Help: "`range` to which the Kubernetes API is open on the public interface, or none"},
 		{Name: DirectPaths, Shape: Bool, Default: "true", Help: "let workers send to each other without the hub"},
-		{Name: ReapAfter, Default: "5m0s",
+		{
+			Name:    ReapAfter,
+			Default: "5m0s",
 			Help: "`duration` for which an ephemeral node may be silent and not Ready before it is removed; " +
-				"0 for ever"},
-		{Name: UplinkProbe, Shape: CommaList,
+				"0 for ever",
+		},
+		{
+			Name:  UplinkProbe,
+			Shape: CommaList,
 			Help: "`host:port` whose answer shows that the hub has its uplink, while no worker is heard; " +
-				"unset, STS and update.k3s.io"},
-		{Name: MetricsPort, Shape: Number, Default: "9852",
-			Help: "`port` on 127.0.0.1 for Prometheus metrics; 0 for none"},
+				"unset, STS and update.k3s.io",
+		},
+		{
+			Name:    MetricsPort,
+			Shape:   Number,
+			Default: "9852",
+			Help:    "`port` on 127.0.0.1 for Prometheus metrics; 0 for none",
+		},
 		{Name: MetricsOnTunnel, Shape: Bool, Default: "false", Help: "serve the metrics at the tunnel's address too"},
 		{Name: K3sArg, Shape: List, Choices: []string{"none"},
 			Help: "further `--flag=value` for k3s server, or none to forget those of earlier runs"},
@@ -75,9 +92,11 @@ func OfHub() Table {
 func OfInit() Table {
 	table := OfHub()
 	table.All = append(table.All,
-		Definition{Name: AWSRole, Shape: CommaList, Help: "`ARN` of an instance role that may join"})
-	for _, name := range []Name{K3sVersion, K3sChannel, K3sChannelURL, K3sMirror} {
-		table.All = append(table.All, Definition{Name: name})
-	}
+		Definition{Name: AWSRole, Shape: CommaList, Help: "`ARN` of an instance role that may join"},
+		Definition{Name: K3sVersion},
+		Definition{Name: K3sChannel},
+		Definition{Name: K3sChannelURL},
+		Definition{Name: K3sMirror},
+	)
 	return table
 }

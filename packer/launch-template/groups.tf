@@ -1,12 +1,12 @@
 locals {
-  # The zone is null for a group that spans them all, so that its name needs no knowledge of them.
+  # The zone is null for a group that spans all zones, so that a plan can name the group before it knows the zones.
   groups = merge(concat(
     [for name, pool in var.pools : { (name) = { pool = name, zone = null } } if !pool.per_zone],
     [for name, pool in var.pools : { for zone in local.zones : "${name}-${zone}" => { pool = name, zone = zone } } if pool.per_zone],
   )...)
   group_zones = { for name, group in local.groups : name => group.zone == null ? local.zones : tolist([group.zone]) }
 
-  # What a group's nodes will have: wgjoin's labels, where they are the same on all, under the pool's own.
+  # The labels that a group's Nodes will have: those of wgjoin's that are the same on all its Nodes, and then the pool's.
   node_labels = { for name, group in local.groups : name => merge(
     {
       "topology.kubernetes.io/region"    = local.region
@@ -38,7 +38,7 @@ resource "aws_autoscaling_group" "group" {
   min_size            = var.pools[each.value.pool].min_size
   max_size            = var.pools[each.value.pool].max_size
   vpc_zone_identifier = flatten([for zone in local.group_zones[each.key] : local.subnets_by_zone[zone]])
-  # It would end instances behind the autoscaler's back.
+  # AZRebalance would end instances without the autoscaler knowing.
   suspended_processes = ["AZRebalance"]
 
   # A group with a warm pool takes its launch template directly, and any other through a policy.
@@ -99,7 +99,7 @@ resource "aws_autoscaling_group" "group" {
   }
 
   lifecycle {
-    ignore_changes = [desired_capacity] # It is the autoscaler's.
+    ignore_changes = [desired_capacity] # The autoscaler sets the capacity.
   }
 }
 
@@ -109,6 +109,6 @@ resource "aws_autoscaling_lifecycle_hook" "terminating" {
   autoscaling_group_name = aws_autoscaling_group.group[each.key].name
   lifecycle_transition   = "autoscaling:EC2_INSTANCE_TERMINATING"
   default_result         = "CONTINUE"
-  # After the budgets, 30 s for pods to stop, and 30 s for the notice to be read and passed on.
+  # After drain_timeout, 30 s for pods to stop, and 30 s for the notice to be read and passed on.
   heartbeat_timeout = var.pools[each.value.pool].drain_timeout + 60
 }

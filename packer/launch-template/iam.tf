@@ -1,6 +1,6 @@
 data "aws_partition" "current" {}
 
-# The hub believes the instance ID in its sessions, which holds only while EC2 alone can assume it.
+# The hub takes the name of this role's session for the instance ID. That is safe only while EC2 alone can assume the role.
 resource "aws_iam_role" "worker" {
   name = "${var.cluster_name}-worker"
   tags = var.tags
@@ -45,7 +45,7 @@ resource "aws_iam_role_policy_attachment" "ssm" {
   policy_arn = "arn:${data.aws_partition.current.partition}:iam::aws:policy/AmazonSSMManagedInstanceCore"
 }
 
-# By position, so that a policy can be made in the same apply.
+# These are counted and not keyed by ARN, so that a policy can be made in the same apply.
 resource "aws_iam_role_policy_attachment" "worker" {
   count      = length(var.worker_policy_arns)
   role       = aws_iam_role.worker.name

@@ -1,5 +1,5 @@
-# With aws_identity, IAM trusts the tokens of the cluster's service accounts. It checks them against two public
-# documents. Whoever can change those can assume these roles.
+# With aws_identity, IAM trusts the tokens of the cluster's service accounts. It checks the tokens against two public
+# documents. Whoever can change those documents can assume these roles.
 
 locals {
   trusted  = var.aws_identity != null
@@ -66,7 +66,7 @@ resource "aws_iam_openid_connect_provider" "cluster" {
   url            = local.identity.issuer
   client_id_list = ["sts.amazonaws.com"]
   tags           = var.tags
-  depends_on     = [aws_s3_bucket_policy.issuer, aws_s3_object.issuer] # IAM reads them now.
+  depends_on     = [aws_s3_bucket_policy.issuer, aws_s3_object.issuer] # IAM reads the documents as it makes the provider.
 }
 
 resource "aws_iam_role" "service_account" {

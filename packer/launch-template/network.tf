@@ -34,7 +34,7 @@ locals {
 }
 
 # The tunnel to the hub is outbound, and its replies are tracked. Only direct paths between workers need a way in.
-# No inbound rule is written in here, where it would remove those that you add.
+# Inbound rules are resources of their own, since an inline rule would remove the rules that you add.
 resource "aws_security_group" "workers" {
   name_prefix = "${var.cluster_name}-workers-"
   description = "wgjoin workers"

@@ -1,5 +1,5 @@
 locals {
-  # A setting is left out while it has its usual value, since an image with an older wgjoin may not know it.
+  # A setting is left out while it has its default. Any change to this text gives every launch template a new version.
   settings = { for name, pool in var.pools : name => yamlencode({
     wgjoin = merge(
       {

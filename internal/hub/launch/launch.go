@@ -1,108 +1,35 @@
-// Package launch writes a launch template's user data.
+// Package launch writes the user data with which an instance joins: the output of `hub user-data`.
 package launch
 
 import (
-	"cmp"
 	_ "embed"
-	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/settings"
 )
 
-// maxSize is EC2's limit, before base64.
+// maxSize is EC2's limit on user data, before base64.
 const maxSize = 16 << 10
 
-// Format is a form of user data.
-type Format string
+//go:embed script.sh
+var scriptTemplate string
 
-// The formats.
-const (
-	YAML   Format = "yaml"
-	MIME   Format = "mime"
-	Script Format = "script"
-)
-
-// Options say what the user data should hold beside the way to the hub.
-type Options struct {
-	Format         Format
-	Labels, Taints []string
-	// Parts are for MIME.
-	Parts []Part
-	// URL and SHA256 are for Script. Any one of the sums will do, so that one script serves both architectures.
-	URL    string
-	SHA256 []string
-}
-
-var (
-	sumForm = regexp.MustCompile(`^[0-9a-fA-F]{64}$`)
-	//go:embed script.sh
-	script string
-)
-
-// Check reports every problem with the options.
-func (o Options) Check() (problems fault.Problems) {
-	need := func(ok bool, field, message string) {
-		if !ok {
-			problems.Add(field, "", errors.New(message))
-		}
-	}
-	need(o.Format == YAML || o.Format == MIME || o.Format == Script, "format", "give yaml, mime or script")
-	need(len(o.Parts) == 0 || o.Format == MIME, "include", "needs --format mime")
-	seen := k3s.FlagSet{}
-	for _, flag := range o.flags() {
-		_, err := seen.Add(flag)
-		problems.Add(string(flag.Name), "", errors.Join(flag.Check(false), err))
-	}
-	if o.Format != Script {
-		need(o.URL == "" && len(o.SHA256) == 0, "binary-url", "needs --format script")
-		return problems
-	}
-	_, err := settings.ParseURL(strings.ReplaceAll(o.URL, "{arch}", "amd64"))
-	need(err == nil, "binary-url", "give the URL of the wgjoin binary; {arch} in it becomes amd64 or arm64")
-	need(len(o.SHA256) > 0, "binary-sha256", "is missing; give the binary's SHA-256, once for each architecture")
-	for _, sum := range o.SHA256 {
-		need(sumForm.MatchString(sum), "binary-sha256", "must be 64 hex digits")
-	}
-	return problems
-}
-
-func (o Options) flags() (flags []k3s.Flag) {
-	for _, label := range o.Labels {
-		flags = append(flags, k3s.Flag{Name: k3s.FlagNodeLabel, Value: label})
-	}
-	for _, taint := range o.Taints {
-		flags = append(flags, k3s.Flag{Name: k3s.FlagNodeTaint, Value: taint})
-	}
-	return flags
-}
-
-// Render returns the user data for options that passed Check.
+// Render returns the user data for options that have passed Check.
 func (o Options) Render(access report.HubAccess) (string, error) {
-	text := fmt.Sprintf("wgjoin:\n  cloud: aws\n  hub: %q\n  hub-fingerprint: %s\n",
-		access.Addresses(), access.Fingerprints())
-	if access.Invite != "" {
-		text += "  invite: " + access.Invite + "\n"
-	}
-	text += list(settings.NodeLabel, o.Labels) + list(settings.NodeTaint, o.Taints)
+	text := o.section(access)
 	switch o.Format {
 	case YAML:
 		text = "#cloud-config\n" + text
 	case MIME:
-		text = multipart(text, o.Parts)
+		text = multipartMessage(text, o.Parts)
 	case Script:
-		text = strings.NewReplacer(
-			"@URL@", strings.ReplaceAll("'"+strings.ReplaceAll(o.URL, "'", `'\''`)+"'", "{arch}", `'"$arch"'`),
-			"@SUMS@", strings.ToLower(strings.Join(o.SHA256, "|")),
-			"@SETTINGS@\n", text,
-		).Replace(script)
+		text = o.script(text)
 	}
+
 	if len(text) > maxSize {
 		what := fmt.Sprintf("the user data has %d bytes, and EC2 takes %d", len(text), maxSize)
 		return "", fault.Usage(what, "move the bulk into the image")
@@ -110,33 +37,74 @@ func (o Options) Render(access report.HubAccess) (string, error) {
 	return text, nil
 }
 
-// list relies on Go's quoting being YAML's, which holds for what a label or taint may contain.
-func list(name settings.Name, items []string) (text string) {
-	for _, item := range items {
-		text = cmp.Or(text, "  "+string(name)+":\n") + fmt.Sprintf("    - %q\n", item)
+// section returns the wgjoin: section. It relies on Go's quoting being YAML's too, which holds for the characters that
+// an address, a label or a taint may have.
+func (o Options) section(access report.HubAccess) string {
+	var text strings.Builder
+	text.WriteString("wgjoin:\n")
+	text.WriteString("  cloud: aws\n")
+	fmt.Fprintf(&text, "  hub: %q\n", access.Addresses())
+	fmt.Fprintf(&text, "  hub-fingerprint: %s\n", access.Fingerprints())
+	if access.Invite != "" {
+		fmt.Fprintf(&text, "  invite: %s\n", access.Invite)
 	}
-	return text
+	writeList(&text, settings.NodeLabel, o.Labels)
+	writeList(&text, settings.NodeTaint, o.Taints)
+	return text.String()
 }
 
-// Review reads rendered user data as a worker will, and refuses it if the operator's parts would keep a worker from
-// joining. judge checks the meaning of the settings.
-func (o Options) Review(text string, judge func(settings.Layer) fault.Problems) (warnings []string, _ error) {
+func writeList(text *strings.Builder, name settings.Name, items []string) {
+	if len(items) == 0 {
+		return
+	}
+	fmt.Fprintf(text, "  %s:\n", name)
+	for _, item := range items {
+		fmt.Fprintf(text, "    - %q\n", item)
+	}
+}
+
+// script returns a shell script that downloads wgjoin, and joins with the settings in section.
+func (o Options) script(section string) string {
+	// {arch} closes the URL's quotes for as long as it takes to expand the script's variable.
+	url := strings.ReplaceAll(shellQuote(o.URL), archPlaceholder, `'"$arch"'`)
+	return strings.NewReplacer(
+		"@URL@", url,
+		"@SUMS@", strings.ToLower(strings.Join(o.SHA256, "|")),
+		"@SETTINGS@\n", section,
+	).Replace(scriptTemplate)
+}
+
+func shellQuote(text string) string {
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+// Review reads rendered user data as a worker will, and returns the warnings that the worker would print. It fails if
+// the operator's parts would keep a worker from joining. checkValues checks the meaning of a worker's settings.
+func (o Options) Review(text string, checkValues func(settings.Layer) fault.Problems) ([]string, error) {
 	if len(o.Parts) == 0 {
 		return nil, nil
 	}
+
 	document := settings.ParseUserData([]byte(text))
+	problems := slices.Concat(document.Problems, checkValues(document.Layer))
+	if len(problems) > 0 {
+		refusal := fault.From(problems)
+		refusal.Fix = o.legend()
+		return nil, refusal
+	}
+
+	var warnings []string
+	for _, warning := range document.Warnings {
+		warnings = append(warnings, fmt.Sprintf("%s (%s)", warning, o.legend()))
+	}
+	return warnings, nil
+}
+
+// legend says which file each part is, since a worker's messages know a part only by its number.
+func (o Options) legend() string {
 	names := []string{"part 1 is wgjoin's own"}
 	for i, part := range o.Parts {
 		names = append(names, fmt.Sprintf("part %d is %s", i+2, part.Name))
 	}
-	legend := strings.Join(names, ", ")
-	if err := slices.Concat(document.Problems, judge(document.Layer)).Err(); err != nil {
-		refusal := fault.From(err)
-		refusal.Fix = legend
-		return nil, refusal
-	}
-	for _, warning := range document.Warnings {
-		warnings = append(warnings, warning+" ("+legend+")")
-	}
-	return warnings, nil
+	return strings.Join(names, ", ")
 }

@@ -4,7 +4,7 @@ import (
 	"encoding/base64"
 	"io"
 	"mime"
-	mimemultipart "mime/multipart"
+	"mime/multipart"
 	"net/mail"
 	"strings"
 	"testing"
@@ -38,7 +38,7 @@ func included(t require.TestingT, data []byte) (mediaType, body string) {
 	require.NoError(t, err)
 	_, params, err := mime.ParseMediaType(message.Header.Get("Content-Type"))
 	require.NoError(t, err)
-	reader := mimemultipart.NewReader(message.Body, params["boundary"])
+	reader := multipart.NewReader(message.Body, params["boundary"])
 	_, err = reader.NextPart()
 	require.NoError(t, err)
 	part, err := reader.NextPart()
@@ -109,8 +109,8 @@ func TestAFileThatCloudInitCannotUseIsRefused(t *testing.T) {
 		"#!/bin/sh\necho \xe9\n":      "save it as UTF-8",
 		"\x1f\x8bjunk":                "does not unpack",
 		"MIME-Version: 1.0\nbroken\n": "malformed MIME header",
-		"## template: jinja\n#cloud-config-archive\n":   "is a template of something other",
-		sample.Gzip("#!" + strings.Repeat(" ", 64<<20)): "past a limit",
+		"## template: jinja\n#cloud-config-archive\n": "is a template of something other",
+		sample.GzipBomb("#!", 64<<20):                 "past a limit",
 	} {
 		_, err := ReadPart("f", []byte(text))
 		assert.ErrorContains(t, err, want)
@@ -144,7 +144,7 @@ func FuzzReadPart(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if part, err := ReadPart("f", data); err == nil {
-			document := settings.ParseUserData([]byte(multipart("wgjoin: {hub: vps.test}", []Part{part})))
+			document := settings.ParseUserData([]byte(multipartMessage("wgjoin: {hub: vps.test}", []Part{part})))
 			assert.Equal(t, "vps.test", document.Layer[settings.Hub].Text())
 		}
 	})
@@ -159,9 +159,9 @@ func TestAMIMEFileGoesInWithNothingThatCloudInitWouldGarble(t *testing.T) {
 	_, text := render(t, []byte(file))
 	assert.True(t, isASCII(text), text)
 	assert.Contains(t, text, "#!/bin/sh\necho plain\n")
-	documents, err := userdata.Documents([]byte(text))
+	parts, err := userdata.Parts([]byte(text))
 	require.NoError(t, err)
-	require.Len(t, documents, 2)
-	assert.Equal(t, config, documents[1].Text)
-	assert.Equal(t, "list(append)", documents[1].Header.Get("Merge-Type"))
+	require.Len(t, parts, 2)
+	assert.Equal(t, config, parts[1].Text)
+	assert.Equal(t, "list(append)", parts[1].Header.Get("Merge-Type"))
 }

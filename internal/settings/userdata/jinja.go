@@ -7,207 +7,194 @@ import (
 	"unicode"
 )
 
-// Template is text with its Jinja tags found. Nothing is rendered: the variables are cloud-init's, and come later.
+// Template is a text and the places of its Jinja tags. Nothing is rendered: the variables are cloud-init's, and
+// cloud-init has not run yet.
 type Template struct {
-	// Text lacks the comments, the statements, and any expression that fills a line. Each line keeps its number.
+	// Text lacks the comments, the statements, and any expression that stands for whole lines. Each line keeps its
+	// number.
 	Text string
 	tags []tag
+}
+
+// tag is a Jinja tag that affects the rendered text. A template may have very many, so its fields are small.
+type tag struct {
+	// offset is the tag's place in Template.Text, in bytes.
+	offset int32
+	kind   tagKind
 }
 
 type tagKind uint8
 
 const (
-	// silent tags, such as comments and `set`, put nothing in the text and take nothing from it.
-	silent tagKind = iota
-	opens
-	branches
-	// lastBranch is `else`, with which one branch is always taken.
-	lastBranch
-	closes
-	// prints stands for whole lines that only rendering would show.
-	prints
-	// fills stands for a piece of a line.
-	fills
+	// noEffect is a tag, such as a comment or `set a = 1`, that neither adds text nor removes any.
+	noEffect tagKind = iota
+	// blockStart is `if`, `for` and their like.
+	blockStart
+	// elifBranch starts another branch of a block.
+	elifBranch
+	// elseBranch starts a block's last branch, so that one of its branches is always taken.
+	elseBranch
+	blockEnd
+	// printsLines stands for whole lines, which only rendering would show.
+	printsLines
+	// printsValue stands for a piece of a line.
+	printsValue
 )
 
-// tag is at a byte offset of Template.Text.
-type tag struct {
-	offset int32
-	kind   tagKind
-}
-
-var (
-	endRaw = regexp.MustCompile(`\{%[-+]?\s*endraw\s*[-+]?%\}`)
+// The delimiters that open Jinja's three kinds of tag.
+const (
+	openStatement  = "{%"
+	openExpression = "{{"
+	openComment    = "{#"
 )
 
-func statementKind(statement string) (kind tagKind, word string) {
-	word = strings.TrimLeft(statement, "-+ \t\n")
-	if end := strings.IndexFunc(word, func(r rune) bool { return !unicode.IsLetter(r) && r != '_' }); end >= 0 {
-		word = word[:end]
-	}
-	switch word {
-	case "if", "for", "macro", "call", "filter", "with", "block", "autoescape":
-		return opens, word
-	case "elif":
-		return branches, word
-	case "else":
-		return lastBranch, word
-	case "endif", "endfor", "endmacro", "endcall", "endfilter", "endwith", "endblock", "endautoescape", "endset":
-		return closes, word
-	case "include", "extends", "print":
-		return prints, word
-	case "set":
-		if !strings.Contains(statement, "=") {
-			return opens, word
-		}
-	}
-	return silent, word
-}
-
-// ParseTemplate finds the tags in a part. If the part does not declare itself a template, only statements count,
+// ParseTemplate finds the Jinja tags in a part. If the part does not declare itself a template, only statements count,
 // since {{ and {# are ordinary in YAML and in shell.
 func ParseTemplate(text string, declared bool) Template {
-	ends := map[string]string{"{%": "%}"}
+	s := tagScanner{rest: text, closers: map[string]string{openStatement: "%}"}}
 	if declared {
-		ends["{#"], ends["{{"] = "#}", "}}"
+		s.closers[openExpression] = "}}"
+		s.closers[openComment] = "#}"
 	}
-	var t Template
-	var out strings.Builder
-	for {
-		start := strings.IndexByte(text, '{')
-		if start < 0 || start == len(text)-1 {
-			t.Text = out.String() + text
-			return t
-		}
-		out.WriteString(text[:start])
-		opening := text[start : start+2]
-		inside, rest, closed := strings.Cut(text[start+2:], ends[opening])
-		if ends[opening] == "" || !closed {
-			delete(ends, opening) // No later one is closed either, and each search would run to the end.
-			out.WriteByte('{')
-			text = text[start+1:]
-			continue
-		}
-		kind, word, kept := silent, "", strings.Repeat("\n", strings.Count(inside, "\n"))
-		switch opening {
-		case "{%":
-			kind, word = statementKind(inside)
-		case "{{":
-			kind = prints
-			if !strings.HasSuffix(out.String(), "\n") || isKey(rest) {
-				kind, kept = fills, text[start:len(text)-len(rest)]
-			}
-		}
-		if kind != silent {
-			t.tags = append(t.tags, tag{int32(out.Len()), kind})
-		}
-		out.WriteString(kept)
-		text = rest
-		if word == "raw" {
-			literal := []int{len(text), len(text)}
-			if end := endRaw.FindStringIndex(text); end != nil {
-				literal = end
-			}
-			out.WriteString(text[:literal[0]])
-			text = text[literal[0]:]
-		}
-	}
-}
 
-// isKey reports whether a colon follows in the line, as in `{{ name }}: value`.
-func isKey(rest string) bool {
-	const longestKey = 200
-	line, _, _ := strings.Cut(rest[:min(len(rest), longestKey)], "\n")
-	return strings.Contains(line, ":")
+	for {
+		start := strings.IndexByte(s.rest, '{')
+		if start < 0 || start == len(s.rest)-1 {
+			break
+		}
+		s.keep(start)
+		s.scanTag()
+	}
+	s.keep(len(s.rest))
+	return Template{Text: s.kept.String(), tags: s.tags}
 }
 
 // HasBlocks reports whether any of the text is conditional or repeated.
 func (t Template) HasBlocks() bool {
-	return slices.ContainsFunc(t.tags, func(each tag) bool { return each.kind == opens })
+	return slices.ContainsFunc(t.tags, func(each tag) bool { return each.kind == blockStart })
 }
 
-// Reach says where Jinja bears on a top-level key. Each field is the first such line, or 0.
-type Reach struct {
-	// Block decides whether the key, or a line under it, is there at all.
-	Block int
-	// Value is an expression under the key.
-	Value int
-	// Lines is a tag anywhere that prints whole lines, which may be the key or its lines.
-	Lines int
+// tagScanner copies a template's text from rest to kept, and leaves the tags out.
+type tagScanner struct {
+	rest string
+	kept strings.Builder
+	tags []tag
+	// closers maps each opening delimiter that still counts to its closing delimiter.
+	closers map[string]string
 }
 
-// Reach follows every branch at once, to see which tags bear on the top-level keys that are ours.
-func (t Template) Reach(isOurs func(line string) bool) Reach {
-	var w walk
-	tags, offset := t.tags, 0
-	pass := func(end int) {
-		for ; len(tags) > 0 && int(tags[0].offset) <= end; tags = tags[1:] {
-			w.see(tags[0].kind)
-		}
+// keep moves the next n bytes to the result.
+func (s *tagScanner) keep(n int) {
+	s.kept.WriteString(s.rest[:n])
+	s.rest = s.rest[n:]
+}
+
+// drop skips the next n bytes, but keeps their line breaks.
+func (s *tagScanner) drop(n int) {
+	lineBreaks := strings.Count(s.rest[:n], "\n")
+	s.kept.WriteString(strings.Repeat("\n", lineBreaks))
+	s.rest = s.rest[n:]
+}
+
+// record notes a tag at the current place.
+func (s *tagScanner) record(kind tagKind) {
+	if kind != noEffect {
+		s.tags = append(s.tags, tag{offset: int32(s.kept.Len()), kind: kind})
 	}
-	for line := range strings.Lines(t.Text) {
-		w.line++
-		content := strings.TrimSpace(line)
-		counts := content != "" && content[0] != '#'
-		w.filled = false
-		pass(offset + len(line) - len(strings.TrimLeft(line, " \t")))
-		if counts && line[0] != ' ' && line[0] != '\t' {
-			w.under, w.since = isOurs(line), 0
-			if w.under && len(w.blocks) > 0 {
-				w.since = w.blocks[len(w.blocks)-1].line
-			}
-		}
-		ours := counts && w.under
-		pass(offset + len(strings.TrimSuffix(line, "\n")))
-		if ours && w.Block == 0 {
-			w.Block = w.since
-		}
-		if ours && w.filled && w.Value == 0 {
-			w.Value = w.line
-		}
-		offset += len(line)
-	}
-	pass(offset)
-	return w.Reach
 }
 
-type walk struct {
-	Reach
-	line int
-	// under says that on some branch, an indented line would now belong to the key.
-	under bool
-	// since is the line of the first tag that has come after the key.
-	since  int
-	filled bool
-	blocks []block
-}
-
-// block remembers walk.under: as it was before the block, and whether any branch has ended with it.
-type block struct {
-	line                   int
-	before, after, hasElse bool
-}
-
-func (w *walk) see(kind tagKind) {
-	if kind == fills {
-		w.filled = true
+// scanTag consumes the tag at the start of rest, or only the brace if no tag starts there.
+func (s *tagScanner) scanTag() {
+	opener := s.rest[:2]
+	closer, isOpener := s.closers[opener]
+	if !isOpener {
+		s.keep(1)
 		return
 	}
-	if w.since == 0 {
-		w.since = w.line
+
+	inside, after, closed := strings.Cut(s.rest[len(opener):], closer)
+	if !closed {
+		// No later tag of this kind is closed either, and each search for its end would run to the end of the text.
+		delete(s.closers, opener)
+		s.keep(1)
+		return
 	}
-	last := len(w.blocks) - 1
-	switch {
-	case kind == prints && w.Lines == 0:
-		w.Lines = w.line
-	case kind == opens:
-		w.blocks = append(w.blocks, block{line: w.line, before: w.under})
-	case last < 0:
-	case kind == branches || kind == lastBranch:
-		b := &w.blocks[last]
-		b.after, b.hasElse, w.under = b.after || w.under, kind == lastBranch, b.before
-	case kind == closes:
-		b := w.blocks[last]
-		w.under, w.blocks = w.under || b.after || b.before && !b.hasElse, w.blocks[:last]
+
+	length := len(s.rest) - len(after)
+	switch opener {
+	case openComment:
+		s.drop(length)
+	case openExpression:
+		s.scanExpression(length)
+	case openStatement:
+		s.scanStatement(inside, length)
 	}
+}
+
+// scanExpression drops an expression that stands for whole lines. It keeps an expression within a line, so that a
+// setting that holds one is refused as unfilled.
+func (s *tagScanner) scanExpression(length int) {
+	startsLine := strings.HasSuffix(s.kept.String(), "\n")
+	if startsLine && !colonFollows(s.rest[length:]) {
+		s.record(printsLines)
+		s.drop(length)
+		return
+	}
+	s.record(printsValue)
+	s.keep(length)
+}
+
+// colonFollows reports whether the first line of text has a colon, as it has after the tag in `{{ name }}: value`.
+func colonFollows(text string) bool {
+	const longestKey = 200
+	line, _, _ := strings.Cut(text[:min(len(text), longestKey)], "\n")
+	return strings.Contains(line, ":")
+}
+
+var endRaw = regexp.MustCompile(`\{%[-+]?\s*endraw\s*[-+]?%\}`)
+
+func (s *tagScanner) scanStatement(statement string, length int) {
+	s.record(statementKind(statement))
+	s.drop(length)
+	if keyword(statement) != "raw" {
+		return
+	}
+
+	// Everything up to endraw is literal text.
+	if end := endRaw.FindStringIndex(s.rest); end != nil {
+		s.keep(end[0])
+	} else {
+		s.keep(len(s.rest))
+	}
+}
+
+// keyword returns a statement's first word, such as "if" for "- if a -".
+func keyword(statement string) string {
+	word := strings.TrimLeft(statement, "-+ \t\n")
+	end := strings.IndexFunc(word, func(r rune) bool { return !unicode.IsLetter(r) && r != '_' })
+	if end < 0 {
+		return word
+	}
+	return word[:end]
+}
+
+func statementKind(statement string) tagKind {
+	switch keyword(statement) {
+	case "if", "for", "macro", "call", "filter", "with", "block", "autoescape":
+		return blockStart
+	case "elif":
+		return elifBranch
+	case "else":
+		return elseBranch
+	case "endif", "endfor", "endmacro", "endcall", "endfilter", "endwith", "endblock", "endautoescape", "endset":
+		return blockEnd
+	case "include", "extends", "print":
+		return printsLines
+	case "set":
+		// Without a value of its own, set captures the text up to endset.
+		if !strings.Contains(statement, "=") {
+			return blockStart
+		}
+	}
+	return noEffect
 }

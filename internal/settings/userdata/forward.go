@@ -1,0 +1,4 @@
+package userdata
+
+// Documents is the old name of Parts.
+func Documents(data []byte) ([]Part, error) { return Parts(data) }
