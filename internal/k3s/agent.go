@@ -11,7 +11,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/secret"
 )
 
-// AirgapArchive is the file of a release that holds its container images.
+// AirgapArchive is the name of the file that holds a release's container images.
 const AirgapArchive = "k3s-airgap-images-" + runtime.GOARCH + ".tar.zst"
 
 // Agent locates the files of a k3s agent.
@@ -20,18 +20,27 @@ type Agent struct {
 	DataDir string
 }
 
-func (a Agent) file(name string) string { return filepath.Join(a.Root, a.DataDir, "agent", name) }
+// file returns the path of a file in the agent's own folder.
+func (a Agent) file(name string) string {
+	return filepath.Join(a.Root, a.DataDir, "agent", name)
+}
 
-// PasswordFile is what ties this machine to its node name.
-func (a Agent) PasswordFile() string { return filepath.Join(a.Root, "/etc/rancher/node/password") }
+// PasswordFile returns the path of the node password, which ties this machine to its node name.
+func (a Agent) PasswordFile() string {
+	return filepath.Join(a.Root, "/etc/rancher/node/password")
+}
 
-// Unpacked is the program that the k3s binary unpacks, and then runs in its own place.
-func (a Agent) Unpacked() string { return filepath.Join(a.Root, a.DataDir, "data/current/bin/k3s") }
+// Unpacked returns the path of the program that the k3s binary unpacks, and then runs in its own place.
+func (a Agent) Unpacked() string {
+	return filepath.Join(a.Root, a.DataDir, "data/current/bin/k3s")
+}
 
-// HasRun reports whether k3s has run on this machine. Its node password outlives even an uninstall.
-func (a Agent) HasRun() bool { return disk.Exists(a.PasswordFile()) }
+// HasRun reports whether k3s has run on this machine. The node password outlives even an uninstall.
+func (a Agent) HasRun() bool {
+	return disk.Exists(a.PasswordFile())
+}
 
-// CA returns the server's bundle as k3s got it at its last start, or nil.
+// CA returns the server's CA bundle as k3s got it at its last start, or nil.
 func (a Agent) CA() []byte {
 	bundle, _ := os.ReadFile(a.file("server-ca.crt"))
 	return bundle
@@ -43,29 +52,33 @@ func (a Agent) Password() secret.Text {
 	return secret.New(strings.TrimSpace(string(data)))
 }
 
-// Certificate returns the kubelet's client certificate and the node that it names.
-// It returns nil if there is none, or while k3s is writing it.
+// Certificate returns the kubelet's client certificate, and the node that the certificate names.
+// It returns nil if there is no certificate, or while k3s is writing one.
 func (a Agent) Certificate() (certificate *tls.Certificate, nodeName string) {
 	pair, err := tls.LoadX509KeyPair(a.file("client-kubelet.crt"), a.file("client-kubelet.key"))
-	const prefix = "system:node:"
-	if err != nil || !strings.HasPrefix(pair.Leaf.Subject.CommonName, prefix) {
+	if err != nil {
 		return nil, ""
 	}
-	return &pair, strings.TrimPrefix(pair.Leaf.Subject.CommonName, prefix)
+	nodeName, isNode := strings.CutPrefix(pair.Leaf.Subject.CommonName, "system:node:")
+	if !isNode {
+		return nil, ""
+	}
+	return &pair, nodeName
 }
 
 // CredentialFiles lists the agent's certificates, keys and kubeconfigs. k3s gets new ones with a token.
-// The kubelet's come last, so that a removal that was cut short is still seen to be needed.
+// The kubelet's files come last: if a removal is cut short, they remain and show that it must be repeated.
 func (a Agent) CredentialFiles() []string {
 	var others, kubelet []string
-	entries, _ := os.ReadDir(a.file("")) // No folder, no files.
+	entries, _ := os.ReadDir(a.file("")) // The folder is missing until k3s has run.
 	for _, entry := range entries {
 		ext := filepath.Ext(entry.Name())
-		switch {
-		case ext != ".crt" && ext != ".key" && ext != ".kubeconfig":
-		case strings.HasPrefix(entry.Name(), "client-kubelet."):
+		if ext != ".crt" && ext != ".key" && ext != ".kubeconfig" {
+			continue
+		}
+		if strings.HasPrefix(entry.Name(), "client-kubelet.") {
 			kubelet = append(kubelet, a.file(entry.Name()))
-		default:
+		} else {
 			others = append(others, a.file(entry.Name()))
 		}
 	}

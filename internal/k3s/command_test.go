@@ -73,3 +73,16 @@ func FuzzParseCommand(f *testing.F) {
 		assert.False(t, len(command) > 1 && agentErr == nil && serverErr == nil, "it has both roles")
 	})
 }
+
+func TestK3sIsRecognisedAmongProcessesByItsArgumentsOrTitle(t *testing.T) {
+	for args, want := range map[string]bool{
+		"/usr/local/bin/k3s|agent":           true,
+		"/usr/local/bin/k3s agent":           true,
+		"/var/lib/rancher/k3s/bin/k3s-agent": true,
+		"/usr/local/bin/k3s|server":          false,
+		"journalctl|-u|k3s-agent":            false,
+		"":                                   false,
+	} {
+		assert.Equal(t, want, isK3sProcess(strings.Split(args, "|"), RoleAgent), args)
+	}
+}

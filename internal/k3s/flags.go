@@ -1,9 +1,6 @@
 package k3s
 
 import (
-	"errors"
-	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -42,9 +39,43 @@ const (
 	FlagFlannelExternalIP FlagName = "flannel-external-ip"
 	FlagVPNAuth           FlagName = "vpn-auth"
 	FlagVPNAuthFile       FlagName = "vpn-auth-file"
-	// FlagProviderID is no flag of k3s's. It is the Subject of --kubelet-arg=provider-id=...
+	// FlagProviderID is not one of k3s's flags. It is the Subject of --kubelet-arg=provider-id=...
 	FlagProviderID FlagName = "provider-id"
 )
+
+// flagsThatMustMatch are the flags that must be the same on all servers of a cluster. k3s refuses a server that differs
+// in most of them. It does not compare the port, but agents assume that all servers have the same.
+var flagsThatMustMatch = []FlagName{
+	FlagClusterCIDR,
+	FlagServiceCIDR,
+	"cluster-dns",
+	"cluster-domain",
+	"disable",
+	"disable-cloud-controller",
+	"disable-helm-controller",
+	"disable-kube-proxy",
+	"disable-network-policy",
+	"secrets-encryption",
+	"secrets-encryption-provider",
+	"embedded-registry",
+	"egress-selector-mode",
+	"supervisor-metrics",
+	FlagFlannelBackend,
+	FlagFlannelExternalIP,
+	"flannel-ipv6-masq",
+	"flannel-ip-masq-disable-random-fully",
+	FlagHTTPSListenPort,
+}
+
+// MustMatch reports whether this flag must be the same on all servers of a cluster.
+func (f FlagName) MustMatch() bool {
+	return slices.Contains(flagsThatMustMatch, f)
+}
+
+// passesArgument reports whether k3s hands the flag's value to one of its components, as it does for --kubelet-arg.
+func (f FlagName) passesArgument() bool {
+	return strings.HasSuffix(string(f), "-arg")
+}
 
 // Flag is one argument in the form --name or --name=value.
 type Flag struct {
@@ -62,57 +93,61 @@ func (f Flag) String() string {
 }
 
 // Secret reports whether the flag's value must stay out of arguments and messages.
-func (f Flag) Secret() bool { return f.Name == FlagToken || f.Name == FlagVPNAuth }
+func (f Flag) Secret() bool {
+	return f.Name == FlagToken || f.Name == FlagVPNAuth
+}
 
-// On reports whether a switch is on, as k3s reads its value.
+// On reports whether a boolean flag is on, as k3s reads its value.
 func (f Flag) On() bool {
-	on, _ := strconv.ParseBool(f.Value) // k3s would not start with any other.
-	return on || f.Bare
-}
-
-// CheckVPN fails for the flags that give k3s a VPN of its own.
-func (f Flag) CheckVPN() error {
-	if f.Name != FlagVPNAuth && f.Name != FlagVPNAuthFile || f.Value == "" {
-		return nil
+	if f.Bare {
+		return true
 	}
-	return fmt.Errorf("%s has k3s join Tailscale and move its node-ip and flannel there, "+
-		"where pods cannot reach those on the tunnel; remove it", f.Name)
+	on, _ := strconv.ParseBool(f.Value) // k3s would not start with a value that is no boolean.
+	return on
 }
 
-// Argument takes apart the value of a flag such as --kubelet-arg. The name loses its dashes, and any + or - with which
-// k3s is told to keep its own value too.
+// Argument takes apart the value of a flag such as --kubelet-arg. The name loses its dashes, and any + or - that tells
+// k3s to keep its own value too.
 func (f Flag) Argument() (name, value string) {
 	name, value, _ = strings.Cut(strings.TrimLeft(f.Value, "-"), "=")
 	return strings.TrimRight(name, "+-"), value
 }
 
-// Arguments returns the values that flags of this kind, such as --kubelet-arg, give to one argument.
-func Arguments(flags []Flag, kind FlagName, name string) (values []string) {
+// Arguments returns the values that the flags of one kind, such as --kubelet-arg, give to the argument of this name.
+func Arguments(flags []Flag, kind FlagName, name string) []string {
+	var values []string
 	for _, flag := range flags {
-		if key, value := flag.Argument(); flag.Name == kind && key == name {
+		if flag.Name != kind {
+			continue
+		}
+		if argument, value := flag.Argument(); argument == name {
 			values = append(values, value)
 		}
 	}
 	return values
 }
 
-// Subject returns what the flag sets and to what, seeing through --kubelet-arg
-// where that sets the node's identity.
+// Subject returns what the flag sets, and the value. A --kubelet-arg that sets a part of the node's identity counts as
+// k3s's own flag for that part.
 func (f Flag) Subject() (FlagName, string) {
-	if f.Name == FlagKubeletArg {
-		switch key, value := f.Argument(); key {
-		case "provider-id":
-			return FlagProviderID, value
-		case "node-ip":
-			return FlagNodeIP, value
-		case "hostname-override":
-			return FlagNodeName, value
-		}
+	if f.Name != FlagKubeletArg {
+		return f.Name, f.Value
 	}
-	return f.Name, f.Value
+
+	argument, value := f.Argument()
+	switch argument {
+	case "provider-id":
+		return FlagProviderID, value
+	case "node-ip":
+		return FlagNodeIP, value
+	case "hostname-override":
+		return FlagNodeName, value
+	default:
+		return f.Name, f.Value
+	}
 }
 
-// LastFlag returns the value of the last flag with this subject, or "".
+// LastFlag returns the value of the last flag with this Subject, or "".
 func LastFlag(flags []Flag, subject FlagName) string {
 	for _, flag := range slices.Backward(flags) {
 		if name, value := flag.Subject(); name == subject {
@@ -120,86 +155,4 @@ func LastFlag(flags []Flag, subject FlagName) string {
 		}
 	}
 	return ""
-}
-
-var (
-	nameForm   = regexp.MustCompile(`^--?([A-Za-z][A-Za-z0-9_-]*)$`)
-	shortNames = map[string]FlagName{
-		"s": FlagServer, "t": FlagToken, "i": FlagNodeIP, "d": FlagDataDir, "c": FlagConfig,
-	}
-)
-
-// ParseFlags reads command-line words, in which a value may follow its flag as a word of
-// its own. The subcommand "agent" is skipped. Labels and taints are split at commas.
-func ParseFlags(words []string) ([]Flag, error) {
-	role, at := findRole(words)
-	if role == RoleServer {
-		return nil, errors.New("starts with server, but wgjoin joins agents; remove that word and any server flags")
-	}
-	return parseFlags(words, at)
-}
-
-// parseFlags takes the index of the subcommand, or -1.
-func parseFlags(words []string, subcommand int) (flags []Flag, _ error) {
-	for i := 0; i < len(words); i++ {
-		if i == subcommand {
-			continue
-		}
-		head, value, hasValue := strings.Cut(words[i], "=")
-		match := nameForm.FindStringSubmatch(head)
-		if match == nil {
-			// The word is not repeated: it may be a token that lost its flag.
-			return nil, fmt.Errorf("argument %d is not a flag; write each as --name or --name=value", i+1)
-		}
-		name, short := shortNames[match[1]]
-		if !short {
-			name = FlagName(match[1])
-		}
-		// The value of a --*-arg flag is itself a flag, with or without its dashes.
-		takesFlag := strings.HasSuffix(string(name), "-arg")
-		if !hasValue && i+1 < len(words) && i+1 != subcommand &&
-			(takesFlag || !strings.HasPrefix(words[i+1], "-")) {
-			i++
-			value, hasValue = words[i], true
-		}
-		if name == FlagNodeLabel || name == FlagNodeTaint {
-			for item := range strings.SplitSeq(value, ",") {
-				flags = append(flags, Flag{Name: name, Value: item})
-			}
-			continue
-		}
-		flags = append(flags, Flag{Name: name, Value: value, Bare: !hasValue})
-	}
-	return flags, nil
-}
-
-// key returns what two flags have in common when only one of them can be in force:
-// a label's key, a taint's key and effect, or else the whole flag.
-func (f Flag) key() string {
-	key, _, _ := strings.Cut(f.Value, "=")
-	switch f.Name {
-	case FlagNodeLabel:
-		return "label " + key
-	case FlagNodeTaint:
-		key, _, _ = strings.Cut(key, ":")
-		return "taint " + key + ":" + f.Value[strings.LastIndex(f.Value, ":")+1:]
-	default:
-		return f.String()
-	}
-}
-
-// Rivals reports whether only one of the two flags can be in force.
-func (f Flag) Rivals(other Flag) bool { return f.key() == other.key() }
-
-// FlagSet holds flags that can all be in force together.
-type FlagSet map[string]Flag
-
-// Add reports whether the flag is new. It fails if it contradicts one that is there.
-func (s FlagSet) Add(flag Flag) (added bool, _ error) {
-	first, twice := s[flag.key()]
-	if twice && first != flag {
-		return false, fmt.Errorf("%q and %q contradict each other; keep one", first.Value, flag.Value)
-	}
-	s[flag.key()] = flag
-	return !twice, nil
 }

@@ -1,6 +1,7 @@
 package k3s
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -16,7 +17,8 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func words(flags []Flag) (list []string) {
+func words(flags []Flag) []string {
+	var list []string
 	for _, flag := range flags {
 		list = append(list, flag.String())
 	}
@@ -86,13 +88,16 @@ func TestTheInstallerTakesLessThanWeDo(t *testing.T) {
 	}
 }
 
+// assertStable checks that each flag in input, once printed, parses to the same flag.
 func assertStable(t require.TestingT, input []string) {
-	if flags, err := ParseFlags(input); err == nil {
-		for _, flag := range flags {
-			again, err := ParseFlags([]string{flag.String()})
-			require.NoError(t, err)
-			assert.Equal(t, []Flag{flag}, again)
-		}
+	flags, err := ParseFlags(input)
+	if err != nil {
+		return
+	}
+	for _, flag := range flags {
+		again, err := ParseFlags([]string{flag.String()})
+		require.NoError(t, err)
+		assert.Equal(t, []Flag{flag}, again)
 	}
 }
 
@@ -106,4 +111,34 @@ func TestAParsedFlagParsesToItself(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add("agent --node-label a=b,c=d -i 10.0.0.1 --kubelet-arg --x")
 	f.Fuzz(func(t *testing.T, line string) { assertStable(t, strings.Fields(line)) })
+}
+
+func TestASetHoldsOneValueForEachLabelAndForEachTaintsEffect(t *testing.T) {
+	set := FlagSet{}
+	add := func(name FlagName, value string) (bool, error) { return set.Add(Flag{Name: name, Value: value}) }
+	for _, flag := range []Flag{
+		{Name: FlagNodeLabel, Value: "a=1"},
+		{Name: FlagNodeTaint, Value: "a=1:NoSchedule"},
+		{Name: FlagNodeTaint, Value: "a=2:NoExecute"},
+		{Name: FlagKubeletArg, Value: "a=1"},
+		{Name: FlagKubeletArg, Value: "a=2"},
+	} {
+		added, err := set.Add(flag)
+		require.NoError(t, err)
+		assert.True(t, added, flag)
+	}
+
+	added, err := add(FlagNodeLabel, "a=1")
+	require.NoError(t, err)
+	assert.False(t, added)
+	_, err = add(FlagNodeLabel, "a=2")
+	require.ErrorContains(t, err, `"a=1" and "a=2" contradict each other`)
+	_, err = add(FlagNodeTaint, "a:NoSchedule")
+	require.ErrorContains(t, err, "contradict each other")
+}
+
+func TestAServersRangesComeFromItsFlagsOrElseTheDefaults(t *testing.T) {
+	network := NetworkOf([]Flag{{Name: FlagClusterCIDR, Value: "10.1.0.0/16, fd00::/56,junk"}})
+	assert.Equal(t, "[10.1.0.0/16 fd00::/56]", fmt.Sprint(network.Pods))
+	assert.Equal(t, "[10.43.0.0/16]", fmt.Sprint(network.Services))
 }

@@ -9,37 +9,98 @@ import (
 	"github.com/wgjoin/wgjoin/internal/textfile"
 )
 
-// KubeletLimits says which of the limits on what pods get the operator has set.
-type KubeletLimits struct{ Reserves, Evicts bool }
+// KubeletLimits says which limits on the resources for pods the operator has set.
+type KubeletLimits struct {
+	// Reserves says that system-reserved or kube-reserved is set.
+	Reserves bool
+	// Evicts says that eviction-hard is set.
+	Evicts bool
+}
 
-// KubeletLimits looks at the operator's flags, and at the kubelet's config files, which any flag would override.
+// KubeletLimits looks at the operator's flags and at the kubelet's config files. The files count because a flag that
+// wgjoin added would override them.
 func (a Agent) KubeletLimits(flags []Flag) KubeletLimits {
-	values := func(name string) []string { return Arguments(flags, FlagKubeletArg, name) }
+	hasArgument := func(name string) bool { return len(Arguments(flags, FlagKubeletArg, name)) > 0 }
 	limits := KubeletLimits{
-		Reserves: len(values("system-reserved"))+len(values("kube-reserved")) > 0,
-		Evicts:   len(values("eviction-hard")) > 0,
+		Reserves: hasArgument("system-reserved") || hasArgument("kube-reserved"),
+		Evicts:   hasArgument("eviction-hard"),
 	}
-	var files []string
-	for _, path := range values("config") {
-		files = append(files, filepath.Join(a.Root, path))
-	}
-	for _, dir := range append(values("config-dir"), filepath.Join(a.DataDir, "agent/etc/kubelet.conf.d")) {
-		found, _ := filepath.Glob(filepath.Join(a.Root, dir, "*.conf")) // A path that is no pattern has none.
-		files = append(files, found...)
-	}
-	// k3s writes these at each start: its defaults, and its copy of the config that a flag names.
-	written := []string{"00-k3s-defaults.conf", "10-cli-config.conf"}
-	for _, path := range files {
-		var config struct {
-			System map[string]string `yaml:"systemReserved"`
-			Kube   map[string]string `yaml:"kubeReserved"`
-			Hard   map[string]string `yaml:"evictionHard"`
-		}
-		if data, err := textfile.Read(path); err == nil && !slices.Contains(written, filepath.Base(path)) {
-			_ = yaml.Unmarshal([]byte(textfile.Clean(data)), &config) // The kubelet reports one that is malformed.
-		}
-		limits.Reserves = limits.Reserves || len(config.System)+len(config.Kube) > 0
-		limits.Evicts = limits.Evicts || len(config.Hard) > 0
+
+	for _, path := range a.kubeletConfigFiles(flags) {
+		inFile := readKubeletLimits(path)
+		limits.Reserves = limits.Reserves || inFile.Reserves
+		limits.Evicts = limits.Evicts || inFile.Evicts
 	}
 	return limits
+}
+
+// kubeletConfigFiles returns the paths of the operator's config files and drop-ins for the kubelet.
+func (a Agent) kubeletConfigFiles(flags []Flag) []string {
+	var files []string
+	for _, path := range Arguments(flags, FlagKubeletArg, "config") {
+		files = append(files, filepath.Join(a.Root, path))
+	}
+
+	dirs := Arguments(flags, FlagKubeletArg, "config-dir")
+	dirs = append(dirs, filepath.Join(a.DataDir, "agent/etc/kubelet.conf.d"))
+	for _, dir := range dirs {
+		dropIns, _ := filepath.Glob(filepath.Join(a.Root, dir, "*.conf")) // It fails only for a malformed pattern.
+		files = append(files, dropIns...)
+	}
+	return slices.DeleteFunc(files, isWrittenByK3s)
+}
+
+// isWrittenByK3s recognises the two drop-ins that k3s writes at each start: its defaults, and its copy of the config
+// file that a flag names.
+func isWrittenByK3s(path string) bool {
+	name := filepath.Base(path)
+	return name == "00-k3s-defaults.conf" || name == "10-cli-config.conf"
+}
+
+// readKubeletLimits returns the limits that one config file sets. A file that cannot be read or parsed sets none: the
+// kubelet will not start with it either, and says why.
+func readKubeletLimits(path string) KubeletLimits {
+	data, err := textfile.Read(path)
+	if err != nil {
+		return KubeletLimits{}
+	}
+	documents, err := textfile.ParseYAML(textfile.Clean(data))
+	if err != nil || len(documents) == 0 {
+		return KubeletLimits{}
+	}
+	keepLastOfEachKey(documents[0])
+
+	var config struct {
+		SystemReserved map[string]string `yaml:"systemReserved"`
+		KubeReserved   map[string]string `yaml:"kubeReserved"`
+		EvictionHard   map[string]string `yaml:"evictionHard"`
+	}
+	_ = documents[0].Decode(&config) // The keys that are sound are decoded even if another is not.
+	return KubeletLimits{
+		Reserves: len(config.SystemReserved) > 0 || len(config.KubeReserved) > 0,
+		Evicts:   len(config.EvictionHard) > 0,
+	}
+}
+
+// keepLastOfEachKey removes the earlier of two equal keys, at any depth. The kubelet takes the last value of a key that
+// is given twice, where the YAML library would refuse the whole mapping.
+func keepLastOfEachKey(node *yaml.Node) {
+	for _, child := range node.Content {
+		keepLastOfEachKey(child)
+	}
+	if node.Kind != yaml.MappingNode {
+		return
+	}
+
+	lastIndex := map[string]int{}
+	for i := 0; i < len(node.Content); i += 2 {
+		lastIndex[node.Content[i].Value] = i
+	}
+	var kept []*yaml.Node
+	for i := 0; i < len(node.Content); i += 2 {
+		if lastIndex[node.Content[i].Value] == i {
+			kept = append(kept, node.Content[i], node.Content[i+1])
+		}
+	}
+	node.Content = kept
 }

@@ -11,25 +11,49 @@ import (
 )
 
 func TestTheOperatorsLimitsAreFoundInFlagsAndFiles(t *testing.T) {
-	const dropIns = DefaultDataDir + "/agent/etc/kubelet.conf.d/"
-	const reserves, evicts = "kubeReserved: {cpu: 1}\r\n", `{"evictionHard": {"memory.available": "5%"}}`
+	const (
+		dropIns  = DefaultDataDir + "/agent/etc/kubelet.conf.d/"
+		reserves = "kubeReserved: {cpu: 1}\r\n"
+		evicts   = `{"evictionHard": {"memory.available": "5%"}}`
+	)
+	reserved := KubeletLimits{Reserves: true}
+	evicted := KubeletLimits{Evicts: true}
+
 	for name, c := range map[string]struct {
 		flags, path, text string
 		want              KubeletLimits
 	}{
-		"none":           {"--kubelet-arg=max-pods=5", "/k.yaml", reserves, KubeletLimits{}},
-		"kube-reserved":  {"--kubelet-arg=--kube-reserved=cpu=1", "/x", "", KubeletLimits{Reserves: true}},
-		"nothing kept":   {"--kubelet-arg=system-reserved=", "/x", "", KubeletLimits{Reserves: true}},
-		"eviction":       {"--kubelet-arg eviction-hard+=memory.available<1Gi", "/x", "", KubeletLimits{Evicts: true}},
-		"a config":       {"--kubelet-arg=config=/k.yaml", "/k.yaml", reserves, KubeletLimits{Reserves: true}},
-		"a folder":       {"--kubelet-arg=config-dir=/k", "/k/1.conf", evicts, KubeletLimits{Evicts: true}},
-		"a drop-in":      {"", dropIns + "50-own.conf", evicts, KubeletLimits{Evicts: true}},
-		"k3s's defaults": {"", dropIns + "00-k3s-defaults.conf", evicts, KubeletLimits{}},
+		"none":           {flags: "--kubelet-arg=max-pods=5", path: "/k.yaml", text: reserves},
+		"kube-reserved":  {flags: "--kubelet-arg=--kube-reserved=cpu=1", want: reserved},
+		"nothing kept":   {flags: "--kubelet-arg=system-reserved=", want: reserved},
+		"eviction":       {flags: "--kubelet-arg eviction-hard+=memory.available<1Gi", want: evicted},
+		"a config":       {flags: "--kubelet-arg=config=/k.yaml", path: "/k.yaml", text: reserves, want: reserved},
+		"a folder":       {flags: "--kubelet-arg=config-dir=/k", path: "/k/1.conf", text: evicts, want: evicted},
+		"a drop-in":      {path: dropIns + "50-own.conf", text: evicts, want: evicted},
+		"k3s's defaults": {path: dropIns + "00-k3s-defaults.conf", text: evicts},
 	} {
 		agent := Agent{Root: t.TempDir(), DataDir: DefaultDataDir}
-		require.NoError(t, disk.Write(agent.Root+c.path, []byte(c.text), 0o600))
+		if c.path != "" {
+			require.NoError(t, disk.Write(agent.Root+c.path, []byte(c.text), 0o600))
+		}
 		flags, err := ParseFlags(strings.Fields(c.flags))
 		require.NoError(t, err)
 		assert.Equal(t, c.want, agent.KubeletLimits(flags), name)
+	}
+}
+
+func TestAKubeletsConfigIsReadAsTheKubeletReadsIt(t *testing.T) {
+	for text, want := range map[string]KubeletLimits{
+		"maxPods: 1\nmaxPods: 2\nsystemReserved: {cpu: '1'}": {Reserves: true},
+		"kubeReserved: {cpu: '1', cpu: '2'}":                 {Reserves: true},
+		"evictionHard: {}\nevictionHard: {a: 5%}":            {Evicts: true},
+		"evictionHard: {a: 5%}\nevictionHard: {}":            {},
+		"failSwapOn: no\nevictionHard: {a: 5%}":              {Evicts: true},
+		"x: &x {evictionHard: {a: 5%}}\n<<: *x":              {Evicts: true},
+		"evictionHard: {a: 5%":                               {},
+	} {
+		path := t.TempDir() + "/kubelet.conf"
+		require.NoError(t, disk.Write(path, []byte(text), 0o600))
+		assert.Equal(t, want, readKubeletLimits(path), text)
 	}
 }

@@ -1,11 +1,9 @@
 package k3s
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -16,13 +14,48 @@ import (
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
-// kubeletLabels are the keys under kubernetes.io that a kubelet may set on its own Node,
-// beside those under node.kubernetes.io and kubelet.kubernetes.io.
+// kubeletLabels are the keys under kubernetes.io that a kubelet may set on its own Node, beside the keys under
+// node.kubernetes.io and kubelet.kubernetes.io.
 var kubeletLabels = []string{
-	"kubernetes.io/hostname", "kubernetes.io/os", "kubernetes.io/arch",
-	"beta.kubernetes.io/os", "beta.kubernetes.io/arch", "beta.kubernetes.io/instance-type",
-	"topology.kubernetes.io/zone", "topology.kubernetes.io/region",
-	"failure-domain.beta.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/region",
+	"kubernetes.io/hostname",
+	"kubernetes.io/os",
+	"kubernetes.io/arch",
+	"beta.kubernetes.io/os",
+	"beta.kubernetes.io/arch",
+	"beta.kubernetes.io/instance-type",
+	"topology.kubernetes.io/zone",
+	"topology.kubernetes.io/region",
+	"failure-domain.beta.kubernetes.io/zone",
+	"failure-domain.beta.kubernetes.io/region",
+}
+
+// LabelsAndTaintsOf returns the labels and taints that flags set.
+func LabelsAndTaintsOf(flags []Flag) protocol.LabelsAndTaints {
+	var found protocol.LabelsAndTaints
+	for _, flag := range flags {
+		switch flag.Name {
+		case FlagNodeLabel:
+			found.Labels = append(found.Labels, flag.Value)
+		case FlagNodeTaint:
+			found.Taints = append(found.Taints, flag.Value)
+		}
+	}
+	return found
+}
+
+// CheckLabelsAndTaints fails for the first label or taint that a kubelet could not register with.
+func CheckLabelsAndTaints(wanted protocol.LabelsAndTaints) error {
+	for _, label := range wanted.Labels {
+		if err := checkLabel(label); err != nil {
+			return err
+		}
+	}
+	for _, taint := range wanted.Taints {
+		if err := checkTaint(taint); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func checkLabel(label string) error {
@@ -30,31 +63,37 @@ func checkLabel(label string) error {
 	if !ok {
 		return errors.New("write a label as key=value")
 	}
-	if err := checkPair(key, value); err != nil {
+	if err := checkKeyAndValue(key, value); err != nil {
 		return err
 	}
-	domain, _, prefixed := strings.Cut(key, "/")
-	under := func(parent string) bool { return domain == parent || strings.HasSuffix(domain, "."+parent) }
-	reserved := prefixed && (under("kubernetes.io") || under("k8s.io"))
-	allowed := under("node.kubernetes.io") || under("kubelet.kubernetes.io") || slices.Contains(kubeletLabels, key)
-	if reserved && !allowed {
+
+	domain, _, hasDomain := strings.Cut(key, "/")
+	reserved := hasDomain && (inDomain(domain, "kubernetes.io") || inDomain(domain, "k8s.io"))
+	openToKubelet := inDomain(domain, "node.kubernetes.io") || inDomain(domain, "kubelet.kubernetes.io") ||
+		slices.Contains(kubeletLabels, key)
+	if reserved && !openToKubelet {
 		return fmt.Errorf("a kubelet may not set %s labels on itself; "+
 			"use another prefix, or set it with kubectl label after the join", domain)
 	}
 	return nil
 }
 
+// inDomain reports whether name is domain, or a subdomain of it.
+func inDomain(name, domain string) bool {
+	return name == domain || strings.HasSuffix(name, "."+domain)
+}
+
 func checkTaint(taint string) error {
 	pair, effect, _ := strings.Cut(taint, ":")
-	if !slices.Contains([]string{"NoSchedule", "PreferNoSchedule", "NoExecute"}, effect) {
+	if effect != "NoSchedule" && effect != "PreferNoSchedule" && effect != "NoExecute" {
 		return errors.New("write a taint as key=value:Effect or key:Effect, " +
 			"with NoSchedule, PreferNoSchedule or NoExecute")
 	}
 	key, value, _ := strings.Cut(pair, "=")
-	return checkPair(key, value)
+	return checkKeyAndValue(key, value)
 }
 
-func checkPair(key, value string) error {
+func checkKeyAndValue(key, value string) error {
 	const rule = "up to 63 letters, digits, -, _ and ., with a letter or digit at each end"
 	if len(content.IsLabelKey(key)) > 0 {
 		return errors.New("the key must be " + rule + ", after an optional prefix such as example.com/")
@@ -65,64 +104,25 @@ func checkPair(key, value string) error {
 	return nil
 }
 
-var kubeletArgForm = regexp.MustCompile(`^(--)?[a-z][a-z0-9_-]*\+?(=|$)`)
-
-func checkKubeletArg(arg string) error {
-	if !kubeletArgForm.MatchString(arg) {
-		return errors.New("write a kubelet argument as name=value")
-	}
-	if labels, ok := strings.CutPrefix(strings.TrimPrefix(arg, "--"), "node-labels="); ok && labels != "" {
-		return errors.New("this would replace the labels that k3s and wgjoin set; use node-label")
-	}
-	return nil
+// SetByPeople returns the part of a Node's labels, taints and cordon that would be lost with the Node. It leaves out
+// what a kubelet or a controller sets, since they would set the right values on a new Node.
+func SetByPeople(node *kube.Node, all kube.LabelsAndTaints) kube.LabelsAndTaints {
+	manual := all.Clone()
+	maps.DeleteFunc(manual.Labels, func(key, _ string) bool { return isAutomaticLabel(key) })
+	manual.Taints = slices.DeleteFunc(manual.Taints, isAutomaticTaint)
+	manual.Cordoned = manual.Cordoned && !node.Drained // A drain's cordon is wgjoin's own.
+	return manual
 }
 
-// CheckNodeName fails unless name can be a Node's name and its hostname label.
-func CheckNodeName(name string) error {
-	if len(content.IsDNS1123Subdomain(name)) > 0 || len(name) > 63 {
-		return fmt.Errorf("%.70q is not a node name; "+
-			"use up to 63 lower-case letters, digits, - and ., with a letter or digit at each end", name)
-	}
-	return nil
+func isAutomaticLabel(key string) bool {
+	return slices.Contains(kubeletLabels, key) ||
+		strings.HasPrefix(key, "k3s.io/") ||
+		key == "node.kubernetes.io/instance-type" ||
+		key == "node.kubernetes.io/capacity-type"
 }
 
-// SetByPeople returns the marks of a Node that would be lost with it: those that neither its kubelet nor a controller
-// would set again, and rightly, on a new one.
-func SetByPeople(node *kube.Node, marks kube.LabelsAndTaints) kube.LabelsAndTaints {
-	marks = marks.Clone()
-	maps.DeleteFunc(marks.Labels, func(key, _ string) bool {
-		return slices.Contains(kubeletLabels, key) || strings.HasPrefix(key, "k3s.io/") ||
-			key == "node.kubernetes.io/instance-type" || key == "node.kubernetes.io/capacity-type"
-	})
-	marks.Taints = slices.DeleteFunc(marks.Taints, func(taint corev1.Taint) bool {
-		return strings.HasPrefix(taint.Key, "node.kubernetes.io/") ||
-			strings.HasSuffix(taint.Key, "ClusterAutoscaler") ||
-			strings.HasPrefix(taint.Key, "node.cloudprovider.kubernetes.io/")
-	})
-	marks.Cordoned = marks.Cordoned && !node.Drained
-	return marks
-}
-
-// CheckLabelsAndTaints fails for one that a kubelet could not register with.
-func CheckLabelsAndTaints(marks protocol.LabelsAndTaints) (err error) {
-	for _, label := range marks.Labels {
-		err = cmp.Or(err, checkLabel(label))
-	}
-	for _, taint := range marks.Taints {
-		err = cmp.Or(err, checkTaint(taint))
-	}
-	return err
-}
-
-// LabelsAndTaintsOf returns those that flags set.
-func LabelsAndTaintsOf(flags []Flag) (marks protocol.LabelsAndTaints) {
-	for _, flag := range flags {
-		switch flag.Name {
-		case FlagNodeLabel:
-			marks.Labels = append(marks.Labels, flag.Value)
-		case FlagNodeTaint:
-			marks.Taints = append(marks.Taints, flag.Value)
-		}
-	}
-	return marks
+func isAutomaticTaint(taint corev1.Taint) bool {
+	return strings.HasPrefix(taint.Key, "node.kubernetes.io/") ||
+		strings.HasPrefix(taint.Key, "node.cloudprovider.kubernetes.io/") ||
+		strings.HasSuffix(taint.Key, "ClusterAutoscaler")
 }

@@ -3,7 +3,6 @@ package k3s
 import (
 	"fmt"
 	"net/netip"
-	"slices"
 	"strings"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
@@ -12,20 +11,21 @@ import (
 )
 
 const (
-	// HostGateway is the backend of flannel that wraps nothing.
+	// HostGateway is the flannel backend that routes pods' packets without encapsulating them.
 	HostGateway = "host-gw"
-	// DualStackMTU is the least that the tunnel needs for pods with IPv6.
+	// DualStackMTU is the least MTU that the tunnel needs for pods with IPv6.
 	DualStackMTU = 1350
-	// WhyDualStackMTU says so to an operator.
+	// WhyDualStackMTU explains DualStackMTU to an operator.
 	WhyDualStackMTU = "pods with IPv6 need 1350: VXLAN over IPv6 takes 70 bytes, and IPv6 needs 1280"
 )
 
-// BackendUses reports whether a backend of flannel's listens on a UDP port for a WireGuard of its own.
+// BackendUses reports whether a flannel backend listens on this UDP port for a WireGuard of its own.
 func BackendUses(backend string, port int) bool {
-	return strings.HasPrefix(backend, "wireguard") && (port == 51820 || port == 51821)
+	const ipv4Port, ipv6Port = 51820, 51821
+	return strings.HasPrefix(backend, "wireguard") && (port == ipv4Port || port == ipv6Port)
 }
 
-// DefaultNetwork is that of a server with no flags.
+// DefaultNetwork returns the ranges of a server that has no flags for them.
 func DefaultNetwork() kube.PodNetwork {
 	return kube.PodNetwork{
 		Pods:     []netip.Prefix{netip.MustParsePrefix("10.42.0.0/16")},
@@ -33,40 +33,52 @@ func DefaultNetwork() kube.PodNetwork {
 	}
 }
 
-// NetworkOf returns the ranges that these flags give a server. It leaves out what is no range.
+// NetworkOf returns the ranges that these flags give a server. It leaves out any value that is not a range.
 func NetworkOf(flags []Flag) kube.PodNetwork {
-	rangesOf := func(name FlagName, otherwise []netip.Prefix) (ranges []netip.Prefix) {
-		for _, flag := range flags {
-			for text := range strings.SplitSeq(flag.Value, ",") {
-				if prefix, err := netip.ParsePrefix(strings.TrimSpace(text)); flag.Name == name && err == nil {
-					ranges = append(ranges, prefix)
-				}
+	network := DefaultNetwork()
+	if pods := rangesIn(flags, FlagClusterCIDR); len(pods) > 0 {
+		network.Pods = pods
+	}
+	if services := rangesIn(flags, FlagServiceCIDR); len(services) > 0 {
+		network.Services = services
+	}
+	return network
+}
+
+func rangesIn(flags []Flag, name FlagName) []netip.Prefix {
+	var ranges []netip.Prefix
+	for _, flag := range flags {
+		if flag.Name != name {
+			continue
+		}
+		for text := range strings.SplitSeq(flag.Value, ",") {
+			if prefix, err := netip.ParsePrefix(strings.TrimSpace(text)); err == nil {
+				ranges = append(ranges, prefix)
 			}
 		}
-		if ranges == nil {
-			return otherwise
-		}
-		return ranges
 	}
-	usual := DefaultNetwork()
-	return kube.PodNetwork{
-		Pods: rangesOf(FlagClusterCIDR, usual.Pods), Services: rangesOf(FlagServiceCIDR, usual.Services),
-	}
+	return ranges
 }
 
 // CheckRanges fails if a range of the cluster overlaps a network of this machine other than the tunnel.
 func CheckRanges(cluster kube.PodNetwork, tunnel string, k3sHasRun bool) error {
 	networks, err := netdump.Networks(tunnel)
-	for i, prefix := range slices.Concat(cluster.Pods, cluster.Services) {
-		kind := "pod"
-		if i >= len(cluster.Pods) {
-			kind = "service"
-		}
+	if err != nil {
+		return err
+	}
+	if err := checkOverlaps("pod", cluster.Pods, networks, k3sHasRun); err != nil {
+		return err
+	}
+	return checkOverlaps("service", cluster.Services, networks, k3sHasRun)
+}
+
+func checkOverlaps(kind string, ranges []netip.Prefix, networks []netdump.Network, k3sHasRun bool) error {
+	for _, prefix := range ranges {
 		if local, found := netdump.ClashWithCluster(prefix, networks, k3sHasRun); found {
-			return fault.Refusal(fault.Overlap,
-				fmt.Sprintf("the cluster's %s range %s overlaps the local network %s", kind, prefix, local),
+			what := fmt.Sprintf("the cluster's %s range %s overlaps the local network %s", kind, prefix, local)
+			return fault.Refusal(fault.Overlap, what,
 				"put this machine in another network; a cluster's ranges cannot be changed")
 		}
 	}
-	return err
+	return nil
 }

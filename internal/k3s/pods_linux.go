@@ -19,75 +19,117 @@ const (
 	// Overlay is flannel's VXLAN device.
 	Overlay  = "flannel.1"
 	overlay6 = "flannel-v6.1"
-	// Bridge is where flannel's pods are attached.
+	// Bridge is the link to which flannel's pods are attached.
 	Bridge = "cni0"
-	// OverlayOverhead is what flannel takes off its interface's MTU.
+	// OverlayOverhead is the bytes by which Overlay's MTU is smaller than that of the link under it.
 	OverlayOverhead = 50
 )
 
-// ClearPods ends k3s's containers and removes their mounts and the pod network.
-// All of those outlive k3s, and hold the pod range of a Node that is gone.
+// ClearPods ends k3s's containers, and removes their mounts and the pod network. Containers and network outlive k3s,
+// and would keep the pod range of a Node that is gone. Each step is tried even if an earlier one has failed.
+//
 // k3s must be stopped. Containers of Docker or another containerd are left alone.
 func ClearPods() error {
-	return errors.Join(killContainers(), unmountPods(),
+	return errors.Join(
+		killContainers(),
+		unmountPods(),
 		deleteLinks(Bridge, Overlay, overlay6, "flannel-wg", "flannel-wg-v6", "kube-ipvs0"),
-		os.RemoveAll("/var/lib/cni"), os.RemoveAll("/run/flannel"))
+		os.RemoveAll("/var/lib/cni"),
+		os.RemoveAll("/run/flannel"),
+	)
 }
 
-// OverlayFits is false for a flannel.1 that was made for another tunnel MTU.
+// OverlayFits is false for a flannel.1 that is known to have been made for another tunnel MTU. After a failed read it
+// is true, since a caller stops k3s for a link that does not fit.
 func OverlayFits(tunnelMTU int) bool {
 	link, _ := netdump.Link(Overlay)
-	return link == nil || link.Attrs().MTU == tunnelMTU-OverlayOverhead
+	return link == nil || fitsTunnel(link, tunnelMTU)
+}
+
+func fitsTunnel(overlay netlink.Link, tunnelMTU int) bool {
+	return overlay.Attrs().MTU == tunnelMTU-OverlayOverhead
 }
 
 // FitOverlay deletes a flannel.1 that does not fit, since flannel would reuse it as it is. k3s must be
 // stopped: some releases of flannel panic when the link goes, and others make it again without its routes.
 func FitOverlay(tunnelMTU int) error {
-	if OverlayFits(tunnelMTU) {
+	link, err := netdump.Link(Overlay)
+	if err != nil {
+		return fmt.Errorf("read %s: %w", Overlay, err)
+	}
+	if link == nil || fitsTunnel(link, tunnelMTU) {
 		return nil
 	}
 	return deleteLinks(Overlay, overlay6)
 }
 
-// StalePodNetwork reports whether the pods' bridge has an address outside these ranges, which are its Node's.
-func StalePodNetwork(ranges []netip.Prefix) bool {
-	bridge, _ := netdump.Link(Bridge)
-	if bridge == nil || len(ranges) == 0 {
+// StalePodNetwork reports whether the pods' bridge is known to have an address outside the Node's pod ranges. After a
+// failed read it is false, since a caller ends all pods for a stale network. The next health check reads again.
+func StalePodNetwork(podRanges []netip.Prefix) bool {
+	if len(podRanges) == 0 {
 		return false
 	}
-	addresses, _ := netdump.Addresses(bridge) // After an error, the next call tries again.
-	return slices.ContainsFunc(addresses, func(address netlink.Addr) bool {
+	bridge, err := netdump.Link(Bridge)
+	if err != nil || bridge == nil {
+		return false
+	}
+	addresses, err := netdump.Addresses(bridge)
+	if err != nil {
+		return false
+	}
+
+	for _, address := range addresses {
 		addr := netdump.Prefix(address.IPNet).Addr()
-		inRange := slices.ContainsFunc(ranges, func(r netip.Prefix) bool { return r.Contains(addr) })
-		return addr.IsGlobalUnicast() && !inRange
-	})
+		inRange := slices.ContainsFunc(podRanges, func(podRange netip.Prefix) bool { return podRange.Contains(addr) })
+		if addr.IsGlobalUnicast() && !inRange {
+			return true
+		}
+	}
+	return false
 }
 
 // unmountPods deletes nothing beneath the mount points, which may be persistent volumes.
 func unmountPods() error {
-	prefixes := []string{"/run/k3s/", "/var/lib/kubelet/pods/", "/var/lib/kubelet/plugins/", "/run/netns/cni-"}
 	mounts, err := mountinfo.GetMounts(func(mount *mountinfo.Info) (skip, stop bool) {
-		ours := slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(mount.Mountpoint, p) })
-		return !ours, false
+		return !isPodMount(mount.Mountpoint), false
 	})
+	if err != nil {
+		return err
+	}
+
 	for _, mount := range slices.Backward(mounts) {
 		err := unix.Unmount(mount.Mountpoint, unix.MNT_DETACH)
-		if err != nil && !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.ENOENT) {
+		alreadyGone := errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOENT)
+		if err != nil && !alreadyGone {
 			return fmt.Errorf("unmount %s: %w", mount.Mountpoint, err)
 		}
 	}
-	return err
+	return nil
+}
+
+func isPodMount(path string) bool {
+	for _, prefix := range []string{"/run/k3s/", KubeletDir + "/pods/", KubeletDir + "/plugins/", "/run/netns/cni-"} {
+		if strings.HasPrefix(path, prefix) {
+			return true
+		}
+	}
+	return false
 }
 
 func deleteLinks(names ...string) error {
 	for _, name := range names {
-		link, err := netdump.Link(name)
-		if link != nil {
-			err = netlink.LinkDel(link)
-		}
-		if err != nil {
+		if err := deleteLink(name); err != nil {
 			return fmt.Errorf("delete %s: %w", name, err)
 		}
 	}
 	return nil
+}
+
+// deleteLink does nothing if there is no link of this name.
+func deleteLink(name string) error {
+	link, err := netdump.Link(name)
+	if err != nil || link == nil {
+		return err
+	}
+	return netlink.LinkDel(link)
 }

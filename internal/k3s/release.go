@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 )
 
-// Older reports whether a is an earlier release than b. What is no version is neither older nor newer.
+// Older reports whether a is an earlier release than b. A text that is not a version is neither older nor newer.
 func Older(a, b string) bool {
 	first, errA := version.ParseSemantic(a)
 	second, errB := version.ParseSemantic(b)
@@ -17,16 +17,19 @@ func Older(a, b string) bool {
 	if !first.EqualTo(second) {
 		return first.LessThan(second)
 	}
-	build := func(v *version.Version) (number int, known bool) {
-		number, err := strconv.Atoi(strings.TrimPrefix(v.BuildMetadata(), "k3s"))
-		return number, err == nil
-	}
-	early, knownA := build(first)
-	late, knownB := build(second)
-	return knownA && knownB && early < late
+
+	buildA, knownA := buildNumber(first)
+	buildB, knownB := buildNumber(second)
+	return knownA && knownB && buildA < buildB
 }
 
-// MinorsBetween returns how many minor versions to is ahead of from, or 0 if either is no version.
+// buildNumber returns the 2 of v1.34.3+k3s2, which orders k3s's releases of one Kubernetes version.
+func buildNumber(v *version.Version) (int, bool) {
+	number, err := strconv.Atoi(strings.TrimPrefix(v.BuildMetadata(), "k3s"))
+	return number, err == nil
+}
+
+// MinorsBetween returns how many minor versions to is ahead of from, or 0 if either is not a version.
 func MinorsBetween(from, to string) int {
 	first, errA := version.ParseSemantic(from)
 	second, errB := version.ParseSemantic(to)

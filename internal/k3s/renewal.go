@@ -11,28 +11,30 @@ import (
 // have under 90 days left (120 in later releases). A restart leaves containers running.
 const (
 	day = 24 * time.Hour
-	// ServerMargin is how long before they expire the server is restarted.
+	// ServerMargin is how long before its certificates expire the server is restarted.
 	ServerMargin = 85 * day
-	// Each worker's margin is somewhere in this month, so that neither a group nor the server restarts with it.
-	latestMargin = 45 * day
-	marginSpread = 30 * day
-	// WarningMargin is well after every restart should have come.
+	// Each worker's margin lies within a month of the least, so that a worker restarts neither with the rest of its
+	// group nor with the server.
+	leastWorkerMargin  = 45 * day
+	workerMarginSpread = 30 * day
+	// WarningMargin is how long before expiry `doctor` warns. Every restart should have come well before then.
 	WarningMargin = 30 * day
 )
 
 // WorkerMargin is how long before its certificates expire the k3s of this node is restarted.
 func WorkerMargin(nodeName string) time.Duration {
 	sum := sha256.Sum256([]byte(nodeName))
-	return latestMargin + time.Duration(binary.BigEndian.Uint64(sum[:])%uint64(marginSpread))
+	offset := binary.BigEndian.Uint64(sum[:]) % uint64(workerMarginSpread)
+	return leastWorkerMargin + time.Duration(offset)
 }
 
-// RenewalDue reports whether a certificate is within its margin. The zero time is no certificate.
+// RenewalDue reports whether a certificate is within its margin. The zero time stands for no certificate.
 func RenewalDue(expires time.Time, margin time.Duration, now time.Time) bool {
 	return !expires.IsZero() && expires.Sub(now) < margin
 }
 
-// NextRenewal is the earliest time for another restart, should the last one have left a certificate within its margin,
-// as on a server that is set to issue short ones.
+// NextRenewal returns the earliest time for another restart, in case the last restart has left a certificate within its
+// margin. That happens on a server that is set to issue short-lived certificates.
 func NextRenewal(expires, now time.Time) time.Time {
 	if left := expires.Sub(now); left > 0 {
 		return now.Add(min(left/2, day))

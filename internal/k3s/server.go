@@ -1,7 +1,6 @@
 package k3s
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -18,74 +17,129 @@ import (
 	"github.com/wgjoin/wgjoin/internal/secret"
 )
 
-// Server is the k3s server on this machine, reached with its admin certificate.
+// A server's files, within its data directory.
+const (
+	serverTokenFile          = "server/token"
+	serverCAFile             = "server/tls/server-ca.crt"
+	clientCAFile             = "server/tls/client-ca.crt"
+	adminCertificateFile     = "server/tls/client-admin.crt"
+	adminKeyFile             = "server/tls/client-admin.key"
+	apiServerCertificateFile = "server/tls/serving-kube-apiserver.crt"
+	kubeletCertificateFile   = "agent/client-kubelet.crt"
+)
+
+// Server is the k3s server on this machine, reached with its admin certificate. It is safe for concurrent use.
 type Server struct {
-	dir     string
+	dataDir string
 	url     *url.URL
-	current atomic.Pointer[connection]
+	cached  atomic.Pointer[cachedClient]
 }
 
-type connection struct {
-	*kube.Client
-	// These are when the certificate's file, and the CA's, were changed.
-	issued, rotated time.Time
+// cachedClient is a client, and the modification times of the files that it was made from.
+type cachedClient struct {
+	client              *kube.Client
+	certificateModified time.Time
+	caModified          time.Time
 }
 
-// NewServer reads nothing yet: k3s may not have started.
+// NewServer reads nothing yet, since k3s may not have started.
 func NewServer(dataDir string, port int) *Server {
-	local := &url.URL{Scheme: "https", Host: fmt.Sprint("127.0.0.1:", port)}
-	return &Server{dir: filepath.Join(dataDir, "server", "tls"), url: local}
+	return &Server{
+		dataDir: dataDir,
+		url:     &url.URL{Scheme: "https", Host: fmt.Sprintf("127.0.0.1:%d", port)},
+	}
+}
+
+func (s *Server) path(name string) string {
+	return filepath.Join(s.dataDir, name)
 }
 
 // CA returns the bundle that k3s serves as /cacerts.
-func (s *Server) CA() ([]byte, error) { return os.ReadFile(filepath.Join(s.dir, "server-ca.crt")) }
+func (s *Server) CA() ([]byte, error) {
+	return os.ReadFile(s.path(serverCAFile))
+}
 
 // ClientCA returns the bundle that signs the kubelets' certificates.
 func (s *Server) ClientCA() ([]byte, error) {
-	return os.ReadFile(filepath.Join(s.dir, "client-ca.crt"))
+	return os.ReadFile(s.path(clientCAFile))
 }
 
-// Token returns the one with which another server joins.
+// Token returns the token with which another server joins.
 func (s *Server) Token() (secret.Text, error) {
-	data, err := os.ReadFile(filepath.Join(s.dir, "../token"))
-	return secret.New(strings.TrimSpace(string(data))), err
+	data, err := os.ReadFile(s.path(serverTokenFile))
+	if err != nil {
+		return secret.Text{}, err
+	}
+	return secret.New(strings.TrimSpace(string(data))), nil
 }
 
-// Expires returns when the first of the server's own certificates does. It reads only those that every server
-// renews at its start: a file that an old release has left would never be.
-func (s *Server) Expires() (first time.Time, _ error) {
-	for i, name := range []string{"client-admin.crt", "serving-kube-apiserver.crt", "../../agent/client-kubelet.crt"} {
-		chain, err := cert.CertsFromFile(filepath.Join(s.dir, name))
-		if err != nil && i == 0 {
-			return first, err
-		}
-		if err == nil && (first.IsZero() || chain[0].NotAfter.Before(first)) {
-			first = chain[0].NotAfter
+// Expires returns when the first of the server's own certificates expires. It reads only certificates that every server
+// renews at its start, since a file that an old release of k3s has left behind would never be renewed.
+func (s *Server) Expires() (time.Time, error) {
+	first, err := expiryOf(s.path(adminCertificateFile))
+	if err != nil {
+		return time.Time{}, err
+	}
+
+	// A server without an agent has no kubelet certificate. A damaged file is passed over too, so that it cannot keep
+	// the other certificates from being renewed.
+	for _, name := range []string{apiServerCertificateFile, kubeletCertificateFile} {
+		if expires, err := expiryOf(s.path(name)); err == nil && expires.Before(first) {
+			first = expires
 		}
 	}
 	return first, nil
 }
 
-// Client returns the same client until k3s has renewed the certificate, or has another CA.
+func expiryOf(path string) (time.Time, error) {
+	chain, err := cert.CertsFromFile(path)
+	if err != nil {
+		return time.Time{}, err
+	}
+	return chain[0].NotAfter, nil
+}
+
+// Client returns a client with admin rights. It returns the same client until k3s has renewed the certificate, or has
+// another CA.
 func (s *Server) Client() (*kube.Client, error) {
-	file := filepath.Join(s.dir, "client-admin")
-	info, err := os.Stat(file + ".crt")
-	caInfo, caErr := os.Stat(filepath.Join(s.dir, "server-ca.crt"))
-	if err := cmp.Or(err, caErr); err != nil {
+	certificateInfo, err := os.Stat(s.path(adminCertificateFile))
+	if err != nil {
 		return nil, err
 	}
-	known := s.current.Load()
-	if known != nil && known.issued.Equal(info.ModTime()) && known.rotated.Equal(caInfo.ModTime()) {
-		return known.Client, nil
-	}
-	certificate, certificateErr := tls.LoadX509KeyPair(file+".crt", file+".key")
-	ca, caErr := s.CA()
-	client, err := kube.New(s.url, ca, kube.Credentials{Certificate: &certificate})
-	if err := cmp.Or(certificateErr, caErr, err); err != nil {
+	caInfo, err := os.Stat(s.path(serverCAFile))
+	if err != nil {
 		return nil, err
 	}
-	s.current.Store(&connection{client, info.ModTime(), caInfo.ModTime()})
+
+	cached := s.cached.Load()
+	if cached != nil &&
+		cached.certificateModified.Equal(certificateInfo.ModTime()) &&
+		cached.caModified.Equal(caInfo.ModTime()) {
+		return cached.client, nil
+	}
+
+	client, err := s.newClient()
+	if err != nil {
+		return nil, err
+	}
+	s.cached.Store(&cachedClient{
+		client:              client,
+		certificateModified: certificateInfo.ModTime(),
+		caModified:          caInfo.ModTime(),
+	})
 	return client, nil
+}
+
+func (s *Server) newClient() (*kube.Client, error) {
+	certificate, err := tls.LoadX509KeyPair(s.path(adminCertificateFile), s.path(adminKeyFile))
+	if err != nil {
+		return nil, err
+	}
+	ca, err := s.CA()
+	if err != nil {
+		return nil, err
+	}
+	return kube.New(s.url, ca, kube.Credentials{Certificate: &certificate})
 }
 
 // Version asks for the server's version, such as v1.34.3+k3s1.
@@ -106,9 +160,9 @@ func (s *Server) Nodes(ctx context.Context) ([]*kube.Node, error) {
 	return client.Nodes().List(ctx)
 }
 
-// Close ends its connections.
+// Close ends the connections to the server.
 func (s *Server) Close() {
-	if known := s.current.Load(); known != nil {
-		known.Close()
+	if cached := s.cached.Load(); cached != nil {
+		cached.client.Close()
 	}
 }
