@@ -1,206 +1,148 @@
-// Package doctor runs read-only checks side by side, and holds those that a worker and the hub share.
+// Package doctor runs read-only checks side by side, and holds the checks that a worker and the hub share.
 package doctor
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"strings"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
-// The checks. docs/troubleshooting.md has a row for each.
 const (
-	Config         report.CheckID = "config"
-	IMDS           report.CheckID = "imds"
-	WarmPool       report.CheckID = "warm-pool"
-	Service        report.CheckID = "service"
-	Disk           report.CheckID = "disk"
-	DNS            report.CheckID = "dns"
-	Hub            report.CheckID = "hub"
-	Lease          report.CheckID = "lease"
-	Clock          report.CheckID = "clock"
-	Ranges         report.CheckID = "ranges"
-	NetworkManager report.CheckID = "network-manager"
-	Proxy          report.CheckID = "proxy"
-	DirectPaths    report.CheckID = "direct-paths"
-	Link           report.CheckID = "link"
-	Handshake      report.CheckID = "handshake"
-	MTU            report.CheckID = "mtu"
-	Server         report.CheckID = "server"
-	CA             report.CheckID = "ca"
-	Token          report.CheckID = "token"
-	Certificates   report.CheckID = "certificates"
-	Version        report.CheckID = "version"
-	K3s            report.CheckID = "k3s"
-	NodePassword   report.CheckID = "node-password"
-	Node           report.CheckID = "node"
-	ProviderID     report.CheckID = "provider-id"
-	Flannel        report.CheckID = "flannel"
-	Forwarding     report.CheckID = "forwarding"
-	Firewall       report.CheckID = "firewall"
-	ServiceAddress report.CheckID = "service-address"
-	DeadNodes      report.CheckID = "dead-nodes"
-	UnleasedNodes  report.CheckID = "unleased-nodes"
-	Capacity       report.CheckID = "capacity"
-	AWSRights      report.CheckID = "aws-rights"
-	ECR            report.CheckID = "ecr"
-	Joins          report.CheckID = "joins"
-	PublicAddress  report.CheckID = "public-address"
-	Quorum         report.CheckID = "quorum"
-	Hubs           report.CheckID = "hubs"
-	Reaper         report.CheckID = "reaper"
-	HubSettings    report.CheckID = "hub-settings"
-	RoundTrip      report.CheckID = "round-trip"
-)
-
-const (
-	// Limit is how long all checks together may take, which leaves `doctor` done in 10 s.
+	// Limit is how long all checks together may take. It leaves `doctor` done in 10 s.
 	Limit = 9 * time.Second
-	// AnswerLimit is how long one answer from the network is waited for.
+	// AnswerLimit is how long a check waits for one answer from the network.
 	AnswerLimit = 3 * time.Second
-	// leastTime is below which a check is not begun, since running out of time would pass for a fault.
-	leastTime = time.Second
+	// minTimeToStart is the time that must be left for a check to start. With less, running out of time would look like
+	// a fault.
+	minTimeToStart = time.Second
+	// gracePeriod lets a check that the deadline has interrupted report its own error.
+	gracePeriod = 200 * time.Millisecond
 )
 
-// Step looks at one thing.
+// Step is one check, with its prerequisites.
 type Step struct {
 	id    report.CheckID
 	run   func(Exam) (detail string, err error)
 	needs []report.CheckID
 }
 
-// Check returns a step that runs once those that it needs have passed. run returns what it saw, or a fault.
+// Check returns a step that runs once the checks that it needs have passed. run returns what it saw, or an error: a
+// fault with a remedy, or the result of Warn or Skip.
 func Check(id report.CheckID, run func(Exam) (detail string, err error), needs ...report.CheckID) Step {
-	return Step{id, run, needs}
+	return Step{id: id, run: run, needs: needs}
 }
 
-type skip struct{ why string }
-
-func (s skip) Error() string { return s.why }
-
-// Skip is the error of a check that cannot tell.
-func Skip(why string) error { return skip{why} }
-
-type warning struct{ error }
-
-// Warn makes a fault one that leaves the machine healthy.
-func Warn(err error) error { return warning{err} }
-
-// Finding is how a check came out. Fault is set for a warning or a failure.
-type Finding struct {
-	report.Check
-	Fault *fault.Error
-}
-
-// Findings are in the order of their checks.
-type Findings []Finding
-
-// Report returns them as `doctor` prints them.
-func (findings Findings) Report() report.Diagnosis {
-	diagnosis := report.Diagnosis{Healthy: true}
-	for _, found := range findings {
-		diagnosis.Checks = append(diagnosis.Checks, found.Check)
-		diagnosis.Healthy = diagnosis.Healthy && found.Status != report.Failed
-	}
-	return diagnosis
-}
-
-// Exam is a run of checks, and their context.
-type Exam struct {
-	context.Context
-	results map[report.CheckID]*result
-}
-
-type result struct {
-	done chan struct{}
-	Finding
-}
-
-// Need waits for these checks, and returns the error that skips its caller unless all have passed.
-func (e Exam) Need(ids ...report.CheckID) error {
-	for _, id := range ids {
-		r := e.results[id]
-		<-r.done
-		if r.Status == report.Skipped {
-			return Skip(r.Detail)
-		}
-		if r.Status == report.Failed {
-			return Skip("since " + string(id) + " failed")
-		}
-	}
-	return nil
-}
-
-// Unless waits for those of these checks that are in the exam, and returns err unless one of them has failed,
-// and so may be its cause.
-func (e Exam) Unless(err error, ids ...report.CheckID) error {
-	for _, id := range ids {
-		if err != nil && e.results[id] != nil && e.Need(id) != nil && e.results[id].Status == report.Failed {
-			return e.Need(id)
-		}
-	}
-	return err
-}
-
-// Run takes at most Limit, or until ctx's deadline, and a moment.
-func Run(ctx context.Context, checks ...Step) (findings Findings) {
+// Run runs all checks concurrently, and returns their findings in the order of the checks. It returns shortly after
+// Limit or ctx's deadline at the latest, even if a check hangs.
+func Run(ctx context.Context, checks ...Step) Findings {
 	ctx, cancel := context.WithTimeout(ctx, Limit)
 	defer cancel()
 	deadline, _ := ctx.Deadline()
-	exam := Exam{ctx, map[report.CheckID]*result{}}
+
+	exam := Exam{Context: ctx, results: map[report.CheckID]*result{}}
 	for _, check := range checks {
 		exam.results[check.id] = &result{done: make(chan struct{})}
 	}
 	for _, check := range checks {
 		go func() {
-			var detail string
-			err := exam.Need(check.needs...)
-			if err == nil && time.Until(deadline) < leastTime {
-				err = Skip("no time was left")
-			} else if err == nil {
-				detail, err = check.run(exam)
-			}
-			exam.results[check.id].Finding = conclude(check.id, detail, err)
-			close(exam.results[check.id].done)
+			detail, err := check.runWhenReady(exam, deadline)
+			exam.results[check.id].finish(newFinding(check.id, detail, err))
 		}()
 	}
 
-	overdue, stop := context.WithDeadline(context.WithoutCancel(ctx), deadline.Add(200*time.Millisecond))
+	grace, stop := context.WithDeadline(context.WithoutCancel(ctx), deadline.Add(gracePeriod))
 	defer stop()
+	var findings Findings
 	for _, check := range checks {
-		r := exam.results[check.id]
-		select {
-		case <-r.done:
-		case <-overdue.Done():
+		finding, finished := exam.results[check.id].await(grace)
+		if !finished {
+			finding = newFinding(check.id, "",
+				fault.New("this check did not end in time", "see whether the machine is overloaded, and run it again"))
 		}
-		select {
-		case <-r.done:
-			findings = append(findings, r.Finding)
-		default:
-			const fix = "see whether the machine is overloaded, and run it again"
-			findings = append(findings, conclude(check.id, "", fault.New("this check did not end in time", fix)))
-		}
+		findings = append(findings, finding)
 	}
 	return findings
 }
 
-func conclude(id report.CheckID, detail string, err error) Finding {
+func (s Step) runWhenReady(exam Exam, deadline time.Time) (string, error) {
+	if err := exam.Need(s.needs...); err != nil {
+		return "", err
+	}
+	if time.Until(deadline) < minTimeToStart {
+		return "", Skip("no time was left")
+	}
+	return s.run(exam)
+}
+
+// result is the finding of a check that may still run.
+type result struct {
+	// done is closed once finding is set.
+	done    chan struct{}
+	finding Finding
+}
+
+func (r *result) finish(finding Finding) {
+	r.finding = finding
+	close(r.done)
+}
+
+// wait returns the finding once there is one.
+func (r *result) wait() Finding {
+	<-r.done
+	return r.finding
+}
+
+// await is wait until ctx ends. It returns a finding that is there already even if ctx has ended.
+func (r *result) await(ctx context.Context) (Finding, bool) {
+	select {
+	case <-r.done:
+	case <-ctx.Done():
+	}
+	select {
+	case <-r.done:
+		return r.finding, true
+	default:
+		return Finding{}, false
+	}
+}
+
+// Exam is what a check is given: the context of the whole run, and a way to wait for other checks.
+type Exam struct {
+	context.Context
+	results map[report.CheckID]*result
+}
+
+// Need waits for these checks, which must be part of the run. Unless each has passed or only warned, Need returns the
+// error with which its caller is skipped.
+func (e Exam) Need(ids ...report.CheckID) error {
+	for _, id := range ids {
+		finding := e.results[id].wait()
+		switch finding.Status {
+		case report.Skipped:
+			return Skip(finding.Detail)
+		case report.Failed:
+			return skipSinceFailed(id)
+		}
+	}
+	return nil
+}
+
+// Unless returns err, unless one of these checks fails. That failure is then the likely cause of err, and Unless
+// returns the error with which its caller is skipped. It ignores checks that are not part of the run.
+func (e Exam) Unless(err error, ids ...report.CheckID) error {
 	if err == nil {
-		return Finding{Check: report.Check{ID: id, Status: report.Passed, Detail: detail}}
+		return nil
 	}
-	if skipped, ok := errors.AsType[skip](err); ok {
-		return Finding{Check: report.Check{ID: id, Status: report.Skipped, Detail: skipped.why}}
+	for _, id := range ids {
+		if other, inRun := e.results[id]; inRun && other.wait().Status == report.Failed {
+			return skipSinceFailed(id)
+		}
 	}
-	status := report.Failed
-	if warned, ok := errors.AsType[warning](err); ok {
-		status, err = report.Warned, warned.error
-	}
-	failure := fault.From(err)
-	failure.Fix = cmp.Or(failure.Fix, "mend what it names, and run `wgjoin doctor` again")
-	cause := strings.TrimSpace(failure.What + "\n" + failure.Why)
-	return Finding{report.Check{ID: id, Status: status, Cause: cause, Remedy: failure.Fix}, failure}
+	return err
+}
+
+func skipSinceFailed(id report.CheckID) error {
+	return Skip("since " + string(id) + " failed")
 }

@@ -1,12 +1,8 @@
-// Package image makes a machine, or a tree, into a worker image, and checks that it is fit to be one.
 package image
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -24,92 +20,150 @@ import (
 	"github.com/wgjoin/wgjoin/systemd"
 )
 
-const (
-	recordFile    = "/etc/wgjoin/image.json"
-	recordVersion = 1
-)
-
 // Options say what goes into the image.
 type Options struct {
 	Root    host.Root
 	Release host.Release
-	Airgap  bool
-	// Cloud, if set, is saved as that setting.
+	// Airgap adds all of k3s's container images. An image that has them keeps them.
+	Airgap bool
+	// Cloud, if set, is saved as the cloud setting.
 	Cloud settings.CloudChoice
 	// Own is this wgjoin's version.
 	Own string
 }
 
-// Install starts nothing and asks no IMDS: the machine that builds an image is an instance too.
+// Install puts wgjoin, k3s and their units in place. It starts nothing and does not ask IMDS, since the machine that
+// builds an image is an instance too.
 func Install(ctx context.Context, o Options, sink progress.Sink) (report.Image, error) {
-	if err := host.RequireRoot("install"); err != nil && o.Root == "" {
+	if err := checkFreshMachine(o.Root); err != nil {
 		return report.Image{}, err
 	}
-	if o.Root.Has(host.NodeState) || host.StartsServer(o.Root) || o.Root.Has(k3s.DefaultDataDir+"/server/tls") {
-		return report.Image{}, fault.Usage("this machine has joined a cluster, or is a k3s server",
-			"build the image on a fresh one")
-	}
-	config, configErr := configChanges(o.Root.At(host.WorkerConfig), o.Cloud)
-	command, err := systemd.K3sAgent.Command(string(o.Root))
-	err = cmp.Or(configErr, err, host.Rivals(o.Root, systemd.K3sAgent, k3s.RoleAgent).Err())
+	config, err := configChanges(o.Root.At(host.WorkerConfig), o.Cloud)
 	if err != nil {
 		return report.Image{}, err
 	}
-	flags, _ := k3sFlags(o.Root, command) // `image check` reports what cannot be read.
-	release, ahead := o.Release, preload{o.Root, dataDir(command, flags)}
-	if release.Version == (k3sinstall.Version{}) && release.Channel == "" {
-		const missing = "is missing; give the server's (k3s --version), since a worker's k3s must not be newer"
-		return report.Image{}, fault.Problems{{Field: string(settings.K3sVersion), Message: missing}}
+	command, err := systemd.K3sAgent.Command(string(o.Root))
+	if err != nil {
+		return report.Image{}, err
 	}
-	version, err := release.Choose(ctx)
+	if err := host.Rivals(o.Root, systemd.K3sAgent, k3s.RoleAgent).Err(); err != nil {
+		return report.Image{}, err
+	}
+	version, err := chooseVersion(ctx, o.Release)
 	if err != nil {
 		return report.Image{}, err
 	}
 
-	old := readRecord(o.Root) // Without it, everything is fetched anew.
-	made := report.Image{WGJoinVersion: o.Own, K3sVersion: version.String(), Airgap: o.Airgap || old.Airgap}
-	same, binary := old.K3sVersion == made.K3sVersion, o.Root.At(host.K3sPath)
-	var fetch []plan.Change
-	release.Watch(version, sink)
-	changed := !same || old.Stamp != stampOf(binary)
-	if changed {
-		fetch = plan.Do("put k3s "+made.K3sVersion+" at "+binary, func(ctx context.Context) error {
-			return installK3s(ctx, release, version, binary)
-		})
-	}
-	if made.Airgap && (!same || !old.Airgap) {
-		dir := ahead.imagesDir()
-		fetch = append(fetch, plan.Do("put its airgap images in "+dir, func(ctx context.Context) error {
-			return release.InstallImages(ctx, version, dir)
-		})...)
-	}
-	changes := slices.Concat(fetch, host.PlaceBinary(o.Root, sink), config, unitChanges(o.Root, command.Foreign))
+	agent, _ := readAgentConfig(o.Root, command) // `image check` reports what cannot be read.
+	preloaded := preload{root: o.Root, dataDir: agent.dataDir()}
+	fetch := planDownload(o, version, sink)
+	changes := slices.Concat(
+		fetch.changes(o.Root.At(host.K3sPath), preloaded.imagesDir()),
+		host.PlaceBinary(o.Root, sink),
+		config,
+		unitChanges(o.Root, command.Foreign),
+	)
 	if err := plan.Apply(ctx, changes, sink); err != nil {
 		return report.Image{}, err
 	}
-	if err := ahead.complete(ctx, release, version, changed, made.Airgap, sink); err != nil {
+	if err := preloaded.update(ctx, fetch, sink); err != nil {
 		return report.Image{}, err
 	}
-	data, err := json.MarshalIndent(record{Version: recordVersion, Image: made, Stamp: stampOf(binary)}, "", "  ")
-	if err != nil {
+
+	installed := report.Image{WGJoinVersion: o.Own, K3sVersion: version.String(), Airgap: fetch.airgap}
+	if err := writeRecord(ctx, o.Root, installed, sink); err != nil {
 		return report.Image{}, err
 	}
-	return made, plan.Apply(ctx, plan.Write(o.Root.At(recordFile), append(data, '\n'), 0o644), sink)
+	return installed, nil
 }
 
-// installK3s also catches a folder that holds another release than was named, which its own checksums would not.
-func installK3s(ctx context.Context, release host.Release, version k3sinstall.Version, path string) error {
-	if err := release.Install(ctx, version, path); err != nil || release.Dir == "" {
-		return err
+// checkFreshMachine fails if Install may not change the machine, or if the machine has an identity in a cluster.
+func checkFreshMachine(root host.Root) error {
+	if root == "" {
+		if err := host.RequireRoot("install"); err != nil {
+			return err
+		}
 	}
-	if actual, _ := k3sinstall.InstalledVersion(ctx, path); actual != version && actual != (k3sinstall.Version{}) {
-		wrong := fault.New(release.Dir+" holds k3s "+actual.String(),
-			"give that as k3s-version, or the other release's files")
-		return errors.Join(wrong, disk.Remove(path))
+	if root.Has(host.NodeState) || host.StartsServer(root) || root.Has(k3s.DefaultDataDir+"/server/tls") {
+		return fault.Usage("this machine has joined a cluster, or is a k3s server", "build the image on a fresh one")
 	}
 	return nil
 }
 
+// chooseVersion has no default channel, unlike a join: there is no server to ask for its version.
+func chooseVersion(ctx context.Context, release host.Release) (k3sinstall.Version, error) {
+	if release.Version == (k3sinstall.Version{}) && release.Channel == "" {
+		const missing = "is missing; give the server's (k3s --version), since a worker's k3s must not be newer"
+		return k3sinstall.Version{}, fault.Problems{{Field: string(settings.K3sVersion), Message: missing}}
+	}
+	return release.Choose(ctx)
+}
+
+// download says which files of a k3s release the image is to have, and which of them it lacks.
+type download struct {
+	release host.Release
+	version k3sinstall.Version
+	// airgap says that the image is to have the airgap archive.
+	airgap bool
+
+	needsBinary bool
+	needsAirgap bool
+}
+
+// planDownload compares the wanted release with the record of the last Install.
+func planDownload(o Options, version k3sinstall.Version, sink progress.Sink) download {
+	release := o.Release
+	release.Watch(version, sink)
+
+	previous := readRecord(o.Root)
+	sameVersion := previous.K3sVersion == version.String()
+	airgap := o.Airgap || previous.Airgap
+	return download{
+		release:     release,
+		version:     version,
+		airgap:      airgap,
+		needsBinary: !sameVersion || previous.Stamp != stampOf(o.Root.At(host.K3sPath)),
+		needsAirgap: airgap && (!sameVersion || !previous.Airgap),
+	}
+}
+
+func (d download) changes(binary, imagesDir string) []plan.Change {
+	var changes []plan.Change
+	if d.needsBinary {
+		install := func(ctx context.Context) error { return d.installBinary(ctx, binary) }
+		changes = append(changes, plan.Do("put k3s "+d.version.String()+" at "+binary, install)...)
+	}
+	if d.needsAirgap {
+		install := func(ctx context.Context) error { return d.installAirgap(ctx, imagesDir) }
+		changes = append(changes, plan.Do("put its airgap images in "+imagesDir, install)...)
+	}
+	return changes
+}
+
+func (d download) installAirgap(ctx context.Context, dir string) error {
+	return d.release.InstallImages(ctx, d.version, dir)
+}
+
+func (d download) installBinary(ctx context.Context, path string) error {
+	if err := d.release.Install(ctx, d.version, path); err != nil {
+		return err
+	}
+	if d.release.Dir == "" {
+		return nil
+	}
+
+	// A local folder may hold another release than the one named, and its own checksums would not show that. A binary
+	// that cannot be run here, such as one for another architecture, has to be taken on trust.
+	actual, _ := k3sinstall.InstalledVersion(ctx, path)
+	if actual == d.version || actual == (k3sinstall.Version{}) {
+		return nil
+	}
+	wrongRelease := fault.New(d.release.Dir+" holds k3s "+actual.String(),
+		"give that as k3s-version, or the other release's files")
+	return errors.Join(wrongRelease, disk.Remove(path))
+}
+
+// configChanges saves the cloud setting in the config file at path.
 func configChanges(path string, cloud settings.CloudChoice) ([]plan.Change, error) {
 	if cloud == "" {
 		return nil, nil
@@ -118,61 +172,38 @@ func configChanges(path string, cloud settings.CloudChoice) ([]plan.Change, erro
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
+
 	layer := settings.Layer{}
 	layer.Set(settings.Cloud, "", string(cloud))
 	data, err := settings.OfWorker().Update(old, layer)
-	return plan.Write(path, data, 0o600), err
+	if err != nil {
+		return nil, err
+	}
+	return plan.Write(path, data, 0o600), nil
 }
 
-// unitChanges writes the very files that a join would, so that a first boot needs no reload. It
-// enables by making the link itself, which works in a chroot, where there is no systemd to ask.
-func unitChanges(root host.Root, foreignK3s bool) (changes []plan.Change) {
+// unitChanges writes the very files that a join would, so that a first boot needs no reload. It enables wgjoin and
+// disables k3s by their links, which works in a chroot, where there is no systemd to ask.
+func unitChanges(root host.Root, hasForeignK3sUnit bool) []plan.Change {
 	service := systemd.ServiceFile()
 	files := []systemd.File{service, systemd.K3sDropIn(host.K3sPath)}
-	if !foreignK3s {
+	if !hasForeignK3sUnit {
 		files = append(files, systemd.K3sAgentFile())
 	}
-	changes = (&host.Systemd{Root: root}).Write(files...)
-	wants := root.At(filepath.Dir(service.Path) + "/multi-user.target.wants")
-	changes = append(changes, plan.Remove(filepath.Join(wants, string(systemd.K3sAgent)))...)
-	if !systemd.Service.Enabled(string(root)) {
-		changes = append(changes, plan.Do("enable wgjoin.service", func(context.Context) error {
-			link := filepath.Join(wants, string(systemd.Service))
-			return errors.Join(os.MkdirAll(wants, 0o755), os.Symlink(service.Path, link))
-		})...)
+	units := &host.Systemd{Root: root}
+	changes := units.Write(files...)
+
+	wantsDir := root.At(filepath.Join(filepath.Dir(service.Path), "multi-user.target.wants"))
+	changes = append(changes, plan.Remove(filepath.Join(wantsDir, string(systemd.K3sAgent)))...)
+	if systemd.Service.Enabled(string(root)) {
+		return changes
 	}
-	return changes
-}
 
-// record says what Install put in the image.
-type record struct {
-	Version int `json:"version"`
-	report.Image
-	// Stamp tells whether k3s has been replaced since.
-	Stamp string `json:"k3s-stamp"`
-}
-
-// readRecord gives the zero record for one that is missing or damaged.
-func readRecord(root host.Root) record {
-	r, _, _ := disk.ReadVersioned[record](root.At(recordFile), recordVersion, "")
-	return r
-}
-
-// stampOf counts whole seconds, which is all that some ways of making a disk keep.
-func stampOf(path string) string {
-	info, err := os.Stat(path)
-	if err != nil {
-		return "missing"
-	}
-	return fmt.Sprint(info.Size(), " bytes at ", info.ModTime().Unix())
-}
-
-// K3sVersion returns the version of the k3s at path. It runs the binary only if Install did not put it there.
-func K3sVersion(ctx context.Context, root host.Root, path string) (k3sinstall.Version, error) {
-	if r := readRecord(root); r.Stamp == stampOf(path) {
-		if version, err := k3sinstall.ParseVersion(r.K3sVersion); err == nil {
-			return version, nil
+	enable := func(context.Context) error {
+		if err := os.MkdirAll(wantsDir, 0o755); err != nil {
+			return err
 		}
+		return os.Symlink(service.Path, filepath.Join(wantsDir, string(systemd.Service)))
 	}
-	return k3sinstall.InstalledVersion(ctx, path)
+	return append(changes, plan.Do("enable wgjoin.service", enable)...)
 }

@@ -14,8 +14,12 @@ const pauseEntry = `{"Config":"blobs/sha256/c2","RepoTags":["rancher/mirrored-pa
 
 func airgapFiles() map[string]string {
 	return map[string]string{
-		"blobs/sha256/c1": "traefik's", "blobs/sha256/l1": "large", "blobs/sha256/c2": "{}", "blobs/sha256/l2": "small",
-		"index.json": "{}", "oci-layout": "{}",
+		"blobs/sha256/c1": "traefik's",
+		"blobs/sha256/l1": "large",
+		"blobs/sha256/c2": "{}",
+		"blobs/sha256/l2": "small",
+		"index.json":      "{}",
+		"oci-layout":      "{}",
 		"manifest.json": `[{"Config": "blobs/sha256/c1", "RepoTags": ["rancher/mirrored-library-traefik:3"],
 			"Layers": ["blobs/sha256/l1"], "LayerSources": {}}, ` + pauseEntry + "]",
 	}
@@ -24,9 +28,9 @@ func airgapFiles() map[string]string {
 func cutFrom(t *testing.T, archive []byte) ([]byte, error) {
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(dir+"/all", archive, 0o600))
-	err := cutPause(dir+"/all", dir+"/pause")
+	err := extractPauseImage(dir+"/all", dir+"/pause")
 	cut, readErr := os.ReadFile(dir + "/pause")
-	assert.Equal(t, err == nil, readErr == nil, "it is there whole, or not at all")
+	assert.Equal(t, err == nil, readErr == nil, "the archive is there whole, or not at all")
 	return cut, err
 }
 

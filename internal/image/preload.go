@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -16,37 +15,50 @@ import (
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/progress"
-	"github.com/wgjoin/wgjoin/k3sinstall"
 )
 
 const (
-	pauseName   = "wgjoin-pause.tar"
-	unpackLimit = 2 * time.Minute
+	pauseArchiveName = "wgjoin-pause.tar"
+	unpackTimeout    = 2 * time.Minute
 )
 
-// preload is what spares each boot of an image some work. An image can join without it, so its failures are warnings.
+// preload is the work that an image does once in place of at every first boot: k3s is unpacked, and the pause image is
+// on the disk. An image can join without either, so a failure to preload is a warning.
 type preload struct {
 	root    host.Root
 	dataDir string
 }
 
-func (p preload) imagesDir() string { return p.root.At(p.dataDir + "/agent/images") }
-func (p preload) pauseFile() string { return filepath.Join(p.imagesDir(), pauseName) }
-
-// unpacked goes by a link that k3s makes last. That is absolute, so under a root it cannot be followed.
-func (p preload) unpacked() bool { return p.root.Has(p.dataDir + "/data/current") }
-
-// hasImages takes any archive for one with the pause image: the operator may have put it there.
-func (p preload) hasImages() bool {
-	entries, _ := os.ReadDir(p.imagesDir()) // No folder, no files.
-	return slices.ContainsFunc(entries, func(e os.DirEntry) bool {
-		return !strings.HasPrefix(e.Name(), ".") && !strings.HasSuffix(e.Name(), ".txt")
-	})
+// imagesDir is the folder from which k3s imports container images as it starts.
+func (p preload) imagesDir() string {
+	return p.root.At(p.dataDir + "/agent/images")
 }
 
-// warnings name what a boot would have to do.
-func (p preload) warnings() (warnings []string) {
-	if !p.unpacked() {
+func (p preload) pauseArchive() string {
+	return filepath.Join(p.imagesDir(), pauseArchiveName)
+}
+
+// isUnpacked looks for the link that k3s makes last. The link is absolute, so under a root it cannot be followed.
+func (p preload) isUnpacked() bool {
+	return p.root.Has(p.dataDir + "/data/current")
+}
+
+// hasImages assumes that any archive holds the pause image, since the operator may have put it there.
+func (p preload) hasImages() bool {
+	entries, _ := os.ReadDir(p.imagesDir()) // The folder is missing unless it has images.
+	for _, entry := range entries {
+		// A .txt file only lists images for k3s to pull.
+		if !strings.HasPrefix(entry.Name(), ".") && !strings.HasSuffix(entry.Name(), ".txt") {
+			return true
+		}
+	}
+	return false
+}
+
+// warnings name the work that each first boot would have to do.
+func (p preload) warnings() []string {
+	var warnings []string
+	if !p.isUnpacked() {
 		warnings = append(warnings, "k3s is not unpacked, so each instance does that as it boots; "+
 			"as root in the image, run: k3s kubectl version --client")
 	}
@@ -57,52 +69,60 @@ func (p preload) warnings() (warnings []string) {
 	return warnings
 }
 
-// attempt makes a change, and warns if that fails.
-func attempt(ctx context.Context, what string, work func(context.Context) error, sink progress.Sink) {
+// update preloads what is missing, or is out of date now that fetched has been installed.
+func (p preload) update(ctx context.Context, fetched download, sink progress.Sink) error {
+	// The pause image may be another release's, and the airgap archive has its own.
+	if fetched.needsBinary || fetched.airgap {
+		if err := plan.Apply(ctx, plan.Remove(p.pauseArchive()), sink); err != nil {
+			return err
+		}
+	}
+
+	if fetched.needsBinary || !p.isUnpacked() {
+		applyOrWarn(ctx, "unpack k3s", p.unpack, sink)
+	}
+	if !fetched.airgap && !disk.Exists(p.pauseArchive()) {
+		addPause := func(ctx context.Context) error { return p.addPauseImage(ctx, fetched) }
+		applyOrWarn(ctx, "put the pause image at "+p.pauseArchive(), addPause, sink)
+	}
+	return ctx.Err()
+}
+
+func applyOrWarn(ctx context.Context, what string, work func(context.Context) error, sink progress.Sink) {
 	if err := plan.Apply(ctx, plan.Do(what, work), sink); err != nil {
 		sink.Warn("cannot %v", err)
 	}
 }
 
-// unpack runs the one command of k3s's that unpacks its programs and makes no identity. It runs inside the root,
-// because the links that k3s makes are absolute.
+// unpack runs the one command of k3s's that unpacks its programs and makes no identity. The command runs inside the
+// root, because the links that k3s makes are absolute.
 func (p preload) unpack(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, unpackLimit)
+	ctx, cancel := context.WithTimeout(ctx, unpackTimeout)
 	defer cancel()
+
 	cmd := exec.CommandContext(ctx, host.K3sPath, "kubectl", "version", "--client")
 	cmd.Env = []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin", "K3S_DATA_DIR=" + p.dataDir}
-	cmd.Dir, cmd.SysProcAttr = "/", &syscall.SysProcAttr{Chroot: string(p.root)}
+	cmd.Dir = "/"
+	cmd.SysProcAttr = &syscall.SysProcAttr{Chroot: string(p.root)}
 	output, err := cmd.CombinedOutput()
-	if !p.unpacked() {
-		return fmt.Errorf("k3s kubectl version --client: %s", strings.TrimSpace(fmt.Sprintf("%v %.200s", err, output)))
+
+	// k3s unpacks before it runs kubectl, so only the result counts, and not how kubectl has ended.
+	if p.isUnpacked() {
+		return nil
 	}
-	return nil
+	detail := strings.TrimSpace(fmt.Sprintf("%v %.200s", err, output))
+	return fmt.Errorf("k3s kubectl version --client: %s", detail)
 }
 
-func (p preload) addPause(ctx context.Context, release host.Release, version k3sinstall.Version) error {
-	// A small /tmp, or one in memory, may not hold the archive. The name is fixed, so a killed run leaves no pile.
+// addPauseImage downloads the release's airgap archive, and keeps only the pause image.
+func (p preload) addPauseImage(ctx context.Context, from download) error {
+	// A small /tmp, or one in memory, may not hold the archive. The folder's name is fixed, so that killed runs do not
+	// leave a copy each.
 	dir := p.root.At(p.dataDir + "/.wgjoin-download")
 	defer os.RemoveAll(dir)
-	if err := release.InstallImages(ctx, version, dir); err != nil {
+
+	if err := from.installAirgap(ctx, dir); err != nil {
 		return err
 	}
-	return cutPause(filepath.Join(dir, k3s.AirgapArchive), p.pauseFile())
-}
-
-// complete takes whether the k3s binary is another than before.
-func (p preload) complete(ctx context.Context, release host.Release, version k3sinstall.Version, changed, airgap bool,
-	sink progress.Sink) error {
-	if changed || airgap { // It may be another release's, and the airgap archive has its own.
-		if err := plan.Apply(ctx, plan.Remove(p.pauseFile()), sink); err != nil {
-			return err
-		}
-	}
-	if changed || !p.unpacked() {
-		attempt(ctx, "unpack k3s", p.unpack, sink)
-	}
-	if !airgap && !disk.Exists(p.pauseFile()) {
-		attempt(ctx, "put the pause image at "+p.pauseFile(),
-			func(ctx context.Context) error { return p.addPause(ctx, release, version) }, sink)
-	}
-	return ctx.Err()
+	return extractPauseImage(filepath.Join(dir, k3s.AirgapArchive), p.pauseArchive())
 }

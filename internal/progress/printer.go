@@ -5,16 +5,15 @@ import (
 	"io"
 	"maps"
 	"regexp"
-	"strings"
 	"sync"
 	"time"
 )
 
-// Style is where a Printer's lines go.
+// Style says what a Printer's lines go to.
 type Style int
 
-// The styles.
 const (
+	// Plain is for a file or a pipe.
 	Plain Style = iota
 	// Terminal adds a progress bar.
 	Terminal
@@ -23,42 +22,38 @@ const (
 )
 
 const (
-	// longWait is how long a wait lasts before it is worth a line.
+	// longWait is how long a wait must last before it is worth a line.
 	longWait = 5 * time.Second
-	// While attempts fail, a line is repeated this seldom. The serial console keeps only its last 64 KB.
+	// repeatAfter is how long a line is not repeated while attempts fail. The serial console keeps only its last 64 KB.
 	repeatAfter = 10 * time.Minute
-	barWidth    = 30
 )
 
-// priority is syslog's.
-type priority int
-
-const (
-	failure priority = 3 + iota
-	warning
-	verdict
-	routine
-)
-
-// Printer writes events as lines.
+// Printer writes events as lines. It is safe for concurrent use.
 type Printer struct {
-	out   io.Writer
-	style Style
 	// Brief holds the details back until an attempt fails, or Recount is called. Set it before the first event.
 	Brief bool
 
-	mu      sync.Mutex
-	held    []string
-	seen    map[string]time.Time // since the last success
+	mu  sync.Mutex
+	out output
+	// held are the details that Brief has held back.
+	held []string
+	// recent are the lines that were shown since the last success.
+	recent recentLines
+	// failing says that the last attempt has failed.
 	failing bool
-	waiting *Event
-	timer   *time.Timer
-	barOpen bool
+	// wait is the wait that is yet to be shown, or nil.
+	wait *pendingWait
+}
+
+// pendingWait is a wait that is shown if it lasts for longWait.
+type pendingWait struct {
+	latest Event
+	timer  *time.Timer
 }
 
 // NewPrinter returns a printer that writes to out. Close it when the work is over.
 func NewPrinter(out io.Writer, style Style) *Printer {
-	return &Printer{out: out, style: style, seen: map[string]time.Time{}}
+	return &Printer{out: output{w: out, style: style}, recent: recentLines{}}
 }
 
 // Print is a Sink.
@@ -66,39 +61,34 @@ func (p *Printer) Print(event Event) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if event.Kind != Waiting {
-		p.endWait()
+		p.cancelWait()
 	}
-	switch prefix := event.Step.prefix(); event.Kind {
+
+	prefix := stepPrefix(event.Step)
+	took := fmt.Sprintf(" (%s)", Round(event.Took))
+	switch event.Kind {
 	case Waiting:
-		p.wait(event)
+		p.startWait(event)
 	case Changed:
 		if event.Notable {
-			p.write(routine, prefix+event.Text, "")
+			p.show(priorityInfo, prefix+event.Text, "")
 		} else {
-			p.detail(prefix+event.Text, "")
+			p.showDetail(prefix+event.Text, "")
 		}
 	case Warning:
-		p.write(warning, prefix+"warning: "+event.Text, "")
+		p.show(priorityWarning, prefix+"warning: "+event.Text, "")
 	case Bytes:
-		p.drawBar(event.Done, event.Total)
+		p.out.drawBar(event.Done, event.Total)
 	case StepDone:
-		p.detail(prefix+"ok, "+event.Text, fmt.Sprintf(" (%s)", Round(event.Took)))
+		p.showDetail(prefix+"ok, "+event.Text, took)
 	case Failed:
-		p.recount()
-		p.write(failure, "not joined: "+prefix+event.Fault.Error(), "")
+		p.showHeld()
+		p.show(priorityError, "not joined: "+prefix+event.Fault.Error(), "")
 		p.failing = true
 	case Succeeded:
 		p.failing = false
-		p.write(verdict, event.Text, fmt.Sprintf(" (%s)", Round(event.Took)))
-		clear(p.seen)
-	}
-}
-
-func (p *Printer) detail(text, suffix string) {
-	if !p.Brief {
-		p.write(routine, text, suffix)
-	} else if p.endBar(); !p.repeats(text) || !p.failing {
-		p.held = append(p.held, text+suffix)
+		p.show(priorityNotice, event.Text, took)
+		clear(p.recent)
 	}
 }
 
@@ -106,104 +96,105 @@ func (p *Printer) detail(text, suffix string) {
 func (p *Printer) Recount() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.recount()
+	p.showHeld()
 }
 
-func (p *Printer) recount() {
+// Close ends the progress bar, and drops any wait that is yet to be shown.
+func (p *Printer) Close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.cancelWait()
+	p.out.endBar()
+}
+
+// stepPrefix is empty for the work of a command that has no steps.
+func stepPrefix(step Step) string {
+	if step == "" {
+		return ""
+	}
+	return string(step) + ": "
+}
+
+// show writes a line unless it is a repeat. The suffix, such as a duration, does not make a line another one.
+func (p *Printer) show(level priority, text, suffix string) {
+	if p.admit(text) {
+		p.out.writeLine(level, text+suffix)
+	}
+}
+
+// showDetail is show for a line that Brief holds back.
+func (p *Printer) showDetail(text, suffix string) {
+	if !p.Brief {
+		p.show(priorityInfo, text, suffix)
+		return
+	}
+	p.out.endBar()
+	if p.admit(text) {
+		p.held = append(p.held, text+suffix)
+	}
+}
+
+// admit records a line, and reports whether to show it. Repeats are left out only while attempts fail.
+func (p *Printer) admit(text string) bool {
+	isNew := p.recent.add(text)
+	return isNew || !p.failing
+}
+
+func (p *Printer) showHeld() {
 	for _, line := range p.held {
-		p.emit(routine, line)
+		p.out.writeLine(priorityInfo, line)
 	}
 	p.held = nil
 }
 
-// prefix is empty for the work of a command that has no steps.
-func (s Step) prefix() string {
-	if s == "" {
-		return ""
-	}
-	return string(s) + ": "
-}
-
-// Close ends the bar, and any wait that is yet to be shown.
-func (p *Printer) Close() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.endWait()
-	p.endBar()
-}
-
-func (p *Printer) wait(event Event) {
-	p.waiting = &event
-	if p.timer != nil {
+// startWait begins a wait, or gives the wait that has begun a newer cause.
+func (p *Printer) startWait(event Event) {
+	if p.wait != nil {
+		p.wait.latest = event
 		return
 	}
-	var timer *time.Timer
-	timer = time.AfterFunc(longWait, func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		if p.timer == timer {
-			p.timer = nil
-			if line := p.waiting.Step.prefix() + "waiting: " + p.waiting.Fault.Error(); !p.repeats(line) {
-				p.emit(warning, line)
-			}
-		}
-	})
-	p.timer = timer
+	wait := &pendingWait{latest: event}
+	wait.timer = time.AfterFunc(longWait, func() { p.showWait(wait) })
+	p.wait = wait
 }
 
-func (p *Printer) endWait() {
-	if p.timer != nil {
-		p.timer.Stop()
-		p.timer = nil
+// showWait runs on the goroutine of the wait's timer.
+func (p *Printer) showWait(wait *pendingWait) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.wait != wait {
+		return // The wait was cancelled as its timer fired.
+	}
+	p.wait = nil
+
+	line := stepPrefix(wait.latest.Step) + "waiting: " + wait.latest.Fault.Error()
+	if p.recent.add(line) {
+		p.out.writeLine(priorityWarning, line)
 	}
 }
 
-func (p *Printer) write(level priority, text, suffix string) {
-	if !p.repeats(text) || !p.failing {
-		p.emit(level, text+suffix)
+func (p *Printer) cancelWait() {
+	if p.wait != nil {
+		p.wait.timer.Stop()
+		p.wait = nil
 	}
 }
+
+// recentLines holds the time at which each line was shown.
+type recentLines map[string]time.Time
 
 // ephemeralPort is the part of a network error that differs each time.
 var ephemeralPort = regexp.MustCompile(`:[0-9]+->`)
 
-// repeats reports whether text was shown lately, and notes it if not.
-func (p *Printer) repeats(text string) bool {
+// add records a line and returns true, unless the line was shown within repeatAfter.
+func (r recentLines) add(text string) bool {
 	now := time.Now()
-	maps.DeleteFunc(p.seen, func(_ string, at time.Time) bool { return now.Sub(at) > repeatAfter })
+	maps.DeleteFunc(r, func(_ string, shown time.Time) bool { return now.Sub(shown) > repeatAfter })
+
 	text = ephemeralPort.ReplaceAllString(text, "")
-	_, shown := p.seen[text]
-	if !shown {
-		p.seen[text] = now
+	if _, shown := r[text]; shown {
+		return false
 	}
-	return shown
-}
-
-func (p *Printer) emit(level priority, text string) {
-	p.endBar()
-	if p.style == Journal {
-		mark := fmt.Sprintf("<%d>", level)
-		text = mark + strings.ReplaceAll(text, "\n", "\n"+mark)
-	}
-	fmt.Fprintln(p.out, text)
-}
-
-func (p *Printer) drawBar(done, total int64) {
-	if p.style != Terminal {
-		return
-	}
-	p.barOpen = true
-	if total <= 0 {
-		fmt.Fprintf(p.out, "\r  %.1f MB", float64(done)/1e6)
-		return
-	}
-	bar := strings.Repeat("#", int(min(done, total)*barWidth/total))
-	fmt.Fprintf(p.out, "\r  [%-*s] %3d%% of %.1f MB", barWidth, bar, done*100/total, float64(total)/1e6)
-}
-
-func (p *Printer) endBar() {
-	if p.barOpen {
-		fmt.Fprintln(p.out)
-		p.barOpen = false
-	}
+	r[text] = now
+	return true
 }

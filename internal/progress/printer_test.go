@@ -1,6 +1,7 @@
 package progress
 
 import (
+	"context"
 	"errors"
 	"strings"
 	"testing"
@@ -56,4 +57,41 @@ func TestTheJournalGetsEachLineAtOnceWithItsPriority(t *testing.T) {
 	assert.Equal(t, "<6>a\n", out.String())
 	sink.Warn("b")
 	assert.Equal(t, "<6>a\n<4>warning: b\n", out.String())
+}
+
+func TestBriefOutputShowsItsDetailsOnlyAfterAFailure(t *testing.T) {
+	var out strings.Builder
+	printer := NewPrinter(&out, Plain)
+	printer.Brief = true
+	sink := Sink(printer.Print)
+
+	sink.Changed("a detail")
+	sink.Note("a note")
+	assert.Equal(t, "a note\n", out.String())
+
+	sink(Event{Kind: Failed, Fault: &fault.Error{What: "broken"}})
+	assert.Equal(t, "a note\na detail\nnot joined: broken\n", out.String())
+}
+
+func TestATerminalGetsABarThatTheNextLineEnds(t *testing.T) {
+	var out strings.Builder
+	sink := Sink(NewPrinter(&out, Terminal).Print)
+	sink(Event{Kind: Bytes, Done: 1e6, Total: -1})
+	sink(Event{Kind: Bytes, Done: 1e6, Total: 10e6})
+	sink.Changed("done")
+	assert.Equal(t, "\r  1.0 MB\r  [###                           ]  10% of 10.0 MB\ndone\n", out.String())
+}
+
+func TestALastingTroubleIsToldAgainOnlyAfterItHasPassed(t *testing.T) {
+	var told []string
+	tell := func(text string) { told = append(told, text) }
+	var repeats Repeats
+	for _, err := range []error{errors.New("a"), errors.New("a"), nil, errors.New("a"), errors.New("b")} {
+		repeats.Trouble(t.Context(), err, tell)
+	}
+
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	repeats.Trouble(ended, errors.New("c"), tell)
+	assert.Equal(t, []string{"a", "a", "b"}, told)
 }

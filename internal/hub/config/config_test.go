@@ -31,7 +31,7 @@ func TestAFileThatCannotBeRightSaysWhy(t *testing.T) {
 	edit := func(old, replacement string) string { return strings.Replace(text, old, replacement, 1) }
 	truncated, _, _ := strings.Cut(text, "k3s-port")
 	for file, want := range map[string]string{
-		text + strings.Repeat("#", maxSize):         "limit of 16 KiB",
+		text + strings.Repeat("#", maxFileSize):     "limit of 16 KiB",
 		edit("version: 1", "version: 2\nlater: 1"):  "has format 2",
 		edit("reap-after", "reap-aftr"):             "did you mean reap-after?",
 		edit("port: 51820", "port: 6443"):           "port (f, line 4): 6443 is k3s's",
@@ -57,16 +57,21 @@ func TestAFlagChangesOnlyItsSettingAndAnEmptyOneGivesTheDefault(t *testing.T) {
 		text   string
 		change func(*Config)
 	}{
-		settings.WGMTU:       {"1380", func(c *Config) { c.MTU = 1380 }},
-		settings.ReapAfter:   {"0", func(c *Config) { c.ReapAfter = 0 }},
-		settings.PublicAPI:   {"F", func(c *Config) { c.PublicAPI = false }},
-		settings.STSEndpoint: {"", func(c *Config) { c.STSEndpoint = nil }},
-		settings.MetricsPort: {"", func(c *Config) { c.MetricsPort = 9852 }},
-		settings.Network:     {"10.8.0.9/24", func(c *Config) { c.Address = netip.MustParsePrefix("10.8.0.1/24") }},
+		settings.WGMTU:       {text: "1380", change: func(c *Config) { c.MTU = 1380 }},
+		settings.ReapAfter:   {text: "0", change: func(c *Config) { c.ReapAfter = 0 }},
+		settings.PublicAPI:   {text: "F", change: func(c *Config) { c.PublicAPI = false }},
+		settings.STSEndpoint: {text: "", change: func(c *Config) { c.STSEndpoint = nil }},
+		settings.MetricsPort: {text: "", change: func(c *Config) { c.MetricsPort = 9852 }},
+		settings.Network: {
+			text:   "10.8.0.9/24",
+			change: func(c *Config) { c.Address = netip.MustParsePrefix("10.8.0.1/24") },
+		},
 	} {
-		given, want := settings.Layer{}, saved
+		given := settings.Layer{}
 		given.Set(name, "flag", c.text)
+		want := saved
 		c.change(&want)
+
 		got, problems := Parse(settings.Merge(given, saved.Layer()))
 		require.NoError(t, problems.Err())
 		assert.Equal(t, want, got, name)
@@ -86,4 +91,46 @@ func FuzzUnmarshal(f *testing.F) {
 			require.NoError(t, err)
 		}
 	})
+}
+
+func TestAnIssuerHasTheFormAndLengthsThatIAMTakes(t *testing.T) {
+	longHost := strings.Repeat("h", 151)
+	longSegment := strings.Repeat("S", 63)
+	for _, issuer := range []string{
+		"https://a",
+		"https://a.b-c/D_e.~-",
+		"https://" + longHost + "/1/2/3/" + longSegment,
+	} {
+		parsed, err := ParseIssuer(" " + issuer + "/ ")
+		require.NoError(t, err, issuer)
+		assert.Equal(t, issuer, parsed)
+	}
+	for _, issuer := range []string{
+		"http://a",
+		"https://",
+		"https://A",
+		"https://-a",
+		"https://a:443",
+		"https://a//b",
+		"https://a/b?c",
+		"https://a/1/2/3/4/5",
+		"https://h" + longHost,
+		"https://a/S" + longSegment,
+	} {
+		_, err := ParseIssuer(issuer)
+		require.Error(t, err, issuer)
+	}
+}
+
+// Hubs of different releases compare this hash.
+func TestTheHashOfTheClusterWideSettingsStaysTheSame(t *testing.T) {
+	cfg, err := Unmarshal(sample.Read(t, format1), "f")
+	require.NoError(t, err)
+	assert.Equal(t, "8440dfe7cba6", Hub{Config: cfg, Identity: NewIdentity("")}.Profile().Settings)
+
+	other := cfg
+	other.PublicAddress = "vps2.example.com"
+	assert.True(t, cfg.Matches(other))
+	other.MTU--
+	assert.False(t, cfg.Matches(other))
 }

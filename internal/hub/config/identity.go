@@ -4,10 +4,8 @@ import (
 	"slices"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
-	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/protocol"
-	"github.com/wgjoin/wgjoin/internal/report"
 )
 
 const (
@@ -15,62 +13,52 @@ const (
 	keysVersion = 1
 )
 
-// Identity is keys.json.
+// Identity is keys.json: the keys by which workers know the hub. All hubs of a cluster share the TLS keys, and each has
+// its own WireGuard key.
 type Identity struct {
 	Version int           `json:"version"`
 	Keys    protocol.Keys `json:"keys"`
-	// Adopted is the public key of an adopted link, which is used in place of our own WireGuard key.
+	// Adopted is the public key of an adopted link, which is used in place of the hub's own WireGuard key.
 	Adopted string `json:"adopted-public-key,omitempty"`
-	// Previous has the TLS key from before the last rotation, until that is retired.
+	// Previous has the TLS key from before the last rotation, until that key is retired.
 	Previous protocol.Keys `json:"previous-keys,omitzero"`
-	// Retired are the TLS keys that it has had before.
+	// Retired are the fingerprints of the TLS keys that no longer serve.
 	Retired []protocol.Fingerprint `json:"retired-fingerprints,omitempty"`
 }
 
-// NewIdentity makes new keys.
+// NewIdentity makes new keys. adopted is the public key of an adopted link, or "".
 func NewIdentity(adopted string) Identity {
 	return Identity{Version: keysVersion, Keys: protocol.NewKeys(), Adopted: adopted}
 }
 
-// Whole reports whether no key is cut short. The other methods need that.
-func (i Identity) Whole() bool {
-	return i.Keys.Whole() && (len(i.Previous.TLS) == 0 || len(i.Previous.TLS) == len(i.Keys.TLS))
-}
-
-// PreviousFingerprint is "" unless an old key still serves.
-func (i Identity) PreviousFingerprint() protocol.Fingerprint {
-	if len(i.Previous.TLS) == 0 {
-		return ""
+// ReadIdentity reads keys.json.
+func ReadIdentity(root host.Root) (identity Identity, found bool, err error) {
+	path := root.At(keysFile)
+	identity, found, err = disk.ReadVersioned[Identity](path, keysVersion, RestoreFix)
+	if err != nil || !found {
+		return Identity{}, false, err
 	}
-	return i.Previous.Fingerprint()
+	if !identity.Whole() {
+		return Identity{}, false, disk.Damaged(path, RestoreFix)
+	}
+	return identity, true, nil
 }
 
-// Serves reports whether workers may know the hub by this key.
-func (i Identity) Serves(f protocol.Fingerprint) bool {
-	return f != "" && (f == i.Keys.Fingerprint() || f == i.PreviousFingerprint())
+// Save writes keys.json.
+func (i Identity) Save(root host.Root) error {
+	return disk.WriteJSON(root.At(keysFile), i)
 }
 
-// HasHad reports whether this key is the hub's, or was.
-func (i Identity) HasHad(f protocol.Fingerprint) bool {
-	return i.Serves(f) || slices.Contains(i.Retired, f)
+// Whole reports whether every key has its full length. The methods that derive a public key or a fingerprint need that.
+func (i Identity) Whole() bool {
+	if i.hasPrevious() && len(i.Previous.TLS) != len(i.Keys.TLS) {
+		return false
+	}
+	return i.Keys.Whole()
 }
 
-// Succeeds reports whether the identity has come of old, by a rotation or a retirement.
-func (i Identity) Succeeds(old Identity) bool {
-	was := old.Keys.Fingerprint()
-	return i.HasHad(was) && (i.Keys.Fingerprint() != was || len(i.Retired) > len(old.Retired))
-}
-
-// Rotated returns the identity with new keys, and the old TLS key as its previous one.
-func (i Identity) Rotated() Identity {
-	i.Keys, i.Previous = protocol.NewKeys(), protocol.Keys{TLS: i.Keys.TLS}
-	return i
-}
-
-// WithoutPrevious returns the identity once its previous key is retired.
-func (i Identity) WithoutPrevious() Identity {
-	i.Retired, i.Previous = append(slices.Clone(i.Retired), i.PreviousFingerprint()), protocol.Keys{}
-	return i
+func (i Identity) hasPrevious() bool {
+	return len(i.Previous.TLS) > 0
 }
 
 // PublicKey returns the WireGuard key that workers are given.
@@ -81,55 +69,23 @@ func (i Identity) PublicKey() string {
 	return i.Keys.Tunnel().PublicKey().String()
 }
 
-// Save writes keys.json.
-func (i Identity) Save(root host.Root) error { return disk.WriteJSON(root.At(keysFile), i) }
-
-// ReadIdentity reads keys.json.
-func ReadIdentity(root host.Root) (identity Identity, found bool, err error) {
-	identity, found, err = disk.ReadVersioned[Identity](root.At(keysFile), keysVersion, RestoreFix)
-	if found && !identity.Whole() {
-		return Identity{}, false, disk.Damaged(root.At(keysFile), RestoreFix)
+// PreviousFingerprint returns the fingerprint from before the last rotation, or "" once that key is retired.
+func (i Identity) PreviousFingerprint() protocol.Fingerprint {
+	if !i.hasPrevious() {
+		return ""
 	}
-	return identity, found, err
+	return i.Previous.Fingerprint()
 }
 
-// Hub is the settings and keys of a hub that has been set up.
-type Hub struct {
-	Config
-	Identity
+// Serves reports whether workers may know the hub by this fingerprint.
+func (i Identity) Serves(fingerprint protocol.Fingerprint) bool {
+	if fingerprint == "" {
+		return false
+	}
+	return fingerprint == i.Keys.Fingerprint() || fingerprint == i.PreviousFingerprint()
 }
 
-// Lease returns the part of a lease that is the same for every worker, and needs no k3s.
-func (h Hub) Lease() protocol.Lease {
-	hub := protocol.Peer{PublicKey: h.PublicKey(), Endpoint: h.Endpoint()}
-	for _, own := range h.Addresses() {
-		hub.AllowedIPs = append(hub.AllowedIPs, own.Masked())
-	}
-	lease := protocol.Lease{
-		MTU: h.MTU, Hubs: []string{h.Endpoint()}, Peers: []protocol.Peer{hub}, Server: h.ServerURL(),
-		PodRanges: h.PodRanges, ServiceRanges: h.ServiceRanges, Retired: h.Retired,
-	}
-	if len(h.Previous.TLS)+len(h.Retired) > 0 {
-		lease.Fingerprint = h.Keys.Fingerprint()
-	}
-	return lease
-}
-
-// Access returns how workers find the hub.
-func (h Hub) Access() report.HubAccess {
-	return report.HubAccess{Hub: h.Endpoint(), Fingerprint: h.Keys.Fingerprint(), Previous: h.PreviousFingerprint()}
-}
-
-// Load reads both files.
-func Load(root host.Root) (hub Hub, err error) {
-	hub.Config, err = Read(root)
-	if err != nil {
-		return hub, err
-	}
-	var found bool
-	hub.Identity, found, err = ReadIdentity(root)
-	if err == nil && !found {
-		err = fault.Refusal("", "the hub's keys are missing from "+root.At(host.HubState), RestoreFix)
-	}
-	return hub, err
+// HasHad reports whether this fingerprint is the hub's, or ever was.
+func (i Identity) HasHad(fingerprint protocol.Fingerprint) bool {
+	return i.Serves(fingerprint) || slices.Contains(i.Retired, fingerprint)
 }
