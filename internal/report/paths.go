@@ -12,9 +12,10 @@ import (
 // Path is the way that packets take to another worker.
 type Path string
 
-// The paths.
 const (
+	// Direct packets go to the other worker's own endpoint.
 	Direct Path = "direct"
+	// ViaHub packets are relayed by a hub.
 	ViaHub Path = "hub"
 )
 
@@ -25,21 +26,26 @@ type Peer struct {
 	Path    Path       `json:"path"`
 	// Endpoint is where this machine sends the packets: to that worker, or to the hub.
 	Endpoint netip.AddrPort `json:"endpoint,omitzero"`
-	// RoundTrip is nil if it does not answer.
+	// RoundTrip is in seconds. It is nil if the worker does not answer.
 	RoundTrip *float64 `json:"round-trip-seconds"`
 	// Reason says why the path is the hub.
 	Reason *fault.Error `json:"reason,omitempty"`
 }
 
 func (p Peer) String() string {
-	text := fmt.Sprintf("%s (%s): %s", p.Name, p.Address, pick(p.Path == Direct, "direct", "through the hub"))
+	path := "through the hub"
+	if p.Path == Direct {
+		path = "direct"
+	}
 	if p.Endpoint.IsValid() {
-		text += " at " + p.Endpoint.String()
+		path += " at " + p.Endpoint.String()
 	}
-	if p.RoundTrip == nil {
-		return text + ", no answer"
+
+	roundTrip := "no answer"
+	if p.RoundTrip != nil {
+		roundTrip = fromSeconds(*p.RoundTrip).Round(10 * time.Microsecond).String()
 	}
-	return text + ", " + time.Duration(*p.RoundTrip*float64(time.Second)).Round(10*time.Microsecond).String()
+	return fmt.Sprintf("%s (%s): %s, %s", p.Name, p.Address, path, roundTrip)
 }
 
 // WriteText prints the path, and any reason for it.

@@ -4,18 +4,17 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
-	"strings"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/progress"
 )
 
-// Status is a worker as it is now.
+// Status is the result of `status` on a worker.
 type Status struct {
 	Healthy  bool           `json:"healthy"`
 	Problems []*fault.Error `json:"problems"`
-	// Agent says that a `wgjoin run` is at work.
+	// Agent says that `wgjoin run` is running.
 	Agent  bool    `json:"agent-running"`
 	Node   *Node   `json:"node,omitempty"`
 	Tunnel *Tunnel `json:"tunnel,omitempty"`
@@ -23,9 +22,9 @@ type Status struct {
 	K3s       string `json:"k3s,omitempty"`
 	NodeReady bool   `json:"node-ready"`
 	LastJoin  *Join  `json:"last-join,omitempty"`
-	// Peers are the other workers with which it has traffic.
+	// Peers are the other workers with which this worker has traffic.
 	Peers []Peer `json:"peers"`
-	// Hubs are those of a cluster that has several, in the order in which they relay.
+	// Hubs is empty unless the cluster has several. They are in the order in which they take over as relay.
 	Hubs []WorkersHub `json:"hubs,omitempty"`
 	// Warnings leave the worker healthy.
 	Warnings []*fault.Error `json:"warnings,omitempty"`
@@ -36,14 +35,21 @@ type WorkersHub struct {
 	Name     string     `json:"name"`
 	Address  netip.Addr `json:"address"`
 	Endpoint string     `json:"endpoint"`
-	// Answers says that it answers through the tunnel, and Relays that it carries the traffic to other workers.
+	// Answers says that the hub answers through the tunnel.
 	Answers bool `json:"answers"`
-	Relays  bool `json:"relays"`
+	// Relays says that the hub carries this worker's traffic to other workers.
+	Relays bool `json:"relays"`
 }
 
 func (h WorkersHub) String() string {
-	return fmt.Sprintf("%s (%s) at %s, %s%s", h.Name, h.Address, h.Endpoint,
-		pick(h.Answers, "answers", "does not answer"), pick(h.Relays, ", relays", ""))
+	state := "does not answer"
+	if h.Answers {
+		state = "answers"
+	}
+	if h.Relays {
+		state += ", relays"
+	}
+	return fmt.Sprintf("%s (%s) at %s, %s", h.Name, h.Address, h.Endpoint, state)
 }
 
 // Tunnel is the link, and its session with the server.
@@ -56,7 +62,7 @@ type Tunnel struct {
 	MTU       int    `json:"mtu,omitempty"`
 	PublicKey string `json:"public-key,omitempty"`
 	Endpoint  string `json:"endpoint,omitempty"`
-	// HandshakeAge is nil if there has been no handshake.
+	// HandshakeAge is in seconds. It is nil if there has been no handshake.
 	HandshakeAge *int `json:"handshake-age-seconds"`
 }
 
@@ -77,40 +83,31 @@ type Step struct {
 // WriteText prints the status for people.
 func (s Status) WriteText(w io.Writer) {
 	sheet := newSheet(w)
-	row := sheet.row
-	row("Status", pick(s.Healthy, "healthy", "unhealthy"))
-	if node := s.Node; node != nil {
-		row("Node", node.Name+pick(s.NodeReady, ", Ready", ", not Ready"))
-		row("Provider ID", node.ProviderID)
-		row("Instance", node.InstanceID)
-		row("Address", node.Address)
-		row("External IP", node.ExternalIP)
-		row("Server", node.Server)
-		row("Hub", pick(len(s.Hubs) == 0, node.Hub, ""))
+	if s.Healthy {
+		sheet.row("Status", "healthy")
+	} else {
+		sheet.row("Status", "unhealthy")
+	}
+	if s.Node != nil {
+		s.writeNodeRows(sheet)
 	}
 	for _, hub := range s.Hubs {
-		row("Hub", hub.String())
+		sheet.row("Hub", hub.String())
 	}
-	if tunnel := s.Tunnel; tunnel != nil {
-		row("Tunnel", tunnel.describe())
-		row("Public key", tunnel.PublicKey)
-		if age := tunnel.HandshakeAge; age == nil {
-			row("Handshake", "none")
-		} else {
-			row("Handshake", fmt.Sprintf("%s ago, with %s", time.Duration(*age)*time.Second, tunnel.Endpoint))
-		}
+	if s.Tunnel != nil {
+		sheet.row("Tunnel", s.Tunnel.describe())
+		sheet.row("Public key", s.Tunnel.PublicKey)
+		sheet.row("Handshake", s.Tunnel.describeHandshake())
 	}
 	for _, peer := range s.Peers {
-		row("Peer", peer.String())
+		sheet.row("Peer", peer.String())
 	}
-	row("k3s", s.K3s)
-	if join := s.LastJoin; join != nil {
-		row("Last join", pick(join.Succeeded, "succeeded", "failed")+", begun "+join.Began.Format(time.RFC3339))
-		for _, step := range join.Steps {
-			sheet.step(step)
-		}
+	sheet.row("k3s", s.K3s)
+	if s.LastJoin != nil {
+		s.LastJoin.writeRows(sheet)
 	}
 	sheet.end()
+
 	for _, problem := range s.Problems {
 		fmt.Fprintf(w, "\n%s\n", problem)
 	}
@@ -119,78 +116,53 @@ func (s Status) WriteText(w io.Writer) {
 	}
 }
 
+func (s Status) writeNodeRows(sheet sheet) {
+	readiness := "not Ready"
+	if s.NodeReady {
+		readiness = "Ready"
+	}
+	sheet.row("Node", s.Node.Name+", "+readiness)
+	sheet.row("Provider ID", s.Node.ProviderID)
+	sheet.row("Instance", s.Node.InstanceID)
+	sheet.row("Address", s.Node.Address)
+	sheet.row("External IP", s.Node.ExternalIP)
+	sheet.row("Server", s.Node.Server)
+	if len(s.Hubs) == 0 { // Several hubs get a row each.
+		sheet.row("Hub", s.Node.Hub)
+	}
+}
+
+func (j Join) writeRows(sheet sheet) {
+	result := "failed"
+	if j.Succeeded {
+		result = "succeeded"
+	}
+	sheet.row("Last join", result+", begun "+j.Began.Format(time.RFC3339))
+	for _, step := range j.Steps {
+		sheet.step(step)
+	}
+}
+
 func (t Tunnel) describe() string {
 	if !t.Up {
 		return t.Interface + ", down"
 	}
-	parts := []string{t.Interface, fmt.Sprintf("MTU %d", t.MTU), pick(t.Userspace, "wireguard-go", "kernel WireGuard")}
+
+	implementation := "kernel WireGuard"
+	if t.Userspace {
+		implementation = "wireguard-go"
+	}
+	text := fmt.Sprintf("%s, MTU %d, %s", t.Interface, t.MTU, implementation)
 	if t.Foreign {
-		parts = append(parts, "not run by wgjoin")
+		text += ", not run by wgjoin"
 	}
-	return strings.Join(parts, ", ")
+	return text
 }
 
-func pick(condition bool, yes, no string) string {
-	if condition {
-		return yes
+func (t Tunnel) describeHandshake() string {
+	if t.HandshakeAge == nil {
+		return "none"
 	}
-	return no
-}
-
-// CheckID names a check for good.
-type CheckID string
-
-// Verdict is how a check came out.
-type Verdict string
-
-// The verdicts. Only Failed makes a machine unhealthy.
-const (
-	Passed  Verdict = "ok"
-	Warned  Verdict = "warning"
-	Failed  Verdict = "failed"
-	Skipped Verdict = "skipped"
-)
-
-// Check is one finding of `doctor`.
-type Check struct {
-	ID     CheckID `json:"id"`
-	Status Verdict `json:"status"`
-	// Detail is what was seen, or why the check was skipped.
-	Detail string `json:"detail,omitempty"`
-	Cause  string `json:"cause,omitempty"`
-	Remedy string `json:"remedy,omitempty"`
-}
-
-func (c Check) String() string {
-	line := fmt.Sprintf("%-8s %-16s %s", c.Status, c.ID, strings.TrimSpace(c.Detail+c.Cause+"\n"+c.Remedy))
-	return strings.ReplaceAll(line, "\n", "\n"+strings.Repeat(" ", 26))
-}
-
-// Diagnosis is the result of `doctor`.
-type Diagnosis struct {
-	Healthy bool    `json:"healthy"`
-	Checks  []Check `json:"checks"`
-}
-
-// WriteText prints each check.
-func (d Diagnosis) WriteText(w io.Writer) {
-	for _, check := range d.Checks {
-		fmt.Fprintln(w, check)
-	}
-}
-
-// BriefDiagnosis is a healthy one, for a reader who wants no details. It has the same JSON.
-type BriefDiagnosis Diagnosis
-
-// WriteText prints the warnings, and counts the rest.
-func (d BriefDiagnosis) WriteText(w io.Writer) {
-	count := map[Verdict]int{}
-	for _, check := range d.Checks {
-		count[check.Status]++
-		if check.Status == Warned {
-			fmt.Fprintln(w, check)
-		}
-	}
-	fmt.Fprintf(w, "Healthy. Checks passed: %d; warnings: %d; skipped: %d. --verbose shows each.\n",
-		count[Passed], count[Warned], count[Skipped])
+	age := time.Duration(*t.HandshakeAge) * time.Second
+	return fmt.Sprintf("%s ago, with %s", age, t.Endpoint)
 }

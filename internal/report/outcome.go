@@ -1,0 +1,47 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"strings"
+)
+
+// Outcome is the result of a command that changes a machine, or with --dry-run of its plan.
+type Outcome struct {
+	DryRun  bool     `json:"dry-run"`
+	Changes []string `json:"changes"`
+	// Summary says how things stand now.
+	Summary string `json:"summary,omitempty"`
+	// Next is what is left for the operator to do.
+	Next []string `json:"next"`
+}
+
+// WriteText prints what is left to do, after the summary or the plan.
+func (o Outcome) WriteText(w io.Writer) {
+	if o.DryRun {
+		writeChanges(w, o.Changes)
+	} else {
+		fmt.Fprintln(w, o.Summary)
+	}
+	for _, next := range o.Next {
+		fmt.Fprintf(w, "\n%s\n", next)
+	}
+}
+
+// Upgrade is the result of `upgrade`.
+type Upgrade struct {
+	Outcome
+	From string `json:"from"`
+	To   string `json:"to"`
+	// Backup is the path of the backup that a server has made before the upgrade.
+	Backup string `json:"backup,omitempty"`
+}
+
+// writeChanges prints the plan of a dry run.
+func writeChanges(w io.Writer, changes []string) {
+	if len(changes) == 0 {
+		fmt.Fprintln(w, "Nothing would change.")
+		return
+	}
+	fmt.Fprintf(w, "Would do:\n  %s\n", strings.Join(changes, "\n  "))
+}
