@@ -1,211 +1,217 @@
 package imds
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
+	sdkretry "github.com/aws/aws-sdk-go-v2/aws/retry"
 	sdk "github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
-
-	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/aws/smithy-go/middleware"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 )
 
 const (
 	defaultEndpoint = "http://169.254.169.254"
 	userDataPath    = "user-data"
-	// maxReply is four times EC2's limit for user data, the longest thing that we read.
-	maxReply = 64 << 10
-	// IMDS answers from the same host within milliseconds, but drops packets when
-	// throttled. One second is when TCP would first send again.
-	requestTimeout = time.Second
-	// More connections than this cost more to open than they save.
+	// maxReply is four times EC2's limit for user data, which is the longest value that wgjoin reads.
+	maxReply   = 64 << 10
+	maxHeaders = 8 << 10
+	// readTimeout limits the reading of one path, with its token and its retry. IMDS answers from the same host within
+	// milliseconds, but drops packets when it is throttled. After one second TCP would first send again.
+	readTimeout = time.Second
+	// retryPause is short, because the SDK lets no other read go ahead while it waits to ask for a token again.
+	retryPause = 5 * time.Millisecond
+	// More connections than maxConnections cost more to open than they save.
 	maxConnections = 3
 )
 
-var (
-	errNotFound = errors.New("HTTP 404")
-	errBadToken = errors.New("HTTP 401")
-	errNoReply  = errors.New("no reply in time")
-)
-
-// client wraps the SDK's client and turns off its defaults: it uses no IMDSv1 and no proxy,
-// follows no redirect, limits the size of a reply, and leaves retries to the caller.
+// client is the SDK's client, which gets and renews the token and retries. It is set up to use no IMDSv1, no proxy and
+// no redirect, and to ignore the SDK's environment variables.
 type client struct {
 	endpoint  string
-	sdk       atomic.Pointer[sdk.Client]
+	sdk       *sdk.Client
 	transport *http.Transport
-	// hadToken says that a request for a token has been answered.
-	hadToken atomic.Bool
+	// tokenAnswered says that a request for a token has had a reply.
+	tokenAnswered atomic.Bool
 }
 
 func newClient(endpoint string) *client {
+	if endpoint == "" {
+		endpoint = defaultEndpoint
+	}
 	c := &client{
-		endpoint: cmp.Or(endpoint, defaultEndpoint),
+		endpoint: endpoint,
 		transport: &http.Transport{
-			Proxy: nil, DisableCompression: true, MaxResponseHeaderBytes: 8 << 10,
-			MaxConnsPerHost: maxConnections, MaxIdleConnsPerHost: maxConnections,
+			Proxy:                  nil,
+			DisableCompression:     true,
+			MaxResponseHeaderBytes: maxHeaders,
+			MaxConnsPerHost:        maxConnections,
+			MaxIdleConnsPerHost:    maxConnections,
 		},
 	}
-	c.sdk.Store(c.newSDK())
+	c.sdk = sdk.New(sdk.Options{
+		Endpoint:                 endpoint,
+		ClientEnableState:        sdk.ClientEnabled,
+		EnableFallback:           aws.FalseTernary,
+		HTTPClient:               &http.Client{Transport: c.transport, CheckRedirect: refuseRedirect},
+		Retryer:                  sdkretry.NewStandard(retryOnce),
+		DisableDefaultMaxBackoff: true,
+		APIOptions:               []func(*middleware.Stack) error{c.addMiddleware},
+	})
 	return c
 }
 
-// newSDK returns a client that has no token yet.
-func (c *client) newSDK() *sdk.Client {
-	return sdk.New(sdk.Options{
-		Endpoint:          c.endpoint,
-		HTTPClient:        c,
-		Retryer:           aws.NopRetryer{},
-		EnableFallback:    aws.FalseTernary,
-		ClientEnableState: sdk.ClientEnabled,
-	})
+func refuseRedirect(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+
+// retryOnce gives each request a second try. That is how the SDK replaces a token which IMDS has refused, as IMDS does
+// after a stop or a hibernation. The retry quota is off, so that a long fault cannot use that second try up.
+func retryOnce(options *sdkretry.StandardOptions) {
+	options.MaxAttempts = 2
+	options.RateLimiter = ratelimit.None
+	options.Backoff = sdkretry.BackoffDelayerFunc(func(int, error) (time.Duration, error) { return retryPause, nil })
 }
 
 func (c *client) close() { c.transport.CloseIdleConnections() }
 
-// causeKey is the context key of the *error where Do stores why a request failed, which the SDK's errors hide.
-type causeKey struct{}
-
-// Do sends the SDK's requests. It calls the transport directly, so that no redirect is followed.
-func (c *client) Do(request *http.Request) (*http.Response, error) {
-	response, err := c.transport.RoundTrip(request)
-	cause := err
-	if opErr, ok := errors.AsType[*net.OpError](err); ok {
-		cause = opErr.Err
-	}
-	if err == nil && request.Method == http.MethodPut {
-		c.hadToken.Store(true)
-	}
-	switch {
-	case err != nil, response.StatusCode == http.StatusOK:
-	case request.Method == http.MethodPut: // A 404 here must never read as "there is no such value".
-		cause = fmt.Errorf("the request for an IMDSv2 token got HTTP %d", response.StatusCode)
-	case response.StatusCode == http.StatusNotFound:
-		cause = errNotFound
-	case response.StatusCode == http.StatusUnauthorized:
-		cause = errBadToken
-	default:
-		cause = fmt.Errorf("HTTP %d", response.StatusCode)
-	}
-	if slot, ok := request.Context().Value(causeKey{}).(*error); ok {
-		*slot = cause
-	}
+// addMiddleware applies to the SDK's request for a token too.
+func (c *client) addMiddleware(stack *middleware.Stack) error {
+	err := stack.Initialize.Add(middleware.InitializeMiddlewareFunc("ShortenError", shortenError), middleware.Before)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	response.Body = http.MaxBytesReader(nil, response.Body, maxReply)
-	return response, nil
+	return stack.Deserialize.Add(middleware.DeserializeMiddlewareFunc("CheckReply", c.checkReply), middleware.After)
 }
 
-// get reads a path under meta-data/, or the user data. After a 401 it asks once more, with a new token. The SDK
-// would keep the old one until its own clock says so, which an instance that was stopped or hibernated outlives.
+// checkReply sees each reply before the SDK reads its body, which the SDK would do without a limit.
+func (c *client) checkReply(ctx context.Context, in middleware.DeserializeInput, next middleware.DeserializeHandler) (
+	middleware.DeserializeOutput, middleware.Metadata, error) {
+	out, metadata, err := next.HandleDeserialize(ctx, in)
+	if err != nil {
+		return out, metadata, err
+	}
+	reply, ok := out.RawResponse.(*smithyhttp.Response)
+	if !ok {
+		return out, metadata, fmt.Errorf("the SDK gives a reply of type %T", out.RawResponse)
+	}
+
+	forToken := reply.Request.Method == http.MethodPut
+	if forToken {
+		c.tokenAnswered.Store(true)
+	}
+	reply.Body = http.MaxBytesReader(nil, reply.Body, maxReply)
+	if reply.StatusCode != http.StatusOK {
+		// Most polls end in a 404. Reading its body keeps the connection for the next poll.
+		_, _ = io.Copy(io.Discard, reply.Body)
+		_ = reply.Body.Close()
+		return out, metadata, statusError{code: reply.StatusCode, forToken: forToken}
+	}
+	return out, metadata, nil
+}
+
+// get reads a path under meta-data/, or the user data.
 func (c *client) get(ctx context.Context, path string) ([]byte, error) {
-	used := c.sdk.Load()
-	body, err := getWith(ctx, used, path)
-	if errors.Is(err, errBadToken) {
-		c.sdk.CompareAndSwap(used, c.newSDK())
-		return getWith(ctx, c.sdk.Load(), path)
-	}
-	return body, err
-}
-
-func getWith(ctx context.Context, service *sdk.Client, path string) ([]byte, error) {
-	var cause error
-	ctx, cancel := context.WithTimeout(context.WithValue(ctx, causeKey{}, &cause), requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	body, err := fetch(ctx, service, path)
-	_, tooLong := errors.AsType[*http.MaxBytesError](err)
-	switch {
-	case tooLong:
-		return nil, fmt.Errorf("the reply is longer than %d KiB", maxReply>>10)
-	case err != nil && ctx.Err() != nil:
-		return nil, errNoReply
-	case cause != nil:
-		return nil, cause
-	}
-	return body, err
-}
 
-func fetch(ctx context.Context, service *sdk.Client, path string) ([]byte, error) {
-	var body io.ReadCloser
-	if path == userDataPath {
-		out, err := service.GetUserData(ctx, nil)
-		if err != nil {
-			return nil, err
+	body, err := c.open(ctx, path)
+	if err != nil {
+		if ctx.Err() != nil {
+			return nil, errNoReply
 		}
-		body = out.Content
-	} else {
-		out, err := service.GetMetadata(ctx, &sdk.GetMetadataInput{Path: path})
-		if err != nil {
-			return nil, err
-		}
-		body = out.Content
+		return nil, shortCause(err)
 	}
 	defer body.Close()
 	return io.ReadAll(body)
 }
 
-// read is a path, and what to do with its value.
-type read struct {
-	path     string
-	optional bool
-	use      func(body []byte) error
-}
-
-// readAll reads concurrently. It reports the first failure in the list, so that a fault always gives one message.
-func (c *client) readAll(ctx context.Context, reads []read) error {
-	errs := make([]error, len(reads))
-	var group sync.WaitGroup
-	for i, read := range reads {
-		group.Go(func() {
-			body, err := c.get(ctx, read.path)
-			if err == nil {
-				err = read.use(body)
-			}
-			if err != nil && (!read.optional || !errors.Is(err, errNotFound)) {
-				errs[i] = fmt.Errorf("%s: %w", read.path, err)
-			}
-		})
+func (c *client) open(ctx context.Context, path string) (io.ReadCloser, error) {
+	if path == userDataPath {
+		reply, err := c.sdk.GetUserData(ctx, nil)
+		if err != nil {
+			return nil, err
+		}
+		return reply.Content, nil
 	}
-	group.Wait()
-	return cmp.Or(errs...)
-}
 
-func (c *client) explain(ctx context.Context, err error) error {
-	failure := &fault.Error{
-		Code: fault.NoIMDS,
-		What: "no usable answer from IMDS at " + c.endpoint,
-		Why:  err.Error(),
-		Fix: "check that the instance's metadata options enable the endpoint; " +
-			"if this machine is not on EC2, set cloud: none",
-	}
-	if errors.Is(err, errNoReply) && !c.hadToken.Load() && c.refusesABadToken(ctx) {
-		failure.Why = "it answers, but its reply with a token never arrives: " +
-			"this is more hops away than the hop limit allows, as in a container"
-		failure.Fix = "run wgjoin in the host's network, or: " +
-			"aws ec2 modify-instance-metadata-options --instance-id ID --http-put-response-hop-limit 2"
-	}
-	return failure
-}
-
-// refusesABadToken reports whether IMDS answers 401 to a wrong token. The hop limit does not apply to that reply.
-// A request with no token at all would be IMDSv1.
-func (c *client) refusesABadToken(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout/2)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.endpoint+"/latest/meta-data/", nil)
+	reply, err := c.sdk.GetMetadata(ctx, &sdk.GetMetadataInput{Path: path})
 	if err != nil {
-		return false
+		return nil, err
 	}
-	request.Header.Set("X-aws-ec2-metadata-token", "none")
-	response, err := c.transport.RoundTrip(request)
-	return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusUnauthorized
+	return reply.Content, nil
+}
+
+// getText reads a value that must have a certain form.
+func (c *client) getText(ctx context.Context, path string, valid func(string) bool) (string, error) {
+	body, err := c.get(ctx, path)
+	if err != nil {
+		return "", err
+	}
+	return parseText(body, valid)
+}
+
+func parseText(body []byte, valid func(string) bool) (string, error) {
+	text := strings.TrimSpace(string(body))
+	if !valid(text) {
+		return "", malformed(text)
+	}
+	return text, nil
+}
+
+func malformed(value string) error {
+	if value == "" {
+		return errEmpty
+	}
+	return fmt.Errorf("%.40q is not a value that EC2 gives", value)
+}
+
+// field is a path to read, and what to do with its value.
+type field struct {
+	path string
+	// optional makes a 404 mean that there is no such value. parse is then not called.
+	optional bool
+	parse    func(body []byte) error
+}
+
+// textField returns the required field that stores a value of a certain form in target.
+func textField(path string, valid func(string) bool, target *string) field {
+	return field{path: path, parse: func(body []byte) (err error) {
+		*target, err = parseText(body, valid)
+		return err
+	}}
+}
+
+// readFields reads concurrently. It reports the first failure in the list, so that a fault always gives one message.
+func (c *client) readFields(ctx context.Context, fields ...field) error {
+	failures := make([]error, len(fields))
+	var reads sync.WaitGroup
+	for i, f := range fields {
+		reads.Go(func() { failures[i] = c.readField(ctx, f) })
+	}
+	reads.Wait()
+
+	for i, err := range failures {
+		if err != nil {
+			return fmt.Errorf("%s: %w", fields[i].path, err)
+		}
+	}
+	return nil
+}
+
+func (c *client) readField(ctx context.Context, f field) error {
+	body, err := c.get(ctx, f.path)
+	if f.optional && isNotFound(err) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return f.parse(body)
 }

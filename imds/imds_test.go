@@ -11,10 +11,11 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/wgjoin/wgjoin/internal/cloud/aws/ec2name"
+	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/lab/imdsmock"
 	"github.com/wgjoin/wgjoin/internal/lab/sandbox"
 )
@@ -36,6 +37,8 @@ func status(code int) http.HandlerFunc {
 func body(text string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, text) }
 }
+
+func hang(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
 
 func TestReadGivesEveryValue(t *testing.T) {
 	mock := imdsmock.New(id+"\n").Set("public-ipv4", "198.51.100.4").Set("instance-life-cycle", "spot").
@@ -66,23 +69,39 @@ func TestEachFaultIsNamedAndRetriedUntilItEnds(t *testing.T) {
 		handler http.HandlerFunc
 		want    string
 	}{
-		{"instance-id", status(503), "instance-id: HTTP 503"},
-		{"instance-id", status(404), "instance-id: HTTP 404"},
-		{"instance-id", status(429), "instance-id: HTTP 429"},
-		{"instance-id", body(""), "instance-id: the reply is empty"},
-		{"instance-id", body("<html>"), `"<html>" is not a value`},
-		{"instance-id", http.RedirectHandler(elsewhere, http.StatusTemporaryRedirect).ServeHTTP, "HTTP 307"},
-		{"placement/availability-zone", body("nova"), `"nova" is not a value`},
-		{"placement/availability-zone", body("use2-az1"), `"use2-az1" is not a value`},
-		{"placement/region", body("us-east-2'"), "is not a value"},
-		{"instance-type", body("t3.medium --x"), "is not a value"},
-		{"public-ipv4", status(500), "public-ipv4: HTTP 500"},
-		{"public-ipv4", body("404 - Not Found"), "is not a value"},
-		{"user-data", status(500), "user-data: HTTP 500"},
-		{"user-data", body(strings.Repeat("x", maxReply+1)), "longer than 64 KiB"},
-		{"user-data", func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }, "no reply in time"},
-		{"api/token", status(403), "IMDSv2 token got HTTP 403"},
-		{"api/token", status(404), "IMDSv2 token got HTTP 404"},
+		{path: "instance-id", handler: status(503), want: "instance-id: HTTP 503"},
+		{path: "instance-id", handler: status(404), want: "instance-id: HTTP 404"},
+		{path: "instance-id", handler: status(429), want: "instance-id: HTTP 429"},
+		{path: "instance-id", handler: body(""), want: "instance-id: the reply is empty"},
+		{path: "instance-id", handler: body("<html>"), want: `"<html>" is not a value`},
+		{
+			path:    "instance-id",
+			handler: http.RedirectHandler(elsewhere, http.StatusTemporaryRedirect).ServeHTTP,
+			want:    "HTTP 307",
+		},
+		{path: "placement/availability-zone", handler: body("nova"), want: `"nova" is not a value`},
+		{path: "placement/availability-zone", handler: body("use2-az1"), want: `"use2-az1" is not a value`},
+		{path: "placement/region", handler: body("us-east-2'"), want: "is not a value"},
+		{path: "instance-type", handler: body("t3.medium --x"), want: "is not a value"},
+		{path: "public-ipv4", handler: status(500), want: "public-ipv4: HTTP 500"},
+		{path: "public-ipv4", handler: body("404 - Not Found"), want: "is not a value"},
+		{path: "user-data", handler: status(500), want: "user-data: HTTP 500"},
+		{path: "user-data", handler: body(strings.Repeat("x", maxReply+1)), want: "longer than 64 KiB"},
+		{path: "user-data", handler: hang, want: "no reply in time"},
+		{
+			path:    "api/token",
+			handler: body(strings.Repeat("x", maxReply+1)),
+			want:    "instance-id: the reply is longer than 64 KiB",
+		},
+		{
+			path:    "api/token",
+			handler: http.RedirectHandler(elsewhere, http.StatusTemporaryRedirect).ServeHTTP,
+			want:    "token got HTTP 307",
+		},
+		{path: "api/token", handler: status(400), want: "instance-id: the request for an IMDSv2 token got HTTP 400"},
+		{path: "api/token", handler: status(503), want: "instance-id: the request for an IMDSv2 token got HTTP 503"},
+		{path: "api/token", handler: status(403), want: "IMDSv2 token got HTTP 403"},
+		{path: "api/token", handler: status(404), want: "IMDSv2 token got HTTP 404"},
 	} {
 		t.Run(c.want, func(t *testing.T) {
 			mock := imdsmock.New(id).Set("public-ipv4", "198.51.100.4")
@@ -150,39 +169,94 @@ func TestTheClientHasNoProxyAndIgnoresTheSDKsSwitches(t *testing.T) {
 	require.NoError(t, err)
 }
 
-func TestEveryKindOfZoneRegionAndTypeIsAccepted(t *testing.T) {
-	for _, zone := range []string{
-		"us-east-1a", "us-gov-west-1b", "cn-northwest-1c", "us-west-2-lax-1a", "us-east-1-wl1-bos-wlz-1",
-		"eusc-de-east-1a", "ap-southeast-10a",
-	} {
-		assert.Regexp(t, zoneForm, zone)
-	}
-	for _, region := range []string{"us-east-1", "us-gov-west-1", "us-isob-east-1", "eusc-de-east-1"} {
-		assert.Regexp(t, ec2name.Region, region)
-	}
-	for _, kind := range []string{
-		"t3.micro", "u-6tb1.112xlarge", "m7i-flex.large", "c7i.metal-24xl", "p6e-gb200.36xlarge",
-	} {
-		assert.Regexp(t, typeForm, kind)
+func TestAPassingFaultIsRetriedWithinTheAttempt(t *testing.T) {
+	mock := imdsmock.New(id)
+	mock.Fault("instance-id", func(w http.ResponseWriter, _ *http.Request) {
+		mock.Fault("instance-id", nil)
+		w.WriteHeader(http.StatusServiceUnavailable)
+	})
+	instance, err := Read(t.Context(), serve(t, mock), func(err error) { t.Error(err) })
+	require.NoError(t, err)
+	assert.Equal(t, id, instance.ID)
+}
+
+func TestOnlyALostTokenIsBlamedOnTheHopLimit(t *testing.T) {
+	for path, hopLimit := range map[string]bool{"api/token": true, rolesPath: false} {
+		t.Run(path, func(t *testing.T) {
+			t.Parallel()
+			mock := imdsmock.New(id)
+			mock.Fault(path, hang)
+			_, err := RoleCredentials(t.Context(), serve(t, mock))
+			require.True(t, fault.Has(err, fault.NoIMDS), err)
+			assert.Equal(t, hopLimit, strings.Contains(err.Error(), "--http-put-response-hop-limit 2"), err)
+		})
 	}
 }
 
+func TestRoleCredentialsTellAMissingRoleFromAFault(t *testing.T) {
+	want := aws.Credentials{AccessKeyID: "ASIA", SecretAccessKey: "hunter2", SessionToken: "session"}
+	got, err := RoleCredentials(t.Context(), serve(t, imdsmock.New(id).SetRole(want)))
+	require.NoError(t, err)
+	assert.Equal(t, want, got)
+
+	tests := []struct {
+		path    string
+		handler http.HandlerFunc
+		want    string
+	}{
+		{path: rolesPath, handler: status(404), want: "this instance has no IAM role"},
+		{path: rolesPath, handler: body("\n"), want: "this instance has no IAM role"},
+		{path: rolesPath, handler: status(500), want: "HTTP 500"},
+		{path: rolesPath, handler: body("../../user-data"), want: "is not a value"},
+		{path: "api/token", handler: status(404), want: "IMDSv2 token got HTTP 404"},
+		{path: rolesPath + "role", handler: body(`{"SecretAccessKey": "hunter2"}`), want: "its trust policy"},
+	}
+	for _, test := range tests {
+		mock := imdsmock.New(id).SetRole(want)
+		mock.Fault(test.path, test.handler)
+		_, err := RoleCredentials(t.Context(), serve(t, mock))
+		require.ErrorContains(t, err, test.want)
+		assert.NotContains(t, err.Error(), "hunter2")
+	}
+}
+
+func TestTheVPCIsThatOfTheFirstInterface(t *testing.T) {
+	mock := imdsmock.New(id).SetVPC("vpc-0a1b2c3d")
+	vpc, err := VPC(t.Context(), serve(t, mock))
+	require.NoError(t, err)
+	assert.Equal(t, "vpc-0a1b2c3d", vpc)
+
+	_, err = VPC(t.Context(), serve(t, mock.Set("mac", "../../../user-data")))
+	require.ErrorContains(t, err, "is not a value")
+}
+
 func TestEC2IsRecognisedByItsFirmwareAlone(t *testing.T) {
-	const vendor, tag, bios = "class/dmi/id/sys_vendor", "class/dmi/id/board_asset_tag", "class/dmi/id/bios_version"
+	const (
+		vendor = "class/dmi/id/sys_vendor"
+		tag    = "class/dmi/id/board_asset_tag"
+		bios   = "class/dmi/id/bios_version"
+	)
 	for name, c := range map[string]struct {
 		files map[string]string
 		want  bool
 	}{
-		"Nitro":       {map[string]string{vendor: "Amazon EC2\n"}, true},
-		"asset tag":   {map[string]string{tag: id + "\n"}, true},
-		"Xen by BIOS": {map[string]string{vendor: "Xen\n", bios: "4.11.amazon\n"}, true},
-		"Xen by UUID": {map[string]string{"hypervisor/uuid": "EC2E1916-9099-7CAF-FD21-012345ABCDEF\n"}, true},
-		"another Xen": {map[string]string{vendor: "Xen\n", bios: "4.17\n", "hypervisor/uuid": "45e12aec\n"}, false},
-		"OpenStack": {
-			map[string]string{vendor: "OpenStack Foundation\n", "class/dmi/id/product_uuid": "ec2a\n"}, false,
+		"Nitro":       {files: map[string]string{vendor: "Amazon EC2\n"}, want: true},
+		"asset tag":   {files: map[string]string{tag: id + "\n"}, want: true},
+		"Xen by BIOS": {files: map[string]string{vendor: "Xen\n", bios: "4.11.amazon\n"}, want: true},
+		"Xen by UUID": {
+			files: map[string]string{"hypervisor/uuid": "EC2E1916-9099-7CAF-FD21-012345ABCDEF\n"},
+			want:  true,
 		},
-		"Hetzner":          {map[string]string{vendor: "Hetzner\n"}, false},
-		"no firmware data": {nil, false},
+		"another Xen": {
+			files: map[string]string{vendor: "Xen\n", bios: "4.17\n", "hypervisor/uuid": "45e12aec\n"},
+			want:  false,
+		},
+		"OpenStack": {
+			files: map[string]string{vendor: "OpenStack Foundation\n", "class/dmi/id/product_uuid": "ec2a\n"},
+			want:  false,
+		},
+		"Hetzner":          {files: map[string]string{vendor: "Hetzner\n"}, want: false},
+		"no firmware data": {files: nil, want: false},
 	} {
 		sys := fstest.MapFS{}
 		for path, text := range c.files {

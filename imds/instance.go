@@ -1,47 +1,26 @@
-// Package imds recognises EC2 and reads an instance's identity, user data and notices
-// from the instance metadata service. It speaks IMDSv2 only.
+// Package imds recognises EC2, and reads an instance's identity, user data, role credentials and notices from the
+// instance metadata service. It speaks IMDSv2 only.
 package imds
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
 	"net/netip"
-	"os"
 	"regexp"
 	"strings"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-
 	"github.com/wgjoin/wgjoin/internal/cloud/aws/ec2name"
-	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/retry"
 )
 
-// OnEC2 reports whether the firmware says that this machine is an EC2 instance.
-// It makes no network call, so a cloud that imitates IMDS is not taken for EC2.
-func OnEC2() bool { return onEC2(os.DirFS("/sys")) }
-
-func onEC2(sys fs.FS) bool {
-	read := func(path string) string {
-		data, _ := fs.ReadFile(sys, path) // Most machines lack some of these files.
-		return strings.ToLower(strings.TrimSpace(string(data)))
-	}
-	vendor := read("class/dmi/id/sys_vendor")
-	return vendor == "amazon ec2" ||
-		ec2name.InstanceID.MatchString(read("class/dmi/id/board_asset_tag")) ||
-		vendor == "xen" && strings.Contains(read("class/dmi/id/bios_version"), "amazon") ||
-		strings.HasPrefix(read("hypervisor/uuid"), "ec2")
-}
-
 // Instance is what IMDS says of this machine. Every field has been checked for form.
 type Instance struct {
-	ID, Zone, Region, Type string
-	Spot                   bool
+	ID string
+	// Zone is the zone's name, and not its ID: cluster-autoscaler matches on the name.
+	Zone   string
+	Region string
+	Type   string
+	Spot   bool
 	// PublicIP is the zero Addr if the instance has no public IPv4 address.
 	PublicIP  netip.Addr
 	Lifecycle Lifecycle
@@ -49,64 +28,52 @@ type Instance struct {
 	UserData []byte
 }
 
-var (
-	// Zone names, not zone IDs such as use2-az1: cluster-autoscaler matches on the name.
-	zoneForm      = regexp.MustCompile(`^[a-z]{2,4}(-[a-z]+){1,3}-[0-9]{1,2}([a-z]|(-[a-z0-9]{1,8}){1,4})$`)
-	typeForm      = regexp.MustCompile(`^[a-z][a-z0-9-]{0,29}\.[a-z0-9-]{0,29}[a-z0-9]$`)
-	lifeCycleForm = regexp.MustCompile(`^[a-z][a-z-]{0,62}$`)
-)
-
-// Read asks IMDS until it has a whole, well-formed answer or ctx ends. An empty
-// endpoint means EC2's own. Each failed attempt is passed to failed, which may be nil.
-func Read(ctx context.Context, endpoint string, failed func(error)) (instance Instance, err error) {
+// Read asks IMDS until it has a whole, well-formed answer or ctx ends. An empty endpoint means EC2's own. Each failed
+// attempt is passed to failed, which may be nil.
+func Read(ctx context.Context, endpoint string, failed func(error)) (Instance, error) {
 	client := newClient(endpoint)
 	defer client.close()
 
+	var instance Instance
 	backoff := retry.Backoff{First: 20 * time.Millisecond, Max: 2 * time.Second}
-	err = backoff.Until(ctx, func() (bool, error) {
-		answer, err := readOnce(ctx, client)
-		if err == nil {
-			instance = answer
-			return true, nil
-		}
-		err = client.explain(ctx, err)
-		if failed != nil && ctx.Err() == nil {
+	err := backoff.Until(ctx, func() (done bool, err error) {
+		instance, err = readInstance(ctx, client)
+		if err != nil && failed != nil && ctx.Err() == nil {
 			failed(err)
 		}
-		return false, err
+		return err == nil, err
 	})
 	return instance, err
 }
 
-func readOnce(ctx context.Context, client *client) (instance Instance, err error) {
-	var lifeCycle string
-	matching := func(form *regexp.Regexp, value *string) func([]byte) error {
-		return func(body []byte) error {
-			*value = strings.TrimSpace(string(body))
-			if !form.MatchString(*value) {
-				return malformed(*value)
-			}
-			return nil
-		}
+func readInstance(ctx context.Context, client *client) (Instance, error) {
+	var instance Instance
+	var purchaseOption string
+	err := client.readFields(ctx,
+		textField("instance-id", ec2name.IsInstanceID, &instance.ID),
+		textField("placement/availability-zone", ec2name.IsZone, &instance.Zone),
+		textField("placement/region", ec2name.IsRegion, &instance.Region),
+		textField("instance-type", ec2name.IsInstanceType, &instance.Type),
+		textField("instance-life-cycle", isPurchaseOption, &purchaseOption),
+		field{path: "public-ipv4", optional: true, parse: instance.setPublicIP},
+		field{path: lifecyclePath, optional: true, parse: instance.Lifecycle.set},
+		field{path: userDataPath, optional: true, parse: instance.setUserData},
+	)
+	if err != nil {
+		return Instance{}, client.explain(ctx, err)
 	}
-	err = client.readAll(ctx, []read{
-		{"instance-id", false, matching(ec2name.InstanceID, &instance.ID)},
-		{"placement/availability-zone", false, matching(zoneForm, &instance.Zone)},
-		{"placement/region", false, matching(ec2name.Region, &instance.Region)},
-		{"instance-type", false, matching(typeForm, &instance.Type)},
-		{"instance-life-cycle", false, matching(lifeCycleForm, &lifeCycle)},
-		{"public-ipv4", true, func(body []byte) (err error) {
-			instance.PublicIP, err = parsePublicIP(string(body))
-			return err
-		}},
-		{lifecyclePath, true, instance.Lifecycle.read},
-		{userDataPath, true, func(body []byte) error {
-			instance.UserData = body
-			return nil
-		}},
-	})
-	instance.Spot = lifeCycle == "spot"
-	return instance, err
+	instance.Spot = purchaseOption == "spot"
+	return instance, nil
+}
+
+func (i *Instance) setPublicIP(body []byte) (err error) {
+	i.PublicIP, err = parsePublicIP(string(body))
+	return err
+}
+
+func (i *Instance) setUserData(body []byte) error {
+	i.UserData = body
+	return nil
 }
 
 func parsePublicIP(text string) (netip.Addr, error) {
@@ -121,65 +88,28 @@ func parsePublicIP(text string) (netip.Addr, error) {
 	return addr, nil
 }
 
-func malformed(value string) error {
-	if value == "" {
-		return errors.New("the reply is empty")
-	}
-	return fmt.Errorf("%.40q is not a value that EC2 gives", value)
+var (
+	purchaseOptionForm = regexp.MustCompile(`^[a-z][a-z-]*$`)
+	macForm            = regexp.MustCompile(`^[0-9a-f:]+$`)
+)
+
+// isPurchaseOption takes any word such as on-demand, spot or capacity-block, since AWS adds new ones.
+func isPurchaseOption(text string) bool {
+	return len(text) <= 63 && purchaseOptionForm.MatchString(text)
 }
 
-var (
-	macForm = regexp.MustCompile(`^[0-9a-f:]{17}$`)
-	vpcForm = regexp.MustCompile(`^vpc-[0-9a-z]{1,32}$`)
-)
+func isMAC(text string) bool {
+	return len(text) == len("00:00:00:00:00:00") && macForm.MatchString(text)
+}
 
 // VPC makes one attempt to get the ID of the VPC that the instance's first interface is in.
 func VPC(ctx context.Context, endpoint string) (string, error) {
 	client := newClient(endpoint)
 	defer client.close()
-	get := func(path string, form *regexp.Regexp) (string, error) {
-		body, err := client.get(ctx, path)
-		if value := strings.TrimSpace(string(body)); err != nil || !form.MatchString(value) {
-			return "", cmp.Or(err, malformed(value))
-		}
-		return strings.TrimSpace(string(body)), nil
-	}
-	mac, err := get("mac", macForm)
+
+	mac, err := client.getText(ctx, "mac", isMAC)
 	if err != nil {
 		return "", err
 	}
-	return get("network/interfaces/macs/"+mac+"/vpc-id", vpcForm)
-}
-
-var roleNameForm = regexp.MustCompile(`^[\w+=,.@-]{1,64}$`)
-
-// RoleCredentials makes one attempt to get the instance role's credentials.
-// They can appear some seconds after the boot.
-func RoleCredentials(ctx context.Context, endpoint string) (aws.Credentials, error) {
-	client := newClient(endpoint)
-	defer client.close()
-	const dir = "iam/security-credentials/"
-	body, err := client.get(ctx, dir)
-	role := strings.TrimSpace(string(body))
-	if errors.Is(err, errNotFound) || err == nil && role == "" {
-		return aws.Credentials{}, fault.New("this instance has no IAM role",
-			"give it an instance profile whose role the hub allows, or give an invite")
-	}
-	if err == nil && !roleNameForm.MatchString(role) {
-		err = malformed(role)
-	}
-	if err == nil {
-		body, err = client.get(ctx, dir+role)
-	}
-	var reply struct{ AccessKeyID, SecretAccessKey, Token string }
-	if err == nil && (json.Unmarshal(body, &reply) != nil ||
-		reply.AccessKeyID == "" || reply.SecretAccessKey == "" || reply.Token == "") {
-		err = errors.New("the role has no credentials; check that its trust policy lets EC2 assume it")
-	}
-	if err != nil {
-		return aws.Credentials{}, client.explain(ctx, err)
-	}
-	return aws.Credentials{
-		AccessKeyID: reply.AccessKeyID, SecretAccessKey: reply.SecretAccessKey, SessionToken: reply.Token,
-	}, nil
+	return client.getText(ctx, "network/interfaces/macs/"+mac+"/vpc-id", ec2name.IsVPCID)
 }

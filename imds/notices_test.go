@@ -3,6 +3,7 @@ package imds
 import (
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -12,10 +13,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/lab/imdsmock"
 )
 
-const (
-	spotPath   = "spot/instance-action"
-	spotNotice = `{"action": "terminate", "time": "2030-01-02T03:04:05Z"}`
-)
+const spotNotice = `{"action": "terminate", "time": "2030-01-02T03:04:05Z"}`
 
 func TestPollGivesEachNoticeOnOneToken(t *testing.T) {
 	mock := imdsmock.New(id)
@@ -26,7 +24,7 @@ func TestPollGivesEachNoticeOnOneToken(t *testing.T) {
 	assert.Zero(t, notices)
 
 	mock.Set(spotPath, spotNotice).Set(lifecyclePath, "Terminated\n").
-		Set("events/recommendations/rebalance", `{"noticeTime": "2030-01-02T03:00:00Z"}`)
+		Set(rebalancePath, `{"noticeTime": "2030-01-02T03:00:00Z"}`)
 	notices, err = poller.Poll(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, Notices{
@@ -67,7 +65,7 @@ func TestATokenThatHasExpiredIsReplacedWithinThePoll(t *testing.T) {
 	_, err := poller.Poll(t.Context())
 	require.NoError(t, err)
 
-	mock.Set("spot/instance-action", `{"action": "terminate"}`).ExpireToken()
+	mock.Set(spotPath, `{"action": "terminate"}`).ExpireToken()
 	notices, err := poller.Poll(t.Context())
 	require.NoError(t, err)
 	assert.NotNil(t, notices.Spot)
@@ -77,4 +75,56 @@ func TestATokenThatHasExpiredIsReplacedWithinThePoll(t *testing.T) {
 	_, err = poller.Poll(t.Context())
 	require.ErrorContains(t, err, "HTTP 401")
 	assert.Equal(t, asked+2, mock.Asked(lifecyclePath), "it asks once more, and no more")
+}
+
+func TestALongFaultDoesNotUseUpTheRetryThatReplacesAToken(t *testing.T) {
+	mock := imdsmock.New(id)
+	poller := NewPoller(serve(t, mock))
+	defer poller.Close()
+	for _, path := range []string{spotPath, lifecyclePath, rebalancePath} {
+		mock.Fault(path, status(http.StatusServiceUnavailable))
+	}
+	for range 40 { // The SDK's default quota lasts for 100 retries at most.
+		_, err := poller.Poll(t.Context())
+		require.ErrorContains(t, err, "\n  "+spotPath+": HTTP 503\n")
+	}
+
+	for _, path := range []string{spotPath, lifecyclePath, rebalancePath} {
+		mock.Fault(path, nil)
+	}
+	mock.ExpireToken()
+	_, err := poller.Poll(t.Context())
+	require.NoError(t, err)
+}
+
+func TestA404ForTheTokenDoesNotMeanThatThereIsNoNotice(t *testing.T) {
+	mock := imdsmock.New(id).Set(spotPath, spotNotice)
+	mock.Fault("api/token", status(http.StatusNotFound))
+	poller := NewPoller(serve(t, mock))
+	defer poller.Close()
+
+	_, err := poller.Poll(t.Context())
+	require.ErrorContains(t, err, "\n  "+spotPath+": the request for an IMDSv2 token got HTTP 404\n")
+	assert.Zero(t, mock.Asked(spotPath), "no IMDSv1")
+}
+
+func TestPollsKeepTheirConnections(t *testing.T) {
+	mock := imdsmock.New(id)
+	var mu sync.Mutex
+	clients := map[string]bool{}
+	poller := NewPoller(serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		mu.Lock()
+		clients[r.RemoteAddr] = true
+		mu.Unlock()
+		mock.ServeHTTP(w, r)
+	})))
+	defer poller.Close()
+
+	for range 5 {
+		_, err := poller.Poll(t.Context())
+		require.NoError(t, err)
+	}
+	mu.Lock()
+	defer mu.Unlock()
+	assert.LessOrEqual(t, len(clients), maxConnections)
 }

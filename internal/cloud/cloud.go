@@ -15,7 +15,7 @@ import (
 type Provider interface {
 	// Instance asks until it has an answer or ctx ends, and passes each failure to failed.
 	Instance(ctx context.Context, failed func(error)) (Instance, error)
-	// Notice returns the gravest notice that stands. With an error, it is the gravest that could be read.
+	// Notice returns the most severe notice that stands. With an error, it is the most severe that could be read.
 	Notice(ctx context.Context) (Notice, error)
 	// Prove returns a proof of the instance's role for each binding.
 	Prove(ctx context.Context, instance Instance, bindings []protocol.Binding) ([]protocol.Proof, error)
@@ -23,7 +23,7 @@ type Provider interface {
 	Network(ctx context.Context) string
 	// IsInstanceID reports whether name has the form of this cloud's instance IDs.
 	IsInstanceID(name string) bool
-	// Close ends its connections. It can still be used.
+	// Close ends the Provider's connections. The Provider can still be used.
 	Close()
 }
 
@@ -33,7 +33,7 @@ type Verifier interface {
 	Verify(ctx context.Context, claim Claim, allowed []protocol.Role, now time.Time) (protocol.Role, error)
 }
 
-// Claim is a machine's word that it is the instance with this name and provider ID.
+// Claim is a machine's statement that it is the instance with this name and provider ID.
 type Claim struct {
 	Name, ProviderID string
 	Binding          protocol.Binding
@@ -46,37 +46,39 @@ type Instance struct {
 	Description            string
 	ProviderID             k3sinstall.ProviderID
 	PublicIP               netip.Addr
-	// Labels are key=value, for its Node.
+	// Labels are key=value, for the instance's Node.
 	Labels []string
-	// Registries are the patterns of the image registries that its role can log in to, as the kubelet writes them.
+	// Registries are the image registries that the instance's role can log in to, as the kubelet's patterns.
 	Registries []string
-	// Standby, if set, says why it must not join yet.
+	// Standby, if set, says why the instance must not join yet.
 	Standby *fault.Error
 	// UserData may hold secrets.
 	UserData []byte
 }
 
-// Notice is the cloud's word that it will take the machine away. The zero value is none.
+// Notice is the cloud's announcement that it will take the machine away. The zero value is no notice.
 type Notice struct {
 	Kind protocol.NoticeKind
-	// Deadline is when that happens, by our clock. It is zero where the cloud waits for the drain.
+	// Deadline is when the machine goes, by the machine's own clock. It is zero where the cloud waits for the drain.
 	Deadline time.Time
 	// Standby says that the machine is kept for later.
 	Standby bool
 }
 
 // None returns the Provider of a machine that is in no cloud which wgjoin knows.
-func None() Provider { return none{} }
+func None() Provider { return noCloud{} }
 
-type none struct{}
+type noCloud struct{}
 
-func (none) Instance(context.Context, func(error)) (Instance, error) {
+func (noCloud) Instance(context.Context, func(error)) (Instance, error) {
 	return Instance{Description: "not on EC2"}, nil
 }
-func (none) Prove(context.Context, Instance, []protocol.Binding) ([]protocol.Proof, error) {
+
+func (noCloud) Prove(context.Context, Instance, []protocol.Binding) ([]protocol.Proof, error) {
 	return nil, nil
 }
-func (none) Notice(context.Context) (Notice, error) { return Notice{}, nil }
-func (none) Network(context.Context) string         { return "" }
-func (none) IsInstanceID(string) bool               { return false }
-func (none) Close()                                 {}
+
+func (noCloud) Notice(context.Context) (Notice, error) { return Notice{}, nil }
+func (noCloud) Network(context.Context) string         { return "" }
+func (noCloud) IsInstanceID(string) bool               { return false }
+func (noCloud) Close()                                 {}

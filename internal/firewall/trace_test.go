@@ -94,7 +94,9 @@ func TestAChainBlocksOnlyIfEveryWayEndsInADrop(t *testing.T) {
 			blocked: true,
 		},
 		"a range of ports": {
-			rules: []clause{rule(portTest(&expr.Range{FromData: portBytes(10000), ToData: portBytes(11000)}), accept())},
+			rules: []clause{
+				rule(portTest(&expr.Range{FromData: portBytes(10000), ToData: portBytes(11000)}), accept()),
+			},
 		},
 		"an unknown test beside one that fails": {
 			rules:   []clause{rule(unknown, arrivesOn("lo"), accept())},

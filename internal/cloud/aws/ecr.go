@@ -29,15 +29,18 @@ type Registry struct {
 func registryPatterns() []string {
 	patterns := []string{
 		"*.dkr.ecr-fips.*.amazonaws.com",
-		"*.dkr-ecr.*.on.aws", "*.dkr-ecr-fips.*.on.aws", "*.dkr-ecr.*.on.amazonwebservices.com.cn",
+		"*.dkr-ecr.*.on.aws",
+		"*.dkr-ecr-fips.*.on.aws",
+		"*.dkr-ecr.*.on.amazonwebservices.com.cn",
 	}
-	for _, p := range partitions {
+	for _, p := range partitions() {
 		patterns = append(patterns, "*.dkr.ecr.*."+p.domain)
 	}
-	return slices.Compact(slices.Sorted(slices.Values(patterns)))
+	slices.Sort(patterns)
+	return slices.Compact(patterns)
 }
 
-var registryForm = regexp.MustCompile(`^[0-9]{12}\.(dkr[.-]ecr(?:-fips)?)\.([a-z0-9-]+)\.([a-z0-9.-]+)(?::[0-9]+)?$`)
+var registryForm = regexp.MustCompile(`^([0-9]+)\.(dkr[.-]ecr(?:-fips)?)\.([a-z0-9-]+)\.([a-z0-9.-]+)(?::[0-9]+)?$`)
 
 // RegistryAt reports whether a host is one of ECR's private registries.
 func RegistryAt(host string) (Registry, bool) {
@@ -45,10 +48,20 @@ func RegistryAt(host string) (Registry, bool) {
 	if match == nil {
 		return Registry{}, false
 	}
-	service, region, domain := match[1], match[2], match[3]
+	account := match[1]
+	service := match[2]
+	region := match[3]
+	domain := match[4]
+
 	_, isRegion := partitionOf(region)
-	registry := Registry{region, strings.HasSuffix(service, "-fips"), strings.HasPrefix(service, "dkr-")}
-	return registry, isRegion && slices.Contains(registryPatterns(), "*."+service+".*."+domain)
+	if len(account) != accountIDLength || !isRegion || !slices.Contains(registryPatterns(), "*."+service+".*."+domain) {
+		return Registry{}, false
+	}
+	return Registry{
+		Region:    region,
+		fips:      strings.HasSuffix(service, "-fips"),
+		dualStack: strings.HasPrefix(service, "dkr-"),
+	}, true
 }
 
 // Login is a password for a registry.
@@ -59,7 +72,7 @@ type Login struct {
 }
 
 // Login uses the SDK's default chain of credentials, which on an instance ends at its role. An empty imdsEndpoint
-// leaves that to the SDK too.
+// leaves the address of IMDS to the SDK too.
 func (r Registry) Login(ctx context.Context, imdsEndpoint string) (Login, error) {
 	cfg, err := loadConfig(ctx, config.WithRegion(r.Region), config.WithEC2IMDSEndpoint(imdsEndpoint))
 	if err != nil {
@@ -68,6 +81,7 @@ func (r Registry) Login(ctx context.Context, imdsEndpoint string) (Login, error)
 	if _, err := cfg.Credentials.Retrieve(ctx); err != nil {
 		return Login{}, fault.Wrap(err, "no AWS credentials for ECR", "give the instance an instance profile")
 	}
+
 	reply, err := ecr.NewFromConfig(cfg, r.chooseEndpoint).GetAuthorizationToken(ctx, nil)
 	if err != nil {
 		return Login{}, explain(ecrLogin, err,
@@ -75,19 +89,26 @@ func (r Registry) Login(ctx context.Context, imdsEndpoint string) (Login, error)
 	}
 	for _, data := range reply.AuthorizationData {
 		decoded, err := base64.StdEncoding.DecodeString(sdk.ToString(data.AuthorizationToken))
-		if user, password, _ := strings.Cut(string(decoded), ":"); err == nil && password != "" {
-			return Login{user, secret.New(password), sdk.ToTime(data.ExpiresAt)}, nil
+		if err != nil {
+			continue
+		}
+		user, password, _ := strings.Cut(string(decoded), ":")
+		if password != "" {
+			return Login{User: user, Password: secret.New(password), Expires: sdk.ToTime(data.ExpiresAt)}, nil
 		}
 	}
 	return Login{}, errors.New("ECR's answer holds no password")
 }
 
-// chooseEndpoint asks the API that is of the registry's kind. The SDK refuses either kind beside an endpoint's URL.
+// chooseEndpoint chooses the FIPS or dual-stack API for a registry of that kind.
 func (r Registry) chooseEndpoint(o *ecr.Options) {
-	if r.fips && o.BaseEndpoint == nil {
+	if o.BaseEndpoint != nil { // The SDK refuses either switch beside a configured URL.
+		return
+	}
+	if r.fips {
 		o.EndpointOptions.UseFIPSEndpoint = sdk.FIPSEndpointStateEnabled
 	}
-	if r.dualStack && o.BaseEndpoint == nil {
+	if r.dualStack {
 		o.EndpointOptions.UseDualStackEndpoint = sdk.DualStackEndpointStateEnabled
 	}
 }

@@ -35,7 +35,8 @@ func TestEachFormOfRegistryIsAskedAtItsOwnAPI(t *testing.T) {
 		"dkr-ecr-fips.us-east-2.on.aws":                  "ecr-fips.us-east-2.api.aws",
 		"dkr-ecr.cn-north-1.on.amazonwebservices.com.cn": "ecr.cn-north-1.api.amazonwebservices.com.cn",
 	} {
-		host, mock := "123456789012."+form, &awsmock.Mock{}
+		host := "123456789012." + form
+		mock := &awsmock.Mock{}
 		registry, private := RegistryAt(host)
 		require.True(t, private, host)
 		assert.True(t, kubeletAsks(host), host)
@@ -49,6 +50,7 @@ func TestEachFormOfRegistryIsAskedAtItsOwnAPI(t *testing.T) {
 var otherRegistries = []string{
 	"public.ecr.aws", "ecr-public.aws.com", "docker.io", "nginx", "123456789012.dkr.ecr.us-east-1.amazonaws.com.a.test",
 	"a.test.123456789012.dkr.ecr.us-east-1.amazonaws.com", "123456789012.dkr.ecr.s3-us-west-2.amazonaws.com",
+	"1234567890123.dkr.ecr.us-east-1.amazonaws.com",
 }
 
 func TestNoOtherHostGetsAPassword(t *testing.T) {

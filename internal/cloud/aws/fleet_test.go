@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"strings"
 	"testing"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
@@ -21,13 +22,17 @@ import (
 
 func configFor(aws http.Handler, region string) sdk.Config {
 	return sdk.Config{
-		Region: region, HTTPClient: &http.Client{Transport: sample.InProcess{Handler: aws}}, RetryMaxAttempts: 1,
-		Credentials: credentials.NewStaticCredentialsProvider("AKIA", "secret", "hunter2"),
+		Region:           region,
+		HTTPClient:       &http.Client{Transport: sample.InProcess{Handler: aws}},
+		RetryMaxAttempts: 1,
+		Credentials:      credentials.NewStaticCredentialsProvider("AKIA", "secret", "hunter2"),
 	}
 }
 
-func fleetOf(aws http.Handler) *fleet {
-	return &fleet{config: configFor(aws, "us-east-1"), denied: map[action]error{}}
+func fleetOf(t *testing.T, aws http.Handler) *fleet {
+	f, err := newFleet(t.Context(), configFor(aws, "us-east-1"), "")
+	require.NoError(t, err)
+	return f
 }
 
 func numbered(zone string, number int) (string, k3sinstall.ProviderID) {
@@ -36,7 +41,8 @@ func numbered(zone string, number int) (string, k3sinstall.ProviderID) {
 }
 
 func TestStatesAreAskedInBatchesAndPagesOfEachRegion(t *testing.T) {
-	mock, want := &awsmock.Mock{}, cloud.States{}
+	mock := &awsmock.Mock{}
+	want := cloud.States{}
 	var ids []k3sinstall.ProviderID
 	for i := range 450 {
 		_, id := numbered("us-west-2-lax-1a", 100+i)
@@ -46,8 +52,20 @@ func TestStatesAreAskedInBatchesAndPagesOfEachRegion(t *testing.T) {
 		name  string
 		state cloud.InstanceState
 	}{
-		{"pending", cloud.Running}, {"running", cloud.Running}, {"stopping", cloud.Stopped}, {"stopped", cloud.Stopped},
-		{"shutting-down", cloud.Terminated}, {"terminated", cloud.Terminated}, {"novel", ""}, {"", ""},
+		{
+			name:  "pending",
+			state: cloud.Running}, {name: "running",
+			state: cloud.Running}, {name: "stopping",
+			state: cloud.Stopped}, {name: "stopped",
+			state: cloud.Stopped,
+		},
+		{
+			name:  "shutting-down",
+			state: cloud.Terminated}, {name: "terminated",
+			state: cloud.Terminated}, {name: "novel",
+			state: ""}, {name: "",
+			state: "",
+		},
 	} {
 		instance, id := numbered("cn-north-1a", i)
 		ids = append(ids, id)
@@ -56,7 +74,7 @@ func TestStatesAreAskedInBatchesAndPagesOfEachRegion(t *testing.T) {
 		}
 		mock.SetState(instance, c.name)
 	}
-	states, err := fleetOf(mock).States(t.Context(), append(ids, "aws:///external/home"))
+	states, err := fleetOf(t, mock).States(t.Context(), append(ids, "aws:///external/home"))
 	require.NoError(t, err)
 	assert.Equal(t, want, states)
 	hosts := map[string]int{}
@@ -78,13 +96,13 @@ func TestAFailedPageLeavesOutWhatItWouldHaveHad(t *testing.T) {
 		mock.ServeHTTP(w, r)
 		mock.Refuse("DescribeInstances", "RequestLimitExceeded")
 	})
-	states, err := fleetOf(throttled).States(t.Context(), ids)
+	states, err := fleetOf(t, throttled).States(t.Context(), ids)
 	require.ErrorContains(t, err, "RequestLimitExceeded")
 	assert.NotContains(t, err.Error(), "hunter2")
 	assert.Equal(t, cloud.States{ids[0]: cloud.Terminated, ids[1]: cloud.Terminated}, states)
 
 	portal := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html></html>") })
-	states, err = fleetOf(portal).States(t.Context(), ids)
+	states, err = fleetOf(t, portal).States(t.Context(), ids)
 	require.Error(t, err)
 	assert.Empty(t, states)
 }
@@ -95,14 +113,14 @@ func TestOnlyAnInstanceOfAKnownRegionIsCovered(t *testing.T) {
 		"aws:///external/i-01234567": false, "aws:///s3-east-1a/i-01234567": false, "aws:///us-east-1a/home": false,
 		"k3s://i-01234567": false, "": false,
 	} {
-		assert.Equal(t, want, fleetOf(nil).Covers(id), id)
+		assert.Equal(t, want, fleetOf(t, nil).Covers(id), id)
 	}
 }
 
 func TestAReleaseIsDoneOnceTheHookHasWaitedOrNeverWill(t *testing.T) {
 	mock := &awsmock.Mock{}
 	instance, id := numbered("us-east-2a", 1)
-	release := func() string { return fmt.Sprint(fleetOf(mock).Release(t.Context(), id)) }
+	release := func() string { return fmt.Sprint(fleetOf(t, mock).Release(t.Context(), id)) }
 	assert.Equal(t, "true <nil>", release(), "it is in no group")
 	mock.SetState(instance, "running")
 	assert.Equal(t, "false <nil>", release())
@@ -119,7 +137,8 @@ func TestAReleaseIsDoneOnceTheHookHasWaitedOrNeverWill(t *testing.T) {
 func TestTheCheckNamesEachMissingRightAndReleasesNobody(t *testing.T) {
 	mock := &awsmock.Mock{}
 	instance, id := numbered("us-east-2a", 1)
-	f, ids := fleetOf(mock), []k3sinstall.ProviderID{id}
+	f := fleetOf(t, mock)
+	ids := []k3sinstall.ProviderID{id}
 	mock.SetState(instance, "running")
 	mock.Hold(instance)
 	mock.Refuse("DescribeInstances", "UnauthorizedOperation")
@@ -136,21 +155,30 @@ func TestTheCheckNamesEachMissingRightAndReleasesNobody(t *testing.T) {
 	assert.True(t, mock.Holds(instance))
 }
 
-func TestAHubOffEC2NeverAsksIMDSForCredentials(t *testing.T) {
-	for _, name := range []string{"AWS_ACCESS_KEY_ID", "AWS_PROFILE", "AWS_EC2_METADATA_SERVICE_ENDPOINT"} {
-		t.Setenv(name, "")
+// clearAWSSettings hides the machine's own settings from the SDK until the test ends.
+func clearAWSSettings(t *testing.T) {
+	for _, variable := range os.Environ() {
+		name, _, _ := strings.Cut(variable, "=")
+		if strings.HasPrefix(name, "AWS_") {
+			t.Setenv(name, "")
+		}
 	}
 	t.Setenv("AWS_CONFIG_FILE", os.DevNull)
 	t.Setenv("AWS_SHARED_CREDENTIALS_FILE", os.DevNull)
+}
+
+func TestAHubOffEC2NeverAsksIMDSForCredentials(t *testing.T) {
+	clearAWSSettings(t)
 	_, err := NewFleet(t.Context(), WebIdentity{})
 	assert.Equal(t, !imds.OnEC2(), errors.Is(err, ErrNoCredentials))
+}
 
-	t.Setenv("AWS_ACCESS_KEY_ID", "AKIA")
-	t.Setenv("AWS_SECRET_ACCESS_KEY", "secret")
-	t.Setenv("AWS_ENDPOINT_URL", "http://all.test")
-	made, err := NewFleet(t.Context(), WebIdentity{})
-	require.NoError(t, err)
-	assert.Equal(t, "http://all.test", made.(*fleet).ec2Endpoint(t.Context(), "us-east-2"))
-	t.Setenv("AWS_ENDPOINT_URL_EC2", "http://ec2.test")
-	assert.Equal(t, "http://ec2.test", made.(*fleet).ec2Endpoint(t.Context(), "us-east-2"))
+func TestTheHomeRegionIsInTheRolesPartition(t *testing.T) {
+	for role, want := range map[string]string{
+		"":                                      "us-east-1",
+		"arn:aws:iam::123456789012:role/a/hub":  "us-east-1",
+		"arn:aws-cn:iam::123456789012:role/hub": "cn-north-1",
+	} {
+		assert.Equal(t, want, WebIdentity{Role: role}.homeRegion(), role)
+	}
 }

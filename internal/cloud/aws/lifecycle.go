@@ -13,52 +13,64 @@ import (
 const (
 	describeGroupInstances  action = "autoscaling:DescribeAutoScalingInstances"
 	completeLifecycleAction action = "autoscaling:CompleteLifecycleAction"
-	// maxGroupQuery is how many instances the first of those takes.
+	// maxGroupQuery is how many instances DescribeAutoScalingInstances takes.
 	maxGroupQuery = 50
-	// hookName is the hook that waits for our drain. A group's other hooks wait for something else.
+	// hookName is the hook that waits for wgjoin's drain. A group's other hooks wait for something else.
 	hookName = "wgjoin-terminating"
 )
 
-func (f *fleet) autoScaling(region string) *autoscaling.Client {
-	return autoscaling.NewFromConfig(f.config, func(o *autoscaling.Options) { o.Region = region })
+// Release is not done while the hook is not waiting, since an instance hears of its end before the hook begins to wait.
+// It is done after a denial, which another try would only repeat.
+func (f *fleet) Release(ctx context.Context, id k3sinstall.ProviderID) (done bool, err error) {
+	i, _ := instanceOf(id) // The caller has asked Covers.
+	group, err := f.groupOf(ctx, i.region, []string{i.id})
+	if err != nil {
+		return fault.Has(err, Denied), err
+	}
+	if group == "" {
+		return true, nil
+	}
+
+	waited, err := f.completeHook(ctx, i, group)
+	if err != nil {
+		return fault.Has(err, Denied), err
+	}
+	return waited, nil
+}
+
+func inRegion(region string) func(*autoscaling.Options) {
+	return func(o *autoscaling.Options) { o.Region = region }
 }
 
 // groupOf returns a group that one of these instances is in, or "".
-func (f *fleet) groupOf(ctx context.Context, region string, ids []string) (group string, err error) {
-	err = f.call(ctx, describeGroupInstances, func(sdk.Credentials) error {
-		query := &autoscaling.DescribeAutoScalingInstancesInput{InstanceIds: ids}
-		reply, err := f.autoScaling(region).DescribeAutoScalingInstances(ctx, query)
-		if err == nil && len(reply.AutoScalingInstances) > 0 {
-			group = sdk.ToString(reply.AutoScalingInstances[0].AutoScalingGroupName)
-		}
+func (f *fleet) groupOf(ctx context.Context, region string, ids []string) (string, error) {
+	query := &autoscaling.DescribeAutoScalingInstancesInput{InstanceIds: ids}
+	var reply *autoscaling.DescribeAutoScalingInstancesOutput
+	err := f.call(ctx, describeGroupInstances, func(sdk.Credentials) (err error) {
+		reply, err = f.autoScaling.DescribeAutoScalingInstances(ctx, query, inRegion(region))
 		return err
 	})
-	return group, err
+	if err != nil || len(reply.AutoScalingInstances) == 0 {
+		return "", err
+	}
+	return sdk.ToString(reply.AutoScalingInstances[0].AutoScalingGroupName), nil
 }
 
-// complete reports whether the hook was waiting.
-func (f *fleet) complete(ctx context.Context, i instance, group string) (waited bool, err error) {
+// completeHook lets the group go on with ending an instance, and reports whether the hook was waiting.
+func (f *fleet) completeHook(ctx context.Context, i instance, group string) (waited bool, err error) {
+	request := &autoscaling.CompleteLifecycleActionInput{
+		AutoScalingGroupName:  &group,
+		InstanceId:            &i.id,
+		LifecycleHookName:     new(hookName),
+		LifecycleActionResult: new("CONTINUE"),
+	}
 	err = f.call(ctx, completeLifecycleAction, func(sdk.Credentials) error {
-		_, err := f.autoScaling(i.region).CompleteLifecycleAction(ctx, &autoscaling.CompleteLifecycleActionInput{
-			AutoScalingGroupName: &group, InstanceId: &i.id,
-			LifecycleHookName: new(hookName), LifecycleActionResult: new("CONTINUE"),
-		})
-		waited = err == nil
-		if errorCode(err) == "ValidationError" {
+		_, err := f.autoScaling.CompleteLifecycleAction(ctx, request, inRegion(i.region))
+		if errorCode(err) == "ValidationError" { // That is how AWS says that the hook is not waiting.
 			return nil
 		}
+		waited = err == nil
 		return err
 	})
 	return waited, err
-}
-
-// Release is not done while the hook is not waiting, since an instance hears of its end before the hook begins to.
-func (f *fleet) Release(ctx context.Context, id k3sinstall.ProviderID) (done bool, _ error) {
-	i, _ := instanceOf(id) // The caller has asked Covers.
-	group, err := f.groupOf(ctx, i.region, []string{i.id})
-	done = err == nil
-	if group != "" {
-		done, err = f.complete(ctx, i, group)
-	}
-	return done || fault.Has(err, Denied), err
 }

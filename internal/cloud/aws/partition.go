@@ -2,49 +2,81 @@ package aws
 
 import (
 	"regexp"
-	"slices"
+	"strings"
 )
 
 // partition is a part of AWS with accounts and endpoints of its own.
+//
+// The SDK has this table too, but keeps it internal. Its endpoint resolvers tell no partition's name, and make a host
+// for any text at all, which the hub must not do for a region that a stranger names.
 type partition struct {
 	name, domain string
-	// home is a region that every account there has.
-	home    string
-	regions *regexp.Regexp
+	// home is a region that every account in the partition has.
+	home string
+	// area is what the names of the partition's regions start with, before their direction and number.
+	area string
 }
 
-// partitions ends with the commercial one, which takes any region that no other has.
-var partitions = []partition{
-	{"aws-cn", "amazonaws.com.cn", "cn-north-1", regexp.MustCompile(`^cn-[a-z]+-[0-9]+$`)},
-	{"aws-us-gov", "amazonaws.com", "us-gov-west-1", regexp.MustCompile(`^us-gov-[a-z]+-[0-9]+$`)},
-	{"aws-eusc", "amazonaws.eu", "eusc-de-east-1", regexp.MustCompile(`^eusc-[a-z]+-[a-z]+-[0-9]+$`)},
-	{"aws-iso", "c2s.ic.gov", "us-iso-east-1", regexp.MustCompile(`^us-iso-[a-z]+-[0-9]+$`)},
-	{"aws-iso-b", "sc2s.sgov.gov", "us-isob-east-1", regexp.MustCompile(`^us-isob-[a-z]+-[0-9]+$`)},
-	{"aws-iso-e", "cloud.adc-e.uk", "eu-isoe-west-1", regexp.MustCompile(`^eu-isoe-[a-z]+-[0-9]+$`)},
-	{"aws-iso-f", "csp.hci.ic.gov", "us-isof-south-1", regexp.MustCompile(`^us-isof-[a-z]+-[0-9]+$`)},
-	// Not s3-...: sts.s3-east-1.amazonaws.com would be somebody's bucket.
-	{"aws", "amazonaws.com", "us-east-1", regexp.MustCompile(`^[a-z]{2}-[a-z]+-[0-9]+$`)},
+func commercialPartition() partition {
+	return partition{name: "aws", domain: "amazonaws.com", home: "us-east-1"}
 }
 
-func findPartition(match func(partition) bool) (none partition, found bool) {
-	if i := slices.IndexFunc(partitions, match); i >= 0 {
-		return partitions[i], true
+func partitions() []partition {
+	return []partition{
+		{name: "aws-cn", domain: "amazonaws.com.cn", home: "cn-north-1", area: "cn"},
+		{name: "aws-us-gov", domain: "amazonaws.com", home: "us-gov-west-1", area: "us-gov"},
+		{name: "aws-eusc", domain: "amazonaws.eu", home: "eusc-de-east-1", area: "eusc"},
+		{name: "aws-iso", domain: "c2s.ic.gov", home: "us-iso-east-1", area: "us-iso"},
+		{name: "aws-iso-b", domain: "sc2s.sgov.gov", home: "us-isob-east-1", area: "us-isob"},
+		{name: "aws-iso-e", domain: "cloud.adc-e.uk", home: "eu-isoe-west-1", area: "eu-isoe"},
+		{name: "aws-iso-f", domain: "csp.hci.ic.gov", home: "us-isof-south-1", area: "us-isof"},
+		commercialPartition(),
 	}
-	return none, false
 }
 
 func partitionNamed(name string) (partition, bool) {
-	return findPartition(func(p partition) bool { return p.name == name })
+	for _, p := range partitions() {
+		if p.name == name {
+			return p, true
+		}
+	}
+	return partition{}, false
 }
+
+// regionForm captures the area. It takes no digit there: sts.s3-east-1.amazonaws.com would be somebody's bucket.
+var regionForm = regexp.MustCompile(`^(eusc-[a-z]+|[a-z]{2}(?:-[a-z]+)?)-[a-z]+-[0-9]+$`)
+
+const maxRegionLength = 39
 
 func partitionOf(region string) (partition, bool) {
-	return findPartition(func(p partition) bool { return len(region) < 40 && p.regions.MatchString(region) })
+	if len(region) > maxRegionLength {
+		return partition{}, false
+	}
+	match := regionForm.FindStringSubmatch(region)
+	if match == nil {
+		return partition{}, false
+	}
+
+	area := match[1]
+	if strings.HasPrefix(area, "eusc-") { // A country follows.
+		area = "eusc"
+	}
+	for _, p := range partitions() {
+		if p.area == area {
+			return p, true
+		}
+	}
+	if strings.Contains(area, "-") {
+		return partition{}, false
+	}
+	return commercialPartition(), true
 }
 
-// Host returns a service's host in a region, or "" for what is no region.
+// Host returns a service's host in a region, or "" for text that is no region.
 func Host(service, region string) string {
-	if p, found := partitionOf(region); found {
-		return service + "." + region + "." + p.domain
+	p, found := partitionOf(region)
+	if !found {
+		return ""
 	}
-	return ""
+	return service + "." + region + "." + p.domain
 }

@@ -24,11 +24,16 @@ type provider struct {
 }
 
 // NewProvider makes no request yet. An empty endpoint means EC2's own IMDS.
-func NewProvider(endpoint string) cloud.Provider { return provider{imds.NewPoller(endpoint), endpoint} }
+func NewProvider(endpoint string) cloud.Provider {
+	return provider{Poller: imds.NewPoller(endpoint), endpoint: endpoint}
+}
 
 func (p provider) Instance(ctx context.Context, failed func(error)) (cloud.Instance, error) {
 	found, err := imds.Read(ctx, p.endpoint, failed)
-	return describe(found), err
+	if err != nil {
+		return cloud.Instance{}, err
+	}
+	return describe(found), nil
 }
 
 func describe(found imds.Instance) cloud.Instance {
@@ -37,14 +42,20 @@ func describe(found imds.Instance) cloud.Instance {
 		capacity = "spot"
 	}
 	instance := cloud.Instance{
-		ID: found.ID, Region: found.Region, PublicIP: found.PublicIP, UserData: found.UserData,
+		ID:          found.ID,
+		Region:      found.Region,
+		Zone:        found.Zone,
+		Type:        found.Type,
 		Description: fmt.Sprintf("EC2 instance %s, %s in %s", found.ID, found.Type, found.Zone),
 		ProviderID:  k3sinstall.EC2ProviderID(found.Zone, found.ID),
+		PublicIP:    found.PublicIP,
 		Registries:  registryPatterns(),
-		Zone:        found.Zone, Type: found.Type,
+		UserData:    found.UserData,
 		Labels: []string{
-			"topology.kubernetes.io/zone=" + found.Zone, "topology.kubernetes.io/region=" + found.Region,
-			"node.kubernetes.io/instance-type=" + found.Type, "node.kubernetes.io/capacity-type=" + capacity,
+			"topology.kubernetes.io/zone=" + found.Zone,
+			"topology.kubernetes.io/region=" + found.Region,
+			"node.kubernetes.io/instance-type=" + found.Type,
+			"node.kubernetes.io/capacity-type=" + capacity,
 		},
 	}
 	if found.Lifecycle.Warmed() {
@@ -56,10 +67,10 @@ func describe(found imds.Instance) cloud.Instance {
 
 func (p provider) Notice(ctx context.Context) (cloud.Notice, error) {
 	notices, err := p.Poll(ctx)
-	return gravest(notices, time.Now()), err
+	return mostSevere(notices, time.Now()), err
 }
 
-func gravest(n imds.Notices, now time.Time) cloud.Notice {
+func mostSevere(n imds.Notices, now time.Time) cloud.Notice {
 	notice := cloud.Notice{Standby: n.Lifecycle.Warmed()}
 	switch {
 	case n.Lifecycle.Terminating(), n.Spot != nil && n.Spot.Terminates:
@@ -70,27 +81,40 @@ func gravest(n imds.Notices, now time.Time) cloud.Notice {
 		notice.Kind = protocol.Rebalance
 	}
 	if n.Spot != nil {
-		notice.Deadline = now.Add(spotWarning)
-		// A time that makes no sense says that our clock is wrong, and is no reason to break a budget.
-		if left := n.Spot.Time.Sub(now); left.Abs() <= spotWarning {
-			notice.Deadline = now.Add(left)
-		}
+		notice.Deadline = spotDeadline(n.Spot.Time, now)
 	}
 	return notice
 }
 
+// spotDeadline gives the full warning time if the announced time makes no sense. That only shows that this machine's
+// clock is wrong, which is no reason to hurry a drain past its disruption budgets.
+func spotDeadline(announced, now time.Time) time.Time {
+	left := announced.Sub(now)
+	if left.Abs() > spotWarning {
+		return now.Add(spotWarning)
+	}
+	return now.Add(left) // Unlike the announced time, this has a monotonic reading.
+}
+
 func (p provider) Prove(ctx context.Context, on cloud.Instance, bindings []protocol.Binding) ([]protocol.Proof, error) {
 	credentials, err := imds.RoleCredentials(ctx, p.endpoint)
-	proofs := make([]protocol.Proof, len(bindings))
-	for i := 0; i < len(bindings) && err == nil; i++ {
-		proofs[i], err = Sign(ctx, bindings[i], credentials, on.Region, time.Now())
+	if err != nil {
+		return nil, err
 	}
-	return proofs, err
+
+	proofs := make([]protocol.Proof, len(bindings))
+	for i, binding := range bindings {
+		proofs[i], err = Sign(ctx, binding, credentials, on.Region, time.Now())
+		if err != nil {
+			return nil, err
+		}
+	}
+	return proofs, nil
 }
 
 func (p provider) Network(ctx context.Context) string {
-	vpc, _ := imds.VPC(ctx, p.endpoint) // It only makes a message better.
+	vpc, _ := imds.VPC(ctx, p.endpoint) // The VPC only improves a message, so a failure does not matter.
 	return vpc
 }
 
-func (provider) IsInstanceID(name string) bool { return ec2name.InstanceID.MatchString(name) }
+func (provider) IsInstanceID(name string) bool { return ec2name.IsInstanceID(name) }

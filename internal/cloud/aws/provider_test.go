@@ -23,22 +23,32 @@ func TestTheMostSevereNoticeWinsWithItsDeadline(t *testing.T) {
 		notices imds.Notices
 		want    cloud.Notice
 	}{
-		"in service":  {imds.Notices{Lifecycle: "InService"}, cloud.Notice{}},
-		"on standby":  {imds.Notices{Lifecycle: "Standby"}, cloud.Notice{}},
-		"a rebalance": {imds.Notices{Rebalance: true}, cloud.Notice{Kind: protocol.Rebalance}},
+		"in service":  {notices: imds.Notices{Lifecycle: "InService"}, want: cloud.Notice{}},
+		"on standby":  {notices: imds.Notices{Lifecycle: "Standby"}, want: cloud.Notice{}},
+		"a rebalance": {notices: imds.Notices{Rebalance: true}, want: cloud.Notice{Kind: protocol.Rebalance}},
 		"spot": {
-			imds.Notices{Spot: spot(true, time.Minute), Rebalance: true}, until(protocol.Terminate, time.Minute),
+			notices: imds.Notices{Spot: spot(true, time.Minute), Rebalance: true},
+			want:    until(protocol.Terminate, time.Minute),
 		},
-		"hibernation":   {imds.Notices{Spot: spot(false, -time.Second)}, until(protocol.Stop, -time.Second)},
-		"a wrong clock": {imds.Notices{Spot: spot(true, -24*time.Hour)}, until(protocol.Terminate, spotWarning)},
-		"no time":       {imds.Notices{Spot: &imds.Interruption{}}, until(protocol.Stop, spotWarning)},
-		"a scale-in":    {imds.Notices{Lifecycle: "Terminated"}, cloud.Notice{Kind: protocol.Terminate}},
-		"a warm pool":   {imds.Notices{Lifecycle: "Warmed:Stopped"}, cloud.Notice{Kind: protocol.Stop, Standby: true}},
+		"hibernation": {
+			notices: imds.Notices{Spot: spot(false, -time.Second)},
+			want:    until(protocol.Stop, -time.Second),
+		},
+		"a wrong clock": {
+			notices: imds.Notices{Spot: spot(true, -24*time.Hour)},
+			want:    until(protocol.Terminate, spotWarning),
+		},
+		"no time":    {notices: imds.Notices{Spot: &imds.Interruption{}}, want: until(protocol.Stop, spotWarning)},
+		"a scale-in": {notices: imds.Notices{Lifecycle: "Terminated"}, want: cloud.Notice{Kind: protocol.Terminate}},
+		"a warm pool": {
+			notices: imds.Notices{Lifecycle: "Warmed:Stopped"},
+			want:    cloud.Notice{Kind: protocol.Stop, Standby: true},
+		},
 		"a stop during the scale-in": {
-			imds.Notices{Spot: spot(false, time.Minute), Lifecycle: "Terminated"},
-			until(protocol.Terminate, time.Minute),
+			notices: imds.Notices{Spot: spot(false, time.Minute), Lifecycle: "Terminated"},
+			want:    until(protocol.Terminate, time.Minute),
 		},
 	} {
-		assert.Equal(t, c.want, gravest(c.notices, now), name)
+		assert.Equal(t, c.want, mostSevere(c.notices, now), name)
 	}
 }

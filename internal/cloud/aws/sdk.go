@@ -3,7 +3,7 @@ package aws
 import (
 	"context"
 	"errors"
-	"slices"
+	"regexp"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
@@ -21,13 +21,18 @@ type action string
 
 // loadConfig reads the SDK's standard variables and files. It makes no request.
 func loadConfig(ctx context.Context, options ...func(*config.LoadOptions) error) (sdk.Config, error) {
-	cfg, err := config.LoadDefaultConfig(ctx, append(options, config.WithLogger(logging.Nop{}))...)
+	options = append(options, config.WithLogger(logging.Nop{}))
+	cfg, err := config.LoadDefaultConfig(ctx, options...)
 	if err != nil {
-		return cfg, fault.Wrap(err, "cannot read the AWS SDK's settings", "check the AWS_ variables, and ~/.aws")
+		return sdk.Config{},
+			fault.Wrap(err, "cannot read the AWS SDK's settings", "check the AWS_ variables, and ~/.aws")
 	}
 	return cfg, nil
 }
 
+const maxErrorCodeLength = 60
+
+// errorCode returns the code with which AWS has refused a call, or "" if err is no refusal.
 func errorCode(err error) string {
 	if refusal, ok := errors.AsType[smithy.APIError](err); ok {
 		return refusal.ErrorCode()
@@ -35,17 +40,31 @@ func errorCode(err error) string {
 	return ""
 }
 
-// explain names the action that has failed. Of a refusal it keeps only the code, since AWS's message can repeat the
-// request, session token and all. A nil err gives nil.
-func explain(call action, err error, howToAllow string) error {
-	code := errorCode(err)
-	switch {
-	case err == nil:
-		return nil
-	case slices.Contains([]string{"AccessDenied", "AccessDeniedException", "UnauthorizedOperation"}, code):
-		return &fault.Error{Code: Denied, What: "AWS does not allow " + string(call), Fix: howToAllow}
-	case code != "":
-		return &fault.Error{What: "AWS refuses " + string(call), Why: code[:min(len(code), 60)]}
+var errorCodeForm = regexp.MustCompile(`<Code>([\w.]+)</Code>`)
+
+// errorCodeIn returns the code in the XML of a refusal, or "" if there is none.
+func errorCodeIn(reply []byte) string {
+	match := errorCodeForm.FindSubmatch(reply)
+	if match == nil || len(match[1]) > maxErrorCodeLength {
+		return ""
 	}
-	return fault.Wrap(err, "no answer from AWS to "+string(call), "")
+	return string(match[1])
+}
+
+// explain names the action that has failed. Of a refusal it keeps only the code, since AWS's message can repeat the
+// request, session token and all.
+func explain(call action, err error, howToAllow string) *fault.Error {
+	code := errorCode(err)
+	switch code {
+	case "":
+		return fault.Wrap(err, "no answer from AWS to "+string(call), "")
+	case "AccessDenied", "AccessDeniedException", "UnauthorizedOperation":
+		return deniedFault(string(call), howToAllow)
+	default:
+		return &fault.Error{What: "AWS refuses " + string(call), Why: code[:min(len(code), maxErrorCodeLength)]}
+	}
+}
+
+func deniedFault(actions, howToAllow string) *fault.Error {
+	return &fault.Error{Code: Denied, What: "AWS does not allow " + actions, Fix: howToAllow}
 }

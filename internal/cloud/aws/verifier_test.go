@@ -66,7 +66,8 @@ func TestNameAndProviderIDMustBeThoseOfTheInstance(t *testing.T) {
 	} {
 		mock := &stsmock.Mock{}
 		claim := claimOf(prove(t, mock, worker, instanceID, "us-east-2"))
-		claim.Name, claim.ProviderID = c[0], c[1]
+		claim.Name = c[0]
+		claim.ProviderID = c[1]
 		sts := verifier{transport: &wire{Handler: mock}}
 		_, err := sts.Verify(t.Context(), claim, []protocol.Role{worker}, time.Now())
 		assert.True(t, fault.Has(err, protocol.WrongIdentity), "%s: %v", c, err)
@@ -110,20 +111,27 @@ func TestAProofThatCannotHoldCostsNoCall(t *testing.T) {
 	for name, change := range map[string]func(*protocol.Proof){
 		"no region": func(p *protocol.Proof) { p.Region = "example.com/" },
 		"a bucket's host": func(p *protocol.Proof) {
-			p.Region, p.Authorization = "s3-west-1", strings.Replace(p.Authorization, "us-east-2", "s3-west-1", 1)
+			p.Region = "s3-west-1"
+			p.Authorization = strings.Replace(p.Authorization, "us-east-2", "s3-west-1", 1)
 		},
 		"other partition": func(p *protocol.Proof) {
-			p.Region, p.Authorization = "cn-north-1", strings.Replace(p.Authorization, "us-east-2", "cn-north-1", 1)
+			p.Region = "cn-north-1"
+			p.Authorization = strings.Replace(p.Authorization, "us-east-2", "cn-north-1", 1)
 		},
 		"other scope": func(p *protocol.Proof) { p.Region = "us-west-2" },
 		"keys not signed": func(p *protocol.Proof) {
 			p.Authorization = strings.Replace(p.Authorization, ";x-wgjoin-binding", "", 1)
 		},
+		"long signature": func(p *protocol.Proof) { p.Authorization += "0" },
+		"long access key": func(p *protocol.Proof) {
+			p.Authorization = strings.Replace(p.Authorization, "Credential=", "Credential="+strings.Repeat("A", 128), 1)
+		},
 		"broken token": func(p *protocol.Proof) { p.SecurityToken += "\r\n" },
 		"old":          func(p *protocol.Proof) { p.Date = time.Now().UTC().Add(-time.Hour).Format(dateFormat) },
 	} {
 		mock := &stsmock.Mock{}
-		w, proof := &wire{Handler: mock}, prove(t, mock, worker, instanceID, "us-east-2")
+		w := &wire{Handler: mock}
+		proof := prove(t, mock, worker, instanceID, "us-east-2")
 		change(&proof)
 		_, err := verify(t, verifier{transport: w}, proof, worker)
 		require.Error(t, err, name)
@@ -161,7 +169,8 @@ func TestOnlyAWholeAnswerFromSTSCounts(t *testing.T) {
 				"</GetCallerIdentityResult></GetCallerIdentityResponse>"+strings.Repeat(" ", maxSTSReply))
 		},
 	} {
-		w, proof := &wire{Handler: handler}, prove(t, &stsmock.Mock{}, worker, instanceID, "us-east-2")
+		w := &wire{Handler: handler}
+		proof := prove(t, &stsmock.Mock{}, worker, instanceID, "us-east-2")
 		_, err := verify(t, verifier{transport: w}, proof, worker)
 		require.Error(t, err, name)
 		assert.Len(t, w.requests, 1, name)
@@ -187,6 +196,26 @@ func TestAProofOfVersion1IsSignedOverTheSameBytes(t *testing.T) {
 	}, want.Region, signed)
 	require.NoError(t, err)
 	assert.Equal(t, want, got)
+}
+
+func TestOnlyTheARNOfARoleIsARole(t *testing.T) {
+	longest := "arn:aws:iam::123456789012:role/" + strings.Repeat("a", 64)
+	role, err := ParseRole(" " + longest + "\n")
+	require.NoError(t, err)
+	assert.EqualValues(t, longest, role)
+
+	for _, arn := range []string{
+		longest + "a",
+		"arn:aws:iam::123456789012:instance-profile/worker",
+		"arn:aws:iam::12345678901:role/worker",
+		"arn:aws:iam::1234567890123:role/worker",
+		"arn:aws:iam::123456789012:role/",
+		"arn:aws:iam::123456789012:role/a b",
+		"arn:azure:iam::123456789012:role/worker",
+	} {
+		_, err := ParseRole(arn)
+		require.ErrorContains(t, err, "is not an IAM role's ARN", arn)
+	}
 }
 
 func FuzzParse(f *testing.F) {

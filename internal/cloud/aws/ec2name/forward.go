@@ -1,0 +1,4 @@
+package ec2name
+
+// Region matches what [IsRegion] accepts.
+var Region = regionForm
