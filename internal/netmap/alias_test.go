@@ -23,10 +23,12 @@ func TestEachAddressHasItsOwnAliasWithTheSameChecksum(t *testing.T) {
 			alias, ok := Alias(addr)
 			if !ok {
 				require.Equal(t, []byte{255, 255}, addr.AsSlice()[2:])
-			} else if seen[alias] || sum(alias) != sum(addr) || !AliasRange().Contains(alias) {
+				continue
+			}
+			if seen[alias] || sum(alias) != sum(addr) || !AliasRange().Contains(alias) {
 				require.Fail(t, "a wrong alias", "%s for %s", alias, addr)
 			}
-			seen[alias] = seen[alias] || ok
+			seen[alias] = true
 		}
 	}
 	alias, _ := Alias(netip.MustParseAddr("10.207.0.2"))
@@ -34,7 +36,11 @@ func TestEachAddressHasItsOwnAliasWithTheSameChecksum(t *testing.T) {
 }
 
 func TestOnlyDirectPeersThatDifferAreChanged(t *testing.T) {
-	hub, kept, moved, gone, added := wgtypes.Key{1}, wgtypes.Key{2}, wgtypes.Key{3}, wgtypes.Key{4}, wgtypes.Key{5}
+	hub := wgtypes.Key{1}
+	kept := wgtypes.Key{2}
+	moved := wgtypes.Key{3}
+	gone := wgtypes.Key{4}
+	added := wgtypes.Key{5}
 	peer := func(key wgtypes.Key, allowed string) wgtypes.Peer {
 		return wgtypes.Peer{PublicKey: key, AllowedIPs: []net.IPNet{*netdump.IPNet(prefixes(allowed)[0])}}
 	}

@@ -16,7 +16,8 @@ import (
 // running returns the link that m describes, as the kernel would report it.
 func running(m *NetMap) Link {
 	link := Link{Index: 7, MTU: m.MTU, Ours: true, Up: true, Addresses: m.Addresses, Routes: m.Routes()}
-	link.Device.PublicKey, link.Device.ListenPort = m.PublicKey(), 40000
+	link.Device.PublicKey = m.PublicKey()
+	link.Device.ListenPort = 40000
 	for _, peer := range m.Peers {
 		config, _ := DiffPeer(peer, nil, netip.MustParseAddrPort("203.0.113.7:51820"))
 		link.Device.Peers = append(link.Device.Peers, wgtypes.Peer{
@@ -35,25 +36,27 @@ func TestTheDifferenceIsOnlyWhatChanged(t *testing.T) {
 		have Link
 		want []string
 	}{
-		"nothing": {sample.WGQuick, have, nil},
-		"no link yet": {sample.WGQuick, Link{}, []string{
+		"nothing": {file: sample.WGQuick, have: have, want: nil},
+		"no link yet": {file: sample.WGQuick, have: Link{}, want: []string{
 			"add address 10.207.0.2/16 to wg0", "bring wg0 up",
 			"set the private key (public key " + have.Device.PublicKey.String() + ")", "add peer " + sample.PeerKey,
 		}},
-		"the MTU":  {edit("\n\n", "\nMTU = 1380\n"), have, []string{"set the MTU of wg0 to 1380"}},
-		"the port": {edit("\n\n", "\nListenPort = 9\n"), have, []string{"listen on UDP 9"}},
-		"the address": {edit("0.2/16", "0.3/16"), have, []string{
+		"the MTU":  {file: edit("\n\n", "\nMTU = 1380\n"), have: have, want: []string{"set the MTU of wg0 to 1380"}},
+		"the port": {file: edit("\n\n", "\nListenPort = 9\n"), have: have, want: []string{"listen on UDP 9"}},
+		"the address": {file: edit("0.2/16", "0.3/16"), have: have, want: []string{
 			"remove address 10.207.0.2/16 from wg0", "add address 10.207.0.3/16 to wg0",
 		}},
 		"one more range": {
-			sample.WGQuick + "AllowedIPs = 10.9.0.0/24", have, []string{"route 10.9.0.0/24 through wg0", update},
+			file: sample.WGQuick + "AllowedIPs = 10.9.0.0/24",
+			have: have,
+			want: []string{"route 10.9.0.0/24 through wg0", update},
 		},
 		"one range less": {
-			sample.WGQuick, running(parse(t, sample.WGQuick+"AllowedIPs = 10.9.0.0/24")),
-			[]string{"remove route 10.9.0.0/24 from wg0", update},
+			file: sample.WGQuick, have: running(parse(t, sample.WGQuick+"AllowedIPs = 10.9.0.0/24")),
+			want: []string{"remove route 10.9.0.0/24 from wg0", update},
 		},
-		"the keepalive": {sample.WGQuick + "PersistentKeepalive = 5", have, []string{update}},
-		"another peer": {edit(sample.PeerKey, sample.PresharedKey), have, []string{
+		"the keepalive": {file: sample.WGQuick + "PersistentKeepalive = 5", have: have, want: []string{update}},
+		"another peer": {file: edit(sample.PeerKey, sample.PresharedKey), have: have, want: []string{
 			"add peer " + sample.PresharedKey, "remove peer " + sample.PeerKey,
 		}},
 	} {

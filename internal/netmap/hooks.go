@@ -1,68 +1,75 @@
 package netmap
 
 import (
-	"cmp"
 	"net/netip"
 	"regexp"
 	"strings"
 )
 
-// wgjoin runs no hooks. It looks at those that bring a link up, for the few things that the link cannot do without.
+// wgjoin runs no hooks. It reads the hooks that bring a link up, for the few things that the link cannot do without.
 var (
-	hookBreak = regexp.MustCompile(`;|&&|\|\|`)
-	keyHook   = regexp.MustCompile(`\bwg\s+set\b.*\s(private|preshared)-key\b`)
-	routeHook = regexp.MustCompile(`^(?:\S*/)?ip\s+(?:-[46]\s+)?r[a-z]*\s+(?:add|replace)\s+(\S+)\s+` +
+	commandSeparator = regexp.MustCompile(`;|&&|\|\|`)
+	keyHook          = regexp.MustCompile(`\bwg\s+set\b.*\s(private|preshared)-key\b`)
+	routeHook        = regexp.MustCompile(`^(?:\S*/)?ip\s+(?:-[46]\s+)?r[a-z]*\s+(?:add|replace)\s+(\S+)\s+` +
 		`(?:via\s+\S+\s+)?dev\s+(?:%i|wg\S*)(?:\s+(?:src|metric|scope|proto)\s+\S+)*$`)
 )
 
 // hooks is what the PreUp and PostUp lines would do.
 type hooks struct {
-	// These name the hook that loads such a key.
-	privateKey, presharedKey string
-	routes                   []netip.Prefix
+	// privateKeyHook and presharedKeyHook name the hook that loads such a key, if one does.
+	privateKeyHook   string
+	presharedKeyHook string
+	routes           []netip.Prefix
 }
 
-// read takes a line, and reports whether wgjoin does all that it says.
-func (h *hooks) read(name, commands string) (done bool) {
-	done = name == "PreUp" || name == "PostUp"
-	if !done {
-		return false
-	}
-	for _, command := range hookBreak.Split(commands, -1) {
+// read takes the value of a PreUp or PostUp line, and reports whether wgjoin does all that the line says.
+func (h *hooks) read(name, commands string) (covered bool) {
+	covered = true
+	for _, command := range commandSeparator.Split(commands, -1) {
 		command = strings.TrimSpace(command)
-		route := routeHook.FindStringSubmatch(command)
-		if route != nil && len(h.routes) < maxAllowedIPs {
-			if prefix, err := parsePrefix(route[1]); err == nil {
-				h.routes = append(h.routes, prefix.Masked())
-				continue
-			}
+		if command == "" || h.readRoute(command) {
+			continue
 		}
-		done = done && command == ""
+
+		covered = false
 		if !keyHook.MatchString(command) {
 			continue
 		}
 		if strings.Contains(command, "private-key") {
-			h.privateKey = name
+			h.privateKeyHook = name
 		} else {
-			h.presharedKey = name
+			h.presharedKeyHook = name
 		}
 	}
-	return done
+	return covered
 }
 
-// apply gives m the routes that it would not have otherwise.
-func (h *hooks) apply(m *NetMap) {
-	m.HookKey = cmp.Or(h.privateKey, h.presharedKey)
-	covered := prefixSet{}
-	for _, address := range m.Addresses {
-		covered[address.Masked()] = true
+// readRoute reports whether the command adds a route that wgjoin will make.
+func (h *hooks) readRoute(command string) bool {
+	match := routeHook.FindStringSubmatch(command)
+	if match == nil || len(h.routes) >= maxAllowedIPs {
+		return false
 	}
-	for _, route := range m.Routes() {
-		covered[route.To] = covered[route.To] || route.Table == mainTable
+	prefix, err := parsePrefix(match[1])
+	if err != nil {
+		return false
 	}
+	h.routes = append(h.routes, prefix.Masked())
+	return true
+}
+
+// applyTo notes the hook that loads a key, and gives m the routes that it would not have otherwise.
+func (h *hooks) applyTo(m *NetMap) {
+	m.HookKey = h.privateKeyHook
+	if m.HookKey == "" {
+		m.HookKey = h.presharedKeyHook
+	}
+
+	covered := m.mainRanges()
 	for _, prefix := range h.routes {
-		if _, found := covered.covering(prefix); !found {
-			covered[prefix], m.HookRoutes = true, append(m.HookRoutes, prefix)
+		if !covered.covers(prefix) {
+			covered.add(prefix)
+			m.HookRoutes = append(m.HookRoutes, prefix)
 		}
 	}
 }

@@ -3,48 +3,54 @@ package netmap
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 	"unicode"
 
-	"github.com/wgjoin/wgjoin/internal/secret"
 	"github.com/wgjoin/wgjoin/internal/textfile"
 )
 
-// maxProblems ends the reading of something that is plainly not a wg-quick file.
-const maxProblems = 20
-
-var errTooMany = errors.New("too many problems to go on; is this a wg-quick file?")
-
-var ignoredKeys = []string{"DNS", "PreUp", "PostUp", "PreDown", "PostDown", "SaveConfig"}
+const (
+	maxPeers      = 4096
+	maxAddresses  = 64
+	maxAllowedIPs = 16384
+	// maxProblems ends the reading of something that is plainly not a wg-quick file.
+	maxProblems = 20
+	// maxNameLength leaves room for a typing error in the longest name.
+	maxNameLength = len("PersistentKeepalive") + 2
+)
 
 // ParseWGQuick reads a wg-quick file. The error joins one error for each problem; none of them repeats a key.
 func ParseWGQuick(data []byte) (*NetMap, error) {
 	if len(data) > textfile.MaxSize {
 		return nil, textfile.ErrTooLarge
 	}
-	p := parser{config: &NetMap{MTU: defaultMTU, Table: mainTable}, seen: map[string]bool{}}
+
+	p := parser{link: NetMap{MTU: defaultMTU, Table: mainTable}}
 	for line := range strings.Lines(textfile.Clean(data)) {
 		p.line++
-		if err := p.readLine(line); err != nil {
-			p.problems = append(p.problems, fmt.Errorf("line %d: %w", p.line, err))
-			if errors.As(err, new(limitError)) {
-				return nil, errors.Join(p.problems...)
-			}
+		err := p.readLine(line)
+		if err == nil {
+			continue
+		}
+
+		p.problemf("line %d: %w", p.line, err)
+		if _, pastLimit := errors.AsType[limitError](err); pastLimit {
+			return nil, errors.Join(p.problems...)
 		}
 		if len(p.problems) == maxProblems {
-			return nil, errors.Join(append(p.problems, errTooMany)...)
+			p.problemf("too many problems to go on; is this a wg-quick file?")
+			return nil, errors.Join(p.problems...)
 		}
 	}
-	p.checkWhole()
+
+	p.checkInterface()
+	p.finishPeers()
 	if err := errors.Join(p.problems...); err != nil {
 		return nil, err
 	}
-	return p.config, nil
+	return &p.link, nil
 }
 
 // limitError ends the reading at once.
@@ -58,226 +64,278 @@ func (e limitError) Error() string {
 	return fmt.Sprintf("more than the limit of %d %s; %s", e.most, e.of, fix)
 }
 
-// The headings of the two sections, in lower case.
+// section is a heading in lower case, or empty before the first heading.
+type section string
+
 const (
-	interfaceSection = "[interface]"
-	peerSection      = "[peer]"
+	interfaceSection section = "[interface]"
+	peerSection      section = "[peer]"
 )
 
 type parser struct {
-	config  *NetMap
-	section string // empty before the first heading
+	// link gets its peers only at the end.
+	link  NetMap
+	peers []*peerDraft
+	hooks hooks
+
+	section section
 	line    int
-	seen    map[string]bool // [Interface] keys, even with a bad value, so that one fault is one problem
-	drafts  []peerDraft
-	hooks   hooks
-	// ranges counts the items of AllowedIPs.
-	ranges   int
-	problems []error
+	// hasPrivateKey and hasAddress are set even by a bad value, so that one mistake is one problem.
+	hasPrivateKey bool
+	hasAddress    bool
+	// allowedIPCount counts the items of AllowedIPs in all peers.
+	allowedIPCount int
+	problems       []error
 }
 
-// peerDraft is what is known of a peer only while the file is read.
+// peerDraft is a peer while the file is read.
 type peerDraft struct {
-	line    int
+	Peer
+	// line is where the peer's heading is.
+	line int
+	// hasKey is set even by a bad value.
 	hasKey  bool
 	allowed prefixSet
+}
+
+func (p *parser) problemf(format string, args ...any) {
+	p.problems = append(p.problems, fmt.Errorf(format, args...))
 }
 
 func (p *parser) readLine(line string) error {
 	line, _, _ = strings.Cut(line, "#")
 	name, value, isPair := strings.Cut(line, "=")
-	name, value = dropSpace(name), strings.TrimSpace(value)
-	key := strings.ToLower(name)
-	switch {
-	case !isPair:
-		return p.readHeading(key)
-	case p.section == "":
-		return errors.New("a key comes before any section; start the file with [Interface]")
-	case p.section == interfaceSection:
-		p.seen[key] = true
-		if i := slices.IndexFunc(ignoredKeys, func(k string) bool { return strings.EqualFold(k, key) }); i >= 0 {
-			if p.hooks.read(ignoredKeys[i], value) {
-				return nil
-			}
-			if !slices.Contains(p.config.Ignored, ignoredKeys[i]) && !strings.EqualFold(value, "false") {
-				p.config.Ignored = append(p.config.Ignored, ignoredKeys[i])
-			}
-			return nil
-		}
-	case key == "publickey":
-		p.drafts[len(p.drafts)-1].hasKey = true
+	name = dropSpace(name)
+	if !isPair {
+		return p.readHeading(section(strings.ToLower(name)))
 	}
-
-	// A line that is only a key splits at its final "=", so a long name may be a secret.
-	if len(name) > len("PersistentKeepalive")+2 {
+	if p.section == "" {
+		return errors.New("a key comes before any section; start the file with [Interface]")
+	}
+	// A line that holds only a private key splits at the key's final "=", so a long name must not be repeated.
+	if len(name) > maxNameLength {
 		return errors.New("not of the form Key = value; is a long line broken in two?")
 	}
-	err := textfile.CheckFilled(value)
-	switch {
-	case err != nil:
-	case p.section == interfaceSection:
-		err = p.config.set(key, value)
-	case key == "allowedips":
-		err = p.addAllowedIPs(dropSpace(value))
-	default:
-		err = p.config.Peers[len(p.config.Peers)-1].set(key, dropSpace(value))
+
+	read := p.readPeerKey
+	if p.section == interfaceSection {
+		read = p.readInterfaceKey
 	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", strings.Trim(strconv.Quote(name), `"`), err)
+	if err := read(strings.ToLower(name), strings.TrimSpace(value)); err != nil {
+		printableName := strings.Trim(strconv.Quote(name), `"`)
+		return fmt.Errorf("%s: %w", printableName, err)
 	}
 	return nil
 }
 
-func (p *parser) readHeading(heading string) error {
+func (p *parser) readHeading(heading section) error {
 	switch heading {
-	case "":
+	case "": // The line is blank.
+		return nil
 	case interfaceSection:
 		p.section = interfaceSection
+		return nil
 	case peerSection:
-		if len(p.config.Peers) == maxPeers {
-			return limitError{maxPeers, "peers"}
+		if len(p.peers) == maxPeers {
+			return limitError{most: maxPeers, of: "peers"}
 		}
 		p.section = peerSection
-		p.config.Peers = append(p.config.Peers, Peer{Keepalive: defaultKeepalive})
-		p.drafts = append(p.drafts, peerDraft{line: p.line, allowed: prefixSet{}})
+		draft := &peerDraft{Peer: Peer{Keepalive: defaultKeepalive}, line: p.line, allowed: prefixSet{}}
+		p.peers = append(p.peers, draft)
+		return nil
 	default:
 		return errors.New("expected [Interface], [Peer] or Key = value; comments start with #")
 	}
-	return nil
 }
 
-func (m *NetMap) set(key, value string) (err error) {
-	if key == "address" {
-		return m.addAddresses(value)
+// readInterfaceKey takes the key in lower case.
+func (p *parser) readInterfaceKey(key, value string) error {
+	if name, ignored := ignoredName(key); ignored {
+		p.readIgnored(name, value)
+		return nil
 	}
-	value = dropSpace(value)
 	switch key {
 	case "privatekey":
-		_, err = parseKey(value)
-		m.PrivateKey = secret.New(value)
+		p.hasPrivateKey = true
+	case "address":
+		p.hasAddress = true
+	}
+	if err := textfile.CheckFilled(value); err != nil {
+		return err
+	}
+
+	word := dropSpace(value)
+	var err error
+	switch key {
+	case "address":
+		err = p.addAddresses(value)
+	case "privatekey":
+		p.link.PrivateKey, err = parseSecretKey(word)
 	case "listenport":
-		m.ListenPort, err = parseNumber(value, 0)
+		p.link.ListenPort, err = parseNumber(word, 0)
 	case "mtu":
-		m.MTU, err = parseNumber(value, 576)
+		p.link.MTU, err = parseNumber(word, minMTU)
 	case "fwmark":
-		m.FirewallMark, err = parseMark(strings.ToLower(value))
+		p.link.FirewallMark, err = parseMark(strings.ToLower(word))
 	case "table":
-		m.Table, err = parseTable(strings.ToLower(value))
+		p.link.Table, err = parseTable(strings.ToLower(word))
 	default:
 		err = errors.New("not a key of [Interface]; check its spelling and section")
 	}
 	return err
 }
 
-func (m *NetMap) addAddresses(list string) error {
-	for item := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+// ignoredName returns the usual spelling of a key of [Interface] that wgjoin does not act on.
+func ignoredName(key string) (string, bool) {
+	for _, name := range []string{"DNS", "PreUp", "PostUp", "PreDown", "PostDown", "SaveConfig"} {
+		if strings.EqualFold(name, key) {
+			return name, true
+		}
+	}
+	return "", false
+}
+
+// readIgnored notes the name for a warning, unless nothing is lost by ignoring the line.
+func (p *parser) readIgnored(name, value string) {
+	bringsUp := name == "PreUp" || name == "PostUp"
+	if bringsUp && p.hooks.read(name, value) {
+		return
+	}
+	if !strings.EqualFold(value, "false") && !slices.Contains(p.link.Ignored, name) {
+		p.link.Ignored = append(p.link.Ignored, name)
+	}
+}
+
+func (p *parser) addAddresses(list string) error {
+	isSeparator := func(r rune) bool { return r == ',' || unicode.IsSpace(r) }
+	for item := range strings.FieldsFuncSeq(list, isSeparator) {
 		address, err := parsePrefix(item)
 		if err != nil {
 			return err
 		}
-		conflicts := func(p netip.Prefix) bool { return p.Addr() == address.Addr() && p != address }
-		if slices.ContainsFunc(m.Addresses, conflicts) {
+		if slices.Contains(p.link.Addresses, address) {
+			continue
+		}
+		if hasAddress(p.link.Addresses, address.Addr()) {
 			return fmt.Errorf("%s is given twice; keep one", address.Addr())
 		}
-		if !slices.Contains(m.Addresses, address) {
-			m.Addresses = append(m.Addresses, address)
+		if len(p.link.Addresses) == maxAddresses {
+			return limitError{most: maxAddresses, of: "addresses"}
 		}
-		if len(m.Addresses) > maxAddresses {
-			return limitError{maxAddresses, "addresses"}
-		}
+		p.link.Addresses = append(p.link.Addresses, address)
 	}
 	return nil
 }
 
-func (p *Peer) set(key, value string) (err error) {
+// readPeerKey takes the key in lower case.
+func (p *parser) readPeerKey(key, value string) error {
+	peer := p.peers[len(p.peers)-1]
+	if key == "publickey" {
+		peer.hasKey = true
+	}
+	if err := textfile.CheckFilled(value); err != nil {
+		return err
+	}
+
+	word := dropSpace(value)
+	var err error
 	switch key {
+	case "allowedips":
+		err = p.addAllowedIPs(peer.allowed, word)
 	case "publickey":
-		p.PublicKey, err = parseKey(value)
+		peer.PublicKey, err = parseKey(word)
 	case "presharedkey":
-		_, err = parseKey(value)
-		p.PresharedKey = secret.New(value)
+		peer.PresharedKey, err = parseSecretKey(word)
 	case "endpoint":
-		p.Endpoint, err = parseEndpoint(value)
+		peer.Endpoint, err = parseEndpoint(word)
 	case "persistentkeepalive":
-		var seconds int
-		if !strings.EqualFold(value, "off") {
-			seconds, err = parseNumber(value, 0)
-		}
-		p.Keepalive = time.Duration(seconds) * time.Second
+		peer.Keepalive, err = parseKeepalive(word)
 	default:
 		err = errors.New("not a key of [Peer]; check its spelling and section")
 	}
 	return err
 }
 
-func (p *parser) addAllowedIPs(list string) error {
-	allowed := p.drafts[len(p.drafts)-1].allowed
+// addAllowedIPs takes items with a leading + or -, as wg does.
+func (p *parser) addAllowedIPs(allowed prefixSet, list string) error {
 	for item := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' }) {
-		p.ranges++
-		if p.ranges > maxAllowedIPs {
-			return limitError{maxAllowedIPs, "ranges in all peers"}
+		p.allowedIPCount++
+		if p.allowedIPCount > maxAllowedIPs {
+			return limitError{most: maxAllowedIPs, of: "ranges in all peers"}
 		}
+
 		item, remove := strings.CutPrefix(strings.TrimPrefix(item, "+"), "-")
 		prefix, err := parsePrefix(item)
-		switch {
-		case err != nil && !isDefault(prefix): // That is narrowed once Address is known.
+		if err != nil && !isDefault(prefix) { // A default route is narrowed once Address is known.
 			return err
-		case remove:
+		}
+		if remove {
 			delete(allowed, prefix.Masked())
-		default:
-			allowed[prefix.Masked()] = true
+		} else {
+			allowed.add(prefix)
 		}
 	}
 	return nil
 }
 
-func (p *parser) checkWhole() {
-	m := p.config
-	add := func(format string, args ...any) { p.problems = append(p.problems, fmt.Errorf(format, args...)) }
-	if !p.seen["privatekey"] && p.hooks.privateKey != "" {
-		add("[Interface] gets its key from a %s line, and wgjoin runs no hooks; "+
-			"put that same key in PrivateKey, since the server would not know a new one", p.hooks.privateKey)
-	} else if !p.seen["privatekey"] {
-		add("[Interface] has no PrivateKey; make one with: wg genkey")
+func (p *parser) checkInterface() {
+	switch {
+	case p.hasPrivateKey:
+	case p.hooks.privateKeyHook != "":
+		p.problemf("[Interface] gets its key from a %s line, and wgjoin runs no hooks; "+
+			"put that same key in PrivateKey, since the server would not know a new one", p.hooks.privateKeyHook)
+	default:
+		p.problemf("[Interface] has no PrivateKey; make one with: wg genkey")
 	}
-	if len(m.Addresses) == 0 && (!p.seen["address"] || len(p.problems) == 0) {
-		add("[Interface] has no Address; add this machine's address on the tunnel, such as 10.207.0.2/16")
+
+	mayBeReported := p.hasAddress && len(p.problems) > 0
+	if len(p.link.Addresses) == 0 && !mayBeReported {
+		p.problemf("[Interface] has no Address; add this machine's address on the tunnel, such as 10.207.0.2/16")
 	}
-	if len(m.Peers) == 0 {
-		add("there is no [Peer]; add the server as one")
-	}
-	for i, draft := range p.drafts {
-		if !draft.hasKey {
-			add("line %d: this [Peer] has no PublicKey; add it", draft.line)
-		}
-		if err := m.narrow(draft.allowed); err != nil {
-			add("line %d: AllowedIPs of this [Peer]: %w", draft.line, err)
-		}
-		m.Peers[i].AllowedIPs = slices.SortedFunc(maps.Keys(draft.allowed), netip.Prefix.Compare)
-	}
-	p.hooks.apply(m)
-	place := func(peer int) string { return fmt.Sprint("line ", p.drafts[peer].line) }
-	p.problems = append(p.problems, m.checkPeers(place)...)
 }
 
-// narrow replaces each default route among a peer's ranges by the ranges of Address, and fails if that has none.
-func (m *NetMap) narrow(allowed prefixSet) error {
-	for _, wide := range slices.SortedFunc(maps.Keys(allowed), netip.Prefix.Compare) {
+// finishPeers does what has to wait for the whole file, since [Interface] may come last.
+func (p *parser) finishPeers() {
+	if len(p.peers) == 0 {
+		p.problemf("there is no [Peer]; add the server as one")
+	}
+	for _, draft := range p.peers {
+		if !draft.hasKey {
+			p.problemf("line %d: this [Peer] has no PublicKey; add it", draft.line)
+		}
+		if err := p.narrowDefaultRoutes(draft.allowed); err != nil {
+			p.problemf("line %d: AllowedIPs of this [Peer]: %w", draft.line, err)
+		}
+		draft.AllowedIPs = draft.allowed.sorted()
+		p.link.Peers = append(p.link.Peers, draft.Peer)
+	}
+
+	p.hooks.applyTo(&p.link)
+	dropOverriddenPrefixes(p.link.Peers)
+	place := func(index int) string { return fmt.Sprintf("line %d", p.peers[index].line) }
+	p.problems = append(p.problems, checkPeers(p.link, place)...)
+}
+
+// narrowDefaultRoutes replaces each default route in allowed with the ranges of Address that it holds. It fails if
+// Address has only single addresses.
+func (p *parser) narrowDefaultRoutes(allowed prefixSet) error {
+	for _, wide := range allowed.sorted() {
 		if !isDefault(wide) {
 			continue
 		}
 		delete(allowed, wide)
-		isRange := func(address netip.Prefix) bool { return !address.IsSingleIP() }
-		if len(m.Addresses) > 0 && !slices.ContainsFunc(m.Addresses, isRange) {
+
+		ranges := withoutSingleIPs(p.link.Addresses)
+		if len(p.link.Addresses) > 0 && len(ranges) == 0 {
 			return errAllTraffic(wide)
 		}
-		for _, address := range m.Addresses {
-			if !address.IsSingleIP() && wide.Contains(address.Addr()) {
-				allowed[address.Masked()] = true
+		for _, own := range ranges {
+			if wide.Contains(own.Addr()) {
+				allowed.add(own)
 			}
 		}
-		if !slices.Contains(m.Narrowed, wide) {
-			m.Narrowed = append(m.Narrowed, wide)
+		if !slices.Contains(p.link.Narrowed, wide) {
+			p.link.Narrowed = append(p.link.Narrowed, wide)
 		}
 	}
 	return nil

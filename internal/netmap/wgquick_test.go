@@ -30,7 +30,8 @@ func edit(old, replacement string) string {
 	return strings.Replace(sample.WGQuick, old, replacement, 1)
 }
 
-func prefixes(texts ...string) (list []netip.Prefix) {
+func prefixes(texts ...string) []netip.Prefix {
+	var list []netip.Prefix
 	for _, text := range texts {
 		list = append(list, netip.MustParsePrefix(text))
 	}
@@ -75,12 +76,15 @@ MTU = 1380`)
 	assert.Equal(t, "[2001:db8::1]:51820", peer.Endpoint)
 	assert.Zero(t, peer.Keepalive)
 	assert.Equal(t, prefixes("10.1.0.0/16", "10.1.5.0/24", "10.9.0.1/32", "fd00::/64"), peer.AllowedIPs)
-	assert.Equal(t, []Route{{prefixes("10.1.0.0/16")[0], 254}, {prefixes("10.9.0.1/32")[0], 254}}, config.Routes())
+	assert.Equal(t, []Route{
+		{To: prefixes("10.1.0.0/16")[0], Table: 254},
+		{To: prefixes("10.9.0.1/32")[0], Table: 254},
+	}, config.Routes())
 }
 
 func TestTableChoosesWhereRoutesGo(t *testing.T) {
 	assert.Empty(t, parse(t, edit("/16\n", "/32\nTable = off\n")).Routes())
-	assert.Equal(t, []Route{{prefixes("10.207.0.0/16")[0], 1000}},
+	assert.Equal(t, []Route{{To: prefixes("10.207.0.0/16")[0], Table: 1000}},
 		parse(t, edit("/16\n", "/16\nTable = 1000\n")).Routes())
 }
 
@@ -149,6 +153,19 @@ func TestTenTimesThePeersTakeAboutTenTimesTheMemory(t *testing.T) {
 		return sample.Allocated(func() { assert.Len(t, parse(t, text).Peers, 40*size+1) })
 	}
 	assert.Less(t, cost(100), 15*cost(10))
+}
+
+func TestAHostHasUpTo253Characters(t *testing.T) {
+	longest := strings.Repeat("a.", 126) + "B"
+	assert.Equal(t, strings.ToLower(longest)+":51820", parse(t, edit("203.0.113.7", longest)).Peers[0].Endpoint)
+
+	_, err := ParseWGQuick([]byte(edit("203.0.113.7", longest+"b")))
+	require.ErrorContains(t, err, "is not host:port")
+}
+
+func TestAValueIsRepeatedOnlyIfItCannotHoldMuchOfAKey(t *testing.T) {
+	assert.Equal(t, `"x.`+sample.PrivateKey[:23]+`.x"`, quoteShort("x."+sample.PrivateKey[:23]+".x"))
+	assert.Equal(t, "the value", quoteShort("x."+sample.PrivateKey[:24]+".x"))
 }
 
 func TestEveryProblemIsReportedAtOnce(t *testing.T) {
