@@ -2,6 +2,7 @@ package wireguard
 
 import (
 	"errors"
+	"net/netip"
 	"os"
 
 	"github.com/wgjoin/wgjoin/internal/netmap"
@@ -11,6 +12,8 @@ import (
 
 func createInKernel(string, int) error { return errors.ErrUnsupported }
 
-func applyLink(netmap.LinkDiff, int) error { return errors.ErrUnsupported }
+func dropAddresses(int, []netip.Prefix) error { return errors.ErrUnsupported }
+
+func applyLink(int, netmap.LinkDiff) error { return errors.ErrUnsupported }
 
 func persist(string, *os.File) (int, error) { return 0, errors.ErrUnsupported }

@@ -1,11 +1,9 @@
 package wireguard
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 
 	"golang.org/x/sys/unix"
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
@@ -15,44 +13,50 @@ import (
 	"github.com/wgjoin/wgjoin/internal/netmap"
 )
 
-// Tunnel keeps one link in the state of a [Config]. It changes the link in
-// place and never deletes it, because flannel.1 would go with it. A link that
-// something else made is checked and never changed. Its methods must not run concurrently.
+// Tunnel keeps one link in the state of a [Config]. It changes the link in place and never deletes it, because
+// flannel.1 would go with it. A link that something else has made is checked and never changed. A Tunnel's methods must
+// not run concurrently.
 type Tunnel struct {
 	// Name is the link's name.
 	Name string
-	// Foreign says that something else brings this link up, so it is awaited and never created.
+	// Foreign says that something else brings this link up, so the link is awaited and never created.
 	Foreign bool
 
+	// userspace is nil unless this process runs wireguard-go.
 	userspace *userspace
-	endpoints map[wgtypes.Key]string // as configured when they were last set
+	// appliedEndpoints has each peer's endpoint as it was configured when it was last set.
+	appliedEndpoints map[wgtypes.Key]string
 }
 
-// Plan returns what [Tunnel.Apply] would change, a line each, and changes nothing.
-func (t *Tunnel) Plan(ctx context.Context, config *Config) (lines []string, _ error) {
+// Plan returns what [Tunnel.Apply] would change, a line each, and changes nothing. It needs no root.
+func (t *Tunnel) Plan(ctx context.Context, config *Config) ([]string, error) {
 	want := *config
-	have, err := observe(t.Name)
-	if err != nil && !errors.Is(err, fs.ErrPermission) {
+	have, isWhole, err := observeAsAnyUser(t.Name)
+	if err != nil {
 		return nil, err
 	}
 	if t.leavesAlone(have) {
 		return nil, nil
 	}
-	if have.Index == 0 || have.Userspace && have.Device.Name == "" && err == nil {
+
+	var lines []string
+	unserved := isWhole && have.Userspace && !isServed(have)
+	if have.Index == 0 || unserved {
 		lines = append(lines, t.describeStart(have))
 	}
 	lines = append(lines, netmap.DiffLink(want, have).Describe(t.Name)...)
-	if err != nil {
+	if !isWhole {
 		return append(lines, "set key and peers where they differ (only root can compare them)"), nil
 	}
-	endpoints, err := t.resolve(ctx, want, have.Device)
+
+	endpoints, lookupErr := t.resolve(ctx, want, have.Device)
 	_, deviceLines := netmap.DiffDevice(want, have.Device, endpoints)
-	return append(lines, deviceLines...), err
+	return append(lines, deviceLines...), lookupErr
 }
 
-// Apply brings the link to config and returns what it changed, also with an error. Called
-// again, it repairs drift and looks up the endpoint of each peer whose handshake is stale.
-func (t *Tunnel) Apply(ctx context.Context, config *Config) (lines []string, _ error) {
+// Apply brings the link to config and returns what it has changed, also with an error. Called again, it repairs drift
+// and looks up the endpoint of each peer whose handshake is stale.
+func (t *Tunnel) Apply(ctx context.Context, config *Config) ([]string, error) {
 	want := *config
 	have, err := observe(t.Name)
 	if err != nil {
@@ -60,40 +64,46 @@ func (t *Tunnel) Apply(ctx context.Context, config *Config) (lines []string, _ e
 	}
 	if t.leavesAlone(have) {
 		if have.Index == 0 {
-			return nil, &fault.Error{
-				Code: fault.LinkDown, What: t.Name + " is not up",
-				Why: fmt.Sprintf("wg-quick@%s.service is enabled, so wgjoin leaves the link to it", t.Name),
-				Fix: "start that unit, or hand the link to wgjoin with: systemctl disable wg-quick@" + t.Name,
-			}
+			return nil, t.errNotUp()
 		}
 		return nil, t.checkForeign(want, have)
 	}
 
-	if have.Index == 0 || have.Userspace && !t.userspace.serves(have) {
+	var lines []string
+	if have.Index == 0 || have.Userspace && !t.servesInUserspace(have) {
 		lines = append(lines, t.describeStart(have))
 		have, err = t.start(want, have)
 		if err != nil {
 			return nil, err
 		}
 	}
+
 	diff := netmap.DiffLink(want, have)
 	lines = append(lines, diff.Describe(t.Name)...)
-	err = applyLink(diff, have.Index)
-	if err == nil && len(diff.DropAddresses) > 0 {
-		have, err = observe(t.Name)
-		if err == nil {
-			err = applyLink(netmap.DiffLink(want, have), have.Index)
-		}
-	}
-	if err != nil {
+	if err := t.changeLink(want, have.Index, diff); err != nil {
 		return lines, fmt.Errorf("%s: %w", t.Name, err)
 	}
-	deviceLines, err := t.configure(ctx, want, have.Device)
+
+	// The peers come last, so that the link is up when a keepalive starts the first handshake.
+	deviceLines, err := t.changeDevice(ctx, want, have.Device)
 	return append(lines, deviceLines...), err
 }
 
 func (t *Tunnel) leavesAlone(have netmap.Link) bool {
 	return !have.Ours && (have.Index != 0 || t.Foreign)
+}
+
+func (t *Tunnel) errNotUp() error {
+	return &fault.Error{
+		Code: fault.LinkDown,
+		What: t.Name + " is not up",
+		Why:  fmt.Sprintf("wg-quick@%s.service is enabled, so wgjoin leaves the link to it", t.Name),
+		Fix:  "start that unit, or hand the link to wgjoin with: systemctl disable wg-quick@" + t.Name,
+	}
+}
+
+func (t *Tunnel) servesInUserspace(have netmap.Link) bool {
+	return t.userspace != nil && t.userspace.serves(have)
 }
 
 func (t *Tunnel) describeStart(have netmap.Link) string {
@@ -103,60 +113,85 @@ func (t *Tunnel) describeStart(have netmap.Link) string {
 	return "attach wireguard-go to " + t.Name
 }
 
-// start creates the link in the kernel. If the kernel cannot, or a TUN device is there already, it runs wireguard-go.
+// start gives the link a WireGuard, and returns the link as it then is.
 func (t *Tunnel) start(want netmap.NetMap, have netmap.Link) (netmap.Link, error) {
 	t.Close()
-	var err error
-	if have.Index == 0 {
-		err = createInKernel(t.Name, want.MTU)
-	}
-	if have.Index != 0 || errors.Is(err, unix.EOPNOTSUPP) {
-		t.userspace, err = startUserspace(t.Name, cmp.Or(have.MTU, want.MTU))
-	}
-	if err != nil {
-		return have, &fault.Error{
-			Kind: fault.Final, What: "cannot create " + t.Name, Why: err.Error(),
-			Fix: "run as root, with the wireguard or tun kernel module " +
-				"(in a container: CAP_NET_ADMIN and /dev/net/tun)",
-		}
+	if err := t.createOrAttach(want, have); err != nil {
+		const fix = "run as root, with the wireguard or tun kernel module " +
+			"(in a container: CAP_NET_ADMIN and /dev/net/tun)"
+		return netmap.Link{}, fault.Refusal("", "cannot create "+t.Name, fix).Because(err)
 	}
 	return observe(t.Name)
 }
 
-// configure comes last, so that the link is up when the keepalive starts the first handshake.
-func (t *Tunnel) configure(ctx context.Context, want netmap.NetMap, have wgtypes.Device) ([]string, error) {
+// createOrAttach runs wireguard-go only if a TUN device is there already, or the kernel has no WireGuard.
+func (t *Tunnel) createOrAttach(want netmap.NetMap, have netmap.Link) error {
+	mtu := have.MTU
+	if have.Index == 0 {
+		err := createInKernel(t.Name, want.MTU)
+		if !errors.Is(err, unix.EOPNOTSUPP) {
+			return err
+		}
+		mtu = want.MTU
+	}
+
+	started, err := startUserspace(t.Name, mtu)
+	if err != nil {
+		return err
+	}
+	t.userspace = started
+	return nil
+}
+
+// changeLink sets the MTU, the addresses and the routes.
+func (t *Tunnel) changeLink(want netmap.NetMap, index int, diff netmap.LinkDiff) error {
+	if len(diff.DropAddresses) == 0 {
+		return applyLink(index, diff)
+	}
+	if err := dropAddresses(index, diff.DropAddresses); err != nil {
+		return err
+	}
+
+	// The kernel drops routes and secondary addresses along with an address, so the difference is taken again.
+	have, err := observeWithoutDevice(t.Name)
+	if err != nil {
+		return err
+	}
+	return applyLink(index, netmap.DiffLink(want, have))
+}
+
+// changeDevice sets the key, the port and the peers. A failed lookup keeps only that peer from getting an endpoint.
+func (t *Tunnel) changeDevice(ctx context.Context, want netmap.NetMap, have wgtypes.Device) ([]string, error) {
 	endpoints, lookupErr := t.resolve(ctx, want, have)
 	change, lines := netmap.DiffDevice(want, have, endpoints)
-	var err error
+
 	if t.userspace != nil {
-		// wireguard-go would take up to a second to notice that the link is up.
-		err = t.userspace.device.Up()
-	}
-	if err == nil && len(lines) > 0 {
-		err = netdump.ConfigureDevice(t.Name, change)
-	}
-	if err != nil {
-		failure := fault.Wrap(err, "cannot configure "+t.Name, "")
-		if change.ListenPort != nil {
-			failure.Fix = fmt.Sprintf("if another program holds UDP %d, change ListenPort or leave it out",
-				want.ListenPort)
+		// By itself, wireguard-go would take up to a second to notice that the link is up.
+		if err := t.userspace.device.Up(); err != nil {
+			return nil, t.configureFault(change, err)
 		}
-		return nil, failure
 	}
-	configured := make(map[wgtypes.Key]string, len(want.Peers))
-	for _, peer := range want.Peers {
-		old, known := t.endpoints[peer.PublicKey]
-		if _, set := endpoints[peer.PublicKey]; set || !known {
-			old = peer.Endpoint
+	if len(lines) > 0 {
+		if err := netdump.ConfigureDevice(t.Name, change); err != nil {
+			return nil, t.configureFault(change, err)
 		}
-		configured[peer.PublicKey] = old
 	}
-	t.endpoints = configured
+	t.noteEndpoints(want, endpoints)
 	return lines, lookupErr
+}
+
+func (t *Tunnel) configureFault(change wgtypes.Config, err error) error {
+	var fix string
+	if change.ListenPort != nil {
+		fix = fmt.Sprintf("if another program holds UDP %d, change ListenPort or leave it out", *change.ListenPort)
+	}
+	return fault.Wrap(err, "cannot configure "+t.Name, fix)
 }
 
 // Close stops embedded wireguard-go, if it runs. The link stays.
 func (t *Tunnel) Close() {
-	t.userspace.close()
-	t.userspace = nil
+	if t.userspace != nil {
+		t.userspace.close()
+		t.userspace = nil
+	}
 }

@@ -1,6 +1,7 @@
 package wireguard
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -79,7 +80,9 @@ func drawConfig(t *rapid.T) *Config {
 }
 
 func TestApplyDoesWhatPlanSaidInPlaceAndThenHasNothingToDo(t *testing.T) {
-	tunnel, ctx, index := newTunnel(t), t.Context(), 0
+	tunnel := newTunnel(t)
+	ctx := t.Context()
+	index := 0
 	rapid.Check(t, func(t *rapid.T) {
 		config := drawConfig(t)
 		planned, err := tunnel.Plan(ctx, config)
@@ -103,7 +106,8 @@ func TestApplyDoesWhatPlanSaidInPlaceAndThenHasNothingToDo(t *testing.T) {
 }
 
 func TestTheLinkAndAnOperatorsRouteOutliveTheTunnel(t *testing.T) {
-	tunnel, config := newTunnel(t), parse(t, sample.WGQuick)
+	tunnel := newTunnel(t)
+	config := parse(t, sample.WGQuick)
 	_, err := tunnel.Apply(t.Context(), config)
 	require.NoError(t, err)
 	index := mustObserve(t).Index
@@ -130,7 +134,8 @@ func TestTheLinkAndAnOperatorsRouteOutliveTheTunnel(t *testing.T) {
 }
 
 func TestSomebodyElsesLinkIsNeitherChangedNorRemoved(t *testing.T) {
-	tunnel, config := newTunnel(t), parse(t, sample.WGQuick)
+	tunnel := newTunnel(t)
+	config := parse(t, sample.WGQuick)
 	tunnel.Foreign = true
 	_, err := tunnel.Apply(t.Context(), config)
 	require.ErrorContains(t, err, "wg-quick@wg0.service is enabled")
@@ -154,11 +159,11 @@ func TestOverlapsThatWouldMisrouteAreRefused(t *testing.T) {
 		local           string
 		gateway, refuse bool
 	}{
-		{"10.207.5.0/24", false, true},
-		{"10.0.0.0/8", false, true},
-		{"10.207.0.0/16", true, true},
-		{"10.0.0.0/8", true, false},
-		{"10.208.0.0/16", false, false},
+		{local: "10.207.5.0/24", gateway: false, refuse: true},
+		{local: "10.0.0.0/8", gateway: false, refuse: true},
+		{local: "10.207.0.0/16", gateway: true, refuse: true},
+		{local: "10.0.0.0/8", gateway: true, refuse: false},
+		{local: "10.208.0.0/16", gateway: false, refuse: false},
 	} {
 		err := checkOverlap(netmap.NetMap{Addresses: []netip.Prefix{netip.MustParsePrefix("10.207.0.2/16")}},
 			[]netdump.Network{{Prefix: netip.MustParsePrefix(c.local), Link: "ens5", Gateway: c.gateway}})
@@ -168,4 +173,52 @@ func TestOverlapsThatWouldMisrouteAreRefused(t *testing.T) {
 			require.NoError(t, err)
 		}
 	}
+}
+
+func TestARouteIntoThePodRangeOverlapsOnlyTheMachinesOwnNetworks(t *testing.T) {
+	config := parse(t, sample.WGQuick+"AllowedIPs = 10.42.0.0/16\n")
+	config.K3sHasRun = true
+	local := netdump.Network{Prefix: netip.MustParsePrefix("10.42.1.0/24"), Link: "br0", Virtual: true}
+	require.NoError(t, checkOverlap(*config, []netdump.Network{local}))
+
+	local.Virtual = false
+	require.ErrorContains(t, checkOverlap(*config, []netdump.Network{local}), "narrow 10.42.0.0/16 in AllowedIPs")
+}
+
+// A name with an empty label fails without a query.
+func TestAPeerWhoseNameDoesNotResolveKeepsNoOtherFromItsEndpoint(t *testing.T) {
+	tunnel := newTunnel(t)
+	config := parse(t, sample.WGQuick+"[Peer]\nPublicKey = "+sample.PresharedKey+"\nEndpoint = empty..label:1\n")
+	lines, err := tunnel.Apply(t.Context(), config)
+
+	unresolved, ok := errors.AsType[netmap.Unresolved](err)
+	require.True(t, ok, err)
+	assert.Equal(t, "empty..label:1", unresolved.Peer.Endpoint)
+	assert.Contains(t, lines, "add peer "+sample.PeerKey+" at 203.0.113.7:51820")
+	assert.Contains(t, lines, "add peer "+sample.PresharedKey)
+}
+
+func TestRedialReturnsToTheConfiguredEndpointOfAPeerThatHasRoamed(t *testing.T) {
+	tunnel := newTunnel(t)
+	config := parse(t, sample.WGQuick)
+	server := netip.MustParseAddr("10.207.0.1")
+	_, err := tunnel.Apply(t.Context(), config)
+	require.NoError(t, err)
+
+	moved, err := tunnel.Redial(t.Context(), config, server)
+	require.NoError(t, err)
+	assert.Zero(t, moved)
+
+	roamed := wgtypes.PeerConfig{
+		PublicKey: config.Peers[0].PublicKey,
+		Endpoint:  &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 9},
+	}
+	require.NoError(t, netdump.ConfigureDevice("wg0", wgtypes.Config{Peers: []wgtypes.PeerConfig{roamed}}))
+	moved, err = tunnel.Redial(t.Context(), config, server)
+	require.NoError(t, err)
+	assert.Equal(t, "203.0.113.7:51820", moved.String())
+
+	lines, err := tunnel.Apply(t.Context(), config)
+	require.NoError(t, err)
+	assert.Empty(t, lines, "the peer is whole again")
 }

@@ -18,7 +18,7 @@ import (
 const socketDir = "/var/run/wireguard"
 
 // userspace is embedded wireguard-go on a persistent TUN device. The link, and
-// flannel.1 on top of it, outlive the process; the next one attaches again.
+// flannel.1 on top of it, outlive the process; the next process attaches again.
 type userspace struct {
 	name     string
 	index    int
@@ -31,23 +31,34 @@ func startUserspace(name string, mtu int) (*userspace, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the kernel has no WireGuard, and no TUN device could be made: %w", err)
 	}
-	silent := device.NewLogger(device.LogLevelSilent, "")
-	u := &userspace{name: name, device: device.NewDevice(tunDevice, conn.NewDefaultBind(), silent)}
-	u.index, err = persist(name, tunDevice.File())
-	if err == nil {
-		// This may replace an old socket: holding the TUN device proves that nobody else serves this name.
-		u.listener, err = unixsock.Listen(socketPath(name))
-	}
+	wireGuard := device.NewDevice(tunDevice, conn.NewDefaultBind(), device.NewLogger(device.LogLevelSilent, ""))
+
+	index, err := persist(name, tunDevice.File())
 	if err != nil {
-		u.device.Close()
+		wireGuard.Close()
 		return nil, err
 	}
-	go func() {
-		for client, err := u.listener.Accept(); err == nil; client, err = u.listener.Accept() {
-			go u.device.IpcHandle(client)
-		}
-	}()
+	// Listen may replace an old socket: holding the TUN device proves that nobody else serves this name.
+	listener, err := unixsock.Listen(socketPath(name))
+	if err != nil {
+		wireGuard.Close()
+		return nil, err
+	}
+
+	u := &userspace{name: name, index: index, device: wireGuard, listener: listener}
+	go u.acceptClients()
 	return u, nil
+}
+
+// acceptClients serves `wg` and wgctrl until the listener is closed.
+func (u *userspace) acceptClients() {
+	for {
+		client, err := u.listener.Accept()
+		if err != nil {
+			return
+		}
+		go u.device.IpcHandle(client)
+	}
 }
 
 func socketPath(name string) string { return filepath.Join(socketDir, name+".sock") }
@@ -56,7 +67,7 @@ func removeSocket(name string) { _ = os.Remove(socketPath(name)) }
 
 // serves reports whether this instance still runs the link that was observed.
 func (u *userspace) serves(have netmap.Link) bool {
-	if u == nil || u.index != have.Index || have.Device.Name == "" {
+	if u.index != have.Index || !isServed(have) {
 		return false
 	}
 	select {
@@ -68,9 +79,7 @@ func (u *userspace) serves(have netmap.Link) bool {
 }
 
 func (u *userspace) close() {
-	if u != nil {
-		removeSocket(u.name)
-		_ = u.listener.Close()
-		u.device.Close()
-	}
+	removeSocket(u.name)
+	_ = u.listener.Close()
+	u.device.Close()
 }
