@@ -14,27 +14,19 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
-	"time"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/k3s"
-	"github.com/wgjoin/wgjoin/internal/retry"
 	"github.com/wgjoin/wgjoin/internal/textfile"
 )
 
 const (
-	downloadAttempts = 4
-	// stallTimeout limits silence, not the whole download, so a slow line still gets there.
-	stallTimeout = 30 * time.Second
 	maxAssetSize = 1 << 30
+	maxRedirects = 10
 )
 
-var (
-	errChecksum = errors.New("its SHA-256 is not the one in the release's checksum file")
-	errAbsent   = errors.New("not found")
-	errStalled  = errors.New("no data for 30s")
-)
+var errChecksum = errors.New("its SHA-256 is not the one in the release's checksum file")
 
 // Download fetches k3s releases, through the proxy that the environment names.
 type Download struct {
@@ -49,21 +41,11 @@ type Download struct {
 }
 
 // Resolve returns the version that a channel points to.
-func (d Download) Resolve(ctx context.Context, channel string) (version Version, err error) {
+func (d Download) Resolve(ctx context.Context, channel string) (Version, error) {
 	source := d.Channels.JoinPath(channel)
-	client := &http.Client{CheckRedirect: func(next *http.Request, via []*http.Request) error {
-		// The release's own page, where the redirects end, is not needed.
-		version, _ = ParseVersion(path.Base(next.URL.Path))
-		if version != (Version{}) || len(via) == 10 {
-			return http.ErrUseLastResponse
-		}
-		return nil
-	}}
-	err = attempt(ctx, func() error {
-		err := fetch(ctx, client, source, func(io.Reader, int64) error { return errAbsent })
-		if version != (Version{}) {
-			return nil
-		}
+	var version Version
+	err := withRetries(ctx, func() (err error) {
+		version, err = followChannel(ctx, source)
 		return err
 	})
 	if err != nil {
@@ -71,6 +53,28 @@ func (d Download) Resolve(ctx context.Context, channel string) (version Version,
 			"check k3s-channel and this machine's way to the internet, or set k3s-version")
 	}
 	return version, nil
+}
+
+// followChannel follows redirects until one names a version. It does not fetch the release's own page.
+func followChannel(ctx context.Context, source *url.URL) (Version, error) {
+	var found Version
+	stopAtVersion := func(next *http.Request, via []*http.Request) error {
+		if version, err := ParseVersion(path.Base(next.URL.Path)); err == nil {
+			found = version
+			return http.ErrUseLastResponse
+		}
+		if len(via) == maxRedirects {
+			return http.ErrUseLastResponse
+		}
+		return nil
+	}
+	endsInAPage := func(io.Reader, int64) error { return errNotFound }
+
+	err := fetch(ctx, &http.Client{CheckRedirect: stopAtVersion}, source, endsInAPage)
+	if found == (Version{}) {
+		return Version{}, err
+	}
+	return found, nil
 }
 
 // Install puts this architecture's binary at target, whole and verified or not at all.
@@ -84,53 +88,77 @@ func (d Download) InstallImages(ctx context.Context, version Version, dir string
 }
 
 func (d Download) install(ctx context.Context, version Version, asset, target string, mode fs.FileMode) error {
-	// GitHub takes a plain +, but S3 and other mirrors read it as a space.
-	client, release := http.DefaultClient, d.Mirror.JoinPath(strings.ReplaceAll(version.text, "+", "%2B"))
-	if d.Dir != "" {
-		dir, err := filepath.Abs(d.Dir)
-		if err != nil {
-			return err
-		}
-		files := http.NewFileTransport(http.Dir("/")) //nolint:gosec // It serves only this function.
-		client, release = &http.Client{Transport: files}, &url.URL{Scheme: "file", Path: dir}
+	client, release, err := d.locate(version)
+	if err != nil {
+		return err
 	}
-	source := release
-	err := attempt(ctx, func() error {
-		var want string
-		source = release.JoinPath("sha256sum-" + runtime.GOARCH + ".txt")
-		err := fetch(ctx, client, source, func(body io.Reader, _ int64) error {
-			sums, err := textfile.ReadAll(body)
-			want = findChecksum(textfile.Clean(sums), asset)
-			if want == "" && err == nil {
-				return fmt.Errorf("a checksum for %s: %w", asset, errAbsent)
-			}
-			return err
-		})
+
+	var lastAsked *url.URL
+	err = withRetries(ctx, func() error {
+		lastAsked = release.JoinPath("sha256sum-" + runtime.GOARCH + ".txt")
+		checksum, err := fetchChecksum(ctx, client, lastAsked, asset)
 		if err != nil {
 			return err
 		}
-		source = release.JoinPath(asset)
-		return fetch(ctx, client, source, func(body io.Reader, size int64) error {
-			return disk.Fill(target, mode, func(file io.Writer) error { return d.copyVerified(file, body, size, want) })
+
+		lastAsked = release.JoinPath(asset)
+		return fetch(ctx, client, lastAsked, func(body io.Reader, size int64) error {
+			return disk.Fill(target, mode, func(file io.Writer) error {
+				return d.copyVerified(file, body, size, checksum)
+			})
 		})
 	})
 	if err != nil {
-		return downloadFault("cannot download "+source.Redacted(), err,
+		return downloadFault("cannot download "+lastAsked.Redacted(), err,
 			"check k3s-version, k3s-mirror, free disk space and this machine's way to the internet, "+
 				"or put the file at "+target)
 	}
 	return nil
 }
 
+// locate returns the folder of a release's assets, and a client that can read that folder.
+func (d Download) locate(version Version) (*http.Client, *url.URL, error) {
+	if d.Dir == "" {
+		// GitHub takes a plain +, but S3 and other mirrors read it as a space.
+		return http.DefaultClient, d.Mirror.JoinPath(strings.ReplaceAll(version.text, "+", "%2B")), nil
+	}
+
+	dir, err := filepath.Abs(d.Dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	files := http.NewFileTransport(http.Dir("/")) //nolint:gosec // It serves only the paths that install builds.
+	return &http.Client{Transport: files}, &url.URL{Scheme: "file", Path: dir}, nil
+}
+
+func fetchChecksum(ctx context.Context, client *http.Client, source *url.URL, asset string) (string, error) {
+	var sums []byte
+	err := fetch(ctx, client, source, func(body io.Reader, _ int64) (err error) {
+		sums, err = textfile.ReadAll(body)
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+
+	checksum := findChecksum(textfile.Clean(sums), asset)
+	if checksum == "" {
+		return "", fmt.Errorf("a checksum for %s: %w", asset, errNotFound)
+	}
+	return checksum, nil
+}
+
 func (d Download) copyVerified(file io.Writer, body io.Reader, size int64, want string) error {
-	hash := sha256.New()
 	var done int64
-	counted := watchedReader{io.LimitReader(body, maxAssetSize), func(n int) {
+	count := func(n int) {
 		done += int64(n)
 		if d.Progress != nil {
 			d.Progress(done, size)
 		}
-	}}
+	}
+	counted := watchedReader{reader: io.LimitReader(body, maxAssetSize), onRead: count}
+
+	hash := sha256.New()
 	if _, err := io.Copy(io.MultiWriter(file, hash), counted); err != nil {
 		return err
 	}
@@ -147,66 +175,21 @@ func assetName(arch string) string {
 	return "k3s-" + arch
 }
 
+// findChecksum reads the output of sha256sum, in which a star may precede a name.
 func findChecksum(sums, asset string) string {
 	for line := range strings.Lines(sums) {
-		if fields := strings.Fields(line); len(fields) == 2 && strings.TrimPrefix(fields[1], "*") == asset {
+		fields := strings.Fields(line)
+		if len(fields) == 2 && strings.TrimPrefix(fields[1], "*") == asset {
 			return fields[0]
 		}
 	}
 	return ""
 }
 
-func attempt(ctx context.Context, try func() error) error {
-	left := downloadAttempts
-	backoff := retry.Backoff{First: 250 * time.Millisecond, Max: 5 * time.Second}
-	return backoff.Until(ctx, func() (bool, error) {
-		err := try()
-		left--
-		return err == nil || left == 0 || errors.Is(err, errAbsent), err
-	})
-}
-
 func downloadFault(what string, err error, fix string) error {
 	failure := fault.Wrap(err, what, fix)
-	if errors.Is(err, errAbsent) || errors.Is(err, errChecksum) {
+	if errors.Is(err, errNotFound) || errors.Is(err, errChecksum) {
 		failure.Kind = fault.Final
 	}
 	return failure
-}
-
-// fetch calls use with the body at source and its size, or -1. It gives up if no data arrives for stallTimeout.
-func fetch(ctx context.Context, client *http.Client, source *url.URL, use func(io.Reader, int64) error) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	stall := time.AfterFunc(stallTimeout, func() { cancel(errStalled) })
-	defer stall.Stop()
-
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, source.String(), nil)
-	if err != nil {
-		return err
-	}
-	response, err := client.Do(request)
-	if err != nil {
-		return errors.Unwrap(err) // The URL that it wraps may be a signed one.
-	}
-	defer response.Body.Close()
-	switch response.StatusCode {
-	case http.StatusOK:
-		return use(watchedReader{response.Body, func(int) { stall.Reset(stallTimeout) }}, response.ContentLength)
-	case http.StatusNotFound:
-		return errAbsent
-	default:
-		return fmt.Errorf("HTTP %d", response.StatusCode)
-	}
-}
-
-type watchedReader struct {
-	reader io.Reader
-	saw    func(n int)
-}
-
-func (w watchedReader) Read(p []byte) (int, error) {
-	n, err := w.reader.Read(p)
-	w.saw(n)
-	return n, err
 }

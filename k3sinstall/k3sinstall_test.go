@@ -36,7 +36,8 @@ func version(t *testing.T, text string) Version {
 }
 
 func TestEachTokenFormIsSentAsK3sSendsIt(t *testing.T) {
-	hash, basic := strings.Repeat("ab", 32), "Basic "+base64.StdEncoding.EncodeToString([]byte("node:pass:word"))
+	hash := strings.Repeat("ab", 32)
+	basic := "Basic " + base64.StdEncoding.EncodeToString([]byte("node:pass:word"))
 	const bootstrap = "abcdef.0123456789abcdef"
 	for text, want := range map[string][2]string{
 		"K10" + hash + "::server:pass:word\r\n":            {hash, basic},

@@ -41,83 +41,113 @@ type Cluster struct {
 	CA []byte
 	// Version is zero if the server withholds it, as it does from a client that has only a password.
 	Version Version
-	// Registered says that the certificate found its Node, which has ProviderID and PodRanges.
+	// Registered says that the certificate found its Node, whose ProviderID and PodRanges follow.
 	Registered bool
 	ProviderID ProviderID
 	PodRanges  []netip.Prefix
-	// Forgotten says that the certificate's Node is gone, or that it is another cluster's.
+	// Forgotten says that the certificate's Node is gone, or that the certificate is Rejected.
 	Forgotten bool
-	// Rejected says that it is the second: the server does not accept the certificate, whatever became of its Node.
+	// Rejected says that the server does not accept the certificate, as happens with one from another cluster.
 	Rejected bool
 }
 
 // Run checks the server's CA against the token, and that the server accepts this machine.
-func (p Preflight) Run(ctx context.Context) (cluster Cluster, err error) {
-	cluster = (Cluster{CA: p.CA, Version: p.Version})
+func (p Preflight) Run(ctx context.Context) (Cluster, error) {
+	cluster := Cluster{CA: p.CA, Version: p.Version}
 	if len(cluster.CA) == 0 {
-		cluster.CA, _, err = kube.CACerts(ctx, p.Server)
+		ca, _, err := kube.CACerts(ctx, p.Server)
 		if err != nil {
 			return cluster, p.explain(err)
 		}
+		cluster.CA = ca
 	}
-	if hash := kube.HashCA(cluster.CA); p.Token.caHash != "" && hash != p.Token.caHash {
-		return cluster, &fault.Error{
-			Kind: fault.Final, Code: fault.UntrustedServer,
-			What: "the CA hash in the token does not match the server at " + p.Server.Host,
-			Why: fmt.Sprintf("the token pins %.12s..., the server's CA is %.12s...: "+
-				"the token is another cluster's, or the server was installed anew", p.Token.caHash, hash),
-			Fix: "get a token from this server with `k3s token create`, and give it to: wgjoin up --token-file FILE",
-		}
+	if err := p.checkCA(cluster.CA); err != nil {
+		return cluster, err
 	}
+
 	if p.Certificate != nil && time.Now().Before(p.Certificate.Leaf.NotAfter) {
-		err = p.showCertificate(ctx, &cluster)
-		if !cluster.Forgotten {
+		if err := p.tryCertificate(ctx, &cluster); err != nil {
 			return cluster, err
 		}
+		if cluster.Registered {
+			return cluster, nil
+		}
 	}
-	err = p.showToken(ctx, &cluster)
+	err := p.tryToken(ctx, &cluster)
 	return cluster, err
 }
 
-// showCertificate notes what has become of the certificate's Node.
-func (p Preflight) showCertificate(ctx context.Context, cluster *Cluster) error {
-	client, err := kube.New(p.Server, cluster.CA, kube.Credentials{Certificate: p.Certificate})
+func (p Preflight) checkCA(ca []byte) error {
+	hash := kube.HashCA(ca)
+	if p.Token.caHash == "" || hash == p.Token.caHash {
+		return nil
+	}
+	return &fault.Error{
+		Kind: fault.Final,
+		Code: fault.UntrustedServer,
+		What: "the CA hash in the token does not match the server at " + p.Server.Host,
+		Why: fmt.Sprintf("the token pins %.12s..., the server's CA is %.12s...: "+
+			"the token is another cluster's, or the server was installed anew", p.Token.caHash, hash),
+		Fix: "get a token from this server with `k3s token create`, and give it to: wgjoin up --token-file FILE",
+	}
+}
+
+// tryCertificate notes in cluster what has become of the certificate's Node. It fails only if it cannot tell.
+func (p Preflight) tryCertificate(ctx context.Context, cluster *Cluster) error {
+	client, err := p.certificateClient(cluster.CA)
 	if err != nil {
 		return p.explain(err)
 	}
 	defer client.Close()
+
 	node, err := client.Nodes().Get(ctx, p.NodeName)
-	if node == nil {
-		cluster.Rejected = kube.Code(err) == http.StatusUnauthorized
-		cluster.Forgotten = err == nil || cluster.Rejected
+	switch {
+	case kube.Code(err) == http.StatusUnauthorized:
+		cluster.Forgotten = true
+		cluster.Rejected = true
+	case err != nil:
+		return p.explain(err)
+	case node == nil:
+		cluster.Forgotten = true
+	default:
+		cluster.Registered = true
+		cluster.ProviderID = ProviderID(node.ProviderID)
+		cluster.PodRanges = node.PodRanges
+		cluster.learnVersion(ctx, client)
+	}
+	return nil
+}
+
+func (p Preflight) tryToken(ctx context.Context, cluster *Cluster) error {
+	client, err := p.tokenClient(cluster.CA)
+	if err != nil {
 		return p.explain(err)
 	}
-	cluster.Registered, cluster.ProviderID, cluster.PodRanges = true, ProviderID(node.ProviderID), node.PodRanges
+	defer client.Close()
+
+	if err := p.checkToken(ctx, client); err != nil {
+		return err
+	}
 	cluster.learnVersion(ctx, client)
 	return nil
 }
 
-func (p Preflight) showToken(ctx context.Context, cluster *Cluster) error {
-	client, err := kube.New(p.Server, cluster.CA, kube.Credentials{Authorization: p.Token.authorization})
-	if err != nil {
-		return p.explain(err)
-	}
-	defer client.Close()
-	err = p.checkToken(ctx, client)
-	if err == nil {
-		cluster.learnVersion(ctx, client)
-	}
-	return err
-}
-
+// learnVersion leaves the version unknown if the server withholds it, or runs a build that is no release.
 func (c *Cluster) learnVersion(ctx context.Context, client *kube.Client) {
-	if c.Version == (Version{}) {
-		text, _ := client.GitVersion(ctx) // It may be withheld, or be that of a build which is no release.
-		c.Version, _ = ParseVersion(text)
+	if c.Version != (Version{}) {
+		return
+	}
+	text, err := client.GitVersion(ctx)
+	if err != nil {
+		return
+	}
+	if version, err := ParseVersion(text); err == nil {
+		c.Version = version
 	}
 }
 
 func (p Preflight) checkToken(ctx context.Context, client *kube.Client) error {
+	// The grace limits the retries, and not a single request.
 	grace, cancel := context.WithTimeout(ctx, tokenGrace)
 	defer cancel()
 	backoff := retry.Backoff{First: 10 * time.Millisecond, Max: 500 * time.Millisecond}
@@ -125,28 +155,41 @@ func (p Preflight) checkToken(ctx context.Context, client *kube.Client) error {
 		_, err := client.Get(ctx, readyPath, nil)
 		return kube.Code(err) != http.StatusUnauthorized, err
 	})
+
 	if kube.Code(err) == http.StatusUnauthorized {
 		return &fault.Error{
-			Kind: fault.Final, Code: fault.TokenRejected,
+			Kind: fault.Final,
+			Code: fault.TokenRejected,
 			What: "the server at " + p.Server.Host + " rejected the token",
 			Why:  "it is mistyped or has expired, or it is the server token of a cluster that has an agent token",
 			Fix:  "get a new one on the server with `k3s token create`, and give it to: wgjoin up --token-file FILE",
 		}
 	}
-	return p.explain(err)
+	if err != nil {
+		return p.explain(err)
+	}
+	return nil
 }
 
-// client shows the credential that Run has found to be accepted.
-func (p Preflight) client(cluster Cluster) (*kube.Client, error) {
+func (p Preflight) certificateClient(ca []byte) (*kube.Client, error) {
+	return kube.New(p.Server, ca, kube.Credentials{Certificate: p.Certificate})
+}
+
+func (p Preflight) tokenClient(ca []byte) (*kube.Client, error) {
+	return kube.New(p.Server, ca, kube.Credentials{Authorization: p.Token.authorization})
+}
+
+// acceptedClient uses the credential that Run has found to be accepted.
+func (p Preflight) acceptedClient(cluster Cluster) (*kube.Client, error) {
 	if cluster.Registered {
-		return kube.New(p.Server, cluster.CA, kube.Credentials{Certificate: p.Certificate})
+		return p.certificateClient(cluster.CA)
 	}
-	return kube.New(p.Server, cluster.CA, kube.Credentials{Authorization: p.Token.authorization})
+	return p.tokenClient(cluster.CA)
 }
 
 // AgentConfig returns the JSON of the settings that the server gives its agents, such as its ranges.
 func (p Preflight) AgentConfig(ctx context.Context, cluster Cluster) ([]byte, error) {
-	client, err := p.client(cluster)
+	client, err := p.acceptedClient(cluster)
 	if err != nil {
 		return nil, err
 	}
@@ -158,13 +201,14 @@ func (p Preflight) AgentConfig(ctx context.Context, cluster Cluster) ([]byte, er
 // registers the password for the name, so call it only once k3s has started and done so itself.
 // It also costs the server a scrypt, of 32 MiB.
 func (p Preflight) CheckPassword(ctx context.Context, cluster Cluster, password string) error {
-	client, err := p.client(cluster)
+	client, err := p.acceptedClient(cluster)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	_, err = client.Get(ctx, "/v1-k3s/client-kubelet.crt",
-		http.Header{"K3s-Node-Name": {p.NodeName}, "K3s-Node-Password": {password}})
+
+	header := http.Header{"K3s-Node-Name": {p.NodeName}, "K3s-Node-Password": {password}}
+	_, err = client.Get(ctx, "/v1-k3s/client-kubelet.crt", header)
 	if kube.Code(err) != http.StatusForbidden {
 		return err
 	}
@@ -173,7 +217,8 @@ func (p Preflight) CheckPassword(ctx context.Context, cluster Cluster, password 
 		return err
 	}
 	return &fault.Error{
-		Kind: fault.Final, Code: fault.WrongPassword,
+		Kind: fault.Final,
+		Code: fault.WrongPassword,
 		What: "the server rejected the node password of " + p.NodeName,
 		Why:  "another machine, or an earlier install of this one, has joined under that name",
 		Fix: fmt.Sprintf("set another node-name; or, if that machine is gone, run on the server:\n"+
@@ -181,15 +226,13 @@ func (p Preflight) CheckPassword(ctx context.Context, cluster Cluster, password 
 	}
 }
 
+// explain names the likely cause of a failed request, and its remedy.
 func (p Preflight) explain(err error) error {
-	if err == nil {
-		return nil
-	}
-	failure := &fault.Error{
-		Code: fault.NoServer, What: "no answer from k3s at " + p.Server.Host, Why: err.Error(),
-		Fix: "allow that TCP port on the server's end of the tunnel, " +
-			"and check that its peer entry allows this machine's address; if both hold, lower wg-mtu",
-	}
+	failure := fault.Wrap(err, "no answer from k3s at "+p.Server.Host,
+		"allow that TCP port on the server's end of the tunnel, "+
+			"and check that its peer entry allows this machine's address; if both hold, lower wg-mtu")
+	failure.Code = fault.NoServer
+
 	_, badName := errors.AsType[x509.HostnameError](err)
 	_, unknownCA := errors.AsType[x509.UnknownAuthorityError](err)
 	invalid, _ := errors.AsType[x509.CertificateInvalidError](err)
@@ -197,7 +240,8 @@ func (p Preflight) explain(err error) error {
 	code := kube.Code(err)
 	switch {
 	case badName:
-		failure.Kind, failure.Code = fault.Final, fault.UntrustedServer
+		failure.Kind = fault.Final
+		failure.Code = fault.UntrustedServer
 		failure.What = "the server's certificate does not cover " + p.Server.Hostname()
 		failure.Fix = "add --tls-san=" + p.Server.Hostname() + " to the k3s server and restart it"
 	case invalid.Reason == x509.Expired:

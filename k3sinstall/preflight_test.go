@@ -40,7 +40,8 @@ func newServer(t *testing.T) *testServer {
 			s.ServeHTTP(w, r)
 		}
 	}))
-	server.TLS, server.Config.ErrorLog = s.TLS(), log.New(io.Discard, "", 0)
+	server.TLS = s.TLS()
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	t.Cleanup(server.Close)
 	s.url, _ = url.Parse(server.URL)
@@ -108,7 +109,8 @@ func TestTheServerTokenIsRejectedWhereThereIsAnAgentToken(t *testing.T) {
 }
 
 func TestNoTokenGoesToAServerThatFailsVerification(t *testing.T) {
-	right, other := newServer(t), newServer(t)
+	right := newServer(t)
+	other := newServer(t)
 	other.before = func(_ http.ResponseWriter, r *http.Request) bool {
 		assert.Empty(t, r.Header.Get("Authorization"))
 		return false
@@ -118,7 +120,7 @@ func TestNoTokenGoesToAServerThatFailsVerification(t *testing.T) {
 	_, err := p.Run(t.Context())
 	require.ErrorContains(t, err, "the CA hash in the token does not match")
 
-	// It shows the right CA, but has no certificate from it.
+	// This server shows the right CA, but has no certificate from that CA.
 	other.before = func(w http.ResponseWriter, r *http.Request) bool {
 		assert.Empty(t, r.Header.Get("Authorization"))
 		right.ServeHTTP(w, r)
@@ -131,7 +133,8 @@ func TestNoTokenGoesToAServerThatFailsVerification(t *testing.T) {
 func TestTheCertificateServesWhileItsNodeExists(t *testing.T) {
 	s := newServer(t)
 	var node standin.Object
-	node.Metadata.Name, node.Spec.ProviderID = "n1", "aws:///z/i"
+	node.Metadata.Name = "n1"
+	node.Spec.ProviderID = "aws:///z/i"
 	s.Admin.Call(http.MethodPost, "/api/v1/nodes", node)
 	p := s.preflight(t, bootstrap) // not minted, as if it had expired
 	p.Certificate = s.certificate(t)

@@ -20,53 +20,80 @@ type Token struct {
 	caHash        string
 }
 
+// securePrefix starts a token that pins the hash of the server's CA.
+const securePrefix = "K10"
+
+const copyWholeToken = "copy the whole token, " +
+	"as `k3s token create` prints it or /var/lib/rancher/k3s/server/agent-token holds it"
+
 var (
 	bootstrapForm = regexp.MustCompile(`^[a-z0-9]{6}\.[a-z0-9]{16}$`)
-	hashForm      = regexp.MustCompile(`^([0-9a-f]{64})?$`)
+	hexForm       = regexp.MustCompile(`^[0-9a-f]+$`)
 )
 
-// ParseToken trims text and checks it for one of k3s's forms: a password, a bootstrap
-// token, or either behind K10 and the CA's hash. Its errors never repeat the text.
+// ParseToken trims text and checks it for one of k3s's forms: a password, a bootstrap token, or either behind K10 and
+// the CA's hash. Its errors never repeat the text.
 func ParseToken(text string) (Token, error) {
-	const whole = "; copy the whole token, " +
-		"as `k3s token create` prints it or /var/lib/rancher/k3s/server/agent-token holds it"
 	text = strings.TrimSpace(text)
-	err := k3s.CheckText(text, false)
-	switch {
-	case text == "":
-		return Token{}, errors.New("is empty" + whole)
-	case len(text) > maxTokenLength:
-		return Token{}, fmt.Errorf("is longer than %d characters%s", maxTokenLength, whole)
-	case err != nil:
-		return Token{}, fmt.Errorf("%w; give the token alone, on one line", err)
-	case strings.HasPrefix(text, "K3S_TOKEN="):
-		return Token{}, errors.New("starts with K3S_TOKEN=; give the token alone")
+	if err := checkTokenText(text); err != nil {
+		return Token{}, err
+	}
+	if rest, secure := strings.CutPrefix(text, securePrefix); secure {
+		return parseSecureToken(rest)
 	}
 
-	var token Token
-	credential, secure := strings.CutPrefix(text, "K10")
-	if secure {
-		hash, rest, found := strings.Cut(credential, "::")
-		token.caHash, credential = strings.ToLower(hash), rest
-		if !found || !hashForm.MatchString(token.caHash) {
-			return Token{}, errors.New("starts with K10, but 64 hex digits and :: do not follow" + whole)
-		}
-		text = "K10" + token.caHash + "::" + credential
+	token := Token{text: secret.New(text), authorization: basicAuthorization(text)}
+	if bootstrapForm.MatchString(text) {
+		token.authorization = bearerAuthorization(text)
 	}
-	token.text = secret.New(text)
+	return token, nil
+}
+
+func checkTokenText(text string) error {
+	if text == "" {
+		return errors.New("is empty; " + copyWholeToken)
+	}
+	if len(text) > maxTokenLength {
+		return fmt.Errorf("is longer than %d characters; %s", maxTokenLength, copyWholeToken)
+	}
+	if err := k3s.CheckText(text, false); err != nil {
+		return fmt.Errorf("%w; give the token alone, on one line", err)
+	}
+	if strings.HasPrefix(text, "K3S_TOKEN=") {
+		return errors.New("starts with K3S_TOKEN=; give the token alone")
+	}
+	return nil
+}
+
+// parseSecureToken takes what follows K10: HASH::USER:PASSWORD or HASH::BOOTSTRAP-TOKEN. The hash may be empty.
+func parseSecureToken(rest string) (Token, error) {
+	hash, credential, found := strings.Cut(rest, "::")
+	hash = strings.ToLower(hash)
+	isSHA256 := len(hash) == 64 && hexForm.MatchString(hash)
+	if !found || hash != "" && !isSHA256 {
+		return Token{}, errors.New("starts with K10, but 64 hex digits and :: do not follow; " + copyWholeToken)
+	}
+
+	token := Token{text: secret.New(securePrefix + hash + "::" + credential), caHash: hash}
 	if bootstrapForm.MatchString(credential) {
-		token.authorization = secret.New("Bearer " + credential)
+		token.authorization = bearerAuthorization(credential)
 		return token, nil
 	}
-	if secure {
-		_, credential, _ = strings.Cut(credential, ":")
-		if credential == "" {
-			return Token{}, errors.New("has neither user:password nor a bootstrap token after its ::" + whole)
-		}
+	_, password, _ := strings.Cut(credential, ":")
+	if password == "" {
+		return Token{}, errors.New("has neither user:password nor a bootstrap token after its ::; " + copyWholeToken)
 	}
-	// An agent is always the user "node", whatever the token says.
-	token.authorization = secret.New("Basic " + base64.StdEncoding.EncodeToString([]byte("node:"+credential)))
+	token.authorization = basicAuthorization(password)
 	return token, nil
+}
+
+func bearerAuthorization(bootstrapToken string) secret.Text {
+	return secret.New("Bearer " + bootstrapToken)
+}
+
+// basicAuthorization logs in as the user "node", as an agent does whichever user its token names.
+func basicAuthorization(password string) secret.Text {
+	return secret.New("Basic " + base64.StdEncoding.EncodeToString([]byte("node:"+password)))
 }
 
 // Reveal returns the token as k3s takes it.
