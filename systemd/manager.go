@@ -5,10 +5,8 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/coreos/go-systemd/v22/dbus"
 )
 
@@ -35,16 +33,27 @@ func (m *Manager) Close() {
 	}
 }
 
-func (m *Manager) call(ctx context.Context, what string, do func(context.Context) error) error {
-	if m.conn == nil || !m.conn.Connected() {
-		m.Close()
-		// The connection would end with its context, and must outlive this call's.
-		conn, err := dbus.NewWithContext(context.WithoutCancel(ctx))
-		if err != nil {
-			return fmt.Errorf("connect to systemd: %w", err)
-		}
-		m.conn = conn
+func (m *Manager) connect(ctx context.Context) error {
+	if m.conn != nil && m.conn.Connected() {
+		return nil
 	}
+	m.Close()
+
+	// The connection would end with its context, and must outlive the context of one call.
+	conn, err := dbus.NewWithContext(context.WithoutCancel(ctx))
+	if err != nil {
+		return fmt.Errorf("connect to systemd: %w", err)
+	}
+	m.conn = conn
+	return nil
+}
+
+// call runs do with a connection and a time limit.
+func (m *Manager) call(ctx context.Context, what string, do func(context.Context) error) error {
+	if err := m.connect(ctx); err != nil {
+		return err
+	}
+
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	if err := do(ctx); err != nil {
@@ -55,13 +64,13 @@ func (m *Manager) call(ctx context.Context, what string, do func(context.Context
 
 // State is a unit as systemd has it loaded.
 type State struct {
-	// Active is systemd's word for it: active, activating, deactivating, inactive or failed.
+	// Active is systemd's ActiveState: active, activating, deactivating, inactive or failed.
 	Active string
 	// Queued says that a start, stop or restart is under way.
 	Queued bool
 	// Stale says that systemd has not read the unit's files as they are now.
 	Stale bool
-	// HeldBack says that wgjoin's drop-in is loaded.
+	// HeldBack says that wgjoin's drop-in for the k3s agent is loaded, so that the unit waits for the ready file.
 	HeldBack bool
 	PID      int
 	// Restarts counts how often the unit ended by itself and was started again.
@@ -71,27 +80,36 @@ type State struct {
 // Running reports whether the unit runs or is on its way there.
 func (s State) Running() bool { return s.Active == "active" || s.Active == "activating" }
 
-// State reads a service's state. One that does not exist is inactive.
-func (m *Manager) State(ctx context.Context, unit Unit) (state State, err error) {
-	err = m.call(ctx, "read "+string(unit), func(ctx context.Context) error {
-		properties, err := m.conn.GetAllPropertiesContext(ctx, string(unit))
-		if err != nil {
-			return err
-		}
-		state.Active, _ = properties["ActiveState"].(string)
-		needsReload, _ := properties["NeedDaemonReload"].(bool)
-		state.Stale = needsReload || properties["LoadState"] != "loaded"
-		dropIns, _ := properties["DropInPaths"].([]string)
-		state.HeldBack = slices.Contains(dropIns, K3sDropIn("").Path)
-		if job, _ := properties["Job"].([]any); len(job) > 0 {
-			state.Queued = job[0] != uint32(0)
-		}
-		pid, _ := properties["MainPID"].(uint32)
-		restarts, _ := properties["NRestarts"].(uint32)
-		state.PID, state.Restarts = int(pid), int(restarts)
-		return nil
+// State reads a service's state. A service that does not exist is inactive.
+func (m *Manager) State(ctx context.Context, unit Unit) (State, error) {
+	var properties map[string]any
+	err := m.call(ctx, "read "+string(unit), func(ctx context.Context) (err error) {
+		properties, err = m.conn.GetAllPropertiesContext(ctx, string(unit))
+		return err
 	})
-	return state, err
+	if err != nil {
+		return State{}, err
+	}
+	return stateFrom(properties), nil
+}
+
+// stateFrom takes a property that the unit lacks for its zero value.
+func stateFrom(properties map[string]any) State {
+	active, _ := properties["ActiveState"].(string)
+	needsReload, _ := properties["NeedDaemonReload"].(bool)
+	dropIns, _ := properties["DropInPaths"].([]string)
+	pid, _ := properties["MainPID"].(uint32)
+	restarts, _ := properties["NRestarts"].(uint32)
+	job, _ := properties["Job"].([]any) // Its first element is the job's ID, which is 0 for no job.
+
+	return State{
+		Active:   active,
+		Queued:   len(job) > 0 && job[0] != uint32(0),
+		Stale:    needsReload || properties["LoadState"] != "loaded",
+		HeldBack: slices.Contains(dropIns, dropInPath(K3sAgent)),
+		PID:      int(pid),
+		Restarts: int(restarts),
+	}
 }
 
 // Reload makes systemd read all unit files again.
@@ -134,9 +152,13 @@ func (m *Manager) TryRestart(ctx context.Context, unit Unit) error {
 // Stop returns once the unit has stopped. A unit that does not run is no error.
 func (m *Manager) Stop(ctx context.Context, unit Unit) error {
 	state, err := m.State(ctx, unit)
-	if err != nil || !state.Queued && (state.Active == "inactive" || state.Active == "failed") {
+	if err != nil {
 		return err
 	}
+	if !state.Queued && (state.Active == "inactive" || state.Active == "failed") {
+		return nil
+	}
+
 	result := make(chan string, 1)
 	err = m.call(ctx, "stop "+string(unit), func(ctx context.Context) error {
 		_, err := m.conn.StopUnitContext(ctx, string(unit), "replace", result)
@@ -145,6 +167,7 @@ func (m *Manager) Stop(ctx context.Context, unit Unit) error {
 	if err != nil {
 		return err
 	}
+
 	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
 	defer cancel()
 	select {
@@ -157,18 +180,3 @@ func (m *Manager) Stop(ctx context.Context, unit Unit) error {
 		return fmt.Errorf("systemd: stop %s: %w", unit, ctx.Err())
 	}
 }
-
-// NotifyReady says that the service has started, and reports whether systemd was there to hear it.
-func NotifyReady() bool {
-	heard, _ := daemon.SdNotify(false, daemon.SdNotifyReady)
-	return heard
-}
-
-// NotifyStatus sets the line that `systemctl status` shows to the first line of text.
-func NotifyStatus(text string) {
-	line, _, _ := strings.Cut(text, "\n")
-	_, _ = daemon.SdNotify(false, "STATUS="+line) // The next one replaces a lost one.
-}
-
-// NotifyAlive feeds the watchdog.
-func NotifyAlive() { _, _ = daemon.SdNotify(false, daemon.SdNotifyWatchdog) }

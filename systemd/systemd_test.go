@@ -115,3 +115,52 @@ func FuzzSplitWords(f *testing.F) {
 		}
 	})
 }
+
+func TestTheCommandIsTheProgramWithoutItsPrefixesAndArgv0(t *testing.T) {
+	for execStart, want := range map[string][]string{
+		"-/usr/bin/k3s agent":         {"/usr/bin/k3s", "agent"},
+		"@/usr/bin/k3s kubelet agent": {"/usr/bin/k3s", "agent"},
+		"-@/usr/bin/k3s":              {"/usr/bin/k3s"},
+		"":                            nil,
+	} {
+		assert.Equal(t, want, dropExecPrefixes(splitWords(execStart)), execStart)
+	}
+}
+
+func TestAMaskedUnitIsNotInstalled(t *testing.T) {
+	root := rootWith(t, map[string]string{"/usr/lib/systemd/system/k3s-agent.service": "", adminDir + "/other": ""})
+	assert.True(t, K3sAgent.Installed(root))
+	require.NoError(t, os.Symlink(os.DevNull, root+unitPath))
+	assert.False(t, K3sAgent.Installed(root))
+}
+
+func TestEachFileIsKnownAsWgjoinsOnceItIsWritten(t *testing.T) {
+	const k3s = "/opt/bin/k3s"
+	for path, file := range map[string]File{
+		"wgjoin.service":                  ServiceFile(),
+		"wgjoin-hub.service":              HubFile(),
+		"k3s-agent.service":               K3sAgentFile(),
+		"k3s.service":                     K3sServerFile(k3s),
+		"k3s-agent.service.d/wgjoin.conf": K3sDropIn(k3s),
+		"k3s.service.d/wgjoin.conf":       K3sServerDropIn(),
+	} {
+		assert.Equal(t, "/etc/systemd/system/"+path, file.Path)
+		assert.NotContains(t, string(file.Content), templateK3s)
+		assert.True(t, file.Ours(rootWith(t, map[string]string{file.Path: string(file.Content)})), path)
+		assert.False(t, file.Ours(rootWith(t, map[string]string{file.Path: "[Service]\n"})), path)
+	}
+}
+
+func TestTheStateComesFromSystemdsProperties(t *testing.T) {
+	assert.Equal(t, State{Active: "activating", Queued: true, HeldBack: true, PID: 42, Restarts: 2},
+		stateFrom(map[string]any{
+			"ActiveState": "activating",
+			"LoadState":   "loaded",
+			"Job":         []any{uint32(7), "/job/7"},
+			"DropInPaths": []string{unitPath + ".d/wgjoin.conf"},
+			"MainPID":     uint32(42),
+			"NRestarts":   uint32(2),
+		}))
+	assert.Equal(t, State{Active: "inactive", Stale: true},
+		stateFrom(map[string]any{"ActiveState": "inactive", "LoadState": "not-found", "Job": []any{uint32(0), "/"}}))
+}
