@@ -1,7 +1,6 @@
 package host
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -17,7 +16,7 @@ import (
 // Release says which k3s to download, and from where.
 type Release struct {
 	k3sinstall.Download
-	// Version wins over Channel. With neither, it is the stable channel.
+	// Version wins over Channel. With neither, the stable channel decides.
 	Version k3sinstall.Version
 	Channel string
 }
@@ -39,19 +38,26 @@ func (r Release) Choose(ctx context.Context) (k3sinstall.Version, error) {
 	if r.Version != (k3sinstall.Version{}) {
 		return r.Version, nil
 	}
-	return r.Resolve(ctx, cmp.Or(r.Channel, "stable"))
+	if r.Channel == "" {
+		return r.Resolve(ctx, "stable")
+	}
+	return r.Resolve(ctx, r.Channel)
 }
+
+// progressInterval is the least time between two reports of a download's progress.
+const progressInterval = 100 * time.Millisecond
 
 // Watch makes downloads tell sink how far they are.
 func (r *Release) Watch(version k3sinstall.Version, sink progress.Sink) {
 	waiting := fmt.Errorf("k3s %s is still being downloaded from %s", version, r.Mirror.Host)
-	var last time.Time
+	var lastReport time.Time
 	r.Progress = func(done, total int64) {
-		if time.Since(last) > 100*time.Millisecond || done == total {
-			last = time.Now()
-			sink(progress.Event{Kind: progress.Bytes, Done: done, Total: total})
-			sink.Waiting(waiting)
+		if done != total && time.Since(lastReport) <= progressInterval {
+			return
 		}
+		lastReport = time.Now()
+		sink(progress.Event{Kind: progress.Bytes, Done: done, Total: total})
+		sink.Waiting(waiting)
 	}
 }
 
@@ -63,35 +69,46 @@ func (r Release) Fetch(ctx context.Context, version k3sinstall.Version, sink pro
 	return r.Install(ctx, version, K3sPath)
 }
 
-// Staging returns the change that puts the release beside a binary that it is to replace, verified and seen to run.
+// Staging returns the change that puts the release beside the binary that it is to replace. The change verifies the
+// download, and checks that it runs.
 func (r Release) Staging(binary string, sink progress.Sink) []plan.Change {
 	return plan.Do("download k3s "+r.Version.String()+" and verify it", func(ctx context.Context) error {
-		r.Watch(r.Version, sink)
-		if err := r.Install(ctx, r.Version, Staged(binary)); err != nil {
-			return err
-		}
-		actual, err := k3sinstall.InstalledVersion(ctx, Staged(binary))
-		if err == nil && actual != r.Version {
-			err = fault.Refusal("", fmt.Sprintf("the download says that it is k3s %q", actual), "check k3s-mirror")
-		}
-		return err
+		return r.stage(ctx, Staged(binary), sink)
 	})
 }
 
-// Swapping returns the change that then puts it in the binary's place.
+func (r Release) stage(ctx context.Context, path string, sink progress.Sink) error {
+	r.Watch(r.Version, sink)
+	if err := r.Install(ctx, r.Version, path); err != nil {
+		return err
+	}
+
+	actual, err := k3sinstall.InstalledVersion(ctx, path)
+	if err != nil {
+		return err
+	}
+	if actual != r.Version {
+		return fault.Refusal("", fmt.Sprintf("the download says that it is k3s %q", actual), "check k3s-mirror")
+	}
+	return nil
+}
+
+// Swapping returns the change that puts the staged release in the binary's place.
 func Swapping(binary string) []plan.Change {
 	return plan.Do("replace "+binary, func(context.Context) error { return disk.Rename(Staged(binary), binary) })
 }
 
-// Staged returns where it is in between.
+// Staged returns where a release waits until it replaces binary.
 func Staged(binary string) string { return binary + ".new" }
 
-// WarnIfUnused says that a version was asked for, and that another which is installed stays.
+// WarnIfUnused warns if a version was asked for, and another one is installed and stays.
 func (r Release) WarnIfUnused(installed k3sinstall.Version, sink progress.Sink) {
-	if r.Version != (k3sinstall.Version{}) && installed != (k3sinstall.Version{}) && installed != r.Version {
-		sink.Warn("k3s-version is %s, but k3s %s is installed, and stays; to replace it, run: "+
-			"wgjoin upgrade --k3s-version %[1]s", r.Version, installed)
+	var unknown k3sinstall.Version
+	if r.Version == unknown || installed == unknown || installed == r.Version {
+		return
 	}
+	sink.Warn("k3s-version is %s, but k3s %s is installed, and stays; to replace it, run: "+
+		"wgjoin upgrade --k3s-version %[1]s", r.Version, installed)
 }
 
 // ErrUpgradeByHand refuses to upgrade a k3s that wgjoin cannot restart.
