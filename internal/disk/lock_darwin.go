@@ -2,4 +2,7 @@ package disk
 
 import "golang.org/x/sys/unix"
 
-const setLock, getLock = unix.F_SETLK, unix.F_GETLK
+const (
+	setLock = unix.F_SETLK
+	getLock = unix.F_GETLK
+)

@@ -2,5 +2,8 @@ package disk
 
 import "golang.org/x/sys/unix"
 
-// These locks belong to the open file, so closing another descriptor of it does not release them.
-const setLock, getLock = unix.F_OFD_SETLK, unix.F_OFD_GETLK
+// These locks belong to the open file, so closing another descriptor of the same path does not release them.
+const (
+	setLock = unix.F_OFD_SETLK
+	getLock = unix.F_OFD_GETLK
+)

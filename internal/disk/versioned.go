@@ -12,26 +12,38 @@ import (
 
 // ReadVersioned reads a JSON file that has a "version" from 1 to newest. If the file is damaged, the error carries fix.
 func ReadVersioned[T any](path string, newest int, fix string) (value T, found bool, err error) {
+	var zero T
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return value, false, nil
+		return zero, false, nil
 	}
 	if err != nil {
-		return value, false, err
+		return zero, false, err
 	}
+
 	value, err = DecodeVersioned[T](path, data, newest, fix)
-	return value, err == nil, err
+	if err != nil {
+		return zero, false, err
+	}
+	return value, true, nil
 }
 
-// DecodeVersioned is ReadVersioned for content that has been read.
+// DecodeVersioned is ReadVersioned for content that has been read. Errors call the content by name.
 func DecodeVersioned[T any](name string, data []byte, newest int, fix string) (T, error) {
+	var zero T
+
+	// The version is read by itself, since the rest of a newer format may not fit T.
 	var head struct{ Version int }
-	var value, none T
-	if err := json.Unmarshal(data, &head); err == nil && head.Version > newest {
-		return none, TooNew(name, head.Version, newest)
+	if err := json.Unmarshal(data, &head); err != nil || head.Version < 1 {
+		return zero, Damaged(name, fix)
 	}
-	if head.Version < 1 || json.Unmarshal(data, &value) != nil {
-		return none, Damaged(name, fix)
+	if head.Version > newest {
+		return zero, TooNew(name, head.Version, newest)
+	}
+
+	var value T
+	if err := json.Unmarshal(data, &value); err != nil {
+		return zero, Damaged(name, fix)
 	}
 	return value, nil
 }

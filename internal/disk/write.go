@@ -25,7 +25,7 @@ func Holds(path string, data []byte, mode fs.FileMode) bool {
 	return err == nil && bytes.Equal(current, data)
 }
 
-// Exists reports whether anything, even a dangling link, is at path.
+// Exists reports whether anything, even a dangling link, can be seen at path.
 func Exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil
@@ -33,9 +33,12 @@ func Exists(path string) bool {
 
 // SameFile reports whether two paths lead to one file.
 func SameFile(a, b string) bool {
-	infoA, errA := os.Stat(a)
-	infoB, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+	infoA, err := os.Stat(a)
+	if err != nil {
+		return false
+	}
+	infoB, err := os.Stat(b)
+	return err == nil && os.SameFile(infoA, infoB)
 }
 
 // Write gives path this content and mode, and touches nothing if it has them already.
@@ -51,28 +54,40 @@ func Write(path string, data []byte, mode fs.FileMode) error {
 
 // Fill replaces path with what fill writes, unless fill fails. It makes missing folders.
 //
-// The temporary name is fixed, so that a killed run leaves no growing pile
-// behind. Callers hold the lock that covers path.
-func Fill(path string, mode fs.FileMode, fill func(io.Writer) error) (err error) {
-	defer func() { err = explain(path, err) }()
+// The temporary file's name is fixed, so that killed runs leave no growing pile behind. The caller must therefore hold
+// the lock that covers path.
+func Fill(path string, mode fs.FileMode, fill func(io.Writer) error) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
+		return explain(path, err)
 	}
+
 	temp := tempName(path)
-	_ = os.Remove(temp) // O_EXCL below reports whatever this could not clear.
-	file, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	_ = os.Remove(temp) // create reports whatever this could not clear.
+	defer os.Remove(temp)
+	if err := create(temp, mode, fill); err != nil {
+		return explain(path, err)
+	}
+	return explain(path, Rename(temp, path))
+}
+
+// create writes a new file and syncs it. Until the file is whole, only its owner can read it.
+func create(path string, mode fs.FileMode, fill func(io.Writer) error) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	defer os.Remove(temp)
 	defer file.Close()
+
 	if err := fill(file); err != nil {
 		return err
 	}
-	if err := errors.Join(file.Chmod(mode), file.Sync(), file.Close()); err != nil {
+	if err := file.Chmod(mode); err != nil {
 		return err
 	}
-	return Rename(temp, path)
+	if err := file.Sync(); err != nil {
+		return err
+	}
+	return file.Close()
 }
 
 // Rename gives a file another name in its folder, so that a loss of power cannot undo it.
@@ -83,7 +98,7 @@ func Rename(from, to string) error {
 	return syncDir(filepath.Dir(to))
 }
 
-// Copy replaces the file to with a copy of from.
+// Copy replaces the file at to with a copy of the file at from.
 func Copy(from, to string, mode fs.FileMode) error {
 	source, err := os.Open(from)
 	if err != nil {
@@ -108,19 +123,25 @@ func WriteJSON[T any](path string, value T) error {
 // Remove deletes files in order, and what a killed write of them left. A missing file is no error.
 func Remove(paths ...string) error {
 	for _, path := range paths {
-		_ = os.Remove(tempName(path))
-		if !Exists(path) { // A read-only disk refuses to remove even a missing file.
-			continue
-		}
-		err := os.Remove(path)
-		if err == nil {
-			err = syncDir(filepath.Dir(path))
-		}
-		if err != nil {
+		if err := remove(path); err != nil {
 			return explain(path, err)
 		}
 	}
 	return nil
+}
+
+func remove(path string) error {
+	_ = os.Remove(tempName(path))
+
+	// A read-only disk refuses to remove even a missing file, so look first.
+	_, err := os.Lstat(path)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) {
+		return nil
+	}
+	if err := os.Remove(path); err != nil {
+		return err
+	}
+	return syncDir(filepath.Dir(path))
 }
 
 func tempName(path string) string {
@@ -132,19 +153,30 @@ func syncDir(dir string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(handle.Sync(), handle.Close())
+	defer handle.Close()
+	return handle.Sync()
 }
 
-// explain adds a remedy to the error of a disk that is full or read-only.
+// explain adds a remedy to the error of a disk that is full or read-only. It returns any other error as it is, and nil
+// for nil.
 func explain(path string, err error) error {
+	if _, explained := errors.AsType[*fault.Error](err); explained {
+		return err
+	}
+
 	var why, fix string
 	switch {
-	case errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT):
-		why, fix = "its disk is full", "free some space there; see: df -h "+filepath.Dir(path)
+	case errors.Is(err, unix.ENOSPC), errors.Is(err, unix.EDQUOT):
+		why = "its disk is full"
+		fix = "free some space there; see: df -h " + filepath.Dir(path)
 	case errors.Is(err, unix.EROFS):
-		why, fix = "its disk is read-only", "mount it writable; if it was, see why that changed in: dmesg"
+		why = "its disk is read-only"
+		fix = "mount it writable; if it was, see why that changed in: dmesg"
 	default:
 		return err
 	}
-	return &fault.Error{What: "cannot write " + path, Why: why, Fix: fix}
+
+	failure := fault.Wrap(err, "cannot write "+path, fix)
+	failure.Why = why
+	return failure
 }

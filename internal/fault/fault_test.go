@@ -44,7 +44,8 @@ func TestAFaultsJSONHasTheCauseAsTextOnly(t *testing.T) {
 	data, err := json.Marshal(Refusal(NoHub, "no answer", "open the port").Because(errors.New("timeout")))
 	require.NoError(t, err)
 	assert.JSONEq(t,
-		`{"kind": "final", "code": "no-hub", "what": "no answer", "why": "timeout", "fix": "open the port"}`, string(data))
+		`{"kind": "final", "code": "no-hub", "what": "no answer", "why": "timeout", "fix": "open the port"}`,
+		string(data))
 }
 
 func TestProblemsAreReportedTogetherAsInvalid(t *testing.T) {

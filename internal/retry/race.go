@@ -7,38 +7,51 @@ import (
 	"time"
 )
 
-// stagger is how long one way to an answer gets before the next is tried beside it.
-const stagger = 750 * time.Millisecond
+// headStart is how long one candidate gets before the next is tried beside it.
+const headStart = 750 * time.Millisecond
 
-// Race tries the ways in order, and returns the first result that any gives, or else the first way's error.
-// There must be a way. Results that come too late go to discard, unless that is nil.
-func Race[Way, Result any](ctx context.Context, ways []Way, try func(context.Context, Way) (Result, error),
-	discard func(Result)) (none Result, _ error) {
+// Race tries the candidates in order, and returns the first result that any of them gives, or else the first
+// candidate's error. The next try begins when the last has failed or has had its head start. There must be a candidate.
+// A result that comes too late goes to discard, unless discard is nil. Race returns only once every try has.
+func Race[Candidate, Result any](ctx context.Context, candidates []Candidate,
+	try func(context.Context, Candidate) (Result, error), discard func(Result)) (Result, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	var running sync.WaitGroup
+
 	var winner atomic.Pointer[Result]
-	failures := make([]error, len(ways))
-	for i := 0; i < len(ways) && (i == 0 || ctx.Err() == nil); i++ {
+	failures := make([]error, len(candidates))
+	run := func(i int) {
+		result, err := try(ctx, candidates[i])
+		switch {
+		case err != nil:
+			failures[i] = err
+		case winner.CompareAndSwap(nil, &result):
+			cancel()
+		case discard != nil:
+			discard(result)
+		}
+	}
+
+	var running sync.WaitGroup
+	for i := range candidates {
 		ended := make(chan struct{})
 		running.Go(func() {
 			defer close(ended)
-			result, err := try(ctx, ways[i])
-			failures[i] = err
-			if err == nil && winner.CompareAndSwap(nil, &result) {
-				cancel()
-			} else if err == nil && discard != nil {
-				discard(result)
-			}
+			run(i)
 		})
 		select {
 		case <-ended:
-		case <-time.After(stagger):
+		case <-time.After(headStart):
+		}
+		if ctx.Err() != nil { // Either there is a winner, or the caller has given up.
+			break
 		}
 	}
 	running.Wait()
-	if winner.Load() == nil {
-		return none, failures[0]
+
+	if result := winner.Load(); result != nil {
+		return *result, nil
 	}
-	return *winner.Load(), nil
+	var zero Result
+	return zero, failures[0]
 }

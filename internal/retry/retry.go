@@ -1,8 +1,7 @@
-// Package retry spaces repeated attempts.
+// Package retry spaces repeated attempts, and races attempts at several candidates.
 package retry
 
 import (
-	"cmp"
 	"context"
 	"math/rand/v2"
 	"time"
@@ -28,7 +27,7 @@ func (b *Backoff) Reset() { b.last = 0 }
 // Wait sleeps for the next pause. It returns false if ctx ended first.
 func (b *Backoff) Wait(ctx context.Context) bool { return Sleep(ctx, b.Next()) }
 
-// Sleep returns false if ctx ended first.
+// Sleep waits for the time of pause. It returns false if ctx ended first.
 func Sleep(ctx context.Context, pause time.Duration) bool {
 	select {
 	case <-time.After(pause):
@@ -52,7 +51,12 @@ func (b *Backoff) Until(ctx context.Context, try func() (done bool, err error)) 
 			last = err
 		}
 		if !b.Wait(ctx) {
-			return cmp.Or(last, ctx.Err())
+			break
 		}
 	}
+
+	if last == nil {
+		return ctx.Err()
+	}
+	return last
 }

@@ -21,7 +21,7 @@ func New(s string) Text {
 	if s == "" {
 		return Text{}
 	}
-	return Text{unique.Make(s)}
+	return Text{value: unique.Make(s)}
 }
 
 // Reveal returns the secret itself.
