@@ -59,7 +59,7 @@ func TestOneOfSeveralHubsRelaysVXLANAsItsOwnAndClosesEtcd(t *testing.T) {
 	repair()
 	assert.False(t, crosses(t, sender, receiver, "10.9.0.3:8472"), "a single hub leaves the source alone")
 
-	keeper.Shared = true
+	keeper.OtherHubs = []netip.Addr{netip.MustParseAddr("10.9.0.4")}
 	assert.Len(t, repair(), 1)
 	assert.Empty(t, repair())
 	assert.True(t, crosses(t, sender, receiver, "10.9.0.3:8472"))
@@ -79,7 +79,7 @@ func TestOneOfSeveralHubsRelaysVXLANAsItsOwnAndClosesEtcd(t *testing.T) {
 	assert.Len(t, repair(), 1)
 	assert.True(t, crosses(t, sender, receiver, "10.9.0.3:8472"))
 
-	keeper.Shared = false
+	keeper.OtherHubs = nil
 	assert.Len(t, repair(), 1)
 	assert.False(t, crosses(t, sender, receiver, "10.9.0.3:8472"))
 	assert.True(t, sender.Reaches(lab.ServerAddress+":2379"))
