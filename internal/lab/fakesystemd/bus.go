@@ -12,32 +12,49 @@ import (
 	"github.com/godbus/dbus/v5"
 )
 
-// headers are those of a D-Bus message.
+// serialOffset is where a D-Bus message has its serial number.
+const serialOffset = 8
+
+// headers are the header fields of a D-Bus message.
 type headers = map[dbus.HeaderField]dbus.Variant
 
-func (m *Manager) accept(bus net.Listener) {
+// bus is the server's side of D-Bus. godbus has only the client's side.
+type bus struct {
+	manager *Manager
+	// wantsSignals has an entry for each open connection. Only the goroutine of Manager.Run may use the map.
+	wantsSignals map[net.Conn]bool
+}
+
+func (b *bus) accept(listener net.Listener) {
 	for {
-		client, err := bus.Accept()
+		client, err := listener.Accept()
 		if err != nil {
 			return
 		}
-		go m.serve(client)
+		go b.serve(client)
 	}
 }
 
-// serve plays both the bus and systemd behind it, since godbus has only the client's side.
-func (m *Manager) serve(client net.Conn) {
+// serve answers one client's calls until the client leaves or the Manager ends.
+func (b *bus) serve(client net.Conn) {
 	defer client.Close()
-	defer m.do(func() { delete(m.clients, client) })
-	in := bufio.NewReader(client)
-	if !m.do(func() { m.clients[client] = false }) || authenticate(in, client) != nil {
+
+	running := b.manager.do(func() { b.wantsSignals[client] = false })
+	if !running {
 		return
 	}
-	for {
+	defer b.manager.do(func() { delete(b.wantsSignals, client) })
+
+	in := bufio.NewReader(client)
+	if err := authenticate(in, client); err != nil {
+		return
+	}
+	for running {
 		call, err := dbus.DecodeMessage(in)
-		if err != nil || !m.do(func() { m.reply(client, call) }) {
+		if err != nil {
 			return
 		}
+		running = b.manager.do(func() { b.reply(client, call) })
 	}
 }
 
@@ -45,15 +62,21 @@ func (m *Manager) serve(client net.Conn) {
 func authenticate(in *bufio.Reader, out io.Writer) error {
 	for {
 		line, err := in.ReadString('\n')
-		line = strings.Trim(line, "\x00\r\n")
-		if err != nil || line == "BEGIN" {
+		if err != nil {
 			return err
 		}
-		answer := "ERROR" // This also declines to pass file descriptors.
-		if strings.HasPrefix(line, "AUTH EXTERNAL") {
+
+		var answer string
+		line = strings.Trim(line, "\x00\r\n")
+		switch {
+		case line == "BEGIN":
+			return nil
+		case strings.HasPrefix(line, "AUTH EXTERNAL"):
 			answer = "OK " + strings.Repeat("0", 32)
-		} else if strings.HasPrefix(line, "AUTH") {
+		case strings.HasPrefix(line, "AUTH"):
 			answer = "REJECTED EXTERNAL"
+		default:
+			answer = "ERROR" // This also declines to pass file descriptors.
 		}
 		if _, err := fmt.Fprintf(out, "%s\r\n", answer); err != nil {
 			return err
@@ -61,40 +84,50 @@ func authenticate(in *bufio.Reader, out io.Writer) error {
 	}
 }
 
-func (m *Manager) reply(client net.Conn, call *dbus.Message) {
-	kind, head := dbus.TypeMethodReply, headers{dbus.FieldReplySerial: dbus.MakeVariant(call.Serial())}
-	body, err := m.answer(client, call)
+func (b *bus) reply(client net.Conn, call *dbus.Message) {
+	head := headers{dbus.FieldReplySerial: dbus.MakeVariant(call.Serial())}
+	body, err := b.answer(client, call)
 	if err != nil {
-		kind, body = dbus.TypeError, []any{err.Error()}
 		head[dbus.FieldErrorName] = dbus.MakeVariant("org.freedesktop.DBus.Error.Failed")
+		b.send(client, dbus.TypeError, head, err.Error())
+		return
 	}
-	m.send(client, kind, head, body...)
+	b.send(client, dbus.TypeMethodReply, head, body...)
 }
 
-// announce tells those who asked for signals that a job has ended.
-func (m *Manager) announce(id uint32, name, result string) {
-	for client, listens := range m.clients {
-		if listens {
-			m.send(client, dbus.TypeSignal, headers{
-				dbus.FieldPath:      dbus.MakeVariant(dbus.ObjectPath(managerPath)),
-				dbus.FieldInterface: dbus.MakeVariant(managerInterface),
-				dbus.FieldMember:    dbus.MakeVariant("JobRemoved"),
-			}, id, jobPath(id), name, result)
+// signalJobRemoved tells the clients that have asked for signals that a job has ended.
+func (b *bus) signalJobRemoved(id uint32, unitName, result string) {
+	for client, wanted := range b.wantsSignals {
+		if !wanted {
+			continue
 		}
+		head := headers{
+			dbus.FieldPath:      dbus.MakeVariant(dbus.ObjectPath(managerPath)),
+			dbus.FieldInterface: dbus.MakeVariant(managerInterface),
+			dbus.FieldMember:    dbus.MakeVariant("JobRemoved"),
+		}
+		b.send(client, dbus.TypeSignal, head, id, jobPath(id), unitName, result)
 	}
 }
 
-func (m *Manager) send(client net.Conn, kind dbus.Type, head headers, body ...any) {
+func (b *bus) send(client net.Conn, kind dbus.Type, head headers, body ...any) {
 	if len(body) > 0 {
 		head[dbus.FieldSignature] = dbus.MakeVariant(dbus.SignatureOf(body...))
 	}
 	var wire bytes.Buffer
 	message := dbus.Message{Type: kind, Headers: head, Body: body}
 	if err := message.EncodeTo(&wire, binary.LittleEndian); err != nil {
-		m.config.Fault(err)
+		b.manager.config.Fault(err)
 		return
 	}
-	// A message needs a serial number, at this offset, and godbus has no way to set one.
-	binary.LittleEndian.PutUint32(wire.Bytes()[8:], m.newID())
+
+	// A message needs a serial number, and godbus has no way to set one.
+	binary.LittleEndian.PutUint32(wire.Bytes()[serialOffset:], b.manager.newID())
 	_, _ = wire.WriteTo(client) // The client may have left.
+}
+
+func (b *bus) disconnectAll() {
+	for client := range b.wantsSignals {
+		_ = client.Close()
+	}
 }

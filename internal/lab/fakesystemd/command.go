@@ -30,6 +30,7 @@ func (u unit) command(base []string) (*exec.Cmd, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	cmd := &exec.Cmd{Path: findProgram(args[0]), Args: args, Dir: "/"}
 	for name, value := range env {
 		if !slices.Contains(u.unset, name) {
@@ -45,46 +46,67 @@ func (u unit) environment(base []string) (map[string]string, error) {
 		name, value, _ := strings.Cut(pair, "=")
 		env[name] = value
 	}
-	for _, path := range u.envFiles {
-		path, optional := strings.CutPrefix(path, "-")
-		text, err := os.ReadFile(path)
-		if err != nil && (!optional || !errors.Is(err, fs.ErrNotExist)) {
-			return nil, err
+	for _, entry := range u.envFiles {
+		path, optional := strings.CutPrefix(entry, "-")
+		err := readEnvFile(path, env)
+		if optional && errors.Is(err, fs.ErrNotExist) {
+			continue
 		}
-		for _, line := range significantLines(string(text)) {
-			parts := assignment.FindStringSubmatch(line)
-			if parts == nil {
-				return nil, fmt.Errorf("%s: %s: %w", path, line, errSyntax)
-			}
-			env[parts[1]] = parts[2] + parts[3]
+		if err != nil {
+			return nil, err
 		}
 	}
 	return env, nil
 }
 
-// expand splits a command into words. An argument that is $NAME becomes the words of that variable.
-func expand(command string, env map[string]string) (args []string, err error) {
-	for i, word := range strings.Fields(command) {
-		name := variable.FindStringSubmatch(word)
-		switch {
-		case name != nil && i > 0 && !strings.ContainsAny(env[name[1]], `"'\`):
-			args = append(args, strings.Fields(env[name[1]])...)
-		case strings.Contains(word, "$"), i == 0 && strings.ContainsAny(word[:1], "-@+!:"):
-			return nil, fmt.Errorf("%s in %s: %w", word, command, errSyntax)
-		default:
-			args = append(args, word)
+// readEnvFile adds the variables of an environment file to env.
+func readEnvFile(path string, env map[string]string) error {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	for _, line := range significantLines(string(text)) {
+		match := assignment.FindStringSubmatch(line)
+		if match == nil {
+			return fmt.Errorf("%s: %s: %w", path, line, errSyntax)
 		}
+		env[match[1]] = match[2] + match[3] // The value is either quoted or bare, and the other group is empty.
+	}
+	return nil
+}
+
+// expand splits a command into words. An argument that is $NAME becomes the words of that variable.
+func expand(command string, env map[string]string) ([]string, error) {
+	var args []string
+	for i, word := range strings.Fields(command) {
+		match := variable.FindStringSubmatch(word)
+		if i > 0 && match != nil {
+			value := env[match[1]]
+			if !strings.ContainsAny(value, `"'\`) {
+				args = append(args, strings.Fields(value)...)
+				continue
+			}
+		}
+
+		// To systemd, these characters before a program's name change how the program is run.
+		hasSpecialPrefix := i == 0 && strings.ContainsAny(word[:1], "-@+!:")
+		if hasSpecialPrefix || strings.Contains(word, "$") {
+			return nil, fmt.Errorf("%s in %s: %w", word, command, errSyntax)
+		}
+		args = append(args, word)
 	}
 	return args, nil
 }
 
 // findProgram looks in systemd's own fixed folders, whatever PATH says.
 func findProgram(name string) string {
-	if !filepath.IsAbs(name) {
-		for _, dir := range []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin"} {
-			if path := filepath.Join(dir, name); exists(path) {
-				return path
-			}
+	if filepath.IsAbs(name) {
+		return name
+	}
+	for _, dir := range []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin"} {
+		path := filepath.Join(dir, name)
+		if exists(path) {
+			return path
 		}
 	}
 	return name

@@ -8,32 +8,43 @@ import (
 	"path/filepath"
 )
 
-// linkChange is systemd's account of one link that it made or removed.
-type linkChange struct{ Kind, Link, Target string }
+// linkChange describes a symbolic link that was made or removed, in the form of systemd's reply.
+type linkChange struct {
+	Kind   string
+	Link   string
+	Target string
+}
 
-// enable goes by the files as they are now, not as they were loaded, as systemd does.
-func (m *Manager) enable(names []string) (changes []linkChange, err error) {
+// enable reads the unit files anew, as systemd does, and does not use what was loaded.
+func (m *Manager) enable(names []string) ([]linkChange, error) {
+	var changes []linkChange
 	for _, name := range names {
 		u := m.load(name)
 		if !u.found() {
 			return nil, fmt.Errorf("unit file %s does not exist", name)
 		}
+
+		unitFile := u.files[0].path
 		for _, target := range u.wantedBy {
 			link := filepath.Join(unitDir, target+".wants", name)
 			if err := os.MkdirAll(filepath.Dir(link), 0o755); err != nil {
 				return nil, err
 			}
-			if err := os.Symlink(u.files[0].path, link); err == nil {
-				changes = append(changes, linkChange{"symlink", link, u.files[0].path})
-			} else if !errors.Is(err, fs.ErrExist) {
+			err := os.Symlink(unitFile, link)
+			if errors.Is(err, fs.ErrExist) {
+				continue
+			}
+			if err != nil {
 				return nil, err
 			}
+			changes = append(changes, linkChange{Kind: "symlink", Link: link, Target: unitFile})
 		}
 	}
 	return changes, nil
 }
 
-func disable(names []string) (changes []linkChange, err error) {
+func disable(names []string) ([]linkChange, error) {
+	var changes []linkChange
 	for _, name := range names {
 		links, err := filepath.Glob(filepath.Join(unitDir, "*.wants", name))
 		if err != nil {
@@ -43,7 +54,7 @@ func disable(names []string) (changes []linkChange, err error) {
 			if err := os.Remove(link); err != nil {
 				return nil, err
 			}
-			changes = append(changes, linkChange{"unlink", link, ""})
+			changes = append(changes, linkChange{Kind: "unlink", Link: link})
 		}
 	}
 	return changes, nil

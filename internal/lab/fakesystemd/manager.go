@@ -20,7 +20,7 @@ type Config struct {
 	Journal io.Writer
 	// BeforeExec is called on Run's thread before each start of a service's program.
 	BeforeExec func(unit string, args []string)
-	// Fault is told of what the stand-in cannot play.
+	// Fault is called for each call, directive or syntax that the stand-in does not know.
 	Fault func(error)
 }
 
@@ -31,44 +31,48 @@ type Manager struct {
 	ended    chan struct{}
 	closing  bool
 	services map[string]*service
-	// clients says for each connection whether it has asked for signals.
-	clients map[net.Conn]bool
-	lastID  uint32
+	bus      *bus
+	lastID   uint32
 }
 
 // New returns a Manager whose methods wait until Run is called.
 func New(config Config) *Manager {
-	return &Manager{
-		config: config, events: make(chan func()), ended: make(chan struct{}),
-		services: map[string]*service{}, clients: map[net.Conn]bool{},
+	m := &Manager{
+		config:   config,
+		events:   make(chan func()),
+		ended:    make(chan struct{}),
+		services: map[string]*service{},
 	}
+	m.bus = &bus{manager: m, wantsSignals: map[net.Conn]bool{}}
+	return m
 }
 
 // Run serves until Close. Call it on a locked thread inside the namespaces of the machine that it is to run.
 func (m *Manager) Run() error {
 	defer close(m.ended)
+
 	// Mkdir fails where a systemd runs already, so the stand-in cannot take the place of a real one.
 	for _, dir := range []string{"/run/systemd", "/run/systemd/system", "/run/dbus"} {
 		if err := os.Mkdir(dir, 0o755); err != nil {
 			return err
 		}
 	}
-	bus, err := net.Listen("unix", "/run/dbus/system_bus_socket")
+	listener, err := net.Listen("unix", "/run/dbus/system_bus_socket")
 	if err != nil {
 		return err
 	}
-	defer bus.Close()
-	go m.accept(bus)
+	defer listener.Close()
+	go m.bus.accept(listener)
+
 	for !m.closing || m.anyRuns() {
-		(<-m.events)()
+		handle := <-m.events
+		handle()
 	}
-	for client := range m.clients {
-		_ = client.Close()
-	}
+	m.bus.disconnectAll()
 	return nil
 }
 
-// Close kills every service, and returns once Run has.
+// Close kills every service, and waits for Run to return.
 func (m *Manager) Close() {
 	m.do(func() {
 		m.closing = true
@@ -82,8 +86,12 @@ func (m *Manager) Close() {
 // do runs work on Run's thread and waits for it. It reports false if Run has returned.
 func (m *Manager) do(work func()) bool {
 	done := make(chan struct{})
+	event := func() {
+		work()
+		close(done)
+	}
 	select {
-	case m.events <- func() { work(); close(done) }:
+	case m.events <- event:
 		<-done
 		return true
 	case <-m.ended:
@@ -130,7 +138,8 @@ func (m *Manager) reload() {
 }
 
 // State returns a unit's state.
-func (m *Manager) State(name string) (state State) {
+func (m *Manager) State(name string) State {
+	var state State
 	m.do(func() { state = m.service(name).snapshot() })
 	return state
 }
@@ -141,8 +150,10 @@ func (m *Manager) Start(name string) error { return m.request(name, startJob) }
 // Stop is `systemctl stop --no-block`.
 func (m *Manager) Stop(name string) error { return m.request(name, stopJob) }
 
-func (m *Manager) request(name string, kind jobKind) (err error) {
-	if !m.do(func() { _, err = m.service(name).queue(kind) }) {
+func (m *Manager) request(name string, kind jobKind) error {
+	var err error
+	running := m.do(func() { _, err = m.service(name).queue(kind) })
+	if !running {
 		return errors.New("the stand-in systemd does not run")
 	}
 	return err

@@ -4,20 +4,22 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"syscall"
 	"time"
 )
 
-// spawn runs the service's program, and tells the service when that is ready and when it has ended.
+// spawn starts the service's program. Later, ready and exited are called as the program gets ready and ends.
 func (s *service) spawn() error {
 	m := s.manager
 	cmd, err := s.unit.command(m.config.Env)
 	if err != nil {
 		return err
 	}
-	// Each start has its own socket, so a message needs no credentials to say whose it is.
+
+	// Each start has its own socket, so a message needs no credentials to identify its sender.
 	path := fmt.Sprintf("/run/systemd/notify-%d", m.newID())
 	socket, err := net.ListenPacket("unixgram", path)
 	if err != nil {
@@ -26,45 +28,58 @@ func (s *service) spawn() error {
 	if s.unit.notifies {
 		cmd.Env = append(cmd.Env, "NOTIFY_SOCKET="+path)
 	}
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = m.config.Journal, m.config.Journal, time.Second
+	cmd.Stdout = m.config.Journal
+	cmd.Stderr = m.config.Journal
+	cmd.WaitDelay = time.Second
+
 	s.log("starting %s", strings.Join(cmd.Args, " "))
 	m.config.BeforeExec(s.name, cmd.Args)
 	if err := cmd.Start(); err != nil {
 		_ = socket.Close()
 		return err
 	}
-	s.process, s.PID = cmd.Process, cmd.Process.Pid
-	go s.listen(socket, cmd.Process)
-	go func() {
-		err := cmd.Wait()
-		_ = socket.Close()
-		if cmd.ProcessState != nil && endedCleanly(cmd.ProcessState) {
-			err = nil
-		}
-		m.do(func() { s.exited(err) })
-	}()
+	s.process = cmd.Process
+	s.PID = cmd.Process.Pid
+	go s.readNotifications(socket, cmd.Process)
+	go s.awaitExit(cmd, socket)
 	return nil
 }
 
-// listen reads on after READY=1, since a sender blocks once the socket is full.
-func (s *service) listen(socket net.PacketConn, process *os.Process) {
+// readNotifications reads on after READY=1, since a sender blocks once the socket is full.
+func (s *service) readNotifications(socket net.PacketConn, process *os.Process) {
 	message := make([]byte, 4096)
 	for {
 		size, _, err := socket.ReadFrom(message)
 		if err != nil {
 			return
 		}
-		if slices.Contains(strings.Split(string(message[:size]), "\n"), "READY=1") {
-			s.manager.do(func() {
-				if s.process == process {
-					s.ready()
-				}
-			})
+		lines := strings.Split(string(message[:size]), "\n")
+		if !slices.Contains(lines, "READY=1") {
+			continue
 		}
+		s.manager.do(func() {
+			if s.process == process { // The service may have been restarted since.
+				s.ready()
+			}
+		})
 	}
 }
 
+func (s *service) awaitExit(cmd *exec.Cmd, notifySocket net.PacketConn) {
+	err := cmd.Wait()
+	_ = notifySocket.Close()
+	if cmd.ProcessState != nil && endedCleanly(cmd.ProcessState) {
+		err = nil
+	}
+	s.manager.do(func() { s.exited(err) })
+}
+
+// endedCleanly follows systemd, to which an end by one of four signals is no failure.
 func endedCleanly(state *os.ProcessState) bool {
-	clean := []syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGPIPE}
-	return state.Success() || slices.Contains(clean, state.Sys().(syscall.WaitStatus).Signal())
+	switch state.Sys().(syscall.WaitStatus).Signal() {
+	case syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGPIPE:
+		return true
+	default:
+		return state.Success()
+	}
 }

@@ -25,10 +25,12 @@ const (
 type State struct {
 	Active ActiveState
 	PID    int
-	// Restarts counts the starts that Restart= has caused since the last one that was asked for.
+	// Restarts counts the starts that Restart= has caused since the last start job.
 	Restarts int
-	// Loaded says that the unit had a file when it was last read, and NeedsReload that its files have changed since.
-	Loaded, NeedsReload bool
+	// Loaded says that the unit had a file when it was last read.
+	Loaded bool
+	// NeedsReload says that the unit's files have changed since they were last read.
+	NeedsReload bool
 }
 
 type jobKind int
@@ -51,15 +53,17 @@ type service struct {
 	unit    unit
 	job     job
 	process *os.Process
-	// timer is the restart that the service waits for.
-	timer *time.Timer
+	// restartTimer is nil unless the service waits to be restarted.
+	restartTimer *time.Timer
 }
 
 func (s *service) snapshot() State {
 	state := s.State
-	files, err := readFiles(s.name)
 	state.Loaded = s.unit.found()
-	state.NeedsReload = state.Loaded && (err != nil || !slices.Equal(files, s.unit.files))
+	if state.Loaded {
+		files, err := readFiles(s.name)
+		state.NeedsReload = err != nil || !slices.Equal(files, s.unit.files)
+	}
 	return state
 }
 
@@ -67,8 +71,13 @@ func (s *service) log(format string, args ...any) {
 	fmt.Fprintf(s.manager.config.Journal, "systemd: %s: %s\n", s.name, fmt.Sprintf(format, args...))
 }
 
-// queue adds a job in the mode "replace": it merges with one of its kind, and cancels one of the other.
-func (s *service) queue(kind jobKind) (id uint32, err error) {
+func (s *service) queueStart() (uint32, error) { return s.queue(startJob) }
+
+func (s *service) queueStop() (uint32, error) { return s.queue(stopJob) }
+
+// queue adds a job in the mode "replace", and returns its ID. The job merges with a pending job of the same kind, and
+// cancels a pending job of the other kind.
+func (s *service) queue(kind jobKind) (uint32, error) {
 	idle := s.Active == Inactive || s.Active == Failed
 	switch {
 	case s.manager.closing:
@@ -78,9 +87,10 @@ func (s *service) queue(kind jobKind) (id uint32, err error) {
 	case s.job.kind == kind:
 		return s.job.id, nil
 	}
-	s.finish("canceled")
-	id = s.manager.newID()
-	s.job = job{id, kind}
+
+	s.finishJob("canceled")
+	id := s.manager.newID()
+	s.job = job{id: id, kind: kind}
 	switch {
 	case kind == stopJob:
 		s.stop(syscall.SIGTERM)
@@ -88,43 +98,48 @@ func (s *service) queue(kind jobKind) (id uint32, err error) {
 		s.Restarts = 0
 		s.start()
 	case s.Active == Active:
-		s.finish("done")
+		s.finishJob("done")
 	}
 	return id, nil
 }
 
 // tryRestart leaves a service that does not run as it is.
-func (s *service) tryRestart() (id uint32, err error) {
+func (s *service) tryRestart() (uint32, error) {
 	if s.Active != Active && s.Active != Activating {
 		return s.manager.newID(), nil
 	}
-	if _, err := s.queue(stopJob); err != nil {
+	if _, err := s.queueStop(); err != nil {
 		return 0, err
 	}
-	return s.queue(startJob)
+	return s.queueStart()
 }
 
-func (s *service) finish(result string) {
-	if s.job != (job{}) {
-		s.manager.announce(s.job.id, s.name, result)
-		s.job = job{}
+// finishJob ends the pending job, if there is one.
+func (s *service) finishJob(result string) {
+	if s.job == (job{}) {
+		return
 	}
+	s.manager.bus.signalJobRemoved(s.job.id, s.name, result)
+	s.job = job{}
 }
 
 func (s *service) start() {
-	if !s.unit.found() || slices.ContainsFunc(s.unit.conditions, func(path string) bool { return !exists(path) }) {
+	if !s.unit.found() || !s.unit.conditionsHold() {
 		s.log("skipped, since its file is gone or a condition is not met")
 		s.Active = Inactive
-		s.finish("done") // To systemd, a condition that is not met is no failure.
+		s.finishJob("done") // To systemd, a condition that is not met is no failure.
 		return
 	}
+
 	s.Active = Activating
 	if err := s.spawn(); err != nil {
 		if errors.Is(err, errSyntax) {
 			s.manager.config.Fault(err)
 		}
 		s.exited(err)
-	} else if !s.unit.notifies {
+		return
+	}
+	if !s.unit.notifies {
 		s.ready()
 	}
 }
@@ -133,48 +148,53 @@ func (s *service) ready() {
 	if s.Active == Activating {
 		s.log("started")
 		s.Active = Active
-		s.finish("done")
+		s.finishJob("done")
 	}
 }
 
 // stop never follows up with SIGKILL, so a service that ignores SIGTERM fails its test.
 func (s *service) stop(signal os.Signal) {
-	if s.timer != nil {
-		s.timer.Stop()
-		s.timer, s.Active = nil, Inactive
+	if s.restartTimer != nil {
+		s.restartTimer.Stop()
+		s.restartTimer = nil
+		s.Active = Inactive
 	}
 	if s.process == nil {
-		s.finish("done")
+		s.finishJob("done")
 		return
 	}
 	s.Active = Deactivating
-	_ = s.process.Signal(signal) // It may just have ended, and then exited is on its way.
+	_ = s.process.Signal(signal) // If the program has just ended, awaitExit is about to report that.
 }
 
-// exited takes the end of the service's program. The error is nil if that was clean.
+// exited handles the end of the service's program. The error is nil after a clean end.
 func (s *service) exited(err error) {
 	was := s.Active
 	if err == nil && was == Activating {
 		err = errors.New("it never said that it was ready")
 	}
-	s.process, s.PID, s.Active = nil, 0, Inactive
+
+	s.process = nil
+	s.PID = 0
 	if err != nil {
 		s.log("failed: %v", err)
 		s.Active = Failed
 	} else {
 		s.log("stopped")
+		s.Active = Inactive
 	}
+
 	switch {
-	case was != Deactivating:
-		s.finish("failed")
-		if s.unit.restart == always || s.unit.restart == onFailure && err != nil {
+	case was != Deactivating: // Nobody asked the program to end.
+		s.finishJob("failed")
+		if s.unit.restartsAfter(err) {
 			s.restartLater()
 		}
-	case s.job.kind == startJob && !s.manager.closing:
+	case s.job.kind == startJob && !s.manager.closing: // A start was queued during the stop.
 		s.Restarts = 0
 		s.start()
 	default:
-		s.finish("done")
+		s.finishJob("done")
 	}
 }
 
@@ -182,12 +202,13 @@ func (s *service) restartLater() {
 	var timer *time.Timer
 	timer = time.AfterFunc(s.unit.restartDelay, func() {
 		s.manager.do(func() {
-			if s.timer == timer { // A stop may have come first.
-				s.timer = nil
+			if s.restartTimer == timer { // A stop may have come first.
+				s.restartTimer = nil
 				s.Restarts++
 				s.start()
 			}
 		})
 	})
-	s.timer, s.Active = timer, Activating
+	s.restartTimer = timer
+	s.Active = Activating
 }

@@ -15,29 +15,47 @@ const unitDir = "/etc/systemd/system"
 
 // file is a unit file or a drop-in, as it was when it was read.
 type file struct {
-	path, text string
-	modified   int64
+	path     string
+	text     string
+	modified int64
+}
+
+func readFile(path string) (file, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return file{}, err
+	}
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return file{}, err
+	}
+	return file{path: path, text: string(text), modified: info.ModTime().UnixNano()}, nil
 }
 
 // readFiles returns a unit's file and then its drop-ins. Without the file, the drop-ins do not count.
-func readFiles(name string) (files []file, err error) {
-	path := filepath.Join(unitDir, name)
-	dropIns, err := filepath.Glob(path + ".d/*.conf")
+func readFiles(name string) ([]file, error) {
+	unitFile, err := readFile(filepath.Join(unitDir, name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
 	if err != nil {
 		return nil, err
 	}
-	for i, path := range append([]string{path}, dropIns...) {
-		info, statErr := os.Stat(path)
-		text, readErr := os.ReadFile(path)
-		err := errors.Join(statErr, readErr)
-		switch {
-		case err == nil:
-			files = append(files, file{path, string(text), info.ModTime().UnixNano()})
-		case !errors.Is(err, fs.ErrNotExist):
-			return nil, err
-		case i == 0:
-			return nil, nil
+
+	paths, err := filepath.Glob(unitFile.path + ".d/*.conf")
+	if err != nil {
+		return nil, err
+	}
+	files := []file{unitFile}
+	for _, path := range paths {
+		dropIn, err := readFile(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
 		}
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, dropIn)
 	}
 	return files, nil
 }
@@ -50,24 +68,45 @@ const (
 	always    restartRule = "always"
 )
 
-// unit is what a service's files say. One with no files was not found.
+// unit is what a service's files say. A unit with no files was not found.
 type unit struct {
 	files        []file
 	notifies     bool
 	restart      restartRule
 	restartDelay time.Duration
 
-	commands, envFiles, unset, conditions, wantedBy []string
+	commands   []string
+	envFiles   []string
+	unset      []string
+	conditions []string
+	wantedBy   []string
 }
 
 func (u unit) found() bool { return len(u.files) > 0 }
 
-// ignored are the directives that only matter to a boot, to resources or to logs, and those of the watchdog.
-var ignored = strings.Fields(`
+func (u unit) conditionsHold() bool {
+	for _, path := range u.conditions {
+		if !exists(path) {
+			return false
+		}
+	}
+	return true
+}
+
+// restartsAfter reports whether Restart= applies to an end with this error, which is nil after a clean end.
+func (u unit) restartsAfter(err error) bool {
+	if u.restart == onFailure {
+		return err != nil
+	}
+	return u.restart == always
+}
+
+// ignoredDirectives matter only to a boot, to resources, to logs or to the watchdog.
+const ignoredDirectives = `
 	Unit.Description Unit.Documentation Unit.DefaultDependencies Unit.Conflicts Unit.Before Unit.After
 	Unit.StartLimitIntervalSec Service.TimeoutStartSec Service.WatchdogSec Service.KillMode Service.Delegate
 	Service.TasksMax Service.LimitNOFILE Service.LimitNPROC Service.LimitCORE Service.OOMScoreAdjust Service.Nice
-	Service.StandardOutput Service.SyslogIdentifier`)
+	Service.StandardOutput Service.SyslogIdentifier`
 
 // parseUnit returns what it understood beside the error, so that a test fails without waiting for a missing service.
 func parseUnit(name string, files []file) (unit, error) {
@@ -93,7 +132,9 @@ func parseUnit(name string, files []file) (unit, error) {
 	return u, errors.Join(errs...)
 }
 
-func significantLines(text string) (lines []string) {
+// significantLines leaves out blank lines and comments.
+func significantLines(text string) []string {
+	var lines []string
 	for line := range strings.Lines(text) {
 		line = strings.TrimSpace(line)
 		if line != "" && line[0] != '#' && line[0] != ';' {
@@ -103,27 +144,24 @@ func significantLines(text string) (lines []string) {
 	return lines
 }
 
-// set reports whether it understood the directive.
+// set applies a directive, and reports whether it understood the directive.
 func (u *unit) set(key, value string) bool {
-	// An empty value empties a list, which is how a drop-in replaces the command.
-	add := func(list *[]string, items ...string) bool {
-		*list = append(*list, items...)
-		if value == "" {
-			*list = nil
-		}
-		return !strings.ContainsAny(value, `%"'\`)
-	}
 	switch key {
 	case "Unit.ConditionPathExists":
-		return add(&u.conditions, value) && (value == "" || filepath.IsAbs(value))
+		u.conditions = extendList(u.conditions, value)
+		return isLiteral(value) && (value == "" || filepath.IsAbs(value))
 	case "Service.ExecStart":
-		return add(&u.commands, value)
+		u.commands = extendList(u.commands, value)
+		return isLiteral(value)
 	case "Service.EnvironmentFile":
-		return add(&u.envFiles, value)
+		u.envFiles = extendList(u.envFiles, value)
+		return isLiteral(value)
 	case "Service.UnsetEnvironment":
-		return add(&u.unset, strings.Fields(value)...)
+		u.unset = extendListByWords(u.unset, value)
+		return isLiteral(value)
 	case "Install.WantedBy":
-		return add(&u.wantedBy, strings.Fields(value)...)
+		u.wantedBy = extendListByWords(u.wantedBy, value)
+		return isLiteral(value)
 	case "Service.Type":
 		u.notifies = value == "notify"
 		return u.notifies || value == "simple"
@@ -131,9 +169,29 @@ func (u *unit) set(key, value string) bool {
 		u.restart = restartRule(value)
 		return u.restart == never || u.restart == onFailure || u.restart == always
 	case "Service.RestartSec":
-		var err error
-		u.restartDelay, err = time.ParseDuration(strings.TrimSuffix(value, "s") + "s")
+		delay, err := time.ParseDuration(strings.TrimSuffix(value, "s") + "s")
+		u.restartDelay = delay
 		return err == nil
+	default:
+		return slices.Contains(strings.Fields(ignoredDirectives), key)
 	}
-	return slices.Contains(ignored, key)
 }
+
+// extendList adds a value to a list. An empty value empties the list, which is how a drop-in replaces the command.
+func extendList(list []string, value string) []string {
+	if value == "" {
+		return nil
+	}
+	return append(list, value)
+}
+
+// extendListByWords is extendList for a directive whose value has an item in each word.
+func extendListByWords(list []string, value string) []string {
+	if value == "" {
+		return nil
+	}
+	return append(list, strings.Fields(value)...)
+}
+
+// isLiteral reports whether a value has no specifier, quote or escape, none of which the stand-in interprets.
+func isLiteral(value string) bool { return !strings.ContainsAny(value, `%"'\`) }
