@@ -1,48 +1,28 @@
 package main
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"os"
-	"regexp"
 	"strings"
 
 	"golang.org/x/sys/unix"
 )
 
-// Changes are told by the system call, not by the program, so that a step which is added is killed at too.
-
-var (
-	busMethod = regexp.MustCompile(`(Start|Stop|Restart|Kill)Unit|(Enable|Disable|Mask)UnitFiles|Reload\x00`)
-	busUnit   = regexp.MustCompile(`[\w@-]+\.service`)
-)
-
-// describeChange returns "" for a call that leaves nothing behind.
+// describeChange says how a call would change the machine, or returns "" for a call that leaves nothing behind.
+// Since changes are recognised by their system calls, a step that is added to the product needs no new code here.
 func describeChange(thread int, c call) string {
-	text := func(arg int) string {
-		before, _, _ := bytes.Cut(peek(thread, c.args[arg], 256), []byte{0})
-		return string(before)
-	}
-	file := func() string {
-		target, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/%d", thread, c.args[0]))
-		return target
-	}
 	switch c.number {
 	case unix.SYS_RENAMEAT, unix.SYS_RENAMEAT2:
-		return "rename to " + text(3)
+		return "rename to " + peekString(thread, c.args[3])
 	case unix.SYS_SYMLINKAT:
-		return "link " + text(2)
+		return "link " + peekString(thread, c.args[2])
 	case unix.SYS_UNLINKAT:
-		info, err := os.Lstat(text(1))
-		relative := !strings.HasPrefix(text(1), "/")
-		if relative || err == nil && info.IsDir() == (c.args[2] == unix.AT_REMOVEDIR) {
-			return "remove " + text(1)
-		}
+		return describeUnlink(peekString(thread, c.args[1]), c.args[2])
 	case unix.SYS_FDATASYNC:
-		return "commit " + file()
+		return "commit " + openFileName(thread, c.args[0])
 	case unix.SYS_UMOUNT2:
-		return "unmount " + text(0)
+		return "unmount " + peekString(thread, c.args[0])
 	case unix.SYS_KILL:
 		return "signal a process"
 	case unix.SYS_IOCTL:
@@ -50,52 +30,66 @@ func describeChange(thread int, c call) string {
 			return "make a TUN device last"
 		}
 	case unix.SYS_WRITE:
-		target := file()
-		if strings.HasPrefix(target, "socket:") {
-			return describeMessage(peek(thread, c.args[1], int(min(c.args[2], 1024))))
-		}
-		if c.args[0] > 2 && strings.HasPrefix(target, "/") && !strings.HasPrefix(target, "/dev/") &&
-			!strings.HasSuffix(target, "-tmp") {
-			return "write in place " + target
-		}
+		return describeWrite(thread, c)
 	case unix.SYS_SENDTO:
-		return describeMessage(peek(thread, c.args[1], int(min(c.args[2], 1024))))
+		return describeMessage(peekMessage(thread, c.args[1], c.args[2]))
 	case unix.SYS_SENDMSG:
-		if header := peek(thread, c.args[1], 24); len(header) == 24 {
-			if vector := peek(thread, binary.NativeEndian.Uint64(header[16:]), 16); len(vector) == 16 {
-				base, size := binary.NativeEndian.Uint64(vector), binary.NativeEndian.Uint64(vector[8:])
-				return describeMessage(peek(thread, base, int(min(size, 1024))))
-			}
-		}
+		return describeMessage(peekFirstBuffer(thread, c.args[1]))
 	}
 	return ""
 }
 
-func describeMessage(data []byte) string {
-	switch {
-	case bytes.HasPrefix(data, []byte("set=1")):
-		return "configure WireGuard"
-	case bytes.Contains(data, []byte("org.freedesktop.systemd1.Manager")) && busMethod.Match(data):
-		return strings.TrimSpace(fmt.Sprintf("systemd: %s %s",
-			bytes.Trim(busMethod.Find(data), "\x00"), busUnit.Find(data)))
-	case len(data) < 20 || binary.NativeEndian.Uint32(data) > 1<<16 ||
-		binary.NativeEndian.Uint16(data[6:])&unix.NLM_F_REQUEST == 0:
-		return "" // no netlink request
+// describeUnlink passes over a call that is bound to fail. os.Remove makes one: it tries a path first as a file, and
+// then as a folder. A relative path cannot be checked from here, and so always counts.
+func describeUnlink(path string, flags uint64) string {
+	if strings.HasPrefix(path, "/") {
+		removesFolder := flags == unix.AT_REMOVEDIR
+		info, err := os.Lstat(path)
+		if err != nil || info.IsDir() != removesFolder {
+			return ""
+		}
 	}
-	const wgSetDevice, wgVersion = 1, 1
-	kind := binary.NativeEndian.Uint16(data[4:])
-	switch {
-	case kind == unix.NFNL_MSG_BATCH_BEGIN && binary.BigEndian.Uint16(data[18:]) == unix.NFNL_SUBSYS_NFTABLES:
-		return "change nftables"
-	case kind > unix.GENL_ID_CTRL && data[16] == wgSetDevice && data[17] == wgVersion:
-		return "configure WireGuard"
-	case (kind == unix.RTM_NEWLINK || kind == unix.RTM_DELLINK || kind == unix.RTM_SETLINK) &&
-		data[16] == unix.AF_UNSPEC: // Generic netlink has a command there.
-		return "change a link"
-	case kind == unix.RTM_NEWADDR || kind == unix.RTM_DELADDR:
-		return "change an address"
-	case kind == unix.RTM_NEWROUTE || kind == unix.RTM_DELROUTE:
-		return "change a route"
+	return "remove " + path
+}
+
+// describeWrite passes over standard output and error, pipes, devices, and the temporary file of an atomic write.
+func describeWrite(thread int, c call) string {
+	fd := c.args[0]
+	name := openFileName(thread, fd)
+	if strings.HasPrefix(name, "socket:") {
+		return describeMessage(peekMessage(thread, c.args[1], c.args[2]))
 	}
-	return ""
+
+	isFile := strings.HasPrefix(name, "/") && !strings.HasPrefix(name, "/dev/")
+	if fd <= 2 || !isFile || strings.HasSuffix(name, "-tmp") {
+		return ""
+	}
+	return "write in place " + name
+}
+
+// openFileName returns what /proc calls a thread's file descriptor, or "" if the descriptor is not open.
+func openFileName(thread int, fd uint64) string {
+	name, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/%d", thread, fd))
+	return name
+}
+
+// peekMessage returns enough of a message for describeMessage.
+func peekMessage(thread int, address, size uint64) []byte {
+	return peek(thread, address, int(min(size, 1024)))
+}
+
+// peekFirstBuffer is peekMessage for the first buffer of a struct msghdr.
+func peekFirstBuffer(thread int, msghdr uint64) []byte {
+	const iovOffset = 16 // of the field msg_iov
+	pointer := peek(thread, msghdr+iovOffset, wordSize)
+	if len(pointer) != wordSize {
+		return nil
+	}
+	iovec := peek(thread, binary.NativeEndian.Uint64(pointer), 2*wordSize)
+	if len(iovec) != 2*wordSize {
+		return nil
+	}
+	address := binary.NativeEndian.Uint64(iovec)
+	size := binary.NativeEndian.Uint64(iovec[wordSize:])
+	return peekMessage(thread, address, size)
 }

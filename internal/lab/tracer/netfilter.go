@@ -8,19 +8,24 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// execWithoutNetfilter becomes a program that is refused netfilter's sockets, as by a kernel that lacks them.
+// Offsets in the kernel's seccomp_data: of the call's number, and of the first and third arguments of socket(2).
+const (
+	numberOffset   = 0
+	familyOffset   = 16
+	protocolOffset = 32
+)
+
+// execWithoutNetfilter replaces this process with a program that is refused netfilter's sockets, as by a kernel that
+// lacks them. It returns only with an error.
 func execWithoutNetfilter(args []string) error {
-	load := func(offset uint32) unix.SockFilter {
-		return unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset}
-	}
-	skipUnless := func(value uint32, skip uint8) unix.SockFilter {
-		return unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: value, Jf: skip}
-	}
-	const number, family, protocol = 0, 16, 32 // offsets in seccomp_data
+	// Each comparison that fails jumps to the last instruction.
 	filter := []unix.SockFilter{
-		load(number), skipUnless(unix.SYS_SOCKET, 5),
-		load(family), skipUnless(unix.AF_NETLINK, 3),
-		load(protocol), skipUnless(unix.NETLINK_NETFILTER, 1),
+		load(numberOffset),
+		skipUnlessEqual(unix.SYS_SOCKET, 5),
+		load(familyOffset),
+		skipUnlessEqual(unix.AF_NETLINK, 3),
+		load(protocolOffset),
+		skipUnlessEqual(unix.NETLINK_NETFILTER, 1),
 		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EPROTONOSUPPORT)},
 		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
 	}
@@ -29,5 +34,18 @@ func execWithoutNetfilter(args []string) error {
 	if errno != 0 {
 		return errno
 	}
-	return unix.Exec(must(exec.LookPath(args[0])), args, os.Environ())
+
+	path, err := exec.LookPath(args[0])
+	if err != nil {
+		return err
+	}
+	return unix.Exec(path, args, os.Environ())
+}
+
+func load(offset uint32) unix.SockFilter {
+	return unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset}
+}
+
+func skipUnlessEqual(value uint32, instructions uint8) unix.SockFilter {
+	return unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: value, Jf: instructions}
 }
