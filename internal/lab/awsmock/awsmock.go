@@ -3,144 +3,95 @@
 package awsmock
 
 import (
-	"cmp"
-	"encoding/base64"
-	"fmt"
 	"net/http"
-	"slices"
-	"strconv"
-	"strings"
 	"sync"
-	"time"
 )
 
-const (
-	// Group is the one Auto Scaling group, which every instance is in.
-	Group = "workers"
-	// pageSize is small, so that most replies have pages.
-	pageSize = 2
-)
-
-// Call is a request that the mock has had.
-type Call struct {
-	Action, Region, Host string
-	// Instances are those that it names.
-	Instances []string
-}
+// Group is the one Auto Scaling group, which every instance is in.
+const Group = "workers"
 
 // Mock is ready to use as its zero value.
 type Mock struct {
-	mu       sync.Mutex
-	states   map[string]string
-	waiting  map[string]bool
+	mu sync.Mutex
+	// states holds EC2's state of each instance.
+	states map[string]string
+	// held says for which instances the lifecycle hook waits.
+	held map[string]bool
+	// refusals holds the error code for each action that is to fail.
 	refusals map[string]string
 	calls    []Call
 }
 
-func put[V comparable](m *Mock, into *map[string]V, key string, value V) {
+// SetState gives an instance one of EC2's states. With "", EC2 does not know the instance.
+func (m *Mock) SetState(id, state string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if *into == nil {
-		*into = map[string]V{}
+	if m.states == nil {
+		m.states = map[string]string{}
 	}
-	(*into)[key] = value
+	m.states[id] = state
 }
 
-// SetState gives an instance one of EC2's states. With "", EC2 does not know it.
-func (m *Mock) SetState(id, state string) { put(m, &m.states, id, state) }
+// Hold makes the lifecycle hook wgjoin-terminating wait for an instance.
+func (m *Mock) Hold(id string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.held == nil {
+		m.held = map[string]bool{}
+	}
+	m.held[id] = true
+}
 
-// Hold makes the hook wgjoin-terminating wait for an instance.
-func (m *Mock) Hold(id string) { put(m, &m.waiting, id, true) }
-
-// Holds reports whether it still does.
+// Holds reports whether the lifecycle hook still waits for an instance.
 func (m *Mock) Holds(id string) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.waiting[id]
+	return m.held[id]
 }
 
-// Refuse answers an action with an error's code from now on. "" ends that.
-func (m *Mock) Refuse(action, code string) { put(m, &m.refusals, action, code) }
+// Refuse makes an action fail with an error code from now on. With "", the action works again.
+func (m *Mock) Refuse(action, code string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.refusals == nil {
+		m.refusals = map[string]string{}
+	}
+	m.refusals[action] = code
+}
 
-// Calls returns those of one action so far, or with "" all.
+// Calls returns the calls of one action so far. With "", it returns the calls of all actions.
 func (m *Mock) Calls(action string) []Call {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(m.calls), func(c Call) bool { return action != "" && c.Action != action })
-}
-
-// Password is what ECR gives in a region.
-func Password(region string) string { return "password-of-" + region }
-
-func callOf(r *http.Request) Call {
-	_, target, _ := strings.Cut(r.Header.Get("X-Amz-Target"), ".")
-	scope := append(strings.Split(r.Header.Get("Authorization"), "/"), "", "")
-	call := Call{Action: cmp.Or(target, r.FormValue("Action")), Region: scope[2], Host: cmp.Or(r.Host, r.URL.Host)}
-	for _, prefix := range []string{"Filter.1.Value.", "InstanceIds.member."} {
-		for i := 1; r.FormValue(fmt.Sprint(prefix, i)) != ""; i++ {
-			call.Instances = append(call.Instances, r.FormValue(fmt.Sprint(prefix, i)))
+	var calls []Call
+	for _, call := range m.calls {
+		if action == "" || call.Action == action {
+			calls = append(calls, call)
 		}
 	}
-	if id := r.FormValue("InstanceId"); id != "" {
-		call.Instances = []string{id}
-	}
-	return call
+	return calls
 }
 
 func (m *Mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	call := callOf(r)
+	call := parseCall(r)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.calls = append(m.calls, call)
-	known := slices.DeleteFunc(slices.Clone(call.Instances), func(id string) bool { return m.states[id] == "" })
-	code := m.refusals[call.Action]
-	switch {
-	case code != "":
-		refuse(w, r, code)
-	case call.Action == "GetAuthorizationToken":
-		fmt.Fprintf(w, `{"authorizationData": [{"authorizationToken": %q, "expiresAt": %.9E}]}`,
-			base64.StdEncoding.EncodeToString([]byte("AWS:"+Password(call.Region))),
-			float64(time.Now().Add(12*time.Hour).Unix()))
-	case call.Action == "DescribeInstances" && len(call.Instances) > 200:
-		refuse(w, r, "FilterLimitExceeded")
-	case call.Action == "DescribeInstances":
-		from, _ := strconv.Atoi(r.FormValue("NextToken"))
-		m.describe(w, known, from)
-	case call.Action == "DescribeAutoScalingInstances":
-		members := strings.Repeat("<member><AutoScalingGroupName>"+Group+"</AutoScalingGroupName></member>", len(known))
-		answer(w, call.Action, "<AutoScalingInstances>"+members+"</AutoScalingInstances>")
-	case call.Action == "CompleteLifecycleAction" && m.waiting[r.FormValue("InstanceId")] &&
-		r.FormValue("LifecycleHookName") == "wgjoin-terminating" && r.FormValue("LifecycleActionResult") == "CONTINUE":
-		delete(m.waiting, r.FormValue("InstanceId"))
-		answer(w, call.Action, "")
+
+	if code := m.refusals[call.Action]; code != "" {
+		writeError(w, r, code)
+		return
+	}
+	switch call.Action {
+	case "GetAuthorizationToken":
+		getAuthorizationToken(w, call)
+	case "DescribeInstances":
+		m.describeInstances(w, r, call)
+	case "DescribeAutoScalingInstances":
+		m.describeAutoScalingInstances(w, call)
+	case "CompleteLifecycleAction":
+		m.completeLifecycleAction(w, r, call)
 	default:
-		refuse(w, r, "ValidationError")
+		writeError(w, r, "ValidationError")
 	}
-}
-
-func (m *Mock) describe(w http.ResponseWriter, ids []string, from int) {
-	fmt.Fprint(w, "<DescribeInstancesResponse><reservationSet>")
-	for _, id := range ids[min(from, len(ids)):min(from+pageSize, len(ids))] {
-		fmt.Fprintf(w, "<item><instancesSet><item><instanceId>%s</instanceId><instanceState><name>%s</name>"+
-			"</instanceState></item></instancesSet></item>", id, m.states[id])
-	}
-	fmt.Fprint(w, "</reservationSet>")
-	if from+pageSize < len(ids) {
-		fmt.Fprintf(w, "<nextToken>%d</nextToken>", from+pageSize)
-	}
-	fmt.Fprint(w, "</DescribeInstancesResponse>")
-}
-
-func answer(w http.ResponseWriter, action, result string) {
-	fmt.Fprintf(w, "<%sResponse><%[1]sResult>%s</%[1]sResult></%[1]sResponse>", action, result)
-}
-
-// refuse repeats the session token in its message, as AWS can.
-func refuse(w http.ResponseWriter, r *http.Request, code string) {
-	format := "<ErrorResponse><Error><Code>%s</Code><Message>%s</Message></Error></ErrorResponse>"
-	if r.Header.Get("X-Amz-Target") != "" {
-		format = `{"__type": %q, "message": %q}`
-	}
-	w.WriteHeader(http.StatusBadRequest)
-	fmt.Fprintf(w, format, code, r.Header.Get("X-Amz-Security-Token"))
 }

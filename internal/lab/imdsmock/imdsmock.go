@@ -12,6 +12,11 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 )
 
+const (
+	tokenHeader = "X-aws-ec2-metadata-token"
+	ttlHeader   = "X-aws-ec2-metadata-token-ttl-seconds"
+)
+
 // Mock serves one instance's metadata.
 type Mock struct {
 	mu     sync.Mutex
@@ -30,13 +35,29 @@ func New(instanceID string) *Mock {
 		"instance-type":               "t3.medium",
 		"instance-life-cycle":         "on-demand",
 	}
-	return &Mock{token: rand.Text(), faults: map[string]http.HandlerFunc{}, asked: map[string]int{}, values: values}
+	return &Mock{
+		token:  rand.Text(),
+		values: values,
+		faults: map[string]http.HandlerFunc{},
+		asked:  map[string]int{},
+	}
 }
 
-// SetVPC puts the instance in one.
+// SetVPC puts the instance in a VPC.
 func (m *Mock) SetVPC(id string) *Mock {
 	const mac = "0e:49:61:0f:c3:11"
-	return m.Set("mac", mac).Set("network/interfaces/macs/"+mac+"/vpc-id", id)
+	m.Set("mac", mac)
+	m.Set("network/interfaces/macs/"+mac+"/vpc-id", id)
+	return m
+}
+
+// SetRole gives the instance a role with these credentials.
+func (m *Mock) SetRole(c aws.Credentials) *Mock {
+	document := fmt.Sprintf(`{"Code": "Success", "AccessKeyId": %q, "SecretAccessKey": %q, "Token": %q}`,
+		c.AccessKeyID, c.SecretAccessKey, c.SessionToken)
+	m.Set("iam/security-credentials/", "role")
+	m.Set("iam/security-credentials/role", document)
+	return m
 }
 
 // Set gives a value to a path under meta-data/, or to "user-data".
@@ -76,11 +97,13 @@ func (m *Mock) Asked(path string) int {
 }
 
 func (m *Mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	_, path, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/") // after "latest" or a date
+	_, path, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/") // The first part is "latest" or a date.
 	path = strings.TrimPrefix(path, "meta-data/")
+
 	m.mu.Lock()
 	m.asked[path]++
-	fault, token := m.faults[path], m.token
+	fault := m.faults[path]
+	token := m.token
 	value, found := m.values[path]
 	if !found {
 		value = m.list(path)
@@ -88,14 +111,13 @@ func (m *Mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	m.mu.Unlock()
 
-	const ttlHeader = "X-aws-ec2-metadata-token-ttl-seconds"
 	switch {
 	case fault != nil:
 		fault(w, r)
 	case path == "api/token" && r.Method == http.MethodPut && r.Header.Get(ttlHeader) != "":
 		w.Header().Set(ttlHeader, r.Header.Get(ttlHeader))
 		fmt.Fprint(w, token)
-	case r.Header.Get("X-aws-ec2-metadata-token") != token:
+	case r.Header.Get(tokenHeader) != token:
 		w.WriteHeader(http.StatusUnauthorized)
 	case !found:
 		http.NotFound(w, r)
@@ -112,17 +134,15 @@ func (m *Mock) list(dir string) string {
 	var names []string
 	for path := range m.values {
 		rest, inside := strings.CutPrefix(path, dir)
-		if name := strings.SplitAfter(rest, "/")[0]; inside && name != "" && name != "user-data" && name != "dynamic/" {
+		if !inside {
+			continue
+		}
+		name := strings.SplitAfter(rest, "/")[0]
+		isBesideMetaData := name == "user-data" || name == "dynamic/"
+		if name != "" && !isBesideMetaData {
 			names = append(names, name)
 		}
 	}
 	slices.Sort(names)
 	return strings.Join(slices.Compact(names), "\n")
-}
-
-// SetRole gives the instance a role with these credentials.
-func (m *Mock) SetRole(c aws.Credentials) *Mock {
-	return m.Set("iam/security-credentials/", "role").Set("iam/security-credentials/role",
-		fmt.Sprintf(`{"Code": "Success", "AccessKeyId": %q, "SecretAccessKey": %q, "Token": %q}`,
-			c.AccessKeyID, c.SecretAccessKey, c.SessionToken))
 }
