@@ -14,72 +14,104 @@ import (
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
-func main() { lab.Main(func() int { return lab.RunScript(demo) }) }
-
-func demo(t *lab.Script) {
-	fmt.Println(`The machines below are namespaces with no route out. wgjoin and the WireGuard tunnels are real.
+const (
+	introduction = `The machines below are namespaces with no route out. wgjoin and the WireGuard tunnels are real.
 IMDS and STS are mocks, and k3s is a stand-in that keeps its Nodes in memory. There is no systemd here,
-so the demo does its part: it runs "wgjoin hub serve" and "wgjoin run", and starts k3s from the install env.`)
-	network := lab.NewNetwork(t)
-	hub := network.NewHub(t)
-	fmt.Println("\n== The VPS")
-	show(hub.Host, "wgjoin hub init --no-start --public-address "+lab.ServerAddress+" --aws-role "+lab.Role,
-		hub.Init.Output())
-	userData := hub.Must("wgjoin", "hub", "user-data")
-	show(hub.Host, "wgjoin hub user-data", userData)
+so the demo does its part: it runs "wgjoin hub serve" and "wgjoin run", and starts k3s from the install env.`
 
-	instance := func(hostname, id string) (*lab.Host, *imdsmock.Mock) {
-		host := network.NewHost(t, hostname)
-		mock := imdsmock.New(id).Set("user-data", userData).SetRole(hub.STS.Assume(lab.Role, id))
-		host.PlayEC2(mock)
-		return host, mock
-	}
-	const run = "wgjoin run --start-k3s=false"
-	fmt.Println("\n== An EC2 spot instance with that user data")
-	spot, mock := instance("ip-172-31-1-10", "i-0a1b2c3d4e5f60001")
-	mock.Set("public-ipv4", "198.51.100.21").Set("instance-life-cycle", "spot")
-	join(t, spot, run)
-	fmt.Println("\n== Another, with the same user data and no public IP")
-	private, _ := instance("ip-172-31-2-10", "i-0a1b2c3d4e5f60002")
-	join(t, private, run)
+	runCommand = "wgjoin run --start-k3s=false"
+	spotID     = "i-0a1b2c3d4e5f60001"
+	privateID  = "i-0a1b2c3d4e5f60002"
+)
 
-	fmt.Println("\n== A machine outside EC2")
-	line := hub.Must("wgjoin", "hub", "invite")
-	show(hub.Host, "wgjoin hub invite", line)
-	join(t, network.NewHost(t, "home-server"), strings.Replace(line, "sudo wgjoin up", run, 1))
+// secrets matches k3s's tokens and wgjoin's invites.
+var secrets = regexp.MustCompile(`K10[^']*|wgj-\S*`)
 
-	lab.Eventually(t, "all three are Ready", func() bool { return len(hub.Members(report.Ready)) == 3 })
-	fmt.Println("\n== The two instances talk directly")
-	const ping = "wgjoin ping i-0a1b2c3d4e5f60002"
-	spot.AwaitDirect(strings.Fields(ping)[2])
-	show(spot, ping, spot.Must(strings.Fields(ping)...))
-
-	fmt.Println("\n== The result")
-	show(spot, "wgjoin status", spot.Must("wgjoin", "status"))
-	show(hub.Host, "wgjoin hub nodes", hub.Must("wgjoin", "hub", "nodes"))
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "\nNODE\tREADY\tINTERNAL-IP\tEXTERNAL-IP\tPROVIDER-ID")
-	for _, node := range hub.Expect(http.StatusOK, http.MethodGet, "/api/v1/nodes", nil).Items {
-		fmt.Fprintf(table, "%s\t%t\t%s\t%s\t%s\n", node.Metadata.Name, node.Ready(), node.Address("InternalIP"),
-			node.Address("ExternalIP"), node.Spec.ProviderID)
-	}
-	_ = table.Flush()
+func main() {
+	lab.Main(func() int { return lab.RunScript(demo) })
 }
 
+func demo(t *lab.Script) {
+	fmt.Println(introduction)
+	network := lab.NewNetwork(t)
+	hub := network.NewHub(t)
+
+	heading("The VPS")
+	initCommand := "wgjoin hub init --no-start --public-address " + lab.ServerAddress + " --aws-role " + lab.Role
+	show(hub.Host, initCommand, hub.Init.Output())
+	userData := runAndShow(hub.Host, "wgjoin", "hub", "user-data")
+
+	heading("An EC2 spot instance with that user data")
+	spot := network.NewHost(t, "ip-172-31-1-10")
+	metadata := playInstance(spot, hub, spotID, userData)
+	metadata.Set("public-ipv4", "198.51.100.21")
+	metadata.Set("instance-life-cycle", "spot")
+	join(t, spot, runCommand)
+
+	heading("Another, with the same user data and no public IP")
+	private := network.NewHost(t, "ip-172-31-2-10")
+	playInstance(private, hub, privateID, userData)
+	join(t, private, runCommand)
+
+	heading("A machine outside EC2")
+	upCommand := runAndShow(hub.Host, "wgjoin", "hub", "invite")
+	home := network.NewHost(t, "home-server")
+	join(t, home, strings.Replace(upCommand, "sudo wgjoin up", runCommand, 1))
+	lab.Eventually(t, "all three are Ready", func() bool { return len(hub.Members(report.Ready)) == 3 })
+
+	heading("The two instances talk directly")
+	spot.AwaitDirect(privateID)
+	runAndShow(spot, "wgjoin", "ping", privateID)
+
+	heading("The result")
+	runAndShow(spot, "wgjoin", "status")
+	runAndShow(hub.Host, "wgjoin", "hub", "nodes")
+	showNodes(hub)
+}
+
+// playInstance makes a host an EC2 instance with the role that the hub allows, and returns the instance's metadata.
+func playInstance(host *lab.Host, hub *lab.Hub, id, userData string) *imdsmock.Mock {
+	metadata := imdsmock.New(id)
+	metadata.Set("user-data", userData)
+	metadata.SetRole(hub.STS.Assume(lab.Role, id))
+	host.PlayEC2(metadata)
+	return metadata
+}
+
+// join starts wgjoin on a worker and then k3s, and waits until the Node is Ready.
 func join(t lab.T, worker *lab.Host, command string) {
 	run := worker.Start("sh", "-c", command)
 	run.Await("ready for k3s")
 	show(worker, command, run.Output())
 	show(worker, "cat "+lab.InstallEnv, worker.Read(lab.InstallEnv))
+
 	worker.StartK3s()
 	lab.Eventually(t, "the Node is Ready", func() bool {
 		return strings.Contains(worker.Run("wgjoin", "status").Stdout(), ", Ready")
 	})
 }
 
-var secrets = regexp.MustCompile(`K10[^']*|wgj-\S*`)
+func heading(title string) { fmt.Println("\n== " + title) }
+
+// runAndShow runs a command that has to succeed, and returns the output that it has shown.
+func runAndShow(host *lab.Host, args ...string) string {
+	output := host.Must(args...)
+	show(host, strings.Join(args, " "), output)
+	return output
+}
 
 func show(host *lab.Host, command, output string) {
 	text := fmt.Sprintf("\n%s# %s\n%s\n", host.Name, command, strings.TrimSpace(output))
 	fmt.Print(secrets.ReplaceAllString(text, "[hidden]"))
+}
+
+func showNodes(hub *lab.Hub) {
+	nodes := hub.Expect(http.StatusOK, http.MethodGet, "/api/v1/nodes", nil)
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "\nNODE\tREADY\tINTERNAL-IP\tEXTERNAL-IP\tPROVIDER-ID")
+	for _, node := range nodes.Items {
+		fmt.Fprintf(table, "%s\t%t\t%s\t%s\t%s\n", node.Metadata.Name, node.Ready(), node.Address("InternalIP"),
+			node.Address("ExternalIP"), node.Spec.ProviderID)
+	}
+	_ = table.Flush()
 }

@@ -3,6 +3,7 @@ package sample
 import (
 	"archive/tar"
 	"bytes"
+	"compress/gzip"
 	"maps"
 	"slices"
 
@@ -13,12 +14,22 @@ import (
 func Tar(files map[string]string) []byte {
 	var archive bytes.Buffer
 	writer := tar.NewWriter(&archive)
-	for _, name := range slices.Sorted(maps.Keys(files)) { // A buffer takes every write.
+	// A write to a buffer cannot fail.
+	for _, name := range slices.Sorted(maps.Keys(files)) {
 		_ = writer.WriteHeader(&tar.Header{Name: name, Size: int64(len(files[name])), Mode: 0o644})
 		_, _ = writer.Write([]byte(files[name]))
 	}
 	_ = writer.Close()
 	return archive.Bytes()
+}
+
+// Gzip compresses text.
+func Gzip(text string) string {
+	var out bytes.Buffer
+	writer := gzip.NewWriter(&out)
+	_, _ = writer.Write([]byte(text))
+	_ = writer.Close()
+	return out.String()
 }
 
 // Zstd compresses data.

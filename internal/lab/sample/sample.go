@@ -2,22 +2,20 @@
 package sample
 
 import (
-	"bytes"
-	"compress/gzip"
 	"encoding/binary"
 	"flag"
 	"strings"
 	"unicode/utf16"
 )
 
-// Keys that open nothing.
+// These WireGuard keys are well formed, and in use nowhere.
 const (
 	PrivateKey   = "YGRlZmdoaWprbG1ub3BxcnN0dXZ3eHl6e3x9fn+AgUI="
 	PresharedKey = "cHNrcHNrcHNrcHNrcHNrcHNrcHNrcHNrcHNrcHNrcHM="
 	PeerKey      = "cGVlcnBlZXJwZWVycGVlcnBlZXJwZWVycGVlcnBlZXI="
 )
 
-// WGQuick is a plain worker's file.
+// WGQuick is the smallest useful wg-quick file of a worker.
 const WGQuick = `[Interface]
 PrivateKey = ` + PrivateKey + `
 Address = 10.207.0.2/16
@@ -29,7 +27,7 @@ Endpoint = 203.0.113.7:51820
 AllowedIPs = 10.207.0.0/16
 `
 
-// Saved returns text as editors and Windows tools save it, by name.
+// Saved returns text in each form in which editors and Windows tools save it, keyed by the name of the form.
 func Saved(text string) map[string][]byte {
 	crlf := strings.ReplaceAll(text, "\n", "\r\n")
 	var utf16LE []byte
@@ -45,15 +43,6 @@ func Saved(text string) map[string][]byte {
 		"no final newline": []byte(strings.TrimSpace(text)),
 		"blank lines":      []byte("\n\n" + text + "\n \n"),
 	}
-}
-
-// Gzip compresses text.
-func Gzip(text string) string {
-	var out bytes.Buffer
-	writer := gzip.NewWriter(&out)
-	_, _ = writer.Write([]byte(text))
-	_ = writer.Close()
-	return out.String()
 }
 
 // SeedProperties makes rapid's property tests repeatable. Call it before the flags are parsed: -rapid.seed still wins.

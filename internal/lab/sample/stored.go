@@ -19,7 +19,7 @@ func Read(t testing.TB, path string) []byte {
 	return data
 }
 
-// AssertWhole checks that value, which was read from stored, has lost none of it.
+// AssertWhole checks that value, which was decoded from stored, encodes to the same JSON again.
 func AssertWhole[T any](t testing.TB, stored []byte, value T) {
 	t.Helper()
 	again, err := json.Marshal(value)

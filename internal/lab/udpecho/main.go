@@ -1,4 +1,5 @@
-// Command udpecho sends back each datagram that comes to an address. It is test code, for pods: busybox has none.
+// Command udpecho sends back each datagram that comes to an address. It is test code, for pods: busybox has no such
+// program.
 package main
 
 import (
@@ -9,13 +10,16 @@ import (
 
 func main() {
 	conn, err := net.ListenPacket("udp", os.Args[1])
-	for buffer := make([]byte, 1<<16); err == nil; {
-		var n int
-		var from net.Addr
-		n, from, err = conn.ReadFrom(buffer)
-		if err == nil {
-			_, _ = conn.WriteTo(buffer[:n], from)
-		}
+	if err != nil {
+		log.Fatal(err)
 	}
-	log.Fatal(err)
+
+	buffer := make([]byte, 1<<16)
+	for {
+		n, from, err := conn.ReadFrom(buffer)
+		if err != nil {
+			log.Fatal(err)
+		}
+		_, _ = conn.WriteTo(buffer[:n], from) // The sender counts a missing echo as a lost packet.
+	}
 }
