@@ -8,7 +8,6 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"errors"
 
@@ -67,7 +66,7 @@ func Doctor(ctx context.Context, in Input) (Diagnosis, error) {
 // Validate checks the settings without any use of the network.
 func Validate(in Input) Validation { return sources.Open(in).Validate() }
 
-// What the functions take.
+// The functions take these types.
 type (
 	// Input has the fields Given (the [Settings] that flags would give), Config (a file to read in place of
 	// /etc/wgjoin/config.yaml), InstallExec (INSTALL_K3S_EXEC), Root (a prefix for files) and Stdin.
@@ -83,7 +82,7 @@ type (
 	Event = progress.Event
 )
 
-// What they return. The fields are those of the commands' JSON, which docs/commands.md describes.
+// The functions return these types. Their fields are those of the commands' JSON, which docs/commands.md describes.
 type (
 	// Node is who a machine is in the cluster.
 	Node = report.Node
@@ -103,7 +102,7 @@ type (
 	Problems = fault.Problems
 )
 
-// The three kinds of failure.
+// Every error of this package is one of these three.
 var (
 	// ErrBadSettings means that the settings, or the way of the call, must change. errors.As may find [Problems].
 	ErrBadSettings = errors.New("bad settings")
@@ -120,11 +119,21 @@ func classify(err error) error {
 	if err == nil {
 		return nil
 	}
-	return classified{err}
+	return classified{error: err}
 }
 
 func (c classified) Unwrap() []error {
 	failure := fault.From(c.error)
-	kinds := map[fault.Kind]error{fault.Invalid: ErrBadSettings, fault.Final: ErrRefused}
-	return []error{failure, cmp.Or(kinds[failure.Kind], ErrNotYet), c.error}
+	return []error{failure, sentinelOf(failure.Kind), c.error}
+}
+
+func sentinelOf(kind fault.Kind) error {
+	switch kind {
+	case fault.Invalid:
+		return ErrBadSettings
+	case fault.Final:
+		return ErrRefused
+	default:
+		return ErrNotYet
+	}
 }

@@ -21,34 +21,38 @@ import (
 func TestMain(m *testing.M) { sandbox.Run(m.Run) }
 
 func TestEveryErrorIsOfOneKindAndKeepsItsText(t *testing.T) {
-	for cause, want := range map[*error]error{
-		new(errors.New("plain")):                                      ErrNotYet,
-		new(error(fault.New("passing", "wait"))):                      ErrNotYet,
-		new(error(fault.Usage("usage", "change it"))):                 ErrBadSettings,
-		new(fault.Problems{{Field: "f", Message: "m"}}.Err()):         ErrBadSettings,
-		new(fmt.Errorf("step: %w", fault.Refusal("removed", "", ""))): ErrRefused,
+	for _, test := range []struct {
+		cause error
+		want  error
+	}{
+		{cause: errors.New("plain"), want: ErrNotYet},
+		{cause: fault.New("passing", "wait"), want: ErrNotYet},
+		{cause: fault.Usage("usage", "change it"), want: ErrBadSettings},
+		{cause: fault.Problems{{Field: "f", Message: "m"}}, want: ErrBadSettings},
+		{cause: fmt.Errorf("step: %w", fault.Refusal("removed", "", "")), want: ErrRefused},
 	} {
-		err := classify(*cause)
+		err := classify(test.cause)
 		for _, kind := range []error{ErrBadSettings, ErrRefused, ErrNotYet} {
-			assert.Equal(t, errors.Is(kind, want), errors.Is(err, kind), "%v is %v", err, kind)
+			assert.Equal(t, errors.Is(kind, test.want), errors.Is(err, kind), "%v is %v", err, kind)
 		}
-		require.EqualError(t, err, (*cause).Error())
+		require.EqualError(t, err, test.cause.Error())
 		failure, found := errors.AsType[*Error](err)
 		require.True(t, found)
-		assert.Equal(t, fault.From(*cause), failure)
-		assert.Equal(t, fault.From(*cause), fault.From(err), "the exit code and the JSON come from this")
+		assert.Equal(t, fault.From(test.cause), failure)
+		assert.Equal(t, fault.From(test.cause), fault.From(err), "the exit code and the JSON come from this")
 	}
+
 	require.NoError(t, classify(nil))
 	require.ErrorIs(t, classify(fmt.Errorf("wait: %w", context.Canceled)), context.Canceled)
 }
 
-// The program names every type and the fields that apidiff cannot see, since it compares internal types by name alone.
+// The program uses the names that docs/go-api.md shows, so it stops compiling if one of them changes.
 func TestAProgramInAnotherModuleCanUseTheAPI(t *testing.T) {
 	dir := t.TempDir()
 	repository, err := filepath.Abs("..")
 	require.NoError(t, err)
 	require.NoError(t, os.CopyFS(dir, os.DirFS("testdata/program")))
-	// It needs the same versions as we do, and the sandbox has no way to look them up.
+	// The program needs the same versions as this module does, and the sandbox has no way to look them up.
 	ours := string(sample.Read(t, "../go.mod"))
 	const module = "github.com/wgjoin/wgjoin"
 	theirs := strings.Replace(ours, "module "+module, "module example.com/program", 1) +
@@ -57,7 +61,8 @@ func TestAProgramInAnotherModuleCanUseTheAPI(t *testing.T) {
 	require.NoError(t, os.WriteFile(dir+"/go.sum", sample.Read(t, "../go.sum"), 0o600))
 
 	cmd := exec.Command("go", "build", "-buildvcs=false", ".")
-	cmd.Dir, cmd.Env = dir, append(os.Environ(), "GOWORK=off", "GOPROXY=off", "CGO_ENABLED=0")
+	cmd.Dir = dir
+	cmd.Env = append(os.Environ(), "GOWORK=off", "GOPROXY=off", "CGO_ENABLED=0")
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", out)
 }

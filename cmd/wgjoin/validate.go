@@ -18,7 +18,9 @@ Without FILE, check this machine's config file and the environment. Flags apply 
 			return nil, fault.Usage("give FILE or --config, not both", "")
 		}
 		if len(c.args) == 1 { // The file is for some other machine, so this shell's variables have no say.
-			in.Config, in.Given, in.InstallExec = c.args[0], c.given(settings.OfWorker()), ""
+			in.Config = c.args[0]
+			in.Given = c.given(settings.OfWorker())
+			in.InstallExec = ""
 		}
 		validation := sources.Open(in).Validate() // Package agent builds only for Linux.
 		if !validation.Valid {

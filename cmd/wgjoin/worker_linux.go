@@ -10,8 +10,8 @@ import (
 	"github.com/wgjoin/wgjoin/internal/image"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/settings"
+	"github.com/wgjoin/wgjoin/internal/worker/control"
 	"github.com/wgjoin/wgjoin/internal/worker/credprovider"
-	"github.com/wgjoin/wgjoin/internal/worker/direct"
 	"github.com/wgjoin/wgjoin/internal/worker/leave"
 )
 
@@ -56,26 +56,29 @@ func newPing() *cobra.Command {
 		if err := host.RequireRoot("ping"); err != nil && c.root == "" {
 			return nil, err
 		}
-		peer, err := direct.Ping.Ask(c.Context(), c.root, c.args[0])
+		peer, err := control.Ping.Ask(c.Context(), c.root, c.args[0])
 		return peer, verdict(peer.RoundTrip != nil, err)
 	})
 }
 
 func newDoctor() *cobra.Command {
 	cmd := command("doctor", "Check a worker or the hub, and name each fault's cause and remedy; exit 1 if one fails")
-	return reports(brief(withSettings(cmd)), func(c call) (_ result, err error) {
-		var diagnosis report.Diagnosis
-		if c.root.Has(host.HubConfig) {
-			diagnosis, err = checks.Run(c.Context(), c.root)
-		} else {
-			diagnosis, err = agent.Doctor(c.Context(), c.input())
-		}
+	return reports(brief(withSettings(cmd)), func(c call) (result, error) {
+		diagnosis, err := diagnose(c)
 		err = verdict(diagnosis.Healthy, err)
 		if err == nil && !isVerbose(cmd) {
 			return report.BriefDiagnosis(diagnosis), nil
 		}
 		return diagnosis, err
 	})
+}
+
+// diagnose runs the hub's checks on a hub, and else a worker's.
+func diagnose(c call) (report.Diagnosis, error) {
+	if c.root.Has(host.HubConfig) {
+		return checks.Run(c.Context(), c.root)
+	}
+	return agent.Doctor(c.Context(), c.input())
 }
 
 func newDown() *cobra.Command {
@@ -128,7 +131,7 @@ func newInstall() *cobra.Command {
 func newImageCheck() *cobra.Command {
 	cmd := command("check", "Exit 1 if this machine holds an identity, or lacks something that a worker needs")
 	return reports(cmd, func(c call) (result, error) {
-		if err := host.RequireRoot("image check"); err != nil { // Others cannot see what it looks for.
+		if err := host.RequireRoot("image check"); err != nil { // Only root can see the files that the check looks for.
 			return nil, err
 		}
 		check := image.Check(c.root)

@@ -1,42 +1,56 @@
 package protocol
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/netip"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/host/resolve"
 )
 
 const (
-	// maxReply has room for a list of 10,000 workers.
-	maxReply = 4 << 20
 	// callTimeout leaves the hub time for STS and the Kubernetes API in a burst of joins.
 	callTimeout      = 30 * time.Second
 	dialTimeout      = 10 * time.Second
 	handshakeTimeout = 10 * time.Second
+	// idleTimeout is below the hub's, so that the client never sends on a connection that the hub is closing.
+	idleTimeout = 5 * time.Second
 )
 
-// Client calls a hub, never through a proxy. Of several, it stays with the one that has answered.
+// Hubs says where a client looks for a hub.
+type Hubs struct {
+	// Addresses are host:port, in the order in which they are tried.
+	Addresses []string
+	// Fallback, if set, gives further addresses. It is called only when Addresses are slow to answer.
+	Fallback func() []string
+	// Named are the addresses that an error names.
+	Named []string
+	// Watch has a slow call check that its hub still takes connections. That pays only if another hub can take over.
+	Watch    bool
+	LastGood resolve.LastGood
+}
+
+// Remote is how a hub was reached: by an Address that the client was given, which resolved to At.
+type Remote struct {
+	Address string
+	At      netip.AddrPort
+}
+
+// Client calls a hub, never through a proxy. It stays with the hub that has answered.
 type Client struct {
-	hubs  Hubs
-	inUse atomic.Pointer[Way]
 	// Transport is exported so that a caller can change how it dials.
 	Transport *http.Transport
+
+	hubs  Hubs
+	inUse atomic.Pointer[Remote]
 }
 
 // NewClient is NewClientOf for the hub at one address.
@@ -47,141 +61,106 @@ func NewClient(address string, trusted []Fingerprint, keys Keys) *Client {
 // NewClientOf trusts a hub if its key has one of these fingerprints. The check
 // comes before the client's own certificate, so a wrong hub is sent nothing.
 func NewClientOf(hubs Hubs, trusted []Fingerprint, keys Keys) *Client {
-	certificate, err := keys.Certificate()
-	show := func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &certificate, err }
-	verify := func(state tls.ConnectionState) error {
-		if seen := FingerprintOf(state.PeerCertificates[0].RawSubjectPublicKeyInfo); !slices.Contains(trusted, seen) {
-			return wrongKey(seen)
-		}
-		return nil
+	client := &Client{hubs: hubs}
+	client.Transport = &http.Transport{
+		DialTLSContext:  client.dial,
+		DialContext:     (&net.Dialer{Timeout: dialTimeout}).DialContext,
+		IdleConnTimeout: idleTimeout,
+		TLSClientConfig: pinnedTLS(trusted, keys),
 	}
+	return client
+}
+
+func pinnedTLS(trusted []Fingerprint, keys Keys) *tls.Config {
 	protocols := []string{"http/1.1"}
 	for _, key := range trusted {
 		protocols = append(protocols, key.Hint())
 	}
-	c := &Client{hubs: hubs}
-	c.Transport = &http.Transport{
-		DialTLSContext:  c.dial,
-		DialContext:     (&net.Dialer{Timeout: dialTimeout}).DialContext,
-		IdleConnTimeout: 5 * time.Second, // below the hub's
-		TLSClientConfig: &tls.Config{
-			MinVersion: tls.VersionTLS13, GetClientCertificate: show, VerifyConnection: verify, NextProtos: protocols,
-			InsecureSkipVerify: true, //nolint:gosec // The key is pinned instead.
+
+	certificate, certificateErr := keys.Certificate()
+	return &tls.Config{
+		MinVersion:         tls.VersionTLS13,
+		NextProtos:         protocols,
+		InsecureSkipVerify: true, //nolint:gosec // The key is pinned instead.
+		VerifyConnection: func(state tls.ConnectionState) error {
+			shown := FingerprintOf(state.PeerCertificates[0].RawSubjectPublicKeyInfo)
+			if !slices.Contains(trusted, shown) {
+				return untrustedKeyError{shown: shown}
+			}
+			return nil
+		},
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+			return &certificate, certificateErr
 		},
 	}
-	return c
 }
 
-// wrongKey is one that a hub has shown, and that is not trusted.
-type wrongKey Fingerprint
+// untrustedKeyError ends a TLS handshake with a hub whose key is not pinned.
+type untrustedKeyError struct {
+	shown Fingerprint
+}
 
-func (k wrongKey) Error() string { return "the hub shows " + string(k) }
+func (e untrustedKeyError) Error() string { return "the hub shows " + string(e.shown) }
 
-func (k wrongKey) at(address string) error {
+func (e untrustedKeyError) explain(address string) error {
 	return &fault.Error{
-		Kind: fault.Final, Code: fault.WrongHub,
+		Kind: fault.Final,
+		Code: fault.WrongHub,
 		What: "the hub at " + address + " does not have the key that hub-fingerprint names",
-		Why:  "it shows " + string(k) + ": it is another hub, or one that was set up anew. No credential was sent",
-		Fix:  "take the address and the fingerprint from `wgjoin hub user-data` on the hub",
+		Why: "it shows " + string(e.shown) + ": it is another hub, or one that was set up anew. " +
+			"No credential was sent",
+		Fix: "take the address and the fingerprint from `wgjoin hub user-data` on the hub",
 	}
+}
+
+// InUse returns the hub that the client last connected to, and which it asks first. It is zero until then.
+func (c *Client) InUse() Remote {
+	remote := c.inUse.Load()
+	if remote == nil {
+		return Remote{}
+	}
+	return *remote
 }
 
 // Close ends the client's connections.
 func (c *Client) Close() { c.Transport.CloseIdleConnections() }
 
 // Post asks a hub. If that does not answer, has no quorum or is unavailable, it asks the others before it gives up.
-func (r Route[In, Out]) Post(ctx context.Context, c *Client, in In) (out Out, _ error) {
+func (r Route[In, Out]) Post(ctx context.Context, c *Client, in In) (Out, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	named := cmp.Or(c.hubs.Named...)
-	watched := c.hubs.Several && string(r) != string(PeersRoute) // That one is meant to wait.
-	err := c.failOver(ctx, watched, func(ctx context.Context) (err error) {
-		out, err = r.Call(ctx, c.Transport, "https://"+named, in)
+
+	var firstNamed string
+	if len(c.hubs.Named) > 0 {
+		firstNamed = c.hubs.Named[0]
+	}
+	isLongPoll := string(r) == string(PeersRoute)
+
+	var out Out
+	err := c.failOver(ctx, c.hubs.Watch && !isLongPoll, func(ctx context.Context) error {
+		var err error
+		out, err = r.Call(ctx, c.Transport, "https://"+firstNamed, in)
 		return err
 	})
-	if _, known := errors.AsType[*fault.Error](err); err != nil && !known {
-		_, port, _ := net.SplitHostPort(named)
-		err = &fault.Error{
-			Code: fault.NoHub, What: "no answer from the hub at " + OneOf(c.hubs.Named), Why: err.Error(),
-			Fix: "check that wgjoin-hub.service runs there, and allow TCP " + port +
-				" inbound at the VPS and its provider",
-		}
+	if err == nil || isFault(err) {
+		return out, err
 	}
-	return out, err
+
+	_, port, _ := net.SplitHostPort(firstNamed)
+	noAnswer := &fault.Error{
+		Code: fault.NoHub,
+		What: "no answer from the hub at " + OneOf(c.hubs.Named),
+		Fix: "check that wgjoin-hub.service runs there, and allow TCP " + port +
+			" inbound at the VPS and its provider",
+	}
+	return out, noAnswer.Because(err)
+}
+
+// isFault tells an error that is written for the operator, such as a hub's refusal, from one of the network.
+func isFault(err error) bool {
+	_, found := errors.AsType[*fault.Error](err)
+	return found
 }
 
 // OneOf names the addresses of hubs in a message.
 func OneOf(addresses []string) string { return strings.Join(addresses, " or ") }
-
-// Call posts in as JSON and decodes the reply. A refusal is returned as the *fault.Error in its body.
-func (r Route[In, Out]) Call(ctx context.Context, via http.RoundTripper, origin string, in In) (out Out, err error) {
-	body, err := json.Marshal(in)
-	if err != nil {
-		return out, err
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, origin+string(r), bytes.NewReader(body))
-	if err != nil {
-		return out, err
-	}
-	request.Header.Set("Content-Type", "application/json")
-	Announce(request.Header)
-	response, err := via.RoundTrip(request)
-	if err != nil {
-		return out, err
-	}
-	defer response.Body.Close()
-	// A hub that announces no number speaks protocol 1.
-	if err := checkHub(Announced(response.Header, 1)); err != nil {
-		return out, err
-	}
-	reader := io.Reader(response.Body)
-	if request.URL.Scheme == "https" { // The admin socket's replies, which hold backups, have no limit.
-		reader = http.MaxBytesReader(nil, response.Body, maxReply)
-	}
-	body, err = io.ReadAll(reader)
-	if err != nil {
-		return out, err
-	}
-	if response.StatusCode == http.StatusOK {
-		err = json.Unmarshal(body, &out)
-		return out, err
-	}
-	if response.StatusCode == http.StatusNotFound {
-		return out, unknownRoute(string(r))
-	}
-	var refusal fault.Error
-	if json.Unmarshal(body, &refusal) != nil || refusal.What == "" {
-		return out, fmt.Errorf("HTTP %d", response.StatusCode)
-	}
-	return out, &refusal
-}
-
-var hostForm = regexp.MustCompile(`^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9.])?$`)
-
-// ParseHost reads a DNS name or an IP address.
-func ParseHost(text string) (string, error) {
-	text = strings.ToLower(strings.Trim(text, "[]"))
-	if addr, err := netip.ParseAddr(text); err == nil && addr.Zone() == "" && !addr.IsUnspecified() {
-		return addr.String(), nil
-	}
-	if !hostForm.MatchString(text) || strings.Trim(text, "0123456789.") == "" {
-		return "", fmt.Errorf("%.60q is not a DNS name or an IP address; "+
-			"give one such as vps.example.com, with no port", text)
-	}
-	return text, nil
-}
-
-// ParseAddress reads a hub's host or host:port, and returns host:port.
-func ParseAddress(text string) (string, error) {
-	text = strings.TrimRight(strings.TrimPrefix(strings.ToLower(text), "https://"), "/")
-	host, port, err := net.SplitHostPort(text)
-	if err != nil {
-		host, port = text, strconv.Itoa(DefaultPort)
-	}
-	number, portErr := strconv.ParseUint(port, 10, 16)
-	host, err = ParseHost(host)
-	if err != nil || portErr != nil || number == 0 {
-		return "", errors.New("is not host or host:port, such as vps.example.com:51820")
-	}
-	return net.JoinHostPort(host, strconv.FormatUint(number, 10)), nil
-}

@@ -49,13 +49,17 @@ func playHub(t *testing.T, keys Keys, code fault.Code) *playedHub {
 	return hub
 }
 
-func clientOf(t *testing.T, keys Keys, hubs ...*playedHub) (c *Client, ask func() error) {
-	where, byAddress := Hubs{Several: true}, map[string]*playedHub{}
+// clientOf returns a client of these hubs, and a function that asks through it for the status.
+func clientOf(t *testing.T, keys Keys, hubs ...*playedHub) (*Client, func() error) {
+	where := Hubs{Watch: true}
+	byAddress := map[string]*playedHub{}
 	for _, hub := range hubs {
-		where.Addresses, byAddress[hub.address] = append(where.Addresses, hub.address), hub
+		where.Addresses = append(where.Addresses, hub.address)
+		byAddress[hub.address] = hub
 	}
 	where.Named = where.Addresses
-	c = NewClientOf(where, []Fingerprint{keys.Fingerprint()}, NewKeys())
+
+	c := NewClientOf(where, []Fingerprint{keys.Fingerprint()}, NewKeys())
 	c.Transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 		hub := byAddress[address]
 		if hub == nil {
@@ -76,8 +80,11 @@ func clientOf(t *testing.T, keys Keys, hubs ...*playedHub) (c *Client, ask func(
 func TestAClientPassesOverHubsThatCannotServeAndStaysWithOneThatDoes(t *testing.T) {
 	t.Parallel()
 	keys := NewKeys()
-	dead, stranger, good := playHub(t, keys, ""), playHub(t, NewKeys(), ""), playHub(t, keys, "")
-	cutOff, busy := playHub(t, keys, NoQuorum), playHub(t, keys, Unavailable)
+	dead := playHub(t, keys, "")
+	stranger := playHub(t, NewKeys(), "")
+	good := playHub(t, keys, "")
+	cutOff := playHub(t, keys, NoQuorum)
+	busy := playHub(t, keys, Unavailable)
 	dead.dead.Store(true)
 	c, ask := clientOf(t, keys, stranger, cutOff, busy, dead, good)
 	require.NoError(t, ask())
@@ -91,7 +98,9 @@ func TestAClientPassesOverHubsThatCannotServeAndStaysWithOneThatDoes(t *testing.
 func TestAClientGivesUpWithTheCauseThatAHubGave(t *testing.T) {
 	t.Parallel()
 	keys := NewKeys()
-	cutOff, dead, unasked := playHub(t, keys, NoQuorum), playHub(t, keys, ""), playHub(t, keys, "")
+	cutOff := playHub(t, keys, NoQuorum)
+	dead := playHub(t, keys, "")
+	unasked := playHub(t, keys, "")
 	dead.dead.Store(true)
 	_, ask := clientOf(t, keys, cutOff, dead, cutOff)
 	assert.Equal(t, NoQuorum, fault.From(ask()).Code)
@@ -109,7 +118,8 @@ func TestAClientGivesUpWithTheCauseThatAHubGave(t *testing.T) {
 func TestACallGoesToAnotherHubWhenItsOwnDiesOnAnOpenConnection(t *testing.T) {
 	t.Parallel()
 	keys := NewKeys()
-	first, second := playHub(t, keys, ""), playHub(t, keys, "")
+	first := playHub(t, keys, "")
+	second := playHub(t, keys, "")
 	c, ask := clientOf(t, keys, first, second)
 	require.NoError(t, ask())
 	first.dead.Store(true)

@@ -11,7 +11,8 @@ import (
 	"github.com/wgjoin/wgjoin/internal/lab/sample"
 )
 
-func stored[T any](t *testing.T, name string) (message T) {
+func stored[T any](t *testing.T, name string) T {
+	var message T
 	data := sample.Read(t, "../../testdata/format-1/protocol/"+name+".json")
 	require.NoError(t, json.Unmarshal(data, &message))
 	sample.AssertWhole(t, data, message)

@@ -1,7 +1,6 @@
 package protocol
 
 import (
-	"cmp"
 	"crypto"
 	"crypto/rand"
 	"crypto/tls"
@@ -29,7 +28,10 @@ func kubeletMessage(node Fingerprint, wireGuardKey string) []byte {
 
 // ProveKubelet returns nil if there is no certificate, or none that can sign.
 func ProveKubelet(certificate *tls.Certificate, node Fingerprint, wireGuardKey string) *KubeletProof {
-	signer, ok := cmp.Or(certificate, &tls.Certificate{}).PrivateKey.(crypto.Signer)
+	if certificate == nil {
+		return nil
+	}
+	signer, ok := certificate.PrivateKey.(crypto.Signer)
 	if !ok {
 		return nil
 	}
@@ -37,23 +39,28 @@ func ProveKubelet(certificate *tls.Certificate, node Fingerprint, wireGuardKey s
 	if err != nil {
 		return nil
 	}
-	return &KubeletProof{certificate.Certificate, signature}
+	return &KubeletProof{Chain: certificate.Certificate, Signature: signature}
 }
 
 // Verify fails unless the CA in bundle has issued the certificate to the kubelet of the node that the request names.
 func (p KubeletProof) Verify(bundle []byte, node Fingerprint, request Request, now time.Time) error {
-	roots, rootErr := cert.NewPoolFromBytes(bundle)
+	roots, err := cert.NewPoolFromBytes(bundle)
+	if err != nil {
+		return err
+	}
 	chain, err := x509.ParseCertificates(slices.Concat(p.Chain...))
-	err = cmp.Or(rootErr, err)
 	if err != nil {
 		return err
 	}
 	if len(chain) == 0 || chain[0].Subject.CommonName != "system:node:"+request.Name {
 		return errors.New("the certificate is not this node's")
 	}
+
 	options := x509.VerifyOptions{
-		Roots: roots, Intermediates: x509.NewCertPool(), CurrentTime: now,
-		KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+		Roots:         roots,
+		Intermediates: x509.NewCertPool(),
+		CurrentTime:   now,
+		KeyUsages:     []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 	}
 	for _, intermediate := range chain[1:] {
 		options.Intermediates.AddCert(intermediate)

@@ -13,10 +13,10 @@ const (
 	PeersLife = 10 * time.Minute
 )
 
-// Ability says whether a worker takes direct paths. It is empty for one whose wgjoin knows of none.
+// Ability says whether a worker takes direct paths. It is empty until the worker has made its first offer.
 type Ability string
 
-// The abilities. One that is not known counts as SwitchedOff.
+// An ability that is not known counts as SwitchedOff.
 const (
 	Able        Ability = "on"
 	SwitchedOff Ability = "off"
@@ -26,7 +26,7 @@ const (
 // Offer is what a worker tells others of itself.
 type Offer struct {
 	Ability Ability `json:"ability,omitempty"`
-	// Local is where it listens in its own network, and Network is the cloud's name for that, such as a VPC's ID.
+	// Local is where the worker listens in its own network, and Network is the cloud's name for that network.
 	Local   netip.AddrPort `json:"local,omitzero"`
 	Network string         `json:"network,omitempty"`
 }
@@ -43,7 +43,7 @@ type Worker struct {
 
 // Cursor names one state of the list. The zero value is that of a worker which has none.
 type Cursor struct {
-	// Epoch is another at each start of the hub.
+	// Epoch changes at each start of the hub.
 	Epoch    string `json:"epoch"`
 	Revision uint64 `json:"revision"`
 }
@@ -52,7 +52,7 @@ type Cursor struct {
 type PeersRequest struct {
 	Since Cursor `json:"since"`
 	Offer Offer  `json:"offer"`
-	// LeaseVersion are those of the worker's lease. The hub refuses with Outdated when it should ask for a new one.
+	// LeaseVersion is that of the worker's lease. The hub refuses with Outdated when the worker needs a new lease.
 	LeaseVersion LeaseVersion `json:"terms,omitzero"`
 }
 
@@ -71,7 +71,8 @@ type PeersReply struct {
 }
 
 var uncallable = []netip.Prefix{
-	netip.MustParsePrefix("0.0.0.0/8"), netip.MustParsePrefix("240.0.0.0/4"),
+	netip.MustParsePrefix("0.0.0.0/8"),
+	netip.MustParsePrefix("240.0.0.0/4"),
 	netip.MustParsePrefix("fd00:ec2::/32"), // EC2's link-local services
 }
 

@@ -29,6 +29,20 @@ func TestAHubsAddressHasOneSpelling(t *testing.T) {
 	}
 }
 
+func TestAHostNameHasAtMost253Characters(t *testing.T) {
+	_, err := ParseHost(strings.Repeat("a", 253))
+	require.NoError(t, err)
+	_, err = ParseHost(strings.Repeat("a", 254))
+	require.Error(t, err)
+}
+
+func TestAFingerprintHasExactly64Digits(t *testing.T) {
+	for digits, valid := range map[int]bool{63: false, 64: true, 65: false} {
+		_, err := ParseFingerprint("SHA256:" + strings.Repeat("A", digits))
+		assert.Equal(t, valid, err == nil, "%d digits", digits)
+	}
+}
+
 func TestAnInviteIsFoundHoweverItWasPasted(t *testing.T) {
 	invite := NewInvite()
 	rapid.Check(t, func(t *rapid.T) {
@@ -43,6 +57,8 @@ func TestAnInviteIsFoundHoweverItWasPasted(t *testing.T) {
 	})
 	_, err := ParseInvite(invite.Text.Reveal() + "\n" + NewInvite().Text.Reveal())
 	require.ErrorContains(t, err, "several invites")
+	_, err = ParseInvite(invite.Text.Reveal() + "a")
+	require.ErrorContains(t, err, "is not an invite")
 	assert.NotContains(t, fmt.Sprint(invite, NewKeys()), invite.Text.Reveal()[13:])
 }
 

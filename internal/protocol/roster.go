@@ -1,13 +1,11 @@
 package protocol
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"net/netip"
-	"slices"
+	"net/url"
 )
 
-// Hub is one of a cluster's several.
+// Hub is one entry of a roster.
 type Hub struct {
 	// Name is that of its server's Node.
 	Name      string     `json:"name"`
@@ -18,43 +16,44 @@ type Hub struct {
 	Server string `json:"server"`
 }
 
-// LeaseVersion are the part of a lease that the operator can change on the hub, for all workers at once.
-type LeaseVersion struct {
-	MTU int `json:"mtu"`
-	// Endpoint and PublicKey are those of the hub that gave the lease.
-	Endpoint    string      `json:"endpoint"`
-	PublicKey   string      `json:"public-key"`
-	Fingerprint Fingerprint `json:"hub-fingerprint,omitempty"`
-	// Retired counts the lease's.
-	Retired int `json:"retired,omitempty"`
-	// Hubs is a digest of all hubs' keys and endpoints. A wgjoin that cannot change between hubs leaves it out.
-	Hubs string `json:"hubs,omitempty"`
+// Roster lists a cluster's hubs, in the order in which they relay.
+type Roster []Hub
+
+// AllHubs returns the lease's roster, which has at least one entry. A single hub leaves the roster out, on the wire and
+// so on disk, and its entry is then made from the rest of the lease. Only a nil lease has no hubs.
+func (l *Lease) AllHubs() Roster {
+	if l == nil {
+		return nil
+	}
+	if len(l.Roster) > 0 {
+		return l.Roster
+	}
+
+	only := Hub{Server: l.Server}
+	if len(l.Peers) > 0 {
+		only.PublicKey = l.Peers[0].PublicKey
+		only.Endpoint = l.Peers[0].Endpoint
+	}
+	if server, err := url.Parse(l.Server); err == nil {
+		only.Address, _ = netip.ParseAddr(server.Hostname()) // A hub's k3s answers at the hub's address.
+	}
+	return Roster{only}
 }
 
-// Version are zero for no lease.
-func (l *Lease) Version() LeaseVersion {
-	if l == nil || len(l.Peers) == 0 {
-		return LeaseVersion{}
+// Addresses returns the hubs' addresses on the tunnel.
+func (r Roster) Addresses() []netip.Addr {
+	var addresses []netip.Addr
+	for _, hub := range r {
+		addresses = append(addresses, hub.Address)
 	}
-	var hubs []string
-	for _, peer := range l.Peers {
-		hubs = append(hubs, peer.PublicKey+peer.Endpoint)
-	}
-	slices.Sort(hubs)
-	digest := sha256.Sum256(fmt.Append(nil, hubs))
-	return LeaseVersion{
-		l.MTU, l.Peers[0].Endpoint, l.Peers[0].PublicKey, l.Fingerprint, len(l.Retired), fmt.Sprintf("%x", digest[:8]),
-	}
+	return addresses
 }
 
-// IsCurrent reports whether a holder of these terms has all that the lease gives, from whichever of its hubs.
-func (l *Lease) IsCurrent(has LeaseVersion) bool {
-	want := l.Version()
-	if has.Hubs == "" {
-		want.Hubs = ""
+// Endpoints returns the hubs' public host:port.
+func (r Roster) Endpoints() []string {
+	var endpoints []string
+	for _, hub := range r {
+		endpoints = append(endpoints, hub.Endpoint)
 	}
-	return slices.ContainsFunc(l.Peers, func(hub Peer) bool {
-		want.Endpoint, want.PublicKey = hub.Endpoint, hub.PublicKey
-		return has == want
-	})
+	return endpoints
 }

@@ -33,12 +33,12 @@ func TestACallerRefusesOnlyAHubThatIsOlder(t *testing.T) {
 		status  int
 		refused bool
 	}{
-		"the same":                {fmt.Sprint(Current), http.StatusOK, false},
-		"newer":                   {fmt.Sprint(Current + 1), http.StatusOK, false},
-		"no number, which is 1":   {"", http.StatusOK, false},
-		"older":                   {fmt.Sprint(Current - 1), http.StatusOK, true},
-		"not a number":            {"one", http.StatusOK, true},
-		"older than the route is": {"", http.StatusNotFound, true},
+		"the same":                {number: fmt.Sprint(Current), status: http.StatusOK},
+		"newer":                   {number: fmt.Sprint(Current + 1), status: http.StatusOK},
+		"no number, which is 1":   {status: http.StatusOK},
+		"older":                   {number: fmt.Sprint(Current - 1), status: http.StatusOK, refused: true},
+		"not a number":            {number: "one", status: http.StatusOK, refused: true},
+		"older than the route is": {status: http.StatusNotFound, refused: true},
 	} {
 		hub := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			assert.Equal(t, Current, Announced(r.Header, 0))

@@ -28,11 +28,13 @@ var (
 	_ = agent.Validation{Valid: true, Problems: agent.Problems{}, Warnings: []string{}}
 	_ = agent.Error{Kind: "final", Code: "removed", What: "", Why: "", Fix: ""}
 	_ = agent.Event{Kind: "bytes", Step: "k3s", Text: "", Took: time.Second, Fault: &agent.Error{}, Done: 1, Total: 2}
+	_ = agent.Event{Notable: true}
 	_ = agent.Health{Healthy: true, Problems: []*agent.Error{}, Agent: true, Node: &agent.Node{}, NodeReady: true}
 )
 
 func main() {
-	ctx, given := context.Background(), agent.Settings{}
+	ctx := context.Background()
+	given := agent.Settings{}
 	given.Set("node-label", "the program", "a=1", "b=2")
 	in := agent.Input{Given: given, Config: "", InstallExec: "", Root: "", Stdin: &agent.Stdin{Reader: os.Stdin}}
 	_, err := agent.Up(ctx, in, func(event agent.Event) { fmt.Println(event.Text) })
@@ -42,7 +44,8 @@ func main() {
 	fmt.Println(errors.Is(err, agent.ErrBadSettings), errors.Is(err, agent.ErrRefused), errors.Is(err, agent.ErrNotYet))
 
 	health, _ := agent.Status(ctx, in)
-	tunnel, join := health.Tunnel, health.LastJoin
+	tunnel := health.Tunnel
+	join := health.LastJoin
 	fmt.Println(tunnel.Interface, tunnel.Up, tunnel.Userspace, tunnel.Foreign, tunnel.MTU)
 	fmt.Println(health.K3s, tunnel.PublicKey, tunnel.Endpoint, *tunnel.HandshakeAge)
 	fmt.Println(join.Began.Unix(), join.Succeeded, join.Error.What, join.Steps[0].Name, join.Steps[0].Seconds)

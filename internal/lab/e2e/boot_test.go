@@ -149,7 +149,7 @@ func TestTheJoinGoesOnBesideCloudInitOnlyIfThatCannotAffectIt(t *testing.T) {
 	assert.Equal(t, "held\n", own.Read("/run/k3s"), "k3s waits for the target")
 
 	shared := boot("i-0000000000000b002", userData+"\nwrite_files: []",
-		"until [ -e /run/wgjoin/agent.sock ]; do sleep 0.1; done; sleep 1; mkdir -p /etc/wgjoin; "+
+		"until [ -e /run/wgjoin/control.sock ]; do sleep 0.1; done; sleep 1; mkdir -p /etc/wgjoin; "+
 			"echo 'node-label: late=yes' >/etc/wgjoin/config.yaml")
 	assert.Contains(t, shared.starts()[0], "--node-label=late=yes")
 }

@@ -1,14 +1,12 @@
 package sim
 
 import (
-	"cmp"
 	"errors"
 	"net/netip"
 	"slices"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/cloud"
-	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/worker/health"
@@ -41,7 +39,8 @@ type disk struct {
 type machine struct {
 	w                *world
 	kind             kind
-	name, hardware   string
+	name             string
+	hardware         string
 	exitsWithoutNode bool
 	disk             disk
 
@@ -53,11 +52,12 @@ type machine struct {
 	address  netip.Addr
 	k3s      *agent
 	relaying relaying
-	// received is its tunnel's counter. ownSilence is how long it has been off or cut off since it was last heard.
+	// received is the tunnel's counter.
+	// ownSilence is how long the machine has been off or cut off since it was last heard.
 	received   int64
 	ownSilence time.Duration
 
-	// It is in an attempt's verify step while absence is set, and has joined while watch is.
+	// The machine is in an attempt's verify step while absence is set, and has joined while watch is.
 	retrying    bool
 	nextAttempt time.Time
 	absence     *health.Absence
@@ -79,11 +79,19 @@ func (m *machine) providerID() string { return "aws:///zone/" + m.name }
 
 func (m *machine) boot() {
 	m.powerOff()
-	m.on, m.bootID, m.retrying, m.nextAttempt = true, m.w.newID("boot"), false, m.w.now
+	m.on = true
+	m.bootID = m.w.newID("boot")
+	m.retrying = false
+	m.nextAttempt = m.w.now
 }
 
 func (m *machine) powerOff() {
-	m.on, m.k3s, m.address, m.absence, m.watch, m.lastError = false, nil, netip.Addr{}, nil, nil, nil
+	m.on = false
+	m.k3s = nil
+	m.address = netip.Addr{}
+	m.absence = nil
+	m.watch = nil
+	m.lastError = nil
 	m.relaying = relaying{}
 }
 
@@ -93,13 +101,16 @@ func (m *machine) reaches(h *hub) bool {
 
 // call tries each hub that answers, in any order, until one can serve.
 func (m *machine) call(request func(*hub) error) error {
-	err, hubs := errNoHub, m.w.hubs
-	for i, first := 0, m.w.IntN(len(hubs)); i < len(hubs); i++ {
-		if h := hubs[(first+i)%len(hubs)]; m.reaches(h) && h.runs() {
-			err = request(h)
-			if !errors.Is(err, errNoQuorum) && !errors.Is(err, errNoAPI) {
-				break
-			}
+	hubs := m.w.hubs
+	first := m.w.IntN(len(hubs))
+	err := errNoHub
+	for _, h := range slices.Concat(hubs[first:], hubs[:first]) {
+		if !m.reaches(h) || !h.runs() {
+			continue
+		}
+		err = request(h)
+		if !errors.Is(err, errNoQuorum) && !errors.Is(err, errNoAPI) {
+			break
 		}
 	}
 	return err
@@ -123,7 +134,9 @@ func (m *machine) stepTunnel() {
 		m.links[i].heard = p != nil && m.reaches(h) && m.address.IsValid() &&
 			(p.address == m.address || w.now.Sub(p.handshake) >= 15*time.Second)
 		if m.links[i].heard {
-			p.received, p.handshake, m.received = p.received+1, w.now, m.received+1
+			p.received++
+			p.handshake = w.now
+			m.received++
 		}
 	}
 	if m.known() {
@@ -153,14 +166,19 @@ func (m *machine) step() {
 			m.fail(err)
 		}
 	}
-	if l, _ := w.records.Leases.Get(m.disk.key); m.disk.node.Name == m.name &&
-		(m.notice != "" || m.watch != nil && l.Notice != "") {
-		_ = m.call(func(h *hub) error { return h.notice(m.disk.key, m.notice, "") }) // It is repeated.
+
+	lease, _ := w.records.Leases.Get(m.disk.key)
+	mustLift := m.watch != nil && lease.Notice != ""
+	if m.disk.node.Name == m.name && (m.notice != "" || mustLift) {
+		_ = m.call(func(h *hub) error { return h.notice(m.disk.key, m.notice, "") }) // The next step repeats it.
 	}
 }
 
 func (m *machine) fail(err error) {
-	m.watch, m.absence, m.retrying, m.lastError = nil, nil, true, err
+	m.watch = nil
+	m.absence = nil
+	m.retrying = true
+	m.lastError = err
 	m.nextAttempt = m.w.now.Add(time.Duration(m.w.IntN(30)) * time.Second)
 }
 
@@ -180,7 +198,7 @@ func (m *machine) identify() spec.Spec {
 	if d.key == "" {
 		d.key = protocol.Fingerprint(m.w.newID("key"))
 	}
-	d.node = s.Remember(s.Saved)
+	d.node = s.KnownAgent().Remember(s.Saved)
 	return s
 }
 
@@ -189,10 +207,11 @@ func (m *machine) ask(wantsToken bool) error {
 }
 
 func (m *machine) askHub(h *hub, wantsToken bool) error {
-	w, d := m.w, &m.disk
-	a := registry.Applicant{Key: d.key, TokenID: w.newID("token"), Request: protocol.Request{
+	w := m.w
+	d := &m.disk
+	a := applicant{Key: d.key, TokenID: w.newID("token"), Request: protocol.Request{
 		Name: m.name, InstanceID: m.instanceID(), ProviderID: m.providerID(), WireGuardKey: string(d.key),
-		Invite: d.invite, Ephemeral: cmp.Or(d.enrolment.Lease, &protocol.Lease{}).Ephemeral,
+		Invite: d.invite, Ephemeral: d.enrolment.Lease != nil && d.enrolment.Lease.Ephemeral,
 	}}
 	if m.kind == byRole {
 		a.Proofs = make([]protocol.Proof, 1)
@@ -205,7 +224,7 @@ func (m *machine) askHub(h *hub, wantsToken bool) error {
 	case wantsToken && !h.hasAPI():
 		return errNoAPI
 	case wantsToken:
-		d.token = token{w.cluster.ca, w.now.Add(protocol.TokenLife)}
+		d.token = token{ca: w.cluster.ca, expires: w.now.Add(protocol.TokenLife)}
 		d.enrolment.TokenExpires = d.token.expires
 	}
 	d.enrolment.Lease = &protocol.Lease{Address: netip.PrefixFrom(l.Address, tunnel.Bits()), Ephemeral: l.Ephemeral}
@@ -214,7 +233,9 @@ func (m *machine) askHub(h *hub, wantsToken bool) error {
 }
 
 func (m *machine) attempt() error {
-	w, d, s := m.w, &m.disk, m.identify()
+	w := m.w
+	d := &m.disk
+	s := m.identify()
 	if need := s.LeaseNeed(m.retrying, w.now); need != spec.UseSaved {
 		if err := m.ask(s.NeedsToken(w.now)); err != nil && (need == spec.MustAsk || !errors.Is(err, errNoHub)) {
 			return err
@@ -227,7 +248,8 @@ func (m *machine) attempt() error {
 
 	var found spec.Situation
 	if d.certName != "" && w.now.Before(d.certExpires) {
-		found.Cluster.Rejected, found.Cluster.Registered = !m.accepted(), m.accepted() && w.cluster.nodes[m.name] != nil
+		found.Cluster.Rejected = !m.accepted()
+		found.Cluster.Registered = m.accepted() && w.cluster.nodes[m.name] != nil
 		found.Cluster.Forgotten = !found.Cluster.Registered
 	}
 	if d.token.ca != w.cluster.ca || !found.Cluster.Registered && !d.token.valid(w) {
@@ -237,12 +259,15 @@ func (m *machine) attempt() error {
 	}
 	joining := m.k3s != nil && !m.k3s.registered
 	same := m.k3s != nil && m.k3s.address == m.address && (!joining || m.k3s.token == d.token)
-	found.OtherCA, found.Starting = d.certName != "" && d.certCA != w.cluster.ca, same && joining && !m.retrying
+	found.OtherCA = d.certName != "" && d.certCA != w.cluster.ca
+	found.Starting = same && joining && !m.retrying
 	switch s.Remedy(found, w.now).Depth {
 	case spec.Forget, spec.ClearPods:
 		w.require(w.cluster.nodes[m.name] == nil || found.OtherCA, "pods end only with their Node", m.name)
 		w.note("k3s forgets its Node", m.name)
-		d.certName, d.certExpires, same = "", time.Time{}, false
+		d.certName = ""
+		d.certExpires = time.Time{}
+		same = false
 	case spec.Restart:
 		w.note("k3s is restarted", m.name)
 		same = false
@@ -251,7 +276,8 @@ func (m *machine) attempt() error {
 	if !same {
 		m.k3s = &agent{address: m.address, token: d.token}
 	}
-	m.absence, m.verifyUntil = &health.Absence{}, w.now.Add(3*time.Minute)
+	m.absence = &health.Absence{}
+	m.verifyUntil = w.now.Add(3 * time.Minute)
 	return nil
 }
 
@@ -269,7 +295,9 @@ func (m *machine) verify() {
 	node, reading := m.readNode()
 	switch {
 	case node != nil && node.Ready && node.BootID == m.bootID && m.k3s.registered:
-		m.absence, m.retrying, m.lastError = nil, false, nil
+		m.absence = nil
+		m.retrying = false
+		m.lastError = nil
 		m.watch = health.Start(m.received, m.name, m.disk.certExpires, m.w.now)
 	case m.absence.Lasts(node != nil, reading == health.Absent, m.w.now), m.w.now.After(m.verifyUntil):
 		m.fail(errors.New("no Node"))
@@ -277,15 +305,19 @@ func (m *machine) verify() {
 }
 
 func (m *machine) look() health.Reason {
-	why, _ := m.watch.SawTunnel(m.received)
-	if why == "" && m.watch.WantsNode() {
+	if why, _ := m.watch.SawTunnel(m.received); why != "" {
+		return why
+	}
+	if m.watch.WantsNode() {
 		_, reading := m.readNode()
-		why = m.watch.SawNode(reading)
+		if why := m.watch.SawNode(reading); why != "" {
+			return why
+		}
 	}
-	if why == "" && m.watch.WantsSurvey() {
-		why = m.watch.SawCertificate(m.name, m.disk.certExpires, m.w.now)
+	if m.watch.WantsSurvey() {
+		return m.watch.SawCertificate(m.name, m.disk.certExpires, m.w.now)
 	}
-	return why
+	return ""
 }
 
 // beginDown returns whether `wgjoin down` takes the Node for its own, and has told the hub.

@@ -5,7 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/wgjoin/wgjoin/internal/worker/relay"
+	"github.com/wgjoin/wgjoin/internal/protocol"
+	"github.com/wgjoin/wgjoin/internal/worker/hubclient"
 )
 
 const (
@@ -17,13 +18,14 @@ const (
 
 // outlook is all that a machine's choice of its relay may depend on.
 type outlook [severalHubs]struct {
-	answers, speaks bool
-	started         time.Time
+	answers bool
+	speaks  bool
+	started time.Time
 }
 
 // relaying is a machine's choice, and since when its outlook has been the same.
 type relaying struct {
-	*relay.Model
+	ranking *hubclient.Ranking
 	outlook outlook
 	since   time.Time
 	hub     *hub
@@ -33,39 +35,59 @@ func (w *world) hubAt(address netip.Addr) *hub {
 	return w.hubs[slices.IndexFunc(w.hubs, func(h *hub) bool { return h.address == address })]
 }
 
-// behind is what the hubs tell a machine. One that is behind itself knows nothing of the others.
-func (m *machine) behind() (addresses []netip.Addr) {
+func (w *world) newRanking() *hubclient.Ranking {
+	var roster protocol.Roster
+	for _, h := range w.hubs {
+		roster = append(roster, protocol.Hub{Address: h.address})
+	}
+	ranking := &hubclient.Ranking{}
+	ranking.SetRoster(roster, netip.Addr{})
+	return ranking
+}
+
+// probe lets one step of the simulation pass, in which each echo is answered at once or never. It returns the relay.
+func (r *relaying) probe(answers func(netip.Addr) bool) netip.Addr {
+	for range tick / hubclient.TickEvery {
+		for _, hub := range r.ranking.Tick().Echo {
+			if answers(hub) {
+				r.ranking.Heard(hub)
+			}
+		}
+	}
+	return r.ranking.Relay()
+}
+
+// staleHubs is what the hubs tell a machine. A hub that is stale itself knows nothing of the others.
+func (m *machine) staleHubs() []netip.Addr {
+	var stale []netip.Addr
 	for _, h := range m.w.hubs {
 		if !m.reaches(h) || !h.runs() {
 			continue
 		}
-		if !h.current() {
-			addresses = append(addresses, h.address)
-			continue
+		if h.current() {
+			return h.outOfTouch()
 		}
-		addresses = nil
-		for address, word := range h.hearsay {
-			if !word.InTouch() {
-				addresses = append(addresses, address)
-			}
-		}
-		break
+		stale = append(stale, h.address)
 	}
-	return addresses
+	return stale
 }
 
 func (m *machine) stepRelay() {
-	w, r := m.w, &m.relaying
+	w := m.w
+	r := &m.relaying
 	if !w.several() || !m.address.IsValid() {
 		return
 	}
 	var now outlook
 	for i, h := range w.hubs {
-		now[i].answers, now[i].speaks, now[i].started = m.tunnels(h), h.runs() && h.current(), h.started
+		now[i].answers = m.tunnels(h)
+		now[i].speaks = h.runs() && h.current()
+		now[i].started = h.started
 	}
 	switch {
-	case r.Model == nil:
-		r.Model, r.since = relay.NewModel([]netip.Addr{w.hubs[0].address, w.hubs[1].address, w.hubs[2].address}), w.now
+	case r.ranking == nil:
+		r.ranking = w.newRanking()
+		r.since = w.now
 	case now != r.outlook:
 		r.since = w.now
 	case w.now.Sub(r.since) > 2*agreeLimit: // Nothing is left to happen.
@@ -73,7 +95,8 @@ func (m *machine) stepRelay() {
 	}
 	r.outlook = now
 	answers := func(address netip.Addr) bool { return now[w.hubAt(address).place].answers }
-	chosen := w.hubAt(r.After(tick, m.behind(), answers))
+	r.ranking.SetStale(m.staleHubs())
+	chosen := w.hubAt(r.probe(answers))
 	if r.hub != nil && r.hub != chosen {
 		w.tally["a worker changes its relay"]++
 	}

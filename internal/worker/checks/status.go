@@ -1,7 +1,6 @@
 package checks
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/url"
@@ -12,10 +11,12 @@ import (
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/host/resolve"
 	"github.com/wgjoin/wgjoin/internal/k3s"
+	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/report"
-	"github.com/wgjoin/wgjoin/internal/worker/direct"
+	"github.com/wgjoin/wgjoin/internal/worker/control"
+	"github.com/wgjoin/wgjoin/internal/worker/hubclient"
 	"github.com/wgjoin/wgjoin/internal/worker/network"
-	"github.com/wgjoin/wgjoin/internal/worker/relay"
+	"github.com/wgjoin/wgjoin/internal/worker/sources"
 	"github.com/wgjoin/wgjoin/internal/worker/spec"
 	"github.com/wgjoin/wgjoin/internal/worker/state"
 	"github.com/wgjoin/wgjoin/k3sinstall"
@@ -29,103 +30,159 @@ const statusLimit = 5 * time.Second
 func Status(ctx context.Context, root host.Root) report.Status {
 	ctx, cancel := context.WithTimeout(ctx, statusLimit)
 	defer cancel()
+
+	// The lists are [] in JSON when they are empty.
 	status := report.Status{Problems: []*fault.Error{}, Agent: state.Running(root), Peers: []report.Peer{}}
-	note := func(err error) { // A fault that the last join has found too is told once.
-		known := func(p *fault.Error) bool { return p.Code != "" && fault.Has(err, p.Code) }
-		if err != nil && !slices.ContainsFunc(status.Problems, known) {
-			status.Problems = append(status.Problems, fault.From(err))
-		}
-	}
 	node, err := state.ReadNode(root)
-	note(err)
+	addProblem(&status, err)
 	if last, found := state.ReadLastJoin(root); found {
 		status.LastJoin = &last.Join
 		if last.Join.Error != nil {
-			note(last.Join.Error)
+			addProblem(&status, last.Join.Error)
 		}
 		if node.Name == "" {
 			node = last.Node
 		}
 	}
-	switch {
-	case node.Name != "":
-		note(checkRunning(root))
-		status.Node = new(node.Report())
-		if peers, err := direct.Busy.Ask(ctx, root, struct{}{}); err == nil { // A static worker has none.
-			status.Peers = peers
-		}
-		note(inspectUnit(ctx, root, node, &status))
-		note(inspectNode(ctx, root, node, &status))
-	case len(status.Problems) > 0:
-	case root.Has(host.HubConfig):
-		note(fault.New("this machine is the hub, and no worker", "see: wgjoin hub status"))
-	case status.Agent:
-		note(fault.New("the first join is still under way", "follow it with: wgjoin up"))
-	default:
-		note(fault.New("this machine has not joined a cluster", "see: wgjoin up --help"))
+
+	if node.Name != "" {
+		inspectWorker(ctx, root, node, &status)
+	} else if len(status.Problems) == 0 {
+		addProblem(&status, whyNoNode(root, status.Agent))
 	}
 	status.Healthy = len(status.Problems) == 0
 	return status
 }
 
-func inspectUnit(ctx context.Context, root host.Root, node state.Node, status *report.Status) error {
-	status.K3s = "unmanaged"
-	if !node.StartK3s || root != "" {
-		return nil
+// addProblem takes a nil error too. A fault that the last join has found as well is told once.
+func addProblem(status *report.Status, err error) {
+	if err == nil {
+		return
+	}
+	problem := fault.From(err)
+	isSame := func(known *fault.Error) bool { return known.Code != "" && known.Code == problem.Code }
+	if !slices.ContainsFunc(status.Problems, isSame) {
+		status.Problems = append(status.Problems, problem)
+	}
+}
+
+func whyNoNode(root host.Root, serviceRuns bool) error {
+	if root.Has(host.HubConfig) {
+		return fault.New("this machine is the hub, and no worker", "see: wgjoin hub status")
+	}
+	if serviceRuns {
+		return fault.New("the first join is still under way", "follow it with: wgjoin up")
+	}
+	return fault.New("this machine has not joined a cluster", "see: wgjoin up --help")
+}
+
+func inspectWorker(ctx context.Context, root host.Root, saved state.Node, status *report.Status) {
+	addProblem(status, checkRunning(root))
+	status.Node = new(saved.Report())
+	if peers, err := control.Busy.Ask(ctx, root, struct{}{}); err == nil { // A static worker has no such peers.
+		status.Peers = peers
+	}
+
+	var err error
+	status.K3s, err = inspectUnit(ctx, root, saved)
+	addProblem(status, err)
+	addProblem(status, inspectCluster(ctx, root, saved, status))
+}
+
+// inspectUnit returns the state of k3s's unit.
+func inspectUnit(ctx context.Context, root host.Root, saved state.Node) (string, error) {
+	if !saved.StartK3s || root != "" {
+		return "unmanaged", nil
 	}
 	var manager systemd.Manager
 	defer manager.Close()
+
 	unit, err := manager.State(ctx, systemd.K3sAgent)
-	status.K3s = unit.Active
-	if err == nil && unit.Active != "active" {
-		return fault.New("k3s-agent.service is "+unit.Active, k3s.SeeLog)
+	if err != nil {
+		return "", err
 	}
-	return err
+	if unit.Active != "active" {
+		return unit.Active, fault.New("k3s-agent.service is "+unit.Active, k3s.SeeLog)
+	}
+	return unit.Active, nil
 }
 
-func inspectNode(ctx context.Context, root host.Root, saved state.Node, status *report.Status) error {
+// inspectCluster fills in the hubs, the tunnel and the Node, as far as it gets.
+func inspectCluster(ctx context.Context, root host.Root, saved state.Node, status *report.Status) error {
 	if saved.Server == "" {
 		return fault.New("the hub has not leased this machine an address yet", "see on the hub: wgjoin hub nodes")
 	}
-	reader, err := saved.Reader(root)
+	reader, err := sources.NodeReader(root, saved)
 	if err != nil {
 		return err
 	}
 	defer reader.Close()
-	enrolment, _ := state.ReadEnrolment(root) // The join reports one that cannot be read.
-	status.Hubs = relay.Survey(ctx, saved.Interface, enrolment.Lease.Several())
-	status.Warnings, reader.Servers = silentHubs(status.Hubs), answeringFirst(reader.Servers, status.Hubs)
+
+	if saved.Hub != "" {
+		enrolment, err := state.ReadEnrolment(root)
+		addProblem(status, host.UnlessUnprivileged(err))
+		status.Hubs = hubclient.Survey(ctx, saved.Interface, enrolment.Lease.AllHubs())
+		status.Warnings = silentHubs(status.Hubs)
+		reader.Servers = answeringFirst(reader.Servers, status.Hubs)
+	}
+
 	status.Tunnel, err = inspectTunnel(ctx, saved.Interface, reader.Servers[0])
 	if err != nil {
 		return err
 	}
+
 	node, err := reader.Read(ctx)
-	if err == nil {
-		id := spec.Identity{Name: saved.Name, ProviderID: saved.ProviderID, Yields: saved.InstanceID == ""}
-		_, err = id.Meet(k3sinstall.ProviderID(node.ProviderID))
-		err = cmp.Or(err, k3s.CheckNode(node, saved.Address))
-		status.Node.ProviderID, status.NodeReady = node.ProviderID, err == nil
-	} else if !saved.StartK3s && errors.Is(err, k3s.ErrNoCertificate) { // Whoever starts k3s may not have yet.
+	if errors.Is(err, k3s.ErrNoCertificate) && !saved.StartK3s { // Whoever starts k3s may not have done so yet.
 		return nil
 	}
+	if err != nil {
+		return err
+	}
+	err = checkOwnNode(saved, node)
+	status.Node.ProviderID = node.ProviderID
+	status.NodeReady = err == nil
 	return err
 }
 
+// checkOwnNode fails unless the Node is Ready, with this machine's provider ID and address.
+func checkOwnNode(saved state.Node, node *kube.Node) error {
+	identity := spec.Identity{Name: saved.Name, ProviderID: saved.ProviderID, Yields: saved.InstanceID == ""}
+	if _, err := identity.Reconcile(k3sinstall.ProviderID(node.ProviderID)); err != nil {
+		return err
+	}
+	return k3s.CheckNode(node, saved.Address)
+}
+
 func inspectTunnel(ctx context.Context, name string, server *url.URL) (*report.Tunnel, error) {
-	toward, _ := resolve.First(ctx, server.Hostname()) // Without it, there is no session to show.
+	toward, _ := resolve.First(ctx, server.Hostname()) // Without an address, there is no session to show.
 	link, err := wireguard.Inspect(name, toward)
-	endpoint, _ := link.Endpoint.MarshalText()
+	tunnel := describeTunnel(name, link)
+	switch {
+	case err != nil:
+		return tunnel, err
+	case !link.Running:
+		return tunnel, network.LinkDown(name)
+	case !link.Alive(time.Now()):
+		return tunnel, network.NoHandshake(link, false)
+	default:
+		return tunnel, nil
+	}
+}
+
+func describeTunnel(name string, link wireguard.Status) *report.Tunnel {
 	tunnel := &report.Tunnel{
-		Interface: name, Up: link.Running, Userspace: link.Userspace, Foreign: link.Foreign,
-		MTU: link.MTU, PublicKey: link.PublicKey, Endpoint: string(endpoint),
+		Interface: name,
+		Up:        link.Running,
+		Userspace: link.Userspace,
+		Foreign:   link.Foreign,
+		MTU:       link.MTU,
+		PublicKey: link.PublicKey,
+	}
+	if link.Endpoint.IsValid() {
+		tunnel.Endpoint = link.Endpoint.String()
 	}
 	if !link.Handshake.IsZero() {
 		tunnel.HandshakeAge = new(max(0, int(time.Since(link.Handshake).Seconds())))
 	}
-	if err == nil && !link.Running {
-		err = network.LinkDown(name)
-	} else if err == nil && !link.Alive(time.Now()) {
-		err = network.NoHandshake(link, false)
-	}
-	return tunnel, err
+	return tunnel
 }

@@ -49,8 +49,9 @@ func FuzzParseRequest(f *testing.F) {
 	})
 }
 
-// wire applies the changes, and after each checks that the kubelet could start.
-func wire(t *testing.T, w Wiring) (warnings int) {
+// wire applies the changes, and after each checks that the kubelet could start. It returns the number of warnings.
+func wire(t *testing.T, w Wiring) int {
+	warnings := 0
 	sink := func(e progress.Event) {
 		if e.Kind == progress.Warning {
 			warnings++

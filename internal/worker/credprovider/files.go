@@ -16,8 +16,9 @@ import (
 	"github.com/wgjoin/wgjoin/internal/progress"
 )
 
-// k3s tells the kubelet of these if the config and the program's folder are both there when it starts. The kubelet
-// exits if it cannot read the config, or finds no program that it names. So the config comes last, and goes first.
+// k3s tells the kubelet of these two files if the config and the program's folder are both there when it starts.
+// The kubelet exits if it cannot read the config, or finds no program that it names. So the config comes last, and
+// goes first.
 const (
 	ConfigFile  = "/var/lib/rancher/credentialprovider/config.yaml"
 	ProgramFile = "/var/lib/rancher/credentialprovider/bin/wgjoin"
@@ -25,7 +26,8 @@ const (
 
 const heading = "# Written by wgjoin, which replaces it. To make this file your own, remove this line.\n"
 
-// program is no link to wgjoin, which would lead nowhere once that is moved or removed. Now only a pull fails then.
+// program is no link to wgjoin, since that would lead nowhere once wgjoin is moved or removed, and stop the kubelet.
+// With a script, only a pull fails then.
 func program() []byte {
 	path := strings.Join(host.SearchPath(), ":")
 	return []byte("#!/bin/sh\nPATH=" + path + ":$PATH exec wgjoin credential-provider\n")
@@ -59,39 +61,30 @@ func (w Wiring) configIsOurs() bool {
 	if err != nil || !info.Mode().IsRegular() {
 		return false
 	}
-	data, _ := os.ReadFile(path) // One that cannot be read is not known to be ours.
+	data, _ := os.ReadFile(path) // A file that cannot be read is not known to be ours.
 	return strings.HasPrefix(string(data), heading)
 }
 
 // Operators reports whether the operator has providers of their own: in k3s's usual place, or by its flags.
 func (w Wiring) Operators() bool {
-	return w.Root.Has(ConfigFile) && !w.configIsOurs() || slices.ContainsFunc(w.Flags, func(f k3s.Flag) bool {
-		name := f.Name
-		argument, _ := f.Argument()
-		if name == k3s.FlagKubeletArg {
-			name = k3s.FlagName(argument)
-		}
-		return name == k3s.FlagProviderConfig || name == k3s.FlagProviderBinDir
-	})
+	if w.Root.Has(ConfigFile) && !w.configIsOurs() {
+		return true
+	}
+	return slices.ContainsFunc(w.Flags, isProviderFlag)
 }
 
-// Changes never fail, since a node that cannot pull from ECR is better than none. They warn instead.
-func (w Wiring) Changes(sink progress.Sink) (changes []plan.Change) {
-	config, path := w.Root.At(ConfigFile), w.Root.At(ProgramFile)
-	if w.configIsOurs() {
-		changes = plan.Remove(config)
+func isProviderFlag(flag k3s.Flag) bool {
+	name := flag.Name
+	if name == k3s.FlagKubeletArg {
+		argument, _ := flag.Argument()
+		name = k3s.FlagName(argument)
 	}
-	switch {
-	case w.Operators(): // The program stays, since their config may name it.
-	case len(w.Registries) == 0:
-		if disk.Holds(path, program(), 0o755) {
-			changes = append(changes, plan.Remove(path)...)
-		}
-	case disk.Holds(path, program(), 0o755) && disk.Holds(config, w.config(), 0o644):
-		return nil
-	default:
-		changes = plan.Do("write "+config+", for pulls from ECR once k3s next starts", w.write)
-	}
+	return name == k3s.FlagProviderConfig || name == k3s.FlagProviderBinDir
+}
+
+// Changes never fail, since a node that cannot pull from ECR is better than no node. They warn instead.
+func (w Wiring) Changes(sink progress.Sink) []plan.Change {
+	changes := w.changes()
 	for i, change := range changes {
 		changes[i].Apply = func(ctx context.Context) error {
 			if err := change.Apply(ctx); err != nil {
@@ -103,15 +96,48 @@ func (w Wiring) Changes(sink progress.Sink) (changes []plan.Change) {
 	return changes
 }
 
-func (w Wiring) write(context.Context) error {
-	config, path := w.Root.At(ConfigFile), w.Root.At(ProgramFile)
-	err := disk.Write(path, program(), 0o755)
-	if err == nil && unix.Access(path, unix.X_OK) != nil {
-		err = fmt.Errorf("%s cannot be run; mount its disk without noexec", path)
+func (w Wiring) changes() []plan.Change {
+	configPath := w.Root.At(ConfigFile)
+	programPath := w.Root.At(ProgramFile)
+	hasProgram := disk.Holds(programPath, program(), 0o755)
+
+	switch {
+	case w.Operators(): // The program stays, since the operator's config may name it.
+		return w.removeConfig()
+	case len(w.Registries) == 0 && hasProgram:
+		return append(w.removeConfig(), plan.Remove(programPath)...)
+	case len(w.Registries) == 0:
+		return w.removeConfig()
+	case hasProgram && disk.Holds(configPath, w.config(), 0o644):
+		return nil
+	default:
+		return plan.Do("write "+configPath+", for pulls from ECR once k3s next starts", w.write)
 	}
-	if err != nil {
-		_ = disk.Remove(config) // If that fails too, the first error says why.
+}
+
+func (w Wiring) removeConfig() []plan.Change {
+	if !w.configIsOurs() {
+		return nil
+	}
+	return plan.Remove(w.Root.At(ConfigFile))
+}
+
+// write leaves no config behind that names a program which cannot run.
+func (w Wiring) write(context.Context) error {
+	configPath := w.Root.At(ConfigFile)
+	if err := writeProgram(w.Root.At(ProgramFile)); err != nil {
+		_ = disk.Remove(configPath) // If that fails too, the first error says why.
 		return err
 	}
-	return disk.Write(config, w.config(), 0o644)
+	return disk.Write(configPath, w.config(), 0o644)
+}
+
+func writeProgram(path string) error {
+	if err := disk.Write(path, program(), 0o755); err != nil {
+		return err
+	}
+	if unix.Access(path, unix.X_OK) != nil {
+		return fmt.Errorf("%s cannot be run; mount its disk without noexec", path)
+	}
+	return nil
 }

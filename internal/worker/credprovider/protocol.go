@@ -17,7 +17,7 @@ import (
 
 const (
 	apiGroup = "credentialprovider.kubelet.k8s.io/"
-	// answerLimit is well below the kubelet's minute, after which it would say only that we were killed.
+	// answerLimit is well below the kubelet's minute, after which it would say only that the program was killed.
 	answerLimit = 20 * time.Second
 )
 
@@ -27,7 +27,7 @@ type request struct {
 	Image      string `json:"image"`
 }
 
-// response has no field that the kubelet does not know, since it would refuse that.
+// response has no field that the kubelet does not know, since the kubelet would refuse such a response.
 type response struct {
 	APIVersion    string           `json:"apiVersion"`
 	Kind          string           `json:"kind"`
@@ -41,9 +41,11 @@ type login struct {
 	Password string `json:"password"`
 }
 
-func parseRequest(data []byte) (r request, _ error) {
+func parseRequest(data []byte) (request, error) {
 	const fix = "the kubelet runs this, and writes a CredentialProviderRequest to its standard input"
 	versions := []string{apiGroup + "v1", apiGroup + "v1beta1", apiGroup + "v1alpha1"}
+
+	var r request
 	err := json.Unmarshal([]byte(textfile.Clean(data)), &r)
 	switch {
 	case err != nil || r.Kind != "CredentialProviderRequest":
@@ -66,6 +68,7 @@ func Answer(ctx context.Context, in io.Reader, out io.Writer) error {
 	if err != nil {
 		return err
 	}
+
 	reply := response{APIVersion: r.APIVersion, Kind: "CredentialProviderResponse", CacheKeyType: "Registry"}
 	host, _, _ := strings.Cut(r.Image, "/")
 	if registry, private := aws.RegistryAt(host); private {
@@ -75,9 +78,15 @@ func Answer(ctx context.Context, in io.Reader, out io.Writer) error {
 		if err != nil {
 			return err
 		}
-		// Half of its life leaves the other half for a pull, and for a clock that is off.
-		reply.CacheDuration = max(min(time.Until(got.Expires)/2, 6*time.Hour), 0).Round(time.Second).String()
-		reply.Auth = map[string]login{host: {got.User, got.Password.Reveal()}}
+		reply.CacheDuration = cacheDuration(got.Expires).String()
+		reply.Auth = map[string]login{host: {Username: got.User, Password: got.Password.Reveal()}}
 	}
 	return json.NewEncoder(out).Encode(reply)
+}
+
+// cacheDuration is half of a password's life. That leaves the other half for a pull, and for a clock that is off.
+func cacheDuration(expires time.Time) time.Duration {
+	const longest = 6 * time.Hour
+	half := max(time.Until(expires)/2, 0)
+	return min(half, longest).Round(time.Second)
 }

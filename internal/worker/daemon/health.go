@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/url"
@@ -15,143 +14,179 @@ import (
 	"github.com/wgjoin/wgjoin/internal/retry"
 	"github.com/wgjoin/wgjoin/internal/worker/credprovider"
 	"github.com/wgjoin/wgjoin/internal/worker/health"
+	"github.com/wgjoin/wgjoin/internal/worker/hubclient"
 	"github.com/wgjoin/wgjoin/internal/worker/join"
+	"github.com/wgjoin/wgjoin/internal/worker/network"
 	"github.com/wgjoin/wgjoin/internal/worker/sources"
-	"github.com/wgjoin/wgjoin/internal/worker/state"
+	"github.com/wgjoin/wgjoin/internal/worker/spec"
 )
 
-const readLimit = 5 * time.Second
+// lookLimit bounds all that one look asks of the network.
+const lookLimit = 5 * time.Second
 
-// watchHealth follows a join that has succeeded, until ctx ends or it has told rejoin why the join must be made again.
-func watchHealth(ctx context.Context, joined join.Result, log progress.Sink, rejoin func(why string)) {
-	s := joined.Spec
-	o := &observer{Result: joined, log: log, reader: s.NodeReader()}
+// watchHealth follows a join that has succeeded. It returns why the join must be made again, or "" if ctx ends first.
+func watchHealth(ctx context.Context, joined join.Result, hubs *hubclient.Client, log progress.Sink) health.Reason {
+	o := &observer{
+		spec:   joined.Spec,
+		path:   joined.Path,
+		ca:     joined.Cluster.CA,
+		reader: joined.Spec.NodeReader(joined.Access, joined.Cluster.Server),
+		hubs:   hubs,
+		log:    log,
+	}
 	defer o.reader.Close()
-	o.watch = health.Start(joined.Path.Received, s.Identity.Name, o.expires(), time.Now())
-	var why health.Reason
-	for why == "" && retry.Sleep(ctx, health.Every) {
-		why = o.look(ctx)
+	o.watch = health.Start(o.path.Newest.Received, o.spec.Identity.Name, o.certificateExpiry(), time.Now())
+
+	for retry.Sleep(ctx, health.Every) {
+		if why := o.look(ctx); why != "" {
+			return why
+		}
 	}
-	if ctx.Err() == nil {
-		rejoin(string(why))
-	}
+	return ""
 }
 
 // observer tells a health.Watch what there is to see.
 type observer struct {
-	join.Result
+	// spec, path and ca are as the join left them.
+	spec spec.Spec
+	path network.Path
+	ca   []byte
+
+	reader *k3s.NodeReader
+	hubs   *hubclient.Client
 	log    progress.Sink
 	watch  *health.Watch
-	reader *k3s.NodeReader
-	// reported is the expiry that the hub has been told of, and tried says that it has been called at all.
-	reported time.Time
-	tried    bool
+
+	// reportedExpiry is the certificate's expiry that the hub knows. triedReport says that the hub has been called.
+	reportedExpiry time.Time
+	triedReport    bool
 }
 
 func (o *observer) look(ctx context.Context) health.Reason {
-	link, _ := o.Path.Inspect(o.Spec.Interface) // The repair reports a link that cannot be read.
-	if link.Running && (link.Index != o.Path.Index || link.MTU != o.Path.MTU) {
-		return health.Reason(o.Spec.Interface + " has changed")
+	now, _ := o.path.Reread() // The repair reports a link that cannot be read, and here it counts as silent.
+	if now.Running && (now.Index != o.path.Index || now.MTU != o.path.MTU) {
+		return health.Reason(o.path.Name + " has changed")
 	}
-	why, knock := o.watch.SawTunnel(link.Received)
-	if knock {
-		o.Path.Knock()
+	why, quiet := o.watch.SawTunnel(now.Newest.Received)
+	if why != "" {
+		return why
 	}
-	ctx, cancel := context.WithTimeout(ctx, readLimit)
+	if quiet {
+		o.path.Knock()
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, lookLimit)
 	defer cancel()
-	if why == "" && o.watch.WantsNode() {
-		why = o.readNode(ctx)
+	if o.watch.WantsNode() {
+		if why := o.readNode(ctx); why != "" {
+			return why
+		}
 	}
-	if why == "" && o.watch.WantsSurvey() {
-		o.mendECR(ctx)
-		join.PassOnMarks(ctx, o.Spec, true, o.log)
-		why = cmp.Or(o.checkPublicIP(ctx), o.checkCertificate(), o.checkCA(ctx))
+	if o.watch.WantsSurvey() {
+		if why := o.survey(ctx); why != "" {
+			return why
+		}
 	}
-	if why == "" && !knock {
+	if !quiet {
 		o.reportCertificate(ctx)
 	}
-	return why
+	return ""
 }
 
 func (o *observer) readNode(ctx context.Context) health.Reason {
 	node, err := o.reader.Read(ctx)
 	switch {
-	case err == nil && o.Spec.StartK3s && k3s.StalePodNetwork(node.PodRanges):
+	case err == nil && o.spec.StartK3s && k3s.StalePodNetwork(node.PodRanges):
 		return "its Node has another pod range"
 	case err == nil:
 		return o.watch.SawNode(health.Present)
 	case errors.Is(err, k3s.ErrNoNode):
 		return o.watch.SawNode(health.Absent)
-	case errors.Is(err, k3s.ErrNoCertificate) && !o.Spec.StartK3s:
-		ca, err := retry.Race(ctx, o.reader.Servers, func(ctx context.Context, server *url.URL) ([]byte, error) {
-			ca, _, err := kube.CACerts(ctx, server)
-			return ca, err
-		}, nil)
-		if err == nil && kube.SameCA(ca, o.Cluster.CA) {
-			return o.watch.SawNode(health.NotYet)
-		}
+	case errors.Is(err, k3s.ErrNoCertificate) && !o.spec.StartK3s && o.serverHasSameCA(ctx):
+		return o.watch.SawNode(health.NotYet)
+	default:
+		return o.watch.SawNode(health.Failed)
 	}
-	return o.watch.SawNode(health.Failed)
 }
 
-// checkCA notices a rotation that the old certificates survive. k3s would not survive its next start, since
-// its token pins the old CA.
-func (o *observer) checkCA(ctx context.Context) health.Reason {
-	if client, err := o.reader.Client(); err == nil {
-		if ca, err := client.Get(ctx, "/cacerts", nil); err == nil && !kube.SameCA(ca, o.Cluster.CA) {
-			return "the server has a new CA"
-		}
+// serverHasSameCA needs no certificate of k3s's.
+func (o *observer) serverHasSameCA(ctx context.Context) bool {
+	fetchCA := func(ctx context.Context, server *url.URL) ([]byte, error) {
+		ca, _, err := kube.CACerts(ctx, server)
+		return ca, err
+	}
+	ca, err := retry.Race(ctx, o.reader.Servers, fetchCA, nil)
+	return err == nil && kube.SameCA(ca, o.ca)
+}
+
+// survey looks at what changes seldom. A read that fails is made again at the next survey.
+func (o *observer) survey(ctx context.Context) health.Reason {
+	o.repairECR(ctx)
+	join.UpdateLabels(ctx, o.spec, o.hubs, true, o.log)
+
+	if o.publicIPHasChanged(ctx) {
+		return "its public IP has changed"
+	}
+	if why := o.watch.SawCertificate(o.spec.Identity.Name, o.certificateExpiry(), time.Now()); why != "" {
+		return why
+	}
+	if o.caHasChanged(ctx) {
+		return "the server has a new CA"
 	}
 	return ""
 }
 
-// mendECR puts back a provider that has gone missing, without which k3s would not survive its next start.
-func (o *observer) mendECR(ctx context.Context) {
-	if o.Spec.Root.Has(credprovider.ConfigFile) {
-		_ = plan.Apply(ctx, join.ECRWiring(o.Spec).Changes(o.log), o.log) // They warn, and never fail.
+// repairECR puts back a provider that has gone missing, without which k3s would not survive its next start.
+func (o *observer) repairECR(ctx context.Context) {
+	if o.spec.Root.Has(credprovider.ConfigFile) {
+		_ = plan.Apply(ctx, join.ECRWiring(o.spec).Changes(o.log), o.log) // These changes warn, and never fail.
 	}
 }
 
-func (o *observer) checkPublicIP(ctx context.Context) health.Reason {
-	if o.Spec.Instance.ID == "" || o.Spec.ExternalIP != nil {
-		return ""
+func (o *observer) publicIPHasChanged(ctx context.Context) bool {
+	if o.spec.ExternalIP != nil { // The settings fix the address.
+		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, sources.Brief)
 	defer cancel()
-	now, err := sources.Provider(o.Spec.Settings).Instance(ctx, nil)
-	if err == nil && now.PublicIP != o.Spec.Instance.PublicIP {
-		return "its public IP has changed"
+
+	instance, err := sources.Provider(o.spec.Settings).Instance(ctx, nil)
+	return err == nil && instance.PublicIP != o.spec.Instance.PublicIP
+}
+
+// caHasChanged notices a rotation that the old certificates survive. k3s would not survive its next start, since
+// its token pins the old CA.
+func (o *observer) caHasChanged(ctx context.Context) bool {
+	client, err := o.reader.Client()
+	if err != nil {
+		return false
 	}
-	return ""
+	ca, err := client.Get(ctx, "/cacerts", nil)
+	return err == nil && !kube.SameCA(ca, o.ca)
 }
 
-func (o *observer) checkCertificate() health.Reason {
-	return o.watch.SawCertificate(o.Spec.Identity.Name, o.expires(), time.Now())
-}
-
-// expires reads the certificate anew, since k3s replaces it at each start. It is zero if there is none.
-func (o *observer) expires() time.Time {
-	if certificate, _ := o.Spec.Machine.Agent.Certificate(); certificate != nil {
-		return certificate.Leaf.NotAfter
+// certificateExpiry reads the certificate anew, since k3s replaces it at each start. It is zero if there is none.
+func (o *observer) certificateExpiry() time.Time {
+	certificate, _ := o.spec.Machine.Agent.Certificate()
+	if certificate == nil {
+		return time.Time{}
 	}
-	return time.Time{}
+	return certificate.Leaf.NotAfter
 }
 
-// reportCertificate tells the hub of each new one, for its metrics.
+// reportCertificate tells the hub of each new certificate, for its metrics. After the first call it waits for surveys.
 func (o *observer) reportCertificate(ctx context.Context) {
-	if !o.Spec.Enrols() || o.tried && !o.watch.WantsSurvey() {
+	if !o.spec.Enrols() || (o.triedReport && !o.watch.WantsSurvey()) {
 		return
 	}
-	expires := o.expires()
-	if expires.IsZero() || expires.Equal(o.reported) {
+	expiry := o.certificateExpiry()
+	if expiry.IsZero() || expiry.Equal(o.reportedExpiry) {
 		return
 	}
-	err := state.CallHub(ctx, o.Spec.Root, func(ctx context.Context, hub *protocol.Client) error {
-		_, err := protocol.ReportRoute.Post(ctx, hub, protocol.Report{CertificateExpires: expires})
-		return err
-	})
-	o.tried = true
-	if err == nil { // Else the next survey tries again.
-		o.reported = expires
+
+	o.triedReport = true
+	_, err := hubclient.Post(ctx, o.hubs, protocol.ReportRoute, protocol.Report{CertificateExpires: expiry})
+	if err == nil {
+		o.reportedExpiry = expiry
 	}
 }

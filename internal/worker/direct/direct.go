@@ -1,25 +1,23 @@
-// Package direct lets workers send to each other without the hub, wherever that works. See docs/direct-paths.md.
+// Package direct lets workers send to each other without the hub, wherever that works. It is only an optimisation: the
+// hub carries whatever it cannot. Its list of workers comes from package hubclient. See docs/direct-paths.md.
 package direct
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/netip"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
 	"github.com/wgjoin/wgjoin/internal/cloud"
 	"github.com/wgjoin/wgjoin/internal/firewall"
-	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/host/pathprobe"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/protocol"
-	"github.com/wgjoin/wgjoin/internal/retry"
-	"github.com/wgjoin/wgjoin/internal/worker/relay"
+	"github.com/wgjoin/wgjoin/internal/worker/hubclient"
 )
 
 const (
@@ -32,7 +30,6 @@ const (
 
 // Config is an enrolled worker's place on the tunnel.
 type Config struct {
-	Root      host.Root
 	Interface string
 	Address   netip.Addr
 	PublicKey wgtypes.Key
@@ -42,162 +39,183 @@ type Config struct {
 	Cluster []netip.Prefix
 }
 
-// Hubs ties the request for the list to the rest of the service.
-type Hubs struct {
-	Relay *relay.Keeper
-	// Rejoin asks for a new attempt, when the lease is outdated.
-	Rejoin func(why string)
-	polled atomic.Pointer[string]
+// Paths is this machine's end of all direct paths. It is safe for concurrent use.
+type Paths struct {
+	sink    progress.Sink
+	echoes  pathprobe.Echoes
+	offers  offerSource
+	started time.Time
+
+	// mu guards the rest, and with it the kernel's table and peers.
+	mu     sync.Mutex
+	view   view
+	kernel kernel
+	// checked is when the table's rules were last counted, and synced when table and peers were last compared.
+	checked time.Time
+	synced  time.Time
+	warned  progress.Repeats
 }
 
-// Polled returns the address at which a hub last answered that request, or "".
-func (h *Hubs) Polled() string { return *cmp.Or(h.polled.Load(), new(string)) }
-
-// worker is this machine's end of all paths.
-type worker struct {
-	Config
-	sink   progress.Sink
-	echoes pathprobe.Echoes
-	hubs   *Hubs
-	// tour belongs to the goroutine that follows the list.
-	tour tour
-
-	// mu guards the rest, and the kernel's table and peers.
-	mu sync.Mutex
-	list
-	table firewall.Swap
-	// tableErr says why there is no table, though there should be one.
-	tableErr        error
-	checked, synced time.Time
-	probed          map[netip.Addr]*path
-	warned          progress.Repeats
+// New changes nothing yet. Call Run next, which also frees what New has opened.
+func New(cfg Config, provider cloud.Provider, sink progress.Sink) *Paths {
+	now := time.Now()
+	p := &Paths{
+		sink:    sink,
+		offers:  offerSource{link: cfg.Interface, provider: provider},
+		started: now,
+		// What the last run has left in the kernel expires as a list does.
+		view:   view{Config: cfg, expires: now.Add(protocol.PeersLife)},
+		kernel: newKernel(cfg),
+	}
+	p.echoes, p.view.echoErr = pathprobe.OpenEchoes()
+	return p
 }
 
 // Run keeps the paths until ctx ends. It leaves table and peers in place, so that others lose nothing at a restart.
-// Its request for the list is the one that a worker always has open, so it also hears when the lease is outdated.
-func Run(ctx context.Context, cfg Config, provider cloud.Provider, sink progress.Sink, hubs *Hubs) {
-	echoes, err := pathprobe.OpenEchoes()
-	if err != nil {
-		sink.Warn("no direct paths, since they cannot be probed: %v", err)
-		return
+func (p *Paths) Run(ctx context.Context) {
+	var receiving sync.WaitGroup
+	if p.view.echoErr != nil {
+		p.sink.Warn("no direct paths, since they cannot be probed: %v", p.view.echoErr)
+	} else {
+		receiving.Go(func() { p.echoes.Receive(p.heard) })
 	}
-	w := &worker{
-		Config: cfg, sink: sink, echoes: echoes, hubs: hubs,
-		list:  list{confirmed: time.Now()}, // What the last run has left in the kernel lapses as a list does.
-		table: firewall.Swap{Tunnel: cfg.Interface, Own: cfg.Address},
-	}
-	defer w.locked(func(time.Time) { w.table.Close() })
-	var work sync.WaitGroup
-	defer work.Wait()
-	defer echoes.Close()
-	work.Go(func() { echoes.Receive(w.heard) })
-	work.Go(func() { w.serve(ctx) })
-	if !retry.Sleep(ctx, probeEvery) { // A boot has better uses for this moment.
-		return
-	}
-	if !cfg.On {
-		w.locked(w.forget)
-	}
-	work.Go(func() { w.follow(ctx, provider) })
-	for ticks := time.Tick(probeEvery); ; {
+
+	ticker := time.NewTicker(probeEvery)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
 		select {
+		case <-ticker.C:
+			p.tick()
 		case <-ctx.Done():
-			return
-		case <-ticks:
-			w.locked(w.tick)
 		}
+	}
+
+	if p.view.echoErr == nil {
+		p.echoes.Close()
+	}
+	receiving.Wait()
+}
+
+// Close ends the connection to nftables. Call it once nothing uses the Paths.
+func (p *Paths) Close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.kernel.table.Close()
+}
+
+// Apply takes an update of the hub's list. It fails if the kernel may still hold a worker that has left the list.
+func (p *Paths) Apply(workers hubclient.Workers) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+
+	if !p.view.update(workers) {
+		return nil
+	}
+	return p.sync(time.Now())
+}
+
+// Offer returns what other workers should know of this one. It must not run concurrently with itself.
+func (p *Paths) Offer(ctx context.Context) protocol.Offer {
+	p.mu.Lock()
+	ability := p.view.ability()
+	p.mu.Unlock()
+
+	if ability != protocol.Able {
+		return protocol.Offer{Ability: ability}
+	}
+	return p.offers.offer(ctx)
+}
+
+func (p *Paths) heard(answer pathprobe.Answer) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+
+	if path := p.view.paths[answer.From]; path != nil {
+		path.heard(answer, time.Now(), p.view.MTU)
 	}
 }
 
-func (w *worker) locked(work func(now time.Time)) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	work(time.Now())
-}
+func (p *Paths) tick() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 
-func (w *worker) heard(a pathprobe.Answer) {
-	w.locked(func(now time.Time) {
-		if p := w.paths[a.From]; p != nil {
-			p.heard(a, now, w.MTU)
+	now := time.Now()
+	if p.view.hasExpired(now) {
+		if p.view.enabled() {
+			p.sink.Warn("the hub has not answered for %s, so direct paths are closed until it does", protocol.PeersLife)
 		}
-	})
-}
-
-// enabled reports whether the settings and the hub allow direct paths now.
-func (w *worker) enabled() bool { return w.On && w.paths != nil && !w.hubOff }
-
-// forget ends all direct paths, until the hub gives a list again.
-func (w *worker) forget(now time.Time) {
-	w.list = list{}
-	w.sync(now)
-}
-
-func (w *worker) tick(now time.Time) {
-	if w.lapsed(now) {
-		if w.enabled() {
-			w.sink.Warn("the hub has not answered for %s, so direct paths are closed until it does", protocol.PeersLife)
-		}
-		w.forget(now)
+		p.view.update(hubclient.Workers{})
+		_ = p.sync(now)
 	}
-	if !w.enabled() {
+	if !p.view.isOn() && p.synced.IsZero() { // The last run may have had them on, and the hub may be away.
+		_ = p.sync(now)
+	}
+	if !p.view.enabled() {
 		return
 	}
-	if now.Sub(w.synced) > syncEvery {
-		w.sync(now)
+
+	if now.Sub(p.synced) > syncEvery {
+		_ = p.sync(now)
 	}
-	if w.tableErr != nil {
+	if p.view.tableErr != nil {
 		return
 	}
-	busy, err := w.table.Busy()
-	if now.Sub(w.checked) > checkEvery && err == nil {
-		w.checked = now
-		if !w.table.Whole() {
-			err = errors.New("rules are missing")
-		}
-	}
-	if err != nil {
-		w.sink.Changed("repair: make the nftables table " + firewall.SwapTable)
-		w.sync(now)
+	busy, err := p.kernel.table.Busy()
+	if err != nil || !p.tableIsWhole(now) {
+		p.sink.Changed("repair: make the nftables table " + firewall.SwapTable)
+		_ = p.sync(now)
 		return
 	}
-	w.probe(now, busy)
+	p.probe(now, busy)
+}
+
+// tableIsWhole counts the table's rules only now and then.
+func (p *Paths) tableIsWhole(now time.Time) bool {
+	if now.Sub(p.checked) <= checkEvery {
+		return true
+	}
+	p.checked = now
+	return p.kernel.table.Whole()
+}
+
+// sync makes the table and the link's peers match the list. It warns of each failure, and returns those after which
+// something may be left of a worker that is not on the list.
+func (p *Paths) sync(now time.Time) error {
+	p.synced = now
+	p.checked = now
+	p.view.tableErr = nil
+
+	var wanted []*path
+	if p.view.enabled() {
+		wanted = p.view.usablePaths()
+		p.view.tableErr = p.kernel.fillTable(wanted, max(p.view.expires.Sub(now), time.Second))
+	}
+	if p.view.tableErr != nil {
+		p.warn(fmt.Errorf("%w, so all traffic goes through the hub", p.view.tableErr))
+	}
+
+	var removeErr error
+	if !p.view.enabled() || p.view.tableErr != nil {
+		wanted = nil
+		p.view.probed = nil
+		removeErr = RemoveTable(p.sink)
+	}
+	err := errors.Join(removeErr, p.kernel.setPeers(wanted))
+	p.warn(err)
+	return err
 }
 
 // probe calls and probes the workers that have traffic, and no others.
-func (w *worker) probe(now time.Time, busy []netip.Addr) {
-	next := make(map[netip.Addr]*path, len(w.probed))
-	for _, addr := range busy { // Those that have a place keep it.
-		if p := w.probed[addr]; p != nil && p == w.paths[addr] && w.usable(p) {
-			next[addr] = p
-		}
-	}
-	for _, addr := range busy {
-		if p := w.paths[addr]; p != nil && next[addr] == nil && len(next) < maxProbed && w.usable(p) {
-			p.wake(now)
-			next[addr] = p
-		}
-	}
-	var calling, silent []*path
-	for addr, p := range w.probed {
-		p.probed = next[addr] == p
-		if !p.probed && !p.answers(now) && w.paths[addr] == p && w.usable(p) {
-			silent = append(silent, p)
-		}
-	}
-	for _, p := range next {
-		if p.due(now) {
-			calling = append(calling, p)
-		}
-	}
-	w.probed = next
-	w.trouble(w.call(now, calling, silent))
-	for addr, p := range next {
-		w.echoes.Send(addr, pathprobe.Direct, p.probeSize(now, w.MTU))
+func (p *Paths) probe(now time.Time, busy []netip.Addr) {
+	due, silent := p.view.chooseProbed(now, busy)
+	p.warn(p.kernel.call(now, due, silent))
+	for address, path := range p.view.probed {
+		p.echoes.Send(address, pathprobe.Direct, path.probeSize(now, p.view.MTU))
 	}
 }
 
-func (w *worker) trouble(err error) {
+func (p *Paths) warn(err error) {
 	if err != nil {
-		w.warned.Tell(err.Error(), func(why string) { w.sink.Warn("direct paths: %s", why) })
+		p.warned.Tell(err.Error(), func(why string) { p.sink.Warn("direct paths: %s", why) })
 	}
 }

@@ -4,8 +4,11 @@ import (
 	"net/netip"
 	"time"
 
+	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
+
 	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/host/pathprobe"
+	"github.com/wgjoin/wgjoin/internal/netmap"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
@@ -21,14 +24,19 @@ const (
 // path is what is known of the way to one worker. Its methods do no I/O.
 type path struct {
 	protocol.Worker
-	// probed says that it has traffic, and one of the places among those that are probed.
+	// probed says that the worker has traffic, and one of the places among the probed.
 	probed bool
-	// The last answers, with their times.
-	direct, full, viaHub answer
-	// calls counts those since it last answered, and nextCall is when another may be made.
+
+	// direct is the last answer on the direct path, and full the last such answer of full size.
+	// viaHub is the last answer through the hub.
+	direct answer
+	full   answer
+	viaHub answer
+
+	// calls counts the calls since the worker last answered, and nextCall is when another may be made.
 	calls    int
 	nextCall time.Time
-	// handshake is the last that was seen, and callsSince counts the calls that followed it.
+	// handshake is the last one that was seen, and callsSince counts the calls that followed it.
 	handshake  time.Time
 	callsSince int
 }
@@ -36,6 +44,16 @@ type path struct {
 type answer struct {
 	at        time.Time
 	roundTrip time.Duration
+}
+
+func (p *path) key() wgtypes.Key {
+	key, _ := wgtypes.ParseKey(p.PublicKey) // The hub has checked the key.
+	return key
+}
+
+func (p *path) alias() netip.Addr {
+	alias, _ := netmap.Alias(p.Address) // Only usable paths become peers, and those have an alias.
+	return alias
 }
 
 func (p *path) answers(now time.Time) bool { return now.Sub(p.direct.at) < firewall.DirectFor }
@@ -46,7 +64,7 @@ func (p *path) isNarrow() bool {
 	return p.calls > 0 && p.handshake.After(p.direct.at) && p.callsSince <= 2
 }
 
-// probeSize is the MTU until an echo of that size comes back. So small ones never keep a narrow path in use.
+// probeSize is the MTU until an echo of that size comes back. So small echoes never keep a narrow path in use.
 func (p *path) probeSize(now time.Time, mtu int) int {
 	if now.Sub(p.full.at) > fullEvery+probeEvery/2 {
 		return mtu
@@ -54,19 +72,20 @@ func (p *path) probeSize(now time.Time, mtu int) int {
 	return pathprobe.LeastSize
 }
 
-func (p *path) heard(a pathprobe.Answer, now time.Time, mtu int) {
-	heard := answer{now, a.RoundTrip}
-	if a.Mark != pathprobe.Direct {
+func (p *path) heard(echo pathprobe.Answer, now time.Time, mtu int) {
+	heard := answer{at: now, roundTrip: echo.RoundTrip}
+	if echo.Mark != pathprobe.Direct {
 		p.viaHub = heard
 		return
 	}
-	p.direct, p.calls = heard, 0
-	if a.Size == mtu {
+	p.direct = heard
+	p.calls = 0
+	if echo.Size == mtu {
 		p.full = heard
 	}
 }
 
-// wake gives a path that worked before the time to do so again, as it is.
+// wake gives a path that worked before the time to do so again, before its peer is replaced.
 func (p *path) wake(now time.Time) {
 	p.probed = true
 	if p.calls == 0 && !p.direct.at.IsZero() {
@@ -74,19 +93,31 @@ func (p *path) wake(now time.Time) {
 	}
 }
 
+// retryNow drops the backoff of a path that has failed, since what was in its way may have been mended.
+func (p *path) retryNow(now time.Time) {
+	if p.calls > 0 {
+		p.calls = 0
+		p.nextCall = now
+	}
+}
+
 func (p *path) due(now time.Time) bool { return p.probed && !p.answers(now) && !now.Before(p.nextCall) }
 
-// call returns the endpoint at which to start a new handshake, or none if one has just succeeded. The local
+// call returns the endpoint at which to start a new handshake, or zero if one has just succeeded. The local
 // endpoint gets a moment, and the one that the hub sees the rest of the time: two NATs open only if both ends call.
-func (p *path) call(now, handshake time.Time, local, seen netip.AddrPort) (none netip.AddrPort) {
-	pause := min(probeEvery<<min(p.calls/2+1, 8), maxPause) - probeEvery/2 // Half a tick early is that tick.
+func (p *path) call(now, handshake time.Time, local, seen netip.AddrPort) netip.AddrPort {
+	pause := p.pause()
 	if handshake.After(p.handshake) {
-		p.handshake, p.callsSince, p.nextCall = handshake, 0, now.Add(pause)
-		return none
+		p.handshake = handshake
+		p.callsSince = 0
+		p.nextCall = now.Add(pause)
+		return netip.AddrPort{}
 	}
+
 	p.calls++
 	p.callsSince++
-	if local.IsValid() && seen.IsValid() && local != seen && p.calls%2 == 1 {
+	hasBoth := local.IsValid() && seen.IsValid() && local != seen
+	if hasBoth && p.calls%2 == 1 {
 		p.nextCall = now.Add(probeEvery / 2)
 		return local
 	}
@@ -95,4 +126,10 @@ func (p *path) call(now, handshake time.Time, local, seen netip.AddrPort) (none 
 		return seen
 	}
 	return local
+}
+
+// pause doubles with every second call. It ends half a tick early, so that the call is due at that tick.
+func (p *path) pause() time.Duration {
+	doublings := min(p.calls/2+1, 8)
+	return min(probeEvery<<doublings, maxPause) - probeEvery/2
 }

@@ -3,12 +3,9 @@ package direct
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host/netdump"
 	"github.com/wgjoin/wgjoin/internal/host/pathprobe"
 	"github.com/wgjoin/wgjoin/internal/netmap"
@@ -20,130 +17,133 @@ const (
 	// tryLimit is how long a ping waits for a direct path, and echoLimit how long for an answer through the hub.
 	tryLimit  = 3 * time.Second
 	echoLimit = time.Second
-	// neighboursTried is how many `doctor` calls.
+	// neighboursTried is how many workers `doctor` calls.
 	neighboursTried = 3
 )
 
-// await returns once done holds, or the limit has passed.
-func (w *worker) await(ctx context.Context, limit time.Duration, done func(now time.Time) bool) {
+// Busy lists the workers that have traffic with this one.
+func (p *Paths) Busy(ctx context.Context) []report.Peer {
+	p.mu.Lock()
+	busy, _ := p.kernel.table.Busy() // Without the table, no traffic is seen.
+	paths := p.view.pathsTo(busy)
+	p.mu.Unlock()
+
+	return p.describe(ctx, paths)
+}
+
+// Ping tries the path to the worker of this name or address.
+func (p *Paths) Ping(ctx context.Context, name string) (report.Peer, error) {
+	p.awaitList(ctx)
+	p.mu.Lock()
+	found, err := p.view.find(name)
+	p.mu.Unlock()
+	if err != nil {
+		return report.Peer{}, err
+	}
+
+	paths := []*path{found}
+	p.try(ctx, paths)
+	return p.describe(ctx, paths)[0], nil
+}
+
+// Neighbours tries the paths to a few workers of this machine's own network.
+func (p *Paths) Neighbours(ctx context.Context) ([]report.Peer, error) {
+	p.awaitList(ctx)
+	p.mu.Lock()
+	why := p.view.whyNone()
+	busy, _ := p.kernel.table.Busy() // Traffic only decides which neighbours come first.
+	paths := p.view.neighbours(busy, neighboursTried)
+	p.mu.Unlock()
+	if why != nil {
+		return nil, why
+	}
+
+	p.try(ctx, paths)
+	return p.describe(ctx, paths), nil
+}
+
+// await returns once done holds, or the limit has passed. It calls done with the lock held.
+func (p *Paths) await(ctx context.Context, limit time.Duration, done func(now time.Time) bool) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	for waiting := true; waiting && retry.Sleep(ctx, 5*time.Millisecond); {
-		w.locked(func(now time.Time) { waiting = !done(now) })
+
+	for retry.Sleep(ctx, 5*time.Millisecond) {
+		p.mu.Lock()
+		finished := done(time.Now())
+		p.mu.Unlock()
+		if finished {
+			return
+		}
 	}
 }
 
-// awaitList is for a service that has only just started.
-func (w *worker) awaitList(ctx context.Context) {
-	w.await(ctx, tryLimit, func(now time.Time) bool { return w.paths != nil || now.Sub(w.confirmed) > tryLimit })
+// awaitList gives a service that has only just started the time to get its list.
+func (p *Paths) awaitList(ctx context.Context) {
+	p.await(ctx, tryLimit, func(now time.Time) bool { return p.view.paths != nil || now.Sub(p.started) > tryLimit })
 }
 
 // try gives workers traffic, and their direct paths the time to come up.
-func (w *worker) try(ctx context.Context, paths []*path) {
-	w.locked(func(now time.Time) {
-		for _, p := range paths {
-			pathprobe.Nudge(p.Address)
-			if p.calls > 0 { // What was in the way may have been mended.
-				p.calls, p.nextCall = 0, now
-			}
-		}
-	})
-	w.await(ctx, tryLimit, func(now time.Time) bool {
-		pending := func(p *path) bool { return w.usable(p) && !p.answers(now) }
-		return w.whyNone() != nil || !slices.ContainsFunc(paths, pending)
+func (p *Paths) try(ctx context.Context, paths []*path) {
+	p.mu.Lock()
+	for _, path := range paths {
+		pathprobe.Nudge(path.Address)
+		path.retryNow(time.Now())
+	}
+	p.mu.Unlock()
+
+	p.await(ctx, tryLimit, func(now time.Time) bool {
+		pending := func(path *path) bool { return p.view.usable(path) && !path.answers(now) }
+		return p.view.whyNone() != nil || !slices.ContainsFunc(paths, pending)
 	})
 }
 
-// describe measures the round trips of those that go through the hub.
-func (w *worker) describe(ctx context.Context, paths []*path) []report.Peer {
-	began, peers := time.Now(), []report.Peer{}
-	w.locked(func(now time.Time) {
-		for _, p := range paths {
-			if !p.answers(now) {
-				w.echoes.Send(p.Address, pathprobe.ViaHub, pathprobe.LeastSize)
+// measureViaHub sends an echo through the hub to each worker that does not answer directly, and waits for the answers.
+func (p *Paths) measureViaHub(ctx context.Context, paths []*path, began time.Time) {
+	if p.view.echoErr != nil {
+		return
+	}
+	p.mu.Lock()
+	for _, path := range paths {
+		if !path.answers(began) {
+			p.echoes.Send(path.Address, pathprobe.ViaHub, pathprobe.LeastSize)
+		}
+	}
+	p.mu.Unlock()
+
+	p.await(ctx, echoLimit, func(now time.Time) bool {
+		pending := func(path *path) bool { return !path.answers(now) && path.viaHub.at.Before(began) }
+		return !slices.ContainsFunc(paths, pending)
+	})
+}
+
+// describe returns the paths as commands print them, by name. The list is never nil, since it is printed as JSON.
+func (p *Paths) describe(ctx context.Context, paths []*path) []report.Peer {
+	began := time.Now()
+	p.measureViaHub(ctx, paths, began)
+	device, _ := netdump.Device(p.view.Interface) // Without the link there are no endpoints to show.
+	relay := netdump.AddrPort(netmap.Relay(device).Endpoint)
+	sessions := netmap.PeersByKey(device)
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	direct, _ := p.kernel.table.Direct() // The kernel chooses the path. Without the table, none is direct.
+	peers := []report.Peer{}
+	for _, path := range paths {
+		peer := report.Peer{Name: path.Name, Address: path.Address}
+		if session := sessions[path.key()]; session != nil && slices.Contains(direct, path.Address) {
+			peer.Path = report.Direct
+			peer.Endpoint = netdump.AddrPort(session.Endpoint)
+			peer.RoundTrip = new(path.direct.roundTrip.Seconds())
+		} else {
+			peer.Path = report.ViaHub
+			peer.Endpoint = relay
+			peer.Reason = p.view.whyHub(path)
+			if path.viaHub.at.After(began) {
+				peer.RoundTrip = new(path.viaHub.roundTrip.Seconds())
 			}
 		}
-	})
-	w.await(ctx, echoLimit, func(now time.Time) bool {
-		return !slices.ContainsFunc(paths, func(p *path) bool { return !p.answers(now) && p.viaHub.at.Before(began) })
-	})
-	device, _ := netdump.Device(w.Interface) // Without the link there are no endpoints.
-	hub := netdump.AddrPort(netmap.Relay(device).Endpoint)
-	byKey := netmap.PeersByKey(device)
-	w.locked(func(time.Time) {
-		direct, _ := w.table.Direct() // The kernel chooses. Without the table, none is direct.
-		for _, p := range paths {
-			peer := report.Peer{Name: p.Name, Address: p.Address, Path: report.ViaHub, Endpoint: hub}
-			if session := byKey[p.key()]; session != nil && slices.Contains(direct, p.Address) {
-				peer.Path, peer.Endpoint = report.Direct, netdump.AddrPort(session.Endpoint)
-				peer.RoundTrip = new(p.direct.roundTrip.Seconds())
-			} else if peer.Reason = w.whyHub(p); p.viaHub.at.After(began) {
-				peer.RoundTrip = new(p.viaHub.roundTrip.Seconds())
-			}
-			peers = append(peers, peer)
-		}
-	})
+		peers = append(peers, peer)
+	}
 	slices.SortFunc(peers, func(a, b report.Peer) int { return cmp.Compare(a.Name, b.Name) })
 	return peers
-}
-
-func (w *worker) busyPaths() (paths []*path) {
-	busy, _ := w.table.Busy() // Without the table, no traffic is seen.
-	for _, addr := range busy {
-		if p := w.paths[addr]; p != nil {
-			paths = append(paths, p)
-		}
-	}
-	return paths
-}
-
-func (w *worker) busyPeers(ctx context.Context, _ struct{}) ([]report.Peer, error) {
-	var paths []*path
-	w.locked(func(time.Time) { paths = w.busyPaths() })
-	return w.describe(ctx, paths), nil
-}
-
-func (w *worker) ping(ctx context.Context, name string) (none report.Peer, err error) {
-	var paths []*path
-	w.awaitList(ctx)
-	w.locked(func(time.Time) {
-		for addr, p := range w.paths {
-			if strings.EqualFold(p.Name, name) || addr.String() == name {
-				paths = []*path{p}
-			}
-		}
-		switch {
-		case w.paths == nil:
-			err = reason(NoList, "the hub has not given this machine its list of workers", "see: wgjoin doctor")
-		case strings.EqualFold(w.self.Name, name) || w.Address.String() == name:
-			err = fault.Usage("that is this machine", "give another worker's name")
-		case paths == nil:
-			err = fault.Usage("the hub lists no worker of that name or address",
-				"see on the hub: wgjoin hub nodes; the server and static workers are always reached through the hub")
-		}
-	})
-	if err != nil {
-		return none, err
-	}
-	w.try(ctx, paths)
-	return w.describe(ctx, paths)[0], nil
-}
-
-// neighbours tries a few workers of this machine's own network, those with traffic first.
-func (w *worker) neighbours(ctx context.Context, _ struct{}) (_ []report.Peer, err error) {
-	var paths []*path
-	w.awaitList(ctx)
-	w.locked(func(time.Time) {
-		if why := w.whyNone(); why != nil {
-			err = why
-			return
-		}
-		for _, p := range slices.AppendSeq(w.busyPaths(), maps.Values(w.paths)) {
-			if len(paths) < neighboursTried && w.usable(p) && w.isNeighbour(p) && !slices.Contains(paths, p) {
-				paths = append(paths, p)
-			}
-		}
-	})
-	w.try(ctx, paths)
-	return w.describe(ctx, paths), err
 }

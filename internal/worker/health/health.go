@@ -2,7 +2,6 @@
 package health
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/k3s"
@@ -11,7 +10,7 @@ import (
 // Every is the time from one look to the next.
 const Every = 5 * time.Second
 
-// These count looks.
+// The limits below count looks.
 const (
 	// silentLooks leaves a server that was knocked at time for WireGuard's own answer, which comes within 10 s.
 	silentLooks = 4
@@ -23,36 +22,45 @@ const (
 	surveyEvery = 6
 )
 
-// Reason is why the worker must join again. It is empty if it need not.
+// Reason is why the worker must join again. It is empty if all is well.
 type Reason string
 
 // Watch follows one join.
 type Watch struct {
-	look, silent int
-	received     int64
-	// readAt is the look of the last read of the Node, and failingSince that of the first of those that have failed.
-	readAt, failingSince int
-	hadNode, missed      bool
+	// look counts the looks, and silent the looks since the tunnel's counter last moved from received.
+	look     int
+	silent   int
+	received int64
+
+	// readAt is the look of the last read of the Node.
+	// failingSince is that of the first read in a row that failed, or 0.
+	readAt       int
+	failingSince int
+	// hadNode says that the Node has existed, and missed that the last read did not find it.
+	hadNode bool
+	missed  bool
+
 	// renewAfter spaces the restarts for certificates.
 	renewAfter time.Time
 }
 
 // Start takes the bytes that the tunnel has received, and when the certificate of the node with this name expires.
-// That is zero if k3s has none yet, and so no Node.
+// expires is zero if k3s has none yet, and so no Node.
 func Start(received int64, name string, expires, now time.Time) *Watch {
 	w := &Watch{received: received, hadNode: !expires.IsZero()}
-	if k3s.RenewalDue(expires, k3s.WorkerMargin(name), now) { // The join has just tried that.
+	if k3s.RenewalDue(expires, k3s.WorkerMargin(name), now) { // The join has just tried to renew it.
 		w.renewAfter = k3s.NextRenewal(expires, now)
 	}
 	return w
 }
 
 // SawTunnel begins a look, with the tunnel's counter. It also says whether the server should be made to answer.
-func (w *Watch) SawTunnel(received int64) (_ Reason, knock bool) {
+func (w *Watch) SawTunnel(received int64) (why Reason, knock bool) {
 	w.look++
 	w.silent++
 	if received != w.received {
-		w.received, w.silent = received, 0
+		w.received = received
+		w.silent = 0
 	}
 	if w.silent >= silentLooks {
 		return "nothing comes through the tunnel", false
@@ -68,9 +76,10 @@ func (w *Watch) WantsNode() bool {
 // Reading is how a read of the Node came out.
 type Reading int
 
-// The readings.
 const (
+	// Present is a Node that was read.
 	Present Reading = iota
+	// Absent is the server's answer that there is no such Node.
 	Absent
 	// Failed is all else: a server that is away, has another CA, or has another address on record for this worker.
 	Failed
@@ -84,10 +93,20 @@ func (w *Watch) SawNode(reading Reading) Reason {
 	if gone && w.missed { // One miss may be `provider-id repair` at work.
 		return "its Node is gone"
 	}
-	w.readAt, w.missed, w.hadNode = w.look, gone, w.hadNode || reading == Present
+	w.readAt = w.look
+	w.missed = gone
+	if reading == Present {
+		w.hadNode = true
+	}
+
 	if reading != Failed {
 		w.failingSince = 0
-	} else if w.failingSince = cmp.Or(w.failingSince, w.look); w.look-w.failingSince >= failingLooks {
+		return ""
+	}
+	if w.failingSince == 0 {
+		w.failingSince = w.look
+	}
+	if w.look-w.failingSince >= failingLooks {
 		return "its Node cannot be read"
 	}
 	return ""
@@ -118,13 +137,20 @@ type Absence struct {
 	seen  bool
 }
 
-// Lasts takes whether the Node is there, and whether it is known to be missing. It reports whether that is for good.
+// Lasts takes whether the Node is there, and whether it is known to be missing. It reports whether it is gone for good.
 func (a *Absence) Lasts(present, missing bool, now time.Time) bool {
 	a.seen = a.seen || present
 	if !missing {
 		a.since = time.Time{}
 		return false
 	}
-	a.since = cmp.Or(a.since, now)
-	return now.Sub(a.since) >= registerLimit || a.seen && now.Sub(a.since) >= repairLimit
+	if a.since.IsZero() {
+		a.since = now
+	}
+
+	limit := registerLimit
+	if a.seen {
+		limit = repairLimit
+	}
+	return now.Sub(a.since) >= limit
 }

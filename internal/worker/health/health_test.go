@@ -24,17 +24,40 @@ func TestEachTroubleEndsAJoinAtItsOwnTime(t *testing.T) {
 		after        time.Duration
 		why          Reason
 	}{
-		"all is well":      {1, always(Present), 0, ""},
-		"k3s has not come": {1, always(NotYet), 0, ""},
-		"a dead tunnel":    {0, always(Failed), 20 * time.Second, "nothing comes through the tunnel"},
-		"a deleted Node":   {1, always(Absent), 20 * time.Second, "its Node is gone"},
-		"a new CA":         {1, always(Failed), 30 * time.Second, "its Node cannot be read"},
-		"only handshakes":  {3, always(Failed), 30 * time.Second, "its Node cannot be read"},
-		"a repair, or a short restart of the server": {1, func(look int) Reading {
-			return map[int]Reading{3: Absent, 7: Failed, 8: Failed, 9: Failed}[look]
-		}, 0, ""},
+		"all is well":      {trafficEvery: 1, read: always(Present)},
+		"k3s has not come": {trafficEvery: 1, read: always(NotYet)},
+		"a dead tunnel": {
+			read:  always(Failed),
+			after: 20 * time.Second,
+			why:   "nothing comes through the tunnel",
+		},
+		"a deleted Node": {
+			trafficEvery: 1,
+			read:         always(Absent),
+			after:        20 * time.Second,
+			why:          "its Node is gone",
+		},
+		"a new CA": {
+			trafficEvery: 1,
+			read:         always(Failed),
+			after:        30 * time.Second,
+			why:          "its Node cannot be read",
+		},
+		"only handshakes": {
+			trafficEvery: 3,
+			read:         always(Failed),
+			after:        30 * time.Second,
+			why:          "its Node cannot be read",
+		},
+		"a repair, or a short restart of the server": {
+			trafficEvery: 1,
+			read: func(look int) Reading {
+				return map[int]Reading{3: Absent, 7: Failed, 8: Failed, 9: Failed}[look]
+			},
+		},
 	} {
-		watch, received := Start(0, "n", now.Add(365*day), now), int64(0)
+		watch := Start(0, "n", now.Add(365*day), now)
+		var received int64
 		var why Reason
 		var after time.Duration
 		for look := 1; look < 100 && why == ""; look++ {
@@ -55,10 +78,12 @@ func TestEachTroubleEndsAJoinAtItsOwnTime(t *testing.T) {
 }
 
 func TestAGroupRenewsOverAMonthAndWellBeforeItsCertificatesExpire(t *testing.T) {
-	expires, onDay := now.Add(365*day), map[int]int{}
+	expires := now.Add(365 * day)
+	onDay := map[int]int{}
 	for i := range 300 {
 		name := fmt.Sprintf("i-%017x", i)
-		watch, passed := Start(0, name, expires, now), 0
+		watch := Start(0, name, expires, now)
+		passed := 0
 		for watch.SawCertificate(name, expires, now.Add(time.Duration(passed)*day)) == "" {
 			passed++
 		}

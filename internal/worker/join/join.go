@@ -1,21 +1,23 @@
 // Package join makes a machine a Node. Each step looks at what is there, and changes only the difference.
+// A step takes what it needs and returns what it found. None changes the Spec.
 package join
 
 import (
 	"context"
-	"time"
 
 	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/worker/hubclient"
 	"github.com/wgjoin/wgjoin/internal/worker/network"
 	"github.com/wgjoin/wgjoin/internal/worker/sources"
 	"github.com/wgjoin/wgjoin/internal/worker/spec"
-	"github.com/wgjoin/wgjoin/k3sinstall"
 )
 
 // Attempt is one pass through the steps.
 type Attempt struct {
 	Sources sources.Sources
+	Hubs    *hubclient.Client
 	Network *network.Network
 	// Retrying says that the attempt before this one failed, or its join has stopped working.
 	Retrying bool
@@ -23,68 +25,103 @@ type Attempt struct {
 	Early bool
 	// Identified is called once the keys on the disk are known to be this machine's own.
 	Identified func(spec.Settings)
+	// TunnelUp is called each time that an access has been applied to the link.
+	TunnelUp func(spec.Settings, spec.Access)
+}
+
+// Findings are what the steps have found.
+type Findings struct {
+	// Identity is the Spec's, unless a Node that exists has fixed the provider ID.
+	Identity spec.Identity
+	// Access is the last that a hub has given, or else the Spec's.
+	Access     spec.Access
+	Path       network.Path
+	Cluster    network.Cluster
+	PodNetwork kube.PodNetwork
 }
 
 // Result is how far an attempt got.
 type Result struct {
 	Spec spec.Spec
-	// These are what the preflight found.
-	Path    network.Path
-	Cluster k3sinstall.Cluster
+	Findings
+}
+
+// HasSettings reports whether the attempt got as far as valid settings.
+func (r Result) HasSettings() bool { return r.Spec.Layer != nil }
+
+func (r Result) agent() spec.AgentConfig {
+	return r.Spec.AgentConfig(r.Identity, r.Access, r.Cluster.Server)
 }
 
 // Run takes every step, and ends with a verdict unless there is nothing to join or ctx ends.
 func (a Attempt) Run(ctx context.Context, sink progress.Sink) (Result, error) {
-	units, hub := &host.Systemd{Root: a.Sources.Root}, &hubSession{first: a.Network.PolledHub()}
+	root := a.Sources.Root
+	units := &host.Systemd{Root: root}
 	defer units.Close()
-	defer hub.close()
-	log := &journal{root: a.Sources.Root, hub: hub, sink: sink, began: time.Now()}
-	r, err := a.steps(ctx, units, hub, log)
-	if err == nil || ctx.Err() == nil && !sources.Idle(err) {
-		log.finish(r.Spec, err)
+	log := newJournal(root, sink)
+	defer log.close()
+
+	result, err := a.steps(ctx, units, log)
+	if err == nil {
+		log.succeed(result)
+	} else if ctx.Err() == nil && !sources.Idle(err) {
+		log.fail(result, err)
 	}
-	ReportUnsound(ctx, a.Sources.Root, err)
-	return r, err
+	ReportInvalid(ctx, root, err)
+	return result, err
 }
 
-func (a Attempt) steps(ctx context.Context, units *host.Systemd, hub *hubSession, log *journal) (r Result, err error) {
-	step := log.begin
-	r.Spec, err = configure(ctx, a.Sources, a.Early, units, step(progress.Config))
+func (a Attempt) steps(ctx context.Context, units *host.Systemd, log *journal) (Result, error) {
+	s, err := configure(ctx, a.Sources, a.Early, units, log.begin(progress.Config))
+	result := Result{Spec: s, Findings: Findings{Identity: s.Identity, Access: s.KnownAccess}}
 	if err != nil {
-		return r, err
+		return result, err
 	}
-	log.instance = r.Spec.Instance
-	err = identify(ctx, r.Spec, units, step(progress.Identity))
-	if err != nil {
-		return r, err
+	log.instance = s.Instance
+
+	if err := identify(ctx, s, units, log.begin(progress.Identity)); err != nil {
+		return result, err
 	}
-	a.Identified(r.Spec.Settings)
-	if r.Spec.Enrols() {
-		r.Spec.Access, err = enrol(ctx, r.Spec, a.Retrying, hub, step(progress.Credentials))
+	a.Identified(s.Settings)
+
+	var session *hubclient.Session
+	if s.Enrols() {
+		sink := log.begin(progress.Credentials)
+		session, err = openSession(s, a.Hubs, sink)
 		if err != nil {
-			return r, err
+			return result, err
+		}
+		log.session = session
+		result.Access, err = enrol(ctx, s, session, a.Retrying, sink)
+		if err != nil {
+			return result, err
 		}
 	}
-	err = bringUp(ctx, r.Spec, a.Network, step(progress.Tunnel))
+
+	link := tunnel{spec: s, network: a.Network, session: session, up: a.TunnelUp}
+	if err := link.bringUp(ctx, result.Access, log.begin(progress.Tunnel)); err != nil {
+		return result, err
+	}
+
+	checks := preflight{spec: s, tunnel: link, hubs: a.Hubs, session: session, retrying: a.Retrying}
+	found, err := checks.run(ctx, result.Access, log.begin(progress.Preflight))
 	if err != nil {
-		return r, err
+		return result, err
 	}
-	r, err = preflight(ctx, r.Spec, a.Retrying, hub, a.Network, step(progress.Preflight))
-	if err != nil {
-		return r, err
+	result.Findings = found
+
+	if err := a.startK3s(ctx, result, units, log.begin(progress.K3s)); err != nil {
+		return result, err
 	}
-	err = startK3s(ctx, r, a.Retrying, a.Network, units, step(progress.K3s))
-	if err != nil || !r.Spec.StartK3s {
-		return r, err
+	if !s.StartK3s {
+		return result, nil
 	}
-	r.Spec.Identity, err = verify(ctx, r.Spec, r.Cluster, units, step(progress.Verify))
-	return r, err
+
+	result.Identity, err = verify(ctx, result, units, log.begin(progress.Verify))
+	return result, err
 }
 
-// done ends a step with a summary, unless it has failed.
-func done(sink progress.Sink, summary string, err error) error {
-	if err == nil {
-		sink(progress.Event{Kind: progress.StepDone, Text: summary})
-	}
-	return err
+// done ends a step with a summary.
+func done(sink progress.Sink, summary string) {
+	sink(progress.Event{Kind: progress.StepDone, Text: summary})
 }

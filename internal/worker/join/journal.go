@@ -12,34 +12,50 @@ import (
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
-	"github.com/wgjoin/wgjoin/internal/worker/spec"
+	"github.com/wgjoin/wgjoin/internal/worker/hubclient"
 	"github.com/wgjoin/wgjoin/internal/worker/state"
 )
 
 // journal times the steps of an attempt, and tells of them: to the sink, to the hub, and on disk for `status`.
 type journal struct {
-	root host.Root
-	hub  *hubSession
-	sink progress.Sink
+	root  host.Root
+	sink  progress.Sink
+	began time.Time
 
 	// instance is zero until the config step has ended.
-	instance         cloud.Instance
-	record           report.Join
-	step             progress.Step
-	began, stepBegan time.Time
-	changed          atomic.Bool
+	instance cloud.Instance
+	// session is nil until the credentials step has begun, and in a static join.
+	session *hubclient.Session
+
+	step      progress.Step
+	stepBegan time.Time
+	finished  []report.Step
+	changed   atomic.Bool
+}
+
+func newJournal(root host.Root, sink progress.Sink) *journal {
+	return &journal{root: root, sink: sink, began: time.Now()}
+}
+
+// close ends the session, whose last use is the verdict.
+func (j *journal) close() {
+	if j.session != nil {
+		j.session.Close()
+	}
 }
 
 // begin returns the sink of the next step.
 func (j *journal) begin(step progress.Step) progress.Sink {
-	j.step, j.stepBegan = step, time.Now()
+	j.step = step
+	j.stepBegan = time.Now()
 	return func(event progress.Event) {
 		event.Step = step
 		if event.Kind == progress.Changed {
 			j.changed.Store(true)
-		} else if event.Kind == progress.StepDone {
+		}
+		if event.Kind == progress.StepDone {
 			event.Took = j.endStep()
-			j.hub.report(protocol.Report{Step: step, Join: new(j.story())})
+			j.tellHub(protocol.Report{Step: step, Join: new(j.joinReport())})
 		}
 		j.sink(event)
 	}
@@ -47,45 +63,67 @@ func (j *journal) begin(step progress.Step) progress.Sink {
 
 func (j *journal) endStep() time.Duration {
 	took := time.Since(j.stepBegan)
-	j.record.Steps = append(j.record.Steps, report.Step{Name: j.step, Seconds: took.Seconds()})
+	j.finished = append(j.finished, report.Step{Name: j.step, Seconds: took.Seconds()})
 	return took
 }
 
-func (j *journal) story() protocol.JoinReport {
-	story := storyOf(j.instance, j.began)
-	for _, step := range j.record.Steps {
-		story.Steps = append(story.Steps, protocol.StepTime(step))
+func (j *journal) tellHub(news protocol.Report) {
+	if j.session != nil {
+		j.session.Report(news)
 	}
-	return story
 }
 
-// finish gives the verdict. It saves that first, so that `status` knows of it as soon as anybody does.
-func (j *journal) finish(s spec.Spec, err error) {
+func (j *journal) joinReport() protocol.JoinReport {
+	joinReport := newJoinReport(j.instance, j.began)
+	for _, step := range j.finished {
+		joinReport.Steps = append(joinReport.Steps, protocol.StepTime(step))
+	}
+	return joinReport
+}
+
+// succeed gives the verdict. An attempt that has changed nothing leaves the record of the last success as it is.
+func (j *journal) succeed(result Result) {
+	s := result.Spec
 	verdict := progress.Event{Kind: progress.Succeeded, Took: time.Since(j.began)}
-
-	switch {
-	case err != nil:
-		verdict = progress.Event{Kind: progress.Failed, Step: j.step, Fault: fault.From(err), Took: j.endStep()}
-
-	case s.StartK3s:
-		verdict.Text = fmt.Sprintf("joined: %s, Ready at %s", s.Identity, s.Access.Link.Address())
-	default:
+	if s.StartK3s {
+		verdict.Text = fmt.Sprintf("joined: %s, Ready at %s", result.Identity, result.Access.Link.Address())
+	} else {
 		verdict.Text = "ready for k3s: " + s.Interface + " is up, and the install env is at " + j.root.At(host.EnvFile)
 	}
-	if old, _ := state.ReadLastJoin(j.root); err != nil || j.changed.Load() || !old.Join.Succeeded {
-		j.record.Began = j.began.UTC().Truncate(time.Millisecond)
-		j.record.Succeeded, j.record.Error = err == nil, verdict.Fault
-		last := state.LastJoin{Join: j.record, Node: s.Remember(s.Saved)}
-		_ = disk.WriteJSON(j.root.At(state.LastJoinFile), last) // Only `status` is the poorer for it.
+
+	if last, _ := state.ReadLastJoin(j.root); j.changed.Load() || !last.Join.Succeeded {
+		j.save(result, nil)
 	}
 	j.sink(verdict)
-	story := j.story()
-	if err == nil {
-		j.hub.report(protocol.Report{Joined: s.StartK3s, Join: &story})
+	j.tellHub(protocol.Report{Joined: s.StartK3s, Join: new(j.joinReport())})
+}
+
+// fail gives the verdict on an attempt that has failed in the current step.
+func (j *journal) fail(result Result, err error) {
+	verdict := progress.Event{Kind: progress.Failed, Step: j.step, Fault: fault.From(err), Took: j.endStep()}
+	j.save(result, verdict.Fault)
+	j.sink(verdict)
+	if j.session == nil {
 		return
 	}
-	if s.Enrols() && s.StartK3s && j.step == progress.Verify {
-		story.Log = k3sLog(s)
+
+	joinReport := j.joinReport()
+	if j.step == progress.Verify {
+		joinReport.Log = k3sLog(secretsOf(result))
 	}
-	j.hub.report(failureReport(story, j.step, s.Identity.Name, s.Instance.ID, err))
+	j.tellHub(failureReport(joinReport, j.step, result.Identity.Name, j.instance.ID, err))
+}
+
+// save comes before the verdict is told, so that `status` knows of it as soon as anybody does.
+func (j *journal) save(result Result, failure *fault.Error) {
+	last := state.LastJoin{
+		Join: report.Join{
+			Began:     j.began.UTC().Truncate(time.Millisecond),
+			Steps:     j.finished,
+			Succeeded: failure == nil,
+			Error:     failure,
+		},
+		Node: result.agent().Remember(result.Spec.Saved),
+	}
+	_ = disk.WriteJSON(j.root.At(state.LastJoinFile), last) // Only `status` is the poorer without the file.
 }

@@ -1,11 +1,9 @@
 package join
 
 import (
-	"cmp"
 	"context"
 	"net/netip"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
@@ -29,8 +27,8 @@ func Prepare(ctx context.Context, from sources.Sources, limit time.Duration, sin
 	if err != nil {
 		return s, err
 	}
-	// The service can mark a TUN device as its own only after it has made it, so a refusal gets a second look.
 	err = checkLink(s)
+	// The service can mark a TUN device as its own only after it has made it, so a refusal gets a second look.
 	if err != nil && state.Running(s.Root) && retry.Sleep(ctx, time.Second) {
 		err = checkLink(s)
 	}
@@ -38,44 +36,59 @@ func Prepare(ctx context.Context, from sources.Sources, limit time.Duration, sin
 }
 
 func checkLink(s spec.Spec) error {
-	if s.Access.Link == nil {
+	access := s.KnownAccess
+	if access.Link == nil {
 		return checkEnrolment(s)
 	}
-	if err := network.Check(s); fault.Lasts(err) {
+	if err := network.Check(s.Link(access)); fault.Lasts(err) {
 		return err
 	}
-	if s.Access.Lease != nil {
-		return checkRanges(s)
+	if access.Lease == nil { // Only the server can tell the cluster's ranges.
+		return nil
 	}
-	return nil
+	return checkRanges(s, access.Network)
 }
 
 // Plan returns what an attempt would change, as far as that is known without asking the hub or the server.
 func Plan(ctx context.Context, s spec.Spec, units *host.Systemd, sink progress.Sink) ([]string, error) {
-	r, lines := Result{Spec: s}, plan.Lines(setAside(s, units))
-	if s.Access.Link == nil {
-		lines = append(lines, "make keys, and enrol with the hub at "+protocol.OneOf(s.Hubs),
-			"bring "+s.Interface+" up as the hub says")
-	} else {
-		changes, err := network.Plan(ctx, s, sink)
-		lines = append(lines, changes...)
-		if err != nil {
-			sink.Warn("%v", err)
-		}
-		r.Path.Status, _ = wireguard.Inspect(s.Interface, netip.Addr{})
-		if !r.Path.Foreign { // Plan told any error.
-			r.Path.MTU = s.Access.Link.MTU
-		}
-	}
-	assumed := k3s.DefaultNetwork()
-	if s.Access.Lease == nil {
-		if err := k3s.CheckRanges(assumed, s.Interface, s.Machine.K3sHasRun); fault.Lasts(err) {
+	linkLines, link := planLink(ctx, s, sink)
+	if s.KnownAccess.Lease == nil {
+		if err := checkRanges(s, k3s.DefaultNetwork()); fault.Lasts(err) {
 			sink.Warn("the join will be refused unless the server has other ranges than k3s's usual ones: %v", err)
 		}
 	}
-	ports, portErr := network.PortChanges(s, sink)
-	changes, err := k3sChanges(ctx, r, false, units, sink)
-	return append(lines, plan.Lines(append(ports, changes...))...), cmp.Or(portErr, err)
+
+	ports, err := network.PortChanges(s.ClosedPorts(s.KnownAccess.Network), sink)
+	if err != nil {
+		return nil, err
+	}
+	planner := k3sPlanner{spec: s, agent: s.KnownAgent(), link: link, units: units, sink: sink}
+	k3sChanges, err := planner.changes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return slices.Concat(plan.Lines(setAside(s, units)), linkLines, plan.Lines(ports), plan.Lines(k3sChanges)), nil
+}
+
+// planLink returns what would be done to the link, and the link as it would be then.
+func planLink(ctx context.Context, s spec.Spec, sink progress.Sink) ([]string, wireguard.Status) {
+	access := s.KnownAccess
+	if access.Link == nil {
+		return []string{
+			"make keys, and enrol with the hub at " + protocol.OneOf(s.Hubs),
+			"bring " + s.Interface + " up as the hub says",
+		}, wireguard.Status{}
+	}
+
+	lines, err := network.Plan(ctx, s.Link(access), sink)
+	if err != nil {
+		sink.Warn("%v", err)
+	}
+	link, _ := wireguard.Inspect(s.Interface, netip.Addr{}) // network.Plan has met any error too.
+	if !link.Foreign {
+		link.MTU = access.Link.MTU
+	}
+	return lines, link
 }
 
 // CheckAlone fails if a k3s agent runs that is not k3s-agent.service, as one from a unit that is no longer enabled.
@@ -84,44 +97,13 @@ func CheckAlone(ctx context.Context, s spec.Spec, units *host.Systemd) error {
 		return nil
 	}
 	unit, err := units.State(ctx, systemd.K3sAgent)
-	if err == nil && unit.PID == 0 && !unit.Running() && k3s.Runs(k3s.RoleAgent) {
+	if err != nil {
+		return err
+	}
+	// The unit's own k3s may have ended between the two looks.
+	if unit.PID == 0 && !unit.Running() && k3s.Runs(k3s.RoleAgent) {
 		return fault.Usage("a k3s agent runs here that k3s-agent.service has not started, and two cannot run",
 			"stop it (`systemctl status` shows its unit), or leave it to run with start-k3s: false")
 	}
-	return err
-}
-
-// ProveHub fails unless a hub or a fingerprint that differs from the one which this machine
-// has joined with is shown to work. A saved lease would otherwise hide a wrong one for months.
-func ProveHub(ctx context.Context, s spec.Spec) error {
-	old := s.Enrolment
-	if !s.Enrols() || !old.Granted() || old.IsWith(s.Hubs) && slices.Equal(old.Fingerprints, s.Fingerprints) {
-		return nil
-	}
-	client := old.At(s.Hubs, s.Fingerprints).Client(s.Saved, "")
-	defer client.Close()
-	status, err := protocol.StatusRoute.Post(ctx, client, struct{}{})
-	if otherHub := old.Lease == nil; err == nil && otherHub && s.Invite.ID == "" && s.Instance.ID == "" &&
-		status.Refusal != nil {
-		err = status.Refusal
-	}
-	if err == nil {
-		return nil
-	}
-	failure := fault.From(err)
-	const stays = "\nnothing was saved: this machine stays with the hub at "
-	failure.Fix = strings.TrimSpace(failure.Fix + stays + protocol.OneOf(old.Named()))
-	return failure
-}
-
-// Forgotten reports whether the hub answers, and says that it holds no lease for a machine that has one on its disk.
-func Forgotten(ctx context.Context, s spec.Spec) bool {
-	var status protocol.Status
-	if s.Access.Lease != nil {
-		_ = state.CallHub(ctx, s.Root, func(ctx context.Context, hub *protocol.Client) (err error) {
-			status, err = protocol.StatusRoute.Post(ctx, hub, struct{}{})
-			return err
-		})
-	}
-	return status.Refusal != nil && status.Refusal.Code != protocol.NoQuorum
+	return nil
 }

@@ -22,14 +22,17 @@ func holdUnit(s spec.Spec, unit systemd.State, units *host.Systemd) []plan.Chang
 	if !s.Machine.ForeignUnit {
 		changes = append(changes, units.Write(systemd.K3sAgentFile())...)
 	}
-	if systemd.K3sAgent.Enabled(string(s.Root)) { // The boot would wait for it, and its start has no time limit.
-		changes = append(changes, plan.Do("disable k3s-agent.service, which wgjoin starts from now on",
-			func(ctx context.Context) error { return units.Disable(ctx, systemd.K3sAgent) })...)
+
+	if systemd.K3sAgent.Enabled(string(s.Root)) { // The boot would wait for the unit, whose start has no time limit.
+		disable := plan.Do("disable k3s-agent.service, which wgjoin starts from now on",
+			func(ctx context.Context) error { return units.Disable(ctx, systemd.K3sAgent) })
+		changes = append(changes, disable...)
 	}
-	if len(changes) > 0 || unit.Stale || !unit.HeldBack {
-		return append(changes, units.Reloading()...)
+
+	if len(changes) == 0 && !unit.Stale && unit.HeldBack {
+		return nil
 	}
-	return nil
+	return append(changes, units.Reloading()...)
 }
 
 // releaseUnit takes the drop-in away once start-k3s is false, or it would hold back a k3s that nobody lets go.
@@ -42,27 +45,28 @@ func releaseUnit(units *host.Systemd) []plan.Change {
 }
 
 // launch starts k3s, or restarts one that runs with other flags or on another link.
-func launch(r Result, started state.Launch, unit systemd.State, units *host.Systemd) []plan.Change {
-	want, what := r.Spec.Launch(r.Path.Index, r.Path.MTU), "start k3s"
-	if unit.Running() {
-		if started.Running == want.Running && (started.Joining == want.Joining || unit.Active == "active") {
-			return nil
+func launch(started, wanted state.Launch, mtu int, unit systemd.State, units *host.Systemd) []plan.Change {
+	start := func(ctx context.Context) error {
+		if err := k3s.FitOverlay(mtu); err != nil {
+			return err
 		}
-		what = "restart k3s"
+		if err := disk.WriteJSON(state.ReadyFile, wanted); err != nil {
+			return err
+		}
+		return units.Start(ctx, systemd.K3sAgent)
 	}
-	return plan.Do(what, func(ctx context.Context) (err error) {
-		if unit.Running() {
-			err = units.Stop(ctx, systemd.K3sAgent)
+	if !unit.Running() {
+		return plan.Do("start k3s", start)
+	}
+
+	hasJoined := unit.Active == "active"
+	if started.Running == wanted.Running && (hasJoined || started.Joining == wanted.Joining) {
+		return nil
+	}
+	return plan.Do("restart k3s", func(ctx context.Context) error {
+		if err := units.Stop(ctx, systemd.K3sAgent); err != nil {
+			return err
 		}
-		if err == nil {
-			err = k3s.FitOverlay(r.Path.MTU)
-		}
-		if err == nil {
-			err = disk.WriteJSON(state.ReadyFile, want)
-		}
-		if err == nil {
-			err = units.Start(ctx, systemd.K3sAgent)
-		}
-		return err
+		return start(ctx)
 	})
 }

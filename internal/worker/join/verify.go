@@ -1,8 +1,8 @@
 package join
 
 import (
-	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"time"
 
@@ -23,124 +23,149 @@ import (
 const (
 	// verifyLimit is how long one attempt waits for its Node. k3s may first have images to import.
 	verifyLimit = 3 * time.Minute
-	// lookAround is how often systemd is asked why a Node is not there yet.
-	// It has the rest of the boot to run, and most joins answer the question by succeeding.
-	lookAround = 2 * time.Second
+	// diagnoseEvery is how often systemd is asked why a Node is not there yet. systemd has the rest of the boot to
+	// run, and most joins answer the question by succeeding.
+	diagnoseEvery = 2 * time.Second
 	// stallLimit is how long k3s gets to fetch a certificate before its password is tried, which costs the server.
 	stallLimit = 10 * time.Second
 )
 
-var errStranded = fault.New("k3s has a certificate and no Node, which it cannot mend itself", "")
-
-var errLostServer = fault.New("the only server that k3s knows has stopped answering, so it is given another", "")
+var (
+	errStranded   = fault.New("k3s has a certificate and no Node, which it cannot mend itself", "")
+	errLostServer = fault.New("the only server that k3s knows has stopped answering, so it is given another", "")
+)
 
 // verify waits until the Node is Ready. It returns the identity, which may have given way to the Node's provider ID.
-func verify(ctx context.Context, s spec.Spec, cluster k3sinstall.Cluster, units *host.Systemd, sink progress.Sink) (
-	spec.Identity, error) {
-	limited, cancel := context.WithTimeout(ctx, verifyLimit)
+func verify(ctx context.Context, result Result, units *host.Systemd, sink progress.Sink) (spec.Identity, error) {
+	wait := newNodeWait(result, units, sink)
+	defer wait.reader.Close()
+	if err := wait.untilReady(ctx); err != nil {
+		return wait.identity, err
+	}
+
+	result.Identity = wait.identity
+	agent := result.agent()
+	if err := saveNode(result.Spec.Root, agent, func(node *state.Node) { node.UID = wait.node.UID }); err != nil {
+		return result.Identity, err
+	}
+	if err := writeEnv(ctx, result.Spec, agent, sink); err != nil {
+		return result.Identity, err
+	}
+	if wait.node.ExternalIP != "" {
+		dropExternalIP(ctx, result, sink)
+	}
+	done(sink, "Node "+result.Identity.Name+" is Ready")
+	return result.Identity, nil
+}
+
+// nodeWait reads the Node until it is Ready, or until something shows that it never will be.
+type nodeWait struct {
+	access spec.Access
+	// k3sServer is the server in the install env.
+	k3sServer string
+	k3sFiles  k3s.Agent
+	reader    *k3s.NodeReader
+	units     *host.Systemd
+	sink      progress.Sink
+
+	// node is that of the last read, or nil.
+	node        *kube.Node
+	identity    spec.Identity
+	absence     health.Absence
+	startup     host.Startup
+	password    passwordProbe
+	diagnosedAt time.Time
+	told        progress.Repeats
+}
+
+func newNodeWait(result Result, units *host.Systemd, sink progress.Sink) *nodeWait {
+	s := result.Spec
+	return &nodeWait{
+		access:      result.Access,
+		k3sServer:   result.agent().Server,
+		k3sFiles:    s.Machine.Agent,
+		reader:      s.NodeReader(result.Access, result.Cluster.Server),
+		units:       units,
+		sink:        sink,
+		identity:    result.Identity,
+		diagnosedAt: time.Now(),
+		password: passwordProbe{
+			checks:         s.Preflight(result.Access, result.Cluster.Server),
+			cluster:        result.Cluster.Cluster,
+			k3sFiles:       s.Machine.Agent,
+			oldCertificate: s.Machine.Certificate,
+			notBefore:      time.Now().Add(stallLimit),
+		},
+	}
+}
+
+func (w *nodeWait) untilReady(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, verifyLimit)
 	defer cancel()
-	reader := s.NodeReader()
-	defer reader.Close()
-	var (
-		node     *kube.Node
-		startup  host.Startup
-		repeats  progress.Repeats
-		absence  health.Absence
-		password = passwordProbe{after: time.Now().Add(stallLimit)}
-	)
-	lookedAt, backoff := time.Now(), retry.Backoff{First: 50 * time.Millisecond, Max: 500 * time.Millisecond}
-	err := backoff.Until(limited, func() (_ bool, lack error) {
-		node, s.Identity, lack = checkNode(limited, s, reader)
-		absent := errors.Is(lack, k3s.ErrNoNode)
-		if absence.Lasts(node != nil, absent && !k3s.ImportsImages(), time.Now()) {
-			return true, errStranded
-		}
-		if due := time.Since(lookedAt) >= lookAround; due || lack == nil || fault.Lasts(lack) {
-			if lack != nil && due && lostServer(limited, s) {
-				return true, errLostServer
-			}
-			lookedAt, lack = time.Now(), checkUnit(limited, units, &startup, lack)
-			if lack != nil && !fault.Lasts(lack) {
-				lack = cmp.Or(password.check(limited, s, cluster), lack)
-			}
-		}
-		if lack == nil || fault.Lasts(lack) {
-			return true, lack
-		}
-		repeats.Trouble(limited, lack, func(string) { sink.Waiting(lack) })
-		return false, lack
-	})
-	if err == nil {
-		err = saveState(s, func(n *state.Node) { n.UID = node.UID })
-	}
-	if err == nil {
-		err = writeEnv(ctx, s, sink)
-	}
-	if err == nil && node.ExternalIP != "" {
-		dropExternalIP(ctx, s, sink)
-	}
-	return s.Identity, done(sink, "Node "+s.Identity.Name+" is Ready", err)
+
+	backoff := retry.Backoff{First: 50 * time.Millisecond, Max: 500 * time.Millisecond}
+	return backoff.Until(ctx, func() (bool, error) { return w.look(ctx) })
 }
 
-// lostServer reports whether k3s's server is gone while another is there, and k3s has yet to learn of any other.
-func lostServer(ctx context.Context, s spec.Spec) bool {
-	if s.Access.Hubs() == nil {
-		return false
+// look reports whether the wait is over, and returns what is still lacking.
+func (w *nodeWait) look(ctx context.Context) (bool, error) {
+	lack := w.readNode(ctx)
+	missing := errors.Is(lack, k3s.ErrNoNode) && !k3s.ImportsImages()
+	if w.absence.Lasts(w.node != nil, missing, time.Now()) {
+		return true, errStranded
 	}
-	s.Machine.EnvServer, s.Machine.Balancer = s.K3sServer(), s.Machine.Agent.Balancer()
-	kept := s.At(network.Reach(ctx, s.Access.Servers())).Abandons()
-	if kept == nil {
-		return false
+
+	due := time.Since(w.diagnosedAt) >= diagnoseEvery
+	if due && lack != nil && w.hasLostServer(ctx) {
+		return true, errLostServer
 	}
-	ctx, cancel := context.WithTimeout(ctx, keptLimit)
-	defer cancel()
-	_, _, err := kube.CACerts(ctx, kept)
-	return err != nil
+	if due || isSettled(lack) {
+		lack = w.diagnose(ctx, lack)
+	}
+	if isSettled(lack) {
+		return true, lack
+	}
+	w.told.Trouble(ctx, lack, func(string) { w.sink.Waiting(lack) })
+	return false, lack
 }
 
-// passwordProbe asks the server whether it rejects the node password, which k3s itself would only retry for ever.
-type passwordProbe struct {
-	after    time.Time
-	accepted bool
-}
+// isSettled reports whether waiting can change nothing.
+func isSettled(lack error) bool { return lack == nil || fault.Lasts(lack) }
 
-// check asks only once the join has stalled with no new certificate, and until it has an answer.
-func (p *passwordProbe) check(ctx context.Context, s spec.Spec, cluster k3sinstall.Cluster) error {
-	if p.accepted || time.Now().Before(p.after) {
-		return nil
-	}
-	password := s.Machine.Agent.Password().Reveal()
-	now, _ := s.Machine.Agent.Certificate()
-	fresh := now != nil && (s.Machine.Certificate == nil || !now.Leaf.Equal(s.Machine.Certificate.Leaf))
-	if password == "" || fresh {
-		return nil
-	}
-	err := s.Preflight().CheckPassword(ctx, cluster, password)
-	p.accepted, p.after = err == nil, time.Now().Add(stallLimit)
-	if fault.Lasts(err) {
-		return err
-	}
-	return nil
-}
-
-func checkNode(ctx context.Context, s spec.Spec, reader *k3s.NodeReader) (*kube.Node, spec.Identity, error) {
-	node, err := reader.Read(ctx)
-	if err == nil && (node.ProviderID != "" || !node.Uninitialized) { // The cloud controller may yet fill it in.
-		s.Identity, err = s.Identity.Meet(k3sinstall.ProviderID(node.ProviderID))
-	}
-	if err == nil {
-		err = k3s.CheckNode(node, s.Access.Link.Address())
-	}
-	return node, s.Identity, err
-}
-
-// checkUnit returns what is wrong with k3s's unit, which explains more than what the Node lacks, and else that.
-func checkUnit(ctx context.Context, units *host.Systemd, startup *host.Startup, lack error) error {
-	unit, err := units.State(ctx, systemd.K3sAgent)
+func (w *nodeWait) readNode(ctx context.Context) error {
+	var err error
+	w.node, err = w.reader.Read(ctx)
 	if err != nil {
 		return err
 	}
-	crashing, stopped := startup.Judge(unit)
+	if w.node.ProviderID != "" || !w.node.Uninitialized { // Otherwise the cloud controller may yet fill the ID in.
+		w.identity, err = w.identity.Reconcile(k3sinstall.ProviderID(w.node.ProviderID))
+		if err != nil {
+			return err
+		}
+	}
+	return k3s.CheckNode(w.node, w.access.Link.Address())
+}
+
+// diagnose returns a fault of k3s's unit or of its password, either of which explains more than lack, and else lack.
+func (w *nodeWait) diagnose(ctx context.Context, lack error) error {
+	w.diagnosedAt = time.Now()
+	lack = w.checkUnit(ctx, lack)
+	if isSettled(lack) {
+		return lack
+	}
+	if err := w.password.check(ctx); err != nil {
+		return err
+	}
+	return lack
+}
+
+func (w *nodeWait) checkUnit(ctx context.Context, lack error) error {
+	unit, err := w.units.State(ctx, systemd.K3sAgent)
+	if err != nil {
+		return err
+	}
+	crashing, stopped := w.startup.Judge(unit)
 	switch {
 	case crashing:
 		const why = "most often it refuses a k3s-arg or kubelet-arg"
@@ -149,6 +174,60 @@ func checkUnit(ctx context.Context, units *host.Systemd, startup *host.Startup, 
 		return fault.Refusal("", "k3s-agent.service is "+unit.Active, k3s.SeeLog)
 	case lack == nil && unit.Active != "active":
 		return fault.New("k3s has not finished starting", k3s.SeeLog)
+	default:
+		return lack
 	}
-	return lack
+}
+
+// hasLostServer reports whether k3s's server is gone while another is there, and k3s has yet to learn of any other.
+func (w *nodeWait) hasLostServer(ctx context.Context) bool {
+	env := spec.InstalledEnv{Server: w.k3sServer, Balancer: w.k3sFiles.Balancer()}
+	kept := env.Abandons(w.access, network.FirstReachable(ctx, env.Servers(w.access)))
+	if kept == nil {
+		return false
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, keptLimit)
+	defer cancel()
+	_, _, err := kube.CACerts(ctx, kept)
+	return err != nil
+}
+
+// passwordProbe asks the server whether it rejects the node password, which k3s itself would only retry for ever.
+type passwordProbe struct {
+	checks   k3sinstall.Preflight
+	cluster  k3sinstall.Cluster
+	k3sFiles k3s.Agent
+	// oldCertificate is the kubelet's from before this attempt, or nil.
+	oldCertificate *tls.Certificate
+
+	notBefore time.Time
+	accepted  bool
+}
+
+// check asks only once the join has stalled with no new certificate, and until it has an answer.
+func (p *passwordProbe) check(ctx context.Context) error {
+	if p.accepted || time.Now().Before(p.notBefore) {
+		return nil
+	}
+	password := p.k3sFiles.Password().Reveal()
+	if password == "" || p.hasNewCertificate() {
+		return nil
+	}
+
+	err := p.checks.CheckPassword(ctx, p.cluster, password)
+	p.accepted = err == nil
+	p.notBefore = time.Now().Add(stallLimit)
+	if fault.Lasts(err) {
+		return err
+	}
+	return nil
+}
+
+func (p *passwordProbe) hasNewCertificate() bool {
+	current, _ := p.k3sFiles.Certificate()
+	if current == nil {
+		return false
+	}
+	return p.oldCertificate == nil || !current.Leaf.Equal(p.oldCertificate.Leaf)
 }

@@ -1,7 +1,6 @@
 package leave
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/protocol"
+	"github.com/wgjoin/wgjoin/internal/worker/hubclient"
 	"github.com/wgjoin/wgjoin/internal/worker/sources"
 	"github.com/wgjoin/wgjoin/internal/worker/spec"
 	"github.com/wgjoin/wgjoin/internal/worker/state"
@@ -24,22 +24,32 @@ type Notices struct {
 	attempts chan spec.Settings
 	joins    chan struct{}
 	root     host.Root
+	drain    func(context.Context, protocol.Notice) (pass, error)
 	log      progress.Sink
 	rejoin   func(why string)
 
+	// The rest belongs to the goroutine of run.
 	settings spec.Settings
 	joined   bool
-	// pending stands, and its Deadline is when disruption budgets stop holding, or zero for never.
+	// pending is the notice that stands. Its Deadline is when disruption budgets stop holding, or zero for never.
 	pending cloud.Notice
 	// settled says that the cluster has done all that pending asks for.
-	settled       bool
-	polls, passes progress.Repeats
+	settled    bool
+	pollErrors progress.Repeats
+	passes     progress.Repeats
 }
 
 // WatchNotices watches from the first call of Follow until ctx ends. It calls rejoin when a notice is over.
-func WatchNotices(ctx context.Context, root host.Root, log progress.Sink, rejoin func(why string)) *Notices {
-	n := &Notices{root: root, log: log, rejoin: rejoin}
-	n.attempts, n.joins = make(chan spec.Settings, 1), make(chan struct{}, 1)
+func WatchNotices(ctx context.Context, root host.Root, hubs *hubclient.Client, log progress.Sink,
+	rejoin func(why string)) *Notices {
+	n := &Notices{
+		attempts: make(chan spec.Settings, 1),
+		joins:    make(chan struct{}, 1),
+		root:     root,
+		drain:    drainer{root: root, hubs: hubs}.once,
+		log:      log,
+		rejoin:   rejoin,
+	}
 	go n.run(ctx)
 	return n
 }
@@ -47,12 +57,13 @@ func WatchNotices(ctx context.Context, root host.Root, log progress.Sink, rejoin
 // Follow takes the settings of an attempt that has begun. It never waits.
 func (n *Notices) Follow(cfg spec.Settings) { replace(n.attempts, cfg) }
 
-// Joined says that this attempt has succeeded. It never waits.
+// Joined says that the last attempt has succeeded. It never waits.
 func (n *Notices) Joined() { replace(n.joins, struct{}{}) }
 
+// replace leaves only the latest value in a channel that has room for one, and one sender at a time.
 func replace[T any](slot chan T, value T) {
 	select {
-	case <-slot: // Only the latest matters.
+	case <-slot:
 	default:
 	}
 	slot <- value
@@ -61,23 +72,33 @@ func replace[T any](slot chan T, value T) {
 func (n *Notices) run(ctx context.Context) {
 	provider := cloud.None()
 	defer func() { provider.Close() }()
-	for ticks := time.Tick(pollEvery); ; {
+	ticker := time.NewTicker(pollEvery)
+	defer ticker.Stop()
+
+	for {
 		joins := n.joins
-		if len(n.attempts) > 0 { // Its beginning comes before its success.
+		if len(n.attempts) > 0 { // An attempt's beginning must be taken before its success.
 			joins = nil
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case n.settings = <-n.attempts:
+		case cfg := <-n.attempts:
 			provider.Close()
-			provider, n.joined, n.settled = sources.Provider(n.settings), false, false
-			continue // A boot has better things to do just now.
+			provider = sources.Provider(cfg)
+			n.settings = cfg
+			n.joined = false
+			n.settled = false
+			continue // A boot has better things to do just now than to poll.
 		case <-joins:
-			n.joined, n.settled = true, false // The lease, or the Node, may be new.
-		case <-ticks:
+			n.joined = true
+			n.settled = false // The lease, or the Node, may be new.
+		case <-ticker.C:
 		}
-		if n.poll(ctx, provider) {
+
+		notice, err := provider.Notice(ctx)
+		n.pollErrors.Trouble(ctx, err, func(text string) { n.log.Warn("cannot watch for notices: %s", text) })
+		if n.take(withDeadline(notice, n.settings, time.Now()), err == nil) {
 			n.tell(ctx)
 		}
 	}
@@ -88,55 +109,77 @@ func withDeadline(notice cloud.Notice, cfg spec.Settings, now time.Time) cloud.N
 	if notice.Kind == protocol.Rebalance && !cfg.DrainOnRebalance {
 		return cloud.Notice{}
 	}
-	if notice.Kind == protocol.Stop || notice.Kind == protocol.Terminate {
-		notice.Deadline = cmp.Or(notice.Deadline, now.Add(cfg.DrainTimeout))
+	forces := notice.Kind == protocol.Stop || notice.Kind == protocol.Terminate
+	if forces && notice.Deadline.IsZero() {
+		notice.Deadline = now.Add(cfg.DrainTimeout)
 	}
 	return notice
 }
 
-// poll reports whether pending is known to stand.
-func (n *Notices) poll(ctx context.Context, provider cloud.Provider) bool {
-	next, err := provider.Notice(ctx)
-	n.polls.Trouble(ctx, err, func(text string) { n.log.Warn("cannot watch for notices: %s", text) })
-	next = withDeadline(next, n.settings, time.Now())
-	switch {
-	case err != nil && !next.Kind.Final() && (next.Kind == "" || n.pending.Kind != ""):
-		return n.pending.Kind != "" // What could not be read may be what stands.
-	case next.Kind == n.pending.Kind:
+// take updates pending, and reports whether pending is known to stand. Unless the read was complete, next is only the
+// gravest notice that could be read.
+func (n *Notices) take(next cloud.Notice, complete bool) bool {
+	hasPending := n.pending.Kind != ""
+	if !complete && !next.Kind.Final() && (hasPending || next.Kind == "") {
+		return hasPending // The part that could not be read may be the notice that stands.
+	}
+
+	if next.Kind == n.pending.Kind {
 		if next.Deadline.Before(n.pending.Deadline) {
 			n.pending.Deadline = next.Deadline
 		}
-	case next.Kind == "":
-		n.pending, n.settled, n.joined = next, false, false
+		return true
+	}
+	n.pending = next
+	n.settled = false
+	if next.Kind == "" {
+		n.joined = false
 		n.rejoin("the notice is over") // A hibernation may have changed the public IP.
-	default:
-		n.pending, n.settled = next, false
 	}
 	return true
 }
 
+// tell makes one pass of the pending notice's drain, or with no notice lifts the last one.
 func (n *Notices) tell(ctx context.Context) {
-	kind, deadline := n.pending.Kind, n.pending.Deadline
-	leaving := n.root.Has(state.LeavingFile)
-	if n.settled && !leaving || kind == "" && !n.joined || leaving && disk.Locked(n.root.At(host.EditLock)) {
+	wasLeaving := n.root.Has(state.LeavingFile)
+	if wasLeaving && disk.Locked(n.root.At(host.EditLock)) { // `down` is still at work.
 		return
 	}
-	notice := protocol.Notice{Kind: kind, Expired: !deadline.IsZero() && time.Now().After(deadline)}
-	left, unheard, err := drainOnce(ctx, n.root, notice)
-	if leaving && err == nil && !unheard { // Its notice has been lifted, or has given way to the cloud's.
+	if n.settled && !wasLeaving {
+		return
+	}
+	if n.pending.Kind == "" && !n.joined { // A node takes pods again only once it has joined.
+		return
+	}
+
+	deadline := n.pending.Deadline
+	expired := !deadline.IsZero() && time.Now().After(deadline)
+	result, err := n.drain(ctx, protocol.Notice{Kind: n.pending.Kind, Expired: expired})
+	heard := err == nil && !result.hubMissed
+	if wasLeaving && heard { // The notice of `down` has been lifted, or has given way to the cloud's.
 		n.log.Warn("`wgjoin down` was cut short, so this machine stays in the cluster")
-		_ = disk.Remove(n.root.At(state.LeavingFile)) // If it stays, the next pass does the same.
+		_ = disk.Remove(n.root.At(state.LeavingFile)) // If the file stays, the next pass does the same.
 	}
 	// Until the join has ended, a Node may yet appear that must be cordoned.
-	n.settled = n.joined && err == nil && !unheard && left == (protocol.Remaining{})
-	switch {
-	case kind == "" || ctx.Err() != nil:
+	n.settled = n.joined && heard && result.left == (protocol.Remaining{})
+
+	if n.pending.Kind == "" || ctx.Err() != nil {
 		n.passes = progress.Repeats{}
-	case err != nil:
-		n.passes.Tell(fmt.Sprintf("%s: cannot drain: %v", kind, err), func(text string) { n.log.Warn("%s", text) })
-	case !n.joined && left == (protocol.Remaining{}):
-		n.passes.Tell(string(kind)+": no pod may run here", func(text string) { n.log.Changed(text) })
-	default:
-		n.passes.Tell(fmt.Sprintf("%s: cordoned; %s", kind, left), func(text string) { n.log.Changed(text) })
+		return
 	}
+	n.logPass(result.left, err)
+}
+
+func (n *Notices) logPass(left protocol.Remaining, err error) {
+	kind := n.pending.Kind
+	if err != nil {
+		n.passes.Tell(fmt.Sprintf("%s: cannot drain: %v", kind, err), func(text string) { n.log.Warn("%s", text) })
+		return
+	}
+
+	line := fmt.Sprintf("%s: cordoned; %s", kind, left)
+	if !n.joined && left == (protocol.Remaining{}) {
+		line = string(kind) + ": no pod may run here"
+	}
+	n.passes.Tell(line, func(text string) { n.log.Changed(text) })
 }

@@ -17,20 +17,24 @@ func TestTheSettingsDecideWhatANoticeAsksFor(t *testing.T) {
 		return cloud.Notice{Kind: kind, Deadline: now.Add(d)}
 	}
 	rebalance := cloud.Notice{Kind: protocol.Rebalance}
-	for name, c := range map[string]struct {
+	spot := within(protocol.Stop, time.Minute)
+
+	for name, test := range map[string]struct {
 		onRebalance bool
-		given, want cloud.Notice
+		given       cloud.Notice
+		want        cloud.Notice
 	}{
-		"none":                     {true, cloud.Notice{}, cloud.Notice{}},
-		"a rebalance never forces": {true, rebalance, rebalance},
-		"a rebalance, not wanted":  {false, rebalance, cloud.Notice{}},
-		"spot keeps its deadline":  {false, within(protocol.Stop, time.Minute), within(protocol.Stop, time.Minute)},
+		"none":                     {onRebalance: true},
+		"a rebalance never forces": {onRebalance: true, given: rebalance, want: rebalance},
+		"a rebalance, not wanted":  {given: rebalance},
+		"spot keeps its deadline":  {given: spot, want: spot},
 		"a scale-in": {
-			false, cloud.Notice{Kind: protocol.Terminate}, within(protocol.Terminate, time.Hour),
+			given: cloud.Notice{Kind: protocol.Terminate},
+			want:  within(protocol.Terminate, time.Hour),
 		},
-		"back into the warm pool": {false, cloud.Notice{Kind: protocol.Stop}, within(protocol.Stop, time.Hour)},
+		"back into the warm pool": {given: cloud.Notice{Kind: protocol.Stop}, want: within(protocol.Stop, time.Hour)},
 	} {
-		cfg := spec.Settings{DrainOnRebalance: c.onRebalance, DrainTimeout: time.Hour}
-		assert.Equal(t, c.want, withDeadline(c.given, cfg, now), name)
+		cfg := spec.Settings{DrainOnRebalance: test.onRebalance, DrainTimeout: time.Hour}
+		assert.Equal(t, test.want, withDeadline(test.given, cfg, now), name)
 	}
 }

@@ -4,97 +4,106 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"net/url"
+	"slices"
 
 	"github.com/vishvananda/netlink"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/host/pathprobe"
 	"github.com/wgjoin/wgjoin/internal/host/resolve"
 	"github.com/wgjoin/wgjoin/internal/worker/spec"
 	"github.com/wgjoin/wgjoin/wireguard"
 )
 
-// Path is the way to the server: its address on the tunnel, and the link with the session of the peer that reaches it.
+// Path is the way to a k3s server through the tunnel.
 type Path struct {
-	Server netip.Addr
+	// Status is the link, with the session of the peer that reaches Server.
 	wireguard.Status
-	// hubs are the addresses of several, one of which is the server.
-	hubs []netip.Addr
+	Name   string
+	Server netip.Addr
+	// Ends are the addresses of all servers. The tunnel works while any of them answers.
+	Ends []netip.Addr
+	// Newest is the link with the newest session of any end. Its Received counts the bytes from all ends.
+	Newest wireguard.Status
 }
 
-// FindPath looks the server up, and checks that packets for it go into the tunnel.
-func FindPath(ctx context.Context, s spec.Spec) (path Path, _ error) {
-	name := s.Access.Server.Hostname()
+// endsOf returns the address of each hub, or in a static join that of the server.
+func endsOf(link spec.Link, server netip.Addr) []netip.Addr {
+	ends := link.Roster.Addresses()
+	if !slices.Contains(ends, server) {
+		return []netip.Addr{server}
+	}
+	return ends
+}
+
+// FindPath looks a server up, and checks that packets for it go into the tunnel.
+func FindPath(ctx context.Context, link spec.Link, server *url.URL) (Path, error) {
+	name := server.Hostname()
 	addr, err := resolve.First(ctx, name)
 	if err != nil {
-		return path, fault.Wrap(err, "cannot resolve the server "+name, "give the server's address on the tunnel")
+		return Path{}, fault.Wrap(err, "cannot resolve the server "+name, "give the server's address on the tunnel")
 	}
-	if err := s.Access.Link.CheckServer(addr); err != nil {
-		what := "the server " + name + " is not on the tunnel"
-		return path, &fault.Error{Kind: fault.Final, What: what, Why: err.Error()}
+	if err := link.NetMap.CheckServer(addr); err != nil {
+		return Path{}, fault.Refusal("", "the server "+name+" is not on the tunnel", "").Because(err)
 	}
-	path.Server, path.hubs = addr, s.Access.Hubs()
-	path.Status, err = wireguard.Inspect(s.Interface, addr)
+
+	path, err := Path{Name: link.Name, Server: addr, Ends: endsOf(link, addr)}.Reread()
 	if err != nil {
 		return path, err
 	}
 	if routes, err := netlink.RouteGet(addr.AsSlice()); err != nil || routes[0].LinkIndex != path.Index {
-		fix := "remove the route or the rule that takes them elsewhere"
-		if !s.Access.Link.RoutesTo(addr) {
-			fix = "remove Table from wg-config, or add the route yourself"
-		}
-		return path, fault.New(fmt.Sprintf("packets for the server %s are not routed into %s", addr, s.Interface),
-			fix+"; see: ip route get "+addr.String())
+		return path, notRouted(link, addr)
 	}
 	return path, nil
 }
 
-// Describe says how the Spec's link runs.
-func Describe(s spec.Spec, link wireguard.Status) string {
+func notRouted(link spec.Link, server netip.Addr) error {
+	fix := "remove the route or the rule that takes them elsewhere"
+	if !link.NetMap.RoutesTo(server) {
+		fix = "remove Table from wg-config, or add the route yourself"
+	}
+	return fault.New(fmt.Sprintf("packets for the server %s are not routed into %s", server, link.Name),
+		fix+"; see: ip route get "+server.String())
+}
+
+// Reread returns the path with the link and its sessions as they are now.
+func (p Path) Reread() (Path, error) {
+	p.Status = wireguard.Status{}
+	p.Newest = wireguard.Status{}
+
+	var received int64
+	for i, end := range p.Ends {
+		session, err := wireguard.Inspect(p.Name, end)
+		if err != nil {
+			return p, err
+		}
+		received += session.Received
+		if end == p.Server {
+			p.Status = session
+		}
+		if i == 0 || session.Handshake.After(p.Newest.Handshake) {
+			p.Newest = session
+		}
+	}
+	p.Newest.Received = received
+	return p, nil
+}
+
+// Knock asks each end for an answer.
+func (p Path) Knock() {
+	for _, end := range p.Ends {
+		pathprobe.Knock(end)
+	}
+}
+
+// Describe says how a link runs.
+func Describe(link spec.Link, status wireguard.Status) string {
 	runBy := "kernel WireGuard"
-	if link.Foreign {
+	if status.Foreign {
 		runBy = "run by something else and left alone"
-	} else if link.Userspace {
+	} else if status.Userspace {
 		runBy = "embedded wireguard-go"
 	}
-	return fmt.Sprintf("%s at %s, MTU %d, %s", s.Interface, s.Access.Link.Address(), link.MTU, runBy)
-}
-
-// LinkDown is the fault of a link that does not run.
-func LinkDown(name string) error {
-	return &fault.Error{Code: fault.LinkDown, What: name + " is not up", Fix: "see: journalctl -u wgjoin"}
-}
-
-// NoHandshake is the fault of a link that has no session.
-func NoHandshake(link wireguard.Status, hubAnswers bool) *fault.Error {
-	failure := &fault.Error{Code: fault.NoHandshake, What: fmt.Sprint("no handshake with ", link.Endpoint)}
-	port := link.Endpoint.Port()
-	switch {
-	case hubAnswers:
-		failure.Why = "the hub answers over TCP, so UDP is probably blocked"
-		failure.Fix = fmt.Sprintf("allow UDP %d inbound at the VPS and its provider", port)
-	case !link.Endpoint.IsValid():
-		failure.What = "no handshake with the server"
-		failure.Why = "its [Peer] has no Endpoint, so this machine can only wait to be called"
-		failure.Fix = "add Endpoint = <server's public address>:<port> to wg-config"
-	default:
-		failure.Why = "UDP is blocked on the way, or one end does not have the other's key"
-		failure.Fix = fmt.Sprintf("allow UDP %d inbound at the server and its provider, "+
-			"and check that `wg show` there lists the peer %s", port, link.PublicKey)
-	}
-	return failure
-}
-
-// TooNarrow is the fault of a path whose largest packet is below the link's MTU.
-func (p Path) TooNarrow(largest int) error {
-	failure := &fault.Error{
-		Kind: fault.Final, Code: fault.NarrowPath,
-		What: fmt.Sprintf("the path to %s drops full-size packets: the tunnel's MTU of %d is too large",
-			p.Endpoint, p.MTU),
-		Why: fmt.Sprintf("the largest that came back had %d bytes; pods would hang on large replies", largest),
-		Fix: fmt.Sprintf("set wg-mtu: %d here, and the same MTU on the server's end", largest),
-	}
-	if p.Foreign {
-		failure.Fix = fmt.Sprintf("set MTU = %d in the wg-quick file at both ends, and restart the links", largest)
-	}
-	return failure
+	return fmt.Sprintf("%s at %s, MTU %d, %s", link.Name, link.NetMap.Address(), status.MTU, runBy)
 }

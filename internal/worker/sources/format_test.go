@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/lab/sample"
 	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/internal/worker/spec"
@@ -21,17 +20,10 @@ import (
 
 const format1 = "../../../testdata/format-1"
 
-func TestStateOfFormat1OpensWhole(t *testing.T) {
-	saved, err := state.ReadNode(format1)
-	require.NoError(t, err)
-	sample.AssertWhole(t, sample.Read(t, format1+host.NodeState), saved)
-}
-
-func TestAnEnrolmentOfFormat1OpensWhole(t *testing.T) {
+func TestAnEnrolmentOfFormat1GivesItsAccess(t *testing.T) {
 	saved, err := state.ReadEnrolment(format1)
 	require.NoError(t, err)
-	sample.AssertWhole(t, sample.Read(t, format1+state.EnrolmentFile), saved)
-	access, err := spec.Settings{MTU: 1380}.Leased(saved)
+	access, err := spec.LeasedAccess(saved, 1380)
 	require.NoError(t, err)
 	assert.Equal(t, "10.207.0.2 1380", fmt.Sprint(access.Link.Address(), access.Link.MTU))
 }
@@ -56,18 +48,6 @@ func TestUserDataOfFormat1MeansTheSame(t *testing.T) {
 	assert.Equal(t, "aws [vps.example.com:51820] [sha256:"+strings.Repeat("0", 64)+"]\n",
 		fmt.Sprintln(cfg.Cloud, cfg.Hubs, cfg.Fingerprints))
 	assert.NotEmpty(t, cfg.Invite.ID)
-}
-
-func TestStateThatCannotBeTrustedSaysWhatToDo(t *testing.T) {
-	root := host.Root(t.TempDir())
-	require.NoError(t, os.MkdirAll(filepath.Dir(root.At(host.NodeState)), 0o755))
-	for text, want := range map[string]string{
-		"": "is damaged", `{"version": 1, "node-`: "is damaged", `{"version": 99}`: "upgrade wgjoin",
-	} {
-		require.NoError(t, os.WriteFile(root.At(host.NodeState), []byte(text), 0o600))
-		_, err := state.ReadNode(root)
-		require.ErrorContains(t, err, want)
-	}
 }
 
 func TestOnlyUserDataMayNameAFileThatIsNotHere(t *testing.T) {

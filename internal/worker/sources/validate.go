@@ -2,9 +2,7 @@ package sources
 
 import (
 	"errors"
-	"slices"
 
-	"github.com/wgjoin/wgjoin/internal/cloud"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/report"
@@ -16,35 +14,49 @@ import (
 // Validate checks the settings without any use of the network.
 func (s Sources) Validate() report.Validation {
 	document := s.File()
-	cfg, problems := s.Resolve(document)
+	cfg, found := s.Resolve(document)
+
+	// Both lists are [] in JSON when they are empty.
+	problems := fault.Problems{}
 	warnings := append([]string{}, cfg.SourceWarnings...)
-	problems = slices.DeleteFunc(problems, func(p fault.Problem) bool {
-		// Files that user data names are on the instance, not here.
-		elsewhere := document.Shared && fault.Caused(p, settings.ErrUnreadable) && !s.Given.Has(settings.Name(p.Field))
-		if elsewhere {
-			warnings = append(warnings, p.String()+"; it must exist on the instance")
+	for _, problem := range found {
+		if s.isFileOnInstance(problem, document) {
+			warnings = append(warnings, problem.String()+"; it must exist on the instance")
+		} else {
+			problems = append(problems, problem)
 		}
-		return elsewhere
-	})
+	}
+
 	switch {
 	case cfg.NamesCluster():
 		problems = cfg.WithMissing(problems)
-	case len(problems) == 0 && len(document.Layer) == 0 && len(document.Unread) > 0:
-		problems, warnings = document.Unread, warnings[:0]
-	case len(problems) == 0 && len(cfg.Layer) == 0:
+	case len(problems) > 0:
+		// The problems may be why no cluster is named.
+	case len(document.Layer) == 0 && len(document.Unread) > 0:
+		problems = document.Unread
+		warnings = []string{}
+	case len(cfg.Layer) == 0:
 		problems.Add("wgjoin", s.in.Config,
 			errors.New("there are no settings; in user data, put them under a top-level wgjoin: key"))
-	case len(problems) == 0:
+	default:
 		warnings = append(warnings, "no setting names a cluster, so these alone join nothing")
 	}
+
 	// On the server, k3s's config is the server's, and says nothing of a worker's settings.
-	var machine spec.Machine
+	var facts spec.Facts
 	if !systemd.K3sServer.Installed(string(s.Root)) && !host.StartsServer(s.Root) {
-		var conflicts fault.Problems
-		machine, conflicts = survey(s.Root, cfg, cloud.Instance{})
-		problems = append(problems, conflicts...)
+		machine, unreadable := survey(s.Root, cfg)
+		facts.Machine = machine
+		problems = append(problems, unreadable...)
+		problems = append(problems, facts.Conflicts(cfg)...)
 	}
-	warnings = append(warnings, cfg.LinkWarnings(machine)...)
-	problems, warnings = append(fault.Problems{}, problems...), append(warnings, cfg.IgnoredKeys()...)
+	warnings = append(warnings, cfg.Static.Warnings(facts.Machine.ForeignLink)...)
+	warnings = append(warnings, cfg.Static.IgnoredKeys()...)
 	return report.Validation{Valid: len(problems) == 0, Problems: problems, Warnings: warnings}
+}
+
+// isFileOnInstance reports whether a problem is only that user data names a file of the instance's.
+func (s Sources) isFileOnInstance(problem fault.Problem, document settings.Document) bool {
+	ofUserData := document.Shared && !s.Given.Has(settings.Name(problem.Field))
+	return ofUserData && fault.Caused(problem, settings.ErrUnreadable)
 }

@@ -19,26 +19,28 @@ func (s Spec) NeedsToken(now time.Time) bool {
 // LeaseNeed says whether an attempt asks the hub.
 type LeaseNeed int
 
-// The needs.
 const (
 	// UseSaved goes on with the lease on the disk.
 	UseSaved LeaseNeed = iota
-	// ShouldAsk does so only if the hub does not answer.
+	// ShouldAsk goes on with the lease on the disk only if the hub does not answer.
 	ShouldAsk
+	// MustAsk fails if the hub does not answer.
 	MustAsk
 )
 
 // LeaseNeed takes whether the last attempt has failed, or its join has stopped working: the lease may be why.
 func (s Spec) LeaseNeed(retrying bool, now time.Time) LeaseNeed {
 	saved := s.Enrolment
+	renamed := s.Saved.Name != s.Identity.Name
+	lacksToken := s.NeedsToken(now) && saved.TokenExpires.Sub(now) < tokenMargin
 	switch {
-	case saved.Lease == nil, s.Saved.Name != s.Identity.Name,
-		s.NeedsToken(now) && saved.TokenExpires.Sub(now) < tokenMargin:
+	case saved.Lease == nil, renamed, lacksToken:
 		return MustAsk
 	case retrying, !saved.IsWith(s.Hubs):
 		return ShouldAsk
+	default:
+		return UseSaved
 	}
-	return UseSaved
 }
 
 // Situation is what an attempt has found of k3s, at the server and here.
@@ -52,14 +54,15 @@ type Situation struct {
 	StalePods bool
 }
 
-// Depth is how much of k3s must be undone. Each includes those before it.
+// Depth is how much of k3s must be undone. Each depth includes the ones before it.
 type Depth int
 
-// The depths.
 const (
+	// Keep leaves k3s as it is.
 	Keep Depth = iota
-	// Restart leaves the pods running.
+	// Restart stops k3s, and leaves the pods running.
 	Restart
+	// ClearPods also ends the containers, and removes the pod network.
 	ClearPods
 	// Forget also removes the certificates. A valid one without its Node would keep k3s out for ever.
 	Forget
@@ -71,28 +74,32 @@ type Remedy struct {
 	Why   string
 }
 
-// Remedy ends pods only on the server's word that their Node, or their cluster, is another. A 401 is no such word.
+// Remedy ends pods only if the server confirms that their Node, or their cluster, is another. A 401 alone does not.
 func (s Spec) Remedy(found Situation, now time.Time) Remedy {
-	m, cluster := s.Machine, found.Cluster
+	hasCertificate := s.Machine.CertName != ""
+	expires := s.Machine.CertExpires
+	renamed := s.Machine.CertName != s.Identity.Name
+	nodeIsGone := found.Cluster.Forgotten && !found.Cluster.Rejected && !found.Starting
+
 	switch {
-	case m.CertName == "":
-	case m.CertName != s.Identity.Name, cluster.Forgotten && !cluster.Rejected && !found.Starting:
-		return Remedy{Forget, "its Node is new"}
-	case cluster.Rejected && found.OtherCA:
-		return Remedy{Forget, "the server has a new CA, and does not accept the old one's certificates"}
-	}
-	switch {
+	case hasCertificate && (renamed || nodeIsGone):
+		return Remedy{Depth: Forget, Why: "its Node is new"}
+	case hasCertificate && found.Cluster.Rejected && found.OtherCA:
+		return Remedy{Depth: Forget, Why: "the server has a new CA, and does not accept the old one's certificates"}
 	case found.StalePods:
-		return Remedy{ClearPods, "its Node has another pod range"}
-	case m.CertName == "", found.Starting:
+		return Remedy{Depth: ClearPods, Why: "its Node has another pod range"}
+	case !hasCertificate || found.Starting:
+		return Remedy{Depth: Keep}
 	case found.OtherCA:
-		return Remedy{Restart, "the server has a new CA"}
-	case cluster.Rejected:
-		return Remedy{Restart, "the server does not accept its certificate"}
-	case !now.Before(m.CertExpires):
-		return Remedy{Restart, "its certificates have expired"}
-	case k3s.RenewalDue(m.CertExpires, k3s.WorkerMargin(s.Identity.Name), now):
-		return Remedy{Restart, fmt.Sprintf("its certificates have %d days left", k3s.DaysLeft(m.CertExpires, now))}
+		return Remedy{Depth: Restart, Why: "the server has a new CA"}
+	case found.Cluster.Rejected:
+		return Remedy{Depth: Restart, Why: "the server does not accept its certificate"}
+	case !now.Before(expires):
+		return Remedy{Depth: Restart, Why: "its certificates have expired"}
+	case k3s.RenewalDue(expires, k3s.WorkerMargin(s.Identity.Name), now):
+		why := fmt.Sprintf("its certificates have %d days left", k3s.DaysLeft(expires, now))
+		return Remedy{Depth: Restart, Why: why}
+	default:
+		return Remedy{Depth: Keep}
 	}
-	return Remedy{}
 }

@@ -12,26 +12,57 @@ import (
 	"github.com/wgjoin/wgjoin/k3sinstall"
 )
 
-func TestPodsEndOnlyOnTheServersWordThatTheyAreAnothers(t *testing.T) {
+func TestPodsEndOnlyIfTheServerConfirmsThatTheyAreAnothers(t *testing.T) {
 	now := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
-	gone, rejected := k3sinstall.Cluster{Forgotten: true}, k3sinstall.Cluster{Forgotten: true, Rejected: true}
+	gone := k3sinstall.Cluster{Forgotten: true}
+	rejected := k3sinstall.Cluster{Forgotten: true, Rejected: true}
 	for name, c := range map[string]struct {
 		certName string
 		daysLeft int
 		found    Situation
 		want     Depth
 	}{
-		"all is well":            {"n", 300, Situation{}, Keep},
-		"a first join":           {"", 0, Situation{}, Keep},
-		"a new name":             {"old", 300, Situation{}, Forget},
-		"its Node is gone":       {"n", 300, Situation{Cluster: gone}, Forget},
-		"its Node is yet to be":  {"n", 300, Situation{Cluster: gone, Starting: true}, Keep},
-		"a 401 alone":            {"n", 300, Situation{Cluster: rejected}, Restart},
-		"a server that is new":   {"n", 300, Situation{Cluster: rejected, OtherCA: true}, Forget},
-		"a CA that is new":       {"n", 300, Situation{OtherCA: true}, Restart},
-		"another pod range":      {"n", 300, Situation{StalePods: true}, ClearPods},
-		"an old certificate":     {"n", 40, Situation{}, Restart},
-		"an expired certificate": {"n", -1, Situation{}, Restart},
+		"all is well":  {certName: "n", daysLeft: 300, want: Keep},
+		"a first join": {want: Keep},
+		"a new name":   {certName: "old", daysLeft: 300, want: Forget},
+		"its Node is gone": {
+			certName: "n",
+			daysLeft: 300,
+			found:    Situation{Cluster: gone},
+			want:     Forget,
+		},
+		"its Node is yet to be": {
+			certName: "n",
+			daysLeft: 300,
+			found:    Situation{Cluster: gone, Starting: true},
+			want:     Keep,
+		},
+		"a 401 alone": {
+			certName: "n",
+			daysLeft: 300,
+			found:    Situation{Cluster: rejected},
+			want:     Restart,
+		},
+		"a server that is new": {
+			certName: "n",
+			daysLeft: 300,
+			found:    Situation{Cluster: rejected, OtherCA: true},
+			want:     Forget,
+		},
+		"a CA that is new": {
+			certName: "n",
+			daysLeft: 300,
+			found:    Situation{OtherCA: true},
+			want:     Restart,
+		},
+		"another pod range": {
+			certName: "n",
+			daysLeft: 300,
+			found:    Situation{StalePods: true},
+			want:     ClearPods,
+		},
+		"an old certificate":     {certName: "n", daysLeft: 40, want: Restart},
+		"an expired certificate": {certName: "n", daysLeft: -1, want: Restart},
 	} {
 		s := Spec{Identity: Identity{Name: "n"}}
 		s.Machine = Machine{CertName: c.certName, CertExpires: now.AddDate(0, 0, c.daysLeft)}
@@ -40,20 +71,25 @@ func TestPodsEndOnlyOnTheServersWordThatTheyAreAnothers(t *testing.T) {
 }
 
 func TestAnIdentityIsDoubtedUnlessItIsKnownToBeThisMachines(t *testing.T) {
-	instance, vps := state.Node{Version: 1, InstanceID: "i-a"}, state.Node{Version: 1, Hardware: "a"}
+	instance := state.Node{Version: 1, InstanceID: "i-a"}
+	vps := state.Node{Version: 1, Hardware: "a"}
 	for name, c := range map[string]struct {
 		saved   state.Node
 		here    Here
 		doubted bool
 	}{
-		"the same instance":              {instance, Here{InstanceID: "i-a"}, false},
-		"another instance":               {instance, Here{InstanceID: "i-b", JoinedAs: "i-a"}, true},
-		"no IMDS, but this boot's join":  {instance, Here{JoinedAs: "i-a"}, false},
-		"no IMDS, and no join":           {instance, Here{}, true},
-		"the same hardware":              {vps, Here{Hardware: "a"}, false},
-		"other hardware":                 {vps, Here{Hardware: "b"}, true},
-		"state from before that is kept": {state.Node{Version: 1}, Here{Hardware: "b"}, false},
-		"damaged state":                  {state.Node{}, Here{}, true},
+		"the same instance": {saved: instance, here: Here{InstanceID: "i-a"}},
+		"another instance": {
+			saved:   instance,
+			here:    Here{InstanceID: "i-b", JoinedAs: "i-a"},
+			doubted: true,
+		},
+		"no IMDS, but this boot's join":  {saved: instance, here: Here{JoinedAs: "i-a"}},
+		"no IMDS, and no join":           {saved: instance, doubted: true},
+		"the same hardware":              {saved: vps, here: Here{Hardware: "a"}},
+		"other hardware":                 {saved: vps, here: Here{Hardware: "b"}, doubted: true},
+		"state from before that is kept": {saved: state.Node{Version: 1}, here: Here{Hardware: "b"}},
+		"damaged state":                  {doubted: true},
 	} {
 		assert.Equal(t, c.doubted, c.here.Doubt(c.saved) != "", name)
 	}
@@ -62,7 +98,8 @@ func TestAnIdentityIsDoubtedUnlessItIsKnownToBeThisMachines(t *testing.T) {
 func TestOnlyAnExternalIPThatWgjoinSetIsRemoved(t *testing.T) {
 	const address = "198.51.100.4"
 	var ec2, vps, fromConfig Spec
-	ec2.Instance.ID, fromConfig.Instance.ID = "i-a", "i-a"
+	ec2.Instance.ID = "i-a"
+	fromConfig.Instance.ID = "i-a"
 	fromConfig.Machine.K3sConfig = []k3s.Setting{{Flag: k3s.Flag{Name: k3s.FlagNodeExternalIP, Value: address}}}
 	assert.True(t, ec2.OwnsExternalIP(address))
 	assert.False(t, fromConfig.OwnsExternalIP(address))

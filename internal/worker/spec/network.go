@@ -6,114 +6,127 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/netmap"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/settings"
 )
 
-// serverAddress is zero if the server is given by name.
-func (a Access) serverAddress() netip.Addr {
-	addr, _ := netip.ParseAddr(cmp.Or(a.Server, &url.URL{}).Hostname())
-	return addr
+// Link is all that package network needs to bring the tunnel up.
+type Link struct {
+	Name   string
+	NetMap netmap.NetMap
+	// Port is the UDP port that the link should have if it is free, or 0 to leave the NetMap's.
+	Port int
+	// WGQuick says that wg-quick brings the link up, so wgjoin only checks it.
+	WGQuick bool
+	// Server is the k3s server to ask first.
+	Server *url.URL
+	// Roster is empty in a static join.
+	Roster protocol.Roster
 }
 
-// Link returns the Access's link, with what the server and this machine's past add to it.
-func (s Spec) Link() netmap.NetMap {
-	link, _ := s.Access.Link.KeepingAlive(s.Access.serverAddress())
-	link.K3sHasRun, link.LastGood = s.Machine.K3sHasRun, s.Saved.LastGood
-	link.KeepDirect = s.Access.Lease != nil
-	return link
+// Link returns the access's link, with what the settings and this machine's past add to it.
+func (s Spec) Link(access Access) Link {
+	server := s.Machine.Env.Servers(access)[0]
+	netMap, _ := access.Link.KeepingAlive(addressOf(server))
+	netMap.K3sHasRun = s.Machine.K3sHasRun
+	netMap.LastGood = s.Saved.LastGood
+	netMap.KeepDirect = access.Lease != nil
+	return Link{
+		Name:    s.Interface,
+		NetMap:  netMap,
+		Port:    s.port(),
+		WGQuick: s.Machine.WGQuick,
+		Server:  server,
+		Roster:  access.Lease.AllHubs(),
+	}
 }
 
-// Port returns the UDP port that the link should have if it is free, or 0 for any.
-func (s Spec) Port() int {
-	if s.Enrols() && s.DirectPaths {
-		return cmp.Or(s.WGPort, settings.DefaultWGPort)
+func (c Settings) port() int {
+	if c.Enrols() && c.DirectPaths {
+		return cmp.Or(c.WGPort, settings.DefaultWGPort)
 	}
-	return s.WGPort
+	return c.WGPort
 }
 
-// checkWithoutHooks fails for a wg-quick file that works only with its hooks, unless wg-quick runs those.
-func (c Settings) checkWithoutHooks(m Machine) error {
-	link, server := c.Static.Link, c.Static.serverAddress()
-	switch {
-	case link == nil || m.ForeignLink || m.CertName != "": // A node that has joined has found some way.
-		return nil
-	case link.HookKey != "":
-		return fmt.Errorf("its %s line loads a key, and wgjoin runs no hooks; "+
-			"put that key in PrivateKey or PresharedKey, and remove the line", link.HookKey)
-	case link.Reaches(server) && !link.RoutesTo(server):
-		return fmt.Errorf("with its Table, no route would lead to the server %s, and wgjoin runs no hooks; "+
-			"remove Table, and wgjoin routes what AllowedIPs lists", server)
-	}
-	return nil
+// ClosedPorts says whether k3s's ports are closed outside the tunnel.
+type ClosedPorts struct {
+	// Enabled is the firewall setting.
+	Enabled bool
+	Tunnel  string
+	// Cluster are the ranges of the pods and the services, as far as they are known.
+	Cluster []netip.Prefix
 }
 
-// LinkWarnings name what a wg-quick file says that wgjoin takes otherwise, or that keeps other nodes away.
-func (c Settings) LinkWarnings(m Machine) (warnings []string) {
-	link, server := c.Static.Link, c.Static.serverAddress()
-	if link == nil {
-		return nil
-	}
-	warn := func(format string, args ...any) {
-		warnings = append(warnings, "wg-config: "+fmt.Sprintf(format, args...))
-	}
-	if len(link.Narrowed) > 0 && !m.ForeignLink {
-		warn("%s in AllowedIPs would send all traffic into the tunnel, so only %s is routed; put that in its place",
-			strings.Join(settings.Texts(link.Narrowed), ", "), strings.Join(settings.Texts(link.Ranges()), ", "))
-	}
-	if link.ReachesOnly(server) {
-		warn("AllowedIPs has only the server's address, so pods here cannot reach those of another worker; " +
-			"give the tunnel's whole range, such as 10.207.0.0/16")
-	}
-	const why = "PersistentKeepalive is off, and behind a NAT an idle node could not be reached"
-	if _, off := link.KeepingAlive(server); off && m.ForeignLink {
-		warn(why + "; set it to 25")
-	} else if off {
-		warn(why + ", so wgjoin sends the server one every 25 s; remove that line")
-	}
-	return warnings
+// ClosedPorts returns the firewall of a worker in this pod network.
+func (c Settings) ClosedPorts(cluster kube.PodNetwork) ClosedPorts {
+	return ClosedPorts{Enabled: c.Firewall, Tunnel: c.Interface, Cluster: slices.Concat(cluster.Pods, cluster.Services)}
 }
 
-// CheckNetwork fails if this machine's pods could not talk in the Access's Network, on a link of this MTU.
-func (s Spec) CheckNetwork(mtu int) error {
-	cluster, link := s.Access.Network, s.Access.Link
-	refuse := func(what, static, enrolled string) error {
-		if s.Enrols() {
-			static = enrolled
-		}
-		return fault.Refusal(fault.UnfitNetwork, what, static)
+// CheckNetwork fails if this machine's pods could not talk in the cluster's pod network, over a link of this MTU.
+func (s Spec) CheckNetwork(link *netmap.NetMap, mtu int, cluster kube.PodNetwork) error {
+	if err := checkFamilies(link.NodeIPs(), mtu, cluster, s.Enrols()); err != nil {
+		return err
 	}
-	const anew = "set the server up anew with an IPv4 range first in cluster-cidr and service-cidr"
-	const vxlan = "set flannel-backend: vxlan on the server"
-	port := cmp.Or(s.Port(), link.ListenPort)
+
+	// wg-quick does not narrow a default route as wgjoin does.
 	carriesAll := len(link.Narrowed) > 0 && s.Machine.ForeignLink
-	addresses := link.NodeIPs()
-	switch {
-	case !kube.HasIPv4(cluster.Pods) || !kube.HasIPv4(cluster.Services):
-		return refuse("the cluster's ranges are IPv6 only, and wgjoin's nodes reach each other by IPv4", anew, anew)
-	case addresses[0].Is6():
-		return refuse("the cluster's pods have IPv4 addresses, and this machine has none on the tunnel",
-			"add an IPv4 Address to wg-config, and its range to AllowedIPs", "")
-	case cluster.DualStack() && len(addresses) == 1:
-		return refuse("the cluster's pods have IPv6 addresses too, and this machine has none on the tunnel",
-			"add an IPv6 Address to wg-config, and its range to AllowedIPs; the server's end needs the same",
-			"upgrade wgjoin on the hub, and run there: wgjoin hub init")
-	case cluster.DualStack() && mtu < k3s.DualStackMTU:
-		const fix = "raise the MTU at both ends"
-		return refuse(fmt.Sprintf("the tunnel's MTU is %d, and %s", mtu, k3s.WhyDualStackMTU), fix, fix)
-	case cluster.Backend == k3s.HostGateway && !carriesAll &&
-		slices.ContainsFunc(cluster.Pods, func(pods netip.Prefix) bool { return !link.Carries(pods) }):
-		pods := strings.Join(settings.Texts(cluster.Pods), ", ")
-		return refuse("the cluster's flannel-backend is host-gw, and the tunnel does not carry the pods' range "+pods,
-			vxlan+"; or add that range to AllowedIPs here, and each node's part of it to its peer on the server", vxlan)
-	case k3s.BackendUses(cluster.Backend, port):
-		return refuse(fmt.Sprintf("flannel's own WireGuard needs UDP %d, which the tunnel has", port),
-			"give it another with wg-port", "give it another with wg-port")
+	if cluster.Backend == k3s.HostGateway && !carriesAll && !carriesEach(link, cluster.Pods) {
+		fix := "set flannel-backend: vxlan on the server"
+		if !s.Enrols() {
+			fix += "; or add that range to AllowedIPs here, and each node's part of it to its peer on the server"
+		}
+		return unfit("the cluster's flannel-backend is host-gw, and the tunnel does not carry the pods' range "+
+			listPrefixes(cluster.Pods), fix)
+	}
+
+	port := cmp.Or(s.port(), link.ListenPort)
+	if k3s.BackendUses(cluster.Backend, port) {
+		return unfit(fmt.Sprintf("flannel's own WireGuard needs UDP %d, which the tunnel has", port),
+			"give it another with wg-port")
 	}
 	return nil
 }
+
+// checkFamilies fails unless the node has an address on the tunnel for each IP family of the pods.
+func checkFamilies(nodeIPs []netip.Addr, mtu int, cluster kube.PodNetwork, enrols bool) error {
+	if !kube.HasIPv4(cluster.Pods) || !kube.HasIPv4(cluster.Services) {
+		return unfit("the cluster's ranges are IPv6 only, and wgjoin's nodes reach each other by IPv4",
+			"set the server up anew with an IPv4 range first in cluster-cidr and service-cidr")
+	}
+	if nodeIPs[0].Is6() { // Only a wg-quick file can lack an IPv4 address.
+		return unfit("the cluster's pods have IPv4 addresses, and this machine has none on the tunnel",
+			"add an IPv4 Address to wg-config, and its range to AllowedIPs")
+	}
+	if !cluster.DualStack() {
+		return nil
+	}
+
+	if len(nodeIPs) == 1 {
+		fix := "add an IPv6 Address to wg-config, and its range to AllowedIPs; the server's end needs the same"
+		if enrols {
+			fix = "run on the hub: wgjoin hub init"
+		}
+		return unfit("the cluster's pods have IPv6 addresses too, and this machine has none on the tunnel", fix)
+	}
+	if mtu < k3s.DualStackMTU {
+		return unfit(fmt.Sprintf("the tunnel's MTU is %d, and %s", mtu, k3s.WhyDualStackMTU),
+			"raise the MTU at both ends")
+	}
+	return nil
+}
+
+func carriesEach(link *netmap.NetMap, ranges []netip.Prefix) bool {
+	for _, prefix := range ranges {
+		if !link.Carries(prefix) {
+			return false
+		}
+	}
+	return true
+}
+
+func unfit(what, fix string) error { return fault.Refusal(fault.UnfitNetwork, what, fix) }

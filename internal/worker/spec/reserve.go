@@ -2,13 +2,15 @@ package spec
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/wgjoin/wgjoin/internal/k3s"
 )
 
 // Size is an amount of a machine.
-type Size struct{ MemoryMiB, MilliCPU int }
+type Size struct {
+	MemoryMiB int
+	MilliCPU  int
+}
 
 // EvictionMiB is the free memory below which the kubelet evicts pods.
 const EvictionMiB = 100
@@ -16,33 +18,34 @@ const EvictionMiB = 100
 // Reserved is what the system keeps of a machine of this size. The Terraform module's tags repeat the formula.
 // Half of the memory is the most, since the kubelet does not start with nothing left for pods.
 func (s Size) Reserved() Size {
-	return Size{min(256+s.MemoryMiB/20, 4096, s.MemoryMiB/2), min(50+s.MilliCPU/100, 250)}
+	return Size{
+		MemoryMiB: min(256+s.MemoryMiB/20, 4096, s.MemoryMiB/2),
+		MilliCPU:  min(50+s.MilliCPU/100, 250),
+	}
 }
 
 // reserves is decided once, before the first join: pods that run already may need all that their Node has offered.
-func (s Spec) reserves() bool {
-	return s.Instance.ID != "" && (s.Saved.Reserves || s.Saved.Name == "" && s.Machine.CertName == "")
+func (f Facts) reserves() bool {
+	firstJoin := f.Saved.Name == "" && f.Machine.CertName == ""
+	return f.InCloud() && (f.Saved.Reserves || firstJoin)
 }
 
-// OperatorsFlags are all that k3s gets from others than wgjoin.
-func (s Spec) OperatorsFlags() []k3s.Flag {
-	return slices.Concat(k3s.FlagsOf(s.Machine.K3sConfig), s.Machine.UnitFlags, s.Flags)
-}
-
-// reservations leave out what the operator has a word on. A second reservation would add to theirs.
-func (s Spec) reservations() (flags []k3s.Flag) {
-	if !s.reserves() || s.Machine.Size.MemoryMiB == 0 {
+// reservations leave out each limit that the operator has set. A second reservation would add to theirs.
+func (f Facts) reservations() []k3s.Flag {
+	if !f.reserves() || f.Machine.Size.MemoryMiB == 0 {
 		return nil
 	}
-	add := func(format string, args ...any) {
-		flags = append(flags, k3s.Flag{Name: k3s.FlagKubeletArg, Value: fmt.Sprintf(format, args...)})
+
+	var flags []k3s.Flag
+	if !f.Machine.Kubelet.Reserves {
+		kept := f.Machine.Size.Reserved()
+		value := fmt.Sprintf("system-reserved=cpu=%dm,memory=%dMi", kept.MilliCPU, kept.MemoryMiB)
+		flags = append(flags, k3s.Flag{Name: k3s.FlagKubeletArg, Value: value})
 	}
-	kept := s.Machine.Size.Reserved()
-	if !s.Machine.Kubelet.Reserves {
-		add("system-reserved=cpu=%dm,memory=%dMi", kept.MilliCPU, kept.MemoryMiB)
-	}
-	if !s.Machine.Kubelet.Evicts { // The flag replaces all of k3s's thresholds, so those for the disks are repeated.
-		add("eviction-hard=imagefs.available<5%%,nodefs.available<5%%,memory.available<%dMi", EvictionMiB)
+	if !f.Machine.Kubelet.Evicts {
+		// The flag replaces all of k3s's thresholds, so the two for the disks are repeated.
+		const thresholds = "eviction-hard=imagefs.available<5%%,nodefs.available<5%%,memory.available<%dMi"
+		flags = append(flags, k3s.Flag{Name: k3s.FlagKubeletArg, Value: fmt.Sprintf(thresholds, EvictionMiB)})
 	}
 	return flags
 }

@@ -17,20 +17,28 @@ func TestOnlyAnInstanceThatIsNewToTheClusterReserves(t *testing.T) {
 		reserved = "--kubelet-arg=system-reserved=cpu=70m,memory=446Mi"
 		eviction = "--kubelet-arg=eviction-hard=imagefs.available<5%,nodefs.available<5%,memory.available<100Mi"
 	)
-	both, joined := []string{reserved, eviction}, state.Node{Version: 1, Name: instanceID, InstanceID: instanceID}
+	both := []string{reserved, eviction}
+	joined := state.Node{Version: 1, Name: instanceID, InstanceID: instanceID}
+	ofAnother := state.Node{Version: 1, Name: instanceID, InstanceID: "i-0000000000000000f"}
 	for name, c := range map[string]struct {
 		change func(*Facts)
 		want   []string
 	}{
-		"new":                  {func(*Facts) {}, both},
-		"off EC2":              {func(f *Facts) { f.Instance.ID = "" }, nil},
-		"joined without":       {func(f *Facts) { f.Saved = joined }, nil},
-		"joined by a recipe":   {func(f *Facts) { f.Machine.CertName = "ip-1" }, nil},
-		"cloned from that":     {func(f *Facts) { f.Saved, f.Saved.InstanceID = joined, "i-0000000000000000f" }, both},
-		"a reservation is set": {func(f *Facts) { f.Machine.Kubelet.Reserves = true }, both[1:]},
-		"a threshold is set":   {func(f *Facts) { f.Machine.Kubelet.Evicts = true }, both[:1]},
+		"new":                {change: func(*Facts) {}, want: both},
+		"off EC2":            {change: func(f *Facts) { f.Instance.ID = "" }},
+		"joined without":     {change: func(f *Facts) { f.Saved = joined }},
+		"joined by a recipe": {change: func(f *Facts) { f.Machine.CertName = "ip-1" }},
+		"cloned from that":   {change: func(f *Facts) { f.Saved = ofAnother }, want: both},
+		"a reservation is set": {
+			change: func(f *Facts) { f.Machine.Kubelet.Reserves = true },
+			want:   both[1:],
+		},
+		"a threshold is set": {
+			change: func(f *Facts) { f.Machine.Kubelet.Evicts = true },
+			want:   both[:1],
+		},
 	} {
-		facts := Facts{Instance: onEC2, Machine: Machine{Hostname: "host", Size: Size{3800, 2000}}}
+		facts := Facts{Instance: onEC2, Machine: Machine{Hostname: "host", Size: Size{MemoryMiB: 3800, MilliCPU: 2000}}}
 		c.change(&facts)
 		for range 2 { // The second is the next boot.
 			s, err := Make(static(t, ""), facts)
@@ -38,9 +46,10 @@ func TestOnlyAnInstanceThatIsNewToTheClusterReserves(t *testing.T) {
 			assert.Equal(t, c.want, append([]string(nil), settings.Texts(s.reservations())...), name)
 			for _, flag := range s.reservations() {
 				assert.NoError(t, flag.Check(true))
-				assert.Contains(t, s.Env().Args, flag.String())
+				assert.Contains(t, s.KnownAgent().Env().Args, flag.String())
 			}
-			facts.Saved, facts.Machine.CertName = s.Remember(s.Saved), s.Identity.Name
+			facts.Saved = s.KnownAgent().Remember(s.Saved)
+			facts.Machine.CertName = s.Identity.Name
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package spec
 
 import (
-	"net/url"
 	"testing"
 	"time"
 
@@ -15,7 +14,11 @@ import (
 )
 
 func TestK3sIsGivenAnotherServerOnlyIfItKnowsOfNoneThatIsLeft(t *testing.T) {
-	const a, b, gone = "https://a:6443", "https://b:6443", "https://gone:6443"
+	const (
+		a    = "https://a:6443"
+		b    = "https://b:6443"
+		gone = "https://gone:6443"
+	)
 	knows := func(server string, addresses ...string) k3s.Balancer {
 		return k3s.Balancer{ServerURL: server, ServerAddresses: addresses}
 	}
@@ -26,20 +29,39 @@ func TestK3sIsGivenAnotherServerOnlyIfItKnowsOfNoneThatIsLeft(t *testing.T) {
 		known  k3s.Balancer
 		want   string
 	}{
-		"a first join":                 {two, "", k3s.Balancer{}, b},
-		"its own answers":              {two, b, k3s.Balancer{}, b},
-		"its own is dead":              {two, a, knows(a, "a:6443", "b:6443"), a},
-		"its own has left":             {two, gone, knows(gone, "a:6443"), gone},
-		"all but one have left":        {nil, gone, knows(gone, "b:6443"), gone},
-		"it knows only the dead one":   {two, a, knows(a, "a:6443"), b},
-		"it knows only strangers":      {two, gone, knows(gone, "other:6443"), b},
-		"its list is another server's": {two, a, knows(gone, "b:6443"), b},
+		"a first join":    {roster: two, want: b},
+		"its own answers": {roster: two, env: b, want: b},
+		"its own is dead": {
+			roster: two,
+			env:    a,
+			known:  knows(a, "a:6443", "b:6443"),
+			want:   a,
+		},
+		"its own has left": {
+			roster: two,
+			env:    gone,
+			known:  knows(gone, "a:6443"),
+			want:   gone,
+		},
+		"all but one have left":      {env: gone, known: knows(gone, "b:6443"), want: gone},
+		"it knows only the dead one": {roster: two, env: a, known: knows(a, "a:6443"), want: b},
+		"it knows only strangers": {
+			roster: two,
+			env:    gone,
+			known:  knows(gone, "other:6443"),
+			want:   b,
+		},
+		"its list is another server's": {roster: two, env: a, known: knows(gone, "b:6443"), want: b},
 	} {
-		s := Spec{Access: Access{Lease: &protocol.Lease{Roster: c.roster}}}
-		s = s.At(&url.URL{Scheme: "https", Host: "b:6443"})
-		s.Machine.EnvServer, s.Machine.Balancer = c.env, c.known
-		assert.Equal(t, c.want, s.K3sServer(), name)
-		assert.Equal(t, c.env == a && c.want == b, s.Abandons() != nil, name)
+		lease := &protocol.Lease{Server: b, Roster: c.roster}
+		servers, err := ServersOf(lease)
+		require.NoError(t, err, name)
+		access := Access{Lease: lease, Servers: servers}
+		env := InstalledEnv{Server: c.env, Balancer: c.known}
+
+		require.Equal(t, b, servers[0].String(), "%s: the hub that gave the lease comes first", name)
+		assert.Equal(t, c.want, env.ServerFor(access, servers[0]), name)
+		assert.Equal(t, c.env == a && c.want == b, env.Abandons(access, servers[0]) != nil, name)
 	}
 }
 
@@ -52,9 +74,9 @@ func TestALeaseHoldsWhileTheSettingsNameAnyOfItsHubs(t *testing.T) {
 		require.NoError(t, problems.Err())
 		s := Spec{Settings: cfg}
 		s.Machine.CertExpires = time.Now().Add(time.Hour)
-		s.Enrolment = state.Enrolment{Lease: lease}.Naming([]string{"a:51820", "b:51820"})
+		s.Enrolment = state.Enrolment{Lease: lease}.WithNamed([]string{"a:51820", "b:51820"})
 		assert.Equal(t, holds, s.LeaseNeed(false, time.Now()) == UseSaved, text)
-		assert.Equal(t, holds, s.Enrolment.At(s.Hubs, nil).Lease != nil, text)
+		assert.Equal(t, holds, s.Enrolment.ForSettings(s.Hubs, nil).Lease != nil, text)
 	}
 }
 

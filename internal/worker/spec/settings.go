@@ -19,30 +19,37 @@ import (
 	"github.com/wgjoin/wgjoin/k3sinstall"
 )
 
-// Settings are a worker's, checked. A field whose setting had a problem is zero.
+// Settings are a worker's settings, checked. A field whose setting had a problem is zero.
 type Settings struct {
 	Layer settings.Layer
-	// SourceWarnings are those of the config file and the user data.
+	// SourceWarnings come from the config file and the user data.
 	SourceWarnings []string
-	// Static is for a join without a hub, and the next three for one with.
-	Static       Access
+
+	Static Static
+	// Hubs, Fingerprints and Invite are for a join through a hub.
 	Hubs         []string
 	Fingerprints []protocol.Fingerprint
 	Invite       protocol.Invite
 
 	Interface    string
-	MTU, WGPort  int
+	MTU          int
+	WGPort       int
 	Cloud        settings.CloudChoice
 	IMDSEndpoint string
 	NodeName     string
-	// These are nil if they are left to wgjoin, and point to zero for "none".
+	// ProviderID and ExternalIP are nil if they are left to wgjoin, and point to zero for "none".
 	ProviderID *k3sinstall.ProviderID
 	ExternalIP *netip.Addr
 	extraFlags
 
-	Release                                                host.Release
-	Firewall, DirectPaths, ECR, StartK3s, DrainOnRebalance bool
-	Timeout, DrainTimeout                                  time.Duration
+	Release          host.Release
+	Firewall         bool
+	DirectPaths      bool
+	ECR              bool
+	StartK3s         bool
+	Timeout          time.Duration
+	DrainOnRebalance bool
+	DrainTimeout     time.Duration
 }
 
 var (
@@ -55,7 +62,7 @@ func ParseSettings(layer settings.Layer, installExec []string) (Settings, fault.
 	c := &settings.Checker{Layer: layer}
 	cfg := Settings{
 		Layer: layer,
-		Static: Access{
+		Static: Static{
 			Server: settings.Field(c, settings.Server, parseServer),
 			Token:  settings.Field(c, settings.Token, k3sinstall.ParseToken),
 			Link:   settings.Field(c, settings.WGConfig, parseWGQuick),
@@ -80,6 +87,7 @@ func ParseSettings(layer settings.Layer, installExec []string) (Settings, fault.
 		Invite:           settings.Field(c, settings.Invite, protocol.ParseInvite),
 		Fingerprints:     settings.Items(c, settings.HubFingerprint, protocol.ParseFingerprint),
 	}
+
 	if i := slices.IndexFunc(staticSettings, layer.Has); i >= 0 && cfg.Enrols() {
 		c.Add(staticSettings[i], errors.New("is for a static join, and a hub is set too; "+
 			"keep one way to join (`wgjoin down` forgets the saved one)"))
@@ -90,10 +98,11 @@ func ParseSettings(layer settings.Layer, installExec []string) (Settings, fault.
 			c.Add(d.Name, fmt.Errorf("%s is given too; keep one", d.FileOf))
 		}
 	}
+
 	if link := cfg.Static.Link; link != nil {
 		link.MTU = cmp.Or(cfg.MTU, link.MTU)
-		if addr, err := netip.ParseAddr(cmp.Or(cfg.Static.Server, &url.URL{}).Hostname()); err == nil {
-			c.Add(settings.Server, link.CheckServer(addr))
+		if server := addressOf(cfg.Static.Server); server.IsValid() {
+			c.Add(settings.Server, link.CheckServer(server))
 		}
 	}
 	return cfg, c.Problems
@@ -107,37 +116,61 @@ func (c Settings) NamesCluster() bool {
 	return c.Enrols() || slices.ContainsFunc(staticSettings, c.Layer.Has)
 }
 
-// WithMissing adds the settings that a join needs and lacks, unless a problem so far may be the reason.
-func (c Settings) WithMissing(problems fault.Problems) fault.Problems {
-	if slices.ContainsFunc(problems, func(p fault.Problem) bool { return p.Source == "" }) {
-		return problems // A whole source could not be read.
-	}
-	need := func(advice string, names ...settings.Name) {
-		reported := func(p fault.Problem) bool { return slices.Contains(names, settings.Name(p.Field)) }
-		if !slices.ContainsFunc(problems, reported) && !slices.ContainsFunc(names, c.Layer.Has) {
-			problems.Add(string(names[0]), "", errors.New("is missing; "+advice))
+// requirement is met by any one of its settings.
+type requirement struct {
+	anyOf  []settings.Name
+	advice string
+}
+
+func (c Settings) requirements() []requirement {
+	if c.Enrols() {
+		return []requirement{
+			{
+				anyOf:  []settings.Name{settings.Hub},
+				advice: "give the hub's address, as `wgjoin hub user-data` or `wgjoin hub invite` prints it",
+			},
+			{
+				anyOf:  []settings.Name{settings.HubFingerprint},
+				advice: "give the sha256:... that `wgjoin hub user-data` or `wgjoin hub invite` prints",
+			},
 		}
 	}
-	if c.Enrols() {
-		need("give the hub's address, as `wgjoin hub user-data` or `wgjoin hub invite` prints it", settings.Hub)
-		need("give the sha256:... that `wgjoin hub user-data` or `wgjoin hub invite` prints", settings.HubFingerprint)
-		return problems
+	return []requirement{
+		{
+			anyOf:  []settings.Name{settings.Server},
+			advice: "give hub, or the k3s server's URL on the tunnel, such as https://10.207.0.1:6443",
+		},
+		{
+			anyOf:  []settings.Name{settings.Token, settings.TokenFile},
+			advice: "give token-file or token; make one on the server with: k3s token create",
+		},
+		{
+			anyOf:  []settings.Name{settings.WGConfig},
+			advice: "give the wg-quick file that connects this machine to the server",
+		},
 	}
-	need("give hub, or the k3s server's URL on the tunnel, such as https://10.207.0.1:6443", settings.Server)
-	need("give token-file or token; make one on the server with: k3s token create", settings.Token, settings.TokenFile)
-	need("give the wg-quick file that connects this machine to the server", settings.WGConfig)
+}
+
+// WithMissing adds the settings that a join needs and lacks, unless a problem so far may be the reason.
+func (c Settings) WithMissing(problems fault.Problems) fault.Problems {
+	reported := map[settings.Name]bool{}
+	for _, problem := range problems {
+		if problem.Source == "" { // A whole source could not be read.
+			return problems
+		}
+		reported[settings.Name(problem.Field)] = true
+	}
+
+	accountedFor := func(name settings.Name) bool { return reported[name] || c.Layer.Has(name) }
+	for _, needed := range c.requirements() {
+		if !slices.ContainsFunc(needed.anyOf, accountedFor) {
+			problems.Add(string(needed.anyOf[0]), "", errors.New("is missing; "+needed.advice))
+		}
+	}
 	return problems
 }
 
-// IgnoredKeys returns a warning if the wg-quick file has keys that wgjoin does not act on.
-func (c Settings) IgnoredKeys() []string {
-	if c.Static.Link == nil || len(c.Static.Link.Ignored) == 0 {
-		return nil
-	}
-	keys := strings.Join(c.Static.Link.Ignored, ", ")
-	return []string{"wg-config: wgjoin does not act on " + keys + "; if you need them, run the link with wg-quick"}
-}
-
+// orNone makes a parser take the word "none" for a pointer to the zero value.
 func orNone[T any](parse func(string) (T, error)) func(string) (*T, error) {
 	return func(text string) (*T, error) {
 		if strings.EqualFold(text, "none") {
@@ -165,7 +198,8 @@ func parseIMDSEndpoint(text string) (string, error) {
 }
 
 func parseNodeName(text string) (string, error) {
-	return strings.ToLower(text), k3s.CheckNodeName(strings.ToLower(text))
+	name := strings.ToLower(text)
+	return name, k3s.CheckNodeName(name)
 }
 
 func parseExternalIP(text string) (netip.Addr, error) {
@@ -178,8 +212,11 @@ func parseExternalIP(text string) (netip.Addr, error) {
 
 func parseTimeout(text string) (time.Duration, error) {
 	timeout, err := settings.ParseDuration(text)
-	if err == nil && timeout == 0 {
-		err = errors.New("must be above zero, such as 90s or 10m")
+	if err != nil {
+		return 0, err
 	}
-	return timeout, err
+	if timeout == 0 {
+		return 0, errors.New("must be above zero, such as 90s or 10m")
+	}
+	return timeout, nil
 }

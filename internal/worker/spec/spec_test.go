@@ -51,16 +51,28 @@ func TestIdentityNeverChangesByItself(t *testing.T) {
 		facts    Facts
 		want     string
 	}{
-		"new on EC2":           {"", Facts{Instance: onEC2}, instanceID + " " + trueID},
-		"new elsewhere":        {"", Facts{}, "host.example aws:///external/host-example"},
-		"has a certificate":    {"", Facts{Instance: onEC2, Machine: Machine{CertName: "ip-1"}}, "ip-1 " + trueID},
-		"hostname changed":     {"", Facts{Saved: joined}, "old k3s://old"},
-		"renamed by a setting": {"node-name: new", Facts{Saved: joined}, "new aws:///external/new"},
-		"left to k3s":          {"provider-id: None", Facts{Instance: onEC2}, instanceID + " "},
-		"installer's own":      {"", installed("hcloud://7"), "n hcloud://7"},
-		"installer's broken":   {"", installed("aws:////"), "n aws:///external/n"},
+		"new on EC2":    {facts: Facts{Instance: onEC2}, want: instanceID + " " + trueID},
+		"new elsewhere": {want: "host.example aws:///external/host-example"},
+		"has a certificate": {
+			facts: Facts{Instance: onEC2, Machine: Machine{CertName: "ip-1"}},
+			want:  "ip-1 " + trueID,
+		},
+		"hostname changed": {facts: Facts{Saved: joined}, want: "old k3s://old"},
+		"renamed by a setting": {
+			settings: "node-name: new",
+			facts:    Facts{Saved: joined},
+			want:     "new aws:///external/new",
+		},
+		"left to k3s": {
+			settings: "provider-id: None",
+			facts:    Facts{Instance: onEC2},
+			want:     instanceID + " ",
+		},
+		"installer's own":    {facts: installed("hcloud://7"), want: "n hcloud://7"},
+		"installer's broken": {facts: installed("aws:////"), want: "n aws:///external/n"},
 		"never got to join": {
-			"", Facts{Saved: state.Node{Name: "old", ProviderID: "x://y"}}, "host.example aws:///external/host-example",
+			facts: Facts{Saved: state.Node{Name: "old", ProviderID: "x://y"}},
+			want:  "host.example aws:///external/host-example",
 		},
 	} {
 		c.facts.Machine.Hostname = "Host.Example"
@@ -73,26 +85,29 @@ func TestIdentityNeverChangesByItself(t *testing.T) {
 }
 
 func TestOnlyAMadeUpIDGivesWayToTheNodes(t *testing.T) {
-	id, err := Identity{Name: "n", ProviderID: "aws:///external/n", Yields: true}.Meet("k3s://n")
+	id, err := Identity{Name: "n", ProviderID: "aws:///external/n", Yields: true}.Reconcile("k3s://n")
 	require.NoError(t, err)
 	assert.Equal(t, k3sinstall.ProviderID("k3s://n"), id.ProviderID)
-	_, err = Identity{Name: "n", ProviderID: trueID}.Meet("k3s://n")
+	_, err = Identity{Name: "n", ProviderID: trueID}.Reconcile("k3s://n")
 	require.ErrorContains(t, err, "kubectl delete node n")
 }
 
 func TestOnlyAnotherInstancesIdentityCountsAsCloned(t *testing.T) {
 	const other = "i-0fffffffffffffff0"
-	others, own := state.Node{Version: 1, InstanceID: other}, state.Node{Version: 1, InstanceID: instanceID}
+	others := state.Node{Version: 1, InstanceID: other}
+	own := state.Node{Version: 1, InstanceID: instanceID}
 	certified := Machine{CertName: other, CertNamesInstance: true}
 	for name, c := range map[string]struct {
 		facts Facts
 		want  string
 	}{
-		"without a cloud there is no telling": {Facts{Saved: others}, ""},
-		"another's state":                     {Facts{Instance: onEC2, Saved: others}, other},
-		"another's certificate":               {Facts{Instance: onEC2, Machine: certified}, other},
-		"its own state wins":                  {Facts{Instance: onEC2, Machine: certified, Saved: own}, ""},
-		"a certificate for a hostname":        {Facts{Instance: onEC2, Machine: Machine{CertName: "ip-1"}}, ""},
+		"without a cloud there is no telling": {facts: Facts{Saved: others}},
+		"another's state":                     {facts: Facts{Instance: onEC2, Saved: others}, want: other},
+		"another's certificate":               {facts: Facts{Instance: onEC2, Machine: certified}, want: other},
+		"its own state wins":                  {facts: Facts{Instance: onEC2, Machine: certified, Saved: own}},
+		"a certificate for a hostname": {
+			facts: Facts{Instance: onEC2, Machine: Machine{CertName: "ip-1"}},
+		},
 	} {
 		c.facts.Machine.Hostname = "h"
 		s, err := Make(static(t, ""), c.facts)
@@ -108,11 +123,12 @@ func TestTheInstallersFlagsAreKeptOrNamed(t *testing.T) {
 	unit := flags(t, "--token hunter2 --server https://10.207.0.1:6443 --node-ip 10.207.0.2 "+
 		"--node-external-ip 198.51.100.1 --with-node-id --node-label tier=old,same=1,kept=1 --snapshotter native")
 	cfg := static(t, "node-label: [tier=new, same=1]")
-	s := Spec{Settings: cfg, Access: cfg.Static, Identity: Identity{Name: "n"}}
+	s := Spec{Settings: cfg, KnownAccess: cfg.Static.access(), Identity: Identity{Name: "n"}}
 	s.Machine.UnitFlags = unit
-	all, notes := s.AgentFlags()
+	agent := s.KnownAgent()
+	notes := agent.Notes
 	assert.Equal(t, flags(t, "--node-ip=10.207.0.2 --flannel-iface=wg0 --node-name=n --node-label=kept=1 "+
-		"--snapshotter=native --node-label=tier=new,same=1"), all)
+		"--snapshotter=native --node-label=tier=new,same=1"), agent.Flags)
 	for i := range notes {
 		notes[i], _, _ = strings.Cut(notes[i], " ")
 	}
@@ -129,7 +145,7 @@ func TestTheLaunchIsDigestedAsInEveryRelease(t *testing.T) {
 		Running: digest("/bin/k3s https://10.207.0.1:6443 " +
 			"[--node-ip=10.207.0.2 --flannel-iface=wg0 --node-name=" + instanceID + "] 7 1420"),
 		Joining: digest("hunter2 " + trueID),
-	}, s.Launch(7, 1420))
+	}, s.KnownAgent().Launch(7, 1420))
 }
 
 func FuzzSettings(f *testing.F) {
@@ -138,7 +154,8 @@ func FuzzSettings(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		cfg, problems := ParseSettings(settings.OfWorker().ParseFile(data, "f", "").Layer, nil)
 		if len(cfg.WithMissing(problems)) == 0 && cfg.Static.Link != nil && cfg.Static.Token.Reveal() != "" {
-			_, err := Spec{Settings: cfg, Access: cfg.Static, Identity: Identity{Name: "n"}}.Env().Render()
+			s := Spec{Settings: cfg, KnownAccess: cfg.Static.access(), Identity: Identity{Name: "n"}}
+			_, err := s.KnownAgent().Env().Render()
 			require.NoError(t, err, "settings that pass give an install env")
 		}
 	})

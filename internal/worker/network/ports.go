@@ -1,0 +1,129 @@
+package network
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/wgjoin/wgjoin/internal/firewall"
+	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/plan"
+	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/worker/spec"
+)
+
+// noNFTables is the warning for a kernel that has no nftables. That is the one case in which open ports are no failure.
+const noNFTables = "%v, so UDP 8472 and TCP 10250 stay open; close them to the internet in another way"
+
+// Ports keeps k3s's ports closed outside the tunnel.
+type Ports struct {
+	mu sync.Mutex
+	// keeper is nil while there are no ports to keep closed.
+	keeper *firewall.Keeper
+	warned progress.Repeats
+}
+
+func policyOf(wanted spec.ClosedPorts) firewall.Policy {
+	return firewall.Policy{Tunnel: wanted.Tunnel, Ports: []firewall.Port{firewall.Kubelet()}, Cluster: wanted.Cluster}
+}
+
+// Keep has the repair close the ports, and changes nothing yet. A k3s from before may be running while a join is held
+// up. Ranges that an earlier attempt has learned from the server stay.
+func (p *Ports) Keep(wanted spec.ClosedPorts) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+
+	if p.keeper != nil {
+		wanted.Cluster = p.keeper.Cluster
+	}
+	p.set(wanted)
+}
+
+func (p *Ports) set(wanted spec.ClosedPorts) {
+	if !wanted.Enabled {
+		p.keeper = nil
+		return
+	}
+	if p.keeper == nil {
+		p.keeper = &firewall.Keeper{}
+	}
+	p.keeper.Policy = policyOf(wanted)
+}
+
+// Apply closes the ports now, or opens them if the firewall is off.
+func (p *Ports) Apply(ctx context.Context, wanted spec.ClosedPorts, sink progress.Sink) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+
+	p.set(wanted)
+	changes, err := p.changes(sink)
+	if err != nil {
+		return err
+	}
+	return plan.Apply(ctx, changes, sink)
+}
+
+// PortChanges returns what [Ports.Apply] would change.
+func PortChanges(wanted spec.ClosedPorts, sink progress.Sink) ([]plan.Change, error) {
+	var ports Ports
+	ports.set(wanted)
+	return ports.changes(sink)
+}
+
+func (p *Ports) changes(sink progress.Sink) ([]plan.Change, error) {
+	var rules firewall.Rules // The zero value removes the table.
+	if p.keeper != nil {
+		var err error
+		rules, err = p.keeper.Rules()
+		if err != nil {
+			return nil, err
+		}
+	}
+
+	inForce, err := rules.InForce()
+	switch {
+	case errors.Is(err, firewall.ErrUnavailable):
+		if p.keeper != nil {
+			sink.Warn(noNFTables, err)
+			p.warned.Tell(err.Error(), func(string) {}) // The repair need not say so again.
+		}
+		return nil, nil
+	case host.UnlessUnprivileged(err) != nil:
+		return nil, fmt.Errorf("read nftables: %w", err)
+	case inForce:
+		return nil, nil
+	case err != nil && rules.None(): // A dry run without root cannot see whether there is a table to remove.
+		return nil, nil
+	default:
+		return plan.Do(rules.String(), func(context.Context) error { return rules.Apply() }), nil
+	}
+}
+
+func (p *Ports) repair(sink progress.Sink) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+
+	if p.keeper == nil {
+		return nil
+	}
+	lines, err := p.keeper.Repair()
+	reportRepairs(lines, sink)
+	return p.judgeRepair(err, sink)
+}
+
+// judgeRepair warns once of each error that leaves the ports open, and returns it unless the kernel has no nftables.
+func (p *Ports) judgeRepair(err error, sink progress.Sink) error {
+	if err == nil {
+		p.warned = progress.Repeats{}
+		return nil
+	}
+	if errors.Is(err, firewall.ErrUnavailable) {
+		p.warned.Tell(err.Error(), func(string) { sink.Warn(noNFTables, err) })
+		return nil
+	}
+
+	err = fmt.Errorf("k3s's ports may be open: %w", err)
+	p.warned.Tell(err.Error(), func(text string) { sink.Warn("%s", text) })
+	return err
+}
