@@ -43,7 +43,7 @@ func withHub(err error, cfg spec.Settings, instance cloud.Instance) error {
 
 	hubs := cfg.Hubs
 	fingerprints := slices.Clone(cfg.Fingerprints)
-	parts, _ := userdata.Documents(instance.UserData) // User data that cannot be unwrapped is among the problems.
+	parts, _ := userdata.Parts(instance.UserData) // User data that cannot be unwrapped is among the problems.
 	for _, part := range parts {
 		if len(hubs) == 0 {
 			hubs = hubsIn(part.Text)
