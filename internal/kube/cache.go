@@ -64,7 +64,8 @@ func (c *NodeCache) Node(name string) *Node {
 }
 
 // Nodes returns all Nodes, in no order.
-func (c *NodeCache) Nodes() (nodes []*Node) {
+func (c *NodeCache) Nodes() []*Node {
+	var nodes []*Node
 	for _, object := range c.store.List() {
 		nodes = append(nodes, object.(*cachedNode).node)
 	}

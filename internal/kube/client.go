@@ -74,7 +74,8 @@ func New(server *url.URL, bundle []byte, credentials Credentials) (*Client, erro
 }
 
 func newClient(server *url.URL, via *transport) (*Client, error) {
-	config, client := restConfig(server), httpClient(via, requestTimeout)
+	config := restConfig(server)
+	client := httpClient(via, requestTimeout)
 	clientset, err := kubernetes.NewForConfigAndClient(config, client)
 	if err != nil {
 		return nil, err

@@ -109,7 +109,8 @@ func (n Nodes) evict(ctx context.Context, pod metav1.ObjectMeta, force bool) err
 	if pod.DeletionTimestamp != nil {
 		return nil
 	}
-	subject, samePod := "Pod "+pod.Namespace+"/"+pod.Name, ifUID(string(pod.UID))
+	subject := "Pod " + pod.Namespace + "/" + pod.Name
+	samePod := ifUID(string(pod.UID))
 	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, DeleteOptions: &samePod}
 	// A disruption budget's refusal says to come back in 10 s, and the clientset's Evict would do so ten times.
 	err := n.client.clientset.PolicyV1().RESTClient().Post().AbsPath("/api/v1").

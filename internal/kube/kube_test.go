@@ -89,7 +89,8 @@ func TestABudgetsRefusalIsNotWaitedOut(t *testing.T) {
 }
 
 func TestARedirectIsNotFollowed(t *testing.T) {
-	_, err := answering(http.RedirectHandler("test://elsewhere/", http.StatusFound).ServeHTTP).Nodes().Get(t.Context(), "a")
+	redirect := http.RedirectHandler("test://elsewhere/", http.StatusFound)
+	_, err := answering(redirect.ServeHTTP).Nodes().Get(t.Context(), "a")
 	assert.Equal(t, http.StatusFound, Code(err))
 }
 

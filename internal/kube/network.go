@@ -35,20 +35,24 @@ func ParsePodNetwork(config []byte) (PodNetwork, error) {
 	if err := json.Unmarshal(config, &told); err != nil {
 		return PodNetwork{}, err
 	}
-	convert := func(first net.IPNet, all []net.IPNet) (ranges []netip.Prefix) {
-		for _, network := range append([]net.IPNet{first}, all...) {
-			if prefix, err := netip.ParsePrefix(network.String()); err == nil && !slices.Contains(ranges, prefix) {
-				ranges = append(ranges, prefix)
-			}
-		}
-		return ranges
-	}
 	n := PodNetwork{
-		convert(told.ClusterIPRange, told.ClusterIPRanges), convert(told.ServiceIPRange, told.ServiceIPRanges),
-		told.FlannelBackend,
+		Pods:     rangesOf(told.ClusterIPRange, told.ClusterIPRanges),
+		Services: rangesOf(told.ServiceIPRange, told.ServiceIPRanges),
+		Backend:  told.FlannelBackend,
 	}
 	if len(n.Pods) == 0 || len(n.Services) == 0 {
 		return PodNetwork{}, errors.New("k3s does not tell its ranges")
 	}
 	return n, nil
+}
+
+// rangesOf returns each range once. k3s tells its primary one both by itself and in the list.
+func rangesOf(primary net.IPNet, all []net.IPNet) []netip.Prefix {
+	var ranges []netip.Prefix
+	for _, network := range append([]net.IPNet{primary}, all...) {
+		if prefix, err := netip.ParsePrefix(network.String()); err == nil && !slices.Contains(ranges, prefix) {
+			ranges = append(ranges, prefix)
+		}
+	}
+	return ranges
 }

@@ -112,9 +112,10 @@ func (n Nodes) DeletePassword(ctx context.Context, nodeName string) error {
 // RecordEvent shows in `kubectl get events` what happened to a Node. Recording the same id twice makes one Event.
 func (n Nodes) RecordEvent(ctx context.Context, id string, node Node, reason, message string) error {
 	now := metav1.Now()
+	subject := corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: types.UID(node.UID)}
 	event := &corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Name: id},
-		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: types.UID(node.UID)},
+		InvolvedObject: subject,
 		Source:         corev1.EventSource{Component: "wgjoin-hub"},
 		Type:           corev1.EventTypeNormal,
 		Reason:         reason,

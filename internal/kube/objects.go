@@ -29,8 +29,18 @@ func (o Objects) resourceOf(object *unstructured.Unstructured) dynamic.ResourceI
 	return o.client.dynamic.Resource(resource).Namespace(object.GetNamespace())
 }
 
-func nameOf(object *unstructured.Unstructured) string {
-	return object.GetKind() + " " + object.GetName()
+// Has reports whether the cluster has an object of the same kind, namespace and name.
+func (o Objects) Has(ctx context.Context, object unstructured.Unstructured) (bool, error) {
+	_, err := o.resourceOf(&object).Get(quiet(ctx), object.GetName(), metav1.GetOptions{})
+	if err != nil {
+		return false, about(NameOf(object), ignore(err, http.StatusNotFound))
+	}
+	return true, nil
+}
+
+// Delete deletes the object of the same kind, namespace and name, if the cluster has one.
+func (o Objects) Delete(ctx context.Context, object unstructured.Unstructured) error {
+	return deleted(NameOf(object), o.resourceOf(&object).Delete(quiet(ctx), object.GetName(), metav1.DeleteOptions{}))
 }
 
 // Apply makes each object just as it is given, with server-side apply.
@@ -42,10 +52,10 @@ func (o Objects) Apply(ctx context.Context, objects ...unstructured.Unstructured
 			return takeOver(ctx, resource, object.GetName())
 		})
 		if err != nil {
-			return about(nameOf(&object), err)
+			return about(NameOf(object), err)
 		}
 		if _, err := resource.Apply(ctx, object.GetName(), &object, forceApply); err != nil {
-			return about(nameOf(&object), err)
+			return about(NameOf(object), err)
 		}
 	}
 	return nil
@@ -93,6 +103,12 @@ func (o Objects) PutHubConfigMap(ctx context.Context, name string, data map[stri
 	configMap := applycorev1.ConfigMap(name, HubNamespace).WithData(data)
 	_, err := o.client.clientset.CoreV1().ConfigMaps(HubNamespace).Apply(quiet(ctx), configMap, forceApply)
 	return about("ConfigMap "+name, err)
+}
+
+// DeleteHubConfigMap deletes a ConfigMap in the hubs' namespace, if it is there.
+func (o Objects) DeleteHubConfigMap(ctx context.Context, name string) error {
+	configMaps := o.client.clientset.CoreV1().ConfigMaps(HubNamespace)
+	return deleted("ConfigMap "+name, configMaps.Delete(quiet(ctx), name, metav1.DeleteOptions{}))
 }
 
 // HubNamespace holds the Secrets, Leases and ConfigMaps that a cluster's hubs share.

@@ -69,7 +69,7 @@ func (r Records) Install(ctx context.Context) error {
 	}
 	_, err := r.client.dynamic.Resource(definitionsResource).Create(quiet(ctx), &definition, metav1.CreateOptions{})
 	if ignore(err, http.StatusConflict) != nil {
-		return about(nameOf(&definition), err)
+		return about(NameOf(definition), err)
 	}
 	return r.client.createHubNamespace(ctx)
 }
@@ -110,7 +110,8 @@ func (r Records) Delete(ctx context.Context, name, version string) error {
 
 // Clear deletes all records, or as many as one request has the time for.
 func (r Records) Clear(ctx context.Context) error {
-	return about("the hubs' records", r.resource.DeleteCollection(quiet(ctx), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	err := r.resource.DeleteCollection(quiet(ctx), metav1.DeleteOptions{}, metav1.ListOptions{})
+	return about("the hubs' records", err)
 }
 
 // RecordFollower is told of the records, one call at a time and in the order of their changes.
