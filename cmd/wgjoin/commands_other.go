@@ -9,18 +9,25 @@ import (
 )
 
 // linuxCommands only say where they work. The tag "elsewhere" lets a test run them on Linux.
-func linuxCommands() (all []*cobra.Command) {
+func linuxCommands() []*cobra.Command {
+	var all []*cobra.Command
 	for _, name := range []string{
 		"up", "join", "run", "status", "ping", "doctor", "upgrade", "down", "leave", "install", "credential-provider",
 		"image", "provider-id", "hub",
 	} {
-		all = append(all, &cobra.Command{
-			Use: name, Short: "(needs Linux)", DisableFlagParsing: true,
-			RunE: func(*cobra.Command, []string) error {
-				return fault.Usage("wgjoin "+name+" needs Linux",
-					"run it on the worker or the hub; validate, version and completion work here")
-			},
-		})
+		all = append(all, needsLinux(name))
 	}
 	return all
+}
+
+func needsLinux(name string) *cobra.Command {
+	return &cobra.Command{
+		Use:                name,
+		Short:              "(needs Linux)",
+		DisableFlagParsing: true,
+		RunE: func(*cobra.Command, []string) error {
+			return fault.Usage("wgjoin "+name+" needs Linux",
+				"run it on the worker or the hub; validate, version and completion work here")
+		},
+	}
 }

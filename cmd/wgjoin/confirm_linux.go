@@ -15,17 +15,23 @@ import (
 )
 
 // confirm shows a plan, and fails unless the operator agrees. Without a terminal, nobody can.
-func (c call) confirm(question string, plan []string) error {
-	c.PrintErrf("Would do:\n  %s\n\n%s", strings.Join(plan, "\n  "), question)
-	answers := os.Stdin
-	if invite, _ := c.Flags().GetString(string(settings.InviteFile)); invite == "-" { // That has used it up.
-		answers, _ = os.Open("/dev/tty")
-	}
-	if answers == nil || !term.IsTerminal(int(answers.Fd())) {
+func (c call) confirm(question string, changes []string) error {
+	c.PrintErrf("Would do:\n  %s\n\n%s", strings.Join(changes, "\n  "), question)
+	answers, err := c.openAnswers()
+	if err != nil || !term.IsTerminal(int(answers.Fd())) {
 		c.PrintErrln()
 		return fault.Usage("this needs a yes, and nothing was changed", "add --yes")
 	}
 	return c.readYes(answers)
+}
+
+// openAnswers returns standard input, unless an invite has come that way and used it up.
+func (c call) openAnswers() (*os.File, error) {
+	invitePath, _ := c.Flags().GetString(string(settings.InviteFile)) // Most commands lack the flag.
+	if invitePath == "-" {
+		return os.Open("/dev/tty")
+	}
+	return os.Stdin, nil
 }
 
 // askingFirst gives cmd the flag --yes. The function that it returns asks on a terminal, and lets scripts go on.

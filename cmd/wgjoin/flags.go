@@ -30,18 +30,22 @@ func addSettings(cmd *cobra.Command, table settings.Table, only ...settings.Name
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	for _, d := range table.All {
+		wanted := len(only) == 0 || slices.Contains(only, d.Name)
+		if !wanted || d.Help == "" {
+			continue
+		}
 		name := string(d.Name)
 		switch {
-		case d.Help == "", len(only) > 0 && !slices.Contains(only, d.Name):
-			continue
 		case d.IsList():
 			flags.StringArray(name, nil, d.Help+"; repeatable")
 		case d.Shape == settings.Bool:
-			flags.VarPF(&boolText{d.Default}, name, "", d.Help).NoOptDefVal = "true"
+			flag := flags.VarPF(&boolText{text: d.Default}, name, "", d.Help)
+			flag.NoOptDefVal = "true"
 		default:
 			flags.String(name, d.Default, d.Help)
 		}
-		if d.FileOf == "" && d.Name != settings.WGConfig {
+		namesAFile := d.FileOf != "" || d.Name == settings.WGConfig
+		if !namesAFile {
 			completeWith(cmd, name, d.Choices...)
 		}
 	}
@@ -51,11 +55,19 @@ func addSettings(cmd *cobra.Command, table settings.Table, only ...settings.Name
 func addReleaseFlags(cmd *cobra.Command) {
 	addSettings(cmd, settings.OfWorker(),
 		settings.K3sVersion, settings.K3sChannel, settings.K3sChannelURL, settings.K3sMirror)
-	cmd.Flag(string(settings.K3sVersion)).Usage = "k3s `version` to download, such as v1.34.3+k3s1"
-	cmd.Flag(string(settings.K3sChannel)).Usage = "`channel` to take the version from, such as stable or v1.34"
+	setUsage(cmd, settings.K3sVersion, "k3s `version` to download, such as v1.34.3+k3s1")
+	setUsage(cmd, settings.K3sChannel, "`channel` to take the version from, such as stable or v1.34")
 }
 
-type boolText struct{ text string }
+// setUsage gives a setting's flag a help text that suits this command.
+func setUsage(cmd *cobra.Command, name settings.Name, usage string) {
+	cmd.Flag(string(name)).Usage = usage
+}
+
+// boolText is a switch whose value stays text.
+type boolText struct {
+	text string
+}
 
 func (b *boolText) String() string { return b.text }
 func (b *boolText) Type() string   { return "bool" }
@@ -65,11 +77,15 @@ func (b *boolText) Set(text string) error {
 	return nil
 }
 
+// input returns a worker's settings as the flags and the environment give them.
 func (c call) input() settings.Input {
 	config, _ := c.Flags().GetString("config") // A command that lacks the flag gets the empty string.
 	return settings.Input{
 		Given:       settings.Merge(c.given(settings.OfWorker()), settings.FromEnvironment(os.Getenv)),
-		InstallExec: os.Getenv("INSTALL_K3S_EXEC"), Config: config, Root: string(c.root), Stdin: c.stdin,
+		InstallExec: os.Getenv("INSTALL_K3S_EXEC"),
+		Config:      config,
+		Root:        string(c.root),
+		Stdin:       c.stdin,
 	}
 }
 
@@ -90,7 +106,9 @@ func (c call) given(table settings.Table) settings.Layer {
 	return layer
 }
 
-var plainWord = regexp.MustCompile(`^[a-z][a-z-]{0,24}$`)
+var wordForm = regexp.MustCompile(`^[a-z][a-z-]*$`)
+
+func isPlainWord(text string) bool { return len(text) <= 25 && wordForm.MatchString(text) }
 
 // noArguments repeats only a plain word, because a stray argument may be a token.
 func noArguments(_ *cobra.Command, args []string) error {
@@ -99,13 +117,14 @@ func noArguments(_ *cobra.Command, args []string) error {
 		return nil
 	case args[0] == "true" || args[0] == "false":
 		return fmt.Errorf("unexpected argument %q; join it to its flag with =, as in --start-k3s=false", args[0])
-	case plainWord.MatchString(args[0]):
+	case isPlainWord(args[0]):
 		return fmt.Errorf("unexpected argument %q", args[0])
 	default:
 		return errors.New("unexpected argument; each value needs its flag")
 	}
 }
 
+// explainFlagError adds to an unknown flag the one that was probably meant.
 func explainFlagError(cmd *cobra.Command, err error) error {
 	unknown, ok := errors.AsType[*pflag.NotExistError](err)
 	if !ok {
@@ -115,7 +134,8 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("unknown flag -%s; long flags take two dashes", unknown.GetSpecifiedName())
 	}
 	for _, table := range []settings.Table{settings.OfWorker(), settings.OfHub()} {
-		if near := table.Nearest(unknown.GetSpecifiedName()); cmd.Flags().Lookup(string(near)) != nil {
+		near := table.Nearest(unknown.GetSpecifiedName())
+		if cmd.Flags().Lookup(string(near)) != nil {
 			return fmt.Errorf("%w; did you mean --%s?", err, near)
 		}
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
-// Exit codes.
+// The exit codes are in the manual. exitInvalid also says that nothing was changed.
 const (
 	exitFailed  = 1
 	exitInvalid = 2
@@ -36,13 +36,15 @@ func run() int {
 	root := newRoot()
 	root.PersistentPreRun = func(*cobra.Command, []string) { parsed = true }
 	command, err := root.ExecuteContextC(ctx)
-	switch {
-	case err == nil:
+	if err == nil {
 		return 0
-	case !parsed:
+	}
+	if !parsed {
 		fmt.Fprintf(os.Stderr, "wgjoin: %v\n  see: %s --help\n", err, command.CommandPath())
 		return exitInvalid
-	case !errors.Is(err, fault.ErrReported):
+	}
+
+	if !errors.Is(err, fault.ErrReported) {
 		fmt.Fprintln(os.Stderr, "wgjoin:", err)
 	}
 	if fault.From(err).Kind == fault.Invalid {
@@ -52,10 +54,17 @@ func run() int {
 }
 
 func newRoot() *cobra.Command {
-	root := &cobra.Command{Use: "wgjoin", Short: "Join this machine to a k3s cluster over WireGuard"}
-	root.Version, root.SilenceErrors, root.SilenceUsage = build.Version(), true, true
+	root := &cobra.Command{
+		Use:           "wgjoin",
+		Short:         "Join this machine to a k3s cluster over WireGuard",
+		Version:       build.Version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
 	root.SetFlagErrorFunc(explainFlagError)
-	root.AddCommand(append(linuxCommands(), newValidate(), newVersion())...)
+	root.AddCommand(linuxCommands()...)
+	root.AddCommand(newValidate(), newVersion())
+
 	root.InitDefaultCompletionCmd()
 	completion, _, _ := root.Find([]string{"completion"}) // It has just been added.
 	group(completion)
@@ -64,8 +73,9 @@ func newRoot() *cobra.Command {
 
 func newVersion() *cobra.Command {
 	cmd := command("version", "Print the version")
-	output, platform := addOutputFlag(cmd), runtime.GOOS+"/"+runtime.GOARCH
+	output := addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		platform := runtime.GOOS + "/" + runtime.GOARCH
 		return output.print(cmd, report.Version{Version: build.Version(), Go: runtime.Version(), Platform: platform})
 	}
 	return cmd

@@ -53,7 +53,8 @@ func playEC2(ts *testscript.TestScript, _ bool, args []string) {
 
 // exits is `exec` for a command that must end with the given code.
 func exits(ts *testscript.TestScript, _ bool, args []string) {
-	if err := ts.Exec(args[1], args[2:]...); err == nil || err.Error() != "exit status "+args[0] {
+	err := ts.Exec(args[1], args[2:]...)
+	if err == nil || err.Error() != "exit status "+args[0] {
 		ts.Fatalf("want exit status %s, got %v", args[0], err)
 	}
 }

@@ -30,10 +30,11 @@ func assertGenerated(t *testing.T, path, want string) {
 }
 
 // leaves returns the commands that do something themselves.
-func leaves(cmd *cobra.Command) (all []*cobra.Command) {
+func leaves(cmd *cobra.Command) []*cobra.Command {
 	if !cmd.HasSubCommands() || cmd.Name() == "completion" {
 		return []*cobra.Command{cmd}
 	}
+	var all []*cobra.Command
 	for _, child := range cmd.Commands() {
 		all = append(all, leaves(child)...)
 	}
@@ -48,37 +49,57 @@ func describeFlag(f *pflag.Flag) (form, usage string) {
 	return strings.TrimSpace("--" + f.Name + " " + value), usage
 }
 
-func TestTheManualsTableIsTheCommands(t *testing.T) {
-	isSetting := func(f *pflag.Flag) bool {
-		return slices.ContainsFunc(settings.OfWorker().All, func(d settings.Definition) bool {
-			return string(d.Name) == f.Name && strings.HasPrefix(f.Usage, d.Help)
-		})
+// isSetting reports whether the page of settings describes a flag.
+func isSetting(f *pflag.Flag) bool {
+	return slices.ContainsFunc(settings.OfWorker().All, func(d settings.Definition) bool {
+		return string(d.Name) == f.Name && strings.HasPrefix(f.Usage, d.Help)
+	})
+}
+
+// isCommon reports whether the page describes a flag once, for all commands.
+func isCommon(cmd *cobra.Command, f *pflag.Flag) bool {
+	if f.Name == "config" {
+		return cmd.Name() != "init"
 	}
-	table := "| Command | Flag | Meaning |\n|---|---|---|\n"
-	row := func(cells ...string) {
-		escaped := strings.ReplaceAll(strings.Join(cells, "\x00"), "|", `\|`)
-		table += "| " + strings.ReplaceAll(escaped, "\x00", " | ") + " |\n"
+	return slices.Contains([]string{"root", "output", "verbose"}, f.Name)
+}
+
+func tableRow(cells ...string) string {
+	for i, cell := range cells {
+		cells[i] = strings.ReplaceAll(cell, "|", `\|`)
 	}
-	for _, cmd := range leaves(newRoot()) {
-		names := append([]string{strings.TrimPrefix(cmd.Parent().CommandPath()+" "+cmd.Use, "wgjoin ")}, cmd.Aliases...)
-		row("`"+strings.Join(names, "`, `")+"`", "", "**"+cmd.Short+"**")
-		var given []string
-		cmd.Flags().VisitAll(func(f *pflag.Flag) {
+	return "| " + strings.Join(cells, " | ") + " |\n"
+}
+
+func tableRowsOf(cmd *cobra.Command) string {
+	use := strings.TrimPrefix(cmd.Parent().CommandPath()+" "+cmd.Use, "wgjoin ")
+	names := append([]string{use}, cmd.Aliases...)
+	rows := tableRow("`"+strings.Join(names, "`, `")+"`", "", "**"+cmd.Short+"**")
+
+	var settingFlags []string
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		if isSetting(f) {
+			settingFlags = append(settingFlags, "`--"+f.Name+"`")
+		} else if !isCommon(cmd, f) {
 			form, usage := describeFlag(f)
-			if isSetting(f) {
-				given = append(given, "`--"+f.Name+"`")
-			} else if common := []string{"root", "output", "verbose"}; !slices.Contains(common, f.Name) &&
-				(f.Name != "config" || cmd.Name() == "init") {
-				row("", "`"+form+"`", usage)
-			}
-		})
-		if len(given) == len(settings.OfWorker().All) {
-			given = []string{"`--config`, and every setting"}
+			rows += tableRow("", "`"+form+"`", usage)
 		}
-		if len(given) > 0 {
-			row("", strings.Join(given, ", "), "see [Settings](settings.md)")
-		}
+	})
+	if len(settingFlags) == len(settings.OfWorker().All) {
+		settingFlags = []string{"`--config`, and every setting"}
 	}
+	if len(settingFlags) > 0 {
+		rows += tableRow("", strings.Join(settingFlags, ", "), "see [Settings](settings.md)")
+	}
+	return rows
+}
+
+func TestTheManualsTableIsTheCommands(t *testing.T) {
+	table := "| Command | Flag | Meaning |\n|---|---|---|\n"
+	for _, cmd := range leaves(newRoot()) {
+		table += tableRowsOf(cmd)
+	}
+
 	const path = "../../docs/commands.md"
 	page, err := os.ReadFile(path)
 	require.NoError(t, err)
@@ -127,7 +148,8 @@ func TestTheManualsSchemaIsTheSettings(t *testing.T) {
 		case settings.Bool:
 			s.Type = []string{"boolean"}
 		case settings.List, settings.CommaList:
-			s.Type, s.Items = []string{"array", "string"}, &schema{Type: []string{"string"}}
+			s.Type = []string{"array", "string"}
+			s.Items = &schema{Type: []string{"string"}}
 		case settings.Text, settings.Number:
 		}
 		if d.Name == settings.NodeLabel {

@@ -2,9 +2,7 @@
 package state
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
 
@@ -18,30 +16,36 @@ import (
 
 // Create makes an empty database and then the keys. From then on, a missing database is an error.
 func Create(root host.Root, adoptedKey string) error {
+	if err := MakeDir(root); err != nil {
+		return err
+	}
 	path := root.At(host.HubDatabase)
-	err := MakeDir(root)
-	if err == nil && !disk.Exists(path) {
-		err = store.Create(path)
+	if !disk.Exists(path) {
+		if err := store.Create(path); err != nil {
+			return err
+		}
 	}
+
+	// If the database was there already, either a run was cut short, or the keys are lost.
+	db, err := store.Open(path)
 	if err != nil {
 		return err
 	}
-	db, err := store.Open(path) // If it was there, either a run was cut short, or the keys are lost.
-	if err != nil {
+	leases := db.Snapshot().Leases.Len()
+	if err := db.Close(); err != nil {
 		return err
 	}
-	if err := db.Close(); err != nil || db.Snapshot().Leases.Len() > 0 {
-		const lost = " holds leases, but the hub's keys are missing"
-		return cmp.Or[error](err, fault.Refusal("", path+lost, config.RestoreFix))
+	if leases > 0 {
+		return fault.Refusal("", path+" holds leases, but the hub's keys are missing", config.RestoreFix)
 	}
 	return config.NewIdentity(adoptedKey).Save(root)
 }
 
-// CreateAmong is Create for a hub that joins others. It gets the rest of the records once its k3s runs.
+// CreateAmong is Create for a hub that joins others. The hub gets the rest of the records once its k3s runs.
 func CreateAmong(root host.Root, roster []registry.Hub, identity config.Identity) error {
 	var records registry.Records
-	for _, h := range roster {
-		records = records.WithHub(h)
+	for _, hub := range roster {
+		records = records.WithHub(hub)
 	}
 	if err := store.Replace(root.At(host.HubDatabase), records); err != nil {
 		return err
@@ -49,10 +53,29 @@ func CreateAmong(root host.Root, roster []registry.Hub, identity config.Identity
 	return identity.Save(root)
 }
 
-// MakeDir makes the folder of the keys and the database.
+// MakeDir makes the folder of the keys and the database, which only root may enter.
 func MakeDir(root host.Root) error {
 	dir := root.At(host.HubState)
-	return errors.Join(os.MkdirAll(filepath.Dir(dir), 0o755), os.MkdirAll(dir, 0o700))
+	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
+		return err
+	}
+	return os.MkdirAll(dir, 0o700)
+}
+
+// Remove deletes the keys and the database. It renames their folder first, so that no later run finds half a hub.
+func Remove(root host.Root) error {
+	dir := root.At(host.HubState)
+	gone := dir + ".gone"
+	if err := os.RemoveAll(gone); err != nil {
+		return err
+	}
+	if !disk.Exists(dir) {
+		return nil
+	}
+	if err := disk.Rename(dir, gone); err != nil {
+		return err
+	}
+	return os.RemoveAll(gone)
 }
 
 // ReadRecords returns the records in the database of a hub that is stopped.

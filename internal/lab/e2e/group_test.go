@@ -5,18 +5,14 @@ package e2e
 import (
 	"crypto/sha256"
 	"fmt"
-	"net"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"runtime"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/lab"
 	"github.com/wgjoin/wgjoin/internal/lab/standin"
 	"github.com/wgjoin/wgjoin/internal/report"
@@ -41,97 +37,6 @@ func TestPackerAcceptsTheTemplateForEverySystemAndArchitecture(t *testing.T) {
 		"-var", "k3s_version="+standin.Version, "-var", "binary=bin/wgjoin-amd64", "-var", "wgjoin_version=1",
 		"-var", "source_ami=ami-0123456789abcdef0", "-var", "script=packer/provision.sh",
 		"-var", `ssh_cidrs=["198.51.100.7/32"]`, "packer/worker.pkr.hcl")...), "is valid")
-}
-
-func TestTheAPIServerAcceptsTheAutoscalerAndLetsItDoItsJobOnly(t *testing.T) {
-	t.Parallel()
-	_, cluster := staticCluster(t)
-	const kubectl = "/opt/kube/bin/kubectl --kubeconfig /etc/rancher/k3s/k3s.yaml "
-	cluster.Write("/root/key.csv",
-		"\ufeffAccess key ID,Secret access key\r\nAKIAEXAMPLEEXAMPLE00,examplesecret/examplesecret+example\r\n")
-	cluster.Must("sh", "-c", "wgjoin hub autoscaler --region us-east-2 --cluster-name k3s "+
-		"--credentials-file /root/key.csv >/root/ca.yaml && "+
-		kubectl+"apply --validate=strict --warnings-as-errors -f /root/ca.yaml")
-	secret := cluster.Expect(http.StatusOK, http.MethodGet,
-		"/api/v1/namespaces/kube-system/secrets/cluster-autoscaler-aws", nil)
-	assert.Equal(t, "examplesecret/examplesecret+example", string(secret.Data["AWS_SECRET_ACCESS_KEY"]))
-	assert.Equal(t, "true vps", cluster.Must("sh", "-c", kubectl+"-n kube-system get deployment cluster-autoscaler "+
-		"-o jsonpath='{..hostNetwork} {..matchFields[0].values[0]}'"))
-
-	for action, want := range map[string]string{
-		"watch nodes -A": "yes", "update nodes -A": "yes", "list pods -A": "yes",
-		"create pods --subresource=eviction -A": "yes", "create events -A": "yes",
-		"list poddisruptionbudgets.policy -A": "yes", "list daemonsets.apps -A": "yes",
-		"list volumeattachments.storage.k8s.io -A":             "yes",
-		"list resourceslices.resource.k8s.io -A":               "yes",
-		"update leases.coordination.k8s.io/cluster-autoscaler": "yes",
-		"create configmaps":                                    "yes",
-		"update configmaps/cluster-autoscaler-status":          "yes",
-		"get secrets": "no", "delete nodes -A": "no", "create pods": "no", "update configmaps/coredns": "no",
-	} {
-		answer := cluster.Run("sh", "-c",
-			kubectl+"-n kube-system --as system:serviceaccount:kube-system:cluster-autoscaler auth can-i "+action)
-		assert.Equal(t, want, strings.TrimSpace(answer.Stdout()), action)
-	}
-	t.Run("with several hubs", func(t *testing.T) { shareTheAutoscaler(t, cluster.For(t), kubectl) })
-}
-
-// shareTheAutoscaler plays two hubs on the one server, each in a root of its own and with a mock of its service.
-func shareTheAutoscaler(t *testing.T, cluster *lab.Cluster, kubectl string) {
-	const server, role = "/var/lib/rancher/k3s/server", "arn:aws:iam::123456789012:role/ca"
-	first, second := "/root/first", "/root/second"
-	for _, root := range []string{first, second} {
-		cluster.Must("sh", "-c", `mkdir -p $0$1 $0/run/wgjoin-hub && ln -s $1/tls $0$1/tls`, root, server)
-	}
-	autoscaler := func(root string, flags ...string) []string {
-		return append([]string{"wgjoin", "hub", "autoscaler", "--root", root}, flags...)
-	}
-	get := func(what, path string) string {
-		return cluster.Must("sh", "-c", kubectl+"-n kube-system get --ignore-not-found "+what+" -o jsonpath='"+path+"'")
-	}
-	cluster.Must(autoscaler(first, "--apply", "--region=eu-west-1", "--cluster-name=k3s",
-		"--credentials-file=/root/key.csv")...)
-	require.Len(t, cluster.Files(first+server+"/manifests"), 2)
-
-	// The second is what a restore leaves: a single hub, whose cluster once had several.
-	for root, hubs := range map[string]string{first: `{"hubs": [{"name": "a"}, {"name": "b"}]}`, second: "{}"} {
-		roster := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, hubs) })
-		cluster.Write(root+server+"/db/etcd/member/wal", "")
-		cluster.Do(func() error {
-			listener, err := net.Listen("unix", root+"/run/wgjoin-hub/admin.sock")
-			if err == nil {
-				listener.(*net.UnixListener).SetUnlinkOnClose(false)
-				service := &httptest.Server{Listener: listener, Config: &http.Server{Handler: roster}}
-				service.Start()
-				t.Cleanup(service.Close)
-			}
-			return err
-		})
-	}
-	cluster.Must("sh", "-c", kubectl+"-n kube-system delete secret cluster-autoscaler-aws")
-	cluster.Must(autoscaler(first, "--apply")...)
-	assert.Empty(t, cluster.Files(first+server+"/manifests"), "nothing is left for k3s's next start")
-	assert.NotEmpty(t, get("secret cluster-autoscaler-aws", "{.data.AWS_SECRET_ACCESS_KEY}"))
-	assert.Equal(t, "RollingUpdate node-role.kubernetes.io/control-plane",
-		get("deployment cluster-autoscaler", "{..strategy.type} {..matchExpressions[0].key}{..matchFields}"))
-
-	// The other has no file, and knows all that the first was given.
-	assert.Contains(t, cluster.Run(autoscaler(second, "--apply", "--autoscaler-arg=leader-elect=false")...).Output(),
-		"leader-elect must stay on")
-	cluster.Expect(http.StatusCreated, http.MethodPost, "/api/v1/nodes", standin.Patch{
-		"metadata": standin.Patch{"name": "second", "labels": standin.Patch{kube.ServerRole: "true"}},
-		"spec":     standin.Patch{"taints": []standin.Taint{{Key: "dedicated", Effect: "NoSchedule"}}},
-	})
-	defer cluster.Expect(http.StatusOK, http.MethodDelete, "/api/v1/nodes/second", nil)
-	cluster.Must(autoscaler(second, "--apply", "--role-arn", role)...)
-	assert.Contains(t, get("deployment cluster-autoscaler", "{..tolerations[*].key}"), "dedicated")
-	env := strings.Fields(get("deployment cluster-autoscaler", "{..env[*].value}"))
-	assert.Subset(t, env, []string{"eu-west-1", role})
-	assert.Empty(t, get("deployment cluster-autoscaler", "{..envFrom}")+get("secret cluster-autoscaler-aws", "{.kind}"))
-	assert.Empty(t, cluster.Files(second+server+"/manifests"))
-	cluster.Write("/root/shared.yaml", cluster.Must(autoscaler(first)...))
-	assert.Contains(t, cluster.Read("/root/shared.yaml"), role)
-	cluster.Must("sh", "-c", kubectl+"replace --validate=strict --warnings-as-errors -f /root/shared.yaml")
 }
 
 func TestUserDataJoinsOnceWithOrWithoutABakedImage(t *testing.T) {

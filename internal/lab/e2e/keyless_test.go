@@ -56,7 +56,8 @@ func TestKeylessClusterPullsFromECRAndKnowsWhenAnInstanceEnds(t *testing.T) {
 	k.checkHubRights()
 	k.checkAllocatable()
 	k.endTheInstance()
-	k.hub.Must("sh", "-ec", asRoot+fromManual(t, awsPage, "sudo k3s kubectl delete -f"))
+	k.hub.Must("sh", "-ec", asRoot+fromManual(t, awsPage, "sudo wgjoin hub autoscaler --remove"))
+	assert.NotContains(t, k.hub.Must("k3s", "kubectl", "get", "deployment,clusterrole", "-A"), "cluster-autoscaler")
 }
 
 func (k *keyless) token(account string, flags ...string) string {
@@ -92,9 +93,10 @@ func (k *keyless) followTheManual() {
 }
 
 func (k *keyless) checkRoles() {
-	const manifests, roles = "/var/lib/rancher/k3s/server/manifests", "arn:aws:iam::" + account + ":role/k3s-"
-	assert.Len(k.t, k.hub.Files(manifests), 1, "there is no Secret")
-	k.hub.Must("k3s", "kubectl", "apply", "--validate=strict", "--warnings-as-errors", "-f", manifests)
+	const roles = "arn:aws:iam::" + account + ":role/k3s-"
+	assert.NotContains(k.t, k.hub.Must("k3s", "kubectl", "get", "secrets", "-A"), "cluster-autoscaler")
+	k.hub.Must("sh", "-ec", "wgjoin hub autoscaler >/root/ca.yaml; "+
+		"k3s kubectl replace --dry-run=server --validate=strict --warnings-as-errors -f /root/ca.yaml")
 	show := func(path string) string {
 		return k.hub.Must("k3s", "kubectl", "-n", "kube-system", "get", "deployment", "cluster-autoscaler",
 			"-o", "jsonpath="+path)

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -91,7 +92,8 @@ func TestTheModuleTakesOverTheReleasesStateAndItsTagsAreWhatWorkersGet(t *testin
 	plan := tf.shell("tofu fmt -check -diff -recursive ..; tofu plan -out=plan; tofu apply plan")
 	assert.Contains(t, plan, " 0 to destroy")
 	tf.state().onHub(hub, fromManual(t, "docs/aws-access.md", "tofu output"))
-	assert.Len(t, hub.Files("/var/lib/rancher/k3s/server/manifests"), 2, "the manifest, and the key's Secret")
+	hub.Expect(http.StatusOK, http.MethodGet, autoscalerPath, nil)
+	hub.Expect(http.StatusOK, http.MethodGet, accessKeyPath, nil)
 
 	manual := func(first string) string { return fromManual(t, "docs/workloads.md", first) + "\n" }
 	tf.write("identity.json", anIdentity)

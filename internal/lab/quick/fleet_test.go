@@ -172,7 +172,7 @@ func TestWorkersStayJoinedThroughARotationAndTheOldFingerprintServesUntilItIsRet
 	keys := p.Files("/var/lib/wgjoin/hub/keys.json")
 	refusal := rotate()
 	assert.Equal(t, 2, refusal.Wait())
-	assert.Contains(t, refusal.Output(), "ask for their lease again: elder. ")
+	assert.Contains(t, refusal.Output(), "new PublicKey: laptop.")
 	assert.Contains(t, rotate("--dry-run").Stdout(), "new PublicKey: laptop.")
 	assert.Equal(t, 2, rotate("--retire").Wait())
 	require.Equal(t, keys, p.Files("/var/lib/wgjoin/hub/keys.json"))

@@ -1,0 +1,111 @@
+package main
+
+import (
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/hub/server"
+	"github.com/wgjoin/wgjoin/internal/plan"
+	"github.com/wgjoin/wgjoin/internal/report"
+	"github.com/wgjoin/wgjoin/internal/settings"
+)
+
+// The flags that the commands with a plan have in common.
+
+func addDryRunFlag(cmd *cobra.Command) *bool {
+	return cmd.Flags().Bool("dry-run", false, "print the plan, and change nothing")
+}
+
+func addTimeoutFlag(cmd *cobra.Command) *time.Duration {
+	return cmd.Flags().Duration("timeout", 3*time.Minute, "how long k3s gets to come up")
+}
+
+func checkTimeout(timeout time.Duration) error {
+	if timeout <= 0 {
+		return fault.Problems{{Field: "timeout", Message: "must be above zero"}}
+	}
+	return nil
+}
+
+// serverFlags are those of a command that changes the server, and may ask first.
+type serverFlags struct {
+	dryRun  *bool
+	yes     *bool
+	timeout *time.Duration
+}
+
+func addServerFlags(cmd *cobra.Command) serverFlags {
+	const yesUsage = "do not ask before restarting k3s, closing or moving ports, or replacing anything"
+	return serverFlags{
+		dryRun:  addDryRunFlag(cmd),
+		yes:     cmd.Flags().BoolP("yes", "y", false, yesUsage),
+		timeout: addTimeoutFlag(cmd),
+	}
+}
+
+// begin returns the command's options. From here on, the command outlives its terminal.
+func (f serverFlags) begin(c call) (server.Options, error) {
+	if err := checkTimeout(*f.timeout); err != nil {
+		return server.Options{}, err
+	}
+	outliveTerminal()
+	o := server.Options{Root: c.root, DryRun: *f.dryRun, Timeout: *f.timeout, Confirm: c.confirm, Sink: c.sink}
+	if *f.yes {
+		o.Confirm = func(string, []string) error { return nil }
+	}
+	return o, nil
+}
+
+// changesServer is reports for a command that needs root, even for a dry run, and starts services only if it can.
+func changesServer(cmd *cobra.Command, work func(call, server.Options) (result, error)) *cobra.Command {
+	flags := addServerFlags(cmd)
+	return reports(brief(asAdmin(cmd)), func(c call) (result, error) {
+		o, err := flags.begin(c)
+		if err != nil {
+			return nil, err
+		}
+		return work(c, o)
+	})
+}
+
+// makesHub is reports for the commands that make a machine a hub, or change how it is one.
+func makesHub(cmd *cobra.Command, work func(call, server.Options) (result, error)) *cobra.Command {
+	noStart := cmd.Flags().Bool("no-start", false, "write keys and settings only, for a machine without systemd")
+	flags := addServerFlags(cmd)
+	return reports(brief(cmd), func(c call) (result, error) {
+		o, err := flags.begin(c)
+		if err != nil {
+			return nil, err
+		}
+		o.NoStart = *noStart
+		o.Release, err = readRelease(c.input().Given)
+		if err != nil {
+			return nil, err
+		}
+		return work(c, o)
+	})
+}
+
+func readRelease(layer settings.Layer) (host.Release, error) {
+	checker := &settings.Checker{Layer: layer}
+	release := host.ReadRelease(checker)
+	return release, checker.Problems.Err()
+}
+
+// finishPlanned ends a command that has no result of its own. Only its dry run prints on standard output.
+func (c call) finishPlanned(done plan.Result, err error) error {
+	if err != nil {
+		return err
+	}
+	if done.DryRun {
+		report.Outcome{DryRun: true, Changes: done.Changes}.WriteText(c.OutOrStdout())
+		return nil
+	}
+	for _, next := range done.Next {
+		c.PrintErrln(next)
+	}
+	return nil
+}

@@ -1,0 +1,61 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/hub/config"
+	"github.com/wgjoin/wgjoin/internal/hub/registry"
+	"github.com/wgjoin/wgjoin/internal/hub/state"
+	"github.com/wgjoin/wgjoin/internal/hub/store"
+	"github.com/wgjoin/wgjoin/internal/kube"
+)
+
+// CheckCluster fails unless k3s's data under root is that of the backup's cluster.
+func (b Backup) CheckCluster(root host.Root, hub config.Config) error {
+	dir := serverDir(hub.DataDir)
+	ca, err := hub.Server(root).CA()
+	if err != nil {
+		return fault.Usage("k3s's data is not on this machine",
+			"restore "+dir+" first: without --with-k3s, a backup covers wgjoin only").Because(err)
+	}
+	if hash := kube.HashCA(ca); hash != b.CAHash {
+		failure := fault.Usage("the backup is of another cluster", "restore that cluster's "+dir+" first")
+		failure.Why = fmt.Sprintf("its CA is %.12s..., and the CA here is %.12s...", b.CAHash, hash)
+		return failure
+	}
+	return nil
+}
+
+// Unpack puts records and keys in place, and keeps what the machine's own database knows better. It returns what the
+// operator should know of that. The hub must be stopped.
+func (b Backup) Unpack(ctx context.Context, root host.Root) ([]string, error) {
+	// Keys or a database that cannot be read are a reason to restore, and no reason to stop.
+	identity, hasKeys, _ := config.ReadIdentity(root)
+	rotatedSince := hasKeys && identity.Succeeds(b.Identity)
+	current, err := state.ReadRecords(ctx, root)
+	if errors.Is(err, store.ErrBusy) {
+		return nil, err
+	}
+	var known *registry.Known
+	if err == nil {
+		otherHub := hasKeys && !rotatedSince && !b.Identity.HasHad(identity.Keys.Fingerprint())
+		known = &registry.Known{Records: current, OtherHub: otherHub}
+	}
+
+	records, notes := b.records.Restore(b.Made, known, time.Now())
+	if err := state.MakeDir(root); err != nil {
+		return nil, err
+	}
+	if err := store.Replace(root.At(host.HubDatabase), records.Alone()); err != nil {
+		return nil, err
+	}
+	if rotatedSince {
+		return append(notes, "This hub's keys were rotated after the backup, and the newer ones were kept."), nil
+	}
+	return notes, b.Identity.Save(root)
+}

@@ -1,0 +1,83 @@
+package server
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/wgjoin/wgjoin/internal/firewall"
+	"github.com/wgjoin/wgjoin/internal/hub/config"
+	"github.com/wgjoin/wgjoin/internal/hub/hostfirewall"
+	"github.com/wgjoin/wgjoin/internal/settings"
+)
+
+// nextSteps is what only the operator can do once a hub has these settings. Most of it is said to a new hub, and again
+// only when the setting changes.
+func nextSteps(s Server, o Options, c config.Config) []string {
+	isNew := !s.Hub.exists()
+	old := s.Hub.Config
+
+	var next []string
+	if isNew || old.Port != c.Port {
+		next = append(next, fmt.Sprintf("Open TCP %d and UDP %[1]d to the internet at your provider's firewall. "+
+			"Workers need no other port.", c.Port))
+	}
+	next = append(next, firewallSteps(s, c)...)
+	if len(c.APIAllow) > 0 && (isNew || !slices.Equal(old.APIAllow, c.APIAllow)) {
+		next = append(next, fmt.Sprintf(
+			"The API's port %d is open to %s only. Let them in at your provider's firewall too, and at any here.",
+			c.APIPort, strings.Join(settings.Texts(c.APIAllow), ", ")))
+	} else if !c.PublicAPI && (isNew || old.PublicAPI) {
+		next = append(next, fmt.Sprintf("The API's port %d is closed on the public interfaces. "+
+			"For kubectl on a laptop, see `wgjoin hub peer add` and `wgjoin hub kubeconfig`.", c.APIPort))
+	}
+	if !isNew && old.Endpoint() != c.Endpoint() {
+		next = append(next, "The hub's address has changed. Running workers follow while the old one still leads "+
+			"here. Put the new one in the user data, and in each peer's Endpoint.")
+	}
+	if !isNew && old.MTU != c.MTU {
+		next = append(next, "Running workers take the new MTU, and restart k3s. "+
+			"Pods keep their own until you restart them.")
+	}
+	if c.Address6.IsValid() && !old.Address6.IsValid() {
+		next = append(next, "IPv6 forwarding is on, as k3s needs it. If the kernel takes this machine's IPv6 route "+
+			"from router advertisements, set net.ipv6.conf.LINK.accept_ra = 2, or that route will lapse.")
+	}
+	if o.NoStart {
+		next = append(next, "Start `wgjoin hub serve`, and then `k3s server`.")
+	}
+	if isNew {
+		next = append(next, "Back up both the hub and k3s, with: wgjoin hub backup --with-k3s FILE")
+	}
+	return next
+}
+
+func firewallSteps(s Server, c config.Config) []string {
+	callers := "workers"
+	traffic := hostfirewall.Traffic{
+		Port:      c.Port,
+		Link:      c.Interface,
+		TunnelTCP: []firewall.Port{c.API(), firewall.Kubelet()},
+		Sources:   slices.Concat(c.PodRanges, c.ServiceRanges),
+	}
+	if mayHaveOtherHubs(s) {
+		callers += " and the other servers"
+		traffic.TunnelTCP = append(traffic.TunnelTCP, firewall.EtcdPorts()...)
+	}
+
+	commands := s.Network.Firewalls(c.Address6.IsValid()).Commands(traffic)
+	if len(commands) == 0 {
+		return nil
+	}
+	return []string{"This machine's own firewall may stop " + callers + ". Let them in with:\n  " +
+		strings.Join(commands, "\n  ")}
+}
+
+// mayHaveOtherHubs is for commands that must work while the hub cannot be asked. Without the hub's word, only a k3s
+// that is no etcd member is known to be alone.
+func mayHaveOtherHubs(s Server) bool {
+	if s.Hub.RecordsErr == nil {
+		return s.Hub.Records.Roster.Others() > 0
+	}
+	return !s.Hub.absent() && s.K3s.UsesEtcd
+}

@@ -1,0 +1,194 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/disk"
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/hub/archive"
+	"github.com/wgjoin/wgjoin/internal/hub/backup"
+	"github.com/wgjoin/wgjoin/internal/hub/k3sconfig"
+	"github.com/wgjoin/wgjoin/internal/hub/registry"
+	"github.com/wgjoin/wgjoin/internal/plan"
+	"github.com/wgjoin/wgjoin/k3sinstall"
+	"github.com/wgjoin/wgjoin/systemd"
+)
+
+// stagingSuffix marks what has been unpacked, and is not yet in its place.
+const stagingSuffix = ".wgjoin-restore"
+
+// surveyPreview returns the server as it will be once an archive's files are in place, with k3s stopped.
+func surveyPreview(ctx context.Context, s Server, preview host.Root) (Server, error) {
+	k3sConfig, err := k3sconfig.Read(preview)
+	if err != nil {
+		return Server{}, err
+	}
+	binary := s.K3s.Binary
+	if path, _ := host.FindK3s(s.Root, k3sConfig.Command); path != binary.Path { // The archive's unit names another.
+		binary = findBinary(ctx, s.Root, k3sConfig.Command)
+	}
+	s.files = preview
+	s.K3s = K3s{
+		Config:  k3sConfig,
+		Binary:  binary,
+		Service: Service{State: systemd.State{Stale: true}}, // The archive has some of the unit's files.
+	}
+	return s, nil
+}
+
+// planRebuild restores a backup that has k3s in it. It joins three plans: for the archive's files, for an adopted link,
+// and that of any other restore, which is made for the server as restored will find it.
+func planRebuild(s, restored Server, o Options, file backup.File, former []registry.Hub) (hubPlan, error) {
+	if err := checkStoppable(s.K3s); err != nil {
+		return hubPlan{}, err
+	}
+	if o.Release.Version == (k3sinstall.Version{}) && o.Release.Channel == "" {
+		o.Release.Version, _ = k3sinstall.ParseVersion(file.K3s.Version) // If the backup has none, the default holds.
+	}
+
+	files := planUnpack(s, o, file, restored.K3s.Binary)
+	restored.K3s.Binary = Binary{Path: restored.K3s.Binary.Path, Installed: true, Version: o.Release.Version}
+	var link plan.Plan
+	if file.HasWGQuickFile() && !o.NoStart {
+		link = planWGQuick(s, o, file)
+		restored.Network = withStartedLink{Network: s.Network, saved: savedLink(file)}
+	}
+	hub, err := planRestore(restored, o, file, former)
+	if err != nil {
+		return hubPlan{}, err
+	}
+
+	// On a machine with no cluster and no hub there is nothing to lose, and a restore from a pipe cannot ask.
+	hub.Plan = plan.Join(files, link, hub.Plan)
+	hub.Risks = nil
+	if s.K3s.HasRun || s.Root.Has(host.HubState) {
+		hub.Risks = []string{"This will take the whole cluster back to " + file.Made.Format(time.RFC3339) + "."}
+	}
+	return hub, nil
+}
+
+// planUnpack puts the archive's files and its version of k3s in place. It fetches and unpacks all of them before it
+// touches what runs, and keeps each file that it replaces.
+func planUnpack(s Server, o Options, file backup.File, binary Binary) plan.Plan {
+	staged := map[string]string{}
+	for _, path := range file.K3s.Paths {
+		staged[path] = s.Root.At(path) + stagingSuffix
+	}
+	removeStaged := func() {
+		for _, place := range staged {
+			_ = os.RemoveAll(place) // If it stays, the next unpacking says so.
+		}
+	}
+
+	fetch, swap := binaryChanges(binary, o)
+	changes := slices.Concat(fetch, plan.Do("unpack the backup", func(ctx context.Context) error {
+		removeStaged()
+		return archive.Unpack(ctx, file.Archive, staged)
+	}))
+	if s.K3s.Service.Running() {
+		changes = append(changes, host.Do("stop", s.Systemd.Stop, systemd.K3sServer)...)
+	}
+	changes = append(changes, swap...)
+
+	keptSuffix := ".before-" + timestamp()
+	for _, path := range file.K3s.Paths {
+		place := s.Root.At(path)
+		if disk.Exists(place) {
+			changes = append(changes, moveChanges(place, place+keptSuffix)...)
+		}
+		changes = append(changes, plan.Do("put the backup's "+path+" in place", func(context.Context) error {
+			return disk.Rename(staged[path], place)
+		})...)
+	}
+
+	return plan.Plan{
+		Changes: changes,
+		Undo: func(_ context.Context, cause error) error {
+			removeStaged()
+			_ = disk.Remove(host.Staged(s.Root.At(binary.Path))) // If it stays, the next download replaces it.
+			return cause
+		},
+	}
+}
+
+// binaryChanges give the machine the k3s that the data is for, in place of any other: k3s cannot go back by itself.
+func binaryChanges(binary Binary, o Options) (fetch, swap []plan.Change) {
+	if o.NoStart {
+		return nil, nil
+	}
+	if !binary.Installed {
+		return downloadChanges(binary, o), nil
+	}
+	if o.Release.Version == (k3sinstall.Version{}) || binary.Version == o.Release.Version {
+		return nil, nil
+	}
+	return o.Release.Staging(binary.Path, o.Sink), host.Swapping(binary.Path)
+}
+
+// planWGQuick brings an adopted link up from the archive's file.
+func planWGQuick(s Server, o Options, file backup.File) plan.Plan {
+	name := file.Config.Interface
+	unit := systemd.WGQuick(name)
+	expected, _ := withStartedLink{Network: s.Network, saved: savedLink(file)}.WireGuardLink(name)
+
+	var started Link
+	start := func(ctx context.Context) error {
+		cannotStart := fault.New("cannot start wg-quick", "install wireguard-tools, and run this again")
+		if err := s.Systemd.Enable(ctx, unit); err != nil {
+			return cannotStart.Because(err)
+		}
+		if err := s.Systemd.Start(ctx, unit); err != nil {
+			return cannotStart.Because(err)
+		}
+		if err := awaitActive(ctx, s.Systemd, unit, o); err != nil {
+			return err
+		}
+		var err error
+		started, err = s.Network.WireGuardLink(name)
+		if err != nil {
+			return err
+		}
+		// The file's hooks may load the key from elsewhere.
+		return checkAdoptedKey(name, started.PublicKey, file.Identity).Err()
+	}
+
+	return plan.Plan{
+		Changes: slices.Concat(s.Systemd.Reloading(), plan.Do("enable and start "+string(unit), start)),
+		Finish: func(context.Context) ([]string, error) {
+			if started.MTU == expected.MTU && started.ListenPort == expected.ListenPort {
+				return nil, nil
+			}
+			return []string{fmt.Sprintf("%s has come up with port %d and an MTU of %d, and the backup has %d and %d. "+
+				"To give the workers the new ones, run: wgjoin hub init",
+				name, started.ListenPort, started.MTU, expected.ListenPort, expected.MTU)}, nil
+		},
+	}
+}
+
+// savedLink returns the adopted link as it was when the backup was made.
+func savedLink(file backup.File) Link {
+	return Link{
+		PublicKey:  file.Identity.Adopted,
+		ListenPort: file.Config.Port,
+		MTU:        file.Config.MTU,
+		Addresses:  file.Config.Addresses(),
+	}
+}
+
+// withStartedLink is the network once wg-quick has been started. A link that runs already stays as it is.
+type withStartedLink struct {
+	Network
+	saved Link
+}
+
+func (n withStartedLink) WireGuardLink(name string) (Link, error) {
+	if running, err := n.Network.WireGuardLink(name); err == nil {
+		return running, nil
+	}
+	return n.saved, nil
+}

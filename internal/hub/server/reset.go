@@ -1,0 +1,161 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/disk"
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/hub/backup"
+	"github.com/wgjoin/wgjoin/internal/hub/config"
+	"github.com/wgjoin/wgjoin/internal/hub/k3sconfig"
+	"github.com/wgjoin/wgjoin/internal/hub/peerhub"
+	"github.com/wgjoin/wgjoin/internal/hub/registry"
+	"github.com/wgjoin/wgjoin/internal/k3s"
+	"github.com/wgjoin/wgjoin/internal/plan"
+	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/protocol"
+	"github.com/wgjoin/wgjoin/internal/secret"
+	"github.com/wgjoin/wgjoin/systemd"
+)
+
+// A restore leaves a cluster with one hub, and etcd reset to that hub's member. The others join anew.
+
+// answerLimit is how long a former hub gets to show that it still runs.
+const answerLimit = 3 * time.Second
+
+// formerHubs returns the other hubs that the backup knows of, or this machine does.
+func formerHubs(s Server, file backup.File, sink progress.Sink) ([]registry.Hub, error) {
+	roster, err := s.Hub.roster()
+	if err != nil && mayHaveOtherHubs(s) {
+		if s.Hub.Serving {
+			failure := fault.From(err)
+			failure.Fix += "\nif the hub's files are lost, first run: systemctl stop wgjoin-hub"
+			return nil, failure
+		}
+		// Records that are lost are a reason to restore, and no reason to stop.
+		sink.Warn("this hub's records cannot be read, so only the backup tells which other hubs there are; " +
+			"see to it that none which has joined since still runs")
+	}
+
+	former := slices.Clone(file.Roster())
+	for _, other := range otherHubs(roster) {
+		profile := registry.Profile{Endpoint: other.Endpoint}
+		former = append(former, registry.Hub{Name: other.Name, Address: other.Address, Profile: profile})
+	}
+	former = slices.DeleteFunc(former, func(h registry.Hub) bool { return h.Address == file.Config.Address.Addr() })
+	slices.SortFunc(former, func(a, b registry.Hub) int { return strings.Compare(a.Endpoint, b.Endpoint) })
+	return slices.CompactFunc(former, func(a, b registry.Hub) bool { return a.Endpoint == b.Endpoint }), nil
+}
+
+// checkAllSilent fails while another hub answers: two clusters with one key would lease the same addresses.
+func checkAllSilent(ctx context.Context, former []registry.Hub, identity config.Identity) error {
+	for _, other := range former {
+		if answers(ctx, other, identity) {
+			return fault.Usage("the hub "+other.Name+" still runs, and a restore would make a second cluster beside it",
+				"to replace a lost server, use `wgjoin hub remove` and `wgjoin hub join`; "+
+					"to go back to this backup, first run on each other hub: wgjoin hub down --force")
+		}
+	}
+	return nil
+}
+
+func answers(ctx context.Context, hub registry.Hub, identity config.Identity) bool {
+	ctx, cancel := context.WithTimeout(ctx, answerLimit)
+	defer cancel()
+	_, err := peerhub.Call(ctx, identity, hub.Endpoint, protocol.StatusRoute, struct{}{})
+	return err == nil
+}
+
+// withoutJoinFlags leaves out those with which k3s has joined, since k3s refuses a reset with them.
+func withoutJoinFlags(flags []k3s.Flag) []k3s.Flag {
+	return slices.DeleteFunc(slices.Clone(flags), func(flag k3s.Flag) bool {
+		return flag.Name == k3s.FlagServer || flag == k3s.Flag{Name: k3s.FlagTokenFile, Value: tokenFile}
+	})
+}
+
+// resetChanges must come once the tunnel is up, at whose address etcd listens.
+func resetChanges(s Server, o Options, server k3sconfig.Config, former []registry.Hub) []plan.Change {
+	if o.NoStart || len(former) == 0 || !s.files.Has(server.EtcdData()) {
+		return nil
+	}
+	return slices.Concat(
+		host.Do("stop", s.Systemd.Stop, systemd.K3sServer),
+		plan.Do("reset etcd to this one member", func(ctx context.Context) error {
+			return resetEtcd(ctx, s.K3s.Binary.Path, server, o.Timeout)
+		}),
+	)
+}
+
+func resetEtcd(ctx context.Context, binary string, server k3sconfig.Config, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+
+	// k3s leaves this file after a reset, and refuses another until it has started once.
+	if err := disk.Remove(filepath.Join(server.DataDir, "server/db/reset-flag")); err != nil {
+		return err
+	}
+	args := []string{"server"}
+	if words := server.Command.Words; len(words) > 1 {
+		args = slices.Clone(words[1:])
+	}
+	reset := exec.CommandContext(ctx, binary, append(args, "--cluster-reset")...)
+	reset.Env = os.Environ()
+	for name, value := range server.Command.Env {
+		reset.Env = append(reset.Env, name+"="+value)
+	}
+
+	output, err := reset.CombinedOutput()
+	if err != nil {
+		lines := strings.Split(strings.TrimSpace(string(output)), "\n")
+		cause := fmt.Errorf("%w: %.300s", err, secret.Scrub(lines[len(lines)-1]))
+		return fault.Wrap(cause, "k3s cannot reset etcd", "mend that, and run this again")
+	}
+	return nil
+}
+
+// removeFormer deletes the Nodes of the servers that are members no more, and returns the next steps.
+func removeFormer(ctx context.Context, root host.Root, o Options, server k3sconfig.Config,
+	former []registry.Hub) []string {
+	if len(former) == 0 {
+		return nil
+	}
+	if o.NoStart {
+		return []string{"Once the hub runs, and before k3s does, run `k3s server --cluster-reset`. " +
+			"Then delete the other servers' Nodes."}
+	}
+	var next []string
+	if err := deleteNodes(ctx, root, server, former); err != nil {
+		next = append(next, "Delete the other servers' Nodes with kubectl: "+err.Error())
+	}
+	return append(next, "This is the cluster's only server now. Add others with: wgjoin hub invite --server")
+}
+
+func deleteNodes(ctx context.Context, root host.Root, server k3sconfig.Config, former []registry.Hub) error {
+	api := server.API(root)
+	defer api.Close()
+	client, err := api.Client()
+	if err != nil {
+		return err
+	}
+
+	for _, hub := range former {
+		if hub.Name == server.NodeName {
+			continue
+		}
+		if err := client.Nodes().Delete(ctx, hub.Name, ""); err != nil {
+			return err
+		}
+		if err := client.Nodes().DeletePassword(ctx, hub.Name); err != nil {
+			return err
+		}
+	}
+	return nil
+}

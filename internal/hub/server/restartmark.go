@@ -1,0 +1,55 @@
+package server
+
+import (
+	"context"
+	"slices"
+
+	"github.com/wgjoin/wgjoin/internal/disk"
+	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/plan"
+	"github.com/wgjoin/wgjoin/systemd"
+)
+
+// restartMark is a file that says that a unit must be restarted. It is there from before the unit's settings change
+// until after its restart, so that the next run makes up for one that was killed in between. A reboot clears it too.
+type restartMark string
+
+func restartMarkOf(root host.Root, unit systemd.Unit) restartMark {
+	return restartMark(root.At("/run/wgjoin/restart-" + string(unit)))
+}
+
+func (m restartMark) isSet() bool { return disk.Exists(string(m)) }
+
+func (m restartMark) clear() error { return disk.Remove(string(m)) }
+
+// setBefore returns the same changes, of which the first also sets the mark.
+func (m restartMark) setBefore(changes []plan.Change) []plan.Change {
+	if len(changes) == 0 {
+		return nil
+	}
+	first := changes[0]
+	marked := slices.Clone(changes)
+	marked[0].Apply = func(ctx context.Context) error {
+		if err := disk.Write(string(m), nil, 0o600); err != nil {
+			return err
+		}
+		return first.Apply(ctx)
+	}
+	return marked
+}
+
+// clearAfter returns the same changes, of which the last also clears the mark.
+func (m restartMark) clearAfter(changes []plan.Change) []plan.Change {
+	if len(changes) == 0 {
+		return nil
+	}
+	last := changes[len(changes)-1]
+	marked := slices.Clone(changes)
+	marked[len(marked)-1].Apply = func(ctx context.Context) error {
+		if err := last.Apply(ctx); err != nil {
+			return err
+		}
+		return m.clear()
+	}
+	return marked
+}
