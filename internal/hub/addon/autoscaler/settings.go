@@ -136,7 +136,7 @@ func (s Settings) check() fault.Problems {
 // checkValues reports the problems with what is there, and not what is missing.
 func (s Settings) checkValues() fault.Problems {
 	var problems fault.Problems
-	if s.Region != "" && !ec2name.Region.MatchString(s.Region) {
+	if s.Region != "" && !ec2name.IsRegion(s.Region) {
 		problems.Add("region", "", errRegion)
 	}
 	if s.ClusterName != "" && (len(s.ClusterName) > maxClusterName || !clusterForm.MatchString(s.ClusterName)) {
