@@ -1,61 +1,75 @@
 package lab
 
 import (
-	"errors"
+	"io"
 	"net/netip"
-	"os"
 	"time"
 
-	"github.com/stretchr/testify/require"
 	"github.com/vishvananda/netlink"
 
 	"github.com/wgjoin/wgjoin/internal/host/netdump"
 )
 
-// Delay makes the router hold back each packet that this host sends, so that every round trip takes that much longer.
-// It goes through a TUN device, since not every kernel has netem. The host's packets are no longer masqueraded.
-func (h *Host) Delay(delay time.Duration) {
-	line := &netlink.Tuntap{
-		LinkAttrs:  netlink.LinkAttrs{Name: "slow-" + h.port.name, TxQLen: -1},
+// Delay makes the router hold back each packet that the host sends, so that every round trip takes that much longer.
+// The packets go through a TUN device, since not every kernel has netem. They are no longer masqueraded.
+func (u uplink) Delay(delay time.Duration) {
+	tun := &netlink.Tuntap{
+		LinkAttrs:  netlink.LinkAttrs{Name: "slow-" + u.port.name, TxQLen: -1},
 		Mode:       netlink.TUNTAP_MODE_TUN,
 		Flags:      netlink.TUNTAP_NO_PI,
 		Queues:     1,
 		NonPersist: true,
 	}
-	require.NoError(h.t, h.port.network.router.do(func() error {
-		if err := errors.Join(netlink.LinkAdd(line), SetUp(line.Name)); err != nil {
-			return err
-		}
-		rule := netlink.NewRule()
-		rule.IifName, rule.Table = h.port.name, 1000+line.Index
-		everywhere := netdump.IPNet(netip.MustParsePrefix("0.0.0.0/0"))
-		return errors.Join(netlink.RuleAdd(rule),
-			netlink.RouteAdd(&netlink.Route{Dst: everywhere, LinkIndex: line.Index, Table: rule.Table}),
-			os.WriteFile("/proc/sys/net/ipv4/conf/all/rp_filter", []byte("0"), 0o600),
-			os.WriteFile("/proc/sys/net/ipv4/conf/"+line.Name+"/rp_filter", []byte("0"), 0o600))
-	}))
-	device := line.Fds[0]
-	h.t.Cleanup(func() { _ = device.Close() })
-	type packet struct {
-		data []byte
-		due  time.Time
+	u.onRouter(func() error { return addLink(tun) })
+	device := tun.Fds[0]
+	u.t.Cleanup(func() { _ = device.Close() })
+	u.onRouter(func() error { return divert(u.port.name, tun) })
+
+	queue := make(chan delayedPacket, 1024)
+	go enqueuePackets(device, delay, queue)
+	go releasePackets(device, queue)
+}
+
+// divert routes all that arrives on a link into a TUN device, and accepts the same packets when they come out again.
+func divert(linkName string, tun *netlink.Tuntap) error {
+	rule := netlink.NewRule()
+	rule.IifName = linkName
+	rule.Table = 1000 + tun.Index
+	if err := netlink.RuleAdd(rule); err != nil {
+		return err
 	}
-	queue := make(chan packet, 1024)
-	go func() {
-		defer close(queue)
-		for {
-			data := make([]byte, 2000)
-			n, err := device.Read(data)
-			if err != nil {
-				return
-			}
-			queue <- packet{data[:n], time.Now().Add(delay)}
+	everywhere := netdump.IPNet(netip.MustParsePrefix("0.0.0.0/0"))
+	if err := netlink.RouteAdd(&netlink.Route{Dst: everywhere, LinkIndex: tun.Index, Table: rule.Table}); err != nil {
+		return err
+	}
+
+	if err := setSysctl("net/ipv4/conf/all/rp_filter", "0"); err != nil {
+		return err
+	}
+	return setSysctl("net/ipv4/conf/"+tun.Name+"/rp_filter", "0")
+}
+
+type delayedPacket struct {
+	data []byte
+	due  time.Time
+}
+
+// enqueuePackets reads until the device is closed, and then closes the queue.
+func enqueuePackets(device io.Reader, delay time.Duration, queue chan<- delayedPacket) {
+	defer close(queue)
+	for {
+		data := make([]byte, 2000)
+		n, err := device.Read(data)
+		if err != nil {
+			return
 		}
-	}()
-	go func() {
-		for p := range queue {
-			time.Sleep(time.Until(p.due))
-			_, _ = device.Write(p.data)
-		}
-	}()
+		queue <- delayedPacket{data: data[:n], due: time.Now().Add(delay)}
+	}
+}
+
+func releasePackets(device io.Writer, queue <-chan delayedPacket) {
+	for packet := range queue {
+		time.Sleep(time.Until(packet.due))
+		_, _ = device.Write(packet.data) // The test may have ended.
+	}
 }

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"encoding/json"
+	"slices"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -9,12 +10,18 @@ import (
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
-// Diagnose runs a command that ends in `wgjoin doctor` and its flags.
-func (h *Host) Diagnose(command ...string) (diagnosis report.Diagnosis) {
+// Diagnose runs a command that ends in `wgjoin doctor` and its flags, and checks that the exit code fits the result.
+func (h *Host) Diagnose(command ...string) report.Diagnosis {
 	h.t.Helper()
-	p := h.Run(append(command[:len(command):len(command)], "-o", "json")...)
+	p := h.Run(slices.Concat(command, []string{"-o", "json"})...)
+	var diagnosis report.Diagnosis
 	require.NoError(h.t, json.Unmarshal([]byte(p.Stdout()), &diagnosis), p.Output())
-	assert.Equal(h.t, map[bool]int{true: 0, false: 1}[diagnosis.Healthy], p.Wait())
+
+	wantCode := 1
+	if diagnosis.Healthy {
+		wantCode = 0
+	}
+	assert.Equal(h.t, wantCode, p.Wait())
 	return diagnosis
 }
 

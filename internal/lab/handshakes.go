@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"bytes"
 	"encoding/binary"
 	"maps"
 	"net"
@@ -12,73 +13,91 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// WireGuard's messages start with their type, and the handshake's first ends with a MAC that is zero unless a cookie
-// was demanded.
+const tunnelPort = 51820
+
+// The first byte of a WireGuard message is its type.
 const (
-	tunnelPort     = 51820
-	udpHeader      = 8
 	initiationType = 1
-	cookieMACBytes = 16
 	transportType  = 4
 )
 
 // InitiationBytes is the size of a handshake's first message.
 const InitiationBytes = 148
 
-// Handshake is what reached a host from one WireGuard peer, until its first packet inside the tunnel.
+// cookieMACBytes is the size of the MAC that ends an initiation. The MAC is zero unless a cookie was demanded.
+const cookieMACBytes = 16
+
+// Handshake is what reached a host from one WireGuard peer, until the peer's first packet inside the tunnel.
 type Handshake struct {
 	Initiations []time.Time
-	// Cookies counts the initiations that carried one.
+	// Cookies counts the initiations that carried a cookie.
 	Cookies int
-	// Up is zero until that first packet.
+	// Up is the time of the first packet inside the tunnel, and zero until then.
 	Up time.Time
 }
 
-// WatchHandshakes reads the UDP that arrives for the tunnel's port, before WireGuard does. It returns what gives each
+// WatchHandshakes reads the UDP that arrives for the tunnel's port, before WireGuard does. Calling seen returns each
 // peer's handshake so far.
-func (h *Host) WatchHandshakes() (seen func() []Handshake) {
+func (s netStack) WatchHandshakes() (seen func() []Handshake) {
 	var conn *net.IPConn
-	h.Do(func() (err error) {
+	s.Do(func() error {
+		var err error
 		conn, err = net.ListenIP("ip4:udp", nil)
 		return err
 	})
-	h.t.Cleanup(func() { _ = conn.Close() })
-	require.NoError(h.t, conn.SetReadBuffer(4<<20))
+	s.t.Cleanup(func() { _ = conn.Close() })
+	require.NoError(s.t, conn.SetReadBuffer(4<<20))
 
-	var mu sync.Mutex
-	peers := map[netip.AddrPort]Handshake{}
-	go func() {
-		for buffer := make([]byte, 1<<16); ; {
-			n, from, err := conn.ReadFromIP(buffer)
-			if err != nil {
-				return
-			}
-			if n > udpHeader && binary.BigEndian.Uint16(buffer[2:]) == tunnelPort {
-				addr, _ := netip.AddrFromSlice(from.IP)
-				peer := netip.AddrPortFrom(addr, binary.BigEndian.Uint16(buffer))
-				mu.Lock()
-				peers[peer] = peers[peer].with(buffer[udpHeader:n])
-				mu.Unlock()
-			}
+	watcher := &handshakeWatcher{peers: map[netip.AddrPort]Handshake{}}
+	go watcher.read(conn)
+	return watcher.handshakes
+}
+
+type handshakeWatcher struct {
+	mu    sync.Mutex
+	peers map[netip.AddrPort]Handshake
+}
+
+// read returns once conn is closed.
+func (w *handshakeWatcher) read(conn *net.IPConn) {
+	datagram := make([]byte, 1<<16)
+	for {
+		n, from, err := conn.ReadFromIP(datagram)
+		if err != nil {
+			return
 		}
-	}()
-	return func() []Handshake {
-		mu.Lock()
-		defer mu.Unlock()
-		return slices.Collect(maps.Values(peers))
+		if n <= udpHeaderBytes || binary.BigEndian.Uint16(datagram[destinationPortOffset:]) != tunnelPort {
+			continue
+		}
+		address, _ := netip.AddrFromSlice(from.IP)
+		sourcePort := binary.BigEndian.Uint16(datagram)
+		w.record(netip.AddrPortFrom(address, sourcePort), datagram[udpHeaderBytes:n])
 	}
 }
 
-func (h Handshake) with(message []byte) Handshake {
+func (w *handshakeWatcher) record(peer netip.AddrPort, message []byte) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	handshake := w.peers[peer]
+	if !handshake.Up.IsZero() {
+		return
+	}
+
 	switch {
-	case !h.Up.IsZero():
 	case message[0] == transportType:
-		h.Up = time.Now()
+		handshake.Up = time.Now()
 	case message[0] == initiationType && len(message) == InitiationBytes:
-		h.Initiations = append(h.Initiations, time.Now())
-		if [cookieMACBytes]byte(message[InitiationBytes-cookieMACBytes:]) != [cookieMACBytes]byte{} {
-			h.Cookies++
+		handshake.Initiations = append(handshake.Initiations, time.Now())
+		cookieMAC := message[InitiationBytes-cookieMACBytes:]
+		if !bytes.Equal(cookieMAC, make([]byte, cookieMACBytes)) {
+			handshake.Cookies++
 		}
 	}
-	return h
+	w.peers[peer] = handshake
+}
+
+func (w *handshakeWatcher) handshakes() []Handshake {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Collect(maps.Values(w.peers))
 }

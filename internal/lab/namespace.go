@@ -6,43 +6,45 @@ import (
 	"os"
 	"runtime"
 
+	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 )
 
-// namespaces are open handles, which keep the namespaces alive. The mount namespace comes last.
+// namespaces are open handles, which keep the namespaces alive. The network namespace comes first, and the mount
+// namespace last.
 type namespaces []*os.File
 
-// onThread runs do on a thread that ends with it, so that no other goroutine inherits its namespaces.
-func onThread(do func() error) error {
+// onThread runs work on a thread that ends with the work, so that no other goroutine inherits the thread's namespaces.
+func onThread(work func() error) error {
 	result := make(chan error, 1)
 	go func() {
 		runtime.LockOSThread()
 		if unix.Gettid() == os.Getpid() { // The main thread cannot end. Hold it, so that another is used.
-			result <- onThread(do)
+			result <- onThread(work)
 			runtime.UnlockOSThread()
 			return
 		}
-		result <- do()
+		result <- work()
 	}()
 	return <-result
 }
 
-// newNamespaces makes the namespaces that flags names, runs setUp in them, and opens those of these kinds.
-func newNamespaces(flags int, setUp func() error, kinds ...string) (ns namespaces, err error) {
-	err = onThread(func() error {
-		if err := unix.Unshare(flags); err != nil {
-			return err
-		}
-		ns, err = openNamespaces("thread-self", kinds...)
+// newNamespaces makes the namespaces that flags names, and opens them by their names in /proc/PID/ns.
+func newNamespaces(flags int, kinds ...string) (namespaces, error) {
+	var ns namespaces
+	err := onThread(func() error {
+		err := unix.Unshare(flags)
 		if err != nil {
 			return err
 		}
-		return setUp()
+		ns, err = openNamespaces("thread-self", kinds...)
+		return err
 	})
 	return ns, err
 }
 
-func openNamespaces(process string, kinds ...string) (ns namespaces, err error) {
+func openNamespaces(process string, kinds ...string) (namespaces, error) {
+	var ns namespaces
 	for _, kind := range kinds {
 		file, err := os.Open(fmt.Sprintf("/proc/%s/ns/%s", process, kind))
 		if err != nil {
@@ -54,7 +56,7 @@ func openNamespaces(process string, kinds ...string) (ns namespaces, err error) 
 	return ns, nil
 }
 
-// do runs work inside. Sockets that it opens and processes that it starts stay there.
+// do runs work inside the namespaces. Sockets that work opens and processes that it starts stay there.
 func (ns namespaces) do(work func() error) error {
 	if len(ns) == 0 {
 		return errors.New("the host is switched off")
@@ -71,6 +73,9 @@ func (ns namespaces) do(work func() error) error {
 		return work()
 	})
 }
+
+// network returns the network namespace, in netlink's form.
+func (ns namespaces) network() netlink.NsFd { return netlink.NsFd(ns[0].Fd()) }
 
 func (ns namespaces) close() {
 	for _, file := range ns {

@@ -1,32 +1,32 @@
 package lab
 
 import (
-	"errors"
-	"fmt"
-	"net"
 	"net/netip"
-	"os"
 	"slices"
 	"sync/atomic"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
 	"github.com/stretchr/testify/require"
-	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
 	"github.com/wgjoin/wgjoin/internal/lab/sandbox"
 )
 
-// ServerAddress is the VPS's public address. Other hosts reach it through one NAT address.
+// ServerAddress is the VPS's public address. Other hosts reach the VPS through one NAT address.
 const ServerAddress = "203.0.113.7"
 
+// publicLink is the router's link to ServerAddress, or to the router above. What leaves there is masqueraded.
+const publicLink = "public"
+
 // privateRanges hold the addresses of the hosts and the VMs behind a NAT.
-var privateRanges = []string{"172.16.0.0/12", "10.0.0.0/8"}
+func privateRanges() []netip.Prefix {
+	return []netip.Prefix{netip.MustParsePrefix("172.16.0.0/12"), netip.MustParsePrefix("10.0.0.0/8")}
+}
 
 // Network is a router, with one cable to each host and no route to anywhere else.
 type Network struct {
-	// ServerFlags are added to those of the k3s server that NewHub starts.
+	// ServerFlags are added to the flags of the k3s server that NewHub starts.
 	ServerFlags []string
 	// ServerConfig is the config.yaml of the k3s server that NewHub or NewCluster starts.
 	ServerConfig string
@@ -34,106 +34,82 @@ type Network struct {
 	OnDisk bool
 
 	router namespaces
-	hosts  *atomic.Int32
-	// public is the address of the one host that this network is for, or zero.
+	// hosts counts the hosts that have a private address.
+	hosts *atomic.Int32
+	// public is set by Internet, whose network is for the one host with this address.
 	public netip.Addr
 }
 
 // NewNetwork makes an empty network.
 func NewNetwork(t T) *Network { return newNetwork(t, &expr.Masq{}) }
 
-func newNetwork(t T, nat *expr.Masq) *Network {
+func newNetwork(t T, masquerade *expr.Masq) *Network {
 	require.True(t, sandbox.Inside(), "call lab.Main from TestMain")
-	router, err := newNamespaces(unix.CLONE_NEWNET, func() error {
-		conn := &nftables.Conn{}
-		table := conn.AddTable(&nftables.Table{Family: nftables.TableFamilyIPv4, Name: "nat"})
-		chain := conn.AddChain(&nftables.Chain{
-			Table: table, Name: "out", Type: nftables.ChainTypeNAT, Hooknum: nftables.ChainHookPostrouting,
-			Priority: nftables.ChainPriorityNATSource,
-		})
-		for _, prefix := range privateRanges {
-			conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: slices.Concat(
-				matchLink(expr.MetaKeyOIFNAME, "public"), matchPrefix(source, prefix), []expr.Any{nat})})
-		}
-		return errors.Join(conn.Flush(), forward())
-	}, "net")
+	router, err := newNamespaces(unix.CLONE_NEWNET, "net")
 	require.NoError(t, err)
 	t.Cleanup(router.close)
+
+	changeNFTables(t, router, func(conn *nftables.Conn) {
+		chain := natChain()
+		conn.AddTable(chain.Table)
+		conn.AddChain(chain)
+		addNATRules(conn, publicLink, masquerade)
+	})
+	require.NoError(t, router.do(enableForwarding))
 	return &Network{router: router, hosts: new(atomic.Int32)}
 }
 
-// forward makes the calling thread's network namespace a router.
-func forward() error { return os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0o600) }
-
-func matchLink(key expr.MetaKey, name string) []expr.Any {
-	return []expr.Any{&expr.Meta{Key: key, Register: 1}, &expr.Cmp{Register: 1, Data: append([]byte(name), 0)}}
-}
-
-// port is a host's place on the router.
-type port struct {
-	network *Network
-	name    string
-	address netip.Addr
-}
-
-func (n *Network) newPort(public bool) port {
-	if n.public.IsValid() {
-		return port{n, n.public.String(), n.public}
-	}
-	if public {
-		return port{n, "public", netip.MustParseAddr(ServerAddress)}
-	}
-	number := n.hosts.Add(1)
-	return port{
-		n, fmt.Sprintf("host%d", number), netip.AddrFrom4([4]byte{172, byte(31 - number/256), byte(number), 10}),
+// natChain describes the chain in which a router changes source addresses.
+func natChain() *nftables.Chain {
+	return &nftables.Chain{
+		Table:    &nftables.Table{Family: nftables.TableFamilyIPv4, Name: "nat"},
+		Name:     "out",
+		Type:     nftables.ChainTypeNAT,
+		Hooknum:  nftables.ChainHookPostrouting,
+		Priority: nftables.ChainPriorityNATSource,
 	}
 }
 
-// plug gives a new network namespace a link on this port, in place of whatever was plugged in before.
-func (p port) plug(ns namespaces, link string) error {
-	gateway := p.address.As4()
-	gateway[3] = 1
-	err := p.network.router.do(func() error {
-		if old, err := netlink.LinkByName(p.name); err == nil {
-			_ = netlink.LinkDel(old) // It may be going by itself, with its namespace.
-		}
-		cable := netlink.NewVeth(netlink.LinkAttrs{Name: p.name, TxQLen: -1})
-		cable.PeerName, cable.PeerNamespace = link, netlink.NsFd(ns[0].Fd())
-		return errors.Join(netlink.LinkAdd(cable), SetUp(p.name, netip.PrefixFrom(netip.AddrFrom4(gateway), 24)))
+// addNATRules applies action to the packets from private addresses that leave the router on a link.
+func addNATRules(conn *nftables.Conn, link string, action ...expr.Any) {
+	chain := natChain()
+	for _, prefix := range privateRanges() {
+		exprs := slices.Concat(matchOutputLink(link), matchSource(prefix), action)
+		conn.AddRule(&nftables.Rule{Table: chain.Table, Chain: chain, Exprs: exprs})
+	}
+}
+
+// NewNAT makes a network behind a router of its own, which has this address on the internet. Like a home's router, it
+// drops what nobody has asked for. With random, it gives each flow another port, so that no hole can be punched.
+func (n *Network) NewNAT(t T, public string, random bool) *Network {
+	inner := newNetwork(t, &expr.Masq{FullyRandom: random})
+	inner.hosts = n.hosts // Sharing the count keeps a private address out of two networks.
+
+	outerPort := port{router: n.router, name: public, address: netip.MustParseAddr(public)}
+	require.NoError(t, outerPort.plug(inner.router, publicLink))
+	inner.SilenceNAT(t)
+	for _, prefix := range privateRanges() {
+		drop(t, n.router, nftables.ChainHookForward, matchInputLink(outerPort.name), matchDestination(prefix))
+	}
+	return inner
+}
+
+// SilenceNAT makes the router drop what is sent to its own address, as AWS's NAT gateway does.
+func (n *Network) SilenceNAT(t T) { drop(t, n.router, nftables.ChainHookInput) }
+
+// Internet returns the network in which one host gets this address, with no NAT.
+func (n *Network) Internet(public string) *Network {
+	return &Network{router: n.router, public: netip.MustParseAddr(public)}
+}
+
+// AnotherVPS is Internet for a host that the hosts behind the NAT reach too. The new VPS sees them at the same address
+// as the first VPS does. Each VPS needs a /24 of its own.
+func (n *Network) AnotherVPS(t T, public string) *Network {
+	natAddress := gatewayOf(netip.MustParseAddr(ServerAddress))
+	changeNFTables(t, n.router, func(conn *nftables.Conn) {
+		addNATRules(conn, public,
+			&expr.Immediate{Register: 1, Data: natAddress.AsSlice()},
+			&expr.NAT{Type: expr.NATTypeSourceNAT, Family: unix.NFPROTO_IPV4, RegAddrMin: 1})
 	})
-	if err != nil {
-		return err
-	}
-	return ns.do(func() error {
-		return errors.Join(SetUp("lo"), SetUp(link, netip.PrefixFrom(p.address, 24)),
-			netlink.RouteAdd(&netlink.Route{Gw: net.IP(gateway[:])}))
-	})
-}
-
-// Announce has the router send one more address to the host, with no NAT in between.
-func (h *Host) Announce(address netip.Addr) {
-	h.Do(func() error { return SetUp("eth0", netip.PrefixFrom(address, 32)) })
-	require.NoError(h.t, h.port.network.router.do(func() error {
-		to := &net.IPNet{IP: address.AsSlice(), Mask: net.CIDRMask(32, 32)}
-		return netlink.RouteAdd(&netlink.Route{Dst: to, Gw: h.port.address.AsSlice()})
-	}))
-}
-
-// SetUp gives a link of the calling thread's namespace these addresses, and brings it up.
-func SetUp(name string, addresses ...netip.Prefix) error {
-	link, err := netlink.LinkByName(name)
-	if err != nil {
-		return err
-	}
-	for _, address := range addresses {
-		parsed, err := netlink.ParseAddr(address.String())
-		if err != nil {
-			return err
-		}
-		parsed.Flags = unix.IFA_F_NODAD
-		if err := netlink.AddrAdd(link, parsed); err != nil {
-			return err
-		}
-	}
-	return netlink.LinkSetUp(link)
+	return n.Internet(public)
 }

@@ -2,10 +2,8 @@ package lab
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
+	"fmt"
 	"net"
-	"net/http"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -23,19 +21,12 @@ import (
 const PodImage = "lab.invalid/busybox:1"
 
 // RunPods gives the container, from its next boot on, what its k3s needs to run pods: PodImage, flannel and CNI.
-// On a server, that also turns the scheduler and the controllers on.
+// On a server, RunPods also turns the scheduler and the controllers on.
 func (c *Container) RunPods() {
 	image, err := os.ReadFile(Part(c.t, "image/busybox.tar"))
 	require.NoError(c.t, err)
 	c.Bake("/var/lib/rancher/k3s/agent/images/busybox.tar", string(image), 0o644)
-	c.pods = true
-}
-
-func podMounts(t T) []string {
-	return []string{
-		"--bind-ro=" + Part(t, "flannel") + ":" + standin.FlannelDir,
-		"--bind-ro=" + Part(t, "pods/usr/lib/cni") + ":" + standin.CNIDir,
-	}
+	c.runsPods = true
 }
 
 // Pod is a pod, in the fields that the lab looks at.
@@ -55,7 +46,10 @@ type Pod struct {
 
 // Ready reports whether the pod is Ready, and not on its way out.
 func (p Pod) Ready() bool {
-	return p.Metadata.Deleting.IsZero() && slices.ContainsFunc(p.Status.Conditions, func(c standin.Condition) bool {
+	if !p.Metadata.Deleting.IsZero() {
+		return false
+	}
+	return slices.ContainsFunc(p.Status.Conditions, func(c standin.Condition) bool {
 		return c.Type == "Ready" && c.Status == "True"
 	})
 }
@@ -64,24 +58,16 @@ func (p Pod) Ready() bool {
 func (c *Cluster) Pods(app string) []Pod {
 	c.t.Helper()
 	var list struct{ Items []Pod }
-	c.Get("/api/v1/namespaces/default/pods?labelSelector=app%3D"+app, &list)
+	c.Get(standin.Pods+"?labelSelector=app%3D"+app, &list)
 	return list.Items
 }
 
-// Get decodes what the API has at path into reply, for fields that standin.Object lacks.
-func (c *Cluster) Get(path string, reply any) {
-	c.t.Helper()
-	response, err := (&http.Client{Transport: c.API.Transport, Timeout: waitTimeout}).Get(c.API.Base + path)
-	require.NoError(c.t, err)
-	defer response.Body.Close()
-	require.Equal(c.t, http.StatusOK, response.StatusCode, path)
-	require.NoError(c.t, json.NewDecoder(response.Body).Decode(reply))
-}
-
 // DialFromPod opens a TCP connection from inside the network namespace of one of the host's pods.
-func (h *Host) DialFromPod(ctx context.Context, pod Pod, to netip.AddrPort) (conn *net.TCPConn, err error) {
-	err = h.try(func() error {
-		if err := enterPod(pod.Status.PodIP); err != nil {
+func (s netStack) DialFromPod(ctx context.Context, pod Pod, to netip.AddrPort) (*net.TCPConn, error) {
+	var conn *net.TCPConn
+	err := s.try(func() error {
+		err := enterPod(pod.Status.PodIP)
+		if err != nil {
 			return err
 		}
 		conn, err = new(net.Dialer).DialTCP(ctx, "tcp", netip.AddrPort{}, to)
@@ -91,12 +77,14 @@ func (h *Host) DialFromPod(ctx context.Context, pod Pod, to netip.AddrPort) (con
 }
 
 // UDPFromPod is DialFromPod for UDP.
-func (h *Host) UDPFromPod(pod Pod, to netip.AddrPort) (conn *net.UDPConn) {
-	h.Do(func() (err error) {
-		err = enterPod(pod.Status.PodIP)
-		if err == nil {
-			conn, err = net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(to))
+func (s netStack) UDPFromPod(pod Pod, to netip.AddrPort) *net.UDPConn {
+	var conn *net.UDPConn
+	s.Do(func() error {
+		err := enterPod(pod.Status.PodIP)
+		if err != nil {
+			return err
 		}
+		conn, err = net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(to))
 		return err
 	})
 	return conn
@@ -109,11 +97,7 @@ func enterPod(address netip.Addr) error {
 		return err
 	}
 	for _, path := range paths {
-		file, err := os.Open(path)
-		if err != nil { // Its pod has just ended.
-			continue
-		}
-		if errors.Join(unix.Setns(int(file.Fd()), unix.CLONE_NEWNET), file.Close()) != nil {
+		if err := enterNetwork(path); err != nil { // That namespace's pod has just ended.
 			continue
 		}
 		own, _ := netlink.AddrList(nil, netlink.FAMILY_V4)
@@ -121,5 +105,14 @@ func enterPod(address netip.Addr) error {
 			return nil
 		}
 	}
-	return errors.New("no pod of this host has the address " + address.String())
+	return fmt.Errorf("no pod of this host has the address %s", address)
+}
+
+func enterNetwork(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return unix.Setns(int(file.Fd()), unix.CLONE_NEWNET)
 }

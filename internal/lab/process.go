@@ -16,12 +16,14 @@ import (
 
 // Process is a program that runs on a host. It is killed when the test ends.
 type Process struct {
-	t              T
-	cmd            *exec.Cmd
-	stdout, stderr buffer
-	ended          chan struct{}
+	t      T
+	cmd    *exec.Cmd
+	stdout buffer
+	stderr buffer
+	ended  chan struct{}
 }
 
+// buffer is output that one goroutine may read while another writes.
 type buffer struct {
 	mu   sync.Mutex
 	text strings.Builder
@@ -39,57 +41,34 @@ func (b *buffer) String() string {
 	return b.text.String()
 }
 
-// Start runs a program from the host's PATH in the background.
-func (h *Host) Start(args ...string) *Process {
-	h.t.Helper()
-	return h.StartAs(0, args...)
-}
-
-// StartAs is Start for another user.
-func (h *Host) StartAs(uid uint32, args ...string) *Process {
-	h.t.Helper()
-	cmd := exec.Command("/usr/bin/env", args...)
-	cmd.Env, cmd.SysProcAttr = h.Env, &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uid, Gid: uid}}
-	return start(h.t, h.ns.do, h.Name+": "+strings.Join(args, " "), cmd)
-}
-
-func start(t T, inside func(func() error) error, title string, cmd *exec.Cmd) *Process {
-	t.Helper()
+// newProcess captures the output of a command that has yet to start. Start the command next, and then call watch.
+func newProcess(t T, cmd *exec.Cmd) *Process {
 	p := &Process{t: t, cmd: cmd, ended: make(chan struct{})}
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &p.stdout, &p.stderr, time.Second
-	require.NoError(t, inside(cmd.Start))
+	cmd.Stdout = &p.stdout
+	cmd.Stderr = &p.stderr
+	cmd.WaitDelay = time.Second
+	return p
+}
+
+// watch notices the program's end, and kills the program when the test ends. A test that has failed then logs the
+// output under title, unless the program had succeeded.
+func (p *Process) watch(title string) {
+	p.t.Helper()
 	go func() {
-		_ = cmd.Wait()
+		_ = p.cmd.Wait()
 		close(p.ended)
 	}()
-	t.Cleanup(func() {
+	p.t.Cleanup(func() {
 		wasRunning := p.Running()
-		p.Stop(syscall.SIGKILL)
-		if t.Failed() && (wasRunning || cmd.ProcessState.ExitCode() != 0) {
-			t.Logf("%.200s\n%s", title, p.Output())
+		code := p.Stop(syscall.SIGKILL)
+		if p.t.Failed() && (wasRunning || code != 0) {
+			p.t.Logf("%.200s\n%s", title, p.Output())
 		}
-		require.NotContains(t, p.Output(), "DATA RACE")
+		require.NotContains(p.t, p.Output(), "DATA RACE")
 	})
-	return p
 }
 
-// Run runs a program to its end.
-func (h *Host) Run(args ...string) *Process {
-	h.t.Helper()
-	p := h.Start(args...)
-	p.Wait()
-	return p
-}
-
-// Must runs a program that has to succeed, and returns its standard output, trimmed.
-func (h *Host) Must(args ...string) string {
-	h.t.Helper()
-	p := h.Run(args...)
-	require.Zero(h.t, p.Wait(), "%s: %v\n%s", h.Name, args, p.Output())
-	return strings.TrimSpace(p.Stdout())
-}
-
-// Wait returns the exit code.
+// Wait waits for the program to end, and returns the exit code.
 func (p *Process) Wait() int {
 	p.t.Helper()
 	select {
@@ -106,8 +85,10 @@ func (p *Process) Stop(signal os.Signal) int {
 	return p.Wait()
 }
 
-// Signal does not wait.
-func (p *Process) Signal(signal os.Signal) { _ = p.cmd.Process.Signal(signal) } // It may have ended.
+// Signal sends a signal, and does not wait.
+func (p *Process) Signal(signal os.Signal) {
+	_ = p.cmd.Process.Signal(signal) // The program may have ended.
+}
 
 // Running reports whether the program has yet to end.
 func (p *Process) Running() bool {
@@ -137,17 +118,8 @@ func (p *Process) Output() string { return p.stderr.String() + p.stdout.String()
 // Await waits until the program has printed text.
 func (p *Process) Await(text string) {
 	p.t.Helper()
-	Eventually(p.t, "a program prints "+text, func() bool { return !p.Running() || strings.Contains(p.Output(), text) })
+	Eventually(p.t, "a program prints "+text, func() bool {
+		return !p.Running() || strings.Contains(p.Output(), text)
+	})
 	require.Contains(p.t, p.Output(), text)
-}
-
-// InstallEnv is the file from which k3s gets its flags.
-const InstallEnv = "/etc/wgjoin/k3s-install.env"
-
-// StartK3s does on a host without systemd what the k3s drop-in does, and waits until the Node exists.
-func (h *Host) StartK3s() *Process {
-	h.t.Helper()
-	p := h.Start("sh", "-c", "set -af; . "+InstallEnv+"; exec k3s $INSTALL_K3S_EXEC")
-	p.Await("k3s agent is up and running")
-	return p
 }

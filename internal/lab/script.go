@@ -29,7 +29,7 @@ func RunScript(work func(*Script)) int {
 	return 0
 }
 
-// Do runs work so that a failure in it ends only work, and not its caller.
+// Do runs work on a goroutine of its own, so that FailNow ends only work, and not the caller.
 func (*Script) Do(work func()) {
 	var done sync.WaitGroup
 	done.Go(work)

@@ -15,10 +15,14 @@ func (h *Host) StartSystemd(beforeExec func(unit string, args []string)) *fakesy
 	h.t.Helper()
 	var journal buffer
 	manager := fakesystemd.New(fakesystemd.Config{
-		Env: slices.Clone(h.Env), Journal: &journal, BeforeExec: beforeExec,
-		Fault: func(err error) { h.t.Errorf("%s: systemd: %v", h.Name, err) },
+		Env:        slices.Clone(h.Env),
+		Journal:    &journal,
+		BeforeExec: beforeExec,
+		Fault:      func(err error) { h.t.Errorf("%s: systemd: %v", h.Name, err) },
 	})
-	inside, ended := make(chan struct{}), make(chan error, 1)
+
+	inside := make(chan struct{})
+	ended := make(chan error, 1)
 	go func() {
 		ended <- h.try(func() error {
 			close(inside)
@@ -30,6 +34,7 @@ func (h *Host) StartSystemd(beforeExec func(unit string, args []string)) *fakesy
 	case err := <-ended:
 		require.NoError(h.t, err)
 	}
+
 	h.t.Cleanup(func() {
 		manager.Close()
 		assert.NoError(h.t, <-ended)
@@ -38,6 +43,6 @@ func (h *Host) StartSystemd(beforeExec func(unit string, args []string)) *fakesy
 		}
 		require.NotContains(h.t, journal.String(), "DATA RACE")
 	})
-	manager.State("sysinit.target") // It answers only once its socket is there.
+	manager.State("sysinit.target") // This call waits until the manager listens on its socket.
 	return manager
 }

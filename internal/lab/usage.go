@@ -10,20 +10,34 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// stat returns a field of /proc/PID/stat, by its number in proc(5).
-func (p *Process) stat(number int) int64 {
+// Fields of /proc/PID/stat, by their numbers in proc(5).
+const (
+	statFirstAfterName = 3
+	statUserTicks      = 14
+	statKernelTicks    = 15
+	statResidentPages  = 24
+)
+
+const ticksPerSecond = 100
+
+// stat returns a field of /proc/PID/stat.
+func (p *Process) stat(field int) int64 {
 	data, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.cmd.Process.Pid))
 	require.NoError(p.t, err)
 	_, afterName, _ := strings.Cut(string(data), ") ")
-	value, err := strconv.ParseInt(strings.Fields(afterName)[number-3], 10, 64)
+	value, err := strconv.ParseInt(strings.Fields(afterName)[field-statFirstAfterName], 10, 64)
 	require.NoError(p.t, err)
 	return value
 }
 
-// CPU returns the time that it has run for, in user space and in the kernel.
+// CPU returns the time that the program has run for, in user space and in the kernel.
 func (p *Process) CPU() time.Duration {
-	return time.Duration(p.stat(14)+p.stat(15)) * time.Second / 100
+	ticks := p.stat(statUserTicks) + p.stat(statKernelTicks)
+	return time.Duration(ticks) * time.Second / ticksPerSecond
 }
 
-// ResidentMB returns its resident size.
-func (p *Process) ResidentMB() float64 { return float64(p.stat(24)*int64(os.Getpagesize())) / 1e6 }
+// ResidentMB returns the program's resident size.
+func (p *Process) ResidentMB() float64 {
+	size := p.stat(statResidentPages) * int64(os.Getpagesize())
+	return float64(size) / 1e6
+}

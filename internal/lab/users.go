@@ -9,12 +9,12 @@ import (
 
 // AsKubelet returns the cluster's API, called with the certificate of a worker's kubelet.
 func (c *Cluster) AsKubelet(worker *Host) standin.API {
-	return standin.API{Base: c.API.Base, Transport: c.transportWith(worker.pair(KubeletCertificate))}
+	return standin.API{Base: c.API.Base, Transport: c.transportWith(worker.keyPair(KubeletCertificate))}
 }
 
 // AsBearer returns the cluster's API, called with a token and no certificate.
 func (c *Cluster) AsBearer(token string) standin.API {
-	return standin.API{Base: c.API.Base, Transport: bearer{token, c.transportWith()}}
+	return standin.API{Base: c.API.Base, Transport: bearer{token: token, next: c.transportWith()}}
 }
 
 func (c *Cluster) transportWith(certificates ...tls.Certificate) *http.Transport {
@@ -23,6 +23,7 @@ func (c *Cluster) transportWith(certificates ...tls.Certificate) *http.Transport
 	return transport
 }
 
+// bearer is a transport that adds a token to each request.
 type bearer struct {
 	token string
 	next  http.RoundTripper
