@@ -13,8 +13,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub"
 	"github.com/wgjoin/wgjoin/internal/hub/admin"
-	"github.com/wgjoin/wgjoin/internal/hub/setup"
-	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/hub/server"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
@@ -37,7 +36,7 @@ func (c call) printLines(lines []string, err error) error {
 func newHubServe() *cobra.Command {
 	cmd := asAdmin(command("serve", "Run the hub in the foreground (what wgjoin-hub.service runs)"))
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
-	return runs(cmd, func(c call) error { return hub.Serve(c.Context(), c.root, setup.Machine(c.root), log) })
+	return runs(cmd, func(c call) error { return hub.Serve(c.Context(), c.root, log) })
 }
 
 func newHubInvite() *cobra.Command {
@@ -46,23 +45,29 @@ func newHubInvite() *cobra.Command {
 	cmd.Flags().IntVar(&terms.Uses, "uses", 1, "how many machines it lets in; 0 for any number")
 	cmd.Flags().DurationVar(&terms.TTL, "ttl", time.Hour, "how long it serves; 0 for ever")
 	cmd.Flags().BoolVar(&terms.Ephemeral, "ephemeral", false, "reap its nodes when they vanish, as those of a role are")
-	server := cmd.Flags().Bool("server", false, "invite another server, with all of the cluster's keys: once, for 15m")
+	forServer := cmd.Flags().Bool("server", false,
+		"invite another server, with all of the cluster's keys: once, for 15m")
 	list := cmd.Flags().Bool("list", false, "list the invites, and make none")
 	return reports(cmd, func(c call) (result, error) {
-		switch {
-		case *list:
+		if *list {
 			return admin.NewClient(c.root).Invites(c.Context())
-		case *server && (terms.Uses != 1 || terms.Ephemeral):
-			return nil, fault.Usage("a server's invite serves once, and for a machine that stays",
-				"leave --uses and --ephemeral out")
-		case *server:
-			if !cmd.Flag("ttl").Changed {
-				terms.TTL = admin.ServerInviteLife
-			}
-			return setup.InviteServer(c.Context(), setup.Options{Root: c.root, Sink: progress.Discard}, terms.TTL)
+		}
+		if *forServer {
+			return c.inviteServer(terms)
 		}
 		return admin.NewClient(c.root).Invite(c.Context(), terms)
 	})
+}
+
+func (c call) inviteServer(terms admin.InviteTerms) (result, error) {
+	if terms.Uses != 1 || terms.Ephemeral {
+		return nil, fault.Usage("a server's invite serves once, and for a machine that stays",
+			"leave --uses and --ephemeral out")
+	}
+	if !c.Flags().Changed("ttl") {
+		terms.TTL = admin.ServerInviteLife
+	}
+	return server.InviteServer(c.Context(), c.root, terms.TTL)
 }
 
 func newHubAllow() *cobra.Command {
@@ -78,18 +83,28 @@ func newHubAllow() *cobra.Command {
 
 func newHubRevoke() *cobra.Command {
 	cmd := asAdmin(command("revoke INVITE-ID|ROLE-ARN", "Let no more machines join by an invite or a role"))
-	nodes, ask := cmd.Flags().Bool("nodes", false, "also remove the nodes that joined by it"), askingFirst(cmd)
+	nodes := cmd.Flags().Bool("nodes", false, "also remove the nodes that joined by it")
+	ask := askingFirst(cmd)
 	return runs(cmd, func(c call) error {
-		r := admin.Revocation{Nodes: *nodes, Invite: protocol.InviteID(strings.ToLower(c.args[0]))}
-		if role, err := aws.ParseRole(c.args[0]); err == nil {
-			r.Role, r.Invite = role, ""
-		} else if invite, err := protocol.ParseInvite(c.args[0]); err == nil {
-			r.Invite = invite.ID
+		revocation := parseRevocation(c.args[0])
+		revocation.Nodes = *nodes
+		goes := func(m report.Member) bool {
+			return revocation.Nodes && m.Invite == revocation.Invite && m.Role == revocation.Role
 		}
-		going := func(m report.Member) bool { return r.Nodes && m.Invite == r.Invite && m.Role == r.Role }
-		if err := ask(c, c.removing(going)); err != nil {
+		if err := ask(c, func() (string, error) { return c.nodeRemovalQuestion(goes) }); err != nil {
 			return err
 		}
-		return c.printLines(admin.NewClient(c.root).Revoke(c.Context(), r))
+		return c.printLines(admin.NewClient(c.root).Revoke(c.Context(), revocation))
 	})
+}
+
+// parseRevocation takes a role's ARN, a whole invite, or an invite's ID.
+func parseRevocation(text string) admin.Revocation {
+	if role, err := aws.ParseRole(text); err == nil {
+		return admin.Revocation{Role: role}
+	}
+	if invite, err := protocol.ParseInvite(text); err == nil {
+		return admin.Revocation{Invite: invite.ID}
+	}
+	return admin.Revocation{Invite: protocol.InviteID(strings.ToLower(text))}
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"io"
 	"strings"
 	"time"
@@ -10,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/hub"
 	"github.com/wgjoin/wgjoin/internal/hub/admin"
+	"github.com/wgjoin/wgjoin/internal/hub/people"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
@@ -30,9 +29,9 @@ func newPeerAdd() *cobra.Command {
 		if c.Flags().Changed("public-key") && strings.TrimSpace(*key) == "" {
 			return nil, fault.Usage("--public-key is empty", "give what `wg pubkey` prints, or leave the flag out")
 		}
-		peer, err := hub.AddPeer(c.Context(), c.root, strings.ToLower(c.args[0]), strings.TrimSpace(*key))
+		peer, err := people.AddPeer(c.Context(), c.root, strings.ToLower(c.args[0]), strings.TrimSpace(*key))
 		if *qr {
-			return qrCode{peer}, err
+			return qrCode{PeerConfig: peer}, err
 		}
 		return peer, err
 	})
@@ -52,11 +51,11 @@ func newPeerRemove() *cobra.Command {
 	cmd := asAdmin(command("remove NAME", "Cut a peer off, and free its address"))
 	return runs(cmd, func(c call) error {
 		name := strings.ToLower(c.args[0])
-		err := admin.NewClient(c.root).RemovePeer(c.Context(), name)
-		if err == nil {
-			c.PrintErrln("remove the peer " + name + "; for its kubeconfig, see: wgjoin hub kubeconfig --list")
+		if err := admin.NewClient(c.root).RemovePeer(c.Context(), name); err != nil {
+			return err
 		}
-		return err
+		c.PrintErrln("remove the peer " + name + "; for its kubeconfig, see: wgjoin hub kubeconfig --list")
+		return nil
 	})
 }
 
@@ -68,32 +67,46 @@ func newHubKubeconfig() *cobra.Command {
 	list := cmd.Flags().Bool("list", false, "list the credentials, and make none")
 	revoke := cmd.Flags().Bool("revoke", false, "end the credential NAME, and make none")
 	output := addOutputFlag(cmd)
-	return runs(cmd, func(c call) (err error) {
-		var value result
-		name := strings.ToLower(cmp.Or(c.args...))
-		switch {
-		case *list && (*revoke || name != ""), *revoke && name == "":
+	return runs(cmd, func(c call) error {
+		name := c.optionalName()
+		if *list && (*revoke || name != "") || *revoke && name == "" {
 			return fault.Usage("--revoke takes a NAME, and --list stands alone", "see: wgjoin hub kubeconfig --help")
-		case *revoke:
-			err = hub.RevokeKubeconfig(c.Context(), c.root, name)
-			if err == nil {
-				c.PrintErrln("revoke the kubeconfig " + name)
-			}
-			return err
-		case *list:
-			value, err = hub.Kubeconfigs(c.Context(), c.root)
-		default:
-			var made report.Kubeconfig
-			made, err = hub.Kubeconfig(c.Context(), c.root, name, *ttl)
-			if err == nil {
-				c.PrintErrf("It serves until %s, or until: wgjoin hub kubeconfig --revoke %s\n",
-					made.Expires.Format(time.RFC3339), made.Name)
-			}
-			value = made
 		}
+		if *revoke {
+			return c.revokeKubeconfig(name)
+		}
+		if *list {
+			credentials, err := people.Kubeconfigs(c.Context(), c.root)
+			if err != nil {
+				return err
+			}
+			return output.print(cmd, credentials)
+		}
+		made, err := c.makeKubeconfig(name, *ttl)
 		if err != nil {
 			return err
 		}
-		return output.print(cmd, value)
+		return output.print(cmd, made)
 	})
+}
+
+func (c call) revokeKubeconfig(name string) error {
+	if err := people.RevokeKubeconfig(c.Context(), c.root, name); err != nil {
+		return err
+	}
+	c.PrintErrln("revoke the kubeconfig " + name)
+	return nil
+}
+
+func (c call) makeKubeconfig(name string, ttl time.Duration) (report.Kubeconfig, error) {
+	made, warning, err := people.Kubeconfig(c.Context(), c.root, name, ttl)
+	if err != nil {
+		return report.Kubeconfig{}, err
+	}
+	if warning != "" {
+		c.PrintErrln("warning: " + warning)
+	}
+	c.PrintErrf("It serves until %s, or until: wgjoin hub kubeconfig --revoke %s\n",
+		made.Expires.Format(time.RFC3339), made.Name)
+	return made, nil
 }

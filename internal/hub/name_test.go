@@ -16,8 +16,6 @@ import (
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
-func TestMain(m *testing.M) { sandbox.Run(m.Run) }
-
 // It is here for the sandbox, whose mounts are its own.
 func TestANameWithSeveralAddressesLeadsToTheHubThatServes(t *testing.T) {
 	require.True(t, sandbox.Inside())

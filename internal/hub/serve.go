@@ -1,5 +1,5 @@
-// Package hub is the service beside the k3s server: it leases addresses to the workers that may join,
-// keeps their WireGuard peers, and mints their tokens. It puts together the packages in its folder.
+// Package hub is the service beside the k3s server: it leases addresses to the workers that may join, keeps their
+// WireGuard peers, and mints their tokens. It only puts together the packages in its folder.
 package hub
 
 import (
@@ -8,163 +8,179 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
-	"time"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/wgjoin/wgjoin/internal/cloud/aws"
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/hub/admin"
 	"github.com/wgjoin/wgjoin/internal/hub/api"
-	"github.com/wgjoin/wgjoin/internal/hub/backup"
-	"github.com/wgjoin/wgjoin/internal/hub/control"
-	"github.com/wgjoin/wgjoin/internal/hub/metrics"
-	"github.com/wgjoin/wgjoin/internal/hub/registry"
+	"github.com/wgjoin/wgjoin/internal/hub/config"
+	"github.com/wgjoin/wgjoin/internal/hub/controller/restarts"
+	"github.com/wgjoin/wgjoin/internal/hub/controller/uplink"
+	"github.com/wgjoin/wgjoin/internal/hub/link"
+	"github.com/wgjoin/wgjoin/internal/hub/membership"
+	"github.com/wgjoin/wgjoin/internal/hub/shareunit"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
 	"github.com/wgjoin/wgjoin/internal/progress"
-	"github.com/wgjoin/wgjoin/internal/unixsock"
 	"github.com/wgjoin/wgjoin/systemd"
 )
 
-const (
-	socketFile   = "/run/wgjoin-hub/admin.sock"
-	localTimeout = 10 * time.Second
-)
-
-// serveLocal answers on listener until ctx ends.
-func (h *hub) serveLocal(ctx context.Context, listener net.Listener, handler http.Handler) {
-	server := &http.Server{Handler: handler, ReadTimeout: localTimeout}
-	context.AfterFunc(ctx, func() { _ = server.Close() })
-	h.work.Go(func() { _ = server.Serve(listener) })
-}
-
-// serveAdmin may replace an old socket, because the database's lock is ours.
-func (h *hub) serveAdmin(ctx context.Context) error {
-	listener, err := unixsock.Listen(h.root.At(socketFile))
-	if err == nil {
-		h.serveLocal(ctx, listener, h.Admin())
-	}
-	return err
-}
-
-// serveMetrics only warns if its port is taken: workers matter more.
-func (h *hub) serveMetrics(ctx context.Context, address string) {
-	listener, err := net.Listen("tcp", fmt.Sprint(address, ":", h.Config.MetricsPort))
-	if err != nil {
-		h.Log.Warn("cannot serve metrics; choose another port with: wgjoin hub init --metrics-port PORT", "why", err)
-		return
-	}
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", h.Metrics.Handler(metrics.Source{
-		Members: h.Control.Members, Capacity: h.Config.Capacity(), ServerExpires: h.Control.Cluster.Expires,
-		Relayed: firewall.Relayed, Stale: h.Control.Cluster.Stale,
-		History:    func() []registry.Member { return h.db.Snapshot().History },
-		Peers:      func() int { return h.db.Snapshot().Peers.Len() },
-		LastBackup: func() time.Time { return backup.Last(h.root).Made },
-		Roster:     h.Hubs,
-	}))
-	h.serveLocal(ctx, listener, mux)
-}
-
 // Serve runs the hub until ctx ends. It is ready once its link has every peer, which needs no Kubernetes API.
-func Serve(ctx context.Context, root host.Root, machine api.Machine, log *slog.Logger) error {
+func Serve(ctx context.Context, root host.Root, log *slog.Logger) error {
 	for {
-		if err := serve(ctx, root, machine, log); !errors.Is(err, errReopen) {
+		err := openAndServe(ctx, root, log)
+		if !errors.Is(err, membership.ErrReopen) {
 			return err
 		}
 	}
 }
 
-// errReopen says that the hub has new keys, or has become one of several.
-var errReopen = errors.New("the hub must be opened anew")
+func openAndServe(ctx context.Context, root host.Root, log *slog.Logger) (err error) {
+	cfg, database, err := openFiles(ctx, root)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, database.Close()) }()
+	server := cfg.Server(root)
+	defer server.Close()
 
-func serve(ctx context.Context, root host.Root, machine api.Machine, log *slog.Logger) (err error) {
-	var h *hub
-	outer := ctx
-	err = store.WhenFree(outer, func() (err error) { // An admin command may have it.
-		h, ctx, err = open(outer, root, opening{log: log, asksCloud: true, machine: machine})
-		if errors.Is(err, store.ErrBusy) && Serving(outer, root) {
+	records, hubs := membership.Open(database, membership.Options{
+		Root:    root,
+		Config:  cfg,
+		Connect: server.Client,
+		Machine: shareunit.Machine{Root: root},
+		Log:     log,
+	})
+	network := link.NewMachine(cfg, hubs.PrivatePorts(), log)
+	defer network.Close()
+	parts := newShared(outside{
+		root:     root,
+		cfg:      cfg,
+		database: database,
+		store:    records,
+		hubs:     hubs,
+		server:   server,
+		device:   link.Named(cfg.Interface),
+		machine:  network,
+		probe:    uplink.ProbeTCP,
+		verifier: aws.NewVerifier(cfg.STSEndpoint),
+		fleet:    openFleet(ctx, cfg, server, log),
+		log:      log,
+	})
+	defer parts.cache.Close()
+	return service{shared: parts, controllers: newControllers(parts)}.run(ctx)
+}
+
+// openFiles waits for the database while an admin command has it. The settings are read anew for each attempt, since
+// that command may be changing them.
+func openFiles(ctx context.Context, root host.Root) (config.Hub, *store.Bolt, error) {
+	var cfg config.Hub
+	var database *store.Bolt
+	err := store.WhenFree(ctx, func() error {
+		var err error
+		cfg, err = config.Load(root)
+		if err != nil {
+			return err
+		}
+		database, err = store.Open(root.At(host.HubDatabase))
+		if errors.Is(err, store.ErrBusy) && admin.NewClient(root).Serving(ctx) {
 			return fault.New("another hub runs on this machine", "see: systemctl status wgjoin-hub")
 		}
 		return err
 	})
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, h.Close()) }()
-	listener, err := net.Listen("tcp", fmt.Sprint(":", h.Config.Port))
+	return cfg, database, err
+}
+
+// service is a hub from its opening until it ends, or must be opened anew.
+type service struct {
+	shared
+	controllers controllers
+}
+
+func (s service) run(ctx context.Context) error {
+	public, err := net.Listen("tcp", fmt.Sprint(":", s.cfg.Port))
 	if err != nil {
 		return fault.Wrap(err, "cannot listen for workers",
 			"free that port, or choose another with: wgjoin hub init --port PORT")
 	}
-	defer listener.Close()
-	if err := h.serveAdmin(ctx); err != nil { // An adopted link may keep us waiting below.
-		return err
-	}
-	network := control.NewNetwork(h.Config, h.Control.Peers, log)
-	defer network.Close()
-	err = network.Start(ctx)
-	if ctx.Err() != nil {
-		return nil
-	}
+	defer public.Close()
+	socket, err := admin.Listen(s.root)
 	if err != nil {
 		return err
-	}
-	server, err := h.Public()
-	if err != nil {
-		return err
-	}
-	failed := make(chan error, 2)
-	go func() { failed <- server.ServeTLS(listener, "", "") }()
-	defer server.Close()
-	if h.Config.MetricsPort != 0 {
-		h.serveMetrics(ctx, "127.0.0.1")
-		if h.Config.MetricsOnTunnel {
-			h.serveMetrics(ctx, h.Config.Address.Addr().String())
-		}
 	}
 
-	restarts := control.NewRestarts(root, h.Config, log)
-	if err := restarts.Keep(ctx); err != nil { // A k3s that starts from now on has this link.
-		log.Warn("cannot keep k3s in order", "why", err)
+	// The admin commands work from the start, since an adopted link may keep the rest waiting.
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.Go(func() error { return serveLocal(groupCtx, socket, newAdmin(s.shared, s.controllers).Handler()) })
+	group.Go(func() error { return s.keeper.Run(groupCtx) })
+	group.Go(untilDone(groupCtx, s.store.Follow))
+	select {
+	case <-s.keeper.Ready():
+		s.start(groupCtx, group, public)
+	case <-groupCtx.Done():
 	}
-	systemd.NotifyReady()
-	log.Info("serving", "address", h.Config.Endpoint(), "fingerprint", h.Config.Keys.Fingerprint())
-	h.work.Go(func() { h.Control.Reap(ctx, network.Up.Load) })
-	h.work.Go(func() { h.Control.Publish(ctx) })
-	h.work.Go(func() { h.Control.AskCloud(ctx) })
-	h.work.Go(func() { h.Control.ReleaseDrained(ctx) })
-	if h.shared != nil {
-		h.followCluster(ctx)
-		h.work.Go(func() { h.Control.Hubs.Campaign(ctx) })
-		h.work.Go(func() { h.Control.Hubs.FollowStanding(ctx) })
-		h.work.Go(func() { h.greet(ctx) })
-		h.work.Go(func() {
-			if h.shareKeys(ctx) {
-				failed <- errReopen
-			}
-		})
-	}
-	return h.keep(ctx, network, restarts, failed)
+	err = group.Wait()
+
+	_ = s.controllers.traffic.Observe(context.WithoutCancel(ctx)) // It notes the endpoints, for the next start.
+	return err
 }
 
-// keep repairs the machine in each round, and at each change of the hubs, until ctx ends or something has failed.
-func (h *hub) keep(ctx context.Context, network *control.Network, restarts *control.Restarts,
-	failed <-chan error) error {
+// untilDone makes a loop that cannot fail a task of a group.
+func untilDone(ctx context.Context, loop func(context.Context)) func() error {
+	return func() error {
+		loop(ctx)
+		return nil
+	}
+}
+
+// start runs all that needs the link, and tells systemd that the hub is ready.
+func (s service) start(ctx context.Context, group *errgroup.Group, public net.Listener) {
+	group.Go(func() error {
+		server, err := api.NewServer(newRoutes(s.shared, s.controllers), s.cfg.Identity, s.controllers.uplink)
+		if err != nil {
+			return err
+		}
+		return servePublic(ctx, public, server)
+	})
+	s.startMetrics(ctx, group)
+
+	k3sRestarts := &restarts.Controller{
+		Root:     s.root,
+		Server:   restarts.Unit{Root: s.root, Config: s.cfg.Config},
+		LinkName: s.cfg.Interface,
+		Repaired: s.keeper.Repaired,
+		Log:      s.log,
+	}
+	linkNoted := make(chan struct{})
+	group.Go(untilDone(ctx, func(ctx context.Context) { k3sRestarts.Run(ctx, linkNoted) }))
+	<-linkNoted
+	systemd.NotifyReady()
+	s.log.Info("serving", "address", s.cfg.Endpoint(), "fingerprint", s.cfg.Keys.Fingerprint())
+
+	group.Go(func() error { return s.hubs.Run(ctx) })
+	group.Go(untilDone(ctx, s.controllers.reaper.Run))
+	for _, loop := range s.controllers.followers() {
+		group.Go(untilDone(ctx, loop))
+	}
+	group.Go(untilDone(ctx, s.keepAlive))
+}
+
+// keepAlive saves the deferred changes and feeds systemd's watchdog after each repair of the link. So the watchdog ends
+// a hub whose link's writer or database hangs.
+func (s service) keepAlive(ctx context.Context) {
 	var repeats progress.Repeats
-	for rounds := time.Tick(control.Round); h.shared != nil || !h.db.Snapshot().Shared(); {
-		systemd.NotifyStatus(fmt.Sprintf("%d nodes enrolled", h.db.Snapshot().Leases.Len()))
+	for {
+		systemd.NotifyStatus(fmt.Sprintf("%d nodes enrolled", s.store.Snapshot().Leases.Len()))
 		select {
 		case <-ctx.Done():
-			_, _ = h.Control.Peers.Observe(context.WithoutCancel(ctx)) // It notes the endpoints, for the next start.
-			return nil
-		case err := <-failed:
-			return err
-		case <-h.Control.Hubs.Changed():
-		case <-rounds:
+			return
+		case <-s.keeper.Repaired():
 		}
-		err := errors.Join(network.Repair(ctx), restarts.Keep(ctx), store.Flush(ctx, h.db))
-		repeats.Trouble(ctx, err, func(why string) { h.Log.Warn("cannot keep the machine in order", "why", why) })
+		repeats.Trouble(ctx, store.Flush(ctx, s.database), func(why string) {
+			s.log.Warn("cannot save the hub's records", "why", why)
+		})
 		systemd.NotifyAlive()
 	}
-	return errReopen
 }

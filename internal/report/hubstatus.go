@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
@@ -16,22 +15,22 @@ type HubStatus struct {
 	Healthy  bool           `json:"healthy"`
 	Problems []*fault.Error `json:"problems"`
 	Warnings []*fault.Error `json:"warnings"`
-	// These are as in HubAccess, whose list of hubs would clash with the Roster's.
+	// Hub and the fingerprints are as in HubAccess, whose list of hubs would clash with the Roster's.
 	Hub         string               `json:"hub"`
 	Fingerprint protocol.Fingerprint `json:"hub-fingerprint"`
 	Previous    protocol.Fingerprint `json:"previous-hub-fingerprint,omitempty"`
 	Running     bool                 `json:"hub-running"`
-	// WGJoinVersion is the service's, and K3sVersion the server's. Each is empty if that does not tell.
+	// WGJoinVersion is the service's, and K3sVersion the server's. Each is empty if it is not known.
 	WGJoinVersion string `json:"wgjoin-version,omitempty"`
 	K3sVersion    string `json:"k3s-version,omitempty"`
-	// Nodes counts the leases by their state, and Behind those whose k3s is older than the server's.
+	// Nodes counts the leases by their state, and OlderK3s those whose k3s is older than the server's.
 	Nodes    map[MemberState]int `json:"nodes"`
 	OlderK3s int                 `json:"nodes-behind"`
 	// PeerCount counts people's machines.
 	PeerCount int `json:"peer-count"`
 	// Failing are the recent refusals and failed joins, the latest first.
 	Failing Members `json:"failing-joins"`
-	// These are when the first certificate of the server, and of any worker, expires.
+	// ServerCertificate and WorkerCertificate are when the first certificate of the server, and of any worker, expires.
 	ServerCertificate time.Time `json:"server-certificate-expires,omitzero"`
 	WorkerCertificate time.Time `json:"worker-certificate-expires,omitzero"`
 	Addresses         Usage     `json:"addresses"`
@@ -48,7 +47,7 @@ type Usage struct {
 
 func (u Usage) String() string { return fmt.Sprintf("%d of %d", u.Used, u.Total) }
 
-// Backup is one that was made.
+// Backup is a backup that was made.
 type Backup struct {
 	Made    time.Time `json:"made"`
 	WithK3s bool      `json:"with-k3s"`
@@ -56,10 +55,18 @@ type Backup struct {
 
 // WriteText prints one screen.
 func (s HubStatus) WriteText(w io.Writer) {
-	const mostFailures = 5
+	health := "unhealthy"
+	if s.Healthy {
+		health = "healthy"
+	}
+	hub := s.Hub
+	if !s.Running {
+		hub += " (does not run)"
+	}
+
 	sheet := newSheet(w)
-	sheet.row("Status", pick(s.Healthy, "healthy", "unhealthy"))
-	sheet.row("Hub", s.Hub+pick(s.Running, "", " (does not run)"))
+	sheet.row("Status", health)
+	sheet.row("Hub", hub)
 	s.writeRows(sheet)
 	sheet.row("Fingerprint", string(s.Fingerprint))
 	sheet.row("Not yet retired", string(s.Previous))
@@ -70,13 +77,10 @@ func (s HubStatus) WriteText(w io.Writer) {
 	sheet.row("Capacity", fmt.Sprintf("%s addresses, %s pod ranges", s.Addresses, s.PodRanges))
 	sheet.row("Certificates",
 		"the server's expire "+date(s.ServerCertificate)+", a worker's "+date(s.WorkerCertificate))
-	sheet.row("Last backup", pick(s.LastBackup.Made.IsZero(), "never",
-		stamp(s.LastBackup.Made)+pick(s.LastBackup.WithK3s, ", with k3s", ", without k3s")))
-	sheet.row("Failing joins", fmt.Sprintf("%d in the last hour", len(s.Failing)))
-	for _, m := range s.Failing[:min(len(s.Failing), mostFailures)] {
-		sheet.row("  "+m.Name, strings.TrimSuffix(m.state()+": "+m.Error, ": "))
-	}
+	sheet.row("Last backup", s.LastBackup.summary())
+	s.writeFailing(sheet)
 	sheet.end()
+
 	for _, problem := range s.Problems {
 		fmt.Fprintf(w, "\n%s\n", problem)
 	}
@@ -85,7 +89,34 @@ func (s HubStatus) WriteText(w io.Writer) {
 	}
 }
 
-func date(t time.Time) string { return pick(t.IsZero(), "(unknown)", "on "+t.Format(time.DateOnly)) }
+func (s HubStatus) writeFailing(sheet sheet) {
+	const mostShown = 5
+	sheet.row("Failing joins", fmt.Sprintf("%d in the last hour", len(s.Failing)))
+	for _, member := range s.Failing[:min(len(s.Failing), mostShown)] {
+		text := member.state()
+		if member.Error != "" {
+			text += ": " + member.Error
+		}
+		sheet.row("  "+member.Name, text)
+	}
+}
+
+func (b Backup) summary() string {
+	switch {
+	case b.Made.IsZero():
+		return "never"
+	case b.WithK3s:
+		return stamp(b.Made) + ", with k3s"
+	}
+	return stamp(b.Made) + ", without k3s"
+}
+
+func date(t time.Time) string {
+	if t.IsZero() {
+		return "(unknown)"
+	}
+	return "on " + t.Format(time.DateOnly)
+}
 
 // StatusOfHub is the result of `status` on a hub. It has the fields that `status` always has.
 type StatusOfHub struct {

@@ -17,7 +17,7 @@ import (
 // MemberState is where a node stands with the hub.
 type MemberState string
 
-// The states. The last two are history.
+// A node that holds a lease has one of the first four states. Gone and Refused are history.
 const (
 	Joining  MemberState = "joining"
 	Ready    MemberState = "ready"
@@ -43,40 +43,54 @@ type Member struct {
 	Ended      time.Time           `json:"ended,omitzero"`
 	Step       progress.Step       `json:"last-step,omitempty"`
 	Notice     protocol.NoticeKind `json:"notice,omitempty"`
-	// CertificateExpires is that of its kubelet.
+	// CertificateExpires is when the kubelet's certificate does.
 	CertificateExpires time.Time `json:"certificate-expires,omitzero"`
 	// InstanceState is "running" or "stopped" for a node that the hub does not hear, if AWS says so.
 	InstanceState string `json:"instance-state,omitempty"`
-	// Unreachable says that it is the former.
+	// Unreachable says that the instance runs.
 	Unreachable bool `json:"unreachable,omitempty"`
 	// Error is also why a node is gone or was refused.
 	Error string     `json:"last-error,omitempty"`
 	Code  fault.Code `json:"last-error-code,omitempty"`
-	// Failing says that its join fails or has stalled, or has failed within the hour.
+	// Failing says that the node's join fails or has stalled, or has failed within the hour.
 	Failing       bool   `json:"join-failing,omitempty"`
 	WGJoinVersion string `json:"wgjoin-version,omitempty"`
 	K3sVersion    string `json:"k3s-version,omitempty"`
-	// OlderK3s says that its k3s is older than the server's.
+	// OlderK3s says that the node's k3s is older than the server's.
 	OlderK3s bool       `json:"behind,omitempty"`
 	Lease    LeaseState `json:"lease,omitempty"`
 	// LastJoin is set only for a node that is asked for by name.
 	LastJoin *protocol.JoinReport `json:"last-join,omitempty"`
 }
 
-// LeaseState says whether a node has the hub's address, MTU and keys as they are now.
+// LeaseState says whether a node has the hub's address, MTU and keys as they are now. It is empty while the
+// node has not said.
 type LeaseState string
 
-// The states.
+// A lease is outdated from a change on the hub until its node has followed.
 const (
 	LeaseCurrent  LeaseState = "current"
 	LeaseOutdated LeaseState = "outdated"
-	// LeaseFixed is that of a wgjoin which is too old to follow a change.
-	LeaseFixed LeaseState = "fixed"
 )
+
+// LatestFirst orders members by when they have ended. Those that still hold a lease come before all others.
+func LatestFirst(a, b Member) int {
+	switch {
+	case a.Ended.IsZero() && b.Ended.IsZero():
+		return 0
+	case a.Ended.IsZero():
+		return -1
+	case b.Ended.IsZero():
+		return 1
+	}
+	return b.Ended.Compare(a.Ended)
+}
 
 // Essence leaves out what moves on while nothing happens.
 func (m Member) Essence() Member {
-	m.Handshake, m.Failing, m.LastJoin = time.Time{}, false, nil
+	m.Handshake = time.Time{}
+	m.Failing = false
+	m.LastJoin = nil
 	if m.State == Refused { // It is refused again at each try.
 		m.Ended = time.Time{}
 	}
@@ -101,7 +115,12 @@ func (m Member) state() string {
 	}
 }
 
-func (m Member) address() string { return pick(m.Address.IsValid(), m.Address.String(), "") }
+func (m Member) address() string {
+	if !m.Address.IsValid() {
+		return ""
+	}
+	return m.Address.String()
+}
 
 func (m Member) joined() string {
 	if m.Joined.IsZero() {
@@ -110,11 +129,19 @@ func (m Member) joined() string {
 	return fmt.Sprintf("%s, in %s", ago(m.Joined), progress.Round(m.Joined.Sub(m.Enrolled)))
 }
 
-func (m Member) k3s() string { return m.K3sVersion + pick(m.OlderK3s, " (behind)", "") }
+func (m Member) k3s() string {
+	if m.OlderK3s {
+		return m.K3sVersion + " (behind)"
+	}
+	return m.K3sVersion
+}
 
 // WriteText prints one line, for a member that has just changed.
 func (m Member) WriteText(w io.Writer) {
-	state := pick(m.Ended.IsZero(), m.state(), string(m.State))
+	state := m.state()
+	if !m.Ended.IsZero() { // The line has the time already.
+		state = string(m.State)
+	}
 	facts := []string{time.Now().Format(time.TimeOnly), m.Name, state, m.address(), m.k3s(), m.Error}
 	fmt.Fprintln(w, strings.Join(slices.DeleteFunc(facts, func(fact string) bool { return fact == "" }), "  "))
 }
@@ -129,7 +156,7 @@ func (members Members) WriteText(w io.Writer) {
 	for _, m := range members {
 		cells := []string{
 			m.Name, m.InstanceID, m.address(), m.state(), ago(m.Handshake), m.joined(), m.k3s(),
-			pick(m.Lease == LeaseFixed, "(old)", m.WGJoinVersion), m.Error,
+			m.WGJoinVersion, m.Error,
 		}
 		for i := range cells {
 			cells[i] = cmp.Or(cells[i], "-")
@@ -139,7 +166,7 @@ func (members Members) WriteText(w io.Writer) {
 	_ = table.Flush()
 }
 
-// Leases returns the members that hold one, by name.
+// Leases returns the members that hold a lease, by name.
 func (members Members) Leases() map[string]Member {
 	leases := map[string]Member{}
 	for _, m := range members {
@@ -159,8 +186,9 @@ func FirstFew(all []string) string {
 	return strings.Join(all, ", ")
 }
 
-// Names returns those of the members that match.
-func (members Members) Names(match func(Member) bool) (names []string) {
+// Names returns the sorted names of the members that match.
+func (members Members) Names(match func(Member) bool) []string {
+	var names []string
 	for _, m := range members {
 		if match(m) {
 			names = append(names, m.Name)
@@ -177,52 +205,86 @@ type NodeDetails struct {
 	Others Members `json:"others"`
 }
 
-// WriteText prints all that is known of it.
-func (s NodeDetails) WriteText(w io.Writer) {
-	story, sheet := cmp.Or(s.LastJoin, &protocol.JoinReport{}), newSheet(w)
-	sheet.row("Node", s.Name)
-	sheet.row("State", s.state())
-	sheet.row("Address", s.address())
-	sheet.row("Instance", strings.Join(strings.Fields(s.InstanceID+" "+story.InstanceType+" "+story.Zone), ", "))
-	sheet.row("Provider ID", s.ProviderID)
-	if by := cmp.Or(string(s.Role), pick(s.Invite != "", "invite "+string(s.Invite), "")); by != "" {
-		sheet.row("Admitted by", by+pick(s.Ephemeral, ", ephemeral", ", permanent"))
+// WriteText prints all that is known of the node.
+func (d NodeDetails) WriteText(w io.Writer) {
+	var join protocol.JoinReport
+	if d.LastJoin != nil {
+		join = *d.LastJoin
 	}
-	sheet.row("wgjoin", pick(s.Lease == LeaseFixed, "too old to tell its story", s.WGJoinVersion))
-	sheet.row("k3s", s.k3s())
-	sheet.row("Lease", string(s.Lease))
-	sheet.row("Enrolled", stamp(s.Enrolled))
-	sheet.row("Joined", s.joined())
-	sheet.row("Handshake", stamp(s.Handshake))
-	sheet.row("Ended", stamp(s.Ended))
-	sheet.row("Last join", stamp(story.Began))
-	for _, step := range story.Steps {
-		sheet.step(Step(step))
+
+	sheet := newSheet(w)
+	sheet.row("Node", d.Name)
+	sheet.row("State", d.state())
+	sheet.row("Address", d.address())
+	sheet.row("Instance", strings.Join(strings.Fields(d.InstanceID+" "+join.InstanceType+" "+join.Zone), ", "))
+	sheet.row("Provider ID", d.ProviderID)
+	sheet.row("Admitted by", d.admittedBy())
+	sheet.row("wgjoin", d.WGJoinVersion)
+	sheet.row("k3s", d.k3s())
+	sheet.row("Lease", string(d.Lease))
+	sheet.row("Enrolled", stamp(d.Enrolled))
+	sheet.row("Joined", d.joined())
+	sheet.row("Handshake", stamp(d.Handshake))
+	sheet.row("Ended", stamp(d.Ended))
+	sheet.row("Last join", stamp(join.Began))
+	for _, step := range join.Steps {
+		sheet.step(Step{Name: step.Name, Seconds: step.Seconds})
 	}
-	sheet.row("Verdict", cmp.Or(s.Error, pick(s.Joined.IsZero(), "none yet", "joined")))
+	sheet.row("Verdict", d.verdict())
 	sheet.end()
-	if story.Failure != nil {
-		fmt.Fprintf(w, "\n%s\n", story.Failure)
+
+	if join.Failure != nil {
+		fmt.Fprintf(w, "\n%s\n", join.Failure)
 	}
-	if len(story.Log) > 0 {
-		fmt.Fprintf(w, "\nThe end of k3s's log:\n  %s\n", strings.Join(story.Log, "\n  "))
+	if len(join.Log) > 0 {
+		fmt.Fprintf(w, "\nThe end of k3s's log:\n  %s\n", strings.Join(join.Log, "\n  "))
 	}
-	if len(s.Others) > 0 {
+	if len(d.Others) > 0 {
 		fmt.Fprintln(w, "\nOthers of this name:")
-		s.Others.WriteText(w)
+		d.Others.WriteText(w)
 	}
 }
 
-func stamp(t time.Time) string { return pick(t.IsZero(), "", t.Format(time.RFC3339)+", "+ago(t)) }
+func (m Member) admittedBy() string {
+	var right string
+	switch {
+	case m.Role != "":
+		right = string(m.Role)
+	case m.Invite != "":
+		right = "invite " + string(m.Invite)
+	default:
+		return ""
+	}
+	if m.Ephemeral {
+		return right + ", ephemeral"
+	}
+	return right + ", permanent"
+}
+
+func (m Member) verdict() string {
+	switch {
+	case m.Error != "":
+		return m.Error
+	case m.Joined.IsZero():
+		return "none yet"
+	}
+	return "joined"
+}
+
+func stamp(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.Format(time.RFC3339) + ", " + ago(t)
+}
 
 func ago(t time.Time) string {
-	age := max(time.Since(t), 0)
-	switch {
-	case t.IsZero():
+	if t.IsZero() {
 		return "-"
-	case age > 48*time.Hour:
-		return fmt.Sprintf("%dd ago", int(age.Hours()/24))
-	default:
-		return age.Round(time.Second).String() + " ago"
 	}
+	age := max(time.Since(t), 0)
+	if age > 48*time.Hour {
+		return fmt.Sprintf("%dd ago", int(age.Hours()/24))
+	}
+	return age.Round(time.Second).String() + " ago"
 }

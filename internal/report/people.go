@@ -51,7 +51,7 @@ type Kubeconfig struct {
 // WriteText prints the file itself.
 func (k Kubeconfig) WriteText(w io.Writer) { fmt.Fprint(w, k.Text) }
 
-// Credential is that of a kubeconfig, without its secret.
+// Credential is what a kubeconfig logs in with, without its secret.
 type Credential struct {
 	Name    string    `json:"name"`
 	Created time.Time `json:"created"`
@@ -66,7 +66,10 @@ func (all Credentials) WriteText(w io.Writer) {
 	table := newTable(w)
 	fmt.Fprintln(table, "NAME\tSTATE\tCREATED\tEXPIRES")
 	for _, c := range all {
-		state := pick(c.Expires.Before(time.Now()), "expired", "valid")
+		state := "valid"
+		if c.Expires.Before(time.Now()) {
+			state = "expired"
+		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", c.Name, state, ago(c.Created), c.Expires.Format(time.RFC3339))
 	}
 	_ = table.Flush()

@@ -9,34 +9,57 @@ import (
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
-// Roster is the hubs of a cluster that has several, as one of them sees them. It is zero for a single hub.
+// Roster is the cluster's hubs, as one of them sees them.
 type Roster struct {
 	// Hubs are in the order in which they relay.
 	Hubs []RosterHub `json:"hubs,omitempty"`
-	// Quorum says that this hub can read and change the cluster's records.
+	// Quorum says whether this hub can read and change the cluster's records. It is nil if they are not in the cluster.
 	Quorum *bool `json:"quorum,omitempty"`
 }
 
-// RosterHub is one of several hubs.
+// RosterHub is one hub of a Roster.
 type RosterHub struct {
+	// Name is that of the server's Node. A hub that keeps its records for itself has none.
 	Name     string     `json:"name"`
 	Address  netip.Addr `json:"address"`
 	Endpoint string     `json:"endpoint"`
-	// Self marks the hub that tells.
+	// Self marks the hub whose view this is.
 	Self bool `json:"self"`
-	// Joining says that its `hub join` has yet to finish.
+	// Joining says that the hub's `hub join` has yet to finish.
 	Joining bool `json:"joining"`
-	// InTouch says that it has lately written to the cluster. Without a quorum, that is known of none.
+	// InTouch says that the hub has lately written to the cluster. Without a quorum, that is known of no hub.
 	InTouch bool `json:"in-touch"`
 	Reaps   bool `json:"reaps"`
-	// Relays marks the one that workers relay through, if they can reach it.
+	// Relays marks the hub that workers relay through, if they can reach it.
 	Relays      bool                 `json:"relays"`
 	Fingerprint protocol.Fingerprint `json:"hub-fingerprint,omitempty"`
-	// OtherSettings says that some setting which should be the same on all hubs is not as on the one that tells.
+	// OtherSettings says that the hub differs from Self in a setting which should be the same on all hubs.
 	OtherSettings bool `json:"other-settings"`
 }
 
-// Self returns the hub that tells.
+// SingleHub returns the roster of a hub that keeps its records for itself.
+func SingleHub(address netip.Addr, endpoint string, fingerprint protocol.Fingerprint) Roster {
+	return Roster{Hubs: []RosterHub{{
+		Address:     address,
+		Endpoint:    endpoint,
+		Self:        true,
+		InTouch:     true,
+		Reaps:       true,
+		Relays:      true,
+		Fingerprint: fingerprint,
+	}}}
+}
+
+// Published returns the roster as JSON, `status`, `doctor` and the metrics show it. They all leave out the roster of a
+// hub that keeps its records for itself, which has no quorum and no election to tell of.
+func (r Roster) Published() Roster {
+	if !r.InCluster() {
+		return Roster{}
+	}
+	return r
+}
+
+// Self returns the hub whose view this is.
 func (r Roster) Self() RosterHub {
 	if i := slices.IndexFunc(r.Hubs, func(h RosterHub) bool { return h.Self }); i >= 0 {
 		return r.Hubs[i]
@@ -44,32 +67,52 @@ func (r Roster) Self() RosterHub {
 	return RosterHub{}
 }
 
-// Others counts the hubs beside that one.
+// Others counts the hubs beside Self.
 func (r Roster) Others() int { return max(len(r.Hubs)-1, 0) }
 
 // Has reports whether a hub has this name.
 func (r Roster) Has(name string) bool {
-	return slices.ContainsFunc(r.Hubs, func(h RosterHub) bool { return h.Name == name })
+	return name != "" && slices.ContainsFunc(r.Hubs, func(h RosterHub) bool { return h.Name == name })
 }
 
 // InCluster reports whether the hub keeps its records in the cluster, where other hubs can share them.
 func (r Roster) InCluster() bool { return r.Quorum != nil }
 
-// HasQuorum is false for a single hub too.
+// HasQuorum is false for a hub that keeps its records for itself too.
 func (r Roster) HasQuorum() bool { return r.Quorum != nil && *r.Quorum }
 
 func (r Roster) writeRows(sheet sheet) {
 	if len(r.Hubs) == 0 {
 		return
 	}
-	quorum := pick(r.Quorum == nil, "", pick(r.HasQuorum(), ", with a quorum", "; this one has no quorum"))
-	sheet.row("Hubs", fmt.Sprint(len(r.Hubs), quorum))
-	for _, h := range r.Hubs {
-		facts := []string{
-			h.Address.String() + " at " + h.Endpoint, pick(h.Self, "this one", ""), pick(h.Joining, "joining", ""),
-			pick(r.HasQuorum() && !h.InTouch && !h.Joining, "out of touch", ""),
-			pick(h.Relays, "relays", ""), pick(h.Reaps, "reaps", ""),
-		}
-		sheet.row("  "+h.Name, strings.Join(slices.DeleteFunc(facts, func(f string) bool { return f == "" }), ", "))
+	summary := fmt.Sprint(len(r.Hubs))
+	switch {
+	case r.HasQuorum():
+		summary += ", with a quorum"
+	case r.Quorum != nil:
+		summary += "; this one has no quorum"
 	}
+	sheet.row("Hubs", summary)
+	for _, hub := range r.Hubs {
+		sheet.row("  "+hub.Name, hub.describe(r.HasQuorum()))
+	}
+}
+
+func (h RosterHub) describe(quorum bool) string {
+	facts := []string{h.Address.String() + " at " + h.Endpoint}
+	if h.Self {
+		facts = append(facts, "this one")
+	}
+	if h.Joining {
+		facts = append(facts, "joining")
+	} else if quorum && !h.InTouch {
+		facts = append(facts, "out of touch")
+	}
+	if h.Relays {
+		facts = append(facts, "relays")
+	}
+	if h.Reaps {
+		facts = append(facts, "reaps")
+	}
+	return strings.Join(facts, ", ")
 }

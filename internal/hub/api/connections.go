@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
@@ -17,48 +18,77 @@ const (
 	maxPerSource   = 512
 )
 
-// connections bounds what is open. When a limit is reached it closes the oldest connection that is
-// not being answered, never the new one, so that idle and slow ones cannot keep a worker out.
+// connection is what a request's context says of the connection that the request has come on.
+type connection struct {
+	net.Conn
+	// namedKeys says that the client's TLS hello named the keys that the client trusts.
+	namedKeys atomic.Bool
+}
+
+type connectionKey struct{}
+
+// withConnection is the server's ConnContext hook.
+func withConnection(ctx context.Context, conn net.Conn) context.Context {
+	return context.WithValue(ctx, connectionKey{}, &connection{Conn: conn})
+}
+
+func connectionOf(ctx context.Context) *connection { return ctx.Value(connectionKey{}).(*connection) }
+
+// connections bounds what is open. When a limit is reached it closes the oldest connection that is not being answered,
+// and never the new one, so that idle and slow connections cannot keep a worker out.
 type connections struct {
-	mu       sync.Mutex
-	bySource map[netip.Prefix][]net.Conn // oldest first
-	// working holds every open connection but those settled, and whether its request is being answered.
-	working map[net.Conn]bool
-	// settled are those on which members wait for news. Each member has one, which counts against no limit.
+	mu sync.Mutex
+	// counted has every open connection but those settled, and whether a request of it is being answered.
+	counted map[net.Conn]bool
+	// bySource has the same connections, oldest first.
+	bySource map[netip.Prefix][]net.Conn
+	// settled are the connections on which members wait for news. Each member has one, which counts against no limit.
 	settled map[protocol.Fingerprint]net.Conn
 }
 
+func newConnections() *connections {
+	return &connections{
+		counted:  map[net.Conn]bool{},
+		bySource: map[netip.Prefix][]net.Conn{},
+		settled:  map[protocol.Fingerprint]net.Conn{},
+	}
+}
+
 func connectionSource(conn net.Conn) netip.Prefix {
-	return sourceOf(remoteAddr(conn.RemoteAddr().String()))
+	return sourceOf(parseAddr(conn.RemoteAddr().String()))
 }
 
 // track is the server's ConnState hook.
 func (c *connections) track(conn net.Conn, state http.ConnState) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.working == nil {
-		c.settled = map[protocol.Fingerprint]net.Conn{}
-		c.working, c.bySource = map[net.Conn]bool{}, map[netip.Prefix][]net.Conn{}
+	if state == http.StateNew {
+		c.addLocked(conn)
 	}
-	switch state {
-	case http.StateNew:
-		source := connectionSource(conn)
-		c.working[conn], c.bySource[source] = false, append(c.bySource[source], conn)
-		if len(c.bySource[source]) > maxPerSource {
-			c.evict(source)
-		} else if len(c.working) > maxConnections {
-			c.evict(c.fullest(), source)
-		}
-	case http.StateClosed:
-		if _, counted := c.working[conn]; !counted {
-			maps.DeleteFunc(c.settled, func(_ protocol.Fingerprint, each net.Conn) bool { return each == conn })
-		}
-		c.forget(conn)
-	default:
+	if state != http.StateClosed {
+		return
+	}
+	if _, isCounted := c.counted[conn]; isCounted {
+		c.uncountLocked(conn)
+		return
+	}
+	maps.DeleteFunc(c.settled, func(_ protocol.Fingerprint, settled net.Conn) bool { return settled == conn })
+}
+
+func (c *connections) addLocked(conn net.Conn) {
+	source := connectionSource(conn)
+	c.counted[conn] = false
+	c.bySource[source] = append(c.bySource[source], conn)
+	switch {
+	case len(c.bySource[source]) > maxPerSource:
+		c.evictLocked(source)
+	case len(c.counted) > maxConnections:
+		c.evictLocked(c.fullestLocked(), source)
 	}
 }
 
-func (c *connections) fullest() (fullest netip.Prefix) {
+func (c *connections) fullestLocked() netip.Prefix {
+	var fullest netip.Prefix
 	for source, open := range c.bySource {
 		if len(open) > len(c.bySource[fullest]) {
 			fullest = source
@@ -67,12 +97,12 @@ func (c *connections) fullest() (fullest netip.Prefix) {
 	return fullest
 }
 
-// evict closes one connection, from the first of these sources that has one to spare.
-func (c *connections) evict(sources ...netip.Prefix) {
+// evictLocked closes one connection, from the first of these sources that has one to spare.
+func (c *connections) evictLocked(sources ...netip.Prefix) {
 	for _, source := range sources {
 		for _, conn := range c.bySource[source] {
-			if !c.working[conn] {
-				c.forget(conn)
+			if working := c.counted[conn]; !working {
+				c.uncountLocked(conn)
 				go conn.Close() // A TLS close can wait for the other end.
 				return
 			}
@@ -80,47 +110,34 @@ func (c *connections) evict(sources ...netip.Prefix) {
 	}
 }
 
-func (c *connections) forget(conn net.Conn) {
+func (c *connections) uncountLocked(conn net.Conn) {
 	source := connectionSource(conn)
-	delete(c.working, conn)
+	delete(c.counted, conn)
 	c.bySource[source] = slices.DeleteFunc(c.bySource[source], func(open net.Conn) bool { return open == conn })
 	if len(c.bySource[source]) == 0 {
 		delete(c.bySource, source)
 	}
 }
 
-type connectionKey struct{}
-
-// attach is the server's ConnContext hook.
-func (*connections) attach(ctx context.Context, conn net.Conn) context.Context {
-	return context.WithValue(ctx, connectionKey{}, conn)
-}
-
-// protect keeps the connection of a request open until done is called.
-func (c *connections) protect(ctx context.Context) (done func()) {
-	conn, _ := ctx.Value(connectionKey{}).(net.Conn)
-	set := func(working bool) {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if _, open := c.working[conn]; open {
-			c.working[conn] = working
-		}
-	}
-	set(true)
-	return func() { set(false) }
-}
-
-// settle takes the connection of a request for a member's one, and closes the one before.
-func (c *connections) settle(ctx context.Context, member protocol.Fingerprint) {
-	conn, _ := ctx.Value(connectionKey{}).(net.Conn)
+// setWorking notes whether a request is being answered on a connection, which is then never evicted.
+func (c *connections) setWorking(conn net.Conn, working bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if _, counted := c.working[conn]; !counted {
+	if _, isCounted := c.counted[conn]; isCounted {
+		c.counted[conn] = working
+	}
+}
+
+// settle makes a connection a member's one, and closes the one that the member had before.
+func (c *connections) settle(conn net.Conn, member protocol.Fingerprint) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, isCounted := c.counted[conn]; !isCounted {
 		return
 	}
 	if old := c.settled[member]; old != nil {
 		go old.Close()
 	}
-	c.forget(conn)
+	c.uncountLocked(conn)
 	c.settled[member] = conn
 }

@@ -1,20 +1,22 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
-	"slices"
+	"log/slog"
 	"strings"
 	"time"
 
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
-	"github.com/wgjoin/wgjoin/internal/cloud"
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/hub/control"
+	"github.com/wgjoin/wgjoin/internal/hub/cluster"
+	"github.com/wgjoin/wgjoin/internal/hub/leasing"
+	"github.com/wgjoin/wgjoin/internal/hub/members"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
+	"github.com/wgjoin/wgjoin/internal/hub/registry/admission"
+	"github.com/wgjoin/wgjoin/internal/hub/registry/reports"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/kube"
@@ -22,215 +24,225 @@ import (
 	"github.com/wgjoin/wgjoin/k3sinstall"
 )
 
-// enrol replies only once lease, peer and token exist: a handshake that comes before its peer costs 5 s.
-func (s *Server) enrol(ctx context.Context, who caller, request protocol.Request) (reply protocol.Reply, err error) {
-	defer func() {
-		if err != nil {
-			s.Metrics.Refusals.WithLabelValues(string(cmp.Or(fault.From(err).Code, protocol.Unavailable))).Inc()
-		}
-	}()
+const (
+	tokenIDLength = 6
+	maxProviderID = 200
+)
+
+// Link is the hub's WireGuard link. Each method returns once the link has the worker's peer.
+type Link interface {
+	Await(ctx context.Context) error
+	// Rewrite writes the peer even if its record has not changed.
+	Rewrite(ctx context.Context, publicKey string) error
+	// Recreate removes the peer first.
+	Recreate(ctx context.Context, publicKey string) error
+}
+
+// Pacer spaces all that sets off a handshake.
+type Pacer interface {
+	Wait(ctx context.Context)
+}
+
+// TokenIssuer makes bootstrap tokens.
+type TokenIssuer interface {
+	Issue(ctx context.Context, key protocol.Fingerprint) (kube.Token, error)
+}
+
+// ServerFiles are those of the k3s server beside the hub.
+type ServerFiles interface {
+	CA() ([]byte, error)
+	ClientCA() ([]byte, error)
+}
+
+// ServerVersion is that of the k3s server beside the hub. Each method returns "" if it is not known.
+type ServerVersion interface {
+	KnownK3sVersion() string
+	// K3sVersion asks the server if it must.
+	K3sVersion(ctx context.Context) string
+}
+
+// RefusalMetrics counts refused enrolments.
+type RefusalMetrics interface {
+	CountRefusal(code fault.Code)
+}
+
+// Enroller answers a worker's request for its lease.
+type Enroller struct {
+	Store    store.Store
+	Admitter *Admitter
+	Tracker  *members.Tracker
+	Template *leasing.Template
+	Link     Link
+	Pacer    Pacer
+	Tokens   TokenIssuer
+	Files    ServerFiles
+	Version  ServerVersion
+	Limits   *Limits
+	Metrics  RefusalMetrics
+	Log      *slog.Logger
+}
+
+// Enrol replies only once lease, peer and token exist: a handshake that comes before its peer costs 5 s.
+func (e *Enroller) Enrol(ctx context.Context, who Caller, request protocol.Request) (protocol.Reply, error) {
 	if !wellFormed(request) {
-		return reply, fault.Refusal(protocol.BadRequest,
+		e.Metrics.CountRefusal(protocol.BadRequest)
+		return protocol.Reply{}, fault.Refusal(protocol.BadRequest,
 			"the request's name, key, instance or provider ID is malformed", "")
 	}
-	if err := protocol.CheckCaller(who.version); err != nil {
-		return reply, s.refused(ctx, who, request.Name, err)
-	}
-	applicant := registry.Applicant{
-		Key: who.key, Source: who.source, Request: request, TokenID: strings.ToLower(rand.Text()[:6]),
-		Knows: s.acquaintance(),
-	}
-	l, err := s.Store.Snapshot().Renew(applicant)
-	if errors.Is(err, registry.ErrUnknown) {
-		request.WantsToken = true
-		l, err = s.admit(ctx, applicant)
-	} else if err == nil && s.Store.Snapshot().Gap.Open(time.Now()) {
-		held := l.Address
-		l, err = s.readdress(ctx, l)
-		request.Stalled = request.Stalled || l.Address != held // Its peer must lose the old address.
-	}
-	if err == nil {
-		s.Control.Called(l)
-		reply, err = s.equip(ctx, l, request)
-	}
+	reply, err := e.enrol(ctx, who, request)
 	if err != nil {
-		return protocol.Reply{}, s.refused(ctx, who, request.Name, err)
+		refusal := e.refuse(ctx, who, request.Name, fault.From(err))
+		e.countRefusal(refusal)
+		return protocol.Reply{}, refusal
 	}
-	s.Control.Peers.Pace(ctx)
+	e.Pacer.Wait(ctx)
 	return reply, nil
 }
 
-func wellFormed(r protocol.Request) bool {
-	key, keyErr := wgtypes.ParseKey(r.WireGuardKey)
-	_, idErr := k3sinstall.ParseProviderID(r.ProviderID)
-	return keyErr == nil && key.String() == r.WireGuardKey && key != wgtypes.Key{} &&
-		(r.ProviderID == "" || idErr == nil && len(r.ProviderID) <= 200) &&
-		namesMachine(r.Name, r.InstanceID) && k3s.CheckLabelsAndTaints(protocol.LabelsAndTaints{Taints: r.Taints}) == nil
+func wellFormed(request protocol.Request) bool {
+	taints := protocol.LabelsAndTaints{Taints: request.Taints}
+	return isWireGuardKey(request.WireGuardKey) &&
+		(request.ProviderID == "" || isProviderID(request.ProviderID)) &&
+		namesMachine(request.Name, request.InstanceID) &&
+		k3s.CheckLabelsAndTaints(taints) == nil
+}
+
+// isWireGuardKey takes only the one way to write each key, since the records compare keys as text.
+func isWireGuardKey(text string) bool {
+	key, err := wgtypes.ParseKey(text)
+	return err == nil && key.String() == text && key != wgtypes.Key{}
+}
+
+func isProviderID(text string) bool {
+	_, err := k3sinstall.ParseProviderID(text)
+	return err == nil && len(text) <= maxProviderID
 }
 
 func namesMachine(name, instanceID string) bool {
 	return k3s.CheckNodeName(name) == nil && (instanceID == "" || k3s.CheckNodeName(instanceID) == nil)
 }
 
-// admit gives a new key a lease if it has the right to one. The lease is on disk when it returns.
-func (s *Server) admit(ctx context.Context, a registry.Applicant) (none registry.Lease, _ error) {
-	err := s.Store.Behind()
-	if err == nil {
-		a.Orphan, err = s.isOrphan(ctx, a)
+func (e *Enroller) enrol(ctx context.Context, who Caller, request protocol.Request) (protocol.Reply, error) {
+	if err := protocol.CheckCaller(who.Version); err != nil {
+		return protocol.Reply{}, err
+	}
+	applicant := admission.Applicant{
+		Key:     who.Key,
+		Source:  who.Source,
+		Request: request,
+		TokenID: strings.ToLower(rand.Text()[:tokenIDLength]),
+	}
+	lease, err := admission.Renew(e.Store.Snapshot(), applicant)
+	if errors.Is(err, registry.ErrUnknown) {
+		return e.enrolNew(ctx, applicant)
 	}
 	if err != nil {
-		return none, err
+		return protocol.Reply{}, err
 	}
-	right, _, err := s.Store.Snapshot().RightOf(a, time.Now())
-	if right == registry.ByRole {
-		a.Role, err = s.verify(ctx, a)
-		if a.Orphan && fault.Lasts(err) { // It may have joined by an invite.
-			a.Proofs, err = nil, nil
-		}
-	}
-	if err == nil {
-		err = s.clearName(ctx, a)
-	}
+	return e.enrolKnown(ctx, lease, request)
+}
+
+func (e *Enroller) enrolNew(ctx context.Context, applicant admission.Applicant) (protocol.Reply, error) {
+	lease, err := e.Admitter.Admit(ctx, applicant)
 	if err != nil {
-		return none, err
+		return protocol.Reply{}, err
 	}
-	pool, err := s.Control.Pool(ctx)
+	e.Tracker.Called(lease)
+	if err := e.Link.Await(ctx); err != nil {
+		return protocol.Reply{}, err
+	}
+	return e.replyWithToken(ctx, lease)
+}
+
+// enrolKnown needs neither the Kubernetes API nor a quorum, unless the worker wants a token.
+func (e *Enroller) enrolKnown(ctx context.Context, held registry.Lease, request protocol.Request) (
+	protocol.Reply, error) {
+	lease, err := e.Admitter.Readdress(ctx, held)
 	if err != nil {
-		return none, err
+		return protocol.Reply{}, err
 	}
-	records, err := store.Update(ctx, s.Store, store.Durable, func(r registry.Records) (_ registry.Records, err error) {
-		r, right, err = r.Admit(a, pool, time.Now())
-		return r, err
-	})
-	l, _ := records.Leases.Get(a.Key)
-	if err == nil && right != "" {
-		s.Metrics.Joins.WithLabelValues(string(right)).Inc()
-		s.Log.Info("enrolled", "node", l.Name, "address", l.Address, "by", right, "role", l.Role, "invite", l.Invite)
+	e.Tracker.Called(lease)
+
+	writePeer := e.Link.Rewrite
+	if request.Stalled || lease.Address != held.Address {
+		writePeer = e.Link.Recreate
 	}
-	return l, err
+	if err := writePeer(ctx, lease.WireGuardKey); err != nil {
+		return protocol.Reply{}, err
+	}
+	if request.WantsToken {
+		return e.replyWithToken(ctx, lease)
+	}
+	return e.reply(lease, e.Version.KnownK3sVersion())
 }
 
-// isOrphan reports whether the applicant is the kubelet of a Node whose lease a restore has lost.
-func (s *Server) isOrphan(ctx context.Context, a registry.Applicant) (bool, error) {
-	records, now := s.Store.Snapshot(), time.Now()
-	if a.Kubelet == nil || !records.Gap.Open(now) {
-		return false, nil
-	}
-	bundle, err := s.Control.Cluster.ClientCA()
-	if err != nil || a.Kubelet.Verify(bundle, a.Key, a.Request, now) != nil {
-		return false, control.ClusterDown(err)
-	}
-	_, node, err := s.Control.Cluster.Node(ctx, a.Name)
-	return node != nil && records.Orphaned(node, now), control.ClusterDown(err)
-}
-
-// readdress moves a lease whose address another Node has. While the API is away, it leaves the lease as it is.
-func (s *Server) readdress(ctx context.Context, l registry.Lease) (registry.Lease, error) {
-	pool, err := s.Control.Pool(ctx)
-	if err != nil || !pool.Displaced(l) {
-		return l, nil //nolint:nilerr // A known node gets its lease without the API.
-	}
-	records, err := store.Update(ctx, s.Store, store.Durable, func(r registry.Records) (registry.Records, error) {
-		return r.Readdress(l.Key, pool)
-	})
-	moved, _ := records.Leases.Get(l.Key)
-	if err == nil {
-		s.Log.Info("moved, since another Node has its address", "node", l.Name, "from", l.Address, "to", moved.Address)
-	}
-	return moved, err
-}
-
-func (s *Server) verify(ctx context.Context, a registry.Applicant) (protocol.Role, error) {
-	i := slices.IndexFunc(a.Proofs, func(p protocol.Proof) bool { return s.Config.Serves(p.Hub) })
-	if i < 0 {
-		return "", fault.Refusal(protocol.BadProof, "the instance's proof was made for another hub", "")
-	}
-	if !s.limits.mayAskSTS(a.Source, time.Now()) {
-		return "", errSlowDown
-	}
-	binding := protocol.Binding{Hub: a.Proofs[i].Hub, Node: a.Key, WireGuardKey: a.WireGuardKey}
-	claim := cloud.Claim{Name: a.Name, ProviderID: a.ProviderID, Binding: binding, Proof: a.Proofs[i]}
-	return s.Verifier.Verify(ctx, claim, s.Store.Snapshot().AllowedRoles(), time.Now())
-}
-
-// clearName makes sure that neither a lease nor a Node has the applicant's name. An orphan keeps its Node. So does
-// an instance that the cloud has named, which may also take its name from a key whose tunnel is dead.
-func (s *Server) clearName(ctx context.Context, a registry.Applicant) error {
-	rival, found, err := s.Store.Snapshot().Rival(a)
-	if err == nil && found && rival.State != registry.Leaving {
-		err = s.replace(ctx, rival)
-	}
-	switch {
-	case err != nil || rival.Key == a.Key: // Its own earlier request got here first.
-		return err
-	case found:
-		return s.Control.Remove(ctx, rival)[0]
-	case a.Role != "" || a.Orphan:
-		_, err := s.Control.Cluster.Client()
-		return control.ClusterDown(err)
-	}
-	_, node, err := s.Control.Cluster.Node(ctx, a.Name)
-	if node != nil {
-		return registry.NameTaken(a.Name)
-	}
-	return control.ClusterDown(err)
-}
-
-func (s *Server) replace(ctx context.Context, old registry.Lease) error {
-	if _, err := s.Control.Peers.Observe(ctx); err != nil {
-		return err
-	}
-	_, err := store.Update(ctx, s.Store, store.Durable, func(r registry.Records) (registry.Records, error) {
-		return r.Replace(old, s.Control.Peers.Handshake(old), s.Started, time.Now())
-	})
-	return err
-}
-
-func (s *Server) equip(ctx context.Context, l registry.Lease, asked protocol.Request) (reply protocol.Reply, _ error) {
-	// A known worker gets its lease without a quorum too.
-	_, _ = store.Amend(ctx, s.Store, store.Deferred, l.Key, func(l *registry.Lease) { l.Knows = s.acquaintance() })
-	if err := s.Control.Peers.Add(l, asked.Stalled); err != nil {
-		return reply, err
-	}
-	ca, err := s.Control.Cluster.CA()
+func (e *Enroller) reply(lease registry.Lease, k3sVersion string) (protocol.Reply, error) {
+	ca, err := e.Files.CA()
 	if err != nil {
-		return reply, control.ClusterDown(err)
+		return protocol.Reply{}, cluster.Unavailable(err)
 	}
-	reply.Lease = s.leaseAt(l.Address)
-	reply.Lease.CA, reply.Lease.Ephemeral = string(ca), l.Ephemeral
-	reply.Lease.K3sVersion = s.Control.Cluster.K3sVersion(ctx, asked.WantsToken)
-	if !asked.WantsToken {
-		return reply, nil
+	granted := e.Template.At(lease.Address)
+	granted.CA = string(ca)
+	granted.Ephemeral = lease.Ephemeral
+	granted.K3sVersion = k3sVersion
+	return protocol.Reply{Lease: granted}, nil
+}
+
+func (e *Enroller) replyWithToken(ctx context.Context, lease registry.Lease) (protocol.Reply, error) {
+	reply, err := e.reply(lease, e.Version.K3sVersion(ctx))
+	if err != nil {
+		return protocol.Reply{}, err
 	}
-	token, err := s.Control.IssueToken(ctx, l.Key)
-	reply.Token = "K10" + kube.HashCA(ca) + "::" + token.Text.Reveal()
+	token, err := e.Tokens.Issue(ctx, lease.Key)
+	if err != nil {
+		return protocol.Reply{}, err
+	}
+	reply.Token = "K10" + kube.HashCA([]byte(reply.Lease.CA)) + "::" + token.Text.Reveal()
 	reply.TokenSeconds = int(time.Until(token.Expires).Seconds())
-	return reply, err
+	return reply, nil
 }
 
-// refused notes why. A source that fails too often is told only to slow down, and leaves no trace.
-func (s *Server) refused(ctx context.Context, who caller, name string, err error) error {
-	failure := fault.From(err)
-	switch {
-	case failure.Code == protocol.NoQuorum: // That is no fault of the caller's, and could not be noted anyway.
+// refuse records why, and returns what the caller is told. A source that fails too often is told only to slow down, and
+// leaves no trace.
+func (e *Enroller) refuse(ctx context.Context, who Caller, name string, failure *fault.Error) *fault.Error {
+	now := time.Now()
+	switch failure.Code {
+	case protocol.NoQuorum: // That is no fault of the caller's, and could not be recorded anyway.
 		return failure
-	case failure.Code == protocol.UnknownKey:
+	case protocol.SlowDown:
+		return errSlowDown
+	case protocol.UnknownKey:
 		// This only asks for a proof. If it counted, a group that the hub has forgotten could never give one.
-		// After a restore it is noted all the same, to name the workers that have none.
-		if now := time.Now(); !s.Store.Snapshot().Gap.Open(now) || !s.limits.mayNote(now) {
+		// After a restore it is recorded all the same, to name the workers that have no proof.
+		if !e.Store.Snapshot().Gap.Open(now) || !e.Limits.notes.AllowN(now, 1) {
 			return failure
 		}
-	case failure.Code == protocol.SlowDown,
-		failure.Code != protocol.Unavailable && !s.limits.failed(who.source, time.Now()):
-		return errSlowDown
+	case protocol.Unavailable: // That is no fault of the caller's either.
+	default:
+		if !e.Limits.countFailure(who.Source, now) {
+			return errSlowDown
+		}
 	}
+	e.recordRefusal(ctx, who, name, failure)
+	return failure
+}
+
+func (e *Enroller) recordRefusal(ctx context.Context, who Caller, name string, failure *fault.Error) {
 	var news bool
-	_, _ = store.Update(ctx, s.Store, store.Deferred, func(r registry.Records) (registry.Records, error) {
-		r, news = r.Refuse(who.key, name, failure, time.Now())
+	// If the store fails, the caller is still told why, and asks again.
+	_, _ = store.Update(ctx, e.Store, store.Deferred, func(r registry.Records) (registry.Records, error) {
+		r, news = reports.Refuse(r, who.Key, name, failure, time.Now())
 		return r, nil
 	})
 	if news {
-		s.Log.Warn("refused", "node", name, "from", who.source, "why", failure.What, "detail", failure.Why)
+		e.Log.Warn("refused", "node", name, "from", who.Source, "why", failure.What, "detail", failure.Why)
 	}
-	return failure
+}
+
+func (e *Enroller) countRefusal(refusal *fault.Error) {
+	if refusal.Code == "" {
+		e.Metrics.CountRefusal(protocol.Unavailable)
+		return
+	}
+	e.Metrics.CountRefusal(refusal.Code)
 }

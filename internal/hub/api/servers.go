@@ -2,145 +2,177 @@ package api
 
 import (
 	"context"
+	"log/slog"
 	"net/netip"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/hub/control"
+	"github.com/wgjoin/wgjoin/internal/hub/cluster"
+	"github.com/wgjoin/wgjoin/internal/hub/config"
+	"github.com/wgjoin/wgjoin/internal/hub/leasing"
 	"github.com/wgjoin/wgjoin/internal/hub/peerhub"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
+	"github.com/wgjoin/wgjoin/internal/hub/registry/admission"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
+	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/protocol"
+	"github.com/wgjoin/wgjoin/internal/secret"
 )
 
-// Machine is the server that the hub runs on, for what is outside the service's sandbox.
-type Machine interface {
-	// Describe returns the Offer's K3sFlags, and the plan of the move to etcd.
-	Describe(ctx context.Context) (k3sFlags, move []string, _ error)
-	// Move sets that move off, unless it is under way. It fails if the last one has.
-	Move(ctx context.Context) error
+// Hubs is this hub's place among the cluster's hubs. [membership.Membership] describes the methods.
+type Hubs interface {
+	Self() registry.Hub
+	Roster() []registry.Hub
+	TakeAnnouncement(address netip.Addr, profile registry.Profile)
+	PlanGrowth(ctx context.Context) (k3sFlags, changes []string, _ error)
+	PrepareGrowth(ctx context.Context) error
+	Remove(ctx context.Context, hub registry.Hub) error
 }
 
-var errMoving = &fault.Error{
-	Code: protocol.Unavailable, What: "the first hub is moving k3s and its records to etcd",
-	Fix: "if this lasts, see there: journalctl -u wgjoin-hub-share -u k3s",
+// K3sServer is the server beside the hub.
+type K3sServer interface {
+	Version(ctx context.Context) (string, error)
+	// Token returns the token with which another server joins.
+	Token() (secret.Text, error)
 }
 
-// checkApplication returns the hub that the caller would be, if it has the right to.
-func (s *Server) checkApplication(who caller, a peerhub.Application) (registry.Hub, error) {
-	applicant := registry.Hub{
-		Name: a.Name, Key: who.key, Profile: registry.Profile{PublicKey: a.PublicKey, Endpoint: a.Endpoint},
-	}
-	if endpoint, _ := protocol.ParseAddress(a.Endpoint); endpoint == "" || endpoint != a.Endpoint ||
-		!wellFormed(protocol.Request{Name: a.Name, WireGuardKey: a.PublicKey}) {
-		return applicant, fault.Refusal(protocol.BadRequest, "the server's name, key or endpoint is malformed", "")
-	}
-	records, now := s.Store.Snapshot(), time.Now()
-	if _, again := records.Arrival(who.key, now); again {
-		return applicant, nil
-	}
-	_, err := records.CheckServerInvite(a.Invite, now)
-	if err != nil && !s.limits.failed(who.source, now) {
-		return applicant, errSlowDown
-	}
-	return applicant, err
-}
-
-func (s *Server) offer(ctx context.Context, who caller, a peerhub.Application) (offer peerhub.Offer, _ error) {
-	applicant, err := s.checkApplication(who, a)
-	if err != nil {
-		return offer, err
-	}
-	pool, err := s.Control.Pool(ctx)
-	if err != nil {
-		return offer, err
-	}
-	records := s.Store.Snapshot()
-	if !records.Shared() {
-		records = records.WithHub(s.Control.Hubs.Self())
-	}
-	if _, again := records.Arrival(who.key, time.Now()); !again {
-		if err := records.CheckHub(applicant, pool); err != nil {
-			return offer, err
-		}
-	}
-	settings, err := s.Config.Marshal()
-	if err != nil {
-		return offer, err
-	}
-	offer = peerhub.Offer{Settings: string(settings), Endpoints: s.common().Hubs}
-	offer.K3sVersion, err = s.Control.Cluster.Version(ctx)
-	if err != nil {
-		return offer, control.ClusterDown(err)
-	}
-	offer.K3sFlags, offer.Move, err = s.Machine.Describe(ctx)
-	if s.Store.Snapshot().Shared() {
-		offer.Move = nil
-	}
-	return offer, err
-}
-
-func (s *Server) join(ctx context.Context, who caller, a peerhub.Application) (none peerhub.Grant, _ error) {
-	applicant, err := s.checkApplication(who, a)
-	self := s.Control.Hubs.Self()
-	if err != nil {
-		return none, err
-	}
-	if self.State == registry.Founding {
-		return none, errMoving
-	}
-	if !s.Store.Snapshot().Shared() {
-		if err := s.Machine.Move(ctx); err != nil {
-			return none, err
-		}
-		return none, errMoving
-	}
-	token, err := s.Control.Cluster.Token()
-	if err != nil {
-		return none, control.ClusterDown(err)
-	}
-	pool, err := s.Control.Pool(ctx)
-	if err != nil {
-		return none, err
-	}
-	records, err := store.Update(ctx, s.Store, store.Durable, func(r registry.Records) (registry.Records, error) {
-		return r.AdmitHub(applicant, a.Invite, pool, time.Now())
-	})
-	if err != nil {
-		return none, err
-	}
-	arrival, _ := records.Arrival(who.key, time.Now())
-	s.Log.Warn("handed the cluster to a new server",
-		"hub", arrival.Name, "address", arrival.Address, "from", who.source)
-	return peerhub.Grant{
-		Addresses: s.Control.Peers.Prefixes(arrival.Address), Roster: s.Control.Hubs.Roster(),
-		Identity: s.Config.Shared(), Server: s.Config.ServerURL(), Token: token.Reveal(),
-	}, nil
+// Servers answers the routes of other servers.
+type Servers struct {
+	Config   config.Hub
+	Store    store.Store
+	Hubs     Hubs
+	Pools    Pools
+	Template *leasing.Template
+	K3s      K3sServer
+	Limits   *Limits
+	Log      *slog.Logger
 }
 
 var errNoHub = fault.Refusal(protocol.UnknownKey, "only a hub of this cluster may ask that", "")
 
-func (s *Server) greet(_ context.Context, who caller, from peerhub.Greeting) (peerhub.Greeting, error) {
-	if !s.Config.Serves(who.key) {
-		return peerhub.Greeting{}, errNoHub
+// checkApplication returns the hub that the caller would be, if the caller has the right to.
+func (s *Servers) checkApplication(who Caller, application peerhub.Application) (registry.Hub, error) {
+	endpoint, err := protocol.ParseAddress(application.Endpoint)
+	isEndpoint := err == nil && endpoint == application.Endpoint
+	if !isEndpoint || k3s.CheckNodeName(application.Name) != nil || !isWireGuardKey(application.PublicKey) {
+		return registry.Hub{}, fault.Refusal(protocol.BadRequest, "the server's name, key or endpoint is malformed", "")
 	}
-	s.Control.Hubs.Correct(from.Address, from.Profile)
-	return s.Greeting(), nil
+	applicant := registry.Hub{
+		Name:    application.Name,
+		Key:     who.Key,
+		Profile: registry.Profile{PublicKey: application.PublicKey, Endpoint: application.Endpoint},
+	}
+	if s.isArriving(who) {
+		return applicant, nil
+	}
+
+	now := time.Now()
+	_, err = admission.CheckServerInvite(s.Store.Snapshot().Invites, application.Invite, now)
+	if err != nil && !s.Limits.countFailure(who.Source, now) {
+		return registry.Hub{}, errSlowDown
+	}
+	return applicant, err
 }
 
-// Greeting returns this hub's.
-func (s *Server) Greeting() peerhub.Greeting {
-	self := s.Control.Hubs.Self()
-	return peerhub.Greeting{Address: self.Address, Profile: self.Profile}
+// isArriving reports whether the caller has been let in already, and may ask again.
+func (s *Servers) isArriving(who Caller) bool {
+	_, arriving := admission.Arrival(s.Hubs.Roster(), who.Key, time.Now())
+	return arriving
 }
 
-// leave is asked of another hub, since a server that is out of etcd can no longer delete its own record.
-func (s *Server) leave(ctx context.Context, who caller, leaver netip.Addr) (none struct{}, _ error) {
-	if !s.Config.Serves(who.key) || leaver == s.Config.Address.Addr() {
-		return none, errNoHub
+// Offer tells a server what it takes to plan its join. It changes nothing.
+func (s *Servers) Offer(ctx context.Context, who Caller, application peerhub.Application) (peerhub.Offer, error) {
+	applicant, err := s.checkApplication(who, application)
+	if err != nil {
+		return peerhub.Offer{}, err
 	}
-	if h, found := s.Store.Snapshot().HubAt(leaver); found {
-		return none, s.Control.Hubs.Dismiss(ctx, h)
+	pool, err := s.Pools.Pool(ctx)
+	if err != nil {
+		return peerhub.Offer{}, err
 	}
-	return none, s.Store.Behind()
+	if !s.isArriving(who) {
+		if err := admission.CheckHub(s.Store.Snapshot(), s.Hubs.Roster(), applicant, pool); err != nil {
+			return peerhub.Offer{}, err
+		}
+	}
+
+	settings, err := s.Config.Marshal()
+	if err != nil {
+		return peerhub.Offer{}, err
+	}
+	version, err := s.K3s.Version(ctx)
+	if err != nil {
+		return peerhub.Offer{}, cluster.Unavailable(err)
+	}
+	k3sFlags, changes, err := s.Hubs.PlanGrowth(ctx)
+	if err != nil {
+		return peerhub.Offer{}, err
+	}
+	return peerhub.Offer{
+		Settings:   string(settings),
+		K3sFlags:   k3sFlags,
+		K3sVersion: version,
+		Move:       changes,
+		Endpoints:  s.Template.Common().Hubs,
+	}, nil
+}
+
+// Join hands the cluster to a new server.
+func (s *Servers) Join(ctx context.Context, who Caller, application peerhub.Application) (peerhub.Grant, error) {
+	applicant, err := s.checkApplication(who, application)
+	if err != nil {
+		return peerhub.Grant{}, err
+	}
+	if err := s.Hubs.PrepareGrowth(ctx); err != nil {
+		return peerhub.Grant{}, err
+	}
+	token, err := s.K3s.Token()
+	if err != nil {
+		return peerhub.Grant{}, cluster.Unavailable(err)
+	}
+	pool, err := s.Pools.Pool(ctx)
+	if err != nil {
+		return peerhub.Grant{}, err
+	}
+	records, err := store.Update(ctx, s.Store, store.Durable, func(r registry.Records) (registry.Records, error) {
+		return admission.AdmitHub(r, applicant, application.Invite, pool, time.Now())
+	})
+	if err != nil {
+		return peerhub.Grant{}, err
+	}
+
+	arrival, _ := admission.Arrival(records.Roster(), who.Key, time.Now())
+	s.Log.Warn("handed the cluster to a new server",
+		"hub", arrival.Name, "address", arrival.Address, "from", who.Source)
+	return peerhub.Grant{
+		Addresses: pool.Prefixes(arrival.Address),
+		Roster:    s.Hubs.Roster(),
+		Identity:  s.Config.Shared(),
+		Server:    s.Config.ServerURL(),
+		Token:     token.Reveal(),
+	}, nil
+}
+
+// Announce takes another hub's key and endpoint, and answers with this hub's.
+func (s *Servers) Announce(_ context.Context, who Caller, from peerhub.Announcement) (peerhub.Announcement, error) {
+	if !s.Config.Serves(who.Key) {
+		return peerhub.Announcement{}, errNoHub
+	}
+	s.Hubs.TakeAnnouncement(from.Address, from.Profile)
+	self := s.Hubs.Self()
+	return peerhub.Announcement{Address: self.Address, Profile: self.Profile}, nil
+}
+
+// Leave takes the calling server out. It asks another hub, since a server that is out of etcd can no longer delete its
+// own record.
+func (s *Servers) Leave(ctx context.Context, who Caller, leaver netip.Addr) (struct{}, error) {
+	if !s.Config.Serves(who.Key) || leaver == s.Config.Address.Addr() {
+		return struct{}{}, errNoHub
+	}
+	for _, hub := range s.Hubs.Roster() {
+		if hub.Address == leaver {
+			return struct{}{}, s.Hubs.Remove(ctx, hub)
+		}
+	}
+	return struct{}{}, s.Store.Stale() // Stale records cannot tell that the server is out.
 }

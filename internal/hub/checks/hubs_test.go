@@ -14,8 +14,11 @@ import (
 	"github.com/wgjoin/wgjoin/internal/doctor"
 	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/lab/sample"
+	"github.com/wgjoin/wgjoin/internal/lab/sandbox"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
+
+func TestMain(m *testing.M) { sandbox.Run(m.Run) }
 
 func threeHubs() report.Roster {
 	return report.Roster{Quorum: new(true), Hubs: []report.RosterHub{
@@ -32,11 +35,17 @@ func TestEachFaultOfSeveralHubsIsNamedByOneCheck(t *testing.T) {
 		"": func(*report.Roster, calls) {},
 		"quorum .*2 of its 3 servers: b does not answer on the tunnel; c answers, but its etcd refuses": func(
 			r *report.Roster, c calls) {
-			r.Quorum, c["b"], c["c"] = new(false), call{}, call{time.Millisecond, true}
+			r.Quorum = new(false)
+			c["b"] = call{}
+			c["c"] = call{roundTrip: time.Millisecond, refused: true}
 		},
-		"quorum .*k3s here is probably down": func(r *report.Roster, c calls) { r.Quorum, c["b"] = new(false), call{} },
+		"quorum .*k3s here is probably down": func(r *report.Roster, c calls) {
+			r.Quorum = new(false)
+			c["b"] = call{}
+		},
 		"hubs .*c is out of touch: it does not answer.*hub remove c": func(r *report.Roster, c calls) {
-			r.Hubs[2].InTouch, c["c"] = false, call{}
+			r.Hubs[2].InTouch = false
+			c["c"] = call{}
 		},
 		"hubs .*c has not finished joining": func(r *report.Roster, _ calls) {
 			r.Hubs[2] = report.RosterHub{Name: "c", Joining: true, OtherSettings: true}
@@ -49,11 +58,11 @@ func TestEachFaultOfSeveralHubsIsNamedByOneCheck(t *testing.T) {
 			c["c"] = call{roundTrip: 80 * time.Millisecond}
 		},
 	} {
-		f, made := &found{roster: threeHubs()}, calls{"b": {roundTrip: time.Millisecond}, "c": {roundTrip: 1}}
-		cause(&f.roster, made)
-		checks := f.hubChecks(t.Context())
-		f.calls = func() calls { return made }
-		diagnosis := doctor.Run(t.Context(), checks...).Report()
+		roster := threeHubs()
+		made := calls{"b": {roundTrip: time.Millisecond}, "c": {roundTrip: 1}}
+		cause(&roster, made)
+		checks := hubChecks{roster: roster, calls: func() calls { return made }}
+		diagnosis := doctor.Run(t.Context(), checks.steps()...).Report()
 		var said []string
 		for _, check := range diagnosis.Checks {
 			assert.Contains(t, manual, "\n| `"+string(check.ID)+"` |")
@@ -65,7 +74,8 @@ func TestEachFaultOfSeveralHubsIsNamedByOneCheck(t *testing.T) {
 		assert.Regexp(t, "(?s)^"+want, strings.Join(said, ""))
 		assert.Equal(t, !strings.HasPrefix(want, "quorum"), diagnosis.Healthy, want)
 	}
-	assert.Empty(t, new(found).hubChecks(t.Context()), "a single hub has none")
+	single := report.SingleHub(netip.Addr{}, "vps.test:51820", "")
+	assert.Empty(t, newHubChecks(t.Context(), single.Published()).steps(), "a single hub has none")
 }
 
 func TestACallTellsAnOpenPortFromAClosedOne(t *testing.T) {
@@ -78,12 +88,15 @@ func TestACallTellsAnOpenPortFromAClosedOne(t *testing.T) {
 }
 
 func TestOtherServersNeedNoLeaseAndTakeAnAddress(t *testing.T) {
-	f := &found{roster: threeHubs(), serverName: "a", nodes: []*kube.Node{{Name: "a"}, {Name: "b"}, {Name: "c"}}}
-	f.config.Address = netip.MustParsePrefix("10.207.0.1/24")
-	_, err := f.checkUnleased(doctor.Exam{})
+	checks := &nodeChecks{
+		service:    &serviceChecks{roster: threeHubs()},
+		serverName: "a",
+		nodes:      []*kube.Node{{Name: "a"}, {Name: "b"}, {Name: "c"}},
+	}
+	checks.cfg.Address = netip.MustParsePrefix("10.207.0.1/24")
+	_, err := checks.checkUnleased(doctor.Exam{})
 	require.NoError(t, err)
-	addresses, _ := f.capacity()
-	assert.Equal(t, report.Usage{Used: 2, Total: 253}, addresses)
+	assert.Equal(t, report.Usage{Used: 2, Total: 253}, checks.addressUsage())
 }
 
 func TestStatusShowsEachHubsPart(t *testing.T) {

@@ -21,25 +21,17 @@ func TestFailedJoinsOnlyWarnOnceTheyAreOverAndAnotherHasWorked(t *testing.T) {
 	}
 	joined := func(ago time.Duration) report.Member { return report.Member{Joined: now.Add(-ago)} }
 	stalled := report.Member{Name: "b", State: report.Joining, Step: progress.K3s, Failing: true}
-	for name, c := range map[string]struct {
-		members report.Members
-		want    report.Verdict
-		says    string
-	}{
-		"none": {report.Members{joined(0)}, report.Passed, ""},
-		"since the last join": {report.Members{joined(time.Hour), refused(30*time.Minute, "")}, report.Failed,
-			"(1 of 1): no"},
-		"over":         {report.Members{joined(0), refused(3*time.Minute, "")}, report.Warned, "(1 of 1): no"},
-		"still trying": {report.Members{joined(0), refused(time.Minute, "")}, report.Failed, "(1 of 1): no"},
-		"removed":      {report.Members{refused(0, protocol.Removed)}, report.Warned, "(1 of 1): no"},
-		"stalled": {
-			report.Members{joined(0), refused(0, ""), stalled, stalled}, report.Failed,
-			"(2 of 3): the join has stalled after the step k3s",
-		},
-	} {
-		f := &found{members: c.members}
-		check := doctor.Run(t.Context(), doctor.Check(doctor.Joins, f.checkJoins))[0]
-		assert.Equal(t, c.want, check.Status, name)
-		assert.Contains(t, check.Cause, c.says, name)
+	check := func(name string, want report.Verdict, says string, members ...report.Member) {
+		service := &serviceChecks{members: members}
+		finding := doctor.Run(t.Context(), doctor.Check(doctor.Joins, service.checkJoins))[0]
+		assert.Equal(t, want, finding.Status, name)
+		assert.Contains(t, finding.Cause, says, name)
 	}
+	check("no failure", report.Passed, "", joined(0))
+	check("since the last join", report.Failed, "(1 of 1): no", joined(time.Hour), refused(30*time.Minute, ""))
+	check("over", report.Warned, "(1 of 1): no", joined(0), refused(3*time.Minute, ""))
+	check("still trying", report.Failed, "(1 of 1): no", joined(0), refused(time.Minute, ""))
+	check("removed", report.Warned, "(1 of 1): no", refused(0, protocol.Removed))
+	check("stalled", report.Failed, "(2 of 3): the join has stalled after the step k3s",
+		joined(0), refused(0, ""), stalled, stalled)
 }

@@ -1,10 +1,9 @@
 package checks
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"time"
+	"slices"
 
 	"github.com/wgjoin/wgjoin/internal/doctor"
 	"github.com/wgjoin/wgjoin/internal/fault"
@@ -16,37 +15,73 @@ import (
 )
 
 // Status sums the hub up. It judges by those of doctor's checks that need no more than it shows.
-func Status(ctx context.Context, root host.Root) (none report.HubStatus, _ error) {
-	cfg, err := config.Load(root)
-	if denied := host.RequireRoot("status"); denied != nil || errors.Is(err, config.ErrNoHub) {
-		return none, cmp.Or(denied, err)
+func Status(ctx context.Context, root host.Root) (report.HubStatus, error) {
+	if err := host.RequireRoot("status"); err != nil {
+		return report.HubStatus{}, err
 	}
-	f := &found{root: root, config: cfg}
+	cfg, err := config.Load(root)
+	if errors.Is(err, config.ErrNoHub) {
+		return report.HubStatus{}, err
+	}
+	client := admin.NewClient(root)
 	status := report.HubStatus{
-		Running: admin.NewClient(root).Serving(ctx), LastBackup: backup.Last(root), Failing: report.Members{},
-		Problems: []*fault.Error{}, Warnings: []*fault.Error{},
-		Nodes: map[report.MemberState]int{report.Joining: 0, report.Ready: 0, report.NotReady: 0, report.Leaving: 0},
+		Problems: []*fault.Error{},
+		Warnings: []*fault.Error{},
+		Nodes: map[report.MemberState]int{
+			report.Joining: 0, report.Ready: 0, report.NotReady: 0, report.Leaving: 0,
+		},
+		Failing:    report.Members{},
+		LastBackup: backup.Last(root),
 	}
 	if err != nil {
+		status.Running = client.Serving(ctx)
 		status.Problems = append(status.Problems, fault.From(err))
 		return status, nil
 	}
-	access := cfg.Access()
-	status.Hub, status.Fingerprint, status.Previous = access.Hub, access.Fingerprint, access.Previous
-	f.readRoster(ctx)
-	if !status.Running { // Its copy of the records knows only who the hubs are.
-		f.roster.Quorum = nil
+
+	service := newService(ctx, client)
+	nodes := &nodeChecks{root: root, cfg: cfg, service: service}
+	judge(ctx, &status, machineChecks{root: root, cfg: cfg}, nodes, service)
+	if service.running {
+		status.WGJoinVersion, err = client.Version(ctx)
+	} else {
+		err = service.readRecords(ctx) // The service's check has not come so far.
 	}
-	status.Roster = f.roster
-	for _, finding := range doctor.Run(ctx, append([]doctor.Step{
-		doctor.Check(doctor.Service, f.checkService),
-		doctor.Check(doctor.Link, f.checkLink, doctor.Service),
-		doctor.Check(doctor.Server, f.checkServer),
-		doctor.Check(doctor.Certificates, f.checkCertificates),
-		doctor.Check(doctor.Version, f.checkVersions, doctor.Server),
-		doctor.Check(doctor.Joins, f.checkJoins, doctor.Service),
-		doctor.Check(doctor.Capacity, f.checkCapacity, doctor.Server, doctor.Service),
-	}, f.hubChecks(ctx)...)...) {
+	if err != nil {
+		status.Problems = append(status.Problems, fault.From(err))
+	}
+
+	access := cfg.Access()
+	status.Hub = access.Hub
+	status.Fingerprint = access.Fingerprint
+	status.Previous = access.Previous
+	status.Running = service.running
+	status.Roster = service.publishedRoster()
+	status.K3sVersion = nodes.version
+	status.ServerCertificate, _ = cfg.Server(root).Expires() // Its check has reported any error.
+	status.Addresses = nodes.addressUsage()
+	status.PodRanges = nodes.podRangeUsage()
+	status.PeerCount = len(service.peers)
+	status.Failing = failing(service.members)
+	countLeases(&status, service.leases)
+	status.Healthy = len(status.Problems) == 0
+	return status, nil
+}
+
+// judge runs the checks, and adds their problems and warnings to the status.
+func judge(ctx context.Context, status *report.HubStatus, machine machineChecks, nodes *nodeChecks,
+	service *serviceChecks) {
+	steps := []doctor.Step{
+		doctor.Check(doctor.Service, service.checkRuns),
+		doctor.Check(doctor.Link, machine.checkLink, doctor.Service),
+		doctor.Check(doctor.Server, nodes.checkServer),
+		doctor.Check(doctor.Certificates, nodes.checkCertificates),
+		doctor.Check(doctor.Version, nodes.checkVersions, doctor.Server),
+		doctor.Check(doctor.Joins, service.checkJoins, doctor.Service),
+		doctor.Check(doctor.Capacity, nodes.checkCapacity, doctor.Server, doctor.Service),
+	}
+	hubs := newHubChecks(ctx, service.publishedRoster())
+	for _, finding := range doctor.Run(ctx, slices.Concat(steps, hubs.steps())...) {
 		switch finding.Status {
 		case report.Failed:
 			status.Problems = append(status.Problems, finding.Fault)
@@ -54,24 +89,17 @@ func Status(ctx context.Context, root host.Root) (none report.HubStatus, _ error
 			status.Warnings = append(status.Warnings, finding.Fault)
 		}
 	}
-	if status.Running {
-		status.WGJoinVersion, _ = admin.NewClient(root).Version(ctx) // An older hub does not tell.
-	} else if err := f.readRecords(ctx); err != nil {
-		status.Problems = append(status.Problems, fault.From(err))
-	}
-	for _, m := range f.leases {
-		status.Nodes[m.State]++
-		if m.OlderK3s {
+}
+
+func countLeases(status *report.HubStatus, leases map[string]report.Member) {
+	for _, member := range leases {
+		status.Nodes[member.State]++
+		if member.OlderK3s {
 			status.OlderK3s++
 		}
-		if expires := m.CertificateExpires; !expires.IsZero() &&
-			!expires.After(cmp.Or(status.WorkerCertificate, expires)) {
+		expires := member.CertificateExpires
+		if !expires.IsZero() && (status.WorkerCertificate.IsZero() || expires.Before(status.WorkerCertificate)) {
 			status.WorkerCertificate = expires
 		}
 	}
-	status.ServerCertificate, _ = cfg.Server(root).Expires() // Its check has reported any error.
-	status.Addresses, status.PodRanges = f.capacity()
-	status.K3sVersion, status.PeerCount, status.Failing = f.version, len(f.peers), failing(f.members, time.Now())
-	status.Healthy = len(status.Problems) == 0
-	return status, nil
 }

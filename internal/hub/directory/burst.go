@@ -19,28 +19,41 @@ const (
 // they are over. Their traffic goes through the hub meanwhile. The zero value is ready to use.
 type Burst struct {
 	last map[netip.Addr]protocol.Worker
-	// since is the first look of those that are held, or zero.
-	since time.Time
+	// heldSince is the time of the first look whose news is still held, or zero.
+	heldSince time.Time
 }
 
-// Holds looks at the records, and reports whether they should wait for the next look. A leave never waits.
+// Holds looks at the records, and reports whether they should wait for the next look. A worker's leaving never waits.
 func (b *Burst) Holds(records registry.Records, now time.Time) bool {
-	next, changed, left := list(records), 0, false
-	for address, worker := range next {
-		if worker != b.last[address] {
+	before := b.last
+	b.last = list(records)
+	if b.heldSince.IsZero() {
+		b.heldSince = now
+	}
+
+	isBurst := before != nil && countChanged(before, b.last) >= burstSize
+	if isBurst && !anyLeft(before, b.last) && now.Sub(b.heldSince) < maxHold {
+		return true
+	}
+	b.heldSince = time.Time{}
+	return false
+}
+
+func countChanged(before, after map[netip.Addr]protocol.Worker) int {
+	changed := 0
+	for address, worker := range after {
+		if worker != before[address] {
 			changed++
 		}
 	}
-	for address, old := range b.last {
-		left = left || next[address].PublicKey != old.PublicKey
+	return changed
+}
+
+func anyLeft(before, after map[netip.Addr]protocol.Worker) bool {
+	for address, old := range before {
+		if after[address].PublicKey != old.PublicKey {
+			return true
+		}
 	}
-	if b.since.IsZero() {
-		b.since = now
-	}
-	holds := b.last != nil && changed >= burstSize && !left && now.Sub(b.since) < maxHold
-	b.last = next
-	if !holds {
-		b.since = time.Time{}
-	}
-	return holds
+	return false
 }

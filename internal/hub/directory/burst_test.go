@@ -13,7 +13,8 @@ import (
 func TestABurstOfJoinsWaitsUntilItEndsOrAWorkerLeaves(t *testing.T) {
 	var burst Burst
 	var r registry.Records
-	now, joined := start, 0
+	now := start
+	joined := 0
 	holds := func(joins int) bool {
 		for range joins {
 			joined++

@@ -3,7 +3,6 @@
 package directory
 
 import (
-	"context"
 	"crypto/rand"
 	"maps"
 	"net/netip"
@@ -11,11 +10,16 @@ import (
 	"sync"
 	"time"
 
+	"github.com/wgjoin/wgjoin/internal/hub/broadcast"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
+	"github.com/wgjoin/wgjoin/internal/hub/registry/reports"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
-// change is one to the entry of an address. A later one does not replace it.
+// changeLife is how long after a change some worker may still use the list from before it.
+const changeLife = protocol.PeersLife + time.Minute
+
+// change is a change to the entry of an address. A later change does not replace it.
 type change struct {
 	revision uint64
 	at       time.Time
@@ -26,6 +30,8 @@ type change struct {
 
 // Directory is safe for concurrent use.
 type Directory struct {
+	news broadcast.Signal
+
 	mu      sync.Mutex
 	cursor  protocol.Cursor
 	workers map[netip.Addr]protocol.Worker
@@ -34,19 +40,20 @@ type Directory struct {
 	oldest  uint64
 	// followed is the revision that the member at each address has confirmed.
 	followed map[netip.Addr]uint64
-	// news is closed at the next change.
-	news chan struct{}
 }
 
-// New lists the records' members. Workers may still know those that left shortly before.
+// New lists the records' members. Workers may still know the members that left shortly before.
 func New(records registry.Records, now time.Time) *Directory {
+	const first = 1
 	d := &Directory{
-		cursor: protocol.Cursor{Epoch: rand.Text()[:10], Revision: 1}, oldest: 1, workers: list(records),
-		followed: map[netip.Addr]uint64{}, news: make(chan struct{}),
+		cursor:   protocol.Cursor{Epoch: rand.Text()[:10], Revision: first},
+		oldest:   first,
+		workers:  list(records),
+		followed: map[netip.Addr]uint64{},
 	}
-	for _, m := range records.History {
-		if m.State == registry.Gone && now.Sub(m.Ended) < protocol.PeersLife {
-			d.changes = append(d.changes, change{1, now, m.Address, m.Name})
+	for _, member := range records.History {
+		if member.State == registry.Gone && now.Sub(member.Ended) < protocol.PeersLife {
+			d.changes = append(d.changes, change{revision: first, at: now, address: member.Address, left: member.Name})
 		}
 	}
 	return d
@@ -54,28 +61,33 @@ func New(records registry.Records, now time.Time) *Directory {
 
 func list(records registry.Records) map[netip.Addr]protocol.Worker {
 	workers := make(map[netip.Addr]protocol.Worker, records.Leases.Len())
-	for _, l := range records.Leases.All() {
-		if l.State == registry.Leaving {
+	for _, lease := range records.Leases.All() {
+		if lease.State == registry.Leaving {
 			continue
 		}
-		worker := protocol.Worker{Name: l.Name, Address: l.Address, PublicKey: l.WireGuardKey, Offer: l.Offer}
-		if l.Offer.Ability == protocol.Able {
-			worker.Seen = l.Endpoint
+		worker := protocol.Worker{
+			Name:      lease.Name,
+			Address:   lease.Address,
+			PublicKey: lease.WireGuardKey,
+			Offer:     reports.WireOffer(lease.Offer),
 		}
-		workers[l.Address] = worker
+		if lease.Offer.Ability == protocol.Able {
+			worker.Seen = lease.Endpoint
+		}
+		workers[lease.Address] = worker
 	}
 	return workers
 }
 
-// Follow notes how the records differ from the list, and wakes those that wait. Calls must not overlap.
+// Follow makes the list that of these records, and wakes the members that wait if that is news.
 func (d *Directory) Follow(records registry.Records, now time.Time) {
 	next := list(records)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for len(d.changes) > 0 && now.Sub(d.changes[0].at) > keep {
-		d.oldest, d.changes = d.changes[0].revision, d.changes[1:]
-	}
-	before, revision := len(d.changes), d.cursor.Revision+1
+	d.expireLocked(now)
+
+	revision := d.cursor.Revision + 1
+	var changes []change
 	for address, old := range d.workers {
 		if next[address].PublicKey == old.PublicKey {
 			continue
@@ -84,39 +96,58 @@ func (d *Directory) Follow(records registry.Records, now time.Time) {
 		if old.Ability != "" {
 			gone.left = old.Name
 		}
-		d.changes = append(d.changes, gone)
+		changes = append(changes, gone)
 		delete(d.followed, address)
 	}
 	for address, worker := range next {
 		if worker != d.workers[address] {
-			d.changes = append(d.changes, change{revision: revision, at: now, address: address})
+			changes = append(changes, change{revision: revision, at: now, address: address})
 		}
 	}
+	if len(changes) == 0 {
+		return
+	}
+
 	d.workers = next
-	if len(d.changes) > before {
-		close(d.news)
-		d.cursor.Revision, d.news = revision, make(chan struct{})
+	d.changes = append(d.changes, changes...)
+	d.cursor.Revision = revision
+	d.news.Send()
+}
+
+func (d *Directory) expireLocked(now time.Time) {
+	for len(d.changes) > 0 && now.Sub(d.changes[0].at) > changeLife {
+		d.oldest = d.changes[0].revision
+		d.changes = d.changes[1:]
 	}
 }
 
-// keep is how long after a change some worker may still use the list from before it.
-const keep = protocol.PeersLife + time.Minute
-
-// Since answers the member at an address. With no news, it waits for some until ctx ends.
-func (d *Directory) Since(ctx context.Context, member netip.Addr, since protocol.Cursor) protocol.PeersReply {
-	if news, current := d.confirm(member, since); current {
-		select {
-		case <-news:
-		case <-ctx.Done():
-		}
+// Confirm notes that the member at an address has the list up to a cursor. It returns a channel that is closed once
+// there is news since that cursor.
+func (d *Directory) Confirm(member netip.Addr, since protocol.Cursor) <-chan struct{} {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if _, listed := d.workers[member]; listed && since.Epoch == d.cursor.Epoch {
+		d.followed[member] = since.Revision
 	}
+	if since == d.cursor {
+		return d.news.Next()
+	}
+	closed := make(chan struct{})
+	close(closed)
+	return closed
+}
+
+// Since returns what has changed since a cursor, or the whole list if that is not known.
+func (d *Directory) Since(since protocol.Cursor) protocol.PeersReply {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	reply := protocol.PeersReply{Cursor: d.cursor}
 	if since.Epoch != d.cursor.Epoch || since.Revision < d.oldest || since.Revision > d.cursor.Revision {
-		reply.Whole, reply.Workers = true, slices.Collect(maps.Values(d.workers))
+		reply.Whole = true
+		reply.Workers = slices.Collect(maps.Values(d.workers))
 		return reply
 	}
+
 	told := map[netip.Addr]bool{}
 	for _, c := range slices.Backward(d.changes) {
 		if c.revision <= since.Revision {
@@ -135,27 +166,20 @@ func (d *Directory) Since(ctx context.Context, member netip.Addr, since protocol
 	return reply
 }
 
-func (d *Directory) confirm(member netip.Addr, since protocol.Cursor) (news <-chan struct{}, current bool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if _, listed := d.workers[member]; listed && since.Epoch == d.cursor.Epoch {
-		d.followed[member] = since.Revision
-	}
-	return d.news, since == d.cursor
-}
-
 // Remembered gives, for each address to which some worker may still send directly, the name that it knows there.
 func (d *Directory) Remembered(now time.Time) map[netip.Addr]string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	names, slowest := map[netip.Addr]string{}, d.cursor.Revision
+	names := map[netip.Addr]string{}
+	slowest := d.cursor.Revision
 	for address, worker := range d.workers {
 		if worker.Ability == protocol.Able {
-			names[address], slowest = worker.Name, min(slowest, d.followed[address])
+			names[address] = worker.Name
+			slowest = min(slowest, d.followed[address])
 		}
 	}
 	for _, c := range d.changes {
-		if c.left != "" && c.revision > slowest && now.Sub(c.at) <= keep {
+		if c.left != "" && c.revision > slowest && now.Sub(c.at) <= changeLife {
 			names[c.address] = c.left
 		}
 	}

@@ -1,7 +1,6 @@
 package directory
 
 import (
-	"context"
 	"fmt"
 	"net/netip"
 	"testing"
@@ -26,8 +25,9 @@ var start = time.Unix(1e9, 0)
 func address(n int) netip.Addr { return netip.AddrFrom4([4]byte{10, 207, byte(n >> 8), byte(n)}) }
 
 func with(r registry.Records, n int, name string) registry.Records {
-	l := registry.Lease{WireGuardKey: name, Offer: protocol.Offer{Ability: protocol.Able}}
-	l.Name, l.Address = name, address(n)
+	l := registry.Lease{WireGuardKey: name, Offer: registry.Offer{Ability: protocol.Able}}
+	l.Name = name
+	l.Address = address(n)
 	r.Leases = r.Leases.With(protocol.Fingerprint(fmt.Sprint(n)), l)
 	return r
 }
@@ -39,9 +39,8 @@ func without(r registry.Records, n int) registry.Records {
 
 // ask does not wait.
 func ask(d *Directory, n int, since protocol.Cursor) protocol.PeersReply {
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()
-	return d.Since(ctx, address(n), since)
+	d.Confirm(address(n), since)
+	return d.Since(since)
 }
 
 func TestAJoinOrALeaveAmongAThousandIsOneEntry(t *testing.T) {
@@ -55,10 +54,17 @@ func TestAJoinOrALeaveAmongAThousandIsOneEntry(t *testing.T) {
 	require.Len(t, first.Workers, 1000)
 	assert.Equal(t, protocol.PeersReply{Cursor: first.Cursor}, ask(d, 0, first.Cursor))
 
-	woken := make(chan protocol.PeersReply)
-	go func() { woken <- d.Since(t.Context(), address(0), first.Cursor) }()
+	news := d.Confirm(address(0), first.Cursor)
+	d.Follow(r, start)
+	select {
+	case <-news:
+		t.Fatal("nothing has changed")
+	default:
+	}
 	d.Follow(without(with(r, 1000, "new"), 7), start)
-	reply := <-woken
+	<-news
+	<-d.Confirm(address(0), first.Cursor) // A member that asks late does not wait either.
+	reply := d.Since(first.Cursor)
 	assert.False(t, reply.Whole)
 	assert.Equal(t, []netip.Addr{address(7)}, reply.Gone)
 	require.Len(t, reply.Workers, 1)
@@ -69,14 +75,16 @@ func TestAWorkerThatFollowsTheChangesHasTheList(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var r registry.Records
 		var cursor protocol.Cursor
-		now, known := start, map[netip.Addr]protocol.Worker{}
+		now := start
+		known := map[netip.Addr]protocol.Worker{}
 		d := New(r, now)
-		place, name := rapid.IntRange(1, 4), rapid.StringMatching(`[ab]`)
+		place := rapid.IntRange(1, 4)
+		name := rapid.StringMatching(`[ab]`)
 		t.Repeat(map[string]func(*rapid.T){
 			"join":    func(t *rapid.T) { r = with(r, place.Draw(t, "at"), name.Draw(t, "name")) },
 			"leave":   func(t *rapid.T) { r = without(r, place.Draw(t, "at")) },
 			"publish": func(*rapid.T) { d.Follow(r, now) },
-			"wait":    func(*rapid.T) { now = now.Add(keep/2 + time.Second) },
+			"wait":    func(*rapid.T) { now = now.Add(changeLife/2 + time.Second) },
 			"restart": func(*rapid.T) { d = New(r, now) },
 			"ask": func(t *rapid.T) {
 				d.Follow(r, now)
@@ -107,7 +115,7 @@ func TestAnAddressIsRememberedUntilAllHaveHeardOrTheirListsHaveLapsed(t *testing
 	ask(d, 1, ask(d, 1, old).Cursor)
 	current := ask(d, 2, old).Cursor
 	assert.Equal(t, "gone", d.Remembered(start)[address(3)], "one has been told, and has not confirmed it")
-	assert.NotContains(t, d.Remembered(start.Add(keep+time.Second)), address(3))
+	assert.NotContains(t, d.Remembered(start.Add(changeLife+time.Second)), address(3))
 	ask(d, 2, current)
 	assert.NotContains(t, d.Remembered(start), address(3))
 

@@ -3,12 +3,14 @@ package metrics
 import (
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"regexp"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/wgjoin/wgjoin/internal/hub/members"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/lab/sample"
 	"github.com/wgjoin/wgjoin/internal/report"
@@ -16,10 +18,12 @@ import (
 
 func TestTheAlertRulesNameOnlyMetricsThatAreServed(t *testing.T) {
 	now := time.Now()
-	ready := registry.Member{State: registry.Ready, CertificateExpires: now}
+	ready := members.Member{Member: registry.Member{State: registry.Ready, CertificateExpires: now}}
+	refused := members.Member{Member: registry.Member{State: registry.Refused, Ended: now}}
 	source := Source{
-		Members:       func() []registry.Member { return []registry.Member{ready} },
-		History:       func() []registry.Member { return []registry.Member{{State: registry.Refused, Ended: now}} },
+		Members:       func() []members.Member { return []members.Member{ready} },
+		History:       func() []members.Member { return []members.Member{refused} },
+		Roster:        func() report.Roster { return report.SingleHub(netip.Addr{}, "vps.test:51820", "") },
 		Peers:         func() int { return 2 },
 		Capacity:      10,
 		ServerExpires: func() (time.Time, error) { return now, nil },

@@ -11,14 +11,15 @@ import (
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
-// The routes of other servers, on the workers' port. Servers are upgraded one by one, so these too stay as they are.
+// The routes of other servers, on the workers' port. Servers are upgraded one by one, so the routes only ever gain
+// fields.
 const (
 	// OfferRoute changes nothing. It and JoinRoute take a server's invite.
 	OfferRoute protocol.Route[Application, Offer] = "/v1/servers/offer"
 	JoinRoute  protocol.Route[Application, Grant] = "/v1/servers/join"
-	// GreetRoute and LeaveRoute take only a caller that has the hubs' own key.
-	GreetRoute protocol.Route[Greeting, Greeting]   = "/v1/servers/greet"
-	LeaveRoute protocol.Route[netip.Addr, struct{}] = "/v1/servers/leave"
+	// AnnounceRoute and LeaveRoute take only a caller that has the hubs' own key.
+	AnnounceRoute protocol.Route[Announcement, Announcement] = "/v1/servers/greet"
+	LeaveRoute    protocol.Route[netip.Addr, struct{}]       = "/v1/servers/leave"
 )
 
 // Application is a machine's request to become a server. It holds a secret, and is never logged.
@@ -31,13 +32,13 @@ type Application struct {
 
 // Offer is what it takes to plan a server's join.
 type Offer struct {
-	// Settings is the hub's hub.yaml, and K3sFlags are those that must be the same on all servers.
+	// Settings is the hub's hub.yaml, and K3sFlags are the flags that must be the same on all servers.
 	Settings   string   `json:"settings"`
 	K3sFlags   []string `json:"k3s-flags"`
 	K3sVersion string   `json:"k3s-version"`
 	// Move is what the first hub must do before it can have another.
 	Move []string `json:"move,omitempty"`
-	// Endpoints are those of the hubs so far.
+	// Endpoints are where the hubs so far can be reached.
 	Endpoints []string `json:"endpoints"`
 }
 
@@ -50,8 +51,8 @@ type Grant struct {
 	Token     string          `json:"token"`
 }
 
-// Greeting is a hub's own word on its key and endpoint.
-type Greeting struct {
+// Announcement is a hub's own statement of its key and endpoint.
+type Announcement struct {
 	Address netip.Addr       `json:"address"`
 	Profile registry.Profile `json:"profile"`
 }

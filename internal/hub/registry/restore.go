@@ -4,136 +4,161 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/wgjoin/wgjoin/internal/kube"
 )
 
-// Gap is the time between a backup and its restore.
+// Gap is the restore window: the time between a backup and its restore, of which the records may know nothing.
 type Gap struct {
 	From  time.Time `json:"from"`
 	Until time.Time `json:"until"`
 }
 
-// Open reports whether the workers that joined in the gap may still return.
-func (g Gap) Open(now time.Time) bool { return !g.Until.IsZero() && now.Sub(g.Until) < returnWindow }
+// Open reports whether the workers that joined in the window may still return.
+func (g Gap) Open(now time.Time) bool {
+	return !g.Until.IsZero() && now.Sub(g.Until) < ReturnWindow
+}
 
-// Holds reports whether a Node was created in the gap. Kubernetes tells that time in whole seconds.
+// Holds reports whether a Node was created in the window. Kubernetes tells that time in whole seconds.
 func (g Gap) Holds(created time.Time) bool {
 	return !created.Before(g.From.Truncate(time.Second)) && !created.After(g.Until)
 }
 
-// Orphaned reports whether a restore may have lost this Node's lease. Only such a Node's kubelet certificate is a right
-// to join: k3s lets any worker get one for a free name, and that must not outlast the worker's removal.
-func (r Records) Orphaned(node *kube.Node, now time.Time) bool {
-	for _, name := range r.Bans.All() {
-		if name == node.Name {
-			return false
-		}
-	}
-	return r.Gap.Open(now) && r.Gap.Holds(node.Created)
-}
-
-// StandIn returns a lease by which an orphan that the hub had marked as ephemeral can be judged, should its machine
-// have vanished too. It is never stored. There is none for any other Node, or one that is Ready.
-func (r Records) StandIn(node *kube.Node) (_ Lease, found bool) {
-	l := Lease{NodeUID: node.UID, Member: Member{
-		Name: node.Name, ProviderID: node.ProviderID, State: NotReady, Ephemeral: true,
-	}}
-	_, leased := r.ByName(node.Name)
-	return l, node.Ephemeral && !node.Ready && r.Gap.Holds(node.Created) && !leased
-}
-
-// Known is what the database on the machine holds as a backup is restored there.
+// Known is what the machine's own database holds when a backup is restored there.
 type Known struct {
 	Records
-	// OtherHub says that it is of a hub with other keys.
+	// OtherHub says that the database is that of a hub with other keys.
 	OtherHub bool
 }
 
-// Restore returns the records of a backup, with all that is known better. That is nil if the database is lost.
-// It also returns what the operator should know.
+// Restore merges r, the records of a backup, with all that the machine knows better. Known is nil if the machine's
+// database is lost. The notes are for the operator.
 func (r Records) Restore(made time.Time, known *Known, now time.Time) (restored Records, notes []string) {
-	gap := Gap{made.UTC(), now.UTC()}
 	switch {
 	case known == nil:
-		restored, notes = r, []string{"This machine had no records to keep, so every removal and revocation since " +
+		restored = r
+		notes = []string{"This machine had no records to keep, so every removal and revocation since " +
 			made.UTC().Format(time.RFC3339) + " is undone. Make those again."}
 	case known.OtherHub:
-		restored, notes = r.withoutBanned(known.Bans), known.stranded()
+		restored = applyBans(r, known.Bans)
+		notes = strandedNotes(known.Leases)
 	default:
-		restored, notes = known.withBackup(r, made)
+		restored, notes = mergeBackup(known.Records, r, made)
 	}
-	if restored.Gap.Open(now) && restored.Gap.From.Before(gap.From) {
-		gap.From = restored.Gap.From
+
+	window := Gap{From: made.UTC(), Until: now.UTC()}
+	if earlier := restored.Gap; earlier.Open(now) && earlier.From.Before(window.From) {
+		window.From = earlier.From
 	}
-	restored.Gap = gap
+	restored.Gap = window
 	return restored, notes
 }
 
-// withoutBanned adds bans, and starts the removal of those that they are for.
-func (r Records) withoutBanned(bans Table[string, string]) Records {
-	for key, name := range bans.All() {
-		r = r.ban(name, key)
+// applyBans adds bans, and starts the removal of the leases that they cover.
+func applyBans(r Records, bans Bans) Records {
+	for identity, name := range bans.All() {
+		r.Bans = Ban(r.Bans, name, identity)
 	}
-	for key, l := range r.Leases.All() {
-		if r.checkBans(string(key), l.InstanceID) != nil {
-			r = r.StartRemoval(key, ByOperator, "removed by the operator", false)
+	for key, lease := range r.Leases.All() {
+		if CheckBans(r.Bans, string(key), lease.InstanceID) != nil {
+			r = r.StartRemoval(key, ByOperator, "removed by the operator")
 		}
 	}
 	return r
 }
 
-func (r Records) stranded() []string {
-	var names []string
-	for _, l := range r.Leases.All() {
-		names = append(names, l.Name)
-	}
-	slices.Sort(names)
-	if len(names) == 0 {
+func strandedNotes(leases Leases) []string {
+	if leases.Len() == 0 {
 		return nil
 	}
+	var names []string
+	for _, lease := range leases.All() {
+		names = append(names, lease.Name)
+	}
+	slices.Sort(names)
 	return []string{"These workers cannot return, since they trust the keys that were replaced: " +
 		strings.Join(names, ", ") + ". Run `wgjoin down` on each, delete its Node, and join it again."}
 }
 
-// withBackup adds to the same hub's records what only its backup has.
-func (r Records) withBackup(backup Records, made time.Time) (_ Records, notes []string) {
-	// Records that have grown out of the backup's lack something only because it has ended.
-	// That is not so if the backup was made in their own gap, as when the wrong one was restored first.
-	newer := !made.After(r.Gap.From) || !made.Before(r.Gap.Until)
-	for id, old := range backup.Invites.All() {
-		invite, _ := r.Invites.Get(id)
-		old.Used, old.Revoked = max(old.Used, invite.Used), old.Revoked || invite.Revoked
-		r.Invites = r.Invites.With(id, old)
+// merge adds to a hub's own records what only its backup has. It has a method for each table.
+type merge struct {
+	own    Records
+	backup Records
+	// ownIsNewer says that the hub's own records have grown out of the backup's, and so lack a record only because it
+	// has ended.
+	ownIsNewer bool
+	notes      []string
+}
+
+func mergeBackup(own, backup Records, made time.Time) (Records, []string) {
+	// The own records know nothing of their restore window. A backup falls into it when the wrong one was restored
+	// first.
+	madeInWindow := made.After(own.Gap.From) && made.Before(own.Gap.Until)
+	m := &merge{own: own, backup: backup, ownIsNewer: !madeInWindow}
+	for _, table := range declarations {
+		table.restore(m)
 	}
-	for role := range backup.Roles.All() {
-		if !newer {
-			r.Roles = r.Roles.With(role, true)
-		} else if !r.Roles.Has(role) {
-			notes = append(notes, "The role "+string(role)+" was revoked after the backup, and stays so.")
+	if m.ownIsNewer {
+		m.notes = append(m.notes, "This machine's own leases, peers, bans and revocations are newer, and were kept.")
+	}
+	return m.own, m.notes
+}
+
+func (*merge) keepOwn() {}
+
+func (m *merge) invites() {
+	for id, invite := range m.backup.Invites.All() {
+		own, _ := m.own.Invites.Get(id)
+		invite.Used = max(invite.Used, own.Used)
+		invite.Revoked = invite.Revoked || own.Revoked
+		m.own.Invites = m.own.Invites.With(id, invite)
+	}
+}
+
+func (m *merge) roles() {
+	for role := range m.backup.Roles.All() {
+		if !m.ownIsNewer {
+			m.own.Roles = m.own.Roles.With(role, true)
+		} else if !m.own.Roles.Has(role) {
+			m.notes = append(m.notes, "The role "+string(role)+" was revoked after the backup, and stays so.")
 		}
 	}
-	for key, l := range backup.Leases.All() {
-		if r.Leases.Has(key) || slices.ContainsFunc(l.claims(), r.holders.Has) {
+}
+
+func (m *merge) leases() {
+	for key, lease := range m.backup.Leases.All() {
+		if m.own.Leases.Has(key) || m.own.HasRival(lease) {
 			continue
 		}
-		r = r.withLease(l)
-		if newer { // Its Node may have come back with k3s's own backup.
-			r = r.StartRemoval(key, Replaced, "had ended before the restore", false)
+		m.own = m.own.Grant(lease)
+		if m.ownIsNewer { // The lease's Node may have come back with k3s's own backup, and must be deleted again.
+			m.own = m.own.StartRemoval(key, Replaced, "had ended before the restore")
 		}
 	}
-	if newer {
-		return r, append(notes, "This machine's own leases, peers, bans and revocations are newer, and were kept.")
+}
+
+func (m *merge) peers() {
+	if m.ownIsNewer {
+		return
 	}
-	for name, p := range backup.Peers.All() {
-		if !r.Peers.Has(name) && !slices.ContainsFunc(p.claims(), r.holders.Has) {
-			r = r.withPeer(p)
+	for name, peer := range m.backup.Peers.All() {
+		if !m.own.Peers.Has(name) && !m.own.HasRival(peer) {
+			m.own = m.own.Grant(peer)
 		}
 	}
-	for key, back := range backup.Returns.All() {
-		if !r.Leases.Has(key) {
-			r.Returns = r.Returns.With(key, back)
+}
+
+func (m *merge) returns() {
+	if m.ownIsNewer {
+		return
+	}
+	for key, right := range m.backup.Returns.All() {
+		if !m.own.Leases.Has(key) {
+			m.own.Returns = m.own.Returns.With(key, right)
 		}
 	}
-	return r.withoutBanned(backup.Bans), notes
+}
+
+func (m *merge) bans() {
+	if !m.ownIsNewer {
+		m.own = applyBans(m.own, m.backup.Bans)
+	}
 }

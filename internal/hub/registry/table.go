@@ -2,79 +2,111 @@ package registry
 
 import (
 	"iter"
-
-	iradix "github.com/hashicorp/go-immutable-radix/v2"
+	"slices"
 )
 
-// tree is a sorted map that never changes: with and without return a new one that shares all but one path with it.
-// So a snapshot costs nothing, and a join costs the same in a cluster of any size. The zero value is empty.
-type tree[K ~string, V any] struct{ radix *iradix.Tree[V] }
+// maxJournal bounds the changes that a table remembers. A comparison that reaches further back reads every record.
+const maxJournal = 64
 
-func (t tree[K, V]) root() *iradix.Tree[V] {
-	if t.radix == nil {
-		return iradix.New[V]()
+// Table holds one kind of record, sorted by key. It never changes: With and Without return a new table. The zero value
+// is empty.
+type Table[K ~string, V any] struct {
+	// rows has pointers, so that two tables show cheaply whether they share a record.
+	rows    tree[K, *V]
+	journal journal[K]
+}
+
+// journal has the keys of a table's latest changes, oldest first. Each pointer is unique, and so names its change.
+type journal[K ~string] []*K
+
+func (j journal[K]) followedBy(key K) journal[K] {
+	kept := j[max(len(j)+1-maxJournal, 0):]
+	return slices.Concat(kept, journal[K]{&key})
+}
+
+// since returns the keys that were written after the end of an older journal, if this one reaches back to that.
+func (j journal[K]) since(old journal[K]) (keys []K, complete bool) {
+	if len(old) == 0 {
+		return nil, false
 	}
-	return t.radix
-}
-
-func (t tree[K, V]) with(key K, value V) tree[K, V] {
-	t.radix, _, _ = t.root().Insert([]byte(key), value)
-	return t
-}
-
-func (t tree[K, V]) without(key K) tree[K, V] {
-	t.radix, _, _ = t.root().Delete([]byte(key))
-	return t
+	for _, change := range slices.Backward(j) {
+		if change == old[len(old)-1] {
+			return keys, true
+		}
+		keys = append(keys, *change)
+	}
+	return nil, false
 }
 
 // Get returns the zero value for a key that is not there.
-func (t tree[K, V]) Get(key K) (V, bool) { return t.root().Get([]byte(key)) }
-
-// Has reports whether the key is there.
-func (t tree[K, V]) Has(key K) bool {
-	_, found := t.Get(key)
-	return found
+func (t Table[K, V]) Get(key K) (V, bool) {
+	if value, found := t.rows.get(key); found {
+		return *value, true
+	}
+	var zero V
+	return zero, false
 }
 
-// Len counts the keys.
-func (t tree[K, V]) Len() int { return t.root().Len() }
+// Has reports whether the key is there.
+func (t Table[K, V]) Has(key K) bool { return t.rows.has(key) }
 
-// All yields in the order of the keys.
-func (t tree[K, V]) All() iter.Seq2[K, V] {
+// Len counts the records.
+func (t Table[K, V]) Len() int { return t.rows.len() }
+
+// All yields the records in the order of their keys.
+func (t Table[K, V]) All() iter.Seq2[K, V] {
 	return func(yield func(K, V) bool) {
-		t.root().Root().Walk(func(key []byte, value V) (stop bool) { return !yield(K(key), value) })
+		for key, value := range t.rows.all() {
+			if !yield(key, *value) {
+				return
+			}
+		}
 	}
 }
 
-// Table holds one kind of record, and knows which of them a store has yet to write.
-type Table[K ~string, V any] struct {
-	tree[K, V]
-	unsaved tree[K, bool]
+// Keys returns the keys in their order.
+func (t Table[K, V]) Keys() []K {
+	var keys []K
+	for key := range t.rows.all() {
+		keys = append(keys, key)
+	}
+	return keys
+}
+
+// Values returns the records in the order of their keys.
+func (t Table[K, V]) Values() []V {
+	var values []V
+	for _, value := range t.rows.all() {
+		values = append(values, *value)
+	}
+	return values
 }
 
 // With returns a table that has this record.
 func (t Table[K, V]) With(key K, value V) Table[K, V] {
-	return Table[K, V]{t.with(key, value), t.unsaved.with(key, true)}
+	return Table[K, V]{rows: t.rows.with(key, &value), journal: t.journal.followedBy(key)}
 }
 
-// Without returns a table that lacks it.
+// Without returns a table that lacks this key.
 func (t Table[K, V]) Without(key K) Table[K, V] {
 	if !t.Has(key) {
 		return t
 	}
-	return Table[K, V]{t.without(key), t.unsaved.with(key, false)}
+	return Table[K, V]{rows: t.rows.without(key), journal: t.journal.followedBy(key)}
 }
 
-// Unsaved yields the key of each record that has changed since Saved, and whether it still exists.
-func (t Table[K, V]) Unsaved() iter.Seq2[K, bool] { return t.unsaved.All() }
-
-// Whole returns the table as it is for a store that has none of it yet.
-func (t Table[K, V]) Whole() (whole Table[K, V]) {
-	for key, value := range t.All() {
-		whole = whole.With(key, value)
+// ChangedSince returns, in order, the keys whose records were added, replaced or removed between old and t. It takes
+// any two tables. If t was lately made from old, the cost depends on the changes, and not on the table's size.
+func (t Table[K, V]) ChangedSince(old Table[K, V]) []K {
+	keys, complete := t.journal.since(old.journal)
+	if !complete {
+		keys = slices.Concat(t.Keys(), old.Keys())
 	}
-	return whole
+	keys = slices.DeleteFunc(keys, func(key K) bool {
+		was, _ := old.rows.get(key)
+		is, _ := t.rows.get(key)
+		return was == is
+	})
+	slices.Sort(keys)
+	return slices.Compact(keys)
 }
-
-// Saved returns the table as it is once a store has written it.
-func (t Table[K, V]) Saved() Table[K, V] { return Table[K, V]{tree: t.tree} }

@@ -17,14 +17,15 @@ import (
 type Bolt struct {
 	db     *bolt.DB
 	latest atomic.Pointer[revision]
-	// claimed is the revision that the last writer began. It runs ahead of latest while that one is at work.
+	// claimed is the revision that the last writer began. It runs ahead of latest while that writer is at work.
 	claimed atomic.Uint64
 }
 
 type revision struct {
 	records registry.Records
 	// saved is the records as the file has them.
-	saved    registry.Records
+	saved registry.Records
+	// outdated is closed once there is a later revision.
 	outdated chan struct{}
 }
 
@@ -41,8 +42,11 @@ func (b *Bolt) Watch(since uint64) <-chan struct{} {
 	return closed
 }
 
-// Behind implements Store. Nobody else changes a Bolt.
-func (*Bolt) Behind() error { return nil }
+// Stale implements Store. Nobody else changes a Bolt, so it is never stale.
+func (*Bolt) Stale() error { return nil }
+
+// Follow implements Store. There is nothing to follow, so it returns at once.
+func (*Bolt) Follow(context.Context) {}
 
 // CompareAndSwap implements Store.
 func (b *Bolt) CompareAndSwap(_ context.Context, next registry.Records, durability Durability) error {
@@ -50,45 +54,55 @@ func (b *Bolt) CompareAndSwap(_ context.Context, next registry.Records, durabili
 	if err != nil {
 		return cannotWrite(err)
 	}
-	defer tx.Rollback() //nolint:errcheck // It does nothing after a commit.
+	defer func() { _ = tx.Rollback() }() // It does nothing after a commit.
 	if !b.claimed.CompareAndSwap(next.Revision, next.Revision+1) {
 		return ErrConflict
 	}
+
 	last := b.latest.Load()
-	result := &revision{records: next, saved: last.saved, outdated: make(chan struct{})}
-	if durability == Durable {
-		result.records, err = write(tx, last.saved, next)
-		if err == nil {
-			result.saved = result.records
-		} else {
-			result.records, err = last.records, cannotWrite(err)
-		}
+	if durability == Deferred {
+		b.publish(last, next, last.saved)
+		return nil
 	}
-	result.records.Revision++
-	b.latest.Store(result)
-	close(last.outdated)
-	return err
+	if err := commit(tx, last.saved, next); err != nil {
+		b.publish(last, last.records, last.saved) // The claimed revision must come, or no writer could go on.
+		return cannotWrite(err)
+	}
+	b.publish(last, next, next)
+	return nil
 }
 
-func cannotWrite(err error) error {
-	const what = "the hub cannot write its database"
-	return &fault.Error{Code: protocol.Unavailable, What: what, Why: err.Error(), Fix: "check the hub's disk"}
+// publish makes records the revision after last.
+func (b *Bolt) publish(last *revision, records, saved registry.Records) {
+	records.Revision++
+	b.latest.Store(&revision{records: records, saved: saved, outdated: make(chan struct{})})
+	close(last.outdated)
+}
+
+func cannotWrite(cause error) error {
+	failure := fault.Wrap(cause, "the hub cannot write its database", "check the hub's disk")
+	failure.Code = protocol.Unavailable
+	return failure
 }
 
 // Copy returns the content of the file, with every change in it.
 func (b *Bolt) Copy(ctx context.Context) ([]byte, error) {
+	if err := Flush(ctx, b); err != nil {
+		return nil, err
+	}
 	var data bytes.Buffer
-	err := errors.Join(Flush(ctx, b), b.db.View(func(tx *bolt.Tx) error {
+	err := b.db.View(func(tx *bolt.Tx) error {
 		_, err := tx.WriteTo(&data)
 		return err
-	}))
+	})
 	return data.Bytes(), err
 }
 
-// Close saves the deferred changes.
+// Close saves the deferred changes, and closes the file even if that fails.
 func (b *Bolt) Close() error {
 	if b.db.IsReadOnly() {
 		return b.db.Close()
 	}
-	return errors.Join(Flush(context.Background(), b), b.db.Close())
+	flushErr := Flush(context.Background(), b)
+	return errors.Join(flushErr, b.db.Close())
 }

@@ -45,9 +45,9 @@ func TestAChangeThatCannotBeWrittenIsNeverSeenAndTheNextOneWorks(t *testing.T) {
 	mustUpdate(t, s, Deferred, allow("a"))
 	_, err := Update(t.Context(), s, Durable, allow(protocol.Role(strings.Repeat("x", bolt.MaxKeySize+1))))
 	require.ErrorContains(t, err, "cannot write its database")
-	assert.Equal(t, []protocol.Role{"a"}, s.Snapshot().AllowedRoles())
+	assert.Equal(t, []protocol.Role{"a"}, s.Snapshot().Roles.Keys())
 	mustUpdate(t, s, Durable, allow("b"))
-	assert.Equal(t, []protocol.Role{"a", "b"}, restart().Snapshot().AllowedRoles())
+	assert.Equal(t, []protocol.Role{"a", "b"}, restart().Snapshot().Roles.Keys())
 }
 
 func TestAFlushWithNothingNewWritesNothing(t *testing.T) {
@@ -91,7 +91,8 @@ func TestADatabaseOfFormat1OpensWhole(t *testing.T) {
 }
 
 func TestADamagedDatabaseIsAnErrorAndNeverAnEmptyPool(t *testing.T) {
-	whole, page := format1(t), 4096
+	const page = 4096
+	whole := format1(t)
 	for name, data := range map[string][]byte{
 		"missing":      nil,
 		"empty":        {},

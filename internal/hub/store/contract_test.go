@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"fmt"
 	"net/netip"
 	"sync"
@@ -13,22 +14,39 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
+	"github.com/wgjoin/wgjoin/internal/hub/registry/address"
+	"github.com/wgjoin/wgjoin/internal/hub/registry/admission"
+	"github.com/wgjoin/wgjoin/internal/hub/registry/reports"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
 // form is one kind of Store. restart stops it with no flush, as a crash would, and opens it again.
 type form func(t *testing.T) (s Store, restart func() Store)
 
-func allow(role protocol.Role) func(registry.Records) (registry.Records, error) {
+func allow(role protocol.Role) Rule {
 	return func(r registry.Records) (registry.Records, error) {
 		r.Roles = r.Roles.With(role, true)
 		return r, nil
 	}
 }
 
-func mustUpdate(t *testing.T, s Store, durability Durability, rule func(registry.Records) (registry.Records, error)) {
+func mustUpdate(t *testing.T, s Store, durability Durability, rule Rule) {
 	_, err := Update(t.Context(), s, durability, rule)
 	require.NoError(t, err)
+}
+
+// countingStore counts the swaps that succeed.
+type countingStore struct {
+	Store
+	swaps int
+}
+
+func (c *countingStore) CompareAndSwap(ctx context.Context, next registry.Records, durability Durability) error {
+	err := c.Store.CompareAndSwap(ctx, next, durability)
+	if err == nil {
+		c.swaps++
+	}
+	return err
 }
 
 // testContract is what every form of Store must pass.
@@ -37,10 +55,10 @@ func testContract(t *testing.T, open form) {
 		s, _ := open(t)
 		old := s.Snapshot()
 		mustUpdate(t, s, Durable, allow("a"))
-		assert.Empty(t, old.AllowedRoles())
+		assert.Empty(t, old.Roles.Keys())
 		stale, _ := allow("b")(old)
 		require.ErrorIs(t, s.CompareAndSwap(t.Context(), stale, Durable), ErrConflict)
-		assert.Equal(t, []protocol.Role{"a"}, s.Snapshot().AllowedRoles())
+		assert.Equal(t, []protocol.Role{"a"}, s.Snapshot().Roles.Keys())
 	})
 	t.Run("a watch ends at the next change, or at once if that is past", func(t *testing.T) {
 		s, _ := open(t)
@@ -66,11 +84,11 @@ func testContract(t *testing.T, open form) {
 		mustUpdate(t, s, Durable, allow("b"))
 		mustUpdate(t, s, Durable, func(r registry.Records) (registry.Records, error) {
 			r.Roles = r.Roles.Without("b")
-			r, _ = r.Refuse("key", "n", fault.New("why", ""), time.Now())
+			r, _ = reports.Refuse(r, "key", "n", fault.New("why", ""), time.Now())
 			return r, nil
 		})
 		records := restart().Snapshot()
-		assert.Equal(t, []protocol.Role{"a"}, records.AllowedRoles())
+		assert.Equal(t, []protocol.Role{"a"}, records.Roles.Keys())
 		assert.Len(t, records.History, 1)
 	})
 	t.Run("updates at once lose nothing, and keep an invite's limit", func(t *testing.T) {
@@ -95,13 +113,42 @@ func testContract(t *testing.T, open form) {
 		records := restart().Snapshot() // It would refuse two leases with one address.
 		assert.Equal(t, "20 20 10.207.0.21", fmt.Sprint(granted.Load(), records.Leases.Len(), records.Cursor))
 	})
+	t.Run("many leases are amended together, and those that stay as they are cost nothing", func(t *testing.T) {
+		s, restart := open(t)
+		invite := addInvite(t, s, 0)
+		changes := map[protocol.Fingerprint]Amendment{"gone": func(l *registry.Lease) { l.Error = "amended" }}
+		for i := range batchSize + 1 {
+			name := fmt.Sprint("n", i)
+			mustUpdate(t, s, Deferred, admit(name, invite))
+			changes[protocol.Fingerprint(name)] = changes["gone"]
+		}
+		counted := &countingStore{Store: s}
+		for range 2 {
+			require.NoError(t, AmendAll(t.Context(), counted, changes))
+			assert.Equal(t, 2, counted.swaps)
+		}
+		require.NoError(t, Flush(t.Context(), s))
+		leases := restart().Snapshot().Leases.Values()
+		require.Len(t, leases, batchSize+1)
+		for _, lease := range leases {
+			assert.Equal(t, "amended", lease.Error)
+		}
+	})
 }
 
-func admit(name string, invite protocol.Invite) func(registry.Records) (registry.Records, error) {
-	a := registry.Applicant{Key: protocol.Fingerprint(name), TokenID: name}
-	a.Name, a.WireGuardKey, a.Invite = name, name, invite.Text.Reveal()
+func testPool() address.Pool {
+	return address.Pool{Network: address.Network{Own: netip.MustParsePrefix("10.207.0.1/16")}}
+}
+
+// applicant has keys that are called key.
+func applicant(name, key string, invite protocol.Invite) admission.Applicant {
+	request := protocol.Request{Name: name, WireGuardKey: key, Invite: invite.Text.Reveal()}
+	return admission.Applicant{Key: protocol.Fingerprint(key), TokenID: key, Request: request}
+}
+
+func admit(name string, invite protocol.Invite) Rule {
 	return func(r registry.Records) (registry.Records, error) {
-		r, _, err := r.Admit(a, registry.Pool{Own: netip.MustParsePrefix("10.207.0.1/16")}, time.Now())
+		r, _, err := admission.Admit(r, applicant(name, name, invite), testPool(), time.Now())
 		return r, err
 	}
 }

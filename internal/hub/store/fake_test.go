@@ -47,13 +47,15 @@ func (m *memory) change(name, version string, spec kube.RecordSpec, deleted bool
 		return "", apierrors.NewConflict(schema.GroupResource{}, name, errors.New("it has changed"))
 	}
 	record := &kube.HubRecord{Spec: spec}
-	record.Name, record.ResourceVersion = name, strconv.Itoa(len(m.log)+1)
+	record.Name = name
+	record.ResourceVersion = strconv.Itoa(len(m.log) + 1)
 	m.objects[name] = record
 	if deleted {
 		delete(m.objects, name)
 	}
 	close(m.news)
-	m.log, m.news = append(m.log, event{record, deleted}), make(chan struct{})
+	m.news = make(chan struct{})
+	m.log = append(m.log, event{record: record, deleted: deleted})
 	return record.ResourceVersion, nil
 }
 
@@ -72,22 +74,25 @@ func (m *memory) list() ([]*kube.HubRecord, int) {
 	return slices.Collect(maps.Values(m.objects)), len(m.log)
 }
 
-func (m *memory) Clear(ctx context.Context) (err error) {
+func (m *memory) Clear(ctx context.Context) error {
 	all, _ := m.list()
 	for _, record := range all {
-		err = errors.Join(err, m.Delete(ctx, record.Name, record.ResourceVersion))
+		if err := m.Delete(ctx, record.Name, record.ResourceVersion); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 func (m *memory) Follow(ctx context.Context, follower kube.RecordFollower) error {
 	all, seen := m.list()
-	for err := follower.Listed(all, strconv.Itoa(seen)); ; {
-		if err != nil {
-			return err
-		}
+	if err := follower.Listed(all, strconv.Itoa(seen)); err != nil {
+		return err
+	}
+	for {
 		m.mu.Lock()
-		events, news := m.log[seen:], m.news
+		events := m.log[seen:]
+		news := m.news
 		m.mu.Unlock()
 		for _, e := range events {
 			follower.Changed(e.record, e.deleted)
@@ -96,7 +101,7 @@ func (m *memory) Follow(ctx context.Context, follower kube.RecordFollower) error
 		case <-news:
 			seen += len(events)
 		case <-ctx.Done():
-			err = ctx.Err()
+			return ctx.Err()
 		}
 	}
 }
@@ -142,7 +147,7 @@ func (c *cable) Delete(ctx context.Context, name, version string) error {
 }
 
 func (c *cable) Follow(ctx context.Context, follower kube.RecordFollower) error {
-	return c.API.Follow(ctx, delayed{follower, c})
+	return c.API.Follow(ctx, delayed{RecordFollower: follower, cable: c})
 }
 
 type delayed struct {

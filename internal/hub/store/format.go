@@ -2,7 +2,7 @@ package store
 
 import (
 	"encoding/json"
-	"errors"
+	"fmt"
 	"slices"
 
 	bolt "go.etcd.io/bbolt"
@@ -10,133 +10,180 @@ import (
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 )
 
-// Format 1 has a bucket for each table, whose values are JSON, and two more. Format 3 is the same, as the copy of
-// records that several hubs share: a release that would take those for its own must refuse them.
+// Format 1 has a bucket for each of the registry's tables, whose values are JSON, and two more. Format 3 is the same,
+// as the copy of records that several hubs share: a release that would take that copy for its own must refuse it.
 const (
-	ownFormat     = 1
-	sharedFormat  = 3
-	metaBucket    = "meta"    // "version", "cursor" and "gap"
-	historyBucket = "history" // "all"
+	ownFormat    = 1
+	sharedFormat = 3
 )
 
-// table ties a registry.Table to its bucket. Write reports whether there was anything to write.
-type table struct {
-	bucket string
-	read   func(*bolt.Bucket) error
-	write  func(*bolt.Bucket) (bool, error)
-	// unsave marks every record as yet to be written.
-	unsave   func()
-	optional bool
+const (
+	metaBucket    = "meta"
+	historyBucket = "history"
+)
+
+// cell is the place of a value that is in no table.
+type cell struct {
+	bucket, key string
 }
 
-func tables(r *registry.Records) []table {
-	return []table{
-		bind("members", &r.Leases), bind("invites", &r.Invites), bind("roles", &r.Roles),
-		bind("bans", &r.Bans), bind("absent", &r.Returns), bind("resting", &r.Freed),
-		optional(bind("peers", &r.Peers)), optional(bind("marks", &r.Marks)), optional(bind("hubs", &r.Hubs)),
+var (
+	formatCell  = cell{bucket: metaBucket, key: "version"}
+	cursorCell  = cell{bucket: metaBucket, key: "cursor"}
+	gapCell     = cell{bucket: metaBucket, key: "gap"}
+	historyCell = cell{bucket: historyBucket, key: "all"}
+)
+
+func bucketOf(tx *bolt.Tx, name string) (*bolt.Bucket, error) {
+	bucket := tx.Bucket([]byte(name))
+	if bucket == nil {
+		return nil, fmt.Errorf("it has no bucket %q", name)
 	}
+	return bucket, nil
 }
 
-// optional is for a table that a file may lack, since an earlier release has made that.
-func optional(t table) table {
-	t.optional = true
-	return t
-}
-
-func bind[K ~string, V any](bucket string, t *registry.Table[K, V]) table {
-	read := func(b *bolt.Bucket) error {
-		return b.ForEach(func(key, data []byte) error {
-			var value V
-			err := json.Unmarshal(data, &value)
-			*t = t.With(K(key), value).Saved()
-			return err
-		})
+// get leaves value alone if the cell is empty.
+func get[V any](tx *bolt.Tx, from cell, value *V) error {
+	bucket, err := bucketOf(tx, from.bucket)
+	if err != nil {
+		return err
 	}
-	write := func(b *bolt.Bucket) (changed bool, err error) {
-		for key, exists := range t.Unsaved() {
-			changed = true
-			if exists {
-				value, _ := t.Get(key)
-				err = errors.Join(err, put(b, string(key), value))
-			} else {
-				err = errors.Join(err, b.Delete([]byte(key)))
-			}
-		}
-		*t = t.Saved()
-		return changed, err
+	data := bucket.Get([]byte(from.key))
+	if data == nil {
+		return nil
 	}
-	return table{bucket: bucket, read: read, write: write, unsave: func() { *t = t.Whole() }}
+	return json.Unmarshal(data, value)
 }
 
-func put[V any](b *bolt.Bucket, key string, value V) error {
+func put[V any](tx *bolt.Tx, into cell, value V) error {
+	bucket, err := bucketOf(tx, into.bucket)
+	if err != nil {
+		return err
+	}
 	data, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
-	return b.Put([]byte(key), data)
+	return bucket.Put([]byte(into.key), data)
 }
 
-// get leaves value alone if the key is not there.
-func get[V any](tx *bolt.Tx, bucket, key string, value *V) error {
-	if data := tx.Bucket([]byte(bucket)).Get([]byte(key)); data != nil {
-		return json.Unmarshal(data, value)
+func createBuckets(tx *bolt.Tx) error {
+	names := []string{metaBucket, historyBucket}
+	for _, table := range registry.Tables() {
+		names = append(names, table.Name())
 	}
-	return nil
-}
-
-func create(tx *bolt.Tx) error {
-	for _, t := range append(tables(&registry.Records{}), table{bucket: metaBucket}, table{bucket: historyBucket}) {
-		if _, err := tx.CreateBucket([]byte(t.bucket)); err != nil {
+	for _, name := range names {
+		if _, err := tx.CreateBucket([]byte(name)); err != nil {
 			return err
 		}
 	}
-	return put(tx.Bucket([]byte(metaBucket)), "version", ownFormat)
+	return put(tx, formatCell, ownFormat)
 }
 
-func formatOf(tx *bolt.Tx) (found int) {
-	_ = get(tx, metaBucket, "version", &found)
-	return found
+func formatOf(tx *bolt.Tx) (int, error) {
+	var format int
+	err := get(tx, formatCell, &format)
+	return format, err
 }
 
-func read(tx *bolt.Tx) (r registry.Records, err error) {
-	err = errors.Join(get(tx, metaBucket, "cursor", &r.Cursor), get(tx, metaBucket, "gap", &r.Gap),
-		get(tx, historyBucket, "all", &r.History))
-	for _, t := range tables(&r) {
-		if bucket := tx.Bucket([]byte(t.bucket)); bucket != nil || !t.optional {
-			err = errors.Join(err, t.read(bucket))
+func read(tx *bolt.Tx) (registry.Records, error) {
+	var records registry.Records
+	if err := get(tx, cursorCell, &records.Cursor); err != nil {
+		return registry.Records{}, err
+	}
+	if err := get(tx, gapCell, &records.Gap); err != nil {
+		return registry.Records{}, err
+	}
+	if err := get(tx, historyCell, &records.History); err != nil {
+		return registry.Records{}, err
+	}
+	for _, table := range registry.Tables() {
+		if err := readTable(tx, table, &records); err != nil {
+			return registry.Records{}, err
 		}
 	}
+	return records.Index()
+}
+
+func readTable(tx *bolt.Tx, table registry.StoredTable, into *registry.Records) error {
+	if table.Optional() && tx.Bucket([]byte(table.Name())) == nil {
+		return nil
+	}
+	bucket, err := bucketOf(tx, table.Name())
 	if err != nil {
-		return r, err
+		return err
 	}
-	return r.Index()
+	return bucket.ForEach(func(key, data []byte) error {
+		row, err := table.Decode(string(key), data)
+		if err != nil {
+			return err
+		}
+		row.PutInto(into)
+		return nil
+	})
 }
 
-// write commits what next has and the file lacks, if anything, and returns next as it is then.
-func write(tx *bolt.Tx, saved, next registry.Records) (_ registry.Records, err error) {
-	changed := false
-	for _, t := range tables(&next) {
-		bucket, missing := tx.CreateBucketIfNotExists([]byte(t.bucket))
-		if missing != nil {
-			return next, missing
+// commit writes how next differs from what is saved. If nothing does, the file is not touched.
+func commit(tx *bolt.Tx, saved, next registry.Records) error {
+	changed, err := write(tx, saved, next)
+	if err != nil || !changed {
+		return err
+	}
+	return tx.Commit()
+}
+
+func write(tx *bolt.Tx, saved, next registry.Records) (changed bool, _ error) {
+	for _, table := range registry.Tables() {
+		for was, is := range table.Changes(saved, next) {
+			changed = true
+			if err := writeRow(tx, table.Name(), was, is); err != nil {
+				return false, err
+			}
 		}
-		wrote, writeErr := t.write(bucket)
-		changed, err = changed || wrote, errors.Join(err, writeErr)
+	}
+	cellsChanged, err := writeCells(tx, saved, next)
+	return changed || cellsChanged, err
+}
+
+func writeRow(tx *bolt.Tx, table string, was, is registry.Row) error {
+	bucket, err := tx.CreateBucketIfNotExists([]byte(table))
+	if err != nil {
+		return err
+	}
+	if is == nil {
+		return bucket.Delete([]byte(was.Key()))
+	}
+	data, err := is.Encode()
+	if err != nil {
+		return err
+	}
+	return bucket.Put([]byte(is.Key()), data)
+}
+
+func writeCells(tx *bolt.Tx, saved, next registry.Records) (changed bool, _ error) {
+	if next.Shared() && !saved.Shared() {
+		changed = true
+		if err := put(tx, formatCell, sharedFormat); err != nil {
+			return false, err
+		}
 	}
 	if next.Cursor != saved.Cursor {
-		changed, err = true, errors.Join(err, put(tx.Bucket([]byte(metaBucket)), "cursor", next.Cursor))
-	}
-	if next.Shared() && !saved.Shared() {
-		err = errors.Join(err, put(tx.Bucket([]byte(metaBucket)), "version", sharedFormat))
+		changed = true
+		if err := put(tx, cursorCell, next.Cursor); err != nil {
+			return false, err
+		}
 	}
 	if next.Gap != saved.Gap {
-		changed, err = true, errors.Join(err, put(tx.Bucket([]byte(metaBucket)), "gap", next.Gap))
+		changed = true
+		if err := put(tx, gapCell, next.Gap); err != nil {
+			return false, err
+		}
 	}
 	if !slices.Equal(next.History, saved.History) {
-		changed, err = true, errors.Join(err, put(tx.Bucket([]byte(historyBucket)), "all", next.History))
+		changed = true
+		if err := put(tx, historyCell, next.History); err != nil {
+			return false, err
+		}
 	}
-	if changed && err == nil {
-		err = tx.Commit()
-	}
-	return next, err
+	return changed, nil
 }

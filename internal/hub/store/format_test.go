@@ -18,10 +18,12 @@ import (
 
 const format3 = "../../../testdata/format-3/"
 
-func formatIn(t *testing.T, b *Bolt) (found int) {
+func formatIn(t *testing.T, b *Bolt) int {
+	var found int
 	require.NoError(t, b.db.View(func(tx *bolt.Tx) error {
-		found = formatOf(tx)
-		return nil
+		var err error
+		found, err = formatOf(tx)
+		return err
 	}))
 	return found
 }
@@ -47,14 +49,11 @@ func TestRecordsOfFormat3OpenWholeFromTheDiskAndFromTheCluster(t *testing.T) {
 	assert.JSONEq(t, content(t, saved), content(t, records))
 	assert.Equal(t, maps.Collect(saved.Hubs.All()), maps.Collect(records.Hubs.All()))
 
-	for _, each := range tables(&records) {
-		each.unsave()
-	}
-	for _, kind := range h.kinds { // Under another name, a change would make a second object.
-		for _, is := range kind.changes(registry.Records{}, records) {
-			assert.JSONEq(t, objects[is.name].Value, is.Value, is.name)
-			delete(objects, is.name)
-		}
+	written, err := changedObjects(h.tables, registry.Records{}, records)
+	require.NoError(t, err)
+	for _, change := range written { // Under another name, a change would make a second object.
+		assert.JSONEq(t, objects[change.is.name].Value, change.is.Value, change.is.name)
+		delete(objects, change.is.name)
 	}
 	assert.Empty(t, objects)
 }

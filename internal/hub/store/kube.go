@@ -18,8 +18,8 @@ import (
 const (
 	probeEvery = 2 * time.Second
 	probeLimit = 5 * time.Second
-	// reconnectGap is between two attempts to reach the API.
-	reconnectGap = 500 * time.Millisecond
+	// reconnectPause is between two attempts to reach the API.
+	reconnectPause = 500 * time.Millisecond
 )
 
 // API is what a Kube needs of Kubernetes. [kube.Records] is the real one.
@@ -32,144 +32,136 @@ type API interface {
 	Follow(ctx context.Context, follower kube.RecordFollower) error
 }
 
-// Kube is a Store that several hubs share, in the Kubernetes API. A local store holds the copy from which it reads, so
-// the last records are there before etcd is, and while that has no quorum. Every change is saved at once.
+// Kube is a Store that several hubs share, in the Kubernetes API. It reads from a copy in a local store, so the last
+// records are there before etcd is, and while etcd has no quorum. Every change is saved at once.
 type Kube struct {
 	mirror
 	connect func() (API, error)
 	// trouble is why the copy may be out of date, or nil.
 	trouble atomic.Pointer[error]
 
-	// These are guarded by mu. busy has the objects that this hub is writing.
+	// The mirror's mu guards the fields below.
+
+	// busy has the names of the objects that this hub is writing.
 	busy map[string]bool
-	// uses are those of invites without a limit that the cluster has yet to be told of.
-	uses map[protocol.InviteID]int
+	// pendingUses are uses of invites without a limit that the cluster has yet to be told of.
+	pendingUses inviteUses
 }
 
-// NewKube returns a store that is behind until [Kube.Run] has read the cluster. Nothing else may change local.
+// NewKube returns a store that is stale until [Kube.Follow] has read the cluster. Nothing else may change local.
 func NewKube(local Store, connect func() (API, error)) *Kube {
 	k := &Kube{
-		mirror: mirror{local: local, kinds: kinds()}, connect: connect,
-		busy: map[string]bool{}, uses: map[protocol.InviteID]int{},
+		mirror:      mirror{local: local, tables: clusterTables()},
+		connect:     connect,
+		busy:        map[string]bool{},
+		pendingUses: inviteUses{},
 	}
 	k.trouble.Store(new(errors.New("the hub has yet to read them")))
 	return k
 }
 
 // Snapshot implements Store.
-func (k *Kube) Snapshot() registry.Records { return k.local.Snapshot().Saved() }
+func (k *Kube) Snapshot() registry.Records { return k.local.Snapshot() }
 
 // Watch implements Store.
 func (k *Kube) Watch(revision uint64) <-chan struct{} { return k.local.Watch(revision) }
 
-// Behind implements Store.
-func (k *Kube) Behind() error {
+// Stale implements Store.
+func (k *Kube) Stale() error {
 	if trouble := k.trouble.Load(); trouble != nil {
 		return noQuorum(*trouble)
 	}
 	return nil
 }
 
-func noQuorum(cause error) error {
-	return &fault.Error{
-		Code: protocol.NoQuorum, Why: cause.Error(),
-		What: "the hub cannot use the cluster's records, since its k3s is down or etcd has no quorum",
-		Fix:  "more than half of the servers must run and reach each other; see on a hub: wgjoin hub status",
+// setTrouble takes nil once the copy is current.
+func (k *Kube) setTrouble(trouble *error) {
+	previous := k.trouble.Swap(trouble)
+	if (previous == nil) == (trouble == nil) {
+		return
 	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.wakeLocked()
 }
 
-// Run follows the cluster's records until ctx ends.
-func (k *Kube) Run(ctx context.Context) {
+func noQuorum(cause error) error {
+	failure := fault.Wrap(cause,
+		"the hub cannot use the cluster's records, since its k3s is down or etcd has no quorum",
+		"more than half of the servers must run and reach each other; see on a hub: wgjoin hub status")
+	failure.Code = protocol.NoQuorum
+	return failure
+}
+
+// Follow implements Store.
+func (k *Kube) Follow(ctx context.Context) {
 	for {
-		err := k.follow(ctx)
-		k.trouble.Store(&err)
-		if !retry.Sleep(ctx, reconnectGap) {
+		err := k.followOnce(ctx)
+		k.setTrouble(&err)
+		if !retry.Sleep(ctx, reconnectPause) {
 			return
 		}
 	}
 }
 
-// follow returns only with an error. A watch shows nothing of a lost quorum, so it asks beside that.
-func (k *Kube) follow(ctx context.Context) error {
+// followOnce returns only with an error. A watch shows nothing of a lost quorum, so the quorum is probed beside it.
+func (k *Kube) followOnce(ctx context.Context) error {
 	api, err := k.connect()
-	if err == nil {
-		err = api.Install(ctx)
-	}
-	if err == nil {
-		err = k.export(ctx, api)
-	}
 	if err != nil {
 		return err
 	}
+	if err := api.Install(ctx); err != nil {
+		return err
+	}
+	if err := k.exportIfFounding(ctx, api); err != nil {
+		return err
+	}
+
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		if err := api.Follow(ctx, follower{k}); err != nil {
+		if err := api.Follow(ctx, follower{Kube: k}); err != nil {
 			return err
 		}
 		return errors.New("the watch has ended")
 	})
-	group.Go(func() (err error) {
-		for err == nil && retry.Sleep(ctx, probeEvery) {
-			err = k.probe(ctx)
+	group.Go(func() error {
+		for retry.Sleep(ctx, probeEvery) {
+			if err := k.probe(ctx); err != nil {
+				return err
+			}
 		}
-		return err
+		return nil
 	})
 	return group.Wait()
 }
 
+// probe checks the quorum, and then makes the writes that nobody waits for.
 func (k *Kube) probe(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, probeLimit)
 	defer cancel()
 	api, err := k.connect() // k3s may have renewed the certificate.
-	if err == nil {
-		err = api.CheckQuorum(ctx)
+	if err != nil {
+		return err
 	}
-	if err == nil && k.Behind() == nil {
-		k.tidy(ctx, api)
+	if err := api.CheckQuorum(ctx); err != nil {
+		return err
 	}
-	return err
+	if k.Stale() == nil {
+		k.writePendingUses(ctx, api)
+		k.deleteLosers(ctx, api)
+	}
+	return nil
 }
 
 // follower ends the trouble once the records are listed.
-type follower struct{ *Kube }
-
-func (f follower) Listed(all []*kube.HubRecord, version string) error {
-	err := f.mirror.Listed(all, version)
-	if err == nil {
-		f.trouble.Store(nil)
-	}
-	return err
+type follower struct {
+	*Kube
 }
 
-// export puts a founder's records in place of any that the cluster has. Its own comes last, and so marks them as whole.
-func (k *Kube) export(ctx context.Context, api API) error {
-	records := k.local.Snapshot()
-	self, founding := founder(records)
-	if !founding {
-		return nil
-	}
-	if err := api.Clear(ctx); err != nil {
+func (f follower) Listed(all []*kube.HubRecord, version string) error {
+	if err := f.mirror.Listed(all, version); err != nil {
 		return err
 	}
-	records = records.Alone()
-	for _, t := range tables(&records) {
-		t.unsave()
-	}
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(maxWrites)
-	for _, kind := range k.kinds {
-		for _, is := range kind.changes(registry.Records{}, records) {
-			group.Go(func() error {
-				_, err := api.Put(groupCtx, is.name, "", is.RecordSpec)
-				return err
-			})
-		}
-	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	self.State = ""
-	last := objectOf(hubsTable, self.Name, self)
-	_, err := api.Put(ctx, last.name, "", last.RecordSpec)
-	return err
+	f.setTrouble(nil)
+	return nil
 }

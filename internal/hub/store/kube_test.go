@@ -18,6 +18,9 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
+	"github.com/wgjoin/wgjoin/internal/hub/registry/admission"
+	"github.com/wgjoin/wgjoin/internal/hub/registry/departure"
+	"github.com/wgjoin/wgjoin/internal/hub/registry/reports"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
@@ -48,7 +51,7 @@ func startHub(t *testing.T, api API, records registry.Records, prepare ...func(*
 	h.Kube = NewKube(h.disk, h.cable.connect)
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	running.Go(func() { h.Run(ctx) })
+	running.Go(func() { h.Follow(ctx) })
 	h.stop = func() {
 		cancel()
 		running.Wait()
@@ -58,7 +61,9 @@ func startHub(t *testing.T, api API, records registry.Records, prepare ...func(*
 }
 
 func (h testHub) awaited(t *testing.T) testHub {
-	eventually(t, "the hub has the cluster's records", func() bool { return h.Behind() == nil })
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	require.NoError(t, AwaitCurrent(ctx, h))
 	return h
 }
 
@@ -67,7 +72,7 @@ func founding(records registry.Records) registry.Records {
 	return records.WithHub(registry.Hub{Name: "first", Address: address, State: registry.Founding})
 }
 
-func found(t *testing.T, api API) testHub {
+func startFounder(t *testing.T, api API) testHub {
 	return startHub(t, api, founding(registry.Records{})).awaited(t)
 }
 
@@ -77,7 +82,7 @@ func another(t *testing.T, api API) testHub { return startHub(t, api, registry.R
 func kubeForm(newAPI func() API) form {
 	return func(t *testing.T) (Store, func() Store) {
 		api := newAPI()
-		h := found(t, api)
+		h := startFounder(t, api)
 		return h, func() Store {
 			h.stop()
 			return another(t, api)
@@ -130,121 +135,141 @@ func TestSeveralHubs(t *testing.T) {
 
 // severalHubs is what the Kubernetes form must do beyond the contract.
 var severalHubs = map[string]func(*testing.T, API){
-	"joins at once on three hubs get an address each, and are all counted": func(t *testing.T, api API) {
-		first := found(t, api)
-		invite := addInvite(t, first, 0)
-		hubs := []testHub{first, another(t, api), another(t, api)}
-		var group sync.WaitGroup
-		for i := range 60 { // All three reach for the same addresses.
-			group.Go(func() {
-				_, err := Update(t.Context(), hubs[i%3], Durable, admit(fmt.Sprint("n", i), invite))
-				assert.NoError(t, err)
-			})
-		}
-		group.Wait()
-		eventually(t, "every use is counted", func() bool {
-			stored, _ := first.Snapshot().Invites.Get(invite.ID)
-			return stored.Used == 60
+	"joins at once on three hubs get an address each, and are all counted":           joinsAtOnce,
+	"an invite's limit holds across hubs":                                            inviteLimitAcrossHubs,
+	"a hub that has yet to hear of a name does not give it again":                    nameGivenTwice,
+	"a loser that its hub leaves behind counts nowhere, and is deleted":              loserLeftBehind,
+	"without a quorum it reads, refuses changes with the cause, and then catches up": lostQuorum,
+	"a cluster that has no records takes nothing from the copy":                      emptyCluster,
+	"a move that is cut at any write ends with every record in the cluster":          moveCutShort,
+	"a removal that is cut at any write is finished by another hub":                  removalCutShort,
+}
+
+func joinsAtOnce(t *testing.T, api API) {
+	first := startFounder(t, api)
+	invite := addInvite(t, first, 0)
+	hubs := []testHub{first, another(t, api), another(t, api)}
+	var group sync.WaitGroup
+	for i := range 60 { // All three reach for the same addresses.
+		group.Go(func() {
+			_, err := Update(t.Context(), hubs[i%3], Durable, admit(fmt.Sprint("n", i), invite))
+			assert.NoError(t, err)
 		})
-		records, err := awaitAgreement(t, api, hubs...).Index() // It refuses two leases with one address.
-		require.NoError(t, err)
-		assert.Equal(t, 60, records.Leases.Len())
-	},
-	"an invite's limit holds across hubs": func(t *testing.T, api API) {
-		first := found(t, api)
-		invite := addInvite(t, first, 5)
-		hubs := []testHub{first, another(t, api), another(t, api)}
-		var granted atomic.Int32
-		try := func(i int) {
-			if _, err := Update(t.Context(), hubs[i%3], Durable, admit(fmt.Sprint("n", i), invite)); err == nil {
-				granted.Add(1)
-			} else {
-				assert.ErrorContains(t, err, "used up")
-			}
+	}
+	group.Wait()
+	eventually(t, "every use is counted", func() bool {
+		stored, _ := first.Snapshot().Invites.Get(invite.ID)
+		return stored.Used == 60
+	})
+	records, err := awaitAgreement(t, api, hubs...).Index() // It refuses two leases with one address.
+	require.NoError(t, err)
+	assert.Equal(t, 60, records.Leases.Len())
+}
+
+func inviteLimitAcrossHubs(t *testing.T, api API) {
+	first := startFounder(t, api)
+	invite := addInvite(t, first, 5)
+	hubs := []testHub{first, another(t, api), another(t, api)}
+	var granted atomic.Int32
+	try := func(i int) {
+		if _, err := Update(t.Context(), hubs[i%3], Durable, admit(fmt.Sprint("n", i), invite)); err == nil {
+			granted.Add(1)
+		} else {
+			assert.ErrorContains(t, err, "used up")
 		}
-		var group sync.WaitGroup
-		for i := range 15 {
-			group.Go(func() { try(i) })
+	}
+	var group sync.WaitGroup
+	for i := range 15 {
+		group.Go(func() { try(i) })
+	}
+	group.Wait()
+	awaitAgreement(t, api, hubs...)
+	for i := range 5 { // A use that was taken for an address which was gone has been given back.
+		try(15 + 3*i)
+	}
+	assert.Equal(t, "5 5", fmt.Sprint(granted.Load(), awaitAgreement(t, api, hubs...).Leases.Len()))
+}
+
+func nameGivenTwice(t *testing.T, api API) {
+	late, refused := giveOneNameTwice(t, api, func(*cable) {})
+	assert.True(t, fault.Has(refused, protocol.NameTaken), "%v", refused)
+	assert.Empty(t, late.losersNow())
+}
+
+func loserLeftBehind(t *testing.T, api API) {
+	late, refused := giveOneNameTwice(t, api, func(c *cable) { c.writes.Store(2) })
+	require.Error(t, refused)
+	late.cable.cut.Store(false)
+	eventually(t, "the loser is deleted", func() bool { return len(late.losersNow()) == 0 })
+}
+
+func lostQuorum(t *testing.T, api API) {
+	first := startFounder(t, api)
+	mustUpdate(t, first, Durable, allow("a"))
+	second := another(t, api)
+	second.cable.cut.Store(true)
+	for changed := Changed(second); second.Stale() == nil; changed = Changed(second) {
+		<-changed // Nothing else changes, so only the loss of the quorum can end this wait.
+	}
+	mustUpdate(t, first, Durable, allow("b"))
+	_, err := Update(t.Context(), second, Durable, allow("c"))
+	assert.True(t, fault.Has(err, protocol.NoQuorum))
+	require.ErrorContains(t, err, "no quorum")
+	require.NoError(t, Flush(t.Context(), second))
+	assert.Equal(t, []protocol.Role{"a"}, second.disk.latest.Load().saved.Roles.Keys(), "its disk has the copy")
+	second.cable.cut.Store(false)
+	assert.Equal(t, []protocol.Role{"a", "b"}, second.awaited(t).Snapshot().Roles.Keys())
+}
+
+func emptyCluster(t *testing.T, api API) {
+	first := startFounder(t, api)
+	mustUpdate(t, first, Durable, allow("a"))
+	first.stop()
+	require.NoError(t, api.Clear(t.Context()))
+	again := startHub(t, api, first.Snapshot())
+	eventually(t, "the hub says why", func() bool {
+		return strings.Contains(again.Stale().Error(), errNoRecords.Error())
+	})
+	assert.Equal(t, []protocol.Role{"a"}, again.Snapshot().Roles.Keys())
+}
+
+func moveCutShort(t *testing.T, api API) {
+	records := everyKind(t)
+	for cutAt := int32(1); ; cutAt++ {
+		h := startHub(t, api, founding(records), func(c *cable) { c.writes.Store(cutAt) })
+		eventually(t, "the move ends", func() bool { return h.cable.cut.Load() || h.Stale() == nil })
+		h.stop()
+		if !h.cable.cut.Load() {
+			assert.Greater(t, cutAt, int32(10))
+			assert.Empty(t, h.disk.latest.Load().saved.Roster()[0].State, "its disk knows that the move is done")
+			break
 		}
-		group.Wait()
-		awaitAgreement(t, api, hubs...)
-		for i := range 5 { // A use that was taken for an address which was gone has been given back.
-			try(15 + 3*i)
-		}
-		assert.Equal(t, "5 5", fmt.Sprint(granted.Load(), awaitAgreement(t, api, hubs...).Leases.Len()))
-	},
-	"a hub that has yet to hear of a name does not give it again": func(t *testing.T, api API) {
-		late, refused := giveOneNameTwice(t, api, func(*cable) {})
-		assert.True(t, fault.Has(refused, protocol.NameTaken), "%v", refused)
-		assert.Empty(t, late.losersNow())
-	},
-	"a loser that its hub leaves behind counts nowhere, and is deleted": func(t *testing.T, api API) {
-		late, refused := giveOneNameTwice(t, api, func(c *cable) { c.writes.Store(2) })
-		require.Error(t, refused)
-		late.cable.cut.Store(false)
-		eventually(t, "the loser is deleted", func() bool { return len(late.losersNow()) == 0 })
-	},
-	"without a quorum it reads, refuses changes with the cause, and then catches up": func(t *testing.T, api API) {
-		first := found(t, api)
-		mustUpdate(t, first, Durable, allow("a"))
-		second := another(t, api)
-		second.cable.cut.Store(true)
-		eventually(t, "the hub knows that it is behind", func() bool { return second.Behind() != nil })
-		mustUpdate(t, first, Durable, allow("b"))
-		_, err := Update(t.Context(), second, Durable, allow("c"))
-		assert.True(t, fault.Has(err, protocol.NoQuorum))
-		require.ErrorContains(t, err, "no quorum")
-		require.NoError(t, Flush(t.Context(), second))
-		assert.Equal(t, []protocol.Role{"a"}, second.disk.latest.Load().saved.AllowedRoles(), "its disk has the copy")
-		second.cable.cut.Store(false)
-		assert.Equal(t, []protocol.Role{"a", "b"}, second.awaited(t).Snapshot().AllowedRoles())
-	},
-	"a cluster that has no records takes nothing from the copy": func(t *testing.T, api API) {
-		first := found(t, api)
-		mustUpdate(t, first, Durable, allow("a"))
+	}
+	assert.JSONEq(t, content(t, records), content(t, another(t, api).Snapshot()))
+}
+
+func removalCutShort(t *testing.T, api API) {
+	end := func(r registry.Records) (registry.Records, error) {
+		return departure.Finish(r, "n", time.Time{}, time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)), nil
+	}
+	for cutAt := int32(1); ; cutAt++ {
+		first := startFounder(t, api)
+		mustUpdate(t, first, Durable, admit("n", addInvite(t, first, 1)))
+		mustUpdate(t, first, Durable, func(r registry.Records) (registry.Records, error) {
+			return r.StartRemoval("n", registry.Reaped, "silent"), nil
+		})
+		first.cable.writes.Store(cutAt)
+		_, err := Update(t.Context(), first, Durable, end)
 		first.stop()
-		require.NoError(t, api.Clear(t.Context()))
-		again := startHub(t, api, first.Snapshot())
-		eventually(t, "the hub says why", func() bool {
-			return strings.Contains(again.Behind().Error(), errNoRecords.Error())
-		})
-		assert.Equal(t, []protocol.Role{"a"}, again.Snapshot().AllowedRoles())
-	},
-	"a move that is cut at any write ends with every record in the cluster": func(t *testing.T, api API) {
-		records := everyKind(t)
-		for cutAt := int32(1); ; cutAt++ {
-			h := startHub(t, api, founding(records), func(c *cable) { c.writes.Store(cutAt) })
-			eventually(t, "the move ends", func() bool { return h.cable.cut.Load() || h.Behind() == nil })
-			h.stop()
-			if !h.cable.cut.Load() {
-				assert.Greater(t, cutAt, int32(10))
-				assert.Empty(t, h.disk.latest.Load().saved.Roster()[0].State, "its disk knows that the move is done")
-				break
-			}
+		second := another(t, api)
+		mustUpdate(t, second, Durable, end)
+		r := second.Snapshot()
+		assert.Equal(t, "0 1 1 1", fmt.Sprint(r.Leases.Len(), len(r.History), r.Returns.Len(), r.Freed.Len()))
+		second.stop()
+		if err == nil {
+			break
 		}
-		assert.JSONEq(t, content(t, records), content(t, another(t, api).Snapshot()))
-	},
-	"a removal that is cut at any write is finished by another hub": func(t *testing.T, api API) {
-		end := func(r registry.Records) (registry.Records, error) {
-			return r.FinishRemoval("n", time.Time{}, time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)), nil
-		}
-		for cutAt, cut := int32(1), true; cut; cutAt++ {
-			first := found(t, api)
-			mustUpdate(t, first, Durable, admit("n", addInvite(t, first, 1)))
-			mustUpdate(t, first, Durable, func(r registry.Records) (registry.Records, error) {
-				return r.StartRemoval("n", registry.Reaped, "silent", false), nil
-			})
-			first.cable.writes.Store(cutAt)
-			_, err := Update(t.Context(), first, Durable, end)
-			first.stop()
-			second := another(t, api)
-			mustUpdate(t, second, Durable, end)
-			r := second.Snapshot()
-			assert.Equal(t, "0 1 1 1", fmt.Sprint(r.Leases.Len(), len(r.History), r.Returns.Len(), r.Freed.Len()))
-			second.stop()
-			cut = err != nil
-		}
-	},
+	}
 }
 
 func (h testHub) losersNow() []string {
@@ -255,7 +280,7 @@ func (h testHub) losersNow() []string {
 
 // giveOneNameTwice has a hub write a lease, at another address, for a name that it does not know to be taken.
 func giveOneNameTwice(t *testing.T, api API, prepare func(*cable)) (late testHub, refused error) {
-	first := found(t, api)
+	first := startFounder(t, api)
 	invite := addInvite(t, first, 0)
 	late = another(t, api)
 	late.cable.deaf.Lock()
@@ -263,19 +288,19 @@ func giveOneNameTwice(t *testing.T, api API, prepare func(*cable)) (late testHub
 	mustUpdate(t, first, Durable, func(r registry.Records) (registry.Records, error) { // Its version is now the newer.
 		return r.Amend("n", func(l *registry.Lease) { l.Error = "changed" }), nil
 	})
-	rival := registry.Applicant{Key: "rival", TokenID: "rival"}
-	rival.Name, rival.WireGuardKey, rival.Invite = "n", "rival", invite.Text.Reveal()
+	rival := applicant("n", "rival", invite)
 	prepare(late.cable)
-	done, before := make(chan error), first.Snapshot().Revision
+	done := make(chan error)
+	written := Changed(first)
 	go func() {
 		_, err := Update(t.Context(), late, Durable, func(r registry.Records) (registry.Records, error) {
 			r.Cursor = netip.MustParseAddr("10.207.0.100")
-			r, _, err := r.Admit(rival, registry.Pool{Own: netip.MustParsePrefix("10.207.0.1/16")}, time.Now())
+			r, _, err := admission.Admit(r, rival, testPool(), time.Now())
 			return r, err
 		})
 		done <- err
 	}()
-	<-first.Watch(before)
+	<-written
 	late.cable.deaf.Unlock()
 	refused = <-done
 	for _, h := range []testHub{first, late, another(t, api)} {
@@ -288,15 +313,20 @@ func giveOneNameTwice(t *testing.T, api API, prepare func(*cable)) (late testHub
 // everyKind returns records with something in each table.
 func everyKind(t *testing.T) registry.Records {
 	s, _ := openNew(t)
-	invite, now := addInvite(t, s, 0), time.Now().UTC()
+	invite := addInvite(t, s, 0)
 	for _, name := range []string{"stays", "reaped", "banned"} {
 		mustUpdate(t, s, Durable, admit(name, invite))
 	}
-	r, _ := allow("a")(s.Snapshot())
-	r = r.StartRemoval("reaped", registry.Reaped, "silent", false).FinishRemoval("reaped", now, now)
-	r, _ = r.StartRemoval("banned", registry.ByOperator, "", true).Refuse("k", "x", fault.New("why", ""), now.Add(1))
-	r, err := r.AddPeer("laptop", "key", registry.Pool{Own: netip.MustParsePrefix("10.207.0.1/16")}, now)
+	mustUpdate(t, s, Durable, allow("a"))
+
+	now := time.Now().UTC()
+	r := departure.Finish(s.Snapshot().StartRemoval("reaped", registry.Reaped, "silent"), "reaped", now, now)
+	r, _, err := departure.Remove(r, "banned", false)
 	require.NoError(t, err)
-	r.Marks, r.Gap = r.Marks.With("reaped", registry.SavedMarks{Since: now}), registry.Gap{From: now, Until: now}
+	r, _ = reports.Refuse(r, "k", "x", fault.New("why", ""), now.Add(1))
+	r, err = admission.AddPeer(r, "laptop", "key", testPool(), now)
+	require.NoError(t, err)
+	r.Marks = r.Marks.With("reaped", registry.SavedLabels{Since: now})
+	r.Gap = registry.Gap{From: now, Until: now}
 	return r
 }

@@ -14,44 +14,84 @@ import (
 	"github.com/wgjoin/wgjoin/internal/kube"
 )
 
-// mirror makes a local store hold what the cluster's objects say, and knows the version of each.
+// mirror makes a local store hold what the cluster's objects say, and knows the version of each object.
 //
-// Only an address is made one holder's by the API server. Two hubs can still give one name or key away at the same
-// moment. Of such rivals the older object stands, and the other is a loser: no hub counts it, and any deletes it.
+// The API server gives an address to only one holder. But two hubs can still give away the same name or key at the same
+// moment, at different addresses. Of such rivals the older object stands. The other is a loser: no hub counts it, and
+// any hub deletes it.
 type mirror struct {
-	local Store
-	kinds map[string]kind
+	local  Store
+	tables map[string]registry.StoredTable
 
-	// mu guards the rest, and keeps it in step with local.
+	// mu guards the fields below, and keeps them in step with local.
 	mu      sync.Mutex
-	objects map[string]known
+	objects map[string]mirrored
 	losers  []string
-	// seen is the version up to which all changes have arrived.
+	// seen is the resource version up to which all changes have arrived.
 	seen uint64
 }
 
-// known is an object that the cluster has. Its Born is always set.
-type known struct {
+// mirrored is an object that the cluster has. Its Born is always set.
+type mirrored struct {
 	kube.RecordSpec
-	entry
 	version string
+	// row is nil for a table of a later release, and for a value that somebody has broken. Such an object still keeps
+	// its address from being given away.
+	row registry.Row
 }
 
-// numberOf reads a resource version, which for one resource counts up.
-func numberOf(version string) uint64 {
+func (m mirrored) holder() registry.Holder {
+	if m.row == nil {
+		return nil
+	}
+	return m.row.Holder()
+}
+
+// addTo adds the object's record, unless the records have a rival of it.
+func (m mirrored) addTo(records registry.Records) (_ registry.Records, added bool) {
+	if holder := m.holder(); holder != nil {
+		if records.HasRival(holder) {
+			return records, false
+		}
+		return records.With(holder), true
+	}
+	if m.row != nil {
+		m.row.PutInto(&records)
+	}
+	return records, true
+}
+
+func (m mirrored) removeFrom(records registry.Records) registry.Records {
+	if holder := m.holder(); holder != nil {
+		return records.Without(holder)
+	}
+	if m.row != nil {
+		m.row.DeleteFrom(&records)
+	}
+	return records
+}
+
+// versionNumber reads a resource version, which for one resource counts up.
+func versionNumber(version string) uint64 {
 	number, _ := strconv.ParseUint(version, 10, 64)
 	return number
 }
 
-// read gives no entry for a table of a later release, or a value that somebody has broken. That keeps its address.
-func (m *mirror) read(record *kube.HubRecord) known {
-	object := known{RecordSpec: record.Spec, version: record.ResourceVersion}
-	object.Born = cmp.Or(object.Born, numberOf(object.version))
-	if kind, found := m.kinds[object.Table]; found {
-		e, err := kind.decode(object.Key, object.Value)
-		if err == nil && (e.holder == nil || e.holder.At().String() == record.Name) {
-			object.entry = e
-		}
+func (m *mirror) decode(record *kube.HubRecord) mirrored {
+	object := mirrored{RecordSpec: record.Spec, version: record.ResourceVersion}
+	if object.Born == 0 { // The object has never been updated.
+		object.Born = versionNumber(object.version)
+	}
+	table, known := m.tables[object.Table]
+	if !known {
+		return object
+	}
+	row, err := table.Decode(object.Key, []byte(object.Value))
+	if err != nil {
+		return object
+	}
+	if holder := row.Holder(); holder == nil || holder.At().String() == record.Name {
+		object.row = row
 	}
 	return object
 }
@@ -60,99 +100,116 @@ var errNoRecords = errors.New("the cluster has none of the hubs' records")
 
 // Listed implements kube.RecordFollower.
 func (m *mirror) Listed(all []*kube.HubRecord, version string) error {
-	objects, hasHub := make(map[string]known, len(all)), false
-	for _, record := range all {
-		objects[record.Name], hasHub = m.read(record), hasHub || record.Spec.Table == hubsTable
-	}
-	if !hasHub { // They were deleted, or k3s has other data. To follow would cut every worker off.
+	isHub := func(record *kube.HubRecord) bool { return record.Spec.Table == registry.HubsTable }
+	// They were deleted, or k3s has other data. To follow would cut all workers off.
+	if !slices.ContainsFunc(all, isHub) {
 		return errNoRecords
 	}
+	objects := make(map[string]mirrored, len(all))
+	for _, record := range all {
+		objects[record.Name] = m.decode(record)
+	}
+
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.objects, m.seen = objects, numberOf(version)
-	// A hub that woke up as the founder again would put its old records over all that it had granted since.
-	_, founding := founder(m.local.Snapshot())
-	return m.edit(Durability(founding), m.rebuilt)
+	m.objects = objects
+	m.seen = versionNumber(version)
+	if _, founding := founder(m.local.Snapshot()); founding {
+		// A hub that woke up as the founder again would put its old records over all that it had granted since.
+		return m.editLocked(Durable, m.rebuildLocked)
+	}
+	return m.editLocked(Deferred, m.rebuildLocked)
 }
 
 // Changed implements kube.RecordFollower.
 func (m *mirror) Changed(record *kube.HubRecord, deleted bool) {
-	is := m.read(record)
+	var is mirrored
+	if !deleted {
+		is = m.decode(record)
+	}
+
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	was := m.objects[record.Name]
-	m.objects[record.Name], m.seen = is, numberOf(is.version)
 	if deleted {
 		delete(m.objects, record.Name)
-		is = known{}
+	} else {
+		m.objects[record.Name] = is
 	}
-	_ = m.edit(Deferred, func(r registry.Records) registry.Records { // Such a change is only in memory.
+	m.seen = versionNumber(record.ResourceVersion)
+
+	// A deferred change is only in memory, and fails only once the database is closed.
+	_ = m.editLocked(Deferred, func(records registry.Records) registry.Records {
 		if len(m.losers) == 0 {
-			if next, added := is.into(was.outOf(r)); added {
+			if next, added := is.addTo(was.removeFrom(records)); added {
 				return next
 			}
 		}
-		return m.rebuilt(r)
+		return m.rebuildLocked(records)
 	})
 }
 
-func (e entry) into(r registry.Records) (_ registry.Records, added bool) {
-	if e.holder != nil {
-		return r.Holding(e.holder)
+// rebuildLocked returns the records that the objects hold, and notes the losers. A loser's own younger rival loses too.
+// That way all hubs pick the same winners, in whichever order they have learned of the objects.
+func (m *mirror) rebuildLocked(records registry.Records) registry.Records {
+	for _, table := range m.tables {
+		table.Clear(&records)
 	}
-	if e.with != nil {
-		e.with(&r)
-	}
-	return r, true
-}
+	records, _ = records.Index() // Empty records cannot be wrong.
+	hadCursor := records.Cursor.IsValid()
 
-func (e entry) outOf(r registry.Records) registry.Records {
-	if e.holder != nil {
-		return r.Releasing(e.holder)
-	}
-	if e.without != nil {
-		e.without(&r)
-	}
-	return r
-}
-
-// rebuilt returns r with the objects in place of its records, and notes the losers. A loser's own younger rival loses
-// too, so that who stands follows from the objects alone, and not from the order in which a hub has learned of them.
-func (m *mirror) rebuilt(r registry.Records) registry.Records {
-	for _, kind := range m.kinds {
-		kind.clear(&r)
-	}
-	r, _ = r.Index() // Nothing is left that could be wrong.
-	hadCursor := r.Cursor.IsValid()
 	m.losers = nil
-	for _, name := range slices.SortedFunc(maps.Keys(m.objects), func(a, b string) int {
-		return cmp.Compare(m.objects[a].Born, m.objects[b].Born)
-	}) {
-		e := m.objects[name].entry
-		next, added := e.into(r)
-		beaten := func(loser string) bool { return registry.Rivals(m.objects[loser].holder, e.holder) }
-		if e.holder != nil && (!added || slices.ContainsFunc(m.losers, beaten)) {
+	oldestFirst := func(a, b string) int { return cmp.Compare(m.objects[a].Born, m.objects[b].Born) }
+	for _, name := range slices.SortedFunc(maps.Keys(m.objects), oldestFirst) {
+		object := m.objects[name]
+		holder := object.holder()
+		if holder != nil && (records.HasRival(holder) || m.rivalsALoserLocked(holder)) {
 			m.losers = append(m.losers, name)
-		} else if r = next; e.holder != nil && !hadCursor {
-			r.Cursor = e.holder.At()
+			continue
+		}
+		records, _ = object.addTo(records)
+		if holder != nil && !hadCursor {
+			records.Cursor = holder.At()
 		}
 	}
-	return r
+	return records
 }
 
-// edit needs mu. It also wakes all who wait for a change.
-func (m *mirror) edit(durability Durability, change func(registry.Records) registry.Records) error {
+func (m *mirror) rivalsALoserLocked(holder registry.Holder) bool {
+	return slices.ContainsFunc(m.losers, func(loser string) bool {
+		return registry.Rivals(m.objects[loser].holder(), holder)
+	})
+}
+
+// editLocked changes the local store, which wakes all who wait for a change.
+func (m *mirror) editLocked(durability Durability, change func(registry.Records) registry.Records) error {
 	_, err := Update(context.Background(), m.local, durability, func(r registry.Records) (registry.Records, error) {
 		return change(r), nil
 	})
 	return err
 }
 
-// await returns once done holds, which is called under mu.
+// wakeLocked moves the revision on, and leaves the records as they are.
+func (m *mirror) wakeLocked() {
+	_ = m.editLocked(Deferred, func(r registry.Records) registry.Records { return r }) // See Changed.
+}
+
+// awaitVersion returns once all changes up to this resource version have arrived.
+func (m *mirror) awaitVersion(ctx context.Context, version string) error {
+	return m.await(ctx, func() bool { return m.seen >= versionNumber(version) })
+}
+
+// awaitChangeOf returns once an object no longer has this resource version.
+func (m *mirror) awaitChangeOf(ctx context.Context, name, version string) error {
+	return m.await(ctx, func() bool { return m.objects[name].version != version })
+}
+
+// await calls done under mu.
 func (m *mirror) await(ctx context.Context, done func() bool) error {
 	for {
 		m.mu.Lock()
-		finished, changed := done(), m.local.Watch(m.local.Snapshot().Revision)
+		finished := done()
+		changed := Changed(m.local)
 		m.mu.Unlock()
 		if finished {
 			return nil
@@ -165,17 +222,8 @@ func (m *mirror) await(ctx context.Context, done func() bool) error {
 	}
 }
 
-func (m *mirror) object(name string) (object known, loses bool) {
+func (m *mirror) object(name string) (object mirrored, loses bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.objects[name], slices.Contains(m.losers, name)
-}
-
-func founder(r registry.Records) (registry.Hub, bool) {
-	for _, h := range r.Hubs.All() {
-		if h.State == registry.Founding {
-			return h, true
-		}
-	}
-	return registry.Hub{}, false
 }

@@ -2,40 +2,40 @@ package store
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
-	"iter"
-	"maps"
 	"net/netip"
-	"slices"
-	"time"
 
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/kube"
-	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
-// In the cluster each record is one object, with the table's name and the JSON that it has in bbolt. A lease, a peer or
-// a hub is named for its address, which makes that one holder's alone. The others are named for a hash of their key.
-
-// object is a record in that form.
+// object is a record as the cluster keeps it: with its table's name, its key, and the JSON that it has in bbolt.
+//
+// A lease, a peer or a hub is named for its address, so that the API server lets only one holder have that address. The
+// other records are named for a hash of their key.
 type object struct {
 	name string
 	kube.RecordSpec
 }
 
-const (
-	invitesTable = "invites"
-	hubsTable    = "hubs"
-)
-
-func objectOf[V any](table, key string, value V) object {
-	data, _ := json.Marshal(value) // The rules let nothing in that JSON could not write.
-	name := fmt.Sprintf("%s-%.10x", table, sha256.Sum256([]byte(key)))
-	if holder, is := any(value).(registry.Holder); is {
+// objectOf returns the zero object for a nil row.
+func objectOf(table string, row registry.Row) (object, error) {
+	if row == nil {
+		return object{}, nil
+	}
+	data, err := row.Encode()
+	if err != nil {
+		return object{}, err
+	}
+	name := hashedName(table, row.Key())
+	if holder := row.Holder(); holder != nil {
 		name = holder.At().String()
 	}
-	return object{name, kube.RecordSpec{Table: table, Key: key, Value: string(data)}}
+	return object{name: name, RecordSpec: kube.RecordSpec{Table: table, Key: row.Key(), Value: string(data)}}, nil
+}
+
+func hashedName(table, key string) string {
+	return fmt.Sprintf("%s-%.10x", table, sha256.Sum256([]byte(key)))
 }
 
 func namesAddress(name string) bool {
@@ -43,131 +43,37 @@ func namesAddress(name string) bool {
 	return err == nil
 }
 
-// entry is the record that an object holds: a Holder, or else how to add it and take it out again.
-type entry struct {
-	holder        registry.Holder
-	with, without func(*registry.Records)
+// objectChange is a record's object as it was and as it is. One that does not exist is the zero object.
+type objectChange struct {
+	was, is object
 }
 
-// kind is one table's way to its objects and back.
-type kind struct {
-	// changes yields each record that differs, as it was and as it is. One that does not exist is the zero object.
-	changes func(base, next registry.Records) iter.Seq2[object, object]
-	decode  func(key, value string) (entry, error)
-	clear   func(*registry.Records)
-}
-
-func kinds() map[string]kind {
-	type records = *registry.Records
-	all := map[string]kind{"history": historyKind(), "gap": gapKind()}
-	addKind(all, "members", func(r records) *registry.Table[protocol.Fingerprint, registry.Lease] { return &r.Leases })
-	addKind(all, "peers", func(r records) *registry.Table[string, registry.Peer] { return &r.Peers })
-	addKind(all, hubsTable, func(r records) *registry.Table[string, registry.Hub] { return &r.Hubs })
-	addKind(all, invitesTable,
-		func(r records) *registry.Table[protocol.InviteID, registry.Invite] { return &r.Invites })
-	addKind(all, "roles", func(r records) *registry.Table[protocol.Role, bool] { return &r.Roles })
-	addKind(all, "bans", func(r records) *registry.Table[string, string] { return &r.Bans })
-	addKind(all, "absent", func(r records) *registry.Table[protocol.Fingerprint, registry.Return] { return &r.Returns })
-	addKind(all, "resting", func(r records) *registry.Table[string, uint64] { return &r.Freed })
-	addKind(all, "marks", func(r records) *registry.Table[string, registry.SavedMarks] { return &r.Marks })
-	return all
-}
-
-func addKind[K ~string, V any](all map[string]kind, name string, of func(*registry.Records) *registry.Table[K, V]) {
-	find := func(r registry.Records, key K) object {
-		if value, found := of(&r).Get(key); found {
-			return objectOf(name, string(key), value)
-		}
-		return object{}
+// clusterTables returns all that is kept in the cluster, by the table's name. Only the cursor is each hub's own.
+func clusterTables() map[string]registry.StoredTable {
+	tables := map[string]registry.StoredTable{}
+	for _, table := range append(registry.Tables(), historyTable{}, gapTable{}) {
+		tables[table.Name()] = table
 	}
-	changes := func(base, next registry.Records) iter.Seq2[object, object] {
-		return func(yield func(was, is object) bool) {
-			for key := range of(&next).Unsaved() {
-				if was, is := find(base, key), find(next, key); was != is && !yield(was, is) {
-					return
-				}
+	return tables
+}
+
+// changedObjects returns the objects that differ between two records.
+func changedObjects(tables map[string]registry.StoredTable, before, after registry.Records) ([]objectChange, error) {
+	var changes []objectChange
+	for name, table := range tables {
+		for oldRow, newRow := range table.Changes(before, after) {
+			was, err := objectOf(name, oldRow)
+			if err != nil {
+				return nil, err
+			}
+			is, err := objectOf(name, newRow)
+			if err != nil {
+				return nil, err
+			}
+			if was != is {
+				changes = append(changes, objectChange{was: was, is: is})
 			}
 		}
 	}
-	decode := func(key, text string) (entry, error) {
-		var value V
-		err := json.Unmarshal([]byte(text), &value)
-		if holder, is := any(value).(registry.Holder); is {
-			return entry{holder: holder}, err
-		}
-		return entry{
-			with:    func(r *registry.Records) { *of(r) = of(r).With(K(key), value) },
-			without: func(r *registry.Records) { *of(r) = of(r).Without(K(key)) },
-		}, err
-	}
-	all[name] = kind{changes, decode, func(r *registry.Records) {
-		for key := range of(r).All() {
-			*of(r) = of(r).Without(key)
-		}
-	}}
-}
-
-// historyKey is the same for each refusal of a name, and for a lease's end whichever hub notes it.
-func historyKey(m registry.Member) string {
-	return fmt.Sprint(m.Name, " ", m.State, " ", m.Enrolled.UTC().Format(time.RFC3339Nano))
-}
-
-func historyKind() kind {
-	// only returns the objects of the entries that the other history lacks.
-	only := func(history, other []registry.Member) map[string]object {
-		objects := map[string]object{}
-		for _, m := range history {
-			if !slices.Contains(other, m) {
-				objects[historyKey(m)] = objectOf("history", historyKey(m), m)
-			}
-		}
-		return objects
-	}
-	changes := func(base, next registry.Records) iter.Seq2[object, object] {
-		return func(yield func(was, is object) bool) {
-			if slices.Equal(base.History, next.History) {
-				return
-			}
-			was, is := only(base.History, next.History), only(next.History, base.History)
-			either := maps.Clone(was)
-			maps.Copy(either, is)
-			for key := range either {
-				if !yield(was[key], is[key]) {
-					return
-				}
-			}
-		}
-	}
-	decode := func(_, text string) (entry, error) {
-		var m registry.Member
-		err := json.Unmarshal([]byte(text), &m)
-		with := func(r *registry.Records) {
-			at, _ := slices.BinarySearchFunc(r.History, m.Ended, func(old registry.Member, ended time.Time) int {
-				return old.Ended.Compare(ended)
-			})
-			r.History = slices.Insert(slices.Clone(r.History), at, m)
-		}
-		without := func(r *registry.Records) {
-			r.History = slices.DeleteFunc(slices.Clone(r.History), func(old registry.Member) bool { return old == m })
-		}
-		return entry{with: with, without: without}, err
-	}
-	return kind{changes, decode, func(r *registry.Records) { r.History = nil }}
-}
-
-func gapKind() kind {
-	changes := func(base, next registry.Records) iter.Seq2[object, object] {
-		return func(yield func(was, is object) bool) {
-			if base.Gap != next.Gap {
-				yield(object{}, objectOf("gap", "gap", next.Gap))
-			}
-		}
-	}
-	forget := func(r *registry.Records) { r.Gap = registry.Gap{} }
-	decode := func(_, text string) (entry, error) {
-		var gap registry.Gap
-		err := json.Unmarshal([]byte(text), &gap)
-		return entry{with: func(r *registry.Records) { r.Gap = gap }, without: forget}, err
-	}
-	return kind{changes, decode, forget}
+	return changes, nil
 }

@@ -29,12 +29,14 @@ func TestKubeOnARealAPIServer(t *testing.T) {
 }
 
 func startAPIServer(t *testing.T) (client *kube.Client) {
-	bin, dir := filepath.Join(os.Getenv("LAB_PARTS"), "kube/bin"), t.TempDir()
+	bin := filepath.Join(os.Getenv("LAB_PARTS"), "kube/bin")
+	dir := t.TempDir()
 	require.DirExists(t, bin, "run this with: make e2e")
 	start := func(program string, args ...string) {
 		cmd := exec.CommandContext(t.Context(), filepath.Join(bin, program), args...)
 		var output strings.Builder
-		cmd.Dir, cmd.Stderr = dir, &output
+		cmd.Dir = dir
+		cmd.Stderr = &output
 		require.NoError(t, cmd.Start())
 		t.Cleanup(func() {
 			_ = cmd.Wait()

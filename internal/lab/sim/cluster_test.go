@@ -82,7 +82,8 @@ func (m *machine) accepted() bool {
 func (t token) valid(w *world) bool { return t.ca == w.cluster.ca && w.now.Before(t.expires) }
 
 func (m *machine) stepK3s() {
-	w, a := m.w, m.k3s
+	w := m.w
+	a := m.k3s
 	if a == nil || !m.reachesAPI() || a.address != m.address {
 		return
 	}
@@ -91,7 +92,9 @@ func (m *machine) stepK3s() {
 	case !a.certified:
 		// A certificate that is accepted hides the token, and is refused without its Node.
 		if a.token.ca == w.cluster.ca && (m.accepted() && n != nil || !m.accepted() && a.token.valid(w)) {
-			m.disk.certName, m.disk.certCA, m.disk.certExpires = m.name, w.cluster.ca, w.now.Add(365*day)
+			m.disk.certName = m.name
+			m.disk.certCA = w.cluster.ca
+			m.disk.certExpires = w.now.Add(365 * day)
 			a.certified = true
 		}
 	case !m.accepted():
@@ -102,8 +105,13 @@ func (m *machine) stepK3s() {
 		}}
 		a.registered = true
 	case n == nil && m.exitsWithoutNode:
-		a.certified, a.registered = false, false
+		a.certified = false
+		a.registered = false
 	case n != nil:
-		n.Addresses, n.BootID, n.Ready, n.beat, a.registered = []netip.Addr{a.address}, m.bootID, true, w.now, true
+		n.Addresses = []netip.Addr{a.address}
+		n.BootID = m.bootID
+		n.Ready = true
+		n.beat = w.now
+		a.registered = true
 	}
 }

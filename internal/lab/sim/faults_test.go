@@ -1,13 +1,14 @@
 package sim
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
+	"github.com/wgjoin/wgjoin/internal/hub/registry/departure"
+	"github.com/wgjoin/wgjoin/internal/hub/registry/ownership"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
@@ -52,13 +53,19 @@ func (w *world) lasting(limit time.Duration, counts ...*int) {
 }
 
 func (w *world) randomFault() {
-	if len(w.machines) == 0 || len(w.machines) < maxMachines && w.IntN(5) == 0 {
+	switch {
+	case len(w.machines) == 0 || len(w.machines) < maxMachines && w.IntN(5) == 0:
 		w.launch()
-	} else if w.several() && w.IntN(3) == 0 {
+		return
+	case w.several() && w.IntN(3) == 0:
 		w.faultOfSeveral()
-	} else if w.IntN(3) == 0 {
+		return
+	case w.IntN(3) == 0:
 		w.faultOfTheHub()
-	} else if m := w.machines[w.IntN(len(w.machines))]; !m.on {
+		return
+	}
+	m := w.machines[w.IntN(len(w.machines))]
+	if !m.on {
 		w.note("start", m.name)
 		m.boot()
 	} else if m.notice == "" {
@@ -130,15 +137,18 @@ func (w *world) down(m *machine) {
 }
 
 func (m *machine) sayGoodbye(h *hub) error {
-	l, err := h.records.Member(m.disk.key)
-	err = cmp.Or(err, l.CheckLeaver(m.bootID))
-	if err == nil && !h.current() {
+	l, err := h.records.ActiveLease(m.disk.key)
+	if err != nil {
+		return err
+	}
+	if err := ownership.CheckLeaver(l, m.bootID); err != nil {
+		return err
+	}
+	if !h.current() {
 		return errNoQuorum
 	}
-	if err == nil {
-		h.startRemoval(l, registry.SaidGoodbye, "left")
-	}
-	return err
+	h.startRemoval(l, registry.SaidGoodbye, "left")
+	return nil
 }
 
 // copyDisk starts another machine from a copy. An instance joins as itself, unless somebody runs `down` on it first.
@@ -179,11 +189,13 @@ func (w *world) faultOfTheHub() {
 	case 6:
 		if w.IntN(4) == 0 && !w.several() { // It renews every certificate, and some should live to be old.
 			w.note("server rebuilt", "")
-			w.cluster.ca, w.cluster.nodes, w.backup = w.cluster.ca+1, map[string]*node{}, nil
+			w.cluster.ca++
+			w.cluster.nodes = map[string]*node{}
+			w.backup = nil
 		}
 	case 7, 8:
 		w.note("backup", "")
-		w.backup = &backup{w.now, w.records, w.cluster.copyNodes(), maps.Clone(w.banned)}
+		w.backup = &backup{made: w.now, records: w.records, nodes: w.cluster.copyNodes(), banned: maps.Clone(w.banned)}
 	default:
 		if w.backup != nil && w.takesCommands() {
 			w.restore(w.backup)
@@ -195,7 +207,8 @@ func (w *world) restore(b *backup) {
 	known := &registry.Known{Records: w.records}
 	if w.IntN(2) == 0 {
 		w.note("restore without the database", "")
-		known, w.banned = nil, maps.Clone(b.banned)
+		known = nil
+		w.banned = maps.Clone(b.banned)
 	} else {
 		w.note("restore", "")
 	}
@@ -218,7 +231,7 @@ func (w *world) takesCommands() bool { return !w.several() || w.apiUp() }
 // remove is `wgjoin hub remove`.
 func (w *world) remove(name string, forget bool) {
 	l, found := w.records.ByName(name)
-	w.records, _, _ = w.records.Remove(name, forget)
+	w.records, _, _ = departure.Remove(w.records, name, forget)
 	if found && !forget {
 		w.banned[l.Key] = true
 	}
@@ -237,7 +250,8 @@ func (w *world) operate() {
 			w.note("invited again", m.name)
 			w.remove(m.name, true)
 			delete(w.cluster.nodes, m.name)
-			m.disk.invite, m.lastError = w.invite(m.kind == invitedEphemeral), nil
+			m.disk.invite = w.invite(m.kind == invitedEphemeral)
+			m.lastError = nil
 		}
 	}
 	// Nothing but the operator may end a permanent node, or one of which the hub has no record at all.
@@ -249,7 +263,7 @@ func (w *world) operate() {
 	for _, node := range w.cluster.list() {
 		m := w.machineNamed(node.Name)
 		_, leased := records.ByName(node.Name)
-		if _, reaped := records.StandIn(node); !leased && !reaped && !node.Ready &&
+		if _, reaped := ownership.StandIn(records, node); !leased && !reaped && !node.Ready &&
 			(m == nil || !m.on && !m.permanent()) {
 			w.require(!records.Gap.Until.IsZero(), "only a restore leaves a dead Node without a lease", node.Name)
 			w.note("a dead Node without a lease is deleted by hand", node.Name)
@@ -261,8 +275,9 @@ func (w *world) operate() {
 // hasNoProof reports whether an invited machine is beyond what the manual promises: the hub no longer
 // knows its key, and it is not the kubelet of a Node from the gap of a recent restore.
 func (w *world) hasNoProof(m *machine) bool {
-	records, node := w.records, w.cluster.node(m.name)
+	records := w.records
+	node := w.cluster.node(m.name)
 	back, _ := records.Returns.Get(m.disk.key)
 	known := records.Leases.Has(m.disk.key) || w.now.Sub(back.Since) < 30*day && node == nil
-	return !known && (node == nil || !m.accepted() || !records.Orphaned(node, w.now))
+	return !known && (node == nil || !m.accepted() || !ownership.Orphaned(records.Bans, records.Gap, node, w.now))
 }

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,6 +9,11 @@ import (
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
+	"github.com/wgjoin/wgjoin/internal/hub/registry/address"
+	"github.com/wgjoin/wgjoin/internal/hub/registry/admission"
+	"github.com/wgjoin/wgjoin/internal/hub/registry/departure"
+	"github.com/wgjoin/wgjoin/internal/hub/registry/liveness"
+	"github.com/wgjoin/wgjoin/internal/hub/registry/ownership"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
@@ -28,7 +32,7 @@ var (
 	errNoQuorum = errors.New("the hub has no quorum")
 )
 
-// hub makes the calls to the registry that packages api and control make.
+// hub makes the calls to the registry that package api and the controllers make.
 type hub struct {
 	w       *world
 	name    string
@@ -42,15 +46,15 @@ type hub struct {
 	stops, cuts, off, apart, k3sDown int
 	started, spoke                   time.Time
 	// saw says that its last round was whole.
-	saw     bool
-	live    map[protocol.Fingerprint]registry.Liveness
-	orphans map[string]registry.Liveness
-	hearsay registry.Hearsay
+	saw        bool
+	live       map[protocol.Fingerprint]liveness.State
+	orphans    map[string]liveness.State
+	heartbeats liveness.Heartbeats
 	// peers are the kernel's, and so outlive the process.
 	peers map[protocol.Fingerprint]*peer
 }
 
-type applicant = registry.Applicant
+type applicant = admission.Applicant
 
 type peer struct {
 	address   netip.Addr
@@ -65,24 +69,28 @@ type backup struct {
 	banned  map[protocol.Fingerprint]bool
 }
 
-func (w *world) found(count int) {
+func (w *world) bootstrap(count int) {
 	w.records.Roles = w.records.Roles.With(role, true)
-	for i, address := 0, tunnel.Addr(); i < count; i, address = i+1, address.Next() {
-		h := &hub{w: w, name: fmt.Sprint("hub", i), address: address, place: i, peers: map[protocol.Fingerprint]*peer{}}
+	addr := tunnel.Addr()
+	for i := range count {
+		h := &hub{w: w, name: fmt.Sprint("hub", i), address: addr, place: i, peers: map[protocol.Fingerprint]*peer{}}
+		addr = addr.Next()
 		w.hubs = append(w.hubs, h)
 		if count > 1 {
 			profile := registry.Profile{PublicKey: h.name}
-			w.records = w.records.WithHub(registry.Hub{Name: h.name, Address: address, Profile: profile})
+			w.records = w.records.WithHub(registry.Hub{Name: h.name, Address: h.address, Profile: profile})
 		}
 	}
 	if w.several() && w.IntN(2) == 0 { // Once all addresses have been used, all hubs reach for the same one.
-		for address := tunnel.Addr(); tunnel.Contains(address); address = address.Next() {
-			w.records.Freed = w.records.Freed.With(address.String(), uint64(address.As4()[3]))
+		for addr := tunnel.Addr(); tunnel.Contains(addr); addr = addr.Next() {
+			w.records.Freed = w.records.Freed.With(addr.String(), uint64(addr.As4()[3]))
 		}
 	}
-	w.reaper, w.words = w.hubs[0], registry.Hearsay{}
+	w.reaper = w.hubs[0]
+	w.heartbeats = liveness.Heartbeats{}
 	for _, h := range w.hubs {
-		h.records, h.saved = w.records, w.records
+		h.records = w.records
+		h.saved = w.records
 		h.restart()
 	}
 }
@@ -90,16 +98,19 @@ func (w *world) found(count int) {
 func (h *hub) runs() bool { return h.stops+h.off == 0 }
 
 func (h *hub) restart() {
-	h.started, h.live, h.orphans = h.w.now, map[protocol.Fingerprint]registry.Liveness{}, nil
-	h.saw, h.hearsay = false, nil
+	h.started = h.w.now
+	h.live = map[protocol.Fingerprint]liveness.State{}
+	h.orphans = nil
+	h.saw = false
+	h.heartbeats = nil
 	h.sync()
 }
 
-func (h *hub) liveness(l registry.Lease) registry.Liveness {
+func (h *hub) liveness(l registry.Lease) liveness.State {
 	if v, found := h.live[l.Key]; found {
 		return v
 	}
-	return registry.NewLiveness(l)
+	return liveness.New(l)
 }
 
 func (w *world) invite(ephemeral bool) string {
@@ -137,7 +148,7 @@ func (h *hub) syncPeers() {
 		}
 	}
 	maps.DeleteFunc(h.peers, func(key protocol.Fingerprint, _ *peer) bool { return !h.lists(key) })
-	maps.DeleteFunc(h.live, func(key protocol.Fingerprint, _ registry.Liveness) bool { return !h.lists(key) })
+	maps.DeleteFunc(h.live, func(key protocol.Fingerprint, _ liveness.State) bool { return !h.lists(key) })
 }
 
 func (h *hub) lists(key protocol.Fingerprint) bool {
@@ -150,7 +161,8 @@ func (h *hub) lists(key protocol.Fingerprint) bool {
 }
 
 func (h *hub) round() {
-	w, watched := h.w, time.Duration(0)
+	w := h.w
+	watched := time.Duration(0)
 	if !h.runs() {
 		return
 	}
@@ -171,64 +183,66 @@ func (h *hub) round() {
 			h.live[l.Key] = h.liveness(l).Observe(p.handshake, p.received)
 		}
 	}
-	if w.several() {
-		h.confer(watched)
-	}
+	h.exchangeHeartbeats(watched)
 	if h == w.reaper {
 		h.reap(watched)
 		return
 	}
 	h.orphans = nil
 	for _, l := range h.leases {
-		h.live[l.Key] = h.live[l.Key].Unjudged(l, watched)
+		h.live[l.Key] = h.live[l.Key].AfterStandby(l, watched)
 	}
 }
 
 func (h *hub) reap(watched time.Duration) {
-	w, reach := h.w, registry.FromInternet
+	w := h.w
+	reach := liveness.FromInternet
 	if h.cuts > 0 {
-		reach = registry.FromPrivate // Its LAN goes on.
+		reach = liveness.FromPrivate // Its LAN goes on.
 	}
 	for _, l := range h.leases {
-		key, node := l.Key, w.cluster.node(l.Name)
+		key := l.Key
+		node := w.cluster.node(l.Name)
 		if l.State == registry.Leaving {
 			h.finishRemoval(l)
 			continue
 		}
 		v := h.live[key]
-		seen := l.Seen(node, v.Heard, w.now)
+		seen := ownership.Seen(l, node, v.Heard, w.now)
 		if !v.Handshake.IsZero() {
 			seen.Endpoint = endpoint
 		}
 		if seen != l {
 			_ = h.amend(key, func(l *registry.Lease) { *l = seen })
 		}
-		if seen.Ephemeral && seen.Owns(node) {
+		if seen.Ephemeral && ownership.Owns(seen, node) {
 			node.Ephemeral = true
 		}
-		h.live[key] = v.After(seen, watched, reach)
-		if cause, why := registry.Judge(seen, node, h.live[key], reapAfter); cause != "" {
+		h.live[key] = v.AfterRound(seen, watched, reach)
+		if cause, why := liveness.Judge(seen, node, h.live[key], reapAfter); cause != "" {
 			h.startRemoval(seen, cause, why)
 		}
 	}
 	h.reapOrphans(watched, reach)
 }
 
-func (h *hub) reapOrphans(watched time.Duration, reach registry.Reach) {
+func (h *hub) reapOrphans(watched time.Duration, reach liveness.Reachability) {
 	before := h.orphans
-	h.orphans = nil
+	h.orphans = nil // Most rounds have none, and the simulation makes millions of rounds.
 	for name, n := range h.w.cluster.nodes {
-		if l, found := h.records.StandIn(&n.Node); found {
-			if h.orphans == nil {
-				h.orphans = map[string]registry.Liveness{}
-			}
-			h.orphans[n.UID] = before[n.UID].After(l, watched, reach)
-			if cause, _ := registry.Judge(l, nil, h.orphans[n.UID], reapAfter); cause != "" {
-				m := h.w.machineNamed(name)
-				h.w.require(m == nil || !m.permanent(), "no permanent orphan is reaped", name)
-				h.w.tally["an orphan is reaped"]++
-				delete(h.w.cluster.nodes, name)
-			}
+		l, found := ownership.StandIn(h.records, &n.Node)
+		if !found {
+			continue
+		}
+		if h.orphans == nil {
+			h.orphans = map[string]liveness.State{}
+		}
+		h.orphans[n.UID] = before[n.UID].AfterRound(l, watched, reach)
+		if cause, _ := liveness.Judge(l, nil, h.orphans[n.UID], reapAfter); cause != "" {
+			m := h.w.machineNamed(name)
+			h.w.require(m == nil || !m.permanent(), "no permanent orphan is reaped", name)
+			h.w.tally["an orphan is reaped"]++
+			delete(h.w.cluster.nodes, name)
 		}
 	}
 }
@@ -237,25 +251,30 @@ func (h *hub) reapOrphans(watched time.Duration, reach registry.Reach) {
 func (h *hub) startRemoval(l registry.Lease, cause registry.Cause, why string) {
 	if m := h.w.machineNamed(l.Name); m != nil && m.disk.key == l.Key {
 		gone := m.ownSilence >= reapAfter-time.Minute
-		justified := map[registry.Cause]bool{
-			registry.Reaped:      gone && !m.permanent(),
-			registry.Expired:     gone,
-			registry.AfterNotice: m.notice == protocol.Terminate || !m.permanent() && m.ownSilence > 0,
-			registry.SaidGoodbye: m.notice == protocol.Down,
-		}[cause]
+		var justified bool
+		switch cause {
+		case registry.Reaped:
+			justified = gone && !m.permanent()
+		case registry.Expired:
+			justified = gone
+		case registry.AfterNotice:
+			justified = m.notice == protocol.Terminate || !m.permanent() && m.ownSilence > 0
+		case registry.SaidGoodbye:
+			justified = m.notice == protocol.Down
+		}
 		h.w.require(justified, "no live or permanent node is removed without cause", l.Name+", "+why)
 	}
 	_ = h.write(func(r registry.Records) (registry.Records, error) {
-		return r.StartRemoval(l.Key, cause, why, false), nil
+		return r.StartRemoval(l.Key, cause, why), nil
 	})
 }
 
 func (h *hub) finishRemoval(l registry.Lease) {
-	if l.Owns(h.w.cluster.node(l.Name)) {
+	if ownership.Owns(l, h.w.cluster.node(l.Name)) {
 		delete(h.w.cluster.nodes, l.Name)
 	}
 	_ = h.write(func(r registry.Records) (registry.Records, error) {
-		return r.FinishRemoval(l.Key, time.Time{}, h.w.now), nil
+		return departure.Finish(r, l.Key, time.Time{}, h.w.now), nil
 	})
 	delete(h.live, l.Key)
 	delete(h.peers, l.Key)
@@ -263,9 +282,9 @@ func (h *hub) finishRemoval(l registry.Lease) {
 }
 
 // enrol takes whether the applicant has shown a kubelet's certificate that holds.
-func (h *hub) enrol(a registry.Applicant, kubelet bool) (registry.Lease, error) {
+func (h *hub) enrol(a admission.Applicant, kubelet bool) (registry.Lease, error) {
 	w := h.w
-	l, err := h.records.Renew(a)
+	l, err := admission.Renew(h.records, a)
 	if errors.Is(err, registry.ErrUnknown) {
 		return h.admit(a, kubelet)
 	}
@@ -273,7 +292,7 @@ func (h *hub) enrol(a registry.Applicant, kubelet bool) (registry.Lease, error) 
 		return l, err
 	}
 	if pool := h.pool(); h.hasAPI() && h.records.Gap.Open(w.now) && pool.Displaced(l) {
-		err = h.write(func(r registry.Records) (registry.Records, error) { return r.Readdress(l.Key, pool) })
+		err = h.write(func(r registry.Records) (registry.Records, error) { return admission.Readdress(r, l.Key, pool) })
 		l, _ = h.records.Leases.Get(l.Key)
 		w.note("moved to another address", l.Name)
 	}
@@ -282,56 +301,49 @@ func (h *hub) enrol(a registry.Applicant, kubelet bool) (registry.Lease, error) 
 	return l, err
 }
 
-func (h *hub) pool() registry.Pool {
-	return registry.Pool{Own: netip.PrefixFrom(h.address, tunnel.Bits()), Nodes: h.w.cluster.list()}
+func (h *hub) pool() address.Pool {
+	network := address.Network{Own: netip.PrefixFrom(h.address, tunnel.Bits())}
+	return address.Pool{Network: network, Nodes: h.w.cluster.list()}
 }
 
 // replace takes a name from a key whose tunnel is dead on every hub.
 func (h *hub) replace(rival registry.Lease) error {
 	v := h.liveness(rival)
-	if v.Elsewhere {
+	if v.HeardElsewhere {
 		v.Handshake = h.w.now
 	}
 	return h.write(func(r registry.Records) (registry.Records, error) {
-		return r.Replace(rival, v.Handshake, h.started, h.w.now)
+		seen := admission.Tunnel{WatchedSince: h.started, LastHandshake: v.Handshake}
+		return admission.Replace(r, rival, seen, h.w.now)
 	})
 }
 
-func (h *hub) admit(a registry.Applicant, kubelet bool) (none registry.Lease, _ error) {
-	w, node := h.w, h.w.cluster.node(a.Name)
+func (h *hub) admit(a admission.Applicant, kubelet bool) (registry.Lease, error) {
+	w := h.w
 	if !h.current() {
 		w.tally["refused without a quorum"]++
-		return none, errNoQuorum
+		return registry.Lease{}, errNoQuorum
 	}
 	if !h.hasAPI() {
-		return none, errNoAPI
+		return registry.Lease{}, errNoAPI
 	}
-	a.Orphan = kubelet && node != nil && h.records.Orphaned(node, w.now)
-	right, _, err := h.records.RightOf(a, w.now)
-	if right == registry.ByRole {
+	node := w.cluster.node(a.Name)
+	a.Orphan = kubelet && node != nil && ownership.Orphaned(h.records.Bans, h.records.Gap, node, w.now)
+	right, _, err := admission.RightOf(h.records.Invites, h.records.Returns, a, w.now)
+	if err != nil {
+		return registry.Lease{}, err
+	}
+	if right == admission.ByRole {
 		a.Role = role
 	}
-	rival, found, rivalErr := h.records.Rival(a)
-	err = cmp.Or(err, rivalErr)
-	switch {
-	case err != nil:
-		return none, err
-	case found && rival.State != registry.Leaving:
-		err = h.replace(rival)
-		if err != nil {
-			return none, err
-		}
-		rival, _ = h.records.Leases.Get(rival.Key)
-		h.finishRemoval(rival)
-	case found:
-		h.finishRemoval(rival)
-	case node != nil && a.Role == "" && !a.Orphan:
-		return none, registry.NameTaken(a.Name)
+	if err := h.clearName(a); err != nil {
+		return registry.Lease{}, err
 	}
 	right, err = h.claim(a)
 	if err != nil {
-		return none, err
+		return registry.Lease{}, err
 	}
+
 	l, _ := h.records.Leases.Get(a.Key)
 	for name, other := range w.cluster.nodes {
 		w.require(name == l.Name || !slices.Contains(other.Addresses, l.Address), "no Node's address is leased", name)
@@ -341,15 +353,39 @@ func (h *hub) admit(a registry.Applicant, kubelet bool) (none registry.Lease, _ 
 	return l, nil
 }
 
+func (h *hub) clearName(a admission.Applicant) error {
+	holder, found, err := admission.NameHolder(h.records, a)
+	if err != nil {
+		return err
+	}
+	if !found {
+		if h.w.cluster.node(a.Name) != nil && a.Role == "" && !a.Orphan {
+			return admission.NameTaken(a.Name)
+		}
+		return nil
+	}
+	if holder.State != registry.Leaving {
+		if err := h.replace(holder); err != nil {
+			return err
+		}
+		holder, _ = h.records.Leases.Get(holder.Key)
+	}
+	h.finishRemoval(holder)
+	return nil
+}
+
 func (h *hub) notice(key protocol.Fingerprint, kind protocol.NoticeKind, bootID string) error {
-	l, err := h.records.Member(key)
-	err = cmp.Or(err, l.CheckLeaver(bootID))
-	if err == nil {
-		err = h.amend(key, func(l *registry.Lease) { l.Notice = kind })
+	l, err := h.records.ActiveLease(key)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		l.Notice = kind
-		h.live[key] = h.liveness(l).Called(l)
+	if err := ownership.CheckLeaver(l, bootID); err != nil {
+		return err
 	}
-	return err
+	if err := h.amend(key, func(l *registry.Lease) { l.Notice = kind }); err != nil {
+		return err
+	}
+	l.Notice = kind
+	h.live[key] = h.liveness(l).Called(l)
+	return nil
 }

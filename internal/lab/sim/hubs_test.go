@@ -8,17 +8,20 @@ import (
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
+	"github.com/wgjoin/wgjoin/internal/hub/registry/admission"
+	"github.com/wgjoin/wgjoin/internal/hub/registry/liveness"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
-// What only a cluster of several hubs has: a quorum, copies of the records, an election and hearsay.
+// What only a cluster of several hubs has: a quorum, copies of the records, an election and heartbeats.
 
 const (
 	severalHubs = 3
 	// termLength is how long the reaper's Lease lasts without a renewal.
 	termLength = 15 * time.Second
-	// parting is how long after a hub's last word a machine may still be heard by others, and count as lost with it.
-	parting = 20 * time.Second
+	// vouchSpan is how long after a hub's last heartbeat a machine
+	// that others still hear counts as lost with that hub.
+	vouchSpan = 20 * time.Second
 )
 
 func (w *world) several() bool { return len(w.hubs) > 1 }
@@ -63,33 +66,43 @@ func (h *hub) write(rule func(registry.Records) (registry.Records, error)) error
 	h.sync()
 	next, err := rule(h.records)
 	if err == nil {
-		h.w.records, h.records = next, next
+		h.w.records = next
+		h.records = next
 	}
 	return err
 }
 
 // claim admits by a copy that may lack what other hubs have just granted. As in store.Kube, a lease stands only if
 // no other has its address, name or key by the time that it is written.
-func (h *hub) claim(a registry.Applicant) (right registry.Right, err error) {
+func (h *hub) claim(a admission.Applicant) (admission.Right, error) {
 	w := h.w
-	admit := func(r registry.Records) (_ registry.Records, err error) {
-		r, right, err = r.Admit(a, h.pool(), w.now)
-		return r, err
-	}
-	if next, err := admit(h.records); w.several() && err == nil && right != "" {
+	next, right, err := admission.Admit(h.records, a, h.pool(), w.now)
+	if w.several() && err == nil && right != "" {
 		l, _ := next.Leases.Get(a.Key)
-		if all, stands := w.records.Holding(l); stands {
-			if invite, found := next.Invites.Get(l.Invite); found {
-				all.Invites = all.Invites.With(l.Invite, invite)
-			}
-			all.Returns, all.Freed = all.Returns.Without(l.Key), all.Freed.Without(l.Address.String())
-			w.records, h.records.Cursor = all, next.Cursor
-			h.sync()
+		if !w.records.HasRival(l) {
+			h.commitClaim(next, l)
 			return right, nil
 		}
 		w.note("a claim is lost to another hub", a.Name)
 	}
-	return right, h.write(admit)
+	err = h.write(func(r registry.Records) (registry.Records, error) {
+		var err error
+		r, right, err = admission.Admit(r, a, h.pool(), w.now)
+		return r, err
+	})
+	return right, err
+}
+
+// commitClaim writes only the objects that the grant of a lease has changed in this hub's copy.
+func (h *hub) commitClaim(next registry.Records, l registry.Lease) {
+	all := h.w.records.Grant(l)
+	if invite, found := next.Invites.Get(l.Invite); found {
+		all.Invites = all.Invites.With(l.Invite, invite)
+	}
+	all.Returns = all.Returns.Without(l.Key)
+	h.w.records = all
+	h.records.Cursor = next.Cursor
+	h.sync()
 }
 
 func (w *world) elect() {
@@ -97,47 +110,42 @@ func (w *world) elect() {
 	if stands(w.reaper) {
 		w.renewed = w.now
 	} else if next := w.hubs[w.IntN(len(w.hubs))]; stands(next) && w.now.Sub(w.renewed) > termLength {
-		w.reaper, w.renewed = next, w.now
+		w.reaper = next
+		w.renewed = w.now
 		w.note("another hub reaps", next.name)
 	}
 }
 
-// confer takes the others' words, and gives this hub's.
-func (h *hub) confer(watched time.Duration) {
-	w, word := h.w, registry.Word{Serial: strconv.FormatInt(h.w.now.Unix(), 36)}
-	h.hearsay = h.hearsay.After(w.words, h.records, h.address, watched)
+// exchangeHeartbeats takes the others' heartbeats, and gives this hub's.
+func (h *hub) exchangeHeartbeats(watched time.Duration) {
+	w := h.w
+	heartbeat := liveness.Heartbeat{Version: strconv.FormatInt(h.w.now.Unix(), 36)}
+	h.heartbeats = h.heartbeats.AfterRound(w.heartbeats, h.records.Roster(), h.address, watched)
 	for _, l := range h.leases {
-		v := h.liveness(l).Among(l, h.hearsay, watched)
+		v := h.liveness(l).WithOtherHubs(l, h.heartbeats, watched)
 		h.live[l.Key] = v
-		if v.Unheard() {
-			if word.Unheard == nil {
-				word.Unheard = map[netip.Addr]bool{}
+		if v.UnheardHere() {
+			if heartbeat.Unheard == nil {
+				heartbeat.Unheard = map[netip.Addr]bool{}
 			}
-			word.Unheard[l.Address] = true
+			heartbeat.Unheard[l.Address] = true
 		}
 	}
-	w.words[h.address], h.spoke = word, w.now
+	w.heartbeats[h.address] = heartbeat
+	h.spoke = w.now
 	for _, m := range w.machines {
 		m.links[h.place].vouched = m.links[h.place].heard
 	}
 }
 
 // outOfTouch returns the other hubs whose heartbeats this one has stopped seeing.
-func (h *hub) outOfTouch() []netip.Addr {
-	var addresses []netip.Addr
-	for address, word := range h.hearsay {
-		if !word.InTouch() {
-			addresses = append(addresses, address)
-		}
-	}
-	return addresses
-}
+func (h *hub) outOfTouch() []netip.Addr { return h.heartbeats.OutOfTouch() }
 
 // link is what lies between a machine and one hub.
 type link struct {
 	blocks int
-	// heard says that traffic has passed in this step. vouched says that it had at the hub's last word, and that the
-	// machine has reached no other since.
+	// heard says that traffic has passed in this step. vouched says that it had at the hub's last heartbeat, and that
+	// the machine has reached no other since.
 	heard, vouched bool
 }
 
@@ -147,7 +155,7 @@ func (m *machine) known() (known bool) {
 	w := m.w
 	for i, h := range w.hubs {
 		for j := range w.hubs {
-			if j != i && m.links[j].heard && w.now.Sub(h.spoke) > parting {
+			if j != i && m.links[j].heard && w.now.Sub(h.spoke) > vouchSpan {
 				m.links[i].vouched = false
 			}
 		}

@@ -1,6 +1,6 @@
 // Package sim lives through a year of one hub or three and their workers, on a clock of its own. Every decision is
-// the product's: packages registry, spec, health and relay. The network, k3s, Kubernetes, the store and the calls
-// between them are modelled here.
+// the product's: the rules in hub/registry, and packages spec, health and relay. The network, k3s, Kubernetes, the
+// store and the calls between them are modelled here.
 package sim
 
 import (
@@ -19,6 +19,8 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
+	"github.com/wgjoin/wgjoin/internal/hub/registry/liveness"
+	"github.com/wgjoin/wgjoin/internal/hub/registry/ownership"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/worker/health"
@@ -47,11 +49,11 @@ type world struct {
 	// records are a single hub's, or those in etcd.
 	records registry.Records
 	backup  *backup
-	// reaper last renewed its Lease at renewed, and words are the last of each hub.
-	reaper   *hub
-	renewed  time.Time
-	words    registry.Hearsay
-	machines []*machine
+	// reaper last renewed its Lease at renewed, and heartbeats are the last of each hub.
+	reaper     *hub
+	renewed    time.Time
+	heartbeats liveness.Heartbeats
+	machines   []*machine
 	// timers end the faults that last.
 	timers []timer
 	// banned are the keys that the operator wants kept out.
@@ -84,7 +86,7 @@ func (w *world) require(holds bool, promise, who string) {
 
 // within runs work after a random time, up to limit.
 func (w *world) within(limit time.Duration, work func()) {
-	w.timers = append(w.timers, timer{w.now.Add(time.Duration(w.Int64N(int64(limit)))), work})
+	w.timers = append(w.timers, timer{at: w.now.Add(time.Duration(w.Int64N(int64(limit)))), run: work})
 }
 
 func (w *world) step() {
@@ -138,7 +140,7 @@ func (w *world) unsettled() string {
 		switch {
 		case !m.on:
 			expected[m.name] = m.permanent()
-		case m.watch == nil || l.State != registry.Ready || l.Notice != "" || !l.Owns(node) || !node.Ready,
+		case m.watch == nil || l.State != registry.Ready || l.Notice != "" || !ownership.Owns(l, node) || !node.Ready,
 			k3s.RenewalDue(m.disk.certExpires, k3s.WorkerMargin(m.name), w.now):
 			return m.name + " is live, and not Ready: " + fmt.Sprint(m.lastError)
 		default:
@@ -181,11 +183,13 @@ func simulateYear(t *testing.T, seed int) map[string]int {
 		banned: map[protocol.Fingerprint]bool{}, tally: map[string]int{},
 	}
 	w.cluster.nodes = map[string]*node{}
-	hubs, life := 1, 365*day
+	hubs := 1
+	life := 365 * day
 	if seed%2 == 0 {
-		hubs, life = severalHubs, life/4
+		hubs = severalHubs
+		life /= 4
 	}
-	w.found(hubs)
+	w.bootstrap(hubs)
 	for range 4 {
 		w.launch()
 	}

@@ -1,0 +1,98 @@
+package admin
+
+import (
+	"context"
+	"log/slog"
+	"net/netip"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/build"
+	"github.com/wgjoin/wgjoin/internal/hub/config"
+	"github.com/wgjoin/wgjoin/internal/hub/leasing"
+	"github.com/wgjoin/wgjoin/internal/hub/members"
+	"github.com/wgjoin/wgjoin/internal/hub/registry"
+	"github.com/wgjoin/wgjoin/internal/hub/store"
+	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/report"
+)
+
+// rightsLimit leaves `doctor` the time to say that AWS does not answer.
+const rightsLimit = 6 * time.Second
+
+// Hubs is this hub's place among the cluster's hubs. [membership.Membership] describes the methods.
+type Hubs interface {
+	Describe() report.Roster
+	StaleHubs() []netip.Addr
+	Share(ctx context.Context, serverNode string) error
+	Remove(ctx context.Context, hub registry.Hub) error
+}
+
+// PeerWriter changes the link's peers.
+type PeerWriter interface {
+	// Await returns once the peers match the records.
+	Await(ctx context.Context) error
+	// Cut removes a peer whose record is about to go.
+	Cut(ctx context.Context, publicKey string) error
+}
+
+// Nodes reads from the Kubernetes API itself.
+type Nodes interface {
+	List(ctx context.Context) ([]*kube.Node, error)
+}
+
+// ServerVersion is that of the k3s server beside the hub. Each method returns "" if it is not known.
+type ServerVersion interface {
+	KnownK3sVersion() string
+	// K3sVersion asks the server if it must.
+	K3sVersion(ctx context.Context) string
+}
+
+// Removals finishes the removal of leases that are leaving, and returns an error or nil for each.
+type Removals interface {
+	Finish(ctx context.Context, leases ...registry.Lease) []error
+}
+
+// Service carries out the operator's commands. Each exported method but Handler is one route of the socket.
+type Service struct {
+	Config   config.Hub
+	Store    store.Store
+	Hubs     Hubs
+	Template *leasing.Template
+	Pools    leasing.Pools
+	Members  members.Lister
+	Link     PeerWriter
+	Cluster  Nodes
+	K3s      ServerVersion
+	Removals Removals
+	// CopyDatabase returns the content of the database's file, with every change in it.
+	CopyDatabase func(context.Context) ([]byte, error)
+	// CheckRights says whose rights the hub has in its cloud, or "" if it has no credentials, and fails if one is
+	// missing.
+	CheckRights func(context.Context) (identity string, _ error)
+	Log         *slog.Logger
+}
+
+// Database returns a copy of the database, for a backup.
+func (s *Service) Database(ctx context.Context, _ struct{}) ([]byte, error) {
+	return s.CopyDatabase(ctx)
+}
+
+// Rights checks the hub's rights in its cloud.
+func (s *Service) Rights(ctx context.Context, _ struct{}) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, rightsLimit)
+	defer cancel()
+	return s.CheckRights(ctx)
+}
+
+// Version returns the version of the wgjoin that serves.
+func (*Service) Version(context.Context, struct{}) (string, error) { return build.Version(), nil }
+
+// Roster returns the hubs in their published form. [Client.Roster] fills in what that leaves out.
+func (s *Service) Roster(context.Context, struct{}) (report.Roster, error) {
+	return s.Hubs.Describe().Published(), nil
+}
+
+// Share moves the records into the cluster. serverNode is the name of this server's Node.
+func (s *Service) Share(ctx context.Context, serverNode string) (struct{}, error) {
+	return struct{}{}, s.Hubs.Share(ctx, serverNode)
+}

@@ -1,0 +1,314 @@
+package hub
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/cloud"
+	"github.com/wgjoin/wgjoin/internal/firewall"
+	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/hub/admin"
+	"github.com/wgjoin/wgjoin/internal/hub/api"
+	"github.com/wgjoin/wgjoin/internal/hub/backup"
+	"github.com/wgjoin/wgjoin/internal/hub/cluster"
+	"github.com/wgjoin/wgjoin/internal/hub/config"
+	"github.com/wgjoin/wgjoin/internal/hub/controller/annotations"
+	"github.com/wgjoin/wgjoin/internal/hub/controller/drain"
+	"github.com/wgjoin/wgjoin/internal/hub/controller/instances"
+	"github.com/wgjoin/wgjoin/internal/hub/controller/labels"
+	"github.com/wgjoin/wgjoin/internal/hub/controller/lifecycle"
+	"github.com/wgjoin/wgjoin/internal/hub/controller/nodestatus"
+	"github.com/wgjoin/wgjoin/internal/hub/controller/publisher"
+	"github.com/wgjoin/wgjoin/internal/hub/controller/reaper"
+	"github.com/wgjoin/wgjoin/internal/hub/controller/removal"
+	"github.com/wgjoin/wgjoin/internal/hub/controller/tokens"
+	"github.com/wgjoin/wgjoin/internal/hub/controller/traffic"
+	"github.com/wgjoin/wgjoin/internal/hub/controller/uplink"
+	"github.com/wgjoin/wgjoin/internal/hub/directory"
+	"github.com/wgjoin/wgjoin/internal/hub/leasing"
+	"github.com/wgjoin/wgjoin/internal/hub/link"
+	"github.com/wgjoin/wgjoin/internal/hub/members"
+	"github.com/wgjoin/wgjoin/internal/hub/membership"
+	"github.com/wgjoin/wgjoin/internal/hub/metrics"
+	"github.com/wgjoin/wgjoin/internal/hub/store"
+	"github.com/wgjoin/wgjoin/internal/k3s"
+)
+
+// outside is all that a hub works on.
+type outside struct {
+	root host.Root
+	cfg  config.Hub
+	// database has the records, or this hub's copy of them.
+	database *store.Bolt
+	store    store.Store
+	hubs     membership.Membership
+	server   *k3s.Server
+	device   link.Device
+	machine  link.Machine
+	probe    uplink.Probe
+	verifier cloud.Verifier
+	fleet    cloud.Fleet
+	log      *slog.Logger
+}
+
+// shared is the state that several parts of a hub read, each piece with its one owner.
+type shared struct {
+	outside
+	metrics   *metrics.Metrics
+	nodes     cluster.Nodes
+	cache     *cluster.Cache
+	link      link.Link
+	keeper    *link.Keeper
+	pacer     *link.Pacer
+	tracker   *members.Tracker
+	directory *directory.Directory
+	template  *leasing.Template
+}
+
+func newShared(o outside) shared {
+	s := shared{
+		outside:   o,
+		metrics:   metrics.New(),
+		nodes:     cluster.Nodes{Connect: o.server.Client},
+		cache:     cluster.NewCache(o.server.Client),
+		link:      link.New(o.cfg, o.device),
+		pacer:     link.NewPacer(o.machine.Nudge),
+		tracker:   &members.Tracker{},
+		directory: directory.New(o.store.Snapshot(), time.Now()),
+		template:  leasing.NewTemplate(o.cfg, o.hubs),
+	}
+	s.keeper = link.NewKeeper(link.Options{
+		Link:    s.link,
+		Machine: o.machine,
+		Pacer:   s.pacer,
+		Store:   o.store,
+		Hubs:    o.hubs,
+		Log:     o.log,
+	})
+	return s
+}
+
+func (s shared) pools() leasing.Pools {
+	return leasing.Pools{Store: s.store, Link: s.link, Nodes: s.cache, Directory: s.directory}
+}
+
+func (s shared) lister() members.Lister {
+	return members.Lister{Store: s.store, Tracker: s.tracker, Link: s.link}
+}
+
+// controllers are in an order in which each needs only earlier ones.
+type controllers struct {
+	uplink      *uplink.Monitor
+	traffic     *traffic.Observer
+	status      *nodestatus.Controller
+	tokens      *tokens.Controller
+	labels      *labels.Controller
+	annotations *annotations.Controller
+	instances   *instances.Controller
+	lifecycle   *lifecycle.Controller
+	drain       *drain.Controller
+	removal     *removal.Controller
+	publisher   *publisher.Controller
+	reaper      *reaper.Controller
+}
+
+func newControllers(s shared) controllers {
+	var c controllers
+	c.uplink = &uplink.Monitor{Targets: s.cfg.ProbeTargets(), Probe: s.probe, Log: s.log}
+	c.traffic = &traffic.Observer{Store: s.store, Tracker: s.tracker, Link: s.link, Uplink: c.uplink}
+	c.status = &nodestatus.Controller{
+		Store:   s.store,
+		Tracker: s.tracker,
+		Cache:   s.cache,
+		Nodes:   s.nodes,
+		Leader:  s.hubs,
+		Metrics: s.metrics,
+		Log:     s.log,
+	}
+	c.tokens = &tokens.Controller{
+		Store:  s.store,
+		API:    cluster.Tokens{Connect: s.server.Client},
+		Status: c.status,
+		Leader: s.hubs,
+		Log:    s.log,
+	}
+	c.labels = &labels.Controller{
+		Store:  s.store,
+		Cache:  s.cache,
+		Nodes:  s.nodes,
+		Status: c.status,
+		Leader: s.hubs,
+		Log:    s.log,
+	}
+	c.annotations = &annotations.Controller{Store: s.store, Cache: s.cache, Nodes: s.nodes, Hubs: s.hubs, Log: s.log}
+	c.instances = instances.New(s.fleet, s.log)
+	c.lifecycle = lifecycle.New(s.store, s.fleet, s.log)
+	c.drain = &drain.Controller{
+		Store:     s.store,
+		Tracker:   s.tracker,
+		Nodes:     s.nodes,
+		Status:    c.status,
+		Lifecycle: c.lifecycle,
+		Log:       s.log,
+	}
+	c.removal = &removal.Controller{
+		Store:   s.store,
+		Tracker: s.tracker,
+		Link:    s.keeper,
+		Cache:   s.cache,
+		Nodes:   s.nodes,
+		Tokens:  c.tokens,
+		Labels:  c.labels,
+		Leader:  s.hubs,
+		Metrics: s.metrics,
+		Log:     s.log,
+	}
+	c.publisher = &publisher.Controller{Store: s.store, Traffic: c.traffic, Directory: s.directory}
+	c.reaper = newReaper(s, c)
+	return c
+}
+
+func newReaper(s shared, c controllers) *reaper.Controller {
+	return &reaper.Controller{
+		ReapAfter: s.cfg.ReapAfter,
+		Store:     s.store,
+		Tracker:   s.tracker,
+		Link:      s.keeper,
+		Traffic:   c.traffic,
+		Caller:    s.pacer,
+		Cache:     s.cache,
+		Hubs:      s.hubs,
+		Uplink:    c.uplink,
+		Instances: c.instances,
+		Status:    c.status,
+		Removals:  c.removal,
+		Orphans: &reaper.Orphans{
+			ReapAfter: s.cfg.ReapAfter,
+			Store:     s.store,
+			Nodes:     s.nodes,
+			Instances: c.instances,
+			Metrics:   s.metrics,
+			Log:       s.log,
+		},
+		Log: s.log,
+	}
+}
+
+// followers returns the loops of all controllers but the reaper. They act on what the rounds and the routes have found.
+func (c controllers) followers() []func(context.Context) {
+	return []func(context.Context){
+		c.status.Run,
+		c.tokens.Run,
+		c.labels.Run,
+		c.annotations.Run,
+		c.instances.Run,
+		c.lifecycle.Run,
+		c.removal.Run,
+		c.publisher.Run,
+	}
+}
+
+func newRoutes(s shared, c controllers) api.Routes {
+	limits := api.NewLimits()
+	return api.Routes{
+		Enroller: newEnroller(s, c, limits),
+		Workers: &api.Workers{
+			Store:    s.store,
+			Tracker:  s.tracker,
+			Tokens:   c.tokens,
+			Labels:   c.labels,
+			Drainer:  c.drain,
+			Removals: c.removal,
+			Limits:   limits,
+		},
+		PeerList: &api.PeerList{
+			DirectPaths: s.cfg.DirectPaths,
+			Store:       s.store,
+			Directory:   s.directory,
+			Template:    s.template,
+			Hubs:        s.hubs,
+			Limits:      limits,
+		},
+		Servers: &api.Servers{
+			Config:   s.cfg,
+			Store:    s.store,
+			Hubs:     s.hubs,
+			Pools:    s.pools(),
+			Template: s.template,
+			K3s:      s.server,
+			Limits:   limits,
+			Log:      s.log,
+		},
+	}
+}
+
+func newEnroller(s shared, c controllers, limits *api.Limits) *api.Enroller {
+	return &api.Enroller{
+		Store: s.store,
+		Admitter: &api.Admitter{
+			Identity:     s.cfg.Identity,
+			Store:        s.store,
+			Verifier:     s.verifier,
+			Pools:        s.pools(),
+			Nodes:        s.nodes,
+			Files:        s.server,
+			Firewall:     s.keeper,
+			Traffic:      c.traffic,
+			Tracker:      s.tracker,
+			WatchedSince: time.Now(),
+			Removals:     c.removal,
+			Limits:       limits,
+			Metrics:      s.metrics,
+			Log:          s.log,
+		},
+		Tracker:  s.tracker,
+		Template: s.template,
+		Link:     s.keeper,
+		Pacer:    s.pacer,
+		Tokens:   c.tokens,
+		Files:    s.server,
+		Version:  s.cache,
+		Limits:   limits,
+		Metrics:  s.metrics,
+		Log:      s.log,
+	}
+}
+
+func newAdmin(s shared, c controllers) *admin.Service {
+	return &admin.Service{
+		Config:   s.cfg,
+		Store:    s.store,
+		Hubs:     s.hubs,
+		Template: s.template,
+		Pools:    s.pools(),
+		Members:  s.lister(),
+		Link:     s.keeper,
+		Cluster:  s.nodes,
+		K3s:      s.cache,
+		Removals: c.removal,
+		CopyDatabase: func(ctx context.Context) ([]byte, error) {
+			_ = c.traffic.Observe(ctx) // Fresh endpoints let a restored hub call its workers, but older ones will do.
+			return s.database.Copy(ctx)
+		},
+		CheckRights: func(ctx context.Context) (string, error) { return checkRights(ctx, s.fleet, s.store) },
+		Log:         s.log,
+	}
+}
+
+func newMetricsSource(s shared) metrics.Source {
+	return metrics.Source{
+		Members:       s.lister().Recorded,
+		History:       s.lister().History,
+		Peers:         func() int { return s.store.Snapshot().Peers.Len() },
+		Capacity:      s.cfg.Capacity(),
+		Roster:        s.hubs.Describe,
+		ServerExpires: s.server.Expires,
+		Relayed:       firewall.Relayed,
+		Stale: func() bool {
+			_, current := s.cache.View()
+			return !current
+		},
+		LastBackup: func() time.Time { return backup.Last(s.root).Made },
+	}
+}

@@ -1,0 +1,73 @@
+package cluster
+
+import (
+	"context"
+
+	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/protocol"
+)
+
+// Nodes has those methods of [kube.Nodes] that the hub needs. Each asks the API itself, and no cache.
+type Nodes struct {
+	Connect Connect
+}
+
+// Get returns nil if there is no Node of that name.
+func (n Nodes) Get(ctx context.Context, name string) (*kube.Node, error) {
+	return get(n.Connect, func(c *kube.Client) (*kube.Node, error) { return c.Nodes().Get(ctx, name) })
+}
+
+// List reads every Node.
+func (n Nodes) List(ctx context.Context) ([]*kube.Node, error) {
+	return get(n.Connect, func(c *kube.Client) ([]*kube.Node, error) { return c.Nodes().List(ctx) })
+}
+
+// Delete removes the Node that has this name and UID, if there is one.
+func (n Nodes) Delete(ctx context.Context, name, uid string) error {
+	return do(n.Connect, func(c *kube.Client) error { return c.Nodes().Delete(ctx, name, uid) })
+}
+
+// DeletePassword deletes k3s's password of a node, if there is one.
+func (n Nodes) DeletePassword(ctx context.Context, name string) error {
+	return do(n.Connect, func(c *kube.Client) error { return c.Nodes().DeletePassword(ctx, name) })
+}
+
+// RecordEvent makes one Event for each id.
+func (n Nodes) RecordEvent(ctx context.Context, id string, node kube.Node, reason, message string) error {
+	return do(n.Connect, func(c *kube.Client) error { return c.Nodes().RecordEvent(ctx, id, node, reason, message) })
+}
+
+// LabelsAndTaints reads a Node's labels, taints and cordon.
+func (n Nodes) LabelsAndTaints(ctx context.Context, node *kube.Node) (kube.LabelsAndTaints, error) {
+	return get(n.Connect, func(c *kube.Client) (kube.LabelsAndTaints, error) {
+		return c.Nodes().LabelsAndTaints(ctx, node)
+	})
+}
+
+// EditLabelsAndTaints calls edit again if another writer gets in between.
+func (n Nodes) EditLabelsAndTaints(ctx context.Context, node *kube.Node,
+	edit func(kube.LabelsAndTaints) kube.LabelsAndTaints) error {
+	return do(n.Connect, func(c *kube.Client) error { return c.Nodes().EditLabelsAndTaints(ctx, node, edit) })
+}
+
+// MarkEphemeral notes on a Node whether the hub reaps it.
+func (n Nodes) MarkEphemeral(ctx context.Context, node *kube.Node, ephemeral bool) error {
+	return do(n.Connect, func(c *kube.Client) error { return c.Nodes().MarkEphemeral(ctx, node, ephemeral) })
+}
+
+// MarkUnscaled tells cluster-autoscaler that a Node is in none of its groups.
+func (n Nodes) MarkUnscaled(ctx context.Context, node *kube.Node) error {
+	return do(n.Connect, func(c *kube.Client) error { return c.Nodes().MarkUnscaled(ctx, node) })
+}
+
+// RemoveFromEtcd asks k3s to take a server out of etcd.
+func (n Nodes) RemoveFromEtcd(ctx context.Context, node *kube.Node) error {
+	return do(n.Connect, func(c *kube.Client) error { return c.Nodes().RemoveFromEtcd(ctx, node) })
+}
+
+// Drain makes one pass of a drain, or with no reason lifts an earlier drain's cordon.
+func (n Nodes) Drain(ctx context.Context, node *kube.Node, reason string, force bool) (protocol.Remaining, error) {
+	return get(n.Connect, func(c *kube.Client) (protocol.Remaining, error) {
+		return c.Nodes().Drain(ctx, node, reason, force)
+	})
+}

@@ -1,0 +1,138 @@
+package people
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/host"
+	"github.com/wgjoin/wgjoin/internal/hub/admin"
+	"github.com/wgjoin/wgjoin/internal/hub/cluster"
+	"github.com/wgjoin/wgjoin/internal/hub/config"
+	"github.com/wgjoin/wgjoin/internal/k3s"
+	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/report"
+)
+
+// Kubernetes gives no token for less than minLife, or for more than maxLife.
+const (
+	minLife = 10 * time.Minute
+	maxLife = 1 << 32 * time.Second
+)
+
+// credentials are those of the kubeconfigs that have been given out.
+type credentials struct {
+	cfg      config.Config
+	server   *k3s.Server
+	accounts kube.Accounts
+	all      []kube.Access
+}
+
+// readCredentials returns credentials whose server must be closed after use.
+func readCredentials(ctx context.Context, root host.Root) (credentials, error) {
+	cfg, err := config.Read(root)
+	if err != nil {
+		return credentials{}, err
+	}
+	server := cfg.Server(root)
+	client, err := server.Client()
+	if err != nil {
+		return credentials{}, cluster.Unavailable(err)
+	}
+	all, err := client.Accounts().Accesses(ctx)
+	if err != nil {
+		server.Close()
+		return credentials{}, cluster.Unavailable(err)
+	}
+	return credentials{cfg: cfg, server: server, accounts: client.Accounts(), all: all}, nil
+}
+
+// freeName fails if a credential that still serves has this name. It also removes all that have expired.
+func (c credentials) freeName(ctx context.Context, name string) error {
+	for _, old := range c.all {
+		if old.Expires.Before(time.Now()) {
+			_ = c.accounts.Revoke(ctx, old.Name) // If it stays, it is of no use to anybody.
+			continue
+		}
+		if old.Name == name {
+			return fault.Usage("there is a kubeconfig "+name+" already",
+				"choose another name, or first run: wgjoin hub kubeconfig --revoke "+name)
+		}
+	}
+	return nil
+}
+
+// Kubeconfig makes a credential, under a random name unless one is given. The warning is "" if there is none.
+func Kubeconfig(ctx context.Context, root host.Root, name string, life time.Duration) (
+	_ report.Kubeconfig, warning string, _ error) {
+	if name == "" {
+		name = strings.ToLower(rand.Text()[:8])
+	}
+	problems := checkName(name)
+	if life < minLife || life > maxLife {
+		problems.Add("ttl", "", errors.New("must be from 10m to 136 years, which is what Kubernetes allows"))
+	}
+	if len(problems) > 0 {
+		return report.Kubeconfig{}, "", problems
+	}
+
+	existing, err := readCredentials(ctx, root)
+	if err != nil {
+		return report.Kubeconfig{}, "", err
+	}
+	defer existing.server.Close()
+	if err := existing.freeName(ctx, name); err != nil {
+		return report.Kubeconfig{}, "", err
+	}
+	ca, err := existing.server.CA()
+	if err != nil {
+		return report.Kubeconfig{}, "", err
+	}
+	roster, err := admin.NewClient(root).Roster(ctx)
+	if err != nil { // A hub that is broken must not keep its administrator out.
+		warning = "this kubeconfig names only this server, since the list of hubs cannot be read: " +
+			fault.From(err).What
+	}
+
+	token, expires, err := existing.accounts.Grant(ctx, name, life)
+	if err != nil {
+		return report.Kubeconfig{}, "", cluster.Unavailable(err)
+	}
+	text, err := kubeconfigFor(existing.cfg, roster, ca, name, token).text()
+	if err != nil {
+		return report.Kubeconfig{}, "", err
+	}
+	return report.Kubeconfig{Name: name, Server: existing.cfg.ServerURL(), Expires: expires, Text: text}, warning, nil
+}
+
+// Kubeconfigs lists the credentials.
+func Kubeconfigs(ctx context.Context, root host.Root) (report.Credentials, error) {
+	existing, err := readCredentials(ctx, root)
+	if err != nil {
+		return nil, err
+	}
+	defer existing.server.Close()
+	list := report.Credentials{}
+	for _, access := range existing.all {
+		list = append(list, report.Credential{Name: access.Name, Created: access.Created, Expires: access.Expires})
+	}
+	return list, nil
+}
+
+// RevokeKubeconfig ends a credential at once.
+func RevokeKubeconfig(ctx context.Context, root host.Root, name string) error {
+	existing, err := readCredentials(ctx, root)
+	if err != nil {
+		return err
+	}
+	defer existing.server.Close()
+	if !slices.ContainsFunc(existing.all, func(access kube.Access) bool { return access.Name == name }) {
+		return fault.Usage(fmt.Sprintf("there is no kubeconfig %.70q", name), "see: wgjoin hub kubeconfig --list")
+	}
+	return cluster.Unavailable(existing.accounts.Revoke(ctx, name))
+}
