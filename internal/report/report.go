@@ -51,11 +51,3 @@ func writeWarnings(w io.Writer, warnings []string) {
 		fmt.Fprintln(w, "warning: "+warning)
 	}
 }
-
-// pick chooses between two wordings.
-func pick(condition bool, yes, no string) string {
-	if condition {
-		return yes
-	}
-	return no
-}

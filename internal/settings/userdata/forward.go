@@ -1,4 +1,0 @@
-package userdata
-
-// Documents is the old name of Parts.
-func Documents(data []byte) ([]Part, error) { return Parts(data) }
