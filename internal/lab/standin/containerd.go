@@ -4,15 +4,15 @@ import (
 	"fmt"
 	"log"
 	"net"
-	"os"
 	"os/exec"
 	"path/filepath"
 )
 
 const containerdSocket = "/run/k3s/containerd/containerd.sock"
 
-// The pause image has k3s's name for it. This containerd runs inside a container: it has no cgroups to hand out,
-// and may use neither AppArmor nor the kernel's keyring.
+// containerdConfig is a format that takes the agent's folder. The pause image has the name that k3s gives it.
+// This containerd runs inside a container: it has no cgroups to hand out, and may use neither AppArmor nor the
+// kernel's keyring.
 const containerdConfig = `version = 2
 root = "%[1]s/containerd"
 state = "/run/k3s/containerd"
@@ -35,31 +35,40 @@ conf_dir = "%[1]s/etc/cni/net.d"
 config_path = "%[1]s/etc/containerd/certs.d"
 `
 
-// rootlessRunc goes on where it cannot make a cgroup.
+// rootlessRunc runs runc in the mode in which a cgroup that cannot be made is no error.
 const rootlessRunc = "#!/bin/sh\nexec runc --rootless=true \"$@\"\n"
 
-func writeProgram(path, script string) { check(os.Chmod(writeFile(path, []byte(script)), 0o700)) }
+// placeholderCNI is for a node that runs no pods. A Node is Ready only with some network.
+const placeholderCNI = `{"cniVersion":"1.0.0","name":"standin","plugins":[{"type":"bridge"}]}`
 
-func (a *agent) startContainerd() error {
+func startContainerd(agentDir string) error {
 	if runsPods() {
-		writeProgram(a.dir+"/bin/runc", rootlessRunc)
-		a.writeCNI()
-	} else { // A Node is Ready only with some network.
-		writeFile(a.dir+"/etc/cni/net.d/10-standin.conflist",
-			[]byte(`{"cniVersion":"1.0.0","name":"standin","plugins":[{"type":"bridge"}]}`))
+		writeScript(agentDir+"/bin/runc", rootlessRunc)
+		writeFlannelCNI(agentDir)
+	} else {
+		writeFile(agentDir+"/etc/cni/net.d/10-standin.conflist", []byte(placeholderCNI))
 	}
-	config := writeFile(a.dir+"/etc/containerd.toml", fmt.Appendf(nil, containerdConfig, a.dir))
-	spawn("/var/log/containerd.log", "/usr/bin/containerd", "--config", config)
-	until(func() bool { // The socket's file may be that of an earlier start.
-		conn, err := net.Dial("unix", containerdSocket)
-		return err == nil && conn.Close() == nil
-	})
-	return a.importImages()
+
+	config := agentDir + "/etc/containerd.toml"
+	writeFile(config, fmt.Appendf(nil, containerdConfig, agentDir))
+	spawn("/usr/bin/containerd", "--config", config)
+	waitUntil(containerdListens)
+	return importImages(agentDir)
 }
 
-// importImages loads the archives in the images folder. As with k3s, the kubelet waits for that at each start.
-func (a *agent) importImages() error {
-	for _, archive := range must(filepath.Glob(a.dir + "/images/*.tar")) {
+// containerdListens dials the socket, since the socket's file may be left from an earlier start.
+func containerdListens() bool {
+	conn, err := net.Dial("unix", containerdSocket)
+	if err != nil {
+		return false
+	}
+	_ = conn.Close()
+	return true
+}
+
+// importImages loads the archives in the images folder. As with k3s, the kubelet waits for the import at each start.
+func importImages(agentDir string) error {
+	for _, archive := range must(filepath.Glob(agentDir + "/images/*.tar")) {
 		load := exec.Command("/usr/bin/ctr", "--address", containerdSocket, "--namespace", "k8s.io",
 			"images", "import", "--snapshotter", "native", archive)
 		if out, err := load.CombinedOutput(); err != nil {

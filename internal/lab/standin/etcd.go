@@ -3,177 +3,211 @@ package standin
 import (
 	"bytes"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log"
 	"net"
-	"net/http"
 	"os"
 	"slices"
 	"strings"
 	"time"
 )
 
-// LocalEtcd is where a server reaches its own etcd. Unlike k3s's, it has no TLS.
-const LocalEtcd = "http://127.0.0.1:2379"
-
-const (
-	etcdLog = "/var/log/etcd.log"
-	// soloPeerURL is etcd's default, which the data of a server without embedded etcd has in it.
-	soloPeerURL = "http://localhost:2380"
-)
+// soloPeerURL is etcd's default. The data of a server that ran without embedded etcd has this URL for its one member.
+const soloPeerURL = "http://localhost:2380"
 
 // etcd is a server's member of k3s's embedded etcd.
 type etcd struct {
-	// db is the server's folder of that name.
-	db            string
-	node, address string
-}
-
-// EtcdMember is a member, as etcd's JSON gateway gives it. It has no name until it has started.
-type EtcdMember struct {
-	ID, Name             string
-	PeerURLs, ClientURLs []string
-	IsLearner            bool
+	// dbDir is the server's folder db.
+	dbDir   string
+	node    string
+	address string
 }
 
 // embeddedEtcd returns nil for a server that keeps its data to itself, as k3s does with SQLite.
 func embeddedEtcd(flags Flags) *etcd {
-	e := &etcd{db: flags.dataDir() + "/server/db", node: flags.nodeName()}
-	if exists(e.db + "/etcd/tombstone") {
+	e := &etcd{dbDir: flags.serverDir() + "/db", node: flags.nodeName()}
+	if exists(e.tombstone()) {
 		log.Print("tombstone file has been detected, removing data dir to rejoin the cluster")
-		check(os.Rename(e.db+"/etcd", fmt.Sprint(e.db, "/etcd-old-", time.Now().Unix())))
+		check(os.Rename(e.dataDir(), fmt.Sprintf("%s-old-%d", e.dataDir(), time.Now().Unix())))
 	}
-	wanted := flags.on("cluster-init") || flags.on("cluster-reset") || flags.last("server", "") != ""
-	if !hasKubernetes() || !wanted && !e.hasData() {
+
+	wanted := flags.on("cluster-init") || flags.on("cluster-reset") || flags.serverURL() != "" || e.hasData()
+	if !wanted || !hasKubernetes() {
 		return nil
 	}
 	e.address = flags.list("node-ip", "")[0]
 	if e.address == "" {
-		e.address = firstAddress(flags.flannelLink()).String()
+		e.address = firstAddress(awaitFlannelLink(flags)).String()
 	}
 	return e
 }
 
-func (e *etcd) hasData() bool { return exists(e.db + "/etcd/member/wal") }
+func (e *etcd) dataDir() string { return e.dbDir + "/etcd" }
 
-func (e *etcd) url(port string) string { return "http://" + net.JoinHostPort(e.address, port) }
+func (e *etcd) nameFile() string { return e.dataDir() + "/name" }
 
-// name is the Node's, and a random part that lasts as long as the data.
+// tombstone returns the path of the file that marks a member that has been removed from its cluster.
+func (e *etcd) tombstone() string { return e.dataDir() + "/tombstone" }
+
+// resetFlag returns the path of the file that exists from a reset until the next normal start.
+func (e *etcd) resetFlag() string { return e.dbDir + "/reset-flag" }
+
+func (e *etcd) hasData() bool { return exists(e.dataDir() + "/member/wal") }
+
+func (e *etcd) clientURL() string { return "http://" + net.JoinHostPort(e.address, "2379") }
+
+func (e *etcd) peerURL() string { return "http://" + net.JoinHostPort(e.address, "2380") }
+
+func (e *etcd) hasOwnAddress(m EtcdMember) bool { return m.PeerURLs[0] == e.peerURL() }
+
+// name returns the member's name: the Node's name, and a random part that lasts as long as the data.
 func (e *etcd) name() string {
-	if !exists(e.db + "/etcd/name") {
-		replaceFile(e.db+"/etcd/name", []byte(e.node+"-"+strings.ToLower(rand.Text()[:8])))
-	}
-	return string(must(os.ReadFile(e.db + "/etcd/name")))
+	e.ensureName()
+	return string(must(os.ReadFile(e.nameFile())))
 }
 
-// migrate takes over what the server has stored so far.
+func (e *etcd) ensureName() {
+	if !exists(e.nameFile()) {
+		replaceFile(e.nameFile(), []byte(e.node+"-"+strings.ToLower(rand.Text()[:8])))
+	}
+}
+
+// migrate takes over what the server has stored without embedded etcd.
 func (e *etcd) migrate() {
-	e.name()
-	if !e.hasData() && exists(e.db+"/standin/member") {
+	e.ensureName() // This also makes the data folder.
+	solo := e.dbDir + "/standin/member"
+	if !e.hasData() && exists(solo) {
 		log.Print("Migrating content from sqlite to etcd")
-		check(os.Rename(e.db+"/standin/member", e.db+"/etcd/member"))
+		check(os.Rename(solo, e.dataDir()+"/member"))
 	}
 }
 
-// start runs etcd, and returns once it votes and has a quorum. Without data it joins the members that are given, or
-// with none it starts a cluster.
-func (e *etcd) start(others []string, extra ...string) {
-	state := "new"
-	if others != nil {
-		state = "existing"
-	}
-	// The timeouts are k3s's. Its etcd is newer, and has pre-vote by default.
-	run := command(etcdLog, kubeBin+"/etcd", append(extra, "--name="+e.name(), "--data-dir="+e.db+"/etcd",
-		"--listen-client-urls="+LocalEtcd+","+e.url("2379"), "--advertise-client-urls="+e.url("2379"),
-		"--listen-peer-urls=http://127.0.0.1:2380,"+e.url("2380"), "--initial-advertise-peer-urls="+e.url("2380"),
-		"--initial-cluster="+strings.Join(append(others, e.name()+"="+e.url("2380")), ","),
-		"--initial-cluster-state="+state, "--heartbeat-interval=500", "--election-timeout=5000",
-		"--pre-vote")...)
-	logged, _ := os.ReadFile(etcdLog)
-	go func() {
-		err := run()
-		if all, _ := os.ReadFile(etcdLog); !bytes.Contains(all[len(logged):], []byte("permanently removed")) {
-			log.Fatalf("etcd ended: %v; see %s", err, etcdLog)
-		}
-		writeFile(e.db+"/etcd/tombstone", nil)
-		log.Print("this node has been removed from the cluster - please restart k3s to rejoin the cluster")
-	}()
-	persist("Failed to test data store connection", func() error { return e.test(len(extra) > 0) })
+// start runs etcd, and returns once the member votes and has a quorum. A member without data joins peers, or with no
+// peers starts a cluster.
+func (e *etcd) start(peers []string) {
+	e.spawn(e.args(peers))
+	e.awaitMembership(false)
 }
 
-// test fails unless this server is a voting member of a cluster with a quorum, under its present address.
-func (e *etcd) test(isReset bool) error {
-	if err := callEtcd(LocalEtcd, "kv/range", Patch{"key": []byte("health")}, &struct{}{}); err != nil {
-		return err
-	}
-	members, err := etcdMembers(LocalEtcd)
-	switch {
-	case err != nil:
-		return err
-	case slices.ContainsFunc(members, func(m EtcdMember) bool { return m.Name == e.name() && e.isAt(m) }):
-		return nil
-	case len(members) == 1 && (isReset || members[0].PeerURLs[0] == soloPeerURL):
-		update := Patch{"ID": members[0].ID, "peerURLs": []string{e.url("2380")}}
-		return callEtcd(LocalEtcd, "cluster/member/update", update, &struct{}{})
-	}
-	return fmt.Errorf("this server is a not a member of the etcd cluster. Found %v, expect: %s=%s",
-		members, e.name(), e.url("2380"))
-}
-
-func (e *etcd) isAt(m EtcdMember) bool { return m.PeerURLs[0] == e.url("2380") }
-
-// reset is `k3s server --cluster-reset`.
+// reset makes the member the only one of its cluster.
 func (e *etcd) reset(flags Flags) error {
-	switch {
-	case flags.last("server", "") != "":
+	if flags.serverURL() != "" {
 		return errors.New("cannot perform cluster-reset while server URL is set - " +
 			"remove server from configuration before resetting")
-	case exists(e.db + "/reset-flag"):
+	}
+	if exists(e.resetFlag()) {
 		return errors.New("managed etcd cluster membership was previously reset, please remove the cluster-reset " +
 			"flag and start k3s normally. If you need to perform another cluster reset, you must first manually " +
-			"delete the file at " + e.db + "/reset-flag")
+			"delete the file at " + e.resetFlag())
 	}
+
 	e.migrate()
-	check(os.Remove(e.db + "/etcd/name"))
-	writeFile(e.db+"/reset-flag", nil)
-	e.start(nil, "--force-new-cluster")
+	check(os.Remove(e.nameFile()))
+	writeFile(e.resetFlag(), nil)
+	e.spawn(append(e.args(nil), "--force-new-cluster"))
+	e.awaitMembership(true)
 	log.Print("Managed etcd cluster membership has been reset, restart without --cluster-reset flag now. " +
 		"Backup and delete ${datadir}/server/db on each peer etcd server and rejoin the nodes")
 	return nil
 }
 
-func etcdMembers(base string) ([]EtcdMember, error) {
-	var list struct{ Members []EtcdMember }
-	err := callEtcd(base, "cluster/member/list", Patch{}, &list)
-	return list.Members, err
+func (e *etcd) args(peers []string) []string {
+	state := "new"
+	if len(peers) > 0 {
+		state = "existing"
+	}
+	members := slices.Concat(peers, []string{e.name() + "=" + e.peerURL()})
+	return []string{
+		"--name=" + e.name(),
+		"--data-dir=" + e.dataDir(),
+		"--listen-client-urls=" + LocalEtcd + "," + e.clientURL(),
+		"--advertise-client-urls=" + e.clientURL(),
+		"--listen-peer-urls=http://127.0.0.1:2380," + e.peerURL(),
+		"--initial-advertise-peer-urls=" + e.peerURL(),
+		"--initial-cluster=" + strings.Join(members, ","),
+		"--initial-cluster-state=" + state,
+		// The timeouts are k3s's. k3s has a newer etcd, in which pre-vote is the default.
+		"--heartbeat-interval=500",
+		"--election-timeout=5000",
+		"--pre-vote",
+	}
 }
 
-func callEtcd(base, route string, request Patch, reply any) error {
-	client := http.Client{Timeout: 3 * time.Second}
-	response, err := client.Post(base+"/v3/"+route, "application/json", bytes.NewReader(must(json.Marshal(request))))
+// spawn runs etcd in the background. The stand-in ends if etcd does, unless the member was removed from its cluster.
+func (e *etcd) spawn(args []string) {
+	process := newComponent(kubeBin+"/etcd", args...)
+	oldLogSize := len(process.readLog())
+	go func() {
+		err := process.run()
+		newLog := process.readLog()[oldLogSize:]
+		if !bytes.Contains(newLog, []byte("permanently removed")) {
+			log.Fatalf("etcd ended: %v; see %s", err, process.log.Name())
+		}
+		writeFile(e.tombstone(), nil)
+		log.Print("this node has been removed from the cluster - please restart k3s to rejoin the cluster")
+	}()
+}
+
+func (e *etcd) awaitMembership(afterReset bool) {
+	retry("Failed to test data store connection", func() error { return e.checkMembership(afterReset) })
+}
+
+// checkMembership fails unless this server is a voting member of a cluster with a quorum, under its present address.
+// After a reset or a migration, it gives the cluster's only member that address.
+func (e *etcd) checkMembership(afterReset bool) error {
+	local := localEtcd()
+	if err := local.checkQuorum(); err != nil {
+		return err
+	}
+	members, err := local.members()
 	if err != nil {
 		return err
 	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		body, _ := io.ReadAll(response.Body)
-		return fmt.Errorf("%s: %s", route, body)
+
+	for _, m := range members {
+		if m.Name == e.name() && e.hasOwnAddress(m) {
+			return nil
+		}
 	}
-	return json.NewDecoder(response.Body).Decode(reply)
+	if len(members) == 1 && (afterReset || members[0].PeerURLs[0] == soloPeerURL) {
+		return local.setPeerURL(members[0].ID, e.peerURL())
+	}
+	return fmt.Errorf("this server is a not a member of the etcd cluster. Found %v, expect: %s=%s",
+		members, e.name(), e.peerURL())
 }
 
-// persist tries until it succeeds, and logs each new cause of failure.
-func persist(message string, try func() error) {
-	var last string
-	until(func() bool {
-		err := try()
-		if err != nil && err.Error() != last {
-			last = err.Error()
-			log.Print(message, ": ", last)
+// promoteLearners gives each learner its vote. etcd refuses that until the learner has caught up.
+func promoteLearners() {
+	local := localEtcd()
+	for range time.Tick(time.Second) {
+		members, err := local.members()
+		if err != nil {
+			continue
 		}
-		return err == nil
-	})
+		for _, m := range members {
+			if !m.IsLearner {
+				continue
+			}
+			if err := local.promote(m.ID); err == nil {
+				log.Printf("Promoted learner %s", m.Name)
+			}
+		}
+	}
+}
+
+// removeFromEtcd takes a member out of the cluster. A member that is gone is no error, and nor is the last member,
+// which stays.
+func removeFromEtcd(name string) error {
+	local := localEtcd()
+	members, err := local.members()
+	if err != nil {
+		return err
+	}
+	index := slices.IndexFunc(members, func(m EtcdMember) bool { return m.Name == name })
+	if name == "" || index < 0 || len(members) == 1 {
+		return nil
+	}
+	log.Printf("Removing name=%s from etcd", name)
+	return local.remove(members[index].ID)
 }

@@ -1,6 +1,7 @@
 package standin
 
 import (
+	"bytes"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -13,77 +14,88 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 )
 
-// must ends the stand-in on a fault that only a broken lab can cause.
-func must[T any](value T, err error) T {
-	check(err)
-	return value
+const day = 24 * time.Hour
+
+// keyPair is a certificate and its key, as PEM.
+type keyPair struct {
+	crt []byte
+	key []byte
 }
 
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
+// joined returns the pair as the supervisor sends it: the certificate, then the key.
+func (p keyPair) joined() []byte { return slices.Concat(p.crt, p.key) }
+
+// splitKeyPair undoes joined.
+func splitKeyPair(joined []byte) keyPair {
+	keyStart := bytes.Index(joined, []byte("-----BEGIN EC"))
+	return keyPair{crt: joined[:keyStart], key: joined[keyStart:]}
 }
 
-func writeFile(path string, data []byte) string {
-	check(os.MkdirAll(filepath.Dir(path), 0o700))
-	check(os.WriteFile(path, data, 0o600))
-	return path
+func (p keyPair) tls() *tls.Certificate {
+	certificate := must(tls.X509KeyPair(p.crt, p.key))
+	return &certificate
 }
 
-// replaceFile is writeFile for what the next start reads, however this one ends.
-func replaceFile(path string, data []byte) { check(os.Rename(writeFile(path+".new", data), path)) }
+// save writes base.crt and base.key.
+func (p keyPair) save(base string) {
+	writeFile(base+".crt", p.crt)
+	writeFile(base+".key", p.key)
+}
 
-// pair is a certificate and its key, as PEM.
-type pair struct{ crt, key []byte }
-
-func (p pair) tls() *tls.Certificate { return new(must(tls.X509KeyPair(p.crt, p.key))) }
-
-func (p pair) pool() *x509.CertPool {
+func certPool(caPEM []byte) *x509.CertPool {
 	pool := x509.NewCertPool()
-	pool.AppendCertsFromPEM(p.crt)
+	pool.AppendCertsFromPEM(caPEM)
 	return pool
 }
 
-func (p pair) save(base string) (crtFile, keyFile string) {
-	return writeFile(base+".crt", p.crt), writeFile(base+".key", p.key)
-}
-
-// loadCA makes the CA at its first use.
-func loadCA(base string) pair {
+func loadOrCreateCA(base string) keyPair {
 	if key, err := os.ReadFile(base + ".key"); err == nil {
-		return pair{must(os.ReadFile(base + ".crt")), key}
+		return keyPair{crt: must(os.ReadFile(base + ".crt")), key: key}
 	}
-	ca := sign(&x509.Certificate{
-		Subject: pkix.Name{CommonName: "k3s-" + filepath.Base(base)},
-		IsCA:    true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
-	}, nil)
+	template := &x509.Certificate{
+		Subject:               pkix.Name{CommonName: "k3s-" + filepath.Base(base)},
+		NotAfter:              time.Now().AddDate(10, 0, 0),
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+		KeyUsage:              x509.KeyUsageCertSign,
+	}
+	ca := sign(template, nil)
 	ca.save(base)
 	return ca
 }
 
-// keep does what a server does with its own certificates at each start: it replaces those that are another CA's,
-// or have under 90 days left. Later releases of k3s take 120.
-func (p pair) keep(base, name, group string) {
-	if old, err := tls.LoadX509KeyPair(base+".crt", base+".key"); err != nil ||
-		old.Leaf.CheckSignatureFrom(p.tls().Leaf) != nil || time.Until(old.Leaf.NotAfter) < 90*day {
-		p.issue(name, group).save(base)
+// renewIfDue does what a server does with each of its own certificates at a start. It replaces one that is missing, is
+// another CA's, or has under 90 days left. Later releases of k3s take 120.
+func (p keyPair) renewIfDue(base, name, group string) {
+	old, err := tls.LoadX509KeyPair(base+".crt", base+".key")
+	if err == nil && p.hasSigned(old.Leaf) && time.Until(old.Leaf.NotAfter) >= 90*day {
+		return
 	}
+	p.issue(name, group).save(base)
 }
 
-// issue makes a client certificate, or with hosts a serving one.
-func (p pair) issue(name, group string, hosts ...string) pair {
+func (p keyPair) hasSigned(certificate *x509.Certificate) bool {
+	return certificate.CheckSignatureFrom(p.tls().Leaf) == nil
+}
+
+// issue signs a client certificate, or with hosts a serving certificate.
+func (p keyPair) issue(name, group string, hosts ...string) keyPair {
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: name}, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+		Subject:     pkix.Name{CommonName: name},
+		NotAfter:    time.Now().Add(365 * day),
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 	}
 	if group != "" {
 		template.Subject.Organization = []string{group}
 	}
-	for _, host := range hosts {
+	if len(hosts) > 0 {
 		template.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
+	}
+	for _, host := range hosts {
 		if ip := net.ParseIP(host); ip != nil {
 			template.IPAddresses = append(template.IPAddresses, ip)
 		} else {
@@ -93,23 +105,22 @@ func (p pair) issue(name, group string, hosts ...string) pair {
 	return sign(template, p.tls())
 }
 
-func sign(template *x509.Certificate, ca *tls.Certificate) pair {
+// sign makes a new key, and a certificate that is valid from an hour ago. With no CA, the new key itself signs.
+func sign(template *x509.Certificate, ca *tls.Certificate) keyPair {
 	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	if ca == nil {
 		ca = &tls.Certificate{Leaf: template, PrivateKey: key}
 	}
-	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(365*day)
-	if template.IsCA {
-		template.NotAfter = time.Now().AddDate(10, 0, 0)
-	}
-	der := must(x509.CreateCertificate(rand.Reader, template, ca.Leaf, key.Public(), ca.PrivateKey))
-	return pair{
-		crt: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}),
-		key: pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: must(x509.MarshalECPrivateKey(key))}),
+	template.NotBefore = time.Now().Add(-time.Hour)
+	certificateDER := must(x509.CreateCertificate(rand.Reader, template, ca.Leaf, key.Public(), ca.PrivateKey))
+	keyDER := must(x509.MarshalECPrivateKey(key))
+	return keyPair{
+		crt: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificateDER}),
+		key: pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: keyDER}),
 	}
 }
 
-func kubeconfig(server string, ca []byte, user pair) []byte {
+func kubeconfig(server string, ca []byte, user keyPair) []byte {
 	encode := base64.StdEncoding.EncodeToString
 	return fmt.Appendf(nil, `apiVersion: v1
 kind: Config

@@ -5,12 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"net/http"
 	"os"
 	"strings"
 )
 
-// Where a machine that runs pods has the parts for that.
+// A machine that runs pods has flannel and the CNI plugins in these folders.
 const (
 	FlannelDir = "/opt/flannel"
 	CNIDir     = "/opt/cni/bin"
@@ -33,76 +34,70 @@ CNI_PATH=` + CNIDir + ` exec ` + CNIDir + `/bridge <<END
 END
 `
 
-// runsPods reports whether the machine has the parts for pods. Most tests do without their cost.
-func runsPods() bool {
-	_, err := os.Stat(FlannelDir)
-	return err == nil && hasKubernetes()
-}
-
-// writeCNI comes before flannel starts, as in k3s. So a Node that is Ready may have no pod network yet.
-func (a *agent) writeCNI() {
-	writeProgram(a.dir+"/bin/flannel", flannelPlugin)
-	if err := os.Symlink(CNIDir+"/loopback", a.dir+"/bin/loopback"); !errors.Is(err, fs.ErrExist) {
+// writeFlannelCNI is called before flannel starts, as in k3s. So a Node that is Ready may have no pod network yet.
+func writeFlannelCNI(agentDir string) {
+	writeScript(agentDir+"/bin/flannel", flannelPlugin)
+	if err := os.Symlink(CNIDir+"/loopback", agentDir+"/bin/loopback"); !errors.Is(err, fs.ErrExist) {
 		check(err)
 	}
-	writeFile(a.dir+"/etc/cni/net.d/10-flannel.conflist",
+	writeFile(agentDir+"/etc/cni/net.d/10-flannel.conflist",
 		[]byte(`{"cniVersion":"1.0.0","name":"cbr0","plugins":[{"type":"flannel"}]}`))
 }
 
 // startPodNetwork runs kube-proxy, and flannel on the link of this name. As k3s does, it waits for the Node's
 // pod range, and not for flannel to work.
 func (a *agent) startPodNetwork(api API, link string) error {
-	// Both settings belong to the network namespace, so the machine's own stay as they are.
 	for _, key := range []string{"ipv4/ip_forward", "bridge/bridge-nf-call-iptables"} {
-		if err := os.WriteFile("/proc/sys/net/"+key, []byte("1"), 0o600); err != nil {
+		if err := enableNetSysctl(key); err != nil {
 			return fmt.Errorf("%w; pods need the br_netfilter module", err)
 		}
 	}
-	pods := a.clusterConfig().ClusterIPRanges
-	a.startKubeProxy(commaList(pods))
+	podRanges := a.clusterConfig().ClusterIPRanges
+	a.startKubeProxy(podRanges)
 
-	until(func() bool {
-		node, _ := api.Call(http.MethodGet, nodes+"/"+a.name, nil)
+	waitUntil(func() bool {
+		node, _ := api.Call(http.MethodGet, NodePath(a.name), nil)
 		return node.Spec.PodCIDR != ""
 	})
-	netConf := Patch{"Network": pods[0].String(), "Backend": Patch{"Type": "vxlan"}}
-	if len(pods) > 1 {
-		netConf["EnableIPv6"], netConf["IPv6Network"] = true, pods[1].String()
-		check(os.WriteFile("/proc/sys/net/ipv6/conf/all/forwarding", []byte("1"), 0o600))
-		check(os.WriteFile("/proc/sys/net/bridge/bridge-nf-call-ip6tables", []byte("1"), 0o600))
-	}
-	spawn("/var/log/flannel.log", FlannelDir+"/flannel", "--node="+a.name, "--iface="+link, "--subnet-file="+subnetFile,
-		"--kubeconfig="+a.kubeconfigOf("k3s-controller"),
-		"--net-conf="+writeFile(a.dir+"/etc/flannel/net-conf.json", must(json.Marshal(netConf))))
+	a.startFlannel(link, podRanges)
 	return nil
 }
 
-func (a *agent) startKubeProxy(podRange string) {
+func (a *agent) startKubeProxy(podRanges []*net.IPNet) {
 	args := []string{
-		"--kubeconfig=" + a.kubeconfigOf("kube-proxy"), "--hostname-override=" + a.name, "--cluster-cidr=" + podRange,
-		"--proxy-mode=iptables", "--healthz-bind-address=127.0.0.1",
-		// With zeros it leaves conntrack alone, whose table is the whole machine's.
-		"--conntrack-max-per-core=0", "--conntrack-min=0",
-		"--conntrack-tcp-timeout-established=0s", "--conntrack-tcp-timeout-close-wait=0s",
+		"--kubeconfig=" + a.fetchKubeconfig("kube-proxy"),
+		"--hostname-override=" + a.name,
+		"--cluster-cidr=" + joinRanges(podRanges),
+		"--proxy-mode=iptables",
+		"--healthz-bind-address=127.0.0.1",
+		// With zeros, kube-proxy leaves conntrack alone, whose table belongs to the real machine.
+		"--conntrack-max-per-core=0",
+		"--conntrack-min=0",
+		"--conntrack-tcp-timeout-established=0s",
+		"--conntrack-tcp-timeout-close-wait=0s",
 	}
 	for _, arg := range a.flags["kube-proxy-arg"] {
 		args = append(args, "--"+strings.TrimPrefix(arg, "--"))
 	}
-	spawn("/var/log/kube-proxy.log", kubeBin+"/kube-proxy", args...)
+	spawn(kubeBin+"/kube-proxy", args...)
 }
 
-// kubeconfigOf gets the certificate of one of k3s's parts, and returns the path of a kubeconfig that holds it.
-func (a *agent) kubeconfigOf(part string) string {
-	user := splitPair(a.fetch("client-" + part + ".crt"))
-	return writeFile(a.dir+"/"+strings.ReplaceAll(part, "-", "")+".kubeconfig", kubeconfig(a.server, a.ca.crt, user))
-}
+// startFlannel takes a second pod range to be IPv6.
+func (a *agent) startFlannel(link string, podRanges []*net.IPNet) {
+	netConf := Patch{"Network": podRanges[0].String(), "Backend": Patch{"Type": "vxlan"}}
+	if len(podRanges) > 1 {
+		netConf["EnableIPv6"] = true
+		netConf["IPv6Network"] = podRanges[1].String()
+		check(enableNetSysctl("ipv6/conf/all/forwarding"))
+		check(enableNetSysctl("bridge/bridge-nf-call-ip6tables"))
+	}
+	netConfFile := a.dir + "/etc/flannel/net-conf.json"
+	writeFile(netConfFile, must(json.Marshal(netConf)))
 
-// fetch asks the supervisor until it answers.
-func (a *agent) fetch(route string) (body []byte) {
-	until(func() bool {
-		var err error
-		body, _, err = a.get("/v1-k3s/"+route, nil, a.certificate.tls())
-		return err == nil
-	})
-	return body
+	spawn(FlannelDir+"/flannel",
+		"--node="+a.name,
+		"--iface="+link,
+		"--subnet-file="+subnetFile,
+		"--kubeconfig="+a.fetchKubeconfig("k3s-controller"),
+		"--net-conf="+netConfFile)
 }

@@ -14,11 +14,10 @@ import (
 // Quirk is a file that a test writes on a machine, to get a fault or the behaviour of only some releases of k3s.
 type Quirk string
 
-// The quirks.
 const (
 	// ExitsWithoutNode ends k3s once its Node is deleted, as kube-proxy does from Kubernetes 1.37.
 	ExitsWithoutNode Quirk = "/etc/standin/exits-without-node"
-	// PanicsWithoutOverlay ends k3s once flannel.1 is deleted, as flannel v0.27.4 to v0.28.4 do. Older ones do nothing.
+	// PanicsWithoutOverlay ends k3s once flannel.1 is deleted, as flannel v0.27.4 to v0.28.4 do. Older ones run on.
 	PanicsWithoutOverlay Quirk = "/etc/standin/panics-without-overlay"
 	// APIDown makes a server answer 503 for its Kubernetes API.
 	APIDown Quirk = "/etc/standin/api-down"
@@ -29,21 +28,17 @@ const (
 // OverlayPanic is what k3s logs as it ends for PanicsWithoutOverlay.
 const OverlayPanic = "panic: flannel.1 is gone"
 
-const day = 24 * time.Hour
+func (q Quirk) isSet() bool { return exists(string(q)) }
 
-func (q Quirk) has() bool {
-	_, err := os.Stat(string(q))
-	return err == nil
-}
-
-// awaitEnd returns why an agent that has started must exit, if it ever must.
-func (a *agent) awaitEnd(api API, uid string) error {
-	if PanicsWithoutOverlay.has() {
+// awaitEnd blocks until a quirk ends an agent that has started, and returns the reason. Without one it blocks for ever.
+func awaitEnd(api API, nodeName, uid string) error {
+	if PanicsWithoutOverlay.isSet() {
 		go panicWithoutOverlay()
 	}
-	for ExitsWithoutNode.has() {
-		node, status := api.Call(http.MethodGet, nodes+"/"+a.name, nil)
-		if status == http.StatusNotFound || status == http.StatusOK && node.Metadata.UID != uid {
+	for ExitsWithoutNode.isSet() {
+		node, status := api.Call(http.MethodGet, NodePath(nodeName), nil)
+		replaced := status == http.StatusOK && node.Metadata.UID != uid
+		if status == http.StatusNotFound || replaced {
 			return errors.New("kube-proxy: the Node is being deleted")
 		}
 		time.Sleep(20 * time.Millisecond)
@@ -57,7 +52,7 @@ func panicWithoutOverlay() {
 	updates := make(chan netlink.LinkUpdate)
 	check(netlink.LinkSubscribe(updates, nil))
 	for update := range updates {
-		if update.Header.Type == unix.RTM_DELLINK && update.Attrs().Name == "flannel.1" {
+		if update.Header.Type == unix.RTM_DELLINK && update.Attrs().Name == overlayLink {
 			log.Print(OverlayPanic)
 			os.Exit(2)
 		}

@@ -4,49 +4,55 @@ import (
 	"log"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"syscall"
-	"time"
 )
 
-// command returns what runs a part that k3s has built in, which ends when k3s does.
-func command(logFile, program string, args ...string) (run func() error) {
-	output := must(os.OpenFile(logFile, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600))
-	return func() error {
-		cmd := exec.Command(program, args...)
-		cmd.Stdout, cmd.Stderr, cmd.Env = output, output, []string{"PATH=/usr/sbin:/usr/bin"}
-		for _, variable := range os.Environ() { // The kubelet hands these on to a credential provider.
-			if strings.HasPrefix(variable, "AWS_") {
-				cmd.Env = append(cmd.Env, variable)
-			}
+// component is a program that the real k3s has built in. So it ends when the stand-in does.
+type component struct {
+	program string
+	args    []string
+	log     *os.File
+}
+
+// newComponent opens the component's log, which is in /var/log and named after the program.
+func newComponent(program string, args ...string) component {
+	path := "/var/log/" + filepath.Base(program) + ".log"
+	logFile := must(os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600))
+	return component{program: program, args: args, log: logFile}
+}
+
+// run runs the program to its end.
+func (c component) run() error {
+	cmd := exec.Command(c.program, c.args...)
+	cmd.Stdout = c.log
+	cmd.Stderr = c.log
+	cmd.Env = []string{"PATH=/usr/sbin:/usr/bin"}
+	for _, variable := range os.Environ() {
+		if strings.HasPrefix(variable, "AWS_") { // The kubelet hands these on to a credential provider.
+			cmd.Env = append(cmd.Env, variable)
 		}
-		cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		return cmd.Run()
 	}
+
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	runtime.LockOSThread() // Pdeathsig fires when the parent thread ends.
+	defer runtime.UnlockOSThread()
+	return cmd.Run()
 }
 
-// spawn runs such a part, and ends k3s with it.
-func spawn(logFile, program string, args ...string) {
-	run := command(logFile, program, args...)
-	go func() { log.Fatalf("%s ended: %v; see %s", program, run(), logFile) }()
+// readLog returns all that the program has logged, in this run and in earlier ones.
+func (c component) readLog() []byte {
+	data, _ := os.ReadFile(c.log.Name()) // A log that has been removed counts as empty.
+	return data
 }
 
-// spawnControl runs a part of the control plane. With etcd it may end for want of a quorum, and is started again.
-func (s *Server) spawnControl(name string, args ...string) {
-	logFile, program := "/var/log/"+name+".log", kubeBin+"/"+name
-	if s.etcd == nil {
-		spawn(logFile, program, args...)
-		return
-	}
-	run := command(logFile, program, args...)
+// spawn runs a component in the background. The stand-in ends if the component does.
+func spawn(program string, args ...string) {
+	c := newComponent(program, args...)
 	go func() {
-		for {
-			log.Printf("%s ended: %v; see %s", program, run(), logFile)
-			time.Sleep(time.Second)
-			until(func() bool { return s.etcd.test(false) == nil })
-		}
+		err := c.run()
+		log.Fatalf("%s ended: %v; see %s", program, err, c.log.Name())
 	}()
 }
