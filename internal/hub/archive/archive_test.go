@@ -33,7 +33,8 @@ func packed(t testing.TB) []byte {
 }
 
 func TestAnArchiveGivesBackItsFilesWithTheirModes(t *testing.T) {
-	file, dir := bytes.NewReader(packed(t)), t.TempDir()
+	file := bytes.NewReader(packed(t))
+	dir := t.TempDir()
 	head, err := Check(file, 4)
 	require.NoError(t, err)
 	assert.Equal(t, "head", string(head))
@@ -74,7 +75,8 @@ func FuzzUnpack(f *testing.F) {
 	f.Add(sample.Tar(map[string]string{"data": "x"}))
 	f.Add(sample.Tar(map[string]string{"data/../../out": "x", "data/../beside": "x"}))
 	f.Fuzz(func(t *testing.T, content []byte) {
-		file, dir := bytes.NewReader(sample.Zstd(content)), t.TempDir()
+		file := bytes.NewReader(sample.Zstd(content))
+		dir := t.TempDir()
 		_, _ = Check(file, 100)
 		_ = Unpack(t.Context(), file, map[string]string{"/data": dir + "/in/place"})
 		outside, _ := filepath.Glob(dir + "/*")

@@ -99,16 +99,21 @@ func (c scaledCluster) checkRights() {
 	}
 }
 
-// takeOverAReleasesFiles plays k3s, which writes the objects of its manifests without server-side apply. An apply
-// removes only the fields of its own manager, so the fields that the add-on lacks go only if wgjoin takes them over.
-func (c scaledCluster) takeOverAReleasesFiles(root string) {
-	t := c.t
+// writeReleasedAutoscaler leaves the files of a release that kept the autoscaler in k3s's manifests folder.
+func writeReleasedAutoscaler(t *testing.T, h *lab.Host, root string) {
 	const release = repository + "/internal/hub/addon/autoscaler/testdata/release/server/"
 	for _, name := range []string{
 		"manifests/wgjoin-autoscaler.yaml", "manifests/wgjoin-autoscaler-aws.yaml", "wgjoin-autoscaler.json",
 	} {
-		c.Write(root+k3sServerDir+"/"+name, string(sample.Read(t, release+name)))
+		h.Write(root+k3sServerDir+"/"+name, string(sample.Read(t, release+name)))
 	}
+}
+
+// takeOverAReleasesFiles plays k3s, which writes the objects of its manifests without server-side apply. An apply
+// removes only the fields of its own manager, so the fields that the add-on lacks go only if wgjoin takes them over.
+func (c scaledCluster) takeOverAReleasesFiles(root string) {
+	t := c.t
+	writeReleasedAutoscaler(t, c.Host, root)
 	c.kubectl("create --field-manager=deploy@first -f " + root + k3sServerDir + "/manifests")
 	c.Must("sh", "-c", adminKubectl+"set env "+theAutoscaler+" LEFT=over --dry-run=client -o yaml | "+
 		adminKubectl+"replace --field-manager=k3s -f -")

@@ -113,6 +113,7 @@ func (m *machine) killThrough(name string, command ...string) *killTarget {
 
 func (g *growth) moveAndJoinThroughKills(invitation report.HubAccess) {
 	t := g.t
+	writeReleasedAutoscaler(t, &g.first.Host, "")
 	g.first.killThrough("share", "wgjoin", "hub", "share", "--yes").assertKilledAt(t,
 		"systemd: StopUnit k3s", "rename to /etc/rancher/k3s/config.yaml.d/60-wgjoin-etcd.yaml",
 		"systemd: StartUnit k3s")
@@ -124,6 +125,7 @@ func (g *growth) moveAndJoinThroughKills(invitation report.HubAccess) {
 	assert.Equal(t, []string{"first", "second"}, g.hub.EtcdMembers())
 	g.hub = &lab.Hub{Cluster: lab.Administer(&g.second.Host)}
 	assert.Equal(t, g.lease.Address.Addr(), g.hub.Leases()["early"].Address)
+	g.assertTheAutoscalerMoved()
 	assert.Contains(t, g.second.Read("/etc/rancher/k3s/config.yaml.d/zz-wgjoin-args.yaml"), "10.52.0.0/16")
 	token := strings.TrimSpace(g.first.Read("/var/lib/rancher/k3s/server/token"))
 	for _, m := range []*machine{g.first, g.second} {
@@ -132,6 +134,15 @@ func (g *growth) moveAndJoinThroughKills(invitation report.HubAccess) {
 	for _, invite := range lab.Ask[report.Invites](g.hub, "invite", "--list") {
 		assert.True(t, !invite.Server || invite.Used == 1 && invite.Uses == 1, "the server's invite is spent")
 	}
+}
+
+func (g *growth) assertTheAutoscalerMoved() {
+	assert.Empty(g.t, g.first.Files(k3sServerDir+"/manifests", k3sServerDir+"/wgjoin-autoscaler.json"))
+	cluster := scaledCluster{Cluster: g.hub.Cluster, t: g.t}
+	cluster.assertHasTheKey()
+	assert.Equal(g.t, "RollingUpdate registry.k8s.io/autoscaling/cluster-autoscaler:v1.33.6",
+		cluster.get(theAutoscaler, "{..strategy.type} {..image}"))
+	assert.Contains(g.t, g.second.Must("wgjoin", "hub", "autoscaler"), "eu-west-1", "the other server remembers")
 }
 
 // askSecond returns what the second hub gives to the worker that has enrolled before all this.
