@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/wgjoin/wgjoin/internal/secret"
@@ -54,14 +53,6 @@ func (t Tokens) Create(ctx context.Context, token secret.Text, nodeName string, 
 		return nil, about("Secret "+object.Name, ignore(err, http.StatusConflict))
 	}
 	return tokenIn(created), nil
-}
-
-// Put is Create, but writes over any older token with the same ID.
-func (t Tokens) Put(ctx context.Context, token secret.Text, nodeName string, expires time.Time) error {
-	object := tokenSecret(token, nodeName, expires)
-	wanted := applycorev1.Secret(object.Name, metav1.NamespaceSystem).WithType(object.Type).WithData(object.Data)
-	_, err := t.secrets.Apply(quiet(ctx), wanted, forceApply)
-	return about("Secret "+object.Name, err)
 }
 
 // Delete deletes the bootstrap token with this ID, if there is one.

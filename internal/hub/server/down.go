@@ -12,9 +12,9 @@ import (
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/host"
-	"github.com/wgjoin/wgjoin/internal/hub"
 	"github.com/wgjoin/wgjoin/internal/hub/backup"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
+	"github.com/wgjoin/wgjoin/internal/hub/link"
 	"github.com/wgjoin/wgjoin/internal/hub/shareunit"
 	"github.com/wgjoin/wgjoin/internal/hub/state"
 	"github.com/wgjoin/wgjoin/internal/k3s"
@@ -188,7 +188,7 @@ func uninstallChanges(s Server, sink progress.Sink) []plan.Change {
 // removeNetwork needs the hub to be stopped. Of an adopted link it removes only the hub's peers.
 func removeNetwork(ctx context.Context, root host.Root, c config.Config, sink progress.Sink) error {
 	if c.Adopt && root.Has(host.HubState) {
-		if err := hub.RemovePeers(ctx, root, c.Interface); err != nil {
+		if err := link.RemovePeers(ctx, root, c.Interface); err != nil {
 			sink.Warn("the hub's peers may stay on %s until wg-quick restarts: %v", c.Interface, err)
 		}
 	}
