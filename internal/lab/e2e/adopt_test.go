@@ -45,8 +45,10 @@ func TestInitAdoptsARecipeServerAndAWorkerBootsWithoutTheHub(t *testing.T) {
 	network, vps := recipeServer(t, "--kubelet-arg=provider-id=aws:///us-east-2a/i-doesnotexist")
 	// The server is ready before its own agent has written this file.
 	lab.Eventually(t, "k3s has its node password", func() bool { return vps.Read("/etc/rancher/node/password") != "" })
-	files, link := vps.Files("/etc", "/var/lib/wgjoin"), vps.Link("wg0")
-	device, arguments := vps.Device("wg0"), vps.lastArguments()
+	files := vps.Files("/etc", "/var/lib/wgjoin")
+	link := vps.Link("wg0")
+	device := vps.Device("wg0")
+	arguments := vps.lastArguments()
 	assert.Contains(t, vps.tryInit().Output(), "add --adopt")
 	unconfirmed := vps.tryInit("--adopt")
 	assert.Equal(t, 2, unconfirmed.Wait())

@@ -19,7 +19,8 @@ import (
 
 // held is workers that run, each waiting to open its config file, which is a pipe. They give way to the hub
 // and the mocks, which really have machines of their own, and would here get a two-hundredth of the cores.
-func held(b *testing.B, s *booter, pipes []string) (runs []*lab.Process) {
+func held(b *testing.B, s *booter, pipes []string) []*lab.Process {
+	var runs []*lab.Process
 	for _, pipe := range pipes {
 		_ = unix.Mkfifo(pipe, 0o600) // Several may share one.
 		host := s.network.NewHost(b, "ec2")
@@ -42,7 +43,8 @@ func release(b *testing.B, pipe string) {
 
 // releaseWorkers returns when the last tunnel was up, and each handshake as it reached the hub's machine.
 func releaseWorkers(b *testing.B, workers int, atOnce bool) (last time.Duration, handshakes []lab.Handshake) {
-	s, dir := newBooter(b), b.TempDir()
+	s := newBooter(b)
+	dir := b.TempDir()
 	pipes := make([]string, workers)
 	for i := range pipes {
 		pipes[i] = filepath.Join(dir, fmt.Sprint(i))
@@ -50,7 +52,8 @@ func releaseWorkers(b *testing.B, workers int, atOnce bool) (last time.Duration,
 			pipes[i] = pipes[0]
 		}
 	}
-	runs, seen := held(b, s, pipes), s.hub.WatchHandshakes()
+	runs := held(b, s, pipes)
+	seen := s.hub.WatchHandshakes()
 	began := time.Now()
 	for i, run := range runs {
 		if i == 0 || !atOnce {
@@ -76,7 +79,8 @@ func BenchmarkBurst(b *testing.B) {
 	for range 5 {
 		b.Run("together", func(b *testing.B) {
 			last, handshakes := releaseWorkers(b, workers, true)
-			together, all = append(together, last), append(all, handshakes...)
+			together = append(together, last)
+			all = append(all, handshakes...)
 		})
 		b.Run("in-turn", func(b *testing.B) {
 			last, _ := releaseWorkers(b, workers, false)
@@ -87,7 +91,8 @@ func BenchmarkBurst(b *testing.B) {
 	var repeated, cookies int
 	for _, h := range all {
 		longest = max(longest, h.Up.Sub(h.Initiations[0]))
-		repeated, cookies = repeated+min(len(h.Initiations)-1, 1), cookies+h.Cookies
+		repeated = repeated + min(len(h.Initiations)-1, 1)
+		cookies = cookies + h.Cookies
 	}
 	result("200 running workers behind one NAT: last tunnel up",
 		fmt.Sprintf("together %s, one after another %s\n"+

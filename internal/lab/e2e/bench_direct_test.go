@@ -33,7 +33,8 @@ type benchPair struct {
 
 func startWorker(b testing.TB, network *lab.Network, hub *lab.Hub, name string, flags ...string) (
 	*lab.Host, *lab.Process) {
-	access, host := lab.Ask[report.HubAccess](hub, "invite"), network.NewHost(b, name)
+	access := lab.Ask[report.HubAccess](hub, "invite")
+	host := network.NewHost(b, name)
 	host.Write("/etc/invite", access.Invite)
 	run := host.Start(append([]string{"wgjoin", "run", "--start-k3s=false", "--hub", access.Hub,
 		"--hub-fingerprint", string(access.Fingerprint), "--invite-file=/etc/invite"}, flags...)...)
@@ -64,7 +65,8 @@ func pairByHand(b *testing.B, network *lab.Network) benchPair {
 // transfer sends this many bytes over TCP, and returns the megabits a second.
 func (p benchPair) transfer(size int) float64 {
 	var listener net.Listener
-	p.to.Do(func() (err error) {
+	p.to.Do(func() error {
+		var err error
 		listener, err = net.Listen("tcp", p.address+":0")
 		return err
 	})
@@ -90,7 +92,8 @@ func (p benchPair) transfer(size int) float64 {
 // until sends a datagram every 5 ms, and returns how long it is until one arrives by the path that is wanted.
 func (p benchPair) until(hub *lab.Hub, path report.Path) time.Duration {
 	var listener net.PacketConn
-	p.to.Do(func() (err error) {
+	p.to.Do(func() error {
+		var err error
 		listener, err = net.ListenPacket("udp", p.address+":0")
 		return err
 	})
@@ -115,7 +118,8 @@ func BenchmarkDirectThroughput(b *testing.B) {
 	hub := network.NewHub(b)
 	direct := enrolledPair(b, network, hub, "direct")
 	relayed := enrolledPair(b, network, hub, "hub", "--direct-paths=false")
-	pairs, rates := []benchPair{direct, relayed, pairByHand(b, network)}, make([][]float64, 3)
+	pairs := []benchPair{direct, relayed, pairByHand(b, network)}
+	rates := make([][]float64, 3)
 	for round := range 15 {
 		for turn := range pairs {
 			i := (round + turn) % len(pairs)
@@ -149,7 +153,8 @@ func BenchmarkDirectSwitch(b *testing.B) {
 		far = append(far, benchPair{b, from, to, hub.Leases()["to"].Address.String()}.until(hub, report.Direct))
 		p.from.BlockUDPTo(p.to.Address())
 		cut = append(cut, p.until(hub, report.ViaHub))
-		peers, began := len(from.Device("wg0").Peers), time.Now()
+		peers := len(from.Device("wg0").Peers)
+		began := time.Now()
 		hub.Must("wgjoin", "hub", "remove", "to")
 		lab.Eventually(b, "its peer is gone", func() bool { return len(from.Device("wg0").Peers) < peers })
 		removal = append(removal, time.Since(began))
@@ -172,7 +177,8 @@ func (c *crowd) join(count int) {
 	group.SetLimit(200)
 	for range count {
 		c.count++
-		caller, number := c.host.NewCaller(c.access, fmt.Sprint("n", c.count)), c.count
+		caller := c.host.NewCaller(c.access, fmt.Sprint("n", c.count))
+		number := c.count
 		group.Go(func() error {
 			_, err := caller.Ask()
 			go c.follow(c.b.Context(), caller, netip.AddrFrom4([4]byte{198, 18, byte(number >> 8), byte(number)}))
@@ -201,27 +207,32 @@ func BenchmarkDirectIdlePeers(b *testing.B) {
 	c := &crowd{enroller: newEnroller(b, network, hub)}
 	c.join(800)
 	time.Sleep(10 * time.Second)
-	began, cpu := time.Now(), hub.Service.CPU()
+	began := time.Now()
+	cpu := hub.Service.CPU()
 	c.join(200)
 	took := time.Since(began)
 	time.Sleep(10 * time.Second)
 	fmt.Printf("\n>> 200 join while 800 follow the list\n   all have leases after %s; the hub used %s of CPU\n",
 		took.Round(10*time.Millisecond), hub.Service.CPU()-cpu)
 
-	entries, wholeLists := c.entries.Load(), c.wholeLists.Load()
+	entries := c.entries.Load()
+	wholeLists := c.wholeLists.Load()
 	host, run := startWorker(b, network, hub, "idle")
 	packets := host.PacketsTo("198.18.0.0/16")
 	host.StartK3s()
 	lab.Eventually(b, "it has every peer", func() bool { return len(host.Device("wg0").Peers) == 1001 })
 	time.Sleep(10 * time.Second)
-	entries, wholeLists = c.entries.Load()-entries, c.wholeLists.Load()-wholeLists
+	entries = c.entries.Load() - entries
+	wholeLists = c.wholeLists.Load() - wholeLists
 	result("A join among 1,000",
 		fmt.Sprintf("%.1f entries to each, and %d whole lists", float64(entries)/1000, wholeLists),
 		"no whole list", wholeLists == 0)
 
-	cpu, hubCPU := run.CPU(), hub.Service.CPU()
+	cpu := run.CPU()
+	hubCPU := hub.Service.CPU()
 	time.Sleep(time.Minute)
-	share, hubShare := (run.CPU()-cpu).Minutes()*100, (hub.Service.CPU()-hubCPU).Minutes()*100
+	share := (run.CPU() - cpu).Minutes() * 100
+	hubShare := (hub.Service.CPU() - hubCPU).Minutes() * 100
 	result("A worker with 1,000 idle peers, on wireguard-go", fmt.Sprintf(
 		"%d packets to them, %.2f%% of a core, %.0f MB; its hub %.1f%% and %.0f MB",
 		packets(), share, run.ResidentMB(), hubShare, hub.Service.ResidentMB()),

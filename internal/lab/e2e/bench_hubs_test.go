@@ -53,7 +53,9 @@ func BenchmarkFailover(b *testing.B) {
 	for range 5 {
 		relay, _ := c.awaitAgreement(c.servers)
 		f := c.cutPower(relay)
-		pauses, joins, lost = append(pauses, f.relayed.longest), append(joins, f.join), lost+f.direct.lost
+		pauses = append(pauses, f.relayed.longest)
+		joins = append(joins, f.join)
+		lost = lost + f.direct.lost
 		relay.Boot()
 	}
 	result("The relay's power cut to relayed pod traffic back", spread(pauses), "at most 15 s",

@@ -17,7 +17,8 @@ func BenchmarkFirstPod(b *testing.B) {
 	var samples []time.Duration
 	retried := 0
 	for i := range 9 {
-		app, w := fmt.Sprint("first-", i), c.bakeWorker(today(), fmt.Sprintf("i-%017x", i+1))
+		app := fmt.Sprint("first-", i)
+		w := c.bakeWorker(today(), fmt.Sprintf("i-%017x", i+1))
 		c.deploy(app, w.id)
 		c.awaitPending(app)
 		began := time.Now()

@@ -60,7 +60,8 @@ func longestSilence(b *testing.B, hosts []*lab.Host, work func()) time.Duration 
 
 func BenchmarkRotation(b *testing.B) {
 	const workers = 50
-	s, hosts := newBooter(b), make([]*lab.Host, workers)
+	s := newBooter(b)
+	hosts := make([]*lab.Host, workers)
 	for i := range hosts {
 		hosts[i] = s.network.NewHost(b, "ec2")
 		hosts[i].PlayEC2(s.instance(s.userData))

@@ -160,7 +160,8 @@ func BenchmarkFirstBoot(b *testing.B) {
 	const delay = 100 * time.Millisecond
 	var ours, baseline, delayed []time.Duration
 	for range 45 { // The kernel's waits spread the samples widely.
-		ours, baseline = append(ours, s.time(true, 0)), append(baseline, s.time(false, 0))
+		ours = append(ours, s.time(true, 0))
+		baseline = append(baseline, s.time(false, 0))
 		delayed = append(delayed, s.time(true, delay))
 	}
 	compare("Baked image, first boot: systemctl start to k3s executed", ours, baseline, 0.6)

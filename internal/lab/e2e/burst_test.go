@@ -25,10 +25,12 @@ import (
 
 // loseReplies relays from another port of the hub's machine to the hub, and ends a third of the first 300 connections
 // in place of their reply.
-func loseReplies(t *testing.T, vps *lab.Host, port string) (lost *atomic.Int32) {
+func loseReplies(t *testing.T, vps *lab.Host, port string) *atomic.Int32 {
+	var lost *atomic.Int32
 	lost = new(atomic.Int32)
 	var listener net.Listener
-	vps.Do(func() (err error) {
+	vps.Do(func() error {
+		var err error
 		listener, err = net.Listen("tcp", ":"+port)
 		return err
 	})

@@ -42,7 +42,8 @@ func TestCompatibilityOfTodaysWorkerWithAReleasedHub(t *testing.T) {
 // joinAndLeave takes workers that run the program wgjoin through both ways in, and both ways out.
 func joinAndLeave(c *podCluster, wgjoin string) {
 	t := c.t
-	ec2, home := c.bakeWorker(wgjoin, "i-0000000000000c001"), c.invite(wgjoin, "home")
+	ec2 := c.bakeWorker(wgjoin, "i-0000000000000c001")
+	home := c.invite(wgjoin, "home")
 	c.deploy("app", ec2.id)
 	ec2.Boot()
 	ec2.awaitJoined()
@@ -68,7 +69,8 @@ func TestCompatibilityOfAnUpgradeInPlaceWhichRestartsNoK3s(t *testing.T) {
 	t.Parallel()
 	old := releasedBinary(t)
 	c := newPodCluster(t, old)
-	ec2, home := c.bakeWorker(old, "i-0000000000000c002"), c.invite(old, "home")
+	ec2 := c.bakeWorker(old, "i-0000000000000c002")
+	home := c.invite(old, "home")
 	workers := []*machine{ec2.machine, home}
 	c.deploy("on-ec2", ec2.id)
 	c.deploy("on-home", "home")
@@ -86,7 +88,8 @@ func TestCompatibilityOfAnUpgradeInPlaceWhichRestartsNoK3s(t *testing.T) {
 	identities := func() []string {
 		return []string{c.hub.Node("vps").Metadata.UID, c.identity(ec2.machine), c.identity(home)}
 	}
-	k3sBefore, identitiesBefore := k3s(), identities()
+	k3sBefore := k3s()
+	identitiesBefore := identities()
 	upgrade := func(m *machine, unit string, command ...string) {
 		m.assertRuns(unit, old)
 		run(t, ".", "install", today(), m.Disk("/root/wgjoin"))
@@ -147,7 +150,9 @@ func (c *podCluster) awaitReady(names ...string) {
 // identity holds all that would change if a worker joined anew: its Node, its lease and its key.
 func (c *podCluster) identity(m *machine) string {
 	c.t.Helper()
-	uid, lease, key := c.hub.Node(m.Name).Metadata.UID, c.hub.Leases()[m.Name], m.Device("wg0").PublicKey
+	uid := c.hub.Node(m.Name).Metadata.UID
+	lease := c.hub.Leases()[m.Name]
+	key := m.Device("wg0").PublicKey
 	require.NotZero(c.t, uid, m.Name)
 	require.NotZero(c.t, lease.Enrolled, m.Name)
 	require.NotZero(c.t, key, m.Name)

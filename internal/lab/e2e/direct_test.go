@@ -68,7 +68,8 @@ func TestPodsGoDirectOnTheKernelsWireGuard(t *testing.T) {
 	s.address = hypervisor.RouteToGuest()
 	s.hub.Write("/etc/own.sh", killWgjoin)
 	userData := s.hub.Must("wgjoin", "hub", "user-data", "--format=mime", "--include=/etc/own.sh")
-	imds, kill := vmInstance(subject, userData).SetRole(s.hub.STS.Assume(lab.Role, subject)), make(chan struct{})
+	imds := vmInstance(subject, userData).SetRole(s.hub.STS.Assume(lab.Role, subject))
+	kill := make(chan struct{})
 	imds.Fault("kill", func(_ http.ResponseWriter, r *http.Request) {
 		select {
 		case <-kill:
@@ -133,7 +134,8 @@ const targetService = `{"metadata": {"name": "target"}, "spec": {"selector": {"a
 		{"name": "u", "port": 80, "targetPort": %[2]d, "protocol": "UDP"}]}}`
 
 func (s *directScenario) check() {
-	s.callers, s.target.service = map[string]echoPod{}, netip.MustParseAddrPort("10.43.9.9:80")
+	s.callers = map[string]echoPod{}
+	s.target.service = netip.MustParseAddrPort("10.43.9.9:80")
 	for id, network := range map[string]*lab.Network{
 		sameVPC: s.home, oneNAT: s.network.Internet("192.0.2.9"), twoNATs: s.network.NewNAT(s.t, "198.18.0.9", false),
 	} {
@@ -178,7 +180,8 @@ func (s *directScenario) awaitBypass(what string, traffic func() bool) {
 func (p echoPod) echoesUDP(at netip.AddrPort, size int) bool {
 	conn := p.host.UDPFromPod(p.Pod, at)
 	defer conn.Close()
-	sent, got := make([]byte, size), make([]byte, size+1)
+	sent := make([]byte, size)
+	got := make([]byte, size+1)
 	_, _ = rand.Read(sent)
 	_, _ = conn.Write(sent) // Any fault shows in the reply.
 	require.NoError(p.host.t, conn.SetReadDeadline(time.Now().Add(2*time.Second)))

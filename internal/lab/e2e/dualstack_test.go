@@ -16,7 +16,8 @@ func TestPodsReachEachOtherOverIPv6(t *testing.T) {
 	t.Parallel()
 	const leastMTU = 1350
 	c := newPodClusterWith(t, today(), lab.DualStack, "--wg-mtu=1350")
-	a, b := c.bakeWorker(today(), "i-00000000000006a01"), c.bakeWorker(today(), "i-00000000000006b02")
+	a := c.bakeWorker(today(), "i-00000000000006a01")
+	b := c.bakeWorker(today(), "i-00000000000006b02")
 	hosts := map[string]*machine{"vps": c.vps, a.id: a.machine, b.id: b.machine}
 	for node := range hosts {
 		c.deploy("on-"+node, node)

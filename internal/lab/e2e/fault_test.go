@@ -105,7 +105,10 @@ func TestTheAdvisedMTUWorks(t *testing.T) {
 }
 
 func TestNodeWithAnotherProviderIDIsNamedAndTheRemedyWorks(t *testing.T) {
-	const id, name = "i-0000000000000c001", "ip-172-31-2-1"
+	const (
+		id   = "i-0000000000000c001"
+		name = "ip-172-31-2-1"
+	)
 	w := newWorker(t, name)
 	w.playEC2(instance{id: id})
 	// The provider ID is what the recipe yields when IMDSv2 is required.

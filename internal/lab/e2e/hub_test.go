@@ -63,7 +63,11 @@ func TestWorkersJoinAFreshHubReachEachOtherAndSurviveItsMove(t *testing.T) {
 	assert.Equal(t, files, vps.Files("/etc"), "a second init changes nothing")
 	assert.Len(t, vps.starts(), 1)
 
-	const a, b, other = "i-0000000000000d001", "i-0000000000000d002", "i-0000000000000d003"
+	const (
+		a     = "i-0000000000000d001"
+		b     = "i-0000000000000d002"
+		other = "i-0000000000000d003"
+	)
 	roles := map[string]aws.Credentials{
 		a: sts.assume(lab.Role, a), b: sts.assume(lab.Role, b), other: sts.assume(lab.Role, other),
 	}
@@ -116,7 +120,8 @@ func TestWorkersJoinAFreshHubReachEachOtherAndSurviveItsMove(t *testing.T) {
 
 	// The VPS is lost, and another gets its address.
 	assert.Contains(t, vps.Run("wgjoin", "hub", "backup", "/root/backup").Output(), "covers wgjoin only")
-	backup, before := vps.Read("/root/backup"), workers[a].Files(ownDirs...)
+	backup := vps.Read("/root/backup")
+	before := workers[a].Files(ownDirs...)
 	vps.Shutdown()
 	next := newMachine(t, network, "vps", true)
 	next.Boot()

@@ -44,12 +44,14 @@ func relays(h report.RosterHub) bool  { return h.Relays }
 func inTouch(h report.RosterHub) bool { return h.InTouch }
 
 // status takes no notice of the exit code, which says whether all is well.
-func (s *hubServer) status() (status report.HubStatus) {
+func (s *hubServer) status() report.HubStatus {
+	var status report.HubStatus
 	_ = json.Unmarshal([]byte(s.Run("wgjoin", "hub", "status", "-o", "json").Stdout()), &status)
 	return status
 }
 
-func hubsThat(s report.HubStatus, that func(report.RosterHub) bool) (names []string) {
+func hubsThat(s report.HubStatus, that func(report.RosterHub) bool) []string {
+	var names []string
 	for _, h := range s.Hubs {
 		if that(h) {
 			names = append(names, h.Name)
@@ -85,14 +87,16 @@ func (c *hubCluster) others(than ...*hubServer) []*hubServer {
 	return slices.DeleteFunc(slices.Clone(c.servers), func(s *hubServer) bool { return slices.Contains(than, s) })
 }
 
-func namesOf(servers []*hubServer) (names []string) {
+func namesOf(servers []*hubServer) []string {
+	var names []string
 	for _, s := range servers {
 		names = append(names, s.Name)
 	}
 	return names
 }
 
-func addressesOf(servers []*hubServer) (addresses []netip.Addr) {
+func addressesOf(servers []*hubServer) []netip.Addr {
+	var addresses []netip.Addr
 	for _, s := range servers {
 		addresses = append(addresses, s.Address())
 	}
@@ -117,7 +121,8 @@ func (c *hubCluster) awaitAgreement(servers []*hubServer) (relay, reaper *hubSer
 			}
 			roles = own
 		}
-		relay, reaper = servers[slices.Index(names, roles[0])], servers[slices.Index(names, roles[2])]
+		relay = servers[slices.Index(names, roles[0])]
+		reaper = servers[slices.Index(names, roles[2])]
 		return true
 	})
 	return relay, reaper
@@ -155,7 +160,8 @@ func (c *hubCluster) addWorker(wgjoin, name string, access report.HubAccess, fla
 // keep adds a worker to those that must stay Ready.
 func (c *hubCluster) keep(pod echoPod) echoPod {
 	c.awaitReady(pod.host.Name)
-	c.workers, c.since[pod.host.Name] = append(c.workers, pod.host), c.standing(pod.host)
+	c.workers = append(c.workers, pod.host)
+	c.since[pod.host.Name] = c.standing(pod.host)
 	return pod
 }
 
@@ -208,7 +214,8 @@ func (c *hubCluster) addCallers() {
 func (c *hubCluster) awaitPaths(relay *hubServer) {
 	c.t.Helper()
 	crosses := func(from echoPod, servers ...*hubServer) (works, crossed bool) {
-		count := func() (bytes uint64) {
+		count := func() uint64 {
+			var bytes uint64
 			for _, s := range servers {
 				bytes += s.hub.Relayed()
 			}

@@ -31,14 +31,16 @@ type failover struct {
 }
 
 // cutPower turns a hub off, and at that moment pastes that hub's own line on a new worker.
-func (c *hubCluster) cutPower(victim *hubServer) (f failover) {
+func (c *hubCluster) cutPower(victim *hubServer) failover {
+	var f failover
 	relay, _ := c.awaitAgreement(c.servers)
 	c.awaitPaths(relay)
 	c.newcomers++
 	newcomer := newMachine(c.t, c.network, fmt.Sprint("new", c.newcomers), false)
 	newcomer.Boot()
 	line := victim.Must("wgjoin", "hub", "invite", "--ephemeral")
-	relayed, direct := c.relayed.startProbe(c.target), c.direct.startProbe(c.target)
+	relayed := c.relayed.startProbe(c.target)
+	direct := c.direct.startProbe(c.target)
 
 	began := time.Now()
 	victim.PowerOff()
@@ -50,7 +52,8 @@ func (c *hubCluster) cutPower(victim *hubServer) (f failover) {
 
 	c.awaitAgreement(c.others(victim))
 	c.awaitHeartbeats(began.Add(time.Second))
-	f.relayed, f.direct = relayed.stop(), direct.stop()
+	f.relayed = relayed.stop()
+	f.direct = direct.stop()
 	c.assertWorkersStayed()
 	return f
 }
@@ -69,7 +72,8 @@ func (c *hubCluster) loseRelay() {
 	c.awaitAutoscaler(relay)
 	c.assertOutlives(relay)
 	c.awaitAutoscaler(c.others(relay)...)
-	relayed, direct := c.relayed.startProbe(c.target), c.direct.startProbe(c.target)
+	relayed := c.relayed.startProbe(c.target)
+	direct := c.direct.startProbe(c.target)
 	relay.Boot()
 	relay, _ = c.awaitAgreement(c.servers)
 	c.awaitPaths(relay)
@@ -79,7 +83,8 @@ func (c *hubCluster) loseRelay() {
 
 func (c *hubCluster) assertTrafficHeld(when string, relayed, direct *probe) {
 	c.t.Helper()
-	viaHub, bypassing := relayed.stop(), direct.stop()
+	viaHub := relayed.stop()
+	bypassing := direct.stop()
 	c.t.Logf("  %s: relayed traffic %s; direct traffic %s", when, viaHub, bypassing)
 	assert.LessOrEqual(c.t, viaHub.longest, relayLimit)
 	assert.Zero(c.t, bypassing.lost)
@@ -89,9 +94,12 @@ func (c *hubCluster) assertTrafficHeld(when string, relayed, direct *probe) {
 func (c *hubCluster) isolateRelay() {
 	alone, _ := c.awaitAgreement(c.servers)
 	majority := c.others(alone)
-	refused, admitted := c.callers("refused", 1, alone), c.callers("admitted", 2, majority...)
-	relayed, direct := c.relayed.startProbe(c.target), c.direct.startProbe(c.target)
-	began, heal := time.Now(), alone.CutOff(addressesOf(majority)...)
+	refused := c.callers("refused", 1, alone)
+	admitted := c.callers("admitted", 2, majority...)
+	relayed := c.relayed.startProbe(c.target)
+	direct := c.direct.startProbe(c.target)
+	began := time.Now()
+	heal := alone.CutOff(addressesOf(majority)...)
 	c.hub = majority[0].hub
 
 	// The first request finds a hub that does not know yet.
@@ -132,7 +140,8 @@ func (c *hubCluster) reachOnlyOneHub() {
 	left := c.others(relay, reaper)[0]
 	waiting, process := startWorker(c.t, c.network, left.hub, "waiting")
 	enrolled := left.hub.Leases()["waiting"].Enrolled
-	relayed, direct := c.relayed.startProbe(c.target), c.direct.startProbe(c.target)
+	relayed := c.relayed.startProbe(c.target)
+	direct := c.direct.startProbe(c.target)
 	lost := addressesOf(c.others(left))
 	defer c.direct.host.CutOff(lost...)()
 	waiting.CutOff(lost...)
@@ -163,7 +172,8 @@ func (c *hubCluster) loseAll() {
 	}
 	began := time.Now()
 	// Two must find each other without the one that they joined.
-	first, rest := c.servers[0], c.servers[1:]
+	first := c.servers[0]
+	rest := c.servers[1:]
 	for _, s := range rest {
 		s.PowerOn()
 	}

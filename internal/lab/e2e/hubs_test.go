@@ -155,15 +155,18 @@ func (c *hubCluster) reachFromLaptop() {
 }
 
 func (c *hubCluster) rotateKeys() {
-	old, oldKeys := c.servers[0].status().Fingerprint, map[*hubServer]wgtypes.Key{}
+	old := c.servers[0].status().Fingerprint
+	oldKeys := map[*hubServer]wgtypes.Key{}
 	for _, s := range c.servers {
 		oldKeys[s] = s.Device("wg0").PublicKey
 	}
 	fresh := lab.Ask[report.HubSetup](c.servers[1].hub, "rotate-keys", "--yes").Fingerprint
 	require.NotEqual(c.t, old, fresh)
-	access, host := invitation(c.servers[1], c.servers[1]), c.network.NewHost(c.t, "rotated")
+	access := invitation(c.servers[1], c.servers[1])
+	host := c.network.NewHost(c.t, "rotated")
 	for _, s := range c.servers {
-		access.Hub, access.Fingerprint = s.endpoint(), fresh
+		access.Hub = s.endpoint()
+		access.Fingerprint = fresh
 		caller := host.NewCaller(access, "rotated-at-"+s.Name)
 		lab.Eventually(c.t, s.Name+" enrols under the new key", func() bool {
 			_, err := caller.Ask()
@@ -206,8 +209,10 @@ func enrolAll(t testing.TB, callers []*lab.Caller) map[string]netip.Addr {
 }
 
 // callers makes that many for each of these hubs.
-func (c *hubCluster) callers(name string, each int, servers ...*hubServer) (callers []*lab.Caller) {
-	access, host := invitation(c.servers[0], c.servers[0]), c.network.NewHost(c.t, name)
+func (c *hubCluster) callers(name string, each int, servers ...*hubServer) []*lab.Caller {
+	var callers []*lab.Caller
+	access := invitation(c.servers[0], c.servers[0])
+	host := c.network.NewHost(c.t, name)
 	for i := range each * len(servers) {
 		access.Hub = servers[i%len(servers)].endpoint()
 		callers = append(callers, host.NewCaller(access, fmt.Sprint(name, "-", i)))
@@ -250,12 +255,14 @@ func (c *hubCluster) shrinkToOne() {
 	_, dead := c.awaitAgreement(c.servers)
 	c.assertOutlives(dead)
 	c.servers = c.others(dead)
-	stays, leaves := c.servers[0], c.servers[1]
+	stays := c.servers[0]
+	leaves := c.servers[1]
 	leaves.Must("wgjoin", "hub", "remove", dead.Name, "--yes")
 	assert.Equal(c.t, namesOf(c.servers), stays.hub.EtcdMembers())
 
 	leaves.Must("wgjoin", "hub", "leave", "--yes")
-	c.servers, c.hub = c.others(leaves), stays.hub
+	c.servers = c.others(leaves)
+	c.hub = stays.hub
 	assert.Equal(c.t, []string{stays.Name}, stays.hub.EtcdMembers())
 	leaves.PowerOff()
 	c.awaitAgreement(c.servers)

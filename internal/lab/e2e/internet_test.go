@@ -130,7 +130,8 @@ func (i *internet) launchBuilder(response *http.Response) error {
 		i.builder.types("echo " + publicKey + " " + pair.Name + " >.ssh/authorized_keys")
 	}
 	body = motoPublicIP.ReplaceAll(body, []byte(">"+i.builder.Address().String()+"<"))
-	response.Body, response.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+	response.Body = io.NopCloser(bytes.NewReader(body))
+	response.ContentLength = int64(len(body))
 	response.Header.Set("Content-Length", strconv.Itoa(len(body)))
 	return err
 }
@@ -167,7 +168,8 @@ func (i *internet) newFresh(name, user string, mounts map[string]string) *fresh 
 // types runs lines in a login shell of the machine's user, and returns all that they printed. Each must succeed.
 func (f *fresh) types(lines string) string {
 	f.t.Helper()
-	began, p := time.Now(), f.Start("runuser", "--login", f.user, "--command", "set -eo pipefail\n"+lines)
+	began := time.Now()
+	p := f.Start("runuser", "--login", f.user, "--command", "set -eo pipefail\n"+lines)
 	lab.Within(f.t, 20*time.Minute, "the commands end", func() bool { return !p.Running() })
 	f.t.Logf("%s@%s, in %s:\n%s\n-----\n%s", f.user, f.Name, time.Since(began).Round(time.Second), lines, p.Output())
 	require.Zero(f.t, p.Wait())

@@ -56,8 +56,10 @@ func TestEC2WorkerJoinsAndASecondUpChangesNothing(t *testing.T) {
 	})
 	assert.False(t, neighbour.Reaches(w.Address().String()+":10250"), "and closed on the public interface")
 
-	files, service := w.Files(ownDirs...), w.Property("wgjoin", "MainPID")
-	link, overlay := w.Link("wg0"), w.Link("flannel.1")
+	files := w.Files(ownDirs...)
+	service := w.Property("wgjoin", "MainPID")
+	link := w.Link("wg0")
+	overlay := w.Link("flannel.1")
 	require.NotNil(t, overlay)
 	assert.Contains(t, w.tryUp("--dry-run").Stdout(), "Nothing would change")
 	output += w.up()
@@ -207,7 +209,10 @@ func (w *worker) followRecipe(args ...string) {
 }
 
 func TestRecipeMachineIsTakenOverWithTheSameNodeNameAndFlags(t *testing.T) {
-	const id, name = "i-0000000000000a007", "ip-172-31-0-7"
+	const (
+		id   = "i-0000000000000a007"
+		name = "ip-172-31-0-7"
+	)
 	w := newWorker(t, name)
 	w.playEC2(instance{id: id, publicIP: "198.51.100.7"})
 	flags := []string{
@@ -215,8 +220,10 @@ func TestRecipeMachineIsTakenOverWithTheSameNodeNameAndFlags(t *testing.T) {
 		"--flannel-iface=wg0", "--kubelet-arg=max-pods=42",
 	}
 	w.followRecipe(append(flags, "--node-label", "team=data")...)
-	old, link := w.cluster.Node(name), w.Link("wg0")
-	unit, tunnel := w.Read("/etc/systemd/system/k3s-agent.service"), w.Must("wg", "showconf", "wg0")
+	old := w.cluster.Node(name)
+	link := w.Link("wg0")
+	unit := w.Read("/etc/systemd/system/k3s-agent.service")
+	tunnel := w.Must("wg", "showconf", "wg0")
 
 	output := w.up()
 	assert.Contains(t, output, "left alone")

@@ -112,7 +112,9 @@ func TestAWorkerThatIsKilledAtEveryChangeConverges(t *testing.T) {
 	hub, m, _ := tracedWorker(t, id)
 	require.NoError(t, os.Remove(m.Disk("/usr/local/bin/k3s")))
 	m.serveMirror()
-	up, run, down := &killTarget{name: "up"}, &killTarget{name: "run"}, &killTarget{name: "down"}
+	up := &killTarget{name: "up"}
+	run := &killTarget{name: "run"}
+	down := &killTarget{name: "down"}
 	for round := 1; !up.survived || !run.survived || !down.survived; round++ {
 		access := lab.Ask[report.HubAccess](hub, "invite") // It serves once, so a second identity would be refused.
 		m.Write("/run/invite", access.Invite)

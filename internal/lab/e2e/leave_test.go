@@ -34,14 +34,18 @@ func managedHub(t *testing.T, grace string, flags ...string) (*lab.Network, *lab
 	return network, hub
 }
 
-func object(t testing.TB, format string, args ...any) (parsed standin.Patch) {
+func object(t testing.TB, format string, args ...any) standin.Patch {
+	var parsed standin.Patch
 	require.NoError(t, json.Unmarshal(fmt.Appendf(nil, format, args...), &parsed))
 	return parsed
 }
 
 // The worker has no kubelet: with no image to run, that would keep its pods Pending, which budgets do not protect.
 func TestASpotNoticeDrainsWithinBudgetsAndTheNodeGoesAfterPowerOff(t *testing.T) {
-	const id, pods = "i-0000000000000f001", "/api/v1/namespaces/default/pods"
+	const (
+		id   = "i-0000000000000f001"
+		pods = "/api/v1/namespaces/default/pods"
+	)
 	network, hub := managedHub(t, "50s")
 	host := network.NewHost(t, "ec2")
 	ec2 := instance{
@@ -88,7 +92,8 @@ func TestASpotNoticeDrainsWithinBudgetsAndTheNodeGoesAfterPowerOff(t *testing.T)
 	lab.Eventually(t, "the DaemonSet has adopted its pod", func() bool {
 		return len(hub.Expect(http.StatusOK, http.MethodGet, pods+"/agent", nil).Metadata.Owners) > 0
 	})
-	remaining := func() (names []string) {
+	remaining := func() []string {
+		var names []string
 		for _, pod := range hub.Expect(http.StatusOK, http.MethodGet, pods, nil).Items {
 			names = append(names, pod.Metadata.Name)
 		}
@@ -116,9 +121,13 @@ func TestASpotNoticeDrainsWithinBudgetsAndTheNodeGoesAfterPowerOff(t *testing.T)
 }
 
 func TestAReapedWorkerReturnsAfterItsAddressWasReusedAndADeletedNodeComesBack(t *testing.T) {
-	const first, second = "i-0000000000000f002", "i-0000000000000f003"
+	const (
+		first  = "i-0000000000000f002"
+		second = "i-0000000000000f003"
+	)
 	network, hub := managedHub(t, "15s", "--reap-after=10s", "--network=10.207.0.0/29")
-	userData, outside := hub.Must("wgjoin", "hub", "user-data"), network.NewHost(t, "outside")
+	userData := hub.Must("wgjoin", "hub", "user-data")
+	outside := network.NewHost(t, "outside")
 	launch := func(id string) *machine {
 		m := newMachine(t, network, "ip-172-31-4-4", false)
 		m.playEC2(instance{id: id, userData: userData, role: hub.STS.Assume(lab.Role, id)})
@@ -150,7 +159,8 @@ func TestAReapedWorkerReturnsAfterItsAddressWasReusedAndADeletedNodeComesBack(t 
 	// The lab's k3s makes cni0 only if it has a pod range as it starts.
 	gateway := func(id string) string { return strings.Replace(hub.Node(id).Spec.PodCIDR, ".0/", ".1/", 1) }
 	next.Must("sh", "-c", "ip link add cni0 type bridge; ip address replace "+gateway(second)+" dev cni0")
-	uid, stale := hub.Node(second).Metadata.UID, gateway(second)
+	uid := hub.Node(second).Metadata.UID
+	stale := gateway(second)
 	hub.Expect(http.StatusOK, http.MethodDelete, "/api/v1/nodes/"+second, nil)
 	lab.Eventually(t, "the Node is back", func() bool { return strings.Count(next.Console(), "]: joined: ") == 2 })
 	assert.NotEqual(t, uid, hub.Node(second).Metadata.UID)

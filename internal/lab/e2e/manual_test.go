@@ -36,7 +36,8 @@ func TestTheManualsCommandsWorkAsWritten(t *testing.T) {
 		m.Boot()
 		return m
 	}
-	vps, home := boot("vps", true), boot("home", false)
+	vps := boot("vps", true)
+	home := boot("home", false)
 	vps.Must("sh", "-ec", asRoot+fromManual(t, "docs/aws.md", "sudo wgjoin hub init"))
 	printed := vps.Must("sh", "-ec", asRoot+fromManual(t, "README.md", "sudo wgjoin hub init"))
 	assert.Contains(t, printed, `hub: "vps.example.com:51820"`)

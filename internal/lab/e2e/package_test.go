@@ -35,7 +35,8 @@ func TestTheDebJoinsNothingUntilAskedAndAnUpgradeStopsNothing(t *testing.T) {
 	assert.NotContains(t, w.up(), "copy this wgjoin")
 	w.assertReady("from-deb", "aws:///external/from-deb")
 
-	service, link := w.Property("wgjoin", "MainPID"), w.Link("wg0")
+	service := w.Property("wgjoin", "MainPID")
+	link := w.Link("wg0")
 	w.Must("dpkg", "-i", "/root/wgjoin.deb")
 	assert.Equal(t, service, w.Property("wgjoin", "MainPID"))
 	w.Must("wgjoin", "status")
@@ -98,7 +99,8 @@ func TestTheAlertRulesPassPromtoolAndFireAsTheyShould(t *testing.T) {
 // `make macos` shows that it builds there. This runs the same commands on Linux.
 func TestElsewhereThanOnLinuxThreeCommandsWorkAndTheOthersSayWhyNot(t *testing.T) {
 	t.Parallel()
-	dir, commands := t.TempDir(), regexp.MustCompile(`(?m)^  ([a-z-]+)  `)
+	dir := t.TempDir()
+	commands := regexp.MustCompile(`(?m)^  ([a-z-]+)  `)
 	run(t, repository, "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-tags=elsewhere", "-o", dir, "./cmd/wgjoin")
 	h := lab.NewNetwork(t).NewHost(t, "mac")
 	h.Write("/etc/user-data", string(sample.Read(t, repository+"/testdata/format-1/user-data.yaml")))

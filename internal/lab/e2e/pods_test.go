@@ -49,7 +49,8 @@ func TestPodsRunReachEachOtherAndAreReplaced(t *testing.T) {
 }
 
 func (s *podScenario) bootWorkers() {
-	s.a, s.b = s.bakeWorker(today(), "i-00000000000009a01"), s.bakeWorker(today(), "i-00000000000009b02")
+	s.a = s.bakeWorker(today(), "i-00000000000009a01")
+	s.b = s.bakeWorker(today(), "i-00000000000009b02")
 	s.onA = echoPod{host: s.a.machine, service: s.deploy("on-a", s.a.id)}
 	s.onB = echoPod{host: s.b.machine, service: s.deploy("on-b", s.b.id)}
 	s.onServer = echoPod{host: s.vps, service: s.deploy("on-server", "vps")}
@@ -58,11 +59,13 @@ func (s *podScenario) bootWorkers() {
 
 	s.a.Boot()
 	s.b.Boot()
-	s.onA.Pod, s.onB.Pod = s.awaitRunning("on-a", s.a.id), s.awaitRunning("on-b", s.b.id)
+	s.onA.Pod = s.awaitRunning("on-a", s.a.id)
+	s.onB.Pod = s.awaitRunning("on-b", s.b.id)
 	s.onServer.Pod = s.awaitRunning("on-server", "vps")
 	for _, w := range []*podWorker{s.a, s.b} {
 		w.awaitJoined()
-		lease, node := s.hub.Leases()[w.id], s.hub.Node(w.id)
+		lease := s.hub.Leases()[w.id]
+		node := s.hub.Node(w.id)
 		assert.EqualValues(s.t, lab.Role, lease.Role)
 		assert.Equal(s.t, "aws:///us-east-2a/"+w.id, node.Spec.ProviderID)
 		assert.Equal(s.t, lease.Address.String(), node.Address("InternalIP"))

@@ -63,7 +63,8 @@ func (p echoPod) startProbe(to echoPod) *probe {
 			if err == nil {
 				number := int(binary.BigEndian.Uint32(reply))
 				r.mu.Lock()
-				r.answered[number], r.latest = true, r.sent[number]
+				r.answered[number] = true
+				r.latest = r.sent[number]
 				r.mu.Unlock()
 			}
 		}
@@ -84,8 +85,9 @@ func (r *probe) awaitAnswer() {
 }
 
 // stop waits until traffic passes, and returns what was missed between the first answer and the last.
-func (r *probe) stop() (o outage) {
+func (r *probe) stop() outage {
 	r.t.Helper()
+	var o outage
 	r.awaitAnswer()
 	_ = r.conn.Close()
 	r.mu.Lock()
@@ -96,9 +98,11 @@ func (r *probe) stop() (o outage) {
 			continue
 		}
 		if last >= 0 && number > last+1 {
-			o.lost, o.longest = o.lost+number-last-1, max(o.longest, at.Sub(r.sent[last]))
+			o.lost = o.lost + number - last - 1
+			o.longest = max(o.longest, at.Sub(r.sent[last]))
 		}
-		last, o.sent = number, number+1
+		last = number
+		o.sent = number + 1
 	}
 	return o
 }

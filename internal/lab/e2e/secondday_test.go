@@ -17,7 +17,10 @@ import (
 )
 
 // nextK3s is as far as the lab's real kubelet can claim to have moved.
-const nextK3s, brokenK3s = "v1.34.3+k3s2", "v1.34.4+k3s1"
+const (
+	nextK3s   = "v1.34.3+k3s2"
+	brokenK3s = "v1.34.4+k3s1"
+)
 
 func (m *machine) serveReleases() {
 	m.ServeReleases(map[string]string{
@@ -83,7 +86,8 @@ func TestAServerIsReachedUpgradedRebuiltElsewhereRotatedAndTakenDown(t *testing.
 	assert.False(t, hub.Leases()["home"].OlderK3s)
 
 	// One file takes the server to a machine with another name, while its worker runs.
-	worker, uid := home.invocation("k3s-agent"), hub.Node("home").Metadata.UID
+	worker := home.invocation("k3s-agent")
+	uid := hub.Node("home").Metadata.UID
 	vps.Must("wgjoin", "hub", "backup", "--with-k3s", "/root/backup")
 	backup := vps.Read("/root/backup")
 	vps.PowerOff()

@@ -21,7 +21,8 @@ func TestTheServerIsMendedAndItsWorkerFollowsANewCA(t *testing.T) {
 	vps.Boot()
 	hub, _ := vps.initHub()
 	onTunnel := func() bool {
-		overlay, tunnel := vps.Link("flannel.1"), vps.Link("wg0")
+		overlay := vps.Link("flannel.1")
+		tunnel := vps.Link("wg0")
 		return overlay != nil && tunnel != nil && overlay.MTU == tunnel.MTU-50
 	}
 	upAndRunning := func(times int) {

@@ -38,7 +38,8 @@ func run(t testing.TB, dir string, args ...string) string {
 
 // writeRelease makes a folder with the files of a k3s release whose binary is k3s.
 func writeRelease(t testing.TB, dir string, k3s []byte) {
-	sums, images := "", sample.Zstd(sample.Read(t, lab.Part(t, "image/busybox.tar")))
+	sums := ""
+	images := sample.Zstd(sample.Read(t, lab.Part(t, "image/busybox.tar")))
 	for name, data := range map[string][]byte{
 		k3sAsset: k3s, "k3s-airgap-images-" + runtime.GOARCH + ".tar.zst": images,
 	} {

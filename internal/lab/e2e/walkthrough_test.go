@@ -59,10 +59,14 @@ func TestWalkthroughOfTheREADME(t *testing.T) {
 }
 
 func TestWalkthroughOfTheAWSPage(t *testing.T) {
-	const page, id = "docs/aws.md", "i-0000000000000a001"
+	const (
+		page = "docs/aws.md"
+		id   = "i-0000000000000a001"
+	)
 	i := newInternet(t)
 	laptop := i.newLaptop()
-	vps, builder := i.newVPS(laptop), i.newFresh("builder", "ubuntu", nil)
+	vps := i.newVPS(laptop)
+	builder := i.newFresh("builder", "ubuntu", nil)
 
 	laptop.types(inClone + fromManual(t, page, "make bin/wgjoin-amd64"))
 	fingerprint := printed(t, `sha256:\w+`, vps.types(fromManual(t, page, "sudo wgjoin hub init")))

@@ -65,7 +65,8 @@ func newWebIdentity(t *testing.T, m moto, identity report.AWSIdentity, s state) 
 		role := s.resources["aws_iam_role/"+name]
 		require.NoError(t, json.Unmarshal([]byte(role.Trust), &policy))
 		arn := "arn:aws:iam::" + account + ":role/" + role.Name
-		w.policies[arn], w.sessions[arn] = policy, m.assume(arn, name)
+		w.policies[arn] = policy
+		w.sessions[arn] = m.assume(arn, name)
 	}
 	return w
 }
@@ -82,12 +83,14 @@ func (w *webIdentity) admits(role, token string) bool {
 		Iss, Sub string
 		Aud      []string
 	}
-	signature, digest := unpadded(parts[2]), sha256.Sum256([]byte(parts[0]+"."+parts[1]))
+	signature := unpadded(parts[2])
+	digest := sha256.Sum256([]byte(parts[0] + "." + parts[1]))
 	if json.Unmarshal(unpadded(parts[0]), &head) != nil || json.Unmarshal(unpadded(parts[1]), &claims) != nil ||
 		w.keys[head.Kid] == nil || len(signature) != 64 || claims.Iss != w.issuer || len(claims.Aud) != 1 {
 		return false
 	}
-	r, s := new(big.Int).SetBytes(signature[:32]), new(big.Int).SetBytes(signature[32:])
+	r := new(big.Int).SetBytes(signature[:32])
+	s := new(big.Int).SetBytes(signature[32:])
 	provider := strings.TrimPrefix(claims.Iss, "https://")
 	has := map[string]string{provider + ":aud": claims.Aud[0], provider + ":sub": claims.Sub}
 	return ecdsa.Verify(w.keys[head.Kid], digest[:], r, s) && len(w.policies[role].Statement) == 1 &&

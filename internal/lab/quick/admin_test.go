@@ -11,43 +11,16 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/lab"
-	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
-
-func TestUpProvesAChangedHubOrFingerprintBeforeItSavesIt(t *testing.T) {
-	s := newSite(t)
-	m := newManagedInvitee(s)
-	m.up()
-	files := m.Files("/etc/wgjoin", "/var/lib/wgjoin")
-	for flag, says := range map[string]string{
-		"--hub=" + lab.ServerAddress + ":51821":                         "no answer from the hub",
-		"--hub-fingerprint=" + string(protocol.NewKeys().Fingerprint()): "does not have the key",
-	} {
-		up := m.Run("wgjoin", "up", flag)
-		assert.Equal(t, 1, up.Wait())
-		assert.Contains(t, up.Output(), says)
-		assert.Contains(t, up.Output(), "nothing was saved")
-		assert.Equal(t, files, m.Files("/etc/wgjoin", "/var/lib/wgjoin"))
-	}
-
-	m.Write("/etc/hosts", lab.ServerAddress+" vps.test\n")
-	m.Must("wgjoin", "up", "--hub=vps.test")
-	assert.Contains(t, m.Read("/var/lib/wgjoin/enrolment.json"), `"hub": "vps.test:51820"`)
-
-	// One that is written into the file by hand neither keeps the node out nor replaces the hub that works.
-	m.stopUnit(wgjoinUnit)
-	m.Must("sed", "-i", "s/vps.test/wrong.test/", "/etc/wgjoin/config.yaml")
-	require.NoError(t, m.systemd.Start(wgjoinUnit))
-	m.awaitHealthy()
-	assert.Contains(t, m.Run("wgjoin", "down").Output(), "leave the hub")
-}
 
 func TestWhatIsCalledReadOnlyWorksOnAReadOnlyDiskAndWritesNothing(t *testing.T) {
 	s := newSite(t)
 	s.joinInvited("home")
 	s.Service.Stop(syscall.SIGTERM)
-	s.Expect(http.StatusOK, http.MethodDelete, "/api/v1/nodes/home", nil) // This is news to the records.
+	// The records do not know of this deletion, so a command that reads them has a reason to write.
+	s.Expect(http.StatusOK, http.MethodDelete, "/api/v1/nodes/home", nil)
+
 	files := s.Files("/etc", "/var", "/run")
 	for _, readOnly := range []bool{false, true} {
 		s.Remount("/var", readOnly)
@@ -79,6 +52,7 @@ func TestAdminCommandsWorkWhileAnAdoptedLinkIsDown(t *testing.T) {
 	vps.StartWireGuard("wg0", wgtypes.Config{PrivateKey: new(lab.NewKey(t)), ListenPort: new(51820)}, "10.9.0.1/24")
 	vps.Must("wgjoin", "hub", "init", "--no-start", "--adopt", "--public-address", lab.ServerAddress)
 	vps.DeleteLink("wg0")
+
 	vps.Start("wgjoin", "hub", "serve").Await("waiting for the adopted link")
 	vps.Must("wgjoin", "hub", "invite")
 	vps.Must("wgjoin", "hub", "nodes")
@@ -95,8 +69,11 @@ func TestACommandOnACopyOfTheHubsFilesLeavesTheLiveHubAlone(t *testing.T) {
 
 func TestInitAsksBeforeANewPortCutsWorkersOffAndPlansUnderTheLock(t *testing.T) {
 	s := newSite(t)
-	move := func(port string) *lab.Process { return s.Run("wgjoin", "hub", "init", "--no-start", "--port="+port) }
+	move := func(port string) *lab.Process {
+		return s.Run("wgjoin", "hub", "init", "--no-start", "--port="+port)
+	}
 	require.Zero(t, move("51821").Wait(), "there is no worker yet")
+
 	granted(t, s.outside.NewCaller(s.invite(), "home"))
 	refusal := move("51822")
 	assert.Equal(t, 2, refusal.Wait())
@@ -104,7 +81,8 @@ func TestInitAsksBeforeANewPortCutsWorkersOffAndPlansUnderTheLock(t *testing.T) 
 	assert.Contains(t, s.Read("/etc/wgjoin/hub.yaml"), "port: 51821")
 
 	var unlock func()
-	s.Do(func() (err error) {
+	s.Do(func() error {
+		var err error
 		unlock, err = disk.Lock("/run/wgjoin/edit.lock")
 		return err
 	})

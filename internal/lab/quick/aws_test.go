@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"slices"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -20,20 +18,13 @@ import (
 	"github.com/wgjoin/wgjoin/internal/worker/credprovider"
 )
 
-// giveKey restarts the hub with an access key in root's home, and returns the AWS that it then asks.
+// giveKey restarts the hub with an access key in root's home, and returns the mock of AWS that the hub then asks.
 func (s *site) giveKey() *awsmock.Mock {
 	mock := s.PlayAWS()
 	s.Write("/etc/home/.aws/credentials", "[default]\naws_access_key_id = AKIA\naws_secret_access_key = hunter2\n")
 	s.Env = append(s.Env, "HOME=/etc/home")
-	s.Service.Stop(syscall.SIGTERM)
-	s.StartService()
+	s.restartService()
 	return mock
-}
-
-func findCheck(t *testing.T, h *lab.Host, id report.CheckID) report.Check {
-	diagnosis := h.Diagnose("wgjoin", "doctor")
-	assert.True(t, diagnosis.Healthy, "%v", diagnosis)
-	return diagnosis.Checks[slices.IndexFunc(diagnosis.Checks, func(c report.Check) bool { return c.ID == id })]
 }
 
 func TestTheHubAsksAWSAboutQuietInstancesAndNoOthers(t *testing.T) {
@@ -48,16 +39,20 @@ func TestTheHubAsksAWSAboutQuietInstancesAndNoOthers(t *testing.T) {
 		s.await(m)
 	}
 	s.awaitRecorded(5)
+
 	idle := members["idle"]
 	idle.k3s.Stop(syscall.SIGKILL) // Its tunnel now has no traffic of its own.
 	lab.Eventually(t, "the idle one is not Ready", func() bool { return len(s.Members(report.NotReady)) == 1 })
 
 	before := len(aws.Calls(""))
-	for _, fate := range []string{"terminated", "running", "stopped", "missing"} {
-		members[fate].powerOff()
-		aws.SetState(members[fate].name, strings.TrimPrefix(fate, "missing"))
+	for _, state := range []string{"terminated", "running", "stopped"} {
+		members[state].powerOff()
+		aws.SetState(members[state].name, state)
 	}
+	members["missing"].powerOff()
+	aws.SetState(members["missing"].name, "")
 	lab.Eventually(t, "two are gone", func() bool { return len(s.Members(report.Gone)) == 2 })
+
 	gone := s.Members(report.Gone)
 	assert.Equal(t, "its instance is terminated", gone[members["terminated"].name].Error)
 	assert.Empty(t, s.Node(members["terminated"].name).Metadata.UID)
@@ -65,7 +60,9 @@ func TestTheHubAsksAWSAboutQuietInstancesAndNoOthers(t *testing.T) {
 	for _, call := range aws.Calls("")[before:] {
 		assert.NotContains(t, call.Instances, idle.name)
 	}
-	table, metrics := s.Must("wgjoin", "hub", "nodes"), s.metrics()
+
+	table := s.Must("wgjoin", "hub", "nodes")
+	metrics := s.metrics()
 	assert.Regexp(t, members["running"].name+" .* unreachable ", table)
 	assert.Regexp(t, members["stopped"].name+" .* stopped ", table)
 	assert.True(t, s.Members(report.NotReady)[members["running"].name].Unreachable)
@@ -81,9 +78,11 @@ func TestTheHubAsksAWSAboutQuietInstancesAndNoOthers(t *testing.T) {
 
 func TestTheLifecycleActionIsCompletedOnlyOnceTheDrainIsDone(t *testing.T) {
 	s := newSite(t)
-	aws, m := s.giveKey(), s.await(s.launch(1))
+	aws := s.giveKey()
+	m := s.await(s.launch(1))
 	aws.SetState(m.name, "running")
 	assert.Equal(t, report.Passed, findCheck(t, s.Host, "aws-rights").Status)
+
 	completions := func() int { return len(aws.Calls("CompleteLifecycleAction")) }
 	before := completions()
 
@@ -91,18 +90,19 @@ func TestTheLifecycleActionIsCompletedOnlyOnceTheDrainIsDone(t *testing.T) {
 	m.imds.Set(lifecyclePath, "Terminated")
 	m.run.Await("terminate: cordoned; ")
 	assert.Equal(t, before, completions())
+
 	s.Expect(http.StatusOK, http.MethodDelete, standin.Pods+"/held", nil)
 	lab.Eventually(t, "the hub has tried", func() bool { return completions() > before })
-	aws.Hold(m.name) // The group can be slower than the drain.
+	aws.Hold(m.name) // The group's hook may begin to wait only after the drain has ended.
 	lab.Eventually(t, "the hook has stopped waiting", func() bool { return !aws.Holds(m.name) })
 }
 
-func TestNodesThatAreInNoGroupAreMarkedForTheAutoscaler(t *testing.T) {
+func TestNodesThatAreInNoGroupAreAnnotatedForTheAutoscaler(t *testing.T) {
 	const key = "k8s.io/cluster-autoscaler-enabled"
 	s := newSite(t)
 	instance := s.await(s.launch(1))
 	s.joinInvited("home")
-	lab.Eventually(t, "both are marked", func() bool {
+	lab.Eventually(t, "both have the annotation", func() bool {
 		return s.Node("vps").Metadata.Annotations[key] == "false" && s.Node("home").Metadata.Annotations[key] == "false"
 	})
 	assert.NotContains(t, s.Node(instance.name).Metadata.Annotations, key)
@@ -117,6 +117,7 @@ func TestAnInstanceGivesItsKubeletPasswordsForECR(t *testing.T) {
 			"kind": "CredentialProviderRequest", "image": "%s/team/app"}`, host))
 		return m.Run("sh", "-c", credprovider.ProgramFile+" </etc/request")
 	}
+
 	const host = "210987654321.dkr-ecr.eu-west-1.on.aws"
 	var reply struct {
 		CacheDuration string
@@ -127,6 +128,7 @@ func TestAnInstanceGivesItsKubeletPasswordsForECR(t *testing.T) {
 	cached, err := time.ParseDuration(reply.CacheDuration)
 	require.NoError(t, err)
 	assert.InDelta(t, 6, cached.Hours(), 0.1)
+
 	assert.Zero(t, ask("docker.io").Wait())
 	assert.Len(t, aws.Calls(""), 1)
 
@@ -140,7 +142,8 @@ func TestAnInstanceGivesItsKubeletPasswordsForECR(t *testing.T) {
 	assert.Contains(t, check.Cause+check.Remedy, "ecr:GetAuthorizationToken")
 
 	m.Must("rm", credprovider.ProgramFile)
-	lab.Eventually(t, "it is put back", func() bool { return m.Read(credprovider.ProgramFile) != "" })
+	lab.Eventually(t, "the provider is put back", func() bool { return m.Read(credprovider.ProgramFile) != "" })
+
 	m.run.Stop(syscall.SIGTERM)
 	m.run = runAgent(m.Host, "--ecr=false")
 	m.run.Await(ready)

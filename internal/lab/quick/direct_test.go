@@ -2,9 +2,7 @@ package quick
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/netip"
 	"slices"
@@ -13,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/nftables"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -26,114 +23,40 @@ import (
 	"github.com/wgjoin/wgjoin/internal/worker/direct"
 )
 
-// pair is two workers of a site. The tunnel's addresses are 10.207.0.2 for a, and 10.207.0.3 for b.
-type pair struct {
-	*site
-	a, b *member
-}
-
-func (s *site) joinIn(network *lab.Network, name string, flags ...string) *member {
-	access, m := s.invite(), &member{name: name, Host: network.NewHost(s.t, name)}
-	m.Write("/etc/invite", access.Invite)
-	m.run = runAgent(m.Host, append(flags, "--hub", access.Hub, "--hub-fingerprint", string(access.Fingerprint),
-		"--invite-file=/etc/invite")...)
-	return s.await(m)
-}
-
-func newPair(t *testing.T, hubFlags ...string) pair {
-	s := newSite(t, hubFlags...)
-	return pair{s, s.joinIn(s.network, "a"), s.joinIn(s.network, "b")}
-}
-
-func (p pair) goDirect() {
-	p.a.AwaitDirect("b")
-	p.b.AwaitDirect("a")
-}
-
-// stream is a TCP connection from a to b, which sends back what it gets.
-func (p pair) stream() (exchange func()) {
-	var listener net.Listener
-	p.b.Do(func() (err error) {
-		listener, err = net.Listen("tcp", "10.207.0.3:0")
-		return err
-	})
-	defer listener.Close()
-	conn, err := p.a.Dial(p.t.Context(), "tcp", listener.Addr().String())
-	require.NoError(p.t, err)
-	far, err := listener.Accept()
-	require.NoError(p.t, err)
-	p.t.Cleanup(func() { _ = errors.Join(conn.Close(), far.Close()) })
-	go func() { _, _ = io.Copy(far, struct{ io.Reader }{far}) }()
-	return func() {
-		p.t.Helper()
-		require.NoError(p.t, conn.SetDeadline(time.Now().Add(time.Minute)))
-		_, err := conn.Write(make([]byte, 32<<10))
-		require.NoError(p.t, err)
-		_, err = io.ReadFull(conn, make([]byte, 32<<10))
-		require.NoError(p.t, err)
-	}
-}
-
-// awaitReason waits until a's path to b is the hub for this reason.
-func (p pair) awaitReason(code fault.Code) (peer report.Peer) {
-	p.t.Helper()
-	lab.Eventually(p.t, "the reason is "+string(code), func() bool {
-		peer = p.a.Ping("b")
-		return peer.Path == report.ViaHub && peer.Reason.Code == code && peer.RoundTrip != nil
-	})
-	return peer
-}
-
-func directPeers(h *lab.Host) (count int) {
-	for _, peer := range h.Device("wg0").Peers {
-		if netmap.IsDirect(peer) {
-			count++
-		}
-	}
-	return count
-}
-
-func hasSwapTable(h *lab.Host) (found bool) {
-	h.Do(func() error {
-		tables, err := new(nftables.Conn).ListTables()
-		found = slices.ContainsFunc(tables, func(t *nftables.Table) bool { return t.Name == firewall.SwapTable })
-		return err
-	})
-	return found
-}
-
 func TestWorkersGoDirectWithoutLosingAPacketAndFallIdleAgain(t *testing.T) {
 	p := newPair(t)
 	toB := p.a.PacketsTo(p.b.Address().String() + "/32")
-	lab.Eventually(t, "each knows the other", func() bool { return directPeers(p.a.Host)+directPeers(p.b.Host) == 2 })
+	p.awaitPeers()
 	assert.Zero(t, toB(), "an idle peer costs no packets")
 	assert.Empty(t, status(t, p.a.Host).Peers)
 
-	var listener net.PacketConn
-	p.b.Do(func() (err error) {
-		listener, err = net.ListenPacket("udp", "10.207.0.3:7000")
-		return err
-	})
+	listener := listenUDP(p.b.Host, "10.207.0.3:7000")
 	defer listener.Close()
 	conn, err := p.a.Dial(t.Context(), "udp", "10.207.0.3:7000")
 	require.NoError(t, err)
 	defer conn.Close()
+
 	// Each datagram is in three fragments, and must arrive before the next is sent.
-	sent, got := make([]byte, 4000), make([]byte, 5000)
-	for number, directly := uint32(0), 0; directly < 200; number++ {
+	sent := make([]byte, 4000)
+	got := make([]byte, 5000)
+	wentDirect := 0
+	for number := uint32(0); wentDirect < 200; number++ {
 		require.Less(t, number, uint32(20_000), "the path never turned direct")
 		before := p.Relayed()
 		binary.BigEndian.PutUint32(sent, number)
 		_, err := conn.Write(sent)
-		require.NoError(t, errors.Join(err, listener.SetReadDeadline(time.Now().Add(10*time.Second))))
+		require.NoError(t, err)
+
+		require.NoError(t, listener.SetReadDeadline(time.Now().Add(10*time.Second)))
 		n, from, err := listener.ReadFrom(got)
 		require.NoError(t, err, "datagram %d is lost", number)
 		require.Equal(t, sent, got[:n])
 		require.Equal(t, conn.LocalAddr().String(), from.String())
 		if p.Relayed() == before {
-			directly++
+			wentDirect++
 		}
 	}
+
 	peers := status(t, p.a.Host).Peers
 	require.Len(t, peers, 1)
 	assert.Contains(t, peers[0].String(), fmt.Sprintf("b (10.207.0.3): direct at %s:51822, ", p.b.Address()))
@@ -149,27 +72,37 @@ func TestWorkersGoDirectWithoutLosingAPacketAndFallIdleAgain(t *testing.T) {
 
 func TestAConnectionSurvivesEachFaultOfItsDirectPath(t *testing.T) {
 	t.Parallel()
-	for name, c := range map[string]struct {
+	faults := map[string]struct {
 		cause  func(pair) (mend func())
 		reason fault.Code
 	}{
-		"blocked there": {func(p pair) func() { return p.a.BlockUDPTo(p.b.Address()) }, direct.SecurityGroup},
-		"blocked back":  {func(p pair) func() { return p.b.BlockUDPTo(p.a.Address()) }, direct.SecurityGroup},
-		"narrow":        {func(p pair) func() { return p.a.BlockLargeUDPTo(p.b.Address()) }, fault.NarrowPath},
-	} {
+		"blocked there": {
+			cause:  func(p pair) func() { return p.a.BlockUDPTo(p.b.Address()) },
+			reason: direct.SecurityGroup,
+		},
+		"blocked back": {
+			cause:  func(p pair) func() { return p.b.BlockUDPTo(p.a.Address()) },
+			reason: direct.SecurityGroup,
+		},
+		"narrow": {
+			cause:  func(p pair) func() { return p.a.BlockLargeUDPTo(p.b.Address()) },
+			reason: fault.NarrowPath,
+		},
+	}
+	for name, c := range faults {
 		t.Run(name, func(t *testing.T) {
 			p := newPair(t)
 			exchange := p.stream()
 			p.goDirect()
+
 			mend := c.cause(p)
 			exchange()
 			why := p.awaitReason(c.reason).Reason
 			exchange()
-			diagnosis := p.a.Diagnose("wgjoin", "doctor")
-			assert.True(t, diagnosis.Healthy)
-			assert.True(t, slices.ContainsFunc(diagnosis.Checks, func(c report.Check) bool {
-				return c.ID == "direct-paths" && c.Status == report.Warned && c.Remedy == why.Fix
-			}), "%v", diagnosis.Checks)
+			check := findCheck(t, p.a.Host, "direct-paths")
+			assert.Equal(t, report.Warned, check.Status, "%v", check)
+			assert.Equal(t, why.Fix, check.Remedy)
+
 			mend()
 			p.goDirect()
 			exchange()
@@ -181,11 +114,8 @@ func TestAFlushedRulesetIsRepairedAndARestartIsSurvived(t *testing.T) {
 	p := newPair(t)
 	exchange := p.stream()
 	p.goDirect()
-	p.b.Do(func() error {
-		conn := &nftables.Conn{}
-		conn.FlushRuleset()
-		return conn.Flush()
-	})
+
+	flushRuleset(p.b.Host)
 	exchange()
 	p.b.run.Await("repair: make the nftables table")
 	p.goDirect()
@@ -198,7 +128,7 @@ func TestAFlushedRulesetIsRepairedAndARestartIsSurvived(t *testing.T) {
 
 func TestDirectTrafficGoesOnAndBeginsWhileTheHubIsDown(t *testing.T) {
 	p := newPair(t)
-	lab.Eventually(t, "each knows the other", func() bool { return directPeers(p.a.Host)+directPeers(p.b.Host) == 2 })
+	p.awaitPeers()
 	p.Service.Stop(syscall.SIGKILL)
 	exchange := p.stream()
 	for range 8 {
@@ -210,28 +140,29 @@ func TestDirectTrafficGoesOnAndBeginsWhileTheHubIsDown(t *testing.T) {
 
 func TestNATsAreCrossedUnlessBothChangePorts(t *testing.T) {
 	t.Parallel()
-	open := func(t *testing.T, random bool) (s *site, first, second *lab.Network) {
-		s = newSite(t)
-		return s, s.network.NewNAT(t, "198.51.100.9", random), s.network.NewNAT(t, "192.0.2.9", random)
-	}
+	const (
+		keepsPorts   = false
+		changesPorts = true
+	)
 	t.Run("two that keep ports", func(t *testing.T) {
-		s, first, second := open(t, false)
-		p := pair{s, s.joinIn(first, "a"), s.joinIn(second, "b")}
+		s := newSite(t)
+		p := s.joinPair(s.network.NewNAT(t, "198.51.100.9", keepsPorts), s.network.NewNAT(t, "192.0.2.9", keepsPorts))
 		assert.Equal(t, "192.0.2.9:51822", p.a.AwaitDirect("b").Endpoint.String())
-		p.stream()()
+		p.assertConnects()
 	})
 	t.Run("one that changes them", func(t *testing.T) {
 		s := newSite(t)
-		p := pair{s, s.joinIn(s.network.NewNAT(t, "198.51.100.9", true), "a"),
-			s.joinIn(s.network.Internet("192.0.2.9"), "b")}
+		p := s.joinPair(s.network.NewNAT(t, "198.51.100.9", changesPorts), s.network.Internet("192.0.2.9"))
 		p.goDirect()
-		p.stream()()
+		p.assertConnects()
 	})
 	t.Run("two that change them", func(t *testing.T) {
-		s, first, second := open(t, true)
-		p := pair{s, s.joinIn(first, "a"), s.joinIn(second, "b")}
+		s := newSite(t)
+		first := s.network.NewNAT(t, "198.51.100.9", changesPorts)
+		second := s.network.NewNAT(t, "192.0.2.9", changesPorts)
+		p := s.joinPair(first, second)
 		p.awaitReason(direct.NAT)
-		p.stream()()
+		p.assertConnects()
 	})
 }
 
@@ -241,7 +172,7 @@ func TestARemovedWorkerLosesItsPeersAndItsAddressReachesOnlyTheNextHolder(t *tes
 		granted(t, p.outside.NewCaller(p.invite(), name))
 	}
 	p.goDirect()
-	// b will not hear of its removal, and a only later.
+	// b never hears of its own removal, and a hears of it only once it runs again.
 	p.b.BlockTCP()
 	p.a.run.Signal(syscall.SIGSTOP)
 	p.Must("wgjoin", "hub", "remove", "b")
@@ -251,6 +182,7 @@ func TestARemovedWorkerLosesItsPeersAndItsAddressReachesOnlyTheNextHolder(t *tes
 	p.a.run.Signal(syscall.SIGCONT)
 	lab.Eventually(t, "a has dropped b", func() bool { return directPeers(p.a.Host) == 0 })
 	assert.False(t, crosses(t, p.b.Host, p.a.Host, "10.207.0.2:7000"))
+
 	next := p.joinIn(p.network, "next")
 	assert.Equal(t, "10.207.0.3", p.a.AwaitDirect("next").Address.String())
 	assert.True(t, crosses(t, p.a.Host, next.Host, "10.207.0.3:7000"))
@@ -262,12 +194,9 @@ func TestAWorkerCannotSendAsAnother(t *testing.T) {
 	p.goDirect()
 	p.joinIn(p.network, "c")
 	p.a.AwaitDirect("c")
-	var listener net.PacketConn
-	p.a.Do(func() (err error) {
-		listener, err = net.ListenPacket("udp", ":7000")
-		return err
-	})
+	listener := listenUDP(p.a.Host, ":7000")
 	defer listener.Close()
+
 	alias := func(text string) string {
 		addr, _ := netmap.Alias(netip.MustParseAddr(text))
 		return addr.String()
@@ -286,10 +215,9 @@ func TestAWorkerCannotSendAsAnother(t *testing.T) {
 func TestTurningDirectPathsOffAndLeavingLeaveNothingBehind(t *testing.T) {
 	p := newPair(t)
 	p.goDirect()
+
 	p.b.run.Stop(syscall.SIGTERM)
-	access := p.invite()
-	p.b.run = runAgent(p.b.Host, "--direct-paths=false",
-		"--hub", access.Hub, "--hub-fingerprint", string(access.Fingerprint))
+	p.b.run = runAgent(p.b.Host, accessFlags(p.invite(), "--direct-paths=false")...)
 	assert.Contains(t, p.awaitReason(direct.Off).Reason.What, "off on b")
 	assert.False(t, hasSwapTable(p.b.Host))
 	assert.Zero(t, directPeers(p.a.Host)+directPeers(p.b.Host))
@@ -303,23 +231,24 @@ func TestTurningDirectPathsOffAndLeavingLeaveNothingBehind(t *testing.T) {
 
 	p.joinIn(p.network, "d").AwaitDirect("a")
 	p.Must("wgjoin", "hub", "init", "--no-start", "--direct-paths=false")
-	p.Service.Stop(syscall.SIGTERM)
-	p.StartService()
+	p.restartService()
 	lab.Eventually(t, "a has none", func() bool { return !hasSwapTable(p.a.Host) && directPeers(p.a.Host) == 0 })
 	assert.Contains(t, p.a.Ping("d").Reason.What, "off on the hub")
 }
 
 func TestAWorkerWhosePortIsTakenJoinsAndWarns(t *testing.T) {
 	s := newSite(t)
-	access, host := s.invite(), s.network.NewHost(t, "b")
+	access := s.invite()
+	host := s.network.NewHost(t, "b")
 	host.Do(func() error {
 		conn, err := net.ListenPacket("udp4", ":4500")
 		t.Cleanup(func() { _ = conn.Close() })
 		return err
 	})
+
 	a := s.joinIn(s.network, "a", "--wg-port=4500")
 	host.Env = append(host.Env, "WGJOIN_WG_PORT=4500")
-	assert.Contains(t, s.ready(runInvited(host, access)).Output(), "another program has UDP 4500")
+	assert.Contains(t, awaitReady(runInvited(host, access)).Output(), "another program has UDP 4500")
 	assert.Equal(t, 4500, a.Device("wg0").ListenPort)
 	assert.NotEqual(t, uint16(4500), a.AwaitDirect("b").Endpoint.Port())
 	assert.Equal(t, 2, a.Run("wgjoin", "ping", "nobody").Wait())
@@ -327,12 +256,16 @@ func TestAWorkerWhosePortIsTakenJoinsAndWarns(t *testing.T) {
 
 func TestAWorkerWithoutNFTablesIsReachedThroughTheHub(t *testing.T) {
 	s := newSite(t)
-	p, access := pair{s, s.joinIn(s.network, "a"), &member{Host: s.network.NewHost(t, "b")}}, s.invite()
-	run := s.ready(p.b.Start(lab.Program("tracer"), "-no-netfilter", "wgjoin", "run", "--start-k3s=false",
-		"--hub", access.Hub, "--hub-fingerprint", string(access.Fingerprint), "--invite", access.Invite))
+	p := pair{site: s, a: s.joinIn(s.network, "a")}
+	p.b = &member{Host: s.network.NewHost(t, "b")}
+	access := s.invite()
+	withoutNetfilter := []string{lab.Program("tracer"), "-no-netfilter"}
+	agent := agentCommand(accessFlags(access, "--invite", access.Invite)...)
+
+	run := awaitReady(p.b.Start(slices.Concat(withoutNetfilter, agent)...))
 	run.Await("the kernel has no nftables, so all traffic goes through the hub")
 	p.awaitReason(direct.NoNFTables)
-	p.stream()()
+	p.assertConnects()
 	assert.Zero(t, directPeers(p.a.Host)+directPeers(p.b.Host))
 }
 
@@ -344,16 +277,17 @@ func TestOnlyMembersGetTheListAndNoneCanAimOthersAtALocalAddress(t *testing.T) {
 			Offer: protocol.Offer{Ability: protocol.Able, Local: netip.MustParseAddrPort(local)},
 		})
 	}
+
 	_, err := offer("192.0.2.1:1")
 	assert.True(t, fault.Has(err, protocol.UnknownKey), err)
 	granted(t, caller)
 
-	// The hub drops the first. Only a can tell that the second is its own.
+	// The hub drops the loopback address. The second address is a's own, which only a can tell.
 	for _, local := range []string{"127.0.0.9", p.a.Address().String()} {
 		packets := p.a.PacketsTo(local + "/32")
 		_, err = offer(local + ":53")
 		require.NoError(t, err)
-		lab.Eventually(t, "a has it as a peer", func() bool { return directPeers(p.a.Host) == 2 })
+		lab.Eventually(t, "a has the caller as a peer", func() bool { return directPeers(p.a.Host) == 2 })
 		assert.Equal(t, report.ViaHub, p.a.Ping("caller").Path)
 		assert.Zero(t, packets(), local)
 	}
@@ -362,17 +296,17 @@ func TestOnlyMembersGetTheListAndNoneCanAimOthersAtALocalAddress(t *testing.T) {
 func TestDoctorWarnsOnlyOfWorkersInTheSameVPC(t *testing.T) {
 	s := newSite(t)
 	launch := func(number int, vpc string) *member {
-		m := &member{name: fmt.Sprintf("i-%017x", number)}
-		m.Host, m.imds = s.instance(m.name, s.Must("wgjoin", "hub", "user-data"))
-		m.imds.SetRole(s.STS.Assume(lab.Role, m.name)).SetVPC(vpc)
+		m := s.newInstance(numberedInstance(number), s.Must("wgjoin", "hub", "user-data"))
+		m.imds.SetVPC(vpc)
 		m.run = runAgent(m.Host)
 		return s.await(m)
 	}
+
 	first := launch(1, "vpc-0a")
 	for number, vpc := range []string{"vpc-0b", "vpc-0a"} {
 		other := launch(number+2, vpc)
 		first.BlockUDPTo(other.Address())
-		lab.Eventually(t, "it is a peer", func() bool { return directPeers(first.Host) == number+1 })
+		lab.Eventually(t, "the other is a peer", func() bool { return directPeers(first.Host) == number+1 })
 		warned := strings.Contains(first.Must("wgjoin", "doctor"), "security group reach itself on UDP 51822")
 		assert.Equal(t, vpc == "vpc-0a", warned, vpc)
 	}
@@ -384,6 +318,7 @@ func TestAStaticWorkerIsReachedThroughTheHubBesideDirectOnes(t *testing.T) {
 	w.cluster.Must("wgjoin", "hub", "init", "--adopt", "--no-start", "--yes", "--public-address", lab.ServerAddress)
 	s := &site{Hub: &lab.Hub{Cluster: w.cluster}, t: t, network: w.network}
 	s.StartService()
+
 	a := s.joinIn(s.network, "a")
 	s.joinIn(s.network, "b").AwaitDirect("a")
 	assert.True(t, crosses(t, a.Host, w.Host, w.peer.Address+":7000"))

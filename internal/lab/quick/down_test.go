@@ -13,40 +13,49 @@ import (
 	"github.com/wgjoin/wgjoin/internal/lab/fakesystemd"
 	"github.com/wgjoin/wgjoin/internal/lab/imdsmock"
 	"github.com/wgjoin/wgjoin/internal/lab/standin"
-	"github.com/wgjoin/wgjoin/internal/report"
 )
 
 var workerDirs = []string{"/etc/wgjoin", "/etc/rancher", "/var/lib/wgjoin", "/var/lib/rancher/k3s/agent"}
 
-// assertFullMember checks that a node has its lease, no notice and no cordon.
-func (s *site) assertFullMember(name string) {
-	s.t.Helper()
-	assert.Equal(s.t, report.Ready, s.Leases()[name].State)
-	assert.Empty(s.t, s.Leases()[name].Notice)
-	assert.False(s.t, s.Node(name).Spec.Unschedulable)
-}
-
 func TestDownOnACopyOfALiveWorkersDiskCleansOnlyTheCopy(t *testing.T) {
 	s := newSite(t)
-	ec2, home := s.await(s.launch(1)), s.joinInvited("home")
+	ec2 := s.await(s.launch(1))
+	home := s.joinInvited("home")
 	for _, m := range []*member{ec2, home} {
 		addPod(s.Cluster, m.name, "on-"+m.name, nil)
 	}
 	s.awaitRecorded(2)
-	for _, c := range []struct {
+	copies := []struct {
 		original *member
-		differ   func(*lab.Host)
-		says     string
+		// prepare, if set, changes the machine that has the copy.
+		prepare func(*lab.Host)
+		says    string
 	}{
-		{ec2, func(h *lab.Host) { h.PlayEC2(imdsmock.New(instanceID)) }, "and this is " + instanceID},
-		{ec2, func(h *lab.Host) { h.PlayEC2(http.NotFoundHandler()) }, "no IMDS says that this is it"},
-		{ec2, func(*lab.Host) {}, "no IMDS says that this is it"},
-		{home, func(*lab.Host) {}, "the Node is Ready from another machine"},
-		{home, func(h *lab.Host) { h.Write("/var/lib/wgjoin/node.json", "{") }, "is damaged or missing"},
-	} {
+		{
+			original: ec2,
+			prepare:  func(h *lab.Host) { h.PlayEC2(imdsmock.New(instanceID)) },
+			says:     "and this is " + instanceID,
+		},
+		{
+			original: ec2,
+			prepare:  func(h *lab.Host) { h.PlayEC2(http.NotFoundHandler()) },
+			says:     "no IMDS says that this is it",
+		},
+		{original: ec2, says: "no IMDS says that this is it"},
+		{original: home, says: "the Node is Ready from another machine"},
+		{
+			original: home,
+			prepare:  func(h *lab.Host) { h.Write("/var/lib/wgjoin/node.json", "{") },
+			says:     "is damaged or missing",
+		},
+	}
+	for _, c := range copies {
 		clone := s.network.NewHost(t, "clone")
 		clone.CopyFrom(c.original.Host, workerDirs...)
-		c.differ(clone)
+		if c.prepare != nil {
+			c.prepare(clone)
+		}
+
 		down := clone.Run("wgjoin", "down")
 		assert.Zero(t, down.Wait())
 		assert.Contains(t, down.Output(), c.says)
@@ -64,8 +73,9 @@ func TestDownOnOtherHardwareLeavesTheClusterAlone(t *testing.T) {
 	m.run = runInvited(m.Host, s.invite())
 	s.await(m).run.Stop(syscall.SIGTERM)
 
-	m.Write(uuid, "second\n") // A copy whose service has run looks the same to the hub.
-	s.ready(runInvited(m.Host, s.invite())).Stop(syscall.SIGTERM)
+	// Once the agent has run on the copy, the hub cannot tell the copy from the original.
+	m.Write(uuid, "second\n")
+	awaitReady(runInvited(m.Host, s.invite())).Stop(syscall.SIGTERM)
 	assert.Contains(t, m.Run("wgjoin", "down").Output(), "made on other hardware")
 	assert.Contains(t, s.Leases(), "home")
 }
@@ -93,6 +103,7 @@ func TestBudgetsHoldWhileTheAPIFailsAndAnotherErrorIsNamed(t *testing.T) {
 		m.up()
 		addPod(m.cluster, m.nodeName, "database", budgeted)
 		addPod(m.cluster, m.nodeName, "hooked", standin.Patch{"labels": standin.Patch{standin.WebhookLabel: "x"}})
+
 		mend := m.cluster.Set(standin.APIDown)
 		down := m.Start("wgjoin", "down")
 		down.Await("HTTP 503")
@@ -141,10 +152,44 @@ func TestAMachineWhoseDownIsKilledAsItDrainsStaysAFullMember(t *testing.T) {
 		down := m.Start("wgjoin", "down")
 		down.Await("budget: 1")
 		require.True(t, m.cluster.Node(m.nodeName).Spec.Unschedulable)
+
 		down.Stop(syscall.SIGKILL)
 		lab.Eventually(t, "the service has lifted the notice", func() bool {
 			return !m.cluster.Node(m.nodeName).Spec.Unschedulable
 		})
 		m.assertJoined()
 	})
+}
+
+func TestDownDrainsFirstAndTakesThatBackIfInterrupted(t *testing.T) {
+	s := newSite(t)
+	m := s.joinInvited("home")
+	m.run.Stop(syscall.SIGTERM)
+	addPod(s.Cluster, m.name, "web", nil)
+	addPod(s.Cluster, m.name, "database", budgeted)
+
+	down := m.Start("wgjoin", "down")
+	down.Await("drain: pods held by a disruption budget: 1")
+	assert.Equal(t, []string{"database"}, pods(s.Cluster))
+	assert.Equal(t, 1, down.Stop(syscall.SIGINT))
+	assert.False(t, s.Node("home").Spec.Unschedulable)
+	assert.Empty(t, s.Leases()["home"].Notice)
+
+	assert.Equal(t, 2, m.Run("wgjoin", "down", "--drain-timeout=soon").Wait())
+	m.Must("wgjoin", "down", "--drain-timeout=1s")
+	assert.Empty(t, pods(s.Cluster))
+	assert.Empty(t, s.Leases())
+	assert.Contains(t, s.Events()[0], "left with wgjoin down")
+}
+
+func TestDownCleansTheMachineWhenTheHubIsGone(t *testing.T) {
+	s := newSite(t)
+	m := s.joinInvited("home")
+	m.powerOff()
+	down := m.Run("wgjoin", "down")
+	assert.Zero(t, down.Wait())
+	assert.Contains(t, down.Output(), "the pods are not drained")
+	assert.Contains(t, down.Output(), "wgjoin hub remove home")
+	assert.Empty(t, m.Files("/var/lib/wgjoin", "/etc/wgjoin"))
+	assert.Nil(t, m.Link("wg0"))
 }

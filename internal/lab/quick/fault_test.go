@@ -3,6 +3,7 @@ package quick
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -10,16 +11,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/vishvananda/netlink"
 
 	"github.com/wgjoin/wgjoin/internal/lab"
 )
-
-func (s *site) roleInstance() *lab.Host {
-	host, mock := s.instance(instanceID, s.Must("wgjoin", "hub", "user-data"))
-	mock.SetRole(s.STS.Assume(lab.Role, instanceID))
-	return host
-}
 
 func TestAFullOrReadOnlyDiskIsNamedAndTheJoinGoesOnOnceItIsFixed(t *testing.T) {
 	const dir = "/var/lib/wgjoin"
@@ -31,7 +25,7 @@ func TestAFullOrReadOnlyDiskIsNamedAndTheJoinGoesOnOnceItIsFixed(t *testing.T) {
 	run.Await("its disk is full\n  free some space")
 	host.Remount(dir, true)
 	run.Await("its disk is read-only\n  mount it writable")
-	assert.Empty(t, s.Leases(), "it asks only with keys that are saved")
+	assert.Empty(t, s.Leases(), "the agent asks only with keys that are saved")
 	host.Remount(dir, false)
 	free()
 	run.Await(ready)
@@ -39,12 +33,7 @@ func TestAFullOrReadOnlyDiskIsNamedAndTheJoinGoesOnOnceItIsFixed(t *testing.T) {
 
 	run.Stop(syscall.SIGTERM)
 	host.Remount(dir, true)
-	assert.NotContains(t, s.ready(runAgent(host)).Output(), "not joined", "a node that has joined needs no write")
-}
-
-func (*site) ready(run *lab.Process) *lab.Process {
-	run.Await(ready)
-	return run
+	assert.NotContains(t, awaitReady(runAgent(host)).Output(), "not joined", "a node that has joined needs no write")
 }
 
 func TestAHubWhoseDiskIsFullSaysSoAndLeasesNothingHalf(t *testing.T) {
@@ -58,21 +47,24 @@ func TestAHubWhoseDiskIsFullSaysSoAndLeasesNothingHalf(t *testing.T) {
 	s.StartService()
 	fill()
 
+	// The database has room for some leases before its file must grow.
 	var refused *lab.Caller
-	granted := 0
-	for ; refused == nil; granted++ {
-		c := s.outside.NewCaller(access, fmt.Sprint("n", granted))
+	leases := 0
+	for {
+		require.Less(t, leases, 1000)
+		c := s.outside.NewCaller(access, fmt.Sprint("n", leases))
 		if _, err := c.Ask(); err != nil {
 			require.ErrorContains(t, err, "the hub cannot write its database")
 			refused = c
+			break
 		}
-		require.Less(t, granted, 1000)
+		leases++
 	}
-	assert.Len(t, s.Leases(), granted-1)
-	assert.Len(t, s.Device("wg0").Peers, granted-1)
+	assert.Len(t, s.Leases(), leases)
+	assert.Len(t, s.Device("wg0").Peers, leases)
+
 	free()
-	_, err := refused.Ask()
-	require.NoError(t, err)
+	granted(t, refused)
 }
 
 func TestAFileThatWasCutShortIsWrittenAgainOrNamedWithItsRemedy(t *testing.T) {
@@ -80,12 +72,13 @@ func TestAFileThatWasCutShortIsWrittenAgainOrNamedWithItsRemedy(t *testing.T) {
 	host := s.roleInstance()
 	run := runAgent(host)
 	run.Await(ready)
-	for path, says := range map[string]string{
+	messages := map[string]string{
 		lab.InstallEnv:                   "write " + lab.InstallEnv,
 		"/run/wgjoin/last-join.json":     ready,
 		"/var/lib/wgjoin/node.json":      "node.json is damaged\n  if this disk was not cloned",
 		"/var/lib/wgjoin/enrolment.json": "enrolment.json is damaged\n  run `wgjoin down`",
-	} {
+	}
+	for path, says := range messages {
 		run.Stop(syscall.SIGTERM)
 		whole := host.Read(path)
 		host.Write(path, whole[:len(whole)/2])
@@ -116,29 +109,36 @@ func TestAJoinGetsThroughWhenAFifthOfAllPacketsIsLost(t *testing.T) {
 
 func TestAClockThatIsADayOffIsNamedAndTheJoinGoesOnOnceItIsSet(t *testing.T) {
 	s := newSite(t)
-	byRole, invited, access := s.roleInstance(), s.network.NewHost(t, "home"), s.invite()
-	ahead := byRole.Start(append(byRole.SetClock(24*time.Hour), "wgjoin", "run", "--start-k3s=false")...)
+	byRole := s.roleInstance()
+	invited := s.network.NewHost(t, "home")
+	access := s.invite()
 	invited.Write("/etc/invite", access.Invite)
-	behind := invited.Start(append(invited.SetClock(-24*time.Hour),
-		"wgjoin", "run", "--start-k3s=false", "--hub", access.Hub, "--hub-fingerprint", string(access.Fingerprint),
-		"--invite-file=/etc/invite")...)
+
+	ahead := runAgentWithClock(byRole, 24*time.Hour)
+	behind := runAgentWithClock(invited, -24*time.Hour, accessFlags(access, "--invite-file=/etc/invite")...)
 	ahead.Await("the clocks of the instance and the hub are over 15 minutes apart")
 	behind.Await("set this machine's clock")
+
 	byRole.SetClock(0)
 	invited.SetClock(0)
 	ahead.Await(ready)
 	behind.Await(ready)
 }
 
+// runAgentWithClock is runAgent with a wall clock that is off by offset.
+func runAgentWithClock(h *lab.Host, offset time.Duration, flags ...string) *lab.Process {
+	return h.Start(slices.Concat(h.SetClock(offset), agentCommand(flags...))...)
+}
+
 func TestAClockThatStepsBackDoesNotStallTheTunnel(t *testing.T) {
 	s := newSite(t)
 	host := s.roleInstance()
-	first := host.Start(append(host.SetClock(10*time.Minute), "wgjoin", "run", "--start-k3s=false")...)
-	first.Await(ready)
+	first := awaitReady(runAgentWithClock(host, 10*time.Minute))
 	first.Stop(syscall.SIGTERM)
-	link := &netlink.Device{LinkAttrs: *host.Link("wg0")}
-	host.Do(func() error { return netlink.LinkDel(link) })
-	assert.NotContains(t, s.ready(runAgent(host)).Output(), "not joined")
+	host.DeleteLink("wg0")
+
+	second := awaitReady(runAgent(host))
+	assert.NotContains(t, second.Output(), "not joined")
 }
 
 func TestAnSTSOrAnAPIThatIsDownOrSlowIsWaitedOut(t *testing.T) {
@@ -146,12 +146,14 @@ func TestAnSTSOrAnAPIThatIsDownOrSlowIsWaitedOut(t *testing.T) {
 	s.STS.Fault(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) })
 	run := runAgent(s.roleInstance())
 	run.Await("the hub gets no answer from sts.us-east-2.amazonaws.com\n  HTTP 503")
+
 	s.STS.Fault(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	run.Await("context deadline exceeded\n  let the hub reach that host")
 
 	s.K3s.Signal(syscall.SIGSTOP)
 	s.STS.Fault(nil)
 	run.Await("the hub cannot use the Kubernetes API")
+
 	s.K3s.Signal(syscall.SIGCONT)
 	run.Await(ready)
 	assert.Len(t, s.Leases(), 1)

@@ -1,40 +1,15 @@
 package quick
 
 import (
-	"errors"
-	"net"
 	"net/http"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/vishvananda/netlink"
 
 	"github.com/wgjoin/wgjoin/internal/lab"
 )
-
-// crosses reports whether a datagram from one host reaches a port of another at this address.
-func crosses(t *testing.T, from, to *lab.Host, address string) bool {
-	var listener net.PacketConn
-	to.Do(func() (err error) {
-		listener, err = net.ListenPacket("udp", address)
-		return err
-	})
-	defer listener.Close()
-	conn, err := from.Dial(t.Context(), "udp", address)
-	require.NoError(t, err)
-	defer conn.Close()
-	for range 5 {
-		_, _ = conn.Write([]byte("x"))
-		require.NoError(t, listener.SetReadDeadline(time.Now().Add(200*time.Millisecond)))
-		if _, _, err := listener.ReadFrom(make([]byte, 1)); err == nil {
-			return true
-		}
-	}
-	return false
-}
 
 func TestVXLANIsClosedOnEveryLinkAndTheKubeletOnEveryPublicOne(t *testing.T) {
 	w := newWorker(t)
@@ -51,18 +26,10 @@ func TestVXLANIsClosedOnEveryLinkAndTheKubeletOnEveryPublicOne(t *testing.T) {
 	assert.False(t, neighbour.Reaches("198.51.100.1:10250"))
 	assert.True(t, neighbour.Reaches("192.168.7.1:10250"), "a private LAN keeps its access")
 
-	// Now only a route of its own leads to the server, and to the neighbour.
 	run.Stop(syscall.SIGTERM)
-	w.Do(func() error {
-		routes, err := netlink.RouteGet(net.ParseIP(lab.ServerAddress))
-		for _, to := range []string{lab.ServerAddress, neighbour.Address().String()} {
-			host := &net.IPNet{IP: net.ParseIP(to), Mask: net.CIDRMask(32, 32)}
-			err = errors.Join(err, netlink.RouteAdd(&netlink.Route{Dst: host, Gw: routes[0].Gw}))
-		}
-		return errors.Join(err, netlink.RouteDel(&netlink.Route{Gw: routes[0].Gw}))
-	})
+	keepOnlyRoutesTo(w.Host, lab.ServerAddress, neighbour.Address().String())
 	run = w.joined()
-	assert.False(t, neighbour.Reaches(w.Address().String()+":10250"), "it has had a default route")
+	assert.False(t, neighbour.Reaches(w.Address().String()+":10250"), "eth0 has had a default route")
 	run.Stop(syscall.SIGTERM)
 	w.joined("--firewall=false")
 	assert.True(t, neighbour.Reaches(w.Address().String()+":10250"))

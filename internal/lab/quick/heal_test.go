@@ -1,7 +1,6 @@
 package quick
 
 import (
-	"net/http"
 	"strings"
 	"syscall"
 	"testing"
@@ -20,16 +19,6 @@ const (
 	day       = 24 * time.Hour
 )
 
-func (m *managed) deleteNode() {
-	m.cluster.Expect(http.StatusOK, http.MethodDelete, "/api/v1/nodes/"+m.nodeName, nil)
-}
-
-func (m *managed) awaitHealthy() {
-	m.t.Helper()
-	lab.Eventually(m.t, "its Node is Ready", func() bool { return m.cluster.Node(m.nodeName).Ready() })
-	lab.Eventually(m.t, "it is healthy", func() bool { return status(m.t, m.Host).Healthy })
-}
-
 func TestANodeThatIsDeletedInTheMiddleOfAJoinIsMadeAgain(t *testing.T) {
 	s := newSite(t)
 	m := newManagedInvitee(s)
@@ -45,7 +34,8 @@ func TestANodeThatIsDeletedInTheMiddleOfAJoinIsMadeAgain(t *testing.T) {
 
 func TestAK3sThatStartsWithACertificateAndNoNodeJoinsAgain(t *testing.T) {
 	m := newManagedInstance(t)
-	token, _ := m.cluster.BootstrapToken() // With a password, k3s would get past its certificate.
+	// The server prefers a password to a certificate, so with a password k3s would join despite its certificate.
+	token, _ := m.cluster.BootstrapToken()
 	m.Write("/etc/token", token)
 	m.Set(standin.ExitsWithoutNode)
 	m.Set(standin.StallsOnceRegistered)
@@ -86,6 +76,7 @@ func TestAnEnrolledNodeFollowsAServerThatIsRebuilt(t *testing.T) {
 	s := newSite(t)
 	m := newManagedInvitee(s)
 	m.up()
+
 	s.K3s.Stop(syscall.SIGKILL)
 	s.Must("rm", "-r", "/var/lib/rancher")
 	s.StartK3s()
@@ -98,6 +89,7 @@ func TestAStaticNodeSaysWhatToDoOnceItsServerIsRebuilt(t *testing.T) {
 	w := newWorker(t)
 	run := w.joined()
 	w.StartK3s()
+
 	w.cluster.K3s.Stop(syscall.SIGKILL)
 	w.cluster.Must("rm", "-r", "/var/lib/rancher")
 	w.cluster.Start("k3s", "server", "--disable-agent", "--node-ip="+lab.TunnelAddress)
@@ -110,7 +102,8 @@ func TestK3sIsRestartedBeforeItsCertificatesExpireAndGetsATokenOnceTheyHave(t *t
 	s := newSite(t)
 	m := newManagedInvitee(s)
 	m.up()
-	uid, bridge := s.Node("home").Metadata.UID, m.Link("cni0").Index
+	uid := s.Node("home").Metadata.UID
+	bridge := m.Link("cni0").Index
 	lab.Eventually(t, "the hub knows the days left", func() bool {
 		return strings.Contains(s.metrics(), `wgjoin_hub_certificate_days_left{node="home"} 364`)
 	})
@@ -134,15 +127,16 @@ func TestK3sIsRestartedBeforeItsCertificatesExpireAndGetsATokenOnceTheyHave(t *t
 
 func TestEachAddressOfANameIsTriedAndTheLastGoodOneServesWithoutDNS(t *testing.T) {
 	s := newSite(t, "--public-address=vps.test")
-	host, access := s.network.NewHost(t, "home"), s.invite()
+	host := s.network.NewHost(t, "home")
+	access := s.invite()
 	host.Write("/etc/hosts", "203.0.113.5 vps.test\n203.0.113.6 vps.test\n"+lab.ServerAddress+" vps.test\n")
-	run := s.ready(runInvited(host, access))
+	run := awaitReady(runInvited(host, access))
 	assert.NotContains(t, run.Output(), "not joined")
 
 	run.Stop(syscall.SIGTERM)
 	host.DeleteLink("wg0")
 	host.Write("/etc/hosts", "")
-	run = s.ready(runInvited(host, access))
+	run = awaitReady(runInvited(host, access))
 	assert.NotContains(t, run.Output(), "not joined")
 	run.Stop(syscall.SIGTERM)
 	assert.Contains(t, host.Run("wgjoin", "down").Output(), "leave the hub")
@@ -157,6 +151,7 @@ func TestAHalfEditedConfigFileGivesWayToTheLastGoodSettings(t *testing.T) {
 				"server: "+lab.ServerURL+"\nwg-config: /etc/wg0.conf\ntoken-file: /etc/token\n")
 			run := runAgent(w.Host)
 			run.Await(ready)
+
 			w.Write("/etc/wgjoin/config.yaml", text)
 			w.DeleteLink("wg0")
 			run.Await("warning: going on with the settings that last worked")
@@ -166,27 +161,15 @@ func TestAHalfEditedConfigFileGivesWayToTheLastGoodSettings(t *testing.T) {
 	}
 }
 
-func TestASpotNoticeThatComesDuringTheFirstAttemptIsActedOn(t *testing.T) {
-	s := newSite(t)
-	m := &member{name: instanceID}
-	m.Host, m.imds = s.instance(m.name, s.Must("wgjoin", "hub", "user-data"))
-	m.imds.SetRole(s.STS.Assume(lab.Role, m.name)).Set(spotPath, `{"action": "terminate"}`)
-	m.Set(standin.StallsOnceRegistered)
-	m.StartSystemd(func(string, []string) {})
-	up := m.Start("wgjoin", "up")
-	lab.Eventually(t, "its Node is cordoned", func() bool { return s.Node(m.name).Spec.Unschedulable })
-	assert.Equal(t, protocol.Terminate, s.Leases()[m.name].Notice)
-	assert.NotContains(t, up.Output(), "joined")
-}
-
 func TestAPublicIPThatIsLostLeavesTheNode(t *testing.T) {
 	m := newManagedInstance(t)
 	m.imds.Set("public-ipv4", "198.51.100.4")
 	m.up()
 	external := func() string { return m.cluster.Node(m.nodeName).Address("ExternalIP") }
-	lab.Eventually(t, "the Node has it", func() bool { return external() == "198.51.100.4" })
+	lab.Eventually(t, "the Node has the address", func() bool { return external() == "198.51.100.4" })
+
 	m.imds.Unset("public-ipv4")
-	lab.Eventually(t, "the Node has lost it", func() bool { return external() == "" })
+	lab.Eventually(t, "the Node has lost the address", func() bool { return external() == "" })
 	m.awaitHealthy()
 }
 
@@ -194,11 +177,41 @@ func TestAJoinThatIsOnlySlowCostsTheServerNoHashOfItsOwn(t *testing.T) {
 	s := newSite(t)
 	s.K3s.Await("k3s agent is up and running")
 	hashes := func() int { return strings.Count(s.K3s.Output(), standin.PasswordHashed) }
-	m, before := newManagedInvitee(s), hashes()
+	m := newManagedInvitee(s)
+	before := hashes()
 	resume := m.Set(standin.StallsOnceRegistered)
 	up := m.Start(m.upCommand()...)
-	up.Await("waiting: k3s has not finished starting") // That is told after 5 s.
+	up.Await("waiting: k3s has not finished starting") // `up` prints this after 5 s.
 	resume()
 	require.Zero(t, up.Wait(), up.Output())
 	assert.Equal(t, before+1, hashes(), "only k3s itself has asked")
+}
+
+func TestUpProvesAChangedHubOrFingerprintBeforeItSavesIt(t *testing.T) {
+	s := newSite(t)
+	m := newManagedInvitee(s)
+	m.up()
+	files := m.Files("/etc/wgjoin", "/var/lib/wgjoin")
+	wrongFlags := map[string]string{
+		"--hub=" + lab.ServerAddress + ":51821":                         "no answer from the hub",
+		"--hub-fingerprint=" + string(protocol.NewKeys().Fingerprint()): "does not have the key",
+	}
+	for flag, says := range wrongFlags {
+		up := m.Run("wgjoin", "up", flag)
+		assert.Equal(t, 1, up.Wait())
+		assert.Contains(t, up.Output(), says)
+		assert.Contains(t, up.Output(), "nothing was saved")
+		assert.Equal(t, files, m.Files("/etc/wgjoin", "/var/lib/wgjoin"))
+	}
+
+	m.Write("/etc/hosts", lab.ServerAddress+" vps.test\n")
+	m.Must("wgjoin", "up", "--hub=vps.test")
+	assert.Contains(t, m.Read("/var/lib/wgjoin/enrolment.json"), `"hub": "vps.test:51820"`)
+
+	// A wrong hub that is written into the file by hand neither keeps the node out nor replaces the hub that works.
+	m.stopUnit(wgjoinUnit)
+	m.Must("sed", "-i", "s/vps.test/wrong.test/", "/etc/wgjoin/config.yaml")
+	require.NoError(t, m.systemd.Start(wgjoinUnit))
+	m.awaitHealthy()
+	assert.Contains(t, m.Run("wgjoin", "down").Output(), "leave the hub")
 }

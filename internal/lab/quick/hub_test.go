@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -17,186 +16,9 @@ import (
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/lab"
 	"github.com/wgjoin/wgjoin/internal/lab/standin"
-	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
-
-const secrets = "/api/v1/namespaces/kube-system/secrets"
-
-func TestAnInstanceEnrolsIsRemovedAndStaysOutUntilForgotten(t *testing.T) {
-	s := newSite(t)
-	userData := s.Must("wgjoin", "hub", "user-data")
-	host, mock := s.instance(instanceID, userData)
-	run := runAgent(host)
-	run.Await("this instance has no IAM role")
-	credentials := s.STS.Assume(lab.Role, instanceID)
-	mock.SetRole(credentials)
-	run.Await(ready)
-	assert.Equal(t, 1, s.Tokens())
-	lab.Eventually(t, "the hub has heard of the last step", func() bool {
-		return s.Leases()[instanceID].Step == progress.K3s
-	})
-	k3s := host.StartK3s()
-	lab.Eventually(t, "the Node is Ready, and its token gone", func() bool {
-		return len(s.Members(report.Ready)) == 1 && s.Tokens() == 0
-	})
-	member := s.Leases()[instanceID]
-	assert.Equal(t, "10.207.0.2", member.Address.String())
-	assert.True(t, member.Ephemeral)
-	assert.NotZero(t, member.Handshake)
-	assert.NotZero(t, member.Joined)
-	assert.False(t, s.outside.Reaches(lab.ServerAddress+":6443"), "the API is closed to the public")
-	assert.Contains(t, status(t, host).Node.Hub, lab.ServerAddress)
-
-	serverToken := s.Token()[strings.LastIndex(s.Token(), ":")+1:]
-	assert.NotContains(t, host.Read("/var/lib/wgjoin/enrolment.json")+host.Read(lab.InstallEnv)+userData, serverToken)
-	assert.NotContains(t, s.Service.Output()+run.Output(), credentials.SessionToken)
-
-	access := lab.Ask[report.HubAccess](s.Hub, "user-data")
-	assertRefused(t, s.outside.NewCaller(access, instanceID).Prove(credentials), protocol.InstanceAlive,
-		"whose tunnel is alive")
-
-	s.Must("wgjoin", "hub", "remove", instanceID)
-	assert.Empty(t, s.Device("wg0").Peers)
-	assert.Empty(t, s.Node(instanceID).Metadata.UID)
-	assert.Contains(t, s.Members(report.Gone), instanceID)
-	assertRefused(t, s.outside.NewCaller(access, instanceID).Prove(credentials), protocol.Removed,
-		"--forget "+instanceID)
-
-	k3s.Stop(syscall.SIGKILL)
-	run.Stop(syscall.SIGTERM)
-	s.Must("wgjoin", "hub", "remove", "--forget", instanceID)
-	host.Must("sh", "-c", "wgjoin down; rm -r /var/lib/rancher")
-	runAgent(host).Await(ready)
-	assert.Equal(t, "10.207.0.3", s.Leases()[instanceID].Address.String(), "a freed address rests")
-}
-
-func TestACloneOfAnEnrolledDiskMakesKeysOfItsOwn(t *testing.T) {
-	const clone = "i-0fffffffffffffff0"
-	s := newSite(t)
-	host, mock := s.instance(instanceID, s.Must("wgjoin", "hub", "user-data"))
-	mock.SetRole(s.STS.Assume(lab.Role, instanceID))
-	run := runAgent(host)
-	run.Await(ready)
-	original := host.Device("wg0").PublicKey
-	run.Stop(syscall.SIGTERM)
-
-	mock.Set("instance-id", clone).SetRole(s.STS.Assume(lab.Role, clone))
-	runAgent(host).Await(ready)
-	assert.NotEqual(t, original, host.Device("wg0").PublicKey)
-	assert.Contains(t, host.Read(lab.InstallEnv), clone+" --node-ip=10.207.0.3 ")
-	assert.NotEmpty(t, host.Read("/var/lib/wgjoin/set-aside/"+instanceID+"/enrolment.json"))
-	assert.Len(t, s.Leases(), 2)
-}
-
-func TestANodeWhoseNodeIsGoneGetsANewToken(t *testing.T) {
-	s := newSite(t)
-	host, access := s.network.NewHost(t, "home"), s.invite()
-	run := runInvited(host, access)
-	run.Await(ready)
-	k3s := host.StartK3s()
-	lab.Eventually(t, "its token is gone", func() bool { return len(s.Members(report.Ready)) == 1 && s.Tokens() == 0 })
-	k3s.Stop(syscall.SIGKILL)
-	run.Stop(syscall.SIGTERM)
-
-	run = runInvited(host, access)
-	run.Await("leased by the hub at " + access.Hub + " earlier")
-	run.Await(ready)
-	assert.Zero(t, s.Tokens(), "a node with a certificate and a Node gets none")
-	run.Stop(syscall.SIGTERM)
-
-	s.Expect(http.StatusOK, http.MethodDelete, "/api/v1/nodes/home", nil)
-	run = runInvited(host, access)
-	run.Await(ready)
-	host.StartK3s()
-	lab.Eventually(t, "it is back", func() bool { return s.Node("home").Ready() })
-
-	run.Stop(syscall.SIGTERM)
-	assert.Contains(t, host.Run("wgjoin", "down").Output(), "leave the hub")
-	assert.Empty(t, s.Leases())
-	assert.Empty(t, s.Node("home").Metadata.UID)
-	assert.Zero(t, s.Tokens())
-	s.Expect(http.StatusNotFound, http.MethodGet, secrets+"/home.node-password.k3s", nil)
-	assert.Empty(t, host.Files("/var/lib/wgjoin"))
-}
-
-func TestInvitesServeOnlyOnTheirTerms(t *testing.T) {
-	s := newSite(t)
-	once, expired, revoked := s.invite(), s.invite("--ttl=1ns"), s.invite("--uses=0")
-	many := s.invite("--uses=0", "--ttl=0", "--ephemeral")
-	first := s.outside.NewCaller(once, "first")
-	reply := granted(t, first)
-	assert.Equal(t, reply.Lease, granted(t, first).Lease, "the same key gets the same lease, and uses nothing up")
-	assert.Equal(t, 1, s.Tokens())
-	assert.Equal(t, "10.42.0.0/16 10.43.0.0/16 1420 v1.34.3+k3s1",
-		fmt.Sprint(reply.Lease.PodRanges[0], reply.Lease.ServiceRanges[0], reply.Lease.MTU, " ",
-			reply.Lease.K3sVersion))
-	assert.Contains(t, reply.Lease.CA, "BEGIN CERTIFICATE")
-
-	stays := s.outside.NewCaller(revoked, "stays")
-	granted(t, stays)
-	s.Must("wgjoin", "hub", "revoke", string(revoked.InviteID))
-	forged := many
-	forged.Invite = "wgj-" + string(many.InviteID) + "-" + strings.Repeat("a", 26)
-	for want, access := range map[string]report.HubAccess{
-		"used up": once, "expired": expired, "revoked": revoked, "did not make this invite": forged,
-	} {
-		assertRefused(t, s.outside.NewCaller(access, "second"), protocol.BadInvite, want)
-	}
-	for _, name := range []string{"first", "vps"} {
-		lab.Eventually(t, "the server has its Node", func() bool { return s.Node("vps").Ready() })
-		assertRefused(t, s.outside.NewCaller(many, name), protocol.NameTaken, "the name "+name+" is taken")
-	}
-	twin := s.outside.NewCaller(many, "twin")
-	twin.Request.WireGuardKey = first.Request.WireGuardKey
-	assertRefused(t, twin, protocol.KeyTaken, "another peer")
-	assert.Len(t, s.Leases(), 2)
-	assert.Len(t, s.Members(report.Refused), 4)
-
-	s.Must("wgjoin", "hub", "revoke", "--nodes", string(revoked.InviteID))
-	assertRefused(t, stays, protocol.Removed, "was removed")
-	assert.Len(t, lab.Ask[report.Invites](s.Hub, "invite", "--list"), 4)
-	for _, access := range []report.HubAccess{once, many} {
-		assert.NotContains(t, s.Read("/var/lib/wgjoin/hub/hub.db")+s.Service.Output(), access.Invite[13:])
-	}
-
-	s.Write("/etc/once", s.invite().Invite)
-	refusal := s.Run("wgjoin", "hub", "user-data", "--invite-file", "/etc/once")
-	assert.Equal(t, 2, refusal.Wait())
-	assert.Contains(t, refusal.Output(), "serves once")
-	s.Write("/etc/many", many.Invite)
-	userData := s.Run("wgjoin", "hub", "user-data", "--invite-file", "/etc/many")
-	assert.Contains(t, userData.Output(), "holds a secret")
-	host, _ := s.instance(instanceID, userData.Stdout())
-	runAgent(host).Await(ready)
-	assert.True(t, s.Leases()[instanceID].Ephemeral)
-}
-
-func TestAWrongHubIsSentNothing(t *testing.T) {
-	s := newSite(t)
-	host, access := s.network.NewHost(t, "home"), s.invite()
-	right := access.Fingerprint
-	access.Fingerprint = protocol.NewKeys().Fingerprint()
-	run := runInvited(host, access)
-	run.Await("does not have the key that hub-fingerprint names")
-	assert.Empty(t, lab.Ask[report.Members](s.Hub, "nodes"))
-	assert.Zero(t, lab.Ask[report.Invites](s.Hub, "invite", "--list")[0].Used)
-
-	run.Stop(syscall.SIGTERM)
-	access.Fingerprint += "," + right
-	runInvited(host, access).Await(ready)
-}
-
-func TestANodeSaysWhichRangeCollidesAndTheHubHearsOfIt(t *testing.T) {
-	s := newSite(t)
-	host := s.network.NewHost(t, "home")
-	host.Do(func() error { return lab.SetUp("eth0", netip.MustParsePrefix("10.43.7.1/24")) })
-	const want = "the cluster's service range 10.43.0.0/16 overlaps the local network 10.43.7.0/24 on eth0"
-	runInvited(host, s.invite()).Await(want)
-	lab.Eventually(t, "hub nodes shows it", func() bool { return s.Leases()["home"].Error == want })
-	assert.Nil(t, host.Link("wg0"))
-}
 
 func TestANewNodeWaitsForTheHubAndARestartedHubCallsItsWorkers(t *testing.T) {
 	s := newSite(t)
@@ -207,9 +29,8 @@ func TestANewNodeWaitsForTheHubAndARestartedHubCallsItsWorkers(t *testing.T) {
 	run.Await(ready)
 
 	s.Service.Stop(syscall.SIGTERM)
-	link := &netlink.Device{LinkAttrs: *s.Link("wg0")}
 	// Delete the link as a reboot would: the kernel's WireGuard keeps its peers otherwise.
-	s.Do(func() error { return netlink.LinkDel(link) })
+	s.DeleteLink("wg0")
 	s.StartService()
 	s.Service.Await("calling workers at their saved endpoints")
 	lab.Eventually(t, "the session is back", func() bool {
@@ -236,37 +57,25 @@ func TestTheManualsStepsGiveTheHubNewKeys(t *testing.T) {
 	runInvited(host, fresh).Await(ready)
 }
 
-func TestAFullPoolIsNamed(t *testing.T) {
-	s := newSite(t, "--network=10.207.0.0/29")
-	access := s.invite("--uses=0")
-	for i := range 5 {
-		assert.Equal(t, fmt.Sprintf("10.207.0.%d/29", i+2),
-			granted(t, s.outside.NewCaller(access, fmt.Sprint("n", i))).Lease.Address.String())
-	}
-	late := s.outside.NewCaller(access, "late")
-	assertRefused(t, late, protocol.PoolFull, "no free address in 10.207.0.0/29")
-	s.Must("wgjoin", "hub", "remove", "n1")
-	assert.Equal(t, "10.207.0.3/29", granted(t, late).Lease.Address.String())
-}
-
 func TestNoConfirmedLeaseIsLostOrGivenTwiceWhenTheHubIsKilled(t *testing.T) {
+	const (
+		kills             = 8
+		joinsBetweenKills = 12
+	)
 	s := newSite(t)
 	access := s.invite("--uses=0")
-	const kills, perLife = 8, 12
-	var confirmed sync.Map
-	var count atomic.Int32
-	var stop atomic.Bool
-	var callers sync.WaitGroup
+
+	var (
+		confirmed sync.Map // the address of each name
+		count     atomic.Int32
+		stop      atomic.Bool
+		callers   sync.WaitGroup
+	)
 	for worker := range 8 {
 		callers.Go(func() {
 			for i := 0; !stop.Load(); i++ {
 				c := s.outside.NewCaller(access, fmt.Sprintf("n%d-%d", worker, i))
-				reply, err := c.Ask()
-				deadline := time.Now().Add(time.Minute)
-				for ; err != nil && time.Now().Before(deadline); reply, err = c.Ask() {
-					assert.Equal(t, fault.NoHub, fault.From(err).Code, "the hub may be away, and must not refuse")
-					time.Sleep(5 * time.Millisecond)
-				}
+				reply, err := askUntilAnswered(t, c)
 				if !assert.NoError(t, err) {
 					return
 				}
@@ -275,8 +84,9 @@ func TestNoConfirmedLeaseIsLostOrGivenTwiceWhenTheHubIsKilled(t *testing.T) {
 			}
 		})
 	}
+
 	for range kills {
-		target := count.Load() + perLife
+		target := count.Load() + joinsBetweenKills
 		lab.Eventually(t, "more have joined", func() bool { return count.Load() >= target })
 		s.Service.Stop(syscall.SIGKILL)
 		s.StartService()
@@ -284,16 +94,30 @@ func TestNoConfirmedLeaseIsLostOrGivenTwiceWhenTheHubIsKilled(t *testing.T) {
 	stop.Store(true)
 	callers.Wait()
 
-	leases, addresses := s.Leases(), map[netip.Addr]bool{}
+	leases := s.Leases()
+	addresses := map[netip.Addr]bool{}
 	for name, address := range confirmed.Range {
 		assert.Equal(t, address, leases[name.(string)].Address)
 		addresses[address.(netip.Addr)] = true
 	}
-	assert.Len(t, addresses, int(count.Load()))
-	assert.Len(t, leases, int(count.Load()))
-	assert.Len(t, s.Device("wg0").Peers, int(count.Load()))
-	assert.Equal(t, int(count.Load()), s.Tokens())
-	assert.Equal(t, int(count.Load()), lab.Ask[report.Invites](s.Hub, "invite", "--list")[0].Used)
+	joined := int(count.Load())
+	assert.Len(t, addresses, joined)
+	assert.Len(t, leases, joined)
+	assert.Len(t, s.Device("wg0").Peers, joined)
+	assert.Equal(t, joined, s.Tokens())
+	assert.Equal(t, joined, lab.Ask[report.Invites](s.Hub, "invite", "--list")[0].Used)
+}
+
+// askUntilAnswered repeats a request for up to a minute. Any error but a hub that is away fails the test.
+func askUntilAnswered(t *testing.T, c *lab.Caller) (protocol.Reply, error) {
+	reply, err := c.Ask()
+	deadline := time.Now().Add(time.Minute)
+	for err != nil && time.Now().Before(deadline) {
+		assert.Equal(t, fault.NoHub, fault.From(err).Code, "the hub may be away, and must not refuse")
+		time.Sleep(5 * time.Millisecond)
+		reply, err = c.Ask()
+	}
+	return reply, err
 }
 
 func TestAWorkersRepairPrintsTheCommandForIt(t *testing.T) {
@@ -313,4 +137,30 @@ func TestAWorkersRepairPrintsTheCommandForIt(t *testing.T) {
 		standin.Patch{"metadata": standin.Patch{"labels": standin.Patch{"node-role.kubernetes.io/etcd": "true"}}})
 	assert.Contains(t, s.Run("wgjoin", "provider-id", "repair", "home", "--provider-id=x://y", "--yes").Output(),
 		"is an etcd member")
+}
+
+func TestWorkersFollowAHubWhoseNameMoves(t *testing.T) {
+	const next = "203.0.113.8"
+	s := newSite(t, "--public-address=vps.test")
+	m := &member{name: "home", Host: s.network.NewHost(t, "home")}
+	m.run = runInvited(m.Host, s.invite())
+	m.run.Await("no answer from the hub at vps.test") // DNS comes late.
+	m.Write("/etc/hosts", lab.ServerAddress+" vps.test\n")
+	s.await(m)
+
+	// The worker's NAT keeps the hub from calling out of its new address, as a security group does.
+	link := &netlink.Device{LinkAttrs: *s.Link("eth0")}
+	s.Do(func() error {
+		old, err := netlink.ParseAddr(lab.ServerAddress + "/24")
+		if err != nil {
+			return err
+		}
+		if err := netlink.AddrDel(link, old); err != nil {
+			return err
+		}
+		return lab.SetUp("eth0", netip.MustParsePrefix(next+"/24"))
+	})
+	m.Write("/etc/hosts", next+" vps.test\n")
+	m.run.Await("call the server at " + next + ":51820")
+	lab.Eventually(t, "the tunnel works again", func() bool { return m.Reaches(lab.TunnelAddress + ":6443") })
 }

@@ -23,7 +23,7 @@ func TestFailuresAreLimitedAndHonestWorkersBehindOneAddressAreNot(t *testing.T) 
 	access := lab.Ask[report.HubAccess](s.Hub, "user-data")
 	var callers sync.WaitGroup
 	for i := range 250 {
-		id := fmt.Sprintf("i-%017x", i)
+		id := numberedInstance(i)
 		c := s.outside.NewCaller(access, id).Prove(s.STS.Assume(lab.Role, id))
 		callers.Go(func() {
 			_, err := c.Ask()
@@ -33,10 +33,13 @@ func TestFailuresAreLimitedAndHonestWorkersBehindOneAddressAreNot(t *testing.T) 
 	callers.Wait()
 	assert.Len(t, s.Leases(), 250)
 
-	stranger, slowed := s.outside.NewCaller(access, "stranger"), false
+	stranger := s.outside.NewCaller(access, "stranger")
+	// An unknown key does not count as a failure.
 	for range 60 {
-		assertRefused(t, stranger, protocol.UnknownKey, "does not know this machine") // which is no failure
+		assertRefused(t, stranger, protocol.UnknownKey, "does not know this machine")
 	}
+
+	slowed := false
 	stranger.Request.Invite = protocol.NewInvite().Text.Reveal()
 	for i := 0; i < 500 && !slowed; i++ {
 		_, err := stranger.Ask()
@@ -57,17 +60,21 @@ func TestTheListenerTakesOnlyWhatAWorkerSends(t *testing.T) {
 		require.NoError(t, response.Body.Close())
 		return response.StatusCode
 	}
+
 	assert.Equal(t, http.StatusNotFound, post("/invite", "{}"), "the admin routes are not here")
 	assert.Equal(t, http.StatusBadRequest, post("/v1/enrol", `{"name": "`+strings.Repeat("a", 40<<10)+`"}`))
 	assert.Equal(t, http.StatusForbidden, post("/v1/report", "{}"))
+
 	const newer = `{"name": "n", "wireguard-key": %q, "invite": %q, "from-next-year": [1]}`
 	assert.Equal(t, http.StatusOK, post("/v1/enrol", fmt.Sprintf(newer, c.Request.WireGuardKey, access.Invite)))
 	assert.Equal(t, http.StatusOK, post("/v1/report", `{"step": "k3s", "error": "a\u001b[2J\nb"}`))
 	assert.Equal(t, "a [2J b", s.Leases()["n"].Error)
 
-	c.Transport.TLSClientConfig.MinVersion, c.Transport.TLSClientConfig.MaxVersion = tls.VersionTLS12, tls.VersionTLS12
+	c.Transport.TLSClientConfig.MinVersion = tls.VersionTLS12
+	c.Transport.TLSClientConfig.MaxVersion = tls.VersionTLS12
 	_, err := c.Ask()
 	require.ErrorContains(t, err, "protocol version")
+
 	for path, file := range s.Files("/run/wgjoin-hub", "/var/lib/wgjoin", "/etc/wgjoin") {
 		assert.EqualValues(t, 0o600, file.Mode, path)
 	}
@@ -83,14 +90,16 @@ func TestIdleSlowAndOversizedConnectionsKeepNoWorkerOut(t *testing.T) {
 		t.Cleanup(func() { _ = conn.Close() })
 		return conn
 	}
-	// They share the worker's address, and are more than that may have open.
+	// These connections come from the worker's address, and are more than one address may have open.
+	bodies := []string{"{", `{"name": "` + strings.Repeat("a", 64<<10)}
 	for i := range 700 {
 		conn := dial()
 		if i%10 == 0 {
-			body := []string{"{", `{"name": "` + strings.Repeat("a", 64<<10)}[i/10%2]
+			body := bodies[i/10%2]
 			_, _ = fmt.Fprint(tls.Client(conn, c.Transport.TLSClientConfig),
 				"POST /v1/enrol HTTP/1.1\r\nHost: hub\r\nContent-Length: 99999999\r\n\r\n"+body)
 		}
 	}
-	assert.NotContains(t, s.ready(runInvited(s.network.NewHost(t, "home"), access)).Output(), "not joined")
+	run := awaitReady(runInvited(s.network.NewHost(t, "home"), access))
+	assert.NotContains(t, run.Output(), "not joined")
 }

@@ -1,6 +1,8 @@
 package quick
 
 import (
+	"net/http"
+	"os"
 	"slices"
 	"sync"
 	"testing"
@@ -30,10 +32,11 @@ type managed struct {
 	cluster *lab.Cluster
 	systemd *fakesystemd.Manager
 	imds    *imdsmock.Mock
-	// access are the flags that name the cluster.
+	// access holds the flags that name the cluster.
 	access []string
-	// nodeName and providerID are those that its Node must get.
-	nodeName, providerID string
+	// nodeName and providerID are what the worker's Node must get.
+	nodeName   string
+	providerID string
 
 	mu        sync.Mutex
 	k3sStarts []k3sStart
@@ -47,14 +50,23 @@ type k3sStart struct {
 }
 
 // newManagedInstance makes an EC2 instance that joins with a wg-quick file and a token.
-func newManagedInstance(t *testing.T) *managed { return newWorker(t).manage() }
+func newManagedInstance(t *testing.T) *managed {
+	return newWorker(t).manage()
+}
 
+// manage makes a worker an EC2 instance, and gives it the stand-in systemd.
 func (w *worker) manage() *managed {
 	imds := imdsmock.New(instanceID)
 	w.PlayEC2(imds)
 	m := &managed{
-		Host: w.Host, t: w.t, network: w.network, cluster: w.cluster, access: static, imds: imds,
-		nodeName: instanceID, providerID: "aws:///us-east-2a/" + instanceID,
+		Host:       w.Host,
+		t:          w.t,
+		network:    w.network,
+		cluster:    w.cluster,
+		imds:       imds,
+		access:     static,
+		nodeName:   instanceID,
+		providerID: "aws:///us-east-2a/" + instanceID,
 	}
 	m.systemd = m.StartSystemd(m.noteStart)
 	return m
@@ -64,12 +76,15 @@ func (w *worker) manage() *managed {
 func newManagedInvitee(s *site) *managed {
 	access := s.invite()
 	m := &managed{
-		Host: s.network.NewHost(s.t, "home"), t: s.t, network: s.network, cluster: s.Cluster,
-		access:   []string{"--hub", access.Hub, "--hub-fingerprint", string(access.Fingerprint)},
-		nodeName: "home", providerID: "aws:///external/home",
+		Host:       s.network.NewHost(s.t, "home"),
+		t:          s.t,
+		network:    s.network,
+		cluster:    s.Cluster,
+		access:     accessFlags(access, "--invite-file=/etc/invite"),
+		nodeName:   "home",
+		providerID: "aws:///external/home",
 	}
 	m.Write("/etc/invite", access.Invite)
-	m.access = append(m.access, "--invite-file=/etc/invite")
 	m.systemd = m.StartSystemd(m.noteStart)
 	return m
 }
@@ -81,11 +96,12 @@ func forEachWayToJoin(t *testing.T, test func(*testing.T, *managed)) {
 	t.Run("invite", func(t *testing.T) { test(t, newManagedInvitee(newSite(t))) })
 }
 
-// noteStart runs inside the host.
+// noteStart records the machine's state at each start of k3s. systemd calls it on a thread inside the host.
 func (m *managed) noteStart(unit string, args []string) {
 	if unit != k3sUnit {
 		return
 	}
+
 	start := k3sStart{args: args, firewall: firewallRules()}
 	if link, err := netlink.LinkByName("wg0"); err == nil {
 		addresses, _ := netlink.AddrList(link, netlink.FAMILY_V4) // The test notices one that is missing.
@@ -99,7 +115,8 @@ func (m *managed) noteStart(unit string, args []string) {
 }
 
 // firewallRules returns wgjoin's rules on the host that the calling thread is in, and nil if it has none.
-func firewallRules() (all [][]expr.Any) {
+func firewallRules() [][]expr.Any {
+	var all [][]expr.Any
 	table := &nftables.Table{Family: nftables.TableFamilyINet, Name: "wgjoin"}
 	rules, _ := new(nftables.Conn).GetRules(table, &nftables.Chain{Name: "input"}) // No table, no rules.
 	for _, rule := range rules {
@@ -108,7 +125,8 @@ func firewallRules() (all [][]expr.Any) {
 	return all
 }
 
-func (m *managed) firewall() (rules [][]expr.Any) {
+func (m *managed) firewall() [][]expr.Any {
+	var rules [][]expr.Any
 	m.Do(func() error {
 		rules = firewallRules()
 		return nil
@@ -153,7 +171,8 @@ func (m *managed) joinsAgainAfter(cause func()) {
 // assertJoined checks the Node and `status`, and that all was in place for each start of k3s so far.
 func (m *managed) assertJoined() standin.Object {
 	m.t.Helper()
-	node, now := m.cluster.Node(m.nodeName), status(m.t, m.Host)
+	node := m.cluster.Node(m.nodeName)
+	now := status(m.t, m.Host)
 	assert.True(m.t, node.Ready())
 	assert.Equal(m.t, m.providerID, node.Spec.ProviderID)
 	require.True(m.t, now.Healthy, "%v", now.Problems)
@@ -173,4 +192,21 @@ func (m *managed) assertJoined() standin.Object {
 		}, "the flags at start %d", i)
 	}
 	return node
+}
+
+func (m *managed) deleteNode() {
+	m.cluster.Expect(http.StatusOK, http.MethodDelete, "/api/v1/nodes/"+m.nodeName, nil)
+}
+
+func (m *managed) awaitHealthy() {
+	m.t.Helper()
+	lab.Eventually(m.t, "its Node is Ready", func() bool { return m.cluster.Node(m.nodeName).Ready() })
+	lab.Eventually(m.t, "it is healthy", func() bool { return status(m.t, m.Host).Healthy })
+}
+
+// loseWhatIsNotOnDisk leaves as much of wgjoin's work as a reboot would.
+func (m *managed) loseWhatIsNotOnDisk() {
+	flushRuleset(m.Host)
+	m.DeleteLink("wg0")
+	m.Do(func() error { return os.RemoveAll("/run/wgjoin") })
 }

@@ -24,7 +24,8 @@ import (
 func (s *site) laptop(file string) *lab.Host {
 	link, err := netmap.ParseWGQuick([]byte(file))
 	require.NoError(s.t, err)
-	hub, h := link.Peers[0], s.network.NewHost(s.t, "laptop")
+	hub := link.Peers[0]
+	h := s.network.NewHost(s.t, "laptop")
 	change, _ := netmap.DiffDevice(*link, wgtypes.Device{},
 		netmap.Endpoints{hub.PublicKey: netip.MustParseAddrPort(hub.Endpoint)})
 	h.StartWireGuard("wg0", change, link.Addresses[0].String())
@@ -38,69 +39,99 @@ func TestAPeerReachesTheAPIAndTheNodesUntilItIsRemoved(t *testing.T) {
 	assert.NotContains(t, own.WGQuick, "PrivateKey =")
 	file := s.Must("wgjoin", "hub", "peer", "add", "laptop")
 	assert.Contains(t, file, "Address = 10.207.0.3/16\nMTU = 1420\n")
-	for _, refused := range [][]string{
-		{"laptop"}, {"twin", "--public-key", own.PublicKey}, {"bad", "--public-key=AAAA"}, {"two words"},
-		{"empty", "--public-key="}, {"phone", "--qr", "--public-key", lab.NewKey(t).PublicKey().String()},
-	} {
-		assert.Equal(t, 2, s.Run(append([]string{"wgjoin", "hub", "peer", "add"}, refused...)...).Wait(), refused)
+	refused := [][]string{
+		{"laptop"},
+		{"twin", "--public-key", own.PublicKey},
+		{"bad", "--public-key=AAAA"},
+		{"two words"},
+		{"empty", "--public-key="},
+		{"phone", "--qr", "--public-key", lab.NewKey(t).PublicKey().String()},
+	}
+	for _, args := range refused {
+		add := s.Run(append([]string{"wgjoin", "hub", "peer", "add"}, args...)...)
+		assert.Equal(t, 2, add.Wait(), args)
 	}
 
-	// A restore on a machine that has lost its database, and a restart, bring both back.
+	// A restore on a machine that has lost its database, and a restart, bring both peers back.
 	s.backUp()
 	s.restore(true)
 	worker := s.joinInvited("home")
 	assert.Equal(t, "10.207.0.4", s.Leases()["home"].Address.String(), "the peers' addresses are not leased")
 	worker.Serve("10.207.0.4:80", http.NotFoundHandler())
+
 	laptop := s.laptop(file)
 	for _, address := range []string{lab.TunnelAddress + ":6443", "10.207.0.4:80"} {
 		lab.Eventually(t, "the laptop reaches "+address, func() bool { return laptop.Reaches(address) })
 	}
+
 	peers := lab.Ask[report.HubPeers](s.Hub, "peer", "list")
-	require.Len(t, peers, 2, "one that has never been heard outlasts reap-after")
-	assert.Equal(t, []bool{true, false}, []bool{peers[0].Handshake.IsZero(), peers[1].Handshake.IsZero()})
+	require.Len(t, peers, 2, "a peer that has never been heard outlasts reap-after")
+	assert.True(t, peers[0].Handshake.IsZero())
+	assert.False(t, peers[1].Handshake.IsZero())
 	assert.NotContains(t, s.Leases(), "laptop")
-	assert.NotContains(t, s.Service.Output()+s.Read("/var/backup"), strings.Fields(file)[3])
+	privateKey := strings.Fields(file)[3]
+	assert.NotContains(t, s.Service.Output()+s.Read("/var/backup"), privateKey)
 
 	s.Must("wgjoin", "hub", "peer", "remove", "LAPTOP")
 	assert.False(t, laptop.Reaches(lab.TunnelAddress+":6443"))
 	assert.Equal(t, 2, s.Run("wgjoin", "hub", "peer", "remove", "laptop").Wait())
+
 	desk := s.laptop(strings.Replace(own.WGQuick, "[Interface]\n", "[Interface]\nPrivateKey = "+key.String()+"\n", 1))
 	lab.Eventually(t, "the other gets in with its own key", func() bool { return desk.Reaches("10.207.0.4:80") })
 }
 
 func TestTheQRCodeIsThePeersFile(t *testing.T) {
 	s := newSite(t)
-	lines := strings.Split(s.Run("wgjoin", "hub", "peer", "add", "phone", "--qr").Stdout(), "\n")
-	const scale = 4
-	lines = lines[1 : len(lines)-2] // Half of each edge's line is the terminal's own dark ground.
-	screen := image.NewGray(image.Rect(0, 0, scale*len([]rune(lines[0])), 2*scale*len(lines)))
-	for y := range screen.Rect.Dy() {
-		for x, cell := range []rune(lines[y/scale/2]) {
-			if cell == '█' || cell == []rune("▀▄")[y/scale%2] {
-				copy(screen.Pix[screen.PixOffset(x*scale, y):], bytes.Repeat([]byte{255}, scale))
-			}
-		}
-	}
-	bitmap, err := gozxing.NewBinaryBitmapFromImage(screen)
+	printed := s.Run("wgjoin", "hub", "peer", "add", "phone", "--qr").Stdout()
+
+	bitmap, err := gozxing.NewBinaryBitmapFromImage(screenshot(printed))
 	require.NoError(t, err)
 	hints := map[gozxing.DecodeHintType]any{gozxing.DecodeHintType_PURE_BARCODE: true}
 	read, err := qrcode.NewQRCodeReader().Decode(bitmap, hints)
 	require.NoError(t, err)
+
 	phone := s.laptop(read.GetText())
 	lab.Eventually(t, "the phone reaches the API", func() bool { return phone.Reaches(lab.TunnelAddress + ":6443") })
 }
 
+// screenshot draws block characters as a dark terminal shows them. Each character is two squares, one above the other.
+func screenshot(printed string) *image.Gray {
+	const scale = 4 // pixels along a square's side
+	lines := strings.Split(printed, "\n")
+	// Half of the first line, and half of the last, is the terminal's dark background and no part of the code.
+	lines = lines[1 : len(lines)-2]
+
+	screen := image.NewGray(image.Rect(0, 0, scale*len([]rune(lines[0])), 2*scale*len(lines)))
+	white := bytes.Repeat([]byte{255}, scale)
+	for y := range screen.Rect.Dy() {
+		row := y / scale
+		halfBlock := '▀'
+		if row%2 == 1 {
+			halfBlock = '▄'
+		}
+		for x, cell := range []rune(lines[row/2]) {
+			if cell == '█' || cell == halfBlock {
+				copy(screen.Pix[screen.PixOffset(x*scale, y):], white)
+			}
+		}
+	}
+	return screen
+}
+
 func TestAPeerOfAnAdoptedLinkGoesAndTheOperatorsStay(t *testing.T) {
 	t.Parallel()
-	vps, theirs := lab.NewNetwork(t).NewPublicHost(t, "vps"), lab.NewKey(t).PublicKey()
+	vps := lab.NewNetwork(t).NewPublicHost(t, "vps")
+	theirs := lab.NewKey(t).PublicKey()
 	taken := []net.IPNet{{IP: net.IPv4(10, 9, 0, 2), Mask: net.CIDRMask(32, 32)}}
 	vps.StartWireGuard("wg0", wgtypes.Config{
-		PrivateKey: new(lab.NewKey(t)), ListenPort: new(51820),
-		Peers: []wgtypes.PeerConfig{{PublicKey: theirs, AllowedIPs: taken}},
+		PrivateKey: new(lab.NewKey(t)),
+		ListenPort: new(51820),
+		Peers:      []wgtypes.PeerConfig{{PublicKey: theirs, AllowedIPs: taken}},
 	}, "10.9.0.1/24")
 	vps.Must("wgjoin", "hub", "init", "--no-start", "--adopt", "--public-address", lab.ServerAddress)
 	vps.Start("k3s", "server", "--disable-agent")
 	lab.Administer(vps)
+
 	assert.Contains(t, vps.Must("wgjoin", "hub", "peer", "add", "one"), "Address = 10.9.0.3/24")
 	vps.Must("wgjoin", "hub", "peer", "add", "two")
 	vps.Must("wgjoin", "hub", "peer", "remove", "one")
@@ -111,7 +142,8 @@ func TestAPeerOfAnAdoptedLinkGoesAndTheOperatorsStay(t *testing.T) {
 	vps.Must("wgjoin", "hub", "down", "--yes")
 	device := vps.Device("wg0")
 	require.Len(t, device.Peers, 1)
-	assert.Equal(t, []wgtypes.Key{before, theirs}, []wgtypes.Key{device.PublicKey, device.Peers[0].PublicKey})
+	assert.Equal(t, before, device.PublicKey)
+	assert.Equal(t, theirs, device.Peers[0].PublicKey)
 	assert.Empty(t, vps.Files("/etc/wgjoin", "/var/lib/wgjoin", "/etc/sysctl.d", "/etc/rancher/k3s/config.yaml.d"))
 }
 

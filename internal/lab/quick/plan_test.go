@@ -15,8 +15,8 @@ import (
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
-// Each step starts programs, so these take a few seeded examples in a row, each on what the last has left.
-const steps = 8
+// Each example starts programs, so the tests take only a few, from fixed seeds. Each runs on what the last has left.
+const examples = 8
 
 func someOf(flags ...string) *rapid.Generator[[]string] {
 	return rapid.SliceOfNDistinct(rapid.SampledFrom(flags), 0, 3, rapid.ID)
@@ -26,9 +26,10 @@ func TestAWorkersPlanThatWasAppliedIsEmptyTheSecondTime(t *testing.T) {
 	w := newWorker(t)
 	settings := someOf("--wg-mtu=1300", "--firewall=false", "--node-label=a=1", "--node-taint=b:NoSchedule",
 		"--node-external-ip=198.51.100.4", "--provider-id=none", "--kubelet-arg=v=2")
-	for seed := range steps {
+	for seed := range examples {
 		flags := settings.Example(seed)
 		run := w.joined(flags...)
+
 		var plan report.Plan
 		dryRun := []string{"wgjoin", "up", "--dry-run", "--start-k3s=false", "-o", "json"}
 		require.NoError(t, json.Unmarshal([]byte(w.Must(slices.Concat(dryRun, static, flags)...)), &plan))
@@ -45,15 +46,17 @@ func TestTheHubsPlanThatWasAppliedIsEmptyTheSecondTime(t *testing.T) {
 	vps := lab.NewNetwork(t).NewPublicHost(t, "vps")
 	settings := someOf("--port=51900", "--wg-mtu=1300", "--public-api", "--reap-after=0", "--metrics-port=9900",
 		"--aws-role="+lab.Role, "--sts-endpoint="+lab.STSEndpoint)
-	for seed := range steps {
+	changesOf := func(command []string) []string {
+		var done report.HubSetup
+		require.NoError(t, json.Unmarshal([]byte(vps.Must(command...)), &done))
+		return done.Changes
+	}
+	for seed := range examples {
 		command := append([]string{
 			"wgjoin", "hub", "init", "--no-start", "--yes", "-o", "json",
 			fmt.Sprintf("--public-address=vps%d.test", seed),
 		}, settings.Example(seed)...)
-		for _, changes := range []assert.ValueAssertionFunc{assert.NotEmpty, assert.Empty} {
-			var done report.HubSetup
-			require.NoError(t, json.Unmarshal([]byte(vps.Must(command...)), &done))
-			changes(t, done.Changes, "%v", command)
-		}
+		assert.NotEmpty(t, changesOf(command), "%v", command)
+		assert.Empty(t, changesOf(command), "%v", command)
 	}
 }

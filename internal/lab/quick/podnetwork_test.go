@@ -1,9 +1,6 @@
 package quick
 
 import (
-	"errors"
-	"net"
-	"net/netip"
 	"strings"
 	"syscall"
 	"testing"
@@ -13,39 +10,11 @@ import (
 	"github.com/vishvananda/netlink"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
-	"github.com/wgjoin/wgjoin/internal/host/netdump"
 	"github.com/wgjoin/wgjoin/internal/lab"
 )
 
-func addLink(h *lab.Host, link netlink.Link, addresses ...string) {
-	h.Do(func() error {
-		err := errors.Join(netlink.LinkAdd(link), lab.SetUp(link.Attrs().Name))
-		for _, address := range addresses {
-			err = errors.Join(err, lab.SetUp(link.Attrs().Name, netip.MustParsePrefix(address)))
-		}
-		return err
-	})
-}
-
-func named(name string) netlink.LinkAttrs { return netlink.LinkAttrs{Name: name, TxQLen: -1} }
-
-// bridge also stands for the kinds of link that the lab's kernel may lack, such as dummy.
-func bridge(name string) netlink.Link { return &netlink.Bridge{LinkAttrs: named(name)} }
-
-func addVeth(h *lab.Host, name string, addresses ...string) {
-	pair := netlink.NewVeth(named(name))
-	pair.PeerName = name + "-peer"
-	addLink(h, pair, addresses...)
-	h.Do(func() error { return lab.SetUp(pair.PeerName) })
-}
-
-func addRoute(h *lab.Host, to, via, link string) {
-	route := netlink.Route{Dst: netdump.IPNet(netip.MustParsePrefix(to)), Gw: net.ParseIP(via)}
-	route.LinkIndex = h.Link(link).Index
-	h.Do(func() error { return netlink.RouteReplace(&route) })
-}
-
-// addPodNetworks makes, under other names than theirs, what several pod networks leave on a node.
+// addPodNetworks makes the links and routes that several pod networks leave on a node. The links do not have their
+// usual names, so wgjoin must tell them by their shape.
 func addPodNetworks(h *lab.Host) {
 	addVeth(h, "as-cilium", "10.42.201.77/32")
 	addRoute(h, "10.42.201.0/24", "10.42.201.77", "as-cilium")
@@ -69,6 +38,7 @@ func TestTheLinksOfOtherPodNetworksAreNoOverlap(t *testing.T) {
 		}
 		addLink(m.Host, bridge("nodelocaldns"), "169.254.20.10/32", "10.43.0.10/32")
 		m.up()
+
 		addPodNetworks(m.Host)
 		m.joinsAgainAfter(func() {
 			m.stopUnit(k3sUnit)
@@ -93,11 +63,12 @@ func TestOverlayPortsAreClosedUnlessTheMachineItselfNeedsThem(t *testing.T) {
 	}
 	require.True(t, crosses(t, neighbour, w.Host, "192.168.7.1:4790"))
 
-	// Both stay down, since a link that is up holds its port.
-	for address, link := range map[string]*netlink.Vxlan{
+	// Both links stay down, since a link that is up holds its port.
+	overlays := map[string]*netlink.Vxlan{
 		"10.42.9.0/32":   {LinkAttrs: named("pods"), VxlanId: 1, Port: 4790},
 		"192.168.9.1/24": {LinkAttrs: named("office"), VxlanId: 2, Port: 4789},
-	} {
+	}
+	for address, link := range overlays {
 		addLink(w.Host, link, address)
 		w.Do(func() error { return netlink.LinkSetDown(link) })
 	}
@@ -110,15 +81,16 @@ func TestALANInsideThePodsRangeIsNamed(t *testing.T) {
 	const overlap = "pod range 10.42.0.0/16 overlaps the local network 10.42.7.0/24 on office"
 	forEachWayToJoin(t, func(t *testing.T, m *managed) {
 		addVeth(m.Host, "office", "10.42.7.20/24")
-		for _, c := range []struct {
+		cases := []struct {
 			command []string
 			code    int
 		}{
-			{strings.Fields("wgjoin hub init --dry-run --public-address vps.test"), 2},
-			{strings.Fields("wgjoin image check"), 1},
-			{m.upCommand("--dry-run"), 0}, // Only the server knows its ranges.
-			{m.upCommand(), 1},
-		} {
+			{command: strings.Fields("wgjoin hub init --dry-run --public-address vps.test"), code: 2},
+			{command: strings.Fields("wgjoin image check"), code: 1},
+			{command: m.upCommand("--dry-run"), code: 0}, // Only the server knows its ranges.
+			{command: m.upCommand(), code: 1},
+		}
+		for _, c := range cases {
 			p := m.Run(c.command...)
 			assert.Equal(t, c.code, p.Wait(), c.command)
 			assert.Contains(t, p.Output(), overlap, c.command)
@@ -129,13 +101,28 @@ func TestALANInsideThePodsRangeIsNamed(t *testing.T) {
 
 func TestAWorkerRefusesAClusterInWhichItsPodsCouldNotTalk(t *testing.T) {
 	t.Parallel()
-	for says, c := range map[string]struct{ server, old, replacement string }{
+	cases := map[string]struct {
+		// server is the k3s server's config.
+		server string
+		// old and replacement change the worker's wg-quick file.
+		old         string
+		replacement string
+	}{
 		"flannel-backend is host-gw": {server: "flannel-backend: host-gw"},
 		"ranges are IPv6 only":       {server: "cluster-cidr: fd00:42::/56\nservice-cidr: fd00:43::/112"},
 		"add an IPv6 Address":        {server: lab.DualStack},
-		"pods with IPv6 need 1350":   {lab.DualStack, "/16\n", "/16, fd00:207::2/64\nMTU = 1349\n"},
-		"WireGuard needs UDP 51820":  {"flannel-backend: wireguard-native", "/16\n", "/16\nListenPort = 51820\n"},
-	} {
+		"pods with IPv6 need 1350": {
+			server:      lab.DualStack,
+			old:         "/16\n",
+			replacement: "/16, fd00:207::2/64\nMTU = 1349\n",
+		},
+		"WireGuard needs UDP 51820": {
+			server:      "flannel-backend: wireguard-native",
+			old:         "/16\n",
+			replacement: "/16\nListenPort = 51820\n",
+		},
+	}
+	for says, c := range cases {
 		t.Run(says, func(t *testing.T) {
 			m := newWorkerOf(t, c.server).manage()
 			m.Write("/etc/wg0.conf", strings.Replace(m.Read("/etc/wg0.conf"), c.old, c.replacement, 1))
@@ -169,7 +156,8 @@ func TestADualStackHubLeasesBothFamiliesAndRelaysIPv6(t *testing.T) {
 	network := lab.NewNetwork(t)
 	network.ServerConfig = lab.DualStack
 	s := openSite(t, network, "--network6=fd00:9::/64")
-	a, b := s.joinInvited("a"), s.joinInvited("b")
+	a := s.joinInvited("a")
+	b := s.joinInvited("b")
 	assert.Equal(t, "10.207.0.1,fd00:9::1", s.Node("vps").Address("InternalIP"))
 	assert.Equal(t, "10.207.0.3,fd00:9::3", s.Node("b").Address("InternalIP"))
 	assert.True(t, crosses(t, a.Host, b.Host, "[fd00:9::3]:8472"))

@@ -14,10 +14,10 @@ import (
 
 const hubDatabase = "/var/lib/wgjoin/hub/hub.db"
 
-// restore brings the backup back, on a machine that has lost its database or still has it.
-func (s *site) restore(lost bool) string {
+// restore restores the file that backUp has made, and returns what the command has printed.
+func (s *site) restore(databaseLost bool) string {
 	s.Service.Stop(syscall.SIGTERM)
-	if lost {
+	if databaseLost {
 		s.Must("rm", hubDatabase)
 	}
 	output := s.Must("wgjoin", "hub", "restore", "/var/backup", "--no-start", "--yes")
@@ -25,7 +25,9 @@ func (s *site) restore(lost bool) string {
 	return output
 }
 
-func (s *site) backUp() { s.Must("wgjoin", "hub", "backup", "/var/backup") }
+func (s *site) backUp() {
+	s.Must("wgjoin", "hub", "backup", "/var/backup")
+}
 
 func TestARestoreKeepsTheBansAndLeasesThatTheMachineStillKnows(t *testing.T) {
 	s := newSite(t)
@@ -33,6 +35,7 @@ func TestARestoreKeepsTheBansAndLeasesThatTheMachineStillKnows(t *testing.T) {
 	banned := s.outside.NewCaller(open, "banned")
 	granted(t, banned)
 	s.backUp()
+
 	s.Must("wgjoin", "hub", "remove", "banned")
 	newer := s.outside.NewCaller(open, "newer")
 	lease := granted(t, newer).Lease
@@ -50,10 +53,12 @@ func TestARestoreKeepsTheBansAndLeasesThatTheMachineStillKnows(t *testing.T) {
 func TestWorkersThatAreNewerThanTheBackupReturnAtTheirAddresses(t *testing.T) {
 	s := newSite(t)
 	s.backUp()
-	ec2, home := s.await(s.launch(1)), newManagedInvitee(s)
+	ec2 := s.await(s.launch(1))
+	home := newManagedInvitee(s)
 	home.up()
 	keyless := s.joinInvited("keyless", "--ephemeral")
 	before := s.Leases()
+
 	keyless.k3s.Stop(syscall.SIGKILL)
 	keyless.run.Stop(syscall.SIGTERM)
 	keyless.Must("rm", lab.KubeletCertificate+".key")
@@ -64,7 +69,7 @@ func TestWorkersThatAreNewerThanTheBackupReturnAtTheirAddresses(t *testing.T) {
 	assert.Equal(t, "10.207.0.5/16", granted(t, s.outside.NewCaller(s.invite(), "next")).Lease.Address.String(),
 		"the addresses that Nodes have are not leased")
 
-	runAgent(keyless.Host, "--hub", s.invite().Hub, "--hub-fingerprint", string(s.invite().Fingerprint))
+	runAgent(keyless.Host, accessFlags(s.invite())...)
 	lab.Eventually(t, "two are back, and the third is named", func() bool {
 		return len(s.Members(report.Ready)) == 2 && s.Members(report.Refused)["keyless"].Name != ""
 	})
@@ -76,7 +81,7 @@ func TestWorkersThatAreNewerThanTheBackupReturnAtTheirAddresses(t *testing.T) {
 	assert.Len(t, home.starts(), 1)
 }
 
-func TestAWorkerWhoseAddressDiffersFromTheRestoredRecordTakesTheHubsWord(t *testing.T) {
+func TestAWorkerWhoseAddressDiffersFromTheRestoredRecordTakesTheRecordedOne(t *testing.T) {
 	s := newSite(t)
 	m := newManagedInvitee(s)
 	m.up()

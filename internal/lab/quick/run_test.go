@@ -1,8 +1,7 @@
-// Package quick runs the binary on hosts without systemd, over real WireGuard tunnels. It needs only root.
 package quick
 
 import (
-	"encoding/json"
+	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
@@ -17,58 +16,7 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/lab"
 	"github.com/wgjoin/wgjoin/internal/lab/imdsmock"
-	"github.com/wgjoin/wgjoin/internal/report"
 )
-
-func TestMain(m *testing.M) { lab.Main(m.Run) }
-
-const (
-	instanceID = "i-0123456789abcdef0"
-	ready      = "ready for k3s"
-)
-
-type worker struct {
-	*lab.Host
-	t       *testing.T
-	network *lab.Network
-	cluster *lab.Cluster
-	peer    lab.Peer
-}
-
-func newWorker(t *testing.T) *worker { return newWorkerOf(t, "") }
-
-// newWorkerOf takes the config of the k3s server.
-func newWorkerOf(t *testing.T, serverConfig string) *worker {
-	t.Parallel()
-	w := &worker{t: t, network: lab.NewNetwork(t)}
-	w.network.ServerConfig = serverConfig
-	w.cluster, w.Host = w.network.NewCluster(t), w.network.NewHost(t, "worker")
-	w.peer = w.cluster.AddPeer()
-	w.Write("/etc/wg0.conf", w.peer.File)
-	w.Write("/etc/token", w.cluster.Token())
-	return w
-}
-
-var static = []string{"--wg-config=/etc/wg0.conf", "--server=" + lab.ServerURL, "--token-file=/etc/token"}
-
-func (w *worker) run(extra ...string) *lab.Process {
-	return w.Start(append(append([]string{"wgjoin", "run", "--start-k3s=false"}, static...), extra...)...)
-}
-
-func (w *worker) joined(extra ...string) *lab.Process {
-	w.t.Helper()
-	run := w.run(extra...)
-	run.Await(ready)
-	return run
-}
-
-func status(t *testing.T, h *lab.Host) (status report.Status) {
-	t.Helper()
-	p := h.Run("wgjoin", "status", "-o", "json")
-	require.NoError(t, json.Unmarshal([]byte(p.Stdout()), &status), p.Output())
-	assert.Equal(t, status.Healthy, p.Wait() == 0)
-	return status
-}
 
 func TestAnInstanceJoinsAndASecondRunWritesNothing(t *testing.T) {
 	w := newWorker(t)
@@ -87,10 +35,12 @@ func TestAnInstanceJoinsAndASecondRunWritesNothing(t *testing.T) {
 	assert.Equal(t, 1, second.Wait())
 	assert.Contains(t, second.Output(), "another `wgjoin run` is at work")
 
-	files, link := w.Files("/etc", "/var/lib/wgjoin"), w.Link("wg0")
+	files := w.Files("/etc", "/var/lib/wgjoin")
+	link := w.Link("wg0")
 	for _, path := range []string{lab.InstallEnv, "/var/lib/wgjoin/node.json"} {
 		assert.EqualValues(t, 0o600, files[path].Mode)
 	}
+
 	assert.Zero(t, run.Stop(syscall.SIGTERM))
 	assert.False(t, status(t, w.Host).Healthy)
 	assert.Contains(t, w.joined().Output(), "kubelet certificate")
@@ -122,6 +72,7 @@ func TestDriftIsRepairedInPlace(t *testing.T) {
 	w.Write("/etc/wg0.conf", w.peer.File+"AllowedIPs = 10.99.0.0/24\n")
 	run := w.joined()
 	index := w.Link("wg0").Index
+
 	stranger := lab.NewKey(t).PublicKey()
 	foreign := wgtypes.Config{ReplacePeers: true, Peers: []wgtypes.PeerConfig{{PublicKey: stranger}}}
 	require.NoError(t, w.TryConfigure("wg0", foreign))
@@ -142,8 +93,10 @@ func TestAnEndpointsNameIsResolvedLateAndAgain(t *testing.T) {
 		"[Interface]\nDNS = 10.207.0.1\nPostUp = touch /etc/hook\n")
 	run := w.run()
 	run.Await("cannot resolve the endpoint vps.test:51820")
+
 	w.Write("/etc/hosts", "203.0.113.1 vps.test\n") // the router, where no WireGuard listens
 	run.Await("at 203.0.113.1:51820")
+
 	w.Write("/etc/hosts", lab.ServerAddress+" vps.test\n")
 	run.Await(ready)
 	assert.Equal(t, 1, strings.Count(run.Output(), "does not act on DNS, PostUp"))
@@ -160,6 +113,7 @@ func TestIMDSThatComesLateIsWaitedFor(t *testing.T) {
 	run := w.run()
 	lab.Eventually(t, "IMDS is asked again and again", func() bool { return mock.Asked("api/token") > 20 })
 	assert.Nil(t, w.Link("wg0"), "no identity is invented meanwhile")
+
 	mock.Fault("api/token", nil)
 	run.Await("node " + instanceID)
 }
@@ -168,14 +122,20 @@ func TestAHandshakeThatGetsNoAnswerIsBegunAnewAheadOfWireGuardsOwnRetry(t *testi
 	w := newWorker(t)
 	known := w.cluster.Device("wg0").Peers[0]
 	require.NoError(t, w.cluster.TryConfigure("wg0", wgtypes.Config{ReplacePeers: true}))
-	seen, run := w.cluster.WatchHandshakes(), w.run()
-	// WireGuard's own retries add to the bytes that a peer has sent. Ours make the peer anew.
+	seen := w.cluster.WatchHandshakes()
+	run := w.run()
+	// WireGuard's own retries add to the bytes that a peer has sent. wgjoin's retries make the peer anew, which
+	// resets that count.
 	lab.Eventually(t, "more initiations have arrived than the peer has sent", func() bool {
 		arrived := seen()
 		peers := w.Device("wg0").Peers
-		return len(arrived) == 1 && len(peers) == 1 &&
-			len(arrived[0].Initiations) > max(int(peers[0].TransmitBytes)/lab.InitiationBytes, 1)
+		if len(arrived) != 1 || len(peers) != 1 {
+			return false
+		}
+		sent := int(peers[0].TransmitBytes) / lab.InitiationBytes
+		return len(arrived[0].Initiations) > max(sent, 1)
 	})
+
 	require.NoError(t, w.cluster.TryConfigure("wg0", wgtypes.Config{Peers: []wgtypes.PeerConfig{
 		{PublicKey: known.PublicKey, PresharedKey: &known.PresharedKey, AllowedIPs: known.AllowedIPs},
 	}}))
@@ -192,8 +152,11 @@ func TestAServerThatAnswersNoEchoPasses(t *testing.T) {
 func TestATunnelOfIPv6Works(t *testing.T) {
 	t.Parallel()
 	network := lab.NewNetwork(t)
-	vps, host := network.NewPublicHost(t, "vps"), network.NewHost(t, "worker")
-	serverKey, key := lab.NewKey(t), lab.NewKey(t)
+	vps := network.NewPublicHost(t, "vps")
+	host := network.NewHost(t, "worker")
+	serverKey := lab.NewKey(t)
+	key := lab.NewKey(t)
+
 	peers := []wgtypes.PeerConfig{{
 		PublicKey:  key.PublicKey(),
 		AllowedIPs: []net.IPNet{{IP: net.ParseIP("fd00::2"), Mask: net.CIDRMask(128, 128)}},
@@ -201,13 +164,14 @@ func TestATunnelOfIPv6Works(t *testing.T) {
 	config := wgtypes.Config{PrivateKey: &serverKey, ListenPort: new(51820), Peers: peers}
 	vps.StartWireGuard("wg0", config, "fd00::1/64")
 	vps.Start("k3s", "server", "--disable-agent", "--node-ip=fd00::1")
-	host.Write("/etc/wg0.conf", "[Interface]\nAddress=fd00::2/64\nPrivateKey="+key.String()+
-		"\n[Peer]\nAllowedIPs=fd00::/64\nEndpoint="+lab.ServerAddress+":51820\nPublicKey="+
-		serverKey.PublicKey().String())
+
+	const file = "[Interface]\nAddress=fd00::2/64\nPrivateKey=%s\n" +
+		"[Peer]\nAllowedIPs=fd00::/64\nEndpoint=%s:51820\nPublicKey=%s"
+	host.Write("/etc/wg0.conf", fmt.Sprintf(file, key, lab.ServerAddress, serverKey.PublicKey()))
 	host.Write("/etc/token", lab.Administer(vps).Token())
 	host.LimitMTU(1400)
-	run := host.Start("wgjoin", "run", "--start-k3s=false", "--wg-config=/etc/wg0.conf", "--token-file=/etc/token",
-		"--server=https://[fd00::1]:6443")
+
+	run := runAgent(host, "--wg-config=/etc/wg0.conf", "--token-file=/etc/token", "--server=https://[fd00::1]:6443")
 	run.Await("set wg-mtu: 1344")
 	assert.Contains(t, host.Read(lab.InstallEnv), "--node-ip=fd00::2 ")
 }
@@ -236,7 +200,8 @@ func TestThePodRangeInAllowedIPsIsNoOverlap(t *testing.T) {
 
 func TestTheFirewallFollowsItsSettingAndDownRemovesAll(t *testing.T) {
 	w := newWorker(t)
-	neighbour, kubelet := w.network.NewHost(t, "neighbour"), w.Address().String()+":10250"
+	neighbour := w.network.NewHost(t, "neighbour")
+	kubelet := w.Address().String() + ":10250"
 	w.Serve(":10250", http.NotFoundHandler())
 	run := w.joined()
 	assert.False(t, neighbour.Reaches(kubelet))

@@ -1,16 +1,12 @@
 package quick
 
 import (
-	"errors"
 	"net/http"
-	"os"
 	"syscall"
 	"testing"
 
-	"github.com/google/nftables"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/vishvananda/netlink"
 
 	"github.com/wgjoin/wgjoin/internal/lab"
 	"github.com/wgjoin/wgjoin/internal/lab/fakesystemd"
@@ -21,7 +17,8 @@ const unitDir = "/etc/systemd/system"
 func TestUpStartsK3sOnceWithItsFlagsAndFirewallInPlace(t *testing.T) {
 	forEachWayToJoin(t, func(t *testing.T, m *managed) {
 		m.Serve(":10250", http.NotFoundHandler())
-		neighbour, kubelet := m.network.NewHost(t, "neighbour"), m.Address().String()+":10250"
+		neighbour := m.network.NewHost(t, "neighbour")
+		kubelet := m.Address().String() + ":10250"
 		lab.Eventually(t, "the port is open before the join", func() bool { return neighbour.Reaches(kubelet) })
 
 		m.up()
@@ -42,8 +39,10 @@ func TestUpStartsK3sOnceWithItsFlagsAndFirewallInPlace(t *testing.T) {
 func TestNeitherASecondUpNorARestartOfWgjoinRestartsK3s(t *testing.T) {
 	forEachWayToJoin(t, func(t *testing.T, m *managed) {
 		m.up()
-		k3s, service := m.systemd.State(k3sUnit), m.systemd.State(wgjoinUnit)
-		files, link := m.Files("/etc"), m.Link("wg0").Index
+		k3s := m.systemd.State(k3sUnit)
+		service := m.systemd.State(wgjoinUnit)
+		files := m.Files("/etc")
+		link := m.Link("wg0").Index
 
 		m.up()
 		require.Equal(t, service, m.systemd.State(wgjoinUnit))
@@ -103,16 +102,6 @@ func TestAfterABootK3sIsHeldBackUntilWgjoinStartsIt(t *testing.T) {
 	assert.Len(t, m.starts(), 2)
 }
 
-// loseWhatIsNotOnDisk leaves as much of wgjoin's work as a reboot would.
-func (m *managed) loseWhatIsNotOnDisk() {
-	m.Do(func() error {
-		conn := &nftables.Conn{}
-		conn.FlushRuleset()
-		tunnel := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: "wg0"}}
-		return errors.Join(conn.Flush(), netlink.LinkDel(tunnel), os.RemoveAll("/run/wgjoin"))
-	})
-}
-
 func TestAK3sThatKeepsExitingIsNamedAndRunsOnceItsFlagIsFixed(t *testing.T) {
 	m := newManagedInstance(t)
 	up := m.Run(m.upCommand("--k3s-arg=--no-such-flag")...)
@@ -129,9 +118,10 @@ func TestAK3sThatKeepsExitingIsNamedAndRunsOnceItsFlagIsFixed(t *testing.T) {
 func TestTheServiceJoinsAgainWhenItsNodeIsDeleted(t *testing.T) {
 	forEachWayToJoin(t, func(t *testing.T, m *managed) {
 		m.up()
-		old, service := m.assertJoined(), m.systemd.State(wgjoinUnit)
+		old := m.assertJoined()
+		service := m.systemd.State(wgjoinUnit)
 		m.joinsAgainAfter(func() {
-			m.cluster.Expect(http.StatusOK, http.MethodDelete, "/api/v1/nodes/"+m.nodeName, nil)
+			m.deleteNode()
 			// This takes 20 s, and asking the API costs less than running `status` all that time.
 			lab.Eventually(t, "the Node is back", func() bool { return m.cluster.Node(m.nodeName).Ready() })
 		})
@@ -165,6 +155,7 @@ func TestAnAgentThatAnotherUnitRunsIsNotDoubled(t *testing.T) {
 	run := w.joined()
 	w.StartK3s()
 	run.Stop(syscall.SIGTERM)
+
 	m := w.manage()
 	up := m.Run(m.upCommand()...)
 	assert.Equal(t, 2, up.Wait())

@@ -1,0 +1,54 @@
+package quick
+
+import (
+	"slices"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/wgjoin/wgjoin/internal/lab"
+)
+
+func TestCommandsThatRemoveAskOnATerminalAndAGoodRunIsBrief(t *testing.T) {
+	s := newSite(t)
+	m := newManagedInvitee(s)
+	join := m.Run(slices.Concat([]string{"WGJOIN_VERBOSE=", "wgjoin", "join"}, m.access)...)
+	assert.Regexp(t, `^joined: .*\nhome\n$`, join.Output())
+	assert.Contains(t, m.Run("WGJOIN_VERBOSE=", "wgjoin", "join", "--verbose").Output(), "preflight: ok")
+	assert.Regexp(t, `^Healthy. Checks passed: \d\d.*each.$`, m.Must("WGJOIN_VERBOSE=", "wgjoin", "doctor"))
+
+	failure := m.Run("WGJOIN_VERBOSE=", "wgjoin", "join", "--provider-id=aws:///z/other")
+	assert.Contains(t, failure.Output(), "tunnel: ok", "a run that fails shows how far it came")
+	m.Must("wgjoin", "up", "--provider-id=")
+
+	access := s.invite("--uses=0")
+	granted(t, s.outside.NewCaller(access, "one"))
+	granted(t, s.outside.NewCaller(access, "two"))
+	declined := func(h *lab.Host, question string, command ...string) {
+		code, shown := h.RunOnTerminal("\n", append([]string{"wgjoin"}, command...)...)
+		assert.Equal(t, 1, code, shown)
+		assert.Contains(t, shown, question)
+	}
+	declined(m.Host, "This will drain Node home", "down")
+	declined(s.Host, "cut off one, with", "hub", "remove", "one")
+	declined(s.Host, "cut off one, two, with", "hub", "revoke", string(access.InviteID), "--nodes")
+	assert.Len(t, s.Leases(), 3)
+
+	s.Service.Stop(syscall.SIGTERM)
+	assert.Contains(t, s.Run("wgjoin", "hub", "down", "--yes").Output(), "nodes are joined: home, one, two")
+	declined(s.Host, "delete the hub's keys", "hub", "down", "--force")
+	assert.Equal(t, 2, s.Run("wgjoin", "hub", "down", "--force").Wait(), "a new command needs its yes")
+	s.StartService()
+
+	agreed := func(h *lab.Host, typed string, command ...string) string {
+		code, shown := h.RunOnTerminal(typed, append([]string{"WGJOIN_VERBOSE=", "wgjoin"}, command...)...)
+		require.Zero(t, code, shown)
+		return shown
+	}
+	agreed(s.Host, " Yes\n", "hub", "remove", "one")
+	assert.NotContains(t, agreed(s.Host, "", "hub", "revoke", string(access.InviteID), "--nodes", "--yes"), "Go on?")
+	assert.Equal(t, "removed what wgjoin had made on this machine\r\n", agreed(m.Host, "", "leave", "-y"))
+	assert.Empty(t, s.Leases())
+}
