@@ -23,24 +23,6 @@ import (
 
 const ownK3sConfig = "/etc/rancher/k3s/config.yaml.d/50-wgjoin.yaml"
 
-// recipeServer is a VPS as the shell recipe leaves it: wg-quick with one peer, and the installer's unit.
-func recipeServer(t *testing.T, extra ...string) (*lab.Network, *machine) {
-	t.Parallel()
-	network := lab.NewNetwork(t)
-	vps := newMachine(t, network, "vps", true)
-	const conf = "[Interface]\nPrivateKey = %s\nAddress = 10.9.0.1/24\nListenPort = 51999\n" +
-		"[Peer]\nPublicKey = %s\nAllowedIPs = 10.9.0.2/31\n"
-	vps.Bake("/etc/wireguard/wg0.conf", fmt.Sprintf(conf, lab.NewKey(t), lab.NewKey(t).PublicKey()), 0o600)
-	vps.Bake("/etc/systemd/system/k3s.service", installerUnit("server", append([]string{
-		"--tls-san", lab.ServerAddress, "--tls-san=10.9.0.1", "--advertise-address=10.9.0.1", "--node-ip", "10.9.0.1",
-		"--disable=traefik",
-	}, extra...)...), 0o644)
-	vps.Boot()
-	vps.Must("systemctl", "enable", "--now", "wg-quick@wg0")
-	vps.Must("systemctl", "enable", "--now", "k3s")
-	return network, vps
-}
-
 func TestInitAdoptsARecipeServerAndAWorkerBootsWithoutTheHub(t *testing.T) {
 	network, vps := recipeServer(t, "--kubelet-arg=provider-id=aws:///us-east-2a/i-doesnotexist")
 	// The server is ready before its own agent has written this file.
@@ -49,6 +31,7 @@ func TestInitAdoptsARecipeServerAndAWorkerBootsWithoutTheHub(t *testing.T) {
 	link := vps.Link("wg0")
 	device := vps.Device("wg0")
 	arguments := vps.lastArguments()
+
 	assert.Contains(t, vps.tryInit().Output(), "add --adopt")
 	unconfirmed := vps.tryInit("--adopt")
 	assert.Equal(t, 2, unconfirmed.Wait())
@@ -69,6 +52,7 @@ func TestInitAdoptsARecipeServerAndAWorkerBootsWithoutTheHub(t *testing.T) {
 	worker, _, _ := invited(t, network, hub, "home")
 	assert.Equal(t, "10.9.0.4", hub.Members(report.Ready)["home"].Address.String(),
 		"the foreign peer's addresses are not leased")
+
 	starts := len(vps.starts())
 	vps.Must("systemctl", "restart", "wg-quick@wg0")
 	lab.Eventually(t, "our peer is back beside the foreign one", func() bool {
@@ -76,10 +60,11 @@ func TestInitAdoptsARecipeServerAndAWorkerBootsWithoutTheHub(t *testing.T) {
 	})
 
 	lab.Eventually(t, "k3s has been restarted on the new link", func() bool { return len(vps.starts()) > starts })
-	lab.Eventually(t, "it is back, and the token is gone", func() bool {
+	lab.Eventually(t, "k3s is back, and the token is gone", func() bool {
 		secrets, status := hub.API.Call(http.MethodGet, "/api/v1/namespaces/kube-system/secrets", nil)
 		return status == http.StatusOK && !strings.Contains(fmt.Sprint(secrets.Items), "bootstrap-token-")
 	})
+
 	vps.Must("systemctl", "stop", "wgjoin-hub")
 	worker.Shutdown()
 	worker.Boot()
@@ -97,6 +82,7 @@ func TestInitAdoptsARecipeServerAndAWorkerBootsWithoutTheHub(t *testing.T) {
 	})
 	vps.Must("sh", "-ec", "iptables-save | iptables-restore")
 	vps.Must("wgjoin", "hub", "backup", "--with-k3s", "/root/backup")
+
 	vps.Must("wgjoin", "hub", "down", "--force", "--yes")
 	left := vps.Files("/etc", "/var/lib/wgjoin")
 	assert.Equal(t, slices.Sorted(maps.Keys(files)), slices.Sorted(maps.Keys(left)))
@@ -121,6 +107,7 @@ func TestInitRollsBackIfK3sDoesNotReturn(t *testing.T) {
 	vps.Write("/usr/local/bin/k3s", strings.Replace(spyingK3s, "exec ", "test -e "+ownK3sConfig+" && exit 1\nexec ", 1))
 	dirs := []string{"/etc/systemd", "/etc/wgjoin", "/etc/sysctl.d", "/etc/wireguard", "/etc/rancher/k3s/config.yaml.d"}
 	files := vps.Files(dirs...)
+
 	failed := vps.tryInit("--adopt", "--yes")
 	assert.Equal(t, 1, failed.Wait())
 	assert.Contains(t, failed.Output(), "rolled back, and k3s runs as before")
@@ -181,6 +168,7 @@ func TestAHubBehindAClosedFirewallDownloadsK3sAndSurvivesAReboot(t *testing.T) {
 	vps.Must("sh", "-ec", `iptables -A INPUT -i lo -j ACCEPT; iptables -P INPUT DROP
 		nft 'add table inet mine; add chain inet mine in { type filter hook input priority 10; policy drop; }'
 		nft 'add rule inet mine in iif lo accept'`)
+
 	hub, output := vps.initHub("--k3s-mirror", mirrorURL, "--k3s-version", standin.Version)
 	_, commands, found := strings.Cut(output, "Let them in with:\n")
 	require.True(t, found, output)
@@ -195,6 +183,6 @@ func TestAHubBehindAClosedFirewallDownloadsK3sAndSurvivesAReboot(t *testing.T) {
 	vps.PowerOff()
 	vps.Boot()
 	assert.Regexp(t, `(?s)Started wgjoin-hub.service.*Starting k3s.service`, vps.Must("journalctl", "-b", "-o", "cat"))
-	lab.Eventually(t, "the worker is healthy", func() bool { return worker.Run("wgjoin", "status").Wait() == 0 })
+	worker.awaitHealthy()
 	assert.False(t, network.NewHost(t, "outside").Reaches(lab.ServerAddress+":6443"))
 }

@@ -17,12 +17,13 @@ import (
 	"github.com/wgjoin/wgjoin/internal/lab/standin"
 )
 
-// held is workers that run, each waiting to open its config file, which is a pipe. They give way to the hub
-// and the mocks, which really have machines of their own, and would here get a two-hundredth of the cores.
-func held(b *testing.B, s *booter, pipes []string) []*lab.Process {
+// startHeldWorkers starts a worker for each of these named pipes. The pipe is the worker's config file, so the worker
+// waits until releaseWorkers opens the pipe. The workers run at a low priority: a real hub and real AWS have machines
+// of their own, and here they would otherwise get a two-hundredth of the cores.
+func startHeldWorkers(b *testing.B, s *booter, pipes []string) []*lab.Process {
 	var runs []*lab.Process
 	for _, pipe := range pipes {
-		_ = unix.Mkfifo(pipe, 0o600) // Several may share one.
+		_ = unix.Mkfifo(pipe, 0o600) // Several workers may share one pipe.
 		host := s.network.NewHost(b, "ec2")
 		host.PlayEC2(s.instance(s.userData))
 		host.Must("rm", "/usr/local/bin/k3s")
@@ -35,14 +36,16 @@ func held(b *testing.B, s *booter, pipes []string) []*lab.Process {
 	return runs
 }
 
-func release(b *testing.B, pipe string) {
+// releaseWorkers lets the workers that wait for a pipe go on.
+func releaseWorkers(b *testing.B, pipe string) {
 	file, err := os.OpenFile(pipe, os.O_WRONLY, 0)
 	require.NoError(b, err)
 	require.NoError(b, file.Close())
 }
 
-// releaseWorkers returns when the last tunnel was up, and each handshake as it reached the hub's machine.
-func releaseWorkers(b *testing.B, workers int, atOnce bool) (last time.Duration, handshakes []lab.Handshake) {
+// timeJoins joins workers at once, or one after another. It returns the time until the last tunnel was up, and each
+// handshake as it reached the hub's machine.
+func timeJoins(b *testing.B, workers int, atOnce bool) (last time.Duration, handshakes []lab.Handshake) {
 	s := newBooter(b)
 	dir := b.TempDir()
 	pipes := make([]string, workers)
@@ -52,18 +55,20 @@ func releaseWorkers(b *testing.B, workers int, atOnce bool) (last time.Duration,
 			pipes[i] = pipes[0]
 		}
 	}
-	runs := held(b, s, pipes)
+	runs := startHeldWorkers(b, s, pipes)
 	seen := s.hub.WatchHandshakes()
+
 	began := time.Now()
 	for i, run := range runs {
 		if i == 0 || !atOnce {
-			release(b, pipes[i])
+			releaseWorkers(b, pipes[i])
 		}
 		for !strings.Contains(run.Output(), "ready for k3s") {
 			require.Less(b, time.Since(began), 3*time.Minute, "a worker does not join")
 			time.Sleep(time.Millisecond)
 		}
 	}
+
 	require.Len(b, seen(), workers)
 	for _, h := range seen() {
 		require.NotZero(b, h.Up)
@@ -78,21 +83,24 @@ func BenchmarkBurst(b *testing.B) {
 	var all []lab.Handshake
 	for range 5 {
 		b.Run("together", func(b *testing.B) {
-			last, handshakes := releaseWorkers(b, workers, true)
+			last, handshakes := timeJoins(b, workers, true)
 			together = append(together, last)
 			all = append(all, handshakes...)
 		})
 		b.Run("in-turn", func(b *testing.B) {
-			last, _ := releaseWorkers(b, workers, false)
+			last, _ := timeJoins(b, workers, false)
 			inTurn = append(inTurn, last)
 		})
 	}
+
 	var longest time.Duration
 	var repeated, cookies int
 	for _, h := range all {
 		longest = max(longest, h.Up.Sub(h.Initiations[0]))
-		repeated = repeated + min(len(h.Initiations)-1, 1)
-		cookies = cookies + h.Cookies
+		if len(h.Initiations) > 1 {
+			repeated++
+		}
+		cookies += h.Cookies
 	}
 	result("200 running workers behind one NAT: last tunnel up",
 		fmt.Sprintf("together %s, one after another %s\n"+

@@ -24,73 +24,70 @@ import (
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
-// benchPair is two hosts, and the second's address on their tunnel.
+// benchPair is two hosts with a tunnel between them.
 type benchPair struct {
-	b        *testing.B
-	from, to *lab.Host
-	address  string
-}
-
-func startWorker(b testing.TB, network *lab.Network, hub *lab.Hub, name string, flags ...string) (
-	*lab.Host, *lab.Process) {
-	access := lab.Ask[report.HubAccess](hub, "invite")
-	host := network.NewHost(b, name)
-	host.Write("/etc/invite", access.Invite)
-	run := host.Start(append([]string{"wgjoin", "run", "--start-k3s=false", "--hub", access.Hub,
-		"--hub-fingerprint", string(access.Fingerprint), "--invite-file=/etc/invite"}, flags...)...)
-	run.Await("ready for k3s")
-	return host, run
+	b    *testing.B
+	from *lab.Host
+	to   *lab.Host
+	// address is the tunnel address of to.
+	address string
 }
 
 func enrolledPair(b *testing.B, network *lab.Network, hub *lab.Hub, name string, flags ...string) benchPair {
 	from, _ := startWorker(b, network, hub, name+"-from", flags...)
 	to, _ := startWorker(b, network, hub, name+"-to", flags...)
-	return benchPair{b, from, to, hub.Leases()[to.Name].Address.String()}
+	return pairOf(b, hub, from, to)
 }
 
+// pairOf pairs two workers of a hub.
+func pairOf(b *testing.B, hub *lab.Hub, from, to *lab.Host) benchPair {
+	return benchPair{b: b, from: from, to: to, address: hub.Leases()[to.Name].Address.String()}
+}
+
+// pairByHand is the baseline: two hosts that are each other's WireGuard peer, with no wgjoin.
 func pairByHand(b *testing.B, network *lab.Network) benchPair {
 	hosts := []*lab.Host{network.NewHost(b, "hand-from"), network.NewHost(b, "hand-to")}
 	keys := []wgtypes.Key{lab.NewKey(b), lab.NewKey(b)}
 	for i, host := range hosts {
-		config := wgtypes.Config{PrivateKey: &keys[i], ListenPort: new(51820), Peers: []wgtypes.PeerConfig{{
-			PublicKey:  keys[1-i].PublicKey(),
-			Endpoint:   net.UDPAddrFromAddrPort(netip.AddrPortFrom(hosts[1-i].Address(), 51820)),
+		other := 1 - i
+		peer := wgtypes.PeerConfig{
+			PublicKey:  keys[other].PublicKey(),
+			Endpoint:   net.UDPAddrFromAddrPort(netip.AddrPortFrom(hosts[other].Address(), 51820)),
 			AllowedIPs: []net.IPNet{*netdump.IPNet(netip.MustParsePrefix("10.9.0.0/24"))},
-		}}}
+		}
+		config := wgtypes.Config{PrivateKey: &keys[i], ListenPort: new(51820), Peers: []wgtypes.PeerConfig{peer}}
 		host.StartWireGuard("wg0", config, fmt.Sprintf("10.9.0.%d/24", i+1))
 	}
-	return benchPair{b, hosts[0], hosts[1], "10.9.0.2"}
+	return benchPair{b: b, from: hosts[0], to: hosts[1], address: "10.9.0.2"}
 }
 
 // transfer sends this many bytes over TCP, and returns the megabits a second.
 func (p benchPair) transfer(size int) float64 {
-	var listener net.Listener
-	p.to.Do(func() error {
-		var err error
-		listener, err = net.Listen("tcp", p.address+":0")
-		return err
-	})
+	listener := listenTCP(p.to, p.address+":0")
 	defer listener.Close()
 	conn, err := p.from.Dial(p.b.Context(), "tcp", listener.Addr().String())
 	require.NoError(p.b, err)
 	far, err := listener.Accept()
 	require.NoError(p.b, err)
 	defer far.Close()
+
 	began := time.Now()
 	go func() {
 		defer conn.Close()
-		for block, left := make([]byte, 1e6), size; left > 0; left -= len(block) {
-			_, _ = conn.Write(block) // The reader counts.
+		block := make([]byte, 1e6)
+		for left := size; left > 0; left -= len(block) {
+			_, _ = conn.Write(block) // The reader notices what is missing.
 		}
 	}()
+	// The wrappers hide ReadFrom and WriteTo, so that the copy uses the large buffer.
 	got, err := io.CopyBuffer(struct{ io.Writer }{io.Discard}, struct{ io.Reader }{far}, make([]byte, 1e6))
 	require.NoError(p.b, err)
 	require.EqualValues(p.b, size, got)
 	return float64(size) * 8 / 1e6 / time.Since(began).Seconds()
 }
 
-// until sends a datagram every 5 ms, and returns how long it is until one arrives by the path that is wanted.
-func (p benchPair) until(hub *lab.Hub, path report.Path) time.Duration {
+// awaitPath sends a datagram every 5 ms, and returns how long it is until one arrives by the path that is wanted.
+func (p benchPair) awaitPath(hub *lab.Hub, wanted report.Path) time.Duration {
 	var listener net.PacketConn
 	p.to.Do(func() error {
 		var err error
@@ -101,15 +98,21 @@ func (p benchPair) until(hub *lab.Hub, path report.Path) time.Duration {
 	conn, err := p.from.Dial(p.b.Context(), "udp", listener.LocalAddr().String())
 	require.NoError(p.b, err)
 	defer conn.Close()
-	for began := time.Now(); ; time.Sleep(5 * time.Millisecond) {
+
+	wantsRelayed := wanted == report.ViaHub
+	began := time.Now()
+	for {
 		require.Less(p.b, time.Since(began), time.Minute)
 		before := hub.Relayed()
 		_, _ = conn.Write([]byte("x"))
 		require.NoError(p.b, listener.SetReadDeadline(time.Now().Add(20*time.Millisecond)))
-		_, _, err := listener.ReadFrom(make([]byte, 1))
-		if err == nil && (hub.Relayed() > before) == (path == report.ViaHub) {
-			return time.Since(began)
+		if _, _, err := listener.ReadFrom(make([]byte, 1)); err == nil {
+			relayed := hub.Relayed() > before
+			if relayed == wantsRelayed {
+				return time.Since(began)
+			}
 		}
+		time.Sleep(5 * time.Millisecond)
 	}
 }
 
@@ -123,16 +126,19 @@ func BenchmarkDirectThroughput(b *testing.B) {
 	for round := range 15 {
 		for turn := range pairs {
 			i := (round + turn) % len(pairs)
-			direct.until(hub, report.Direct)
+			direct.awaitPath(hub, report.Direct)
 			rates[i] = append(rates[i], pairs[i].transfer(300e6))
 		}
 	}
-	mid := func(i int) float64 { return slices.Sorted(slices.Values(rates[i]))[len(rates[i])/2] }
+	directRate := median(rates[0])
+	relayedRate := median(rates[1])
+	rateByHand := median(rates[2])
 	result("Throughput between two workers on wireguard-go, medians of 15",
 		fmt.Sprintf("direct %.0f Mbit/s, through the hub %.0f, by hand %.0f; ratios %.2f and %.2f",
-			mid(0), mid(1), mid(2), mid(0)/mid(2), mid(1)/mid(2)), "direct at least 0.9", mid(0)/mid(2) >= 0.9)
+			directRate, relayedRate, rateByHand, directRate/rateByHand, relayedRate/rateByHand),
+		"direct at least 0.9", directRate/rateByHand >= 0.9)
 
-	direct.until(hub, report.Direct)
+	direct.awaitPath(hub, report.Direct)
 	before := hub.Relayed()
 	direct.transfer(1e9)
 	crossed := hub.Relayed() - before
@@ -147,18 +153,21 @@ func BenchmarkDirectSwitch(b *testing.B) {
 		p := enrolledPair(b, network, hub, "near")
 		from, _ := startWorker(b, network.NewNAT(b, "198.51.100.9", false), hub, "from")
 		to, _ := startWorker(b, network.NewNAT(b, "192.0.2.9", false), hub, "to")
-		// They learn of each other, and each run meets their clocks at another point.
+		// The workers learn of each other meanwhile, and each run meets their timers at another point.
 		time.Sleep(3*time.Second + time.Duration(i)*firewall.DirectFor/28)
-		near = append(near, p.until(hub, report.Direct))
-		far = append(far, benchPair{b, from, to, hub.Leases()["to"].Address.String()}.until(hub, report.Direct))
+		near = append(near, p.awaitPath(hub, report.Direct))
+		far = append(far, pairOf(b, hub, from, to).awaitPath(hub, report.Direct))
+
 		p.from.BlockUDPTo(p.to.Address())
-		cut = append(cut, p.until(hub, report.ViaHub))
+		cut = append(cut, p.awaitPath(hub, report.ViaHub))
+
 		peers := len(from.Device("wg0").Peers)
 		began := time.Now()
 		hub.Must("wgjoin", "hub", "remove", "to")
 		lab.Eventually(b, "its peer is gone", func() bool { return len(from.Device("wg0").Peers) < peers })
 		removal = append(removal, time.Since(began))
 	}
+
 	result("A removal to the loss of its direct peers", spread(removal), "at most 5 s",
 		slices.Max(removal) <= 5*time.Second)
 	result("First packet to direct", "in one VPC "+spread(near)+"; across two NATs "+spread(far),
@@ -166,10 +175,12 @@ func BenchmarkDirectSwitch(b *testing.B) {
 	result("Path cut to traffic on the hub", spread(cut), "at most 3 s", slices.Max(cut) <= 3*time.Second)
 }
 
-// crowd is workers that only enrol, and follow the hub's list as real ones do.
+// crowd stands in for many workers. They have no tunnel, but enrol and follow the hub's list as real ones do.
 type crowd struct {
 	*enroller
-	entries, wholeLists atomic.Int64
+	// entries and wholeLists count what the hub has sent to all of the workers. An error counts as a whole list.
+	entries    atomic.Int64
+	wholeLists atomic.Int64
 }
 
 func (c *crowd) join(count int) {
@@ -178,10 +189,10 @@ func (c *crowd) join(count int) {
 	for range count {
 		c.count++
 		caller := c.host.NewCaller(c.access, fmt.Sprint("n", c.count))
-		number := c.count
+		local := netip.AddrFrom4([4]byte{198, 18, byte(c.count >> 8), byte(c.count)})
 		group.Go(func() error {
 			_, err := caller.Ask()
-			go c.follow(c.b.Context(), caller, netip.AddrFrom4([4]byte{198, 18, byte(number >> 8), byte(number)}))
+			go c.follow(c.b.Context(), caller, local)
 			return err
 		})
 	}
@@ -228,10 +239,10 @@ func BenchmarkDirectIdlePeers(b *testing.B) {
 		fmt.Sprintf("%.1f entries to each, and %d whole lists", float64(entries)/1000, wholeLists),
 		"no whole list", wholeLists == 0)
 
-	cpu := run.CPU()
+	workerCPU := run.CPU()
 	hubCPU := hub.Service.CPU()
 	time.Sleep(time.Minute)
-	share := (run.CPU() - cpu).Minutes() * 100
+	share := (run.CPU() - workerCPU).Minutes() * 100
 	hubShare := (hub.Service.CPU() - hubCPU).Minutes() * 100
 	result("A worker with 1,000 idle peers, on wireguard-go", fmt.Sprintf(
 		"%d packets to them, %.2f%% of a core, %.0f MB; its hub %.1f%% and %.0f MB",

@@ -5,57 +5,82 @@ package e2e
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"slices"
-	"sync/atomic"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
-
-	"github.com/stretchr/testify/require"
-	"golang.org/x/net/icmp"
-	"golang.org/x/net/ipv4"
 
 	"github.com/wgjoin/wgjoin/internal/lab"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
+// silenceMeter sends echo requests from one host to the hub, and notes the longest time between two answers.
+type silenceMeter struct {
+	mu      sync.Mutex
+	last    time.Time
+	longest time.Duration
+}
+
+// run sends a request about every 100 ms, until conn is closed.
+func (m *silenceMeter) run(conn net.Conn, echo []byte) {
+	buffer := make([]byte, 100)
+	for {
+		_, _ = conn.Write(echo) // A write fails while the link has no peer.
+		_ = conn.SetReadDeadline(time.Now().Add(100 * time.Millisecond))
+		_, err := conn.Read(buffer)
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err == nil {
+			m.noteAnswer()
+			time.Sleep(100 * time.Millisecond)
+		}
+	}
+}
+
+func (m *silenceMeter) noteAnswer() {
+	now := time.Now()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.longest = max(m.longest, now.Sub(m.last))
+	m.last = now
+}
+
+func (m *silenceMeter) answeredAfter(moment time.Time) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.last.After(moment)
+}
+
+func (m *silenceMeter) longestSilence() time.Duration {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.longest
+}
+
 // longestSilence runs work while each host sends echoes to the hub, and returns the longest that any went unanswered.
 func longestSilence(b *testing.B, hosts []*lab.Host, work func()) time.Duration {
-	var longest atomic.Int64
-	last := make([]atomic.Pointer[time.Time], len(hosts))
-	echo, err := (&icmp.Message{Type: ipv4.ICMPTypeEcho, Body: &icmp.Echo{ID: 1}}).Marshal(nil)
-	require.NoError(b, err)
+	meters := make([]*silenceMeter, len(hosts))
 	for i, host := range hosts {
-		conn, err := host.Dial(b.Context(), "ip4:1", lab.TunnelAddress)
-		require.NoError(b, err)
+		conn, echo := dialICMP(b, host)
 		defer conn.Close()
-		last[i].Store(new(time.Now()))
-		go func() {
-			for buffer := make([]byte, 100); ; {
-				_, _ = conn.Write(echo) // It fails while the link has no peer.
-				_ = conn.SetReadDeadline(time.Now().Add(100 * time.Millisecond))
-				_, err := conn.Read(buffer)
-				if errors.Is(err, net.ErrClosed) {
-					return
-				}
-				if err == nil {
-					gap := int64(time.Since(*last[i].Swap(new(time.Now()))))
-					for old := longest.Load(); gap > old && !longest.CompareAndSwap(old, gap); {
-						old = longest.Load()
-					}
-					time.Sleep(100 * time.Millisecond)
-				}
-			}
-		}()
+		meters[i] = &silenceMeter{last: time.Now()}
+		go meters[i].run(conn, echo)
 	}
+
 	work()
 	done := time.Now().Add(time.Second)
-	for i := range hosts {
-		lab.Eventually(b, "a worker has its answers again", func() bool { return last[i].Load().After(done) })
+	for _, meter := range meters {
+		lab.Eventually(b, "a worker has its answers again", func() bool { return meter.answeredAfter(done) })
 	}
-	return time.Duration(longest.Load())
+
+	var longest time.Duration
+	for _, meter := range meters {
+		longest = max(longest, meter.longestSilence())
+	}
+	return longest
 }
 
 func BenchmarkRotation(b *testing.B) {
@@ -67,6 +92,7 @@ func BenchmarkRotation(b *testing.B) {
 		hosts[i].PlayEC2(s.instance(s.userData))
 		hosts[i].Start("nice", "-n19", "wgjoin", "run", "--start-k3s=false").Await("ready for k3s")
 	}
+
 	restart := func() {
 		s.hub.Service.Stop(syscall.SIGTERM)
 		s.hub.StartService()
@@ -74,10 +100,15 @@ func BenchmarkRotation(b *testing.B) {
 	settle := func() {
 		time.Sleep(5 * time.Second)
 		lab.Eventually(b, "all have followed", func() bool {
-			return !slices.ContainsFunc(slices.Collect(maps.Values(s.hub.Leases())),
-				func(m report.Member) bool { return m.Lease != report.LeaseCurrent })
+			for _, member := range s.hub.Leases() {
+				if member.Lease != report.LeaseCurrent {
+					return false
+				}
+			}
+			return true
 		})
 	}
+
 	var rotated, restarted []time.Duration
 	for range 5 {
 		settle()
@@ -89,6 +120,7 @@ func BenchmarkRotation(b *testing.B) {
 		s.hub.Must("wgjoin", "hub", "rotate-keys", "--no-start", "--retire")
 		restart()
 	}
+
 	result("The longest pause of any of 50 workers' traffic through the hub",
 		fmt.Sprintf("in a rotation %s, in a plain restart %s", spread(rotated), spread(restarted)),
 		"a few seconds: at most 5 s", slices.Max(rotated) <= 5*time.Second)

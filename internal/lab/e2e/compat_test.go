@@ -3,8 +3,6 @@
 package e2e
 
 import (
-	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -39,7 +37,8 @@ func TestCompatibilityOfTodaysWorkerWithAReleasedHub(t *testing.T) {
 	joinAndLeave(newPodCluster(t, releasedBinary(t)), today())
 }
 
-// joinAndLeave takes workers that run the program wgjoin through both ways in, and both ways out.
+// joinAndLeave runs the program wgjoin on two workers. One joins by role and gets a spot notice. The other joins by
+// invite and leaves with `down`.
 func joinAndLeave(c *podCluster, wgjoin string) {
 	t := c.t
 	ec2 := c.bakeWorker(wgjoin, "i-0000000000000c001")
@@ -64,7 +63,7 @@ func joinAndLeave(c *podCluster, wgjoin string) {
 	assert.Empty(t, c.hub.Node("home").Metadata.UID)
 }
 
-// The steps are those of docs/operations.md.
+// The test takes the steps of docs/operations.md.
 func TestCompatibilityOfAnUpgradeInPlaceWhichRestartsNoK3s(t *testing.T) {
 	t.Parallel()
 	old := releasedBinary(t)
@@ -107,6 +106,7 @@ func TestCompatibilityOfAnUpgradeInPlaceWhichRestartsNoK3s(t *testing.T) {
 	for _, worker := range workers {
 		upgrade(worker, "wgjoin", "wgjoin", "up")
 	}
+
 	late.Boot()
 	c.awaitReady(ec2.id, "home", late.id)
 	home.AwaitDirect(ec2.id)
@@ -125,49 +125,4 @@ func TestCompatibilityOfAnUpgradeInPlaceWhichRestartsNoK3s(t *testing.T) {
 		worker.awaitHealthy()
 	}
 	assert.Equal(t, identitiesBefore, identities())
-}
-
-// invite boots a machine that has the program wgjoin, and pastes the hub's line on it.
-func (c *podCluster) invite(wgjoin, name string) *machine {
-	m := newMachine(c.t, c.network, name, false)
-	run(c.t, ".", "install", wgjoin, m.Disk(wgjoinPath))
-	m.RunPods()
-	m.Boot()
-	m.Must("sh", "-ec", asRoot+c.hub.Must("wgjoin", "hub", "invite"))
-	return m
-}
-
-// awaitReady waits until the hub counts these nodes as Ready.
-func (c *podCluster) awaitReady(names ...string) {
-	c.t.Helper()
-	for _, name := range names {
-		lab.Eventually(c.t, "the hub counts "+name+" as Ready", func() bool {
-			return c.hub.Members(report.Ready)[name].Name != ""
-		})
-	}
-}
-
-// identity holds all that would change if a worker joined anew: its Node, its lease and its key.
-func (c *podCluster) identity(m *machine) string {
-	c.t.Helper()
-	uid := c.hub.Node(m.Name).Metadata.UID
-	lease := c.hub.Leases()[m.Name]
-	key := m.Device("wg0").PublicKey
-	require.NotZero(c.t, uid, m.Name)
-	require.NotZero(c.t, lease.Enrolled, m.Name)
-	require.NotZero(c.t, key, m.Name)
-	return fmt.Sprint(m.Name, " ", uid, " ", lease.Address, lease.Enrolled.UTC(), lease.Role, lease.Invite, key)
-}
-
-// assertRuns checks that a unit's process is this very program.
-func (m *machine) assertRuns(unit, program string) {
-	m.t.Helper()
-	running := m.Must("sha256sum", "/proc/"+m.Property(unit, "MainPID")+"/exe")
-	wanted := run(m.t, ".", "sha256sum", program)
-	assert.Equal(m.t, strings.Fields(wanted)[0], strings.Fields(running)[0], "%s on %s runs %s", unit, m.Name, program)
-}
-
-func (m *machine) awaitHealthy() {
-	m.t.Helper()
-	lab.Eventually(m.t, m.Name+" is healthy", func() bool { return m.Run("wgjoin", "status").Wait() == 0 })
 }

@@ -3,8 +3,6 @@
 package e2e
 
 import (
-	"bytes"
-	"crypto/rand"
 	"net/http"
 	"net/netip"
 	"os"
@@ -53,19 +51,21 @@ func TestPodsGoDirectOnWireGuardGo(t *testing.T) {
 	s.check()
 }
 
-// killWgjoin waits until the test answers, and keeps systemd from starting the service again.
+// killWgjoin is a cloud-init script. Once the test answers its request, it kills wgjoin and keeps systemd from starting
+// the service again.
 const killWgjoin = `#!/bin/sh
 curl -s ` + guestIMDS + `/latest/kill
 mount --bind /bin/false /usr/local/bin/wgjoin
 systemctl kill --signal=KILL wgjoin && echo wgjoin is dead >/dev/console
 `
 
-// It has the machine to itself, since emulation takes both cores.
+// This test has the machine to itself, since emulation takes both cores.
 func TestPodsGoDirectOnTheKernelsWireGuard(t *testing.T) {
 	s := newDirectScenario(t)
 	image := bakeImage(t, func(root string) { addPodParts(t, root) })
 	hypervisor := s.home.NewHost(t, "hypervisor")
 	s.address = hypervisor.RouteToGuest()
+
 	s.hub.Write("/etc/own.sh", killWgjoin)
 	userData := s.hub.Must("wgjoin", "hub", "user-data", "--format=mime", "--include=/etc/own.sh")
 	imds := vmInstance(subject, userData).SetRole(s.hub.STS.Assume(lab.Role, subject))
@@ -76,7 +76,8 @@ func TestPodsGoDirectOnTheKernelsWireGuard(t *testing.T) {
 		case <-r.Context().Done():
 		}
 	})
-	hypervisor.Serve(guestIMDS[len("http://"):], imds)
+	hypervisor.Serve(addressOf(guestIMDS), imds)
+
 	console := startVM(t, hypervisor, image, 2, "tap,ifname="+lab.GuestLink+",script=no,downscript=no")
 	lab.Within(t, 6*time.Minute, "the serial console says joined", func() bool {
 		require.True(t, console.Running() && !strings.Contains(console.Output(), "k3s keeps exiting"))
@@ -94,9 +95,9 @@ func TestPodsGoDirectOnTheKernelsWireGuard(t *testing.T) {
 	})
 }
 
-// addPodParts gives a VM's tree what a container gets from its own, and from RunPods.
+// addPodParts gives a VM's tree what a container needs to run pods, and has from its root file system and RunPods.
 func addPodParts(t *testing.T, root string) {
-	for to, from := range map[string][]string{
+	partsByFolder := map[string][]string{
 		"/opt/kube/bin":    {"kube/bin/kubelet", "kube/bin/kube-proxy"},
 		standin.FlannelDir: {"flannel/flannel"},
 		standin.CNIDir:     {"pods/usr/lib/cni/bridge", "pods/usr/lib/cni/host-local", "pods/usr/lib/cni/loopback"},
@@ -105,18 +106,20 @@ func addPodParts(t *testing.T, root string) {
 			"rootfs/usr/sbin/runc",
 		},
 		"/var/lib/rancher/k3s/agent/images": {"image/busybox.tar"},
-	} {
-		for _, part := range from {
-			run(t, ".", "install", "-D", "-t", root+to, lab.Part(t, part))
+	}
+	for folder, parts := range partsByFolder {
+		for _, part := range parts {
+			run(t, ".", "install", "-D", "-t", root+folder, lab.Part(t, part))
 		}
 	}
 	run(t, ".", "install", lab.Program("udpecho"), root+"/udpecho")
-	for name, text := range map[string]string{
+	units := map[string]string{
 		"lab-kernel.service": lab.KernelUnit,
 		"k3s-agent.service.d/lab.conf": "[Service]\nStandardOutput=journal+console\n" +
 			"ExecStartPre=/sbin/modprobe br_netfilter\n" + // Real k3s does that itself.
 			"ExecStopPost=-sh -c 'tail -n 5 /var/log/kube*.log /var/log/flannel.log'\n",
-	} {
+	}
+	for name, text := range units {
 		require.NoError(t, os.WriteFile(filepath.Join(root, "etc/systemd/system", name), []byte(text), 0o644))
 	}
 	run(t, ".", "chroot", root, "systemctl", "add-wants", "multi-user.target", "lab-kernel.service")
@@ -133,39 +136,58 @@ const targetService = `{"metadata": {"name": "target"}, "spec": {"selector": {"a
 	"ports": [{"name": "t", "port": 80, "targetPort": %[2]d},
 		{"name": "u", "port": 80, "targetPort": %[2]d, "protocol": "UDP"}]}}`
 
+// check calls the pod of the worker under test from each caller, by address and through a Service.
 func (s *directScenario) check() {
+	s.bootCallers()
+	s.startTarget()
+	for id, caller := range s.callers {
+		caller.Pod = s.awaitRunning("on-"+id, id)
+		s.callers[id] = caller
+		s.checkDirect(caller, s.target.address())
+		s.checkDirect(caller, s.target.service)
+	}
+	assert.Equal(s.t, s.address, s.callers[sameVPC].host.AwaitDirect(subject).Endpoint.Addr())
+	s.cutUnderLoad()
+}
+
+// bootCallers boots a worker in each kind of place, and does not wait for its pod.
+func (s *directScenario) bootCallers() {
+	networks := map[string]*lab.Network{
+		sameVPC: s.home,
+		oneNAT:  s.network.Internet("192.0.2.9"),
+		twoNATs: s.network.NewNAT(s.t, "198.18.0.9", false),
+	}
 	s.callers = map[string]echoPod{}
-	s.target.service = netip.MustParseAddrPort("10.43.9.9:80")
-	for id, network := range map[string]*lab.Network{
-		sameVPC: s.home, oneNAT: s.network.Internet("192.0.2.9"), twoNATs: s.network.NewNAT(s.t, "198.18.0.9", false),
-	} {
+	for id, network := range networks {
 		w := s.bakeWorkerIn(network, today(), id)
 		s.deploy("on-"+id, id)
 		w.Boot()
 		s.callers[id] = echoPod{host: w.machine}
 	}
+}
+
+// startTarget runs a pod with a Service on the worker under test.
+func (s *directScenario) startTarget() {
 	const api = "/api/v1/namespaces/default/"
+	s.target.service = netip.MustParseAddrPort("10.43.9.9:80")
 	s.hub.Expect(http.StatusCreated, http.MethodPost, api+"pods",
 		object(s.t, targetPod, subject, lab.PodImage, echoPort))
 	s.hub.Expect(http.StatusCreated, http.MethodPost, api+"services",
 		object(s.t, targetService, s.target.service.Addr(), echoPort))
 	s.target.Pod = s.awaitRunning("target", subject)
-	for id, caller := range s.callers {
-		caller.Pod = s.awaitRunning("on-"+id, id)
-		s.callers[id] = caller
-		for _, at := range []netip.AddrPort{s.target.address(), s.target.service} {
-			conn := caller.connect(s.target, at)
-			s.awaitBypass(conn.name, func() bool {
-				conn.exchange()
-				return true
-			})
-			// The larger is in three fragments.
-			s.awaitBypass(conn.name+" by UDP",
-				func() bool { return caller.echoesUDP(at, 100) && caller.echoesUDP(at, 4000) })
-		}
-	}
-	assert.Equal(s.t, s.address, s.callers[sameVPC].host.AwaitDirect(subject).Endpoint.Addr())
-	s.cutUnderLoad()
+}
+
+// checkDirect waits until TCP and UDP from a caller reach the target at an address, and bypass the hub.
+func (s *directScenario) checkDirect(caller echoPod, at netip.AddrPort) {
+	conn := caller.connect(s.target, at)
+	s.awaitBypass(conn.name, func() bool {
+		conn.exchange()
+		return true
+	})
+	s.awaitBypass(conn.name+" by UDP", func() bool {
+		// The larger datagram is in three fragments.
+		return caller.echoesUDP(at, 100) && caller.echoesUDP(at, 4000)
+	})
 }
 
 // awaitBypass repeats some traffic until it works with no byte of it crossing the hub.
@@ -177,18 +199,6 @@ func (s *directScenario) awaitBypass(what string, traffic func() bool) {
 	})
 }
 
-func (p echoPod) echoesUDP(at netip.AddrPort, size int) bool {
-	conn := p.host.UDPFromPod(p.Pod, at)
-	defer conn.Close()
-	sent := make([]byte, size)
-	got := make([]byte, size+1)
-	_, _ = rand.Read(sent)
-	_, _ = conn.Write(sent) // Any fault shows in the reply.
-	require.NoError(p.host.t, conn.SetReadDeadline(time.Now().Add(2*time.Second)))
-	n, err := conn.Read(got)
-	return err == nil && bytes.Equal(sent, got[:n])
-}
-
 // cutUnderLoad blocks the path one way only, with data on its way.
 func (s *directScenario) cutUnderLoad() {
 	caller := s.callers[sameVPC]
@@ -198,6 +208,7 @@ func (s *directScenario) cutUnderLoad() {
 		return true
 	}
 	s.awaitBypass(conn.name, exchange)
+
 	arrived := conn.send()
 	unblock := caller.host.BlockUDPTo(s.address)
 	arrived()
@@ -205,6 +216,7 @@ func (s *directScenario) cutUnderLoad() {
 	conn.exchange()
 	assert.Greater(s.t, s.hub.Relayed(), before+256<<10)
 	assert.Equal(s.t, report.ViaHub, caller.host.Ping(subject).Path)
+
 	unblock()
 	s.awaitBypass(conn.name+", mended,", exchange)
 }

@@ -18,13 +18,13 @@ func TestDoctorReadsRealFirewallsAndNetworkdAndItsRemediesWork(t *testing.T) {
 	w.Boot()
 	w.up()
 	examine := func() report.Diagnosis { return w.Diagnose("wgjoin", "doctor") }
-	// applyRemedy runs the command that the remedy ends in.
-	applyRemedy := func(id report.CheckID, says, before string) {
+	// applyRemedy expects one failure, and runs the part of its remedy that comes after the words in lead.
+	applyRemedy := func(id report.CheckID, says, lead string) {
 		diagnosis := examine()
 		lab.AssertOnlyFailure(t, diagnosis, id, says)
 		for _, check := range diagnosis.Checks {
-			_, command, _ := strings.Cut(check.Remedy, before)
 			if check.ID == id {
+				_, command, _ := strings.Cut(check.Remedy, lead)
 				w.Must("sh", "-ec", command)
 			}
 		}
@@ -52,5 +52,5 @@ func TestDoctorReadsRealFirewallsAndNetworkdAndItsRemediesWork(t *testing.T) {
 		return strings.Contains(w.Must("networkctl", "status", "wg0"), "99-all")
 	})
 	applyRemedy("network-manager", "99-all.network", "")
-	lab.Eventually(t, "it has let go", func() bool { return examine().Healthy })
+	lab.Eventually(t, "networkd has let go", func() bool { return examine().Healthy })
 }

@@ -45,6 +45,7 @@ func TestPodsReachEachOtherOverIPv6(t *testing.T) {
 			from.connect(to, to.address()).exchange()
 		}
 	}
+
 	a.awaitJoined()
 	for _, m := range []*machine{c.vps, a.machine} {
 		diagnosis := m.Diagnose("wgjoin", "doctor")

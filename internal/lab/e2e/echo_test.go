@@ -27,7 +27,9 @@ type echoPod struct {
 	service netip.AddrPort
 }
 
-func (p echoPod) address() netip.AddrPort { return netip.AddrPortFrom(p.Status.PodIP, echoPort) }
+func (p echoPod) address() netip.AddrPort {
+	return netip.AddrPortFrom(p.Status.PodIP, echoPort)
+}
 
 // echoConn is one TCP connection between two pods. It never connects again.
 type echoConn struct {
@@ -51,6 +53,7 @@ func (p echoPod) connect(peer echoPod, at netip.AddrPort) *echoConn {
 		return err == nil
 	})
 	t.Cleanup(func() { _ = c.conn.Close() })
+
 	require.NoError(t, c.conn.SetDeadline(time.Now().Add(podTimeout)))
 	c.reader = bufio.NewReader(c.conn)
 	greeting, err := c.reader.ReadString('\n')
@@ -59,7 +62,7 @@ func (p echoPod) connect(peer echoPod, at netip.AddrPort) *echoConn {
 	return c
 }
 
-// send starts to send enough for many full packets. Its result waits until all of that has come back unchanged.
+// send starts to send enough for many full packets. await waits until all the data has come back unchanged.
 func (c *echoConn) send() (await func()) {
 	sent := make([]byte, 256<<10)
 	_, _ = rand.Read(sent)
@@ -69,6 +72,7 @@ func (c *echoConn) send() (await func()) {
 		_, err := c.conn.Write(sent)
 		written <- err
 	}()
+
 	return func() {
 		c.t.Helper()
 		got := make([]byte, len(sent))
@@ -81,7 +85,8 @@ func (c *echoConn) send() (await func()) {
 
 func (c *echoConn) exchange() {
 	c.t.Helper()
-	c.send()()
+	await := c.send()
+	await()
 }
 
 // packetSize returns the size of the IP packets that the connection sends, after whatever the path has taught it.
@@ -90,6 +95,7 @@ func (c *echoConn) packetSize() int {
 	if c.conn.RemoteAddr().(*net.TCPAddr).IP.To4() == nil {
 		headers += 20
 	}
+
 	raw, err := c.conn.SyscallConn()
 	require.NoError(c.t, err)
 	var segment int
@@ -98,4 +104,17 @@ func (c *echoConn) packetSize() int {
 	}))
 	require.NoError(c.t, err)
 	return segment + headers
+}
+
+// echoesUDP reports whether one datagram of this size comes back from an address within 2 s.
+func (p echoPod) echoesUDP(at netip.AddrPort, size int) bool {
+	conn := p.host.UDPFromPod(p.Pod, at)
+	defer conn.Close()
+	sent := make([]byte, size)
+	got := make([]byte, size+1)
+	_, _ = rand.Read(sent)
+	_, _ = conn.Write(sent) // Any fault shows in the reply.
+	require.NoError(p.host.t, conn.SetReadDeadline(time.Now().Add(2*time.Second)))
+	n, err := conn.Read(got)
+	return err == nil && bytes.Equal(sent, got[:n])
 }

@@ -33,7 +33,8 @@ func TestEachFaultEndsUpWithItsOwnMessageAndK3sNeverStarts(t *testing.T) {
 			want:  []string{"not joined: preflight: the CA hash in the token does not match", "doctor: ca failed"},
 		},
 		"blocked-udp": {
-			cause: func(w *worker) { w.BlockUDP() }, timeout: "10s",
+			cause:   func(w *worker) { w.BlockUDP() },
+			timeout: "10s",
 			want: []string{
 				"not joined after 10s: preflight: no handshake with 203.0.113.7:51820",
 				"allow UDP 51820",
@@ -49,7 +50,8 @@ func TestEachFaultEndsUpWithItsOwnMessageAndK3sNeverStarts(t *testing.T) {
 			},
 		},
 		"dead-imds": {
-			cause: func(w *worker) { w.PointAtIMDS() }, timeout: "3s",
+			cause:   func(w *worker) { w.PointAtIMDS() },
+			timeout: "3s",
 			want: []string{
 				"no usable answer from IMDS at " + lab.IMDSEndpoint, "connection refused", "doctor: imds failed",
 			},
@@ -75,17 +77,19 @@ func TestEachFaultEndsUpWithItsOwnMessageAndK3sNeverStarts(t *testing.T) {
 			if fault.timeout != "" {
 				extra = []string{"--timeout", fault.timeout}
 			}
+
 			up := w.tryUp(extra...)
 			assert.Equal(t, 1, up.Wait())
 			_, message, _ := strings.Cut(up.Output(), "wgjoin: ")
 			for _, want := range fault.want {
 				assert.Contains(t, message, want)
 			}
-			for other, fault := range faults {
-				if other != name {
-					assert.NotContains(t, message, fault.want[0])
+			for otherName, other := range faults {
+				if otherName != name {
+					assert.NotContains(t, message, other.want[0])
 				}
 			}
+
 			assert.Equal(t, 1, strings.Count(message, "doctor: "), message)
 			assert.Empty(t, w.starts())
 			assert.Equal(t, 1, w.Run("wgjoin", "status").Wait())

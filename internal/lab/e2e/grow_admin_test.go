@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"net/netip"
-	"slices"
 	"strings"
 
 	"github.com/google/nftables"
@@ -17,7 +16,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
-// What an operator sees of a cluster that has grown to two servers, on the second.
+// These steps check what an operator sees on the second server of a cluster that has grown to two.
 
 func (g *growth) diagnose() map[report.CheckID]report.Check {
 	checks := map[report.CheckID]report.Check{}
@@ -46,8 +45,9 @@ func (g *growth) showsBothHubs() {
 	require.NoError(t, err)
 	require.Len(t, link.Peers, 2)
 	assert.Equal(t, lab.ServerAddress+":51820", link.Peers[0].Endpoint)
-	assert.True(t, slices.Contains(link.Peers[0].AllowedIPs, g.lease.Address.Masked()), "the first hub relays")
+	assert.Contains(t, link.Peers[0].AllowedIPs, g.lease.Address.Masked(), "the first hub relays")
 	g.second.Must("wgjoin", "hub", "peer", "remove", "laptop")
+
 	kubeconfig := g.second.Must("wgjoin", "hub", "kubeconfig")
 	assert.Equal(t, 2, strings.Count(kubeconfig, "server: https://"))
 	g.second.Write("/root/laptop.yaml", kubeconfig)
@@ -60,6 +60,7 @@ func (g *growth) doctorNamesTheLostServer() {
 	assert.Equal(g.t, report.Failed, checks["quorum"].Status)
 	assert.Contains(g.t, checks["quorum"].Cause, "first does not answer on the tunnel")
 	assert.Equal(g.t, "since quorum failed", checks["server"].Detail, "the API's silence is no second fault")
+
 	g.second.Firewall(nftables.ChainHookInput, "wg0", unix.IPPROTO_TCP, 2380, netip.MustParseAddr(lab.TunnelAddress))
 	assert.Contains(g.t, g.diagnose()["firewall"].Cause, "drops TCP 2380 that arrives on wg0")
 }

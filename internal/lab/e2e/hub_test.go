@@ -5,8 +5,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
-	"os/exec"
-	"strings"
+	"net/netip"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -19,28 +18,10 @@ import (
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
-func (m *machine) tryInit(flags ...string) *lab.Process {
-	command := []string{"wgjoin", "hub", "init", "--public-address", lab.ServerAddress, "--timeout=80s"}
-	return m.Run(append(command, flags...)...)
-}
-
-// initHub runs `hub init`, which must succeed, and returns the hub and what was printed.
-func (m *machine) initHub(flags ...string) (*lab.Hub, string) {
-	m.t.Helper()
-	p := m.tryInit(flags...)
-	require.Zero(m.t, p.Wait(), p.Output())
-	return &lab.Hub{Cluster: lab.Administer(&m.Host)}, p.Output()
-}
-
-// invited makes a machine, and pastes the hub's line on it.
-func invited(t *testing.T, network *lab.Network, hub *lab.Hub, name string) (m *machine, output, invite string) {
-	m = newMachine(t, network, name, false)
-	m.Boot()
-	line := hub.Must("wgjoin", "hub", "invite")
-	m.Write("/root/pasted", strings.Replace(line, "sudo ", "", 1)+" --timeout 80s")
-	p := m.Run("sh", "/root/pasted")
-	require.Zero(t, p.Wait(), p.Output())
-	return m, p.Output(), strings.Fields(line)[1]
+// joinOverlay gives a worker an address on flannel.1, and the entry that flannel would add for another worker.
+func joinOverlay(worker *machine, ownAddress string, other netip.Addr) {
+	worker.Must("sh", "-c", fmt.Sprintf("ip address add %s/24 dev flannel.1 && "+
+		"bridge fdb append 00:00:00:00:00:00 dev flannel.1 dst %s", ownAddress, other))
 }
 
 func TestWorkersJoinAFreshHubReachEachOtherAndSurviveItsMove(t *testing.T) {
@@ -51,6 +32,7 @@ func TestWorkersJoinAFreshHubReachEachOtherAndSurviveItsMove(t *testing.T) {
 	vps.BeforeBoot = func() { sts = startMoto(t, &vps.Host) }
 	vps.Boot()
 	vps.Must("iptables", "-P", "FORWARD", "DROP")
+
 	flags := []string{"--aws-role", "arn:aws:iam::123456789012:role/k8s/worker", "--sts-endpoint", lab.STSEndpoint}
 	hub, output := vps.initHub(flags...)
 	assert.Contains(t, output, "Open TCP 51820 and UDP 51820")
@@ -58,6 +40,7 @@ func TestWorkersJoinAFreshHubReachEachOtherAndSurviveItsMove(t *testing.T) {
 	assert.Contains(t, vps.Must("iptables", "-S", "FORWARD"),
 		"-P FORWARD DROP\n-A FORWARD -i wg0 -o wg0 -m comment --comment wgjoin -j ACCEPT")
 	assert.Empty(t, vps.Must("sh", "-c", "systemd-analyze verify wgjoin-hub.service k3s.service 2>&1"))
+
 	files := vps.Files("/etc")
 	vps.initHub(flags...)
 	assert.Equal(t, files, vps.Files("/etc"), "a second init changes nothing")
@@ -69,16 +52,20 @@ func TestWorkersJoinAFreshHubReachEachOtherAndSurviveItsMove(t *testing.T) {
 		other = "i-0000000000000d003"
 	)
 	roles := map[string]aws.Credentials{
-		a: sts.assume(lab.Role, a), b: sts.assume(lab.Role, b), other: sts.assume(lab.Role, other),
+		a: sts.assume(lab.Role, a),
+		b: sts.assume(lab.Role, b),
 	}
+	allowed := sts.assume(lab.Role, other)
+	wrongRoles := map[string]aws.Credentials{}
 	for _, role := range []string{
 		"arn:aws:iam::123456789012:role/admin", "arn:aws:iam::999999999999:role/worker", lab.Role + "2",
 	} {
-		roles[role] = sts.assume(role, other)
+		wrongRoles[role] = sts.assume(role, other)
 	}
 	sts.checkSignatures()
+
 	outside := network.NewHost(t, "outside")
-	assertProofsAreRefused(t, hub, outside, other, roles)
+	assertProofsAreRefused(t, hub, outside, other, allowed, wrongRoles)
 	for _, port := range []string{"6443", "10250"} {
 		assert.False(t, outside.Reaches(lab.ServerAddress+":"+port), port)
 	}
@@ -92,13 +79,15 @@ func TestWorkersJoinAFreshHubReachEachOtherAndSurviveItsMove(t *testing.T) {
 		workers[id].Boot()
 	}
 	home, output, invite := invited(t, network, hub, "home")
-	home.assertNoSecrets(output+home.Read("/etc/wgjoin/config.yaml")+vps.journal(), invite[13:])
+	inviteSecret := invite[13:] // after "wgj-", the ID and a dash
+	home.assertNoSecrets(output+home.Read("/etc/wgjoin/config.yaml")+vps.journal(), inviteSecret)
 	assert.NotContains(t, home.Files("/var/lib/wgjoin"), "/var/lib/wgjoin/invite")
 	for id, worker := range workers {
 		worker.awaitJoined()
 		assert.Equal(t, providerID(id), hub.Node(id).Spec.ProviderID)
 		worker.assertNoSecrets(vps.journal(), roles[id].SessionToken, roles[id].SecretAccessKey)
 	}
+
 	members := hub.Members(report.Ready)
 	require.Len(t, members, 3)
 	server := hub.Node("vps")
@@ -106,12 +95,8 @@ func TestWorkersJoinAFreshHubReachEachOtherAndSurviveItsMove(t *testing.T) {
 	assert.Equal(t, "true", server.Metadata.Labels["svccontroller.k3s.cattle.io/enablelb"])
 	assert.Equal(t, lab.TunnelAddress, server.Address("InternalIP"))
 
-	// Flannel would add these entries.
-	for i, pair := range [][2]string{{a, b}, {b, a}} {
-		workers[pair[0]].Must("sh", "-c",
-			fmt.Sprintf("ip address add 10.42.0.%d/24 dev flannel.1 && "+
-				"bridge fdb append 00:00:00:00:00:00 dev flannel.1 dst %s", i+1, members[pair[1]].Address))
-	}
+	joinOverlay(workers[a], "10.42.0.1", members[b].Address)
+	joinOverlay(workers[b], "10.42.0.2", members[a].Address)
 	workers[a].Serve("10.42.0.1:80", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = w.Write(make([]byte, 10_000_000))
 	}))
@@ -123,6 +108,7 @@ func TestWorkersJoinAFreshHubReachEachOtherAndSurviveItsMove(t *testing.T) {
 	backup := vps.Read("/root/backup")
 	before := workers[a].Files(ownDirs...)
 	vps.Shutdown()
+
 	next := newMachine(t, network, "vps", true)
 	next.Boot()
 	next.Write("/root/backup", backup)
@@ -132,12 +118,12 @@ func TestWorkersJoinAFreshHubReachEachOtherAndSurviveItsMove(t *testing.T) {
 	refusal := next.Run("wgjoin", "hub", "restore", "/root/backup")
 	assert.Equal(t, 2, refusal.Wait())
 	assert.Contains(t, refusal.Output(), "the backup is of another cluster")
-	require.NoError(t, exec.Command("cp", "-a", vps.Disk("/var/lib/rancher"), next.Disk("/var/lib/")).Run())
-	require.NoError(t, exec.Command("cp", "-a", vps.Disk("/etc/rancher"), next.Disk("/etc/")).Run())
+	run(t, ".", "cp", "-a", vps.Disk("/var/lib/rancher"), next.Disk("/var/lib/"))
+	run(t, ".", "cp", "-a", vps.Disk("/etc/rancher"), next.Disk("/etc/"))
 	next.Must("wgjoin", "hub", "restore", "/root/backup", "--timeout=80s")
 
 	for _, worker := range []*machine{workers[a], workers[b], home} {
-		lab.Eventually(t, "an old worker is healthy", func() bool { return worker.Run("wgjoin", "status").Wait() == 0 })
+		worker.awaitHealthy()
 		assert.Len(t, worker.starts(), 1)
 	}
 	assert.Equal(t, before, workers[a].Files(ownDirs...))
@@ -149,8 +135,11 @@ func TestWorkersJoinAFreshHubReachEachOtherAndSurviveItsMove(t *testing.T) {
 	assert.Empty(t, hub.Node("home").Metadata.UID)
 }
 
+// assertProofsAreRefused has the instance id ask with each wrong role, and with its allowed role in proofs that do not
+// fit the request.
 func assertProofsAreRefused(
-	t *testing.T, hub *lab.Hub, outside *lab.Host, id string, roles map[string]aws.Credentials,
+	t *testing.T, hub *lab.Hub, outside *lab.Host, id string,
+	allowed aws.Credentials, wrongRoles map[string]aws.Credentials,
 ) {
 	access := lab.Ask[report.HubAccess](hub, "user-data")
 	refused := func(c *lab.Caller, code fault.Code, text string) {
@@ -159,27 +148,32 @@ func assertProofsAreRefused(
 		require.ErrorContains(t, err, text)
 		assert.Equal(t, code, fault.From(err).Code)
 	}
-	for role, credentials := range roles {
-		if strings.HasPrefix(role, "arn:") {
-			refused(outside.NewCaller(access, id).Prove(credentials), protocol.RoleRefused,
-				"does not allow the role "+role)
-		}
+
+	for role, credentials := range wrongRoles {
+		c := outside.NewCaller(access, id).Prove(credentials)
+		refused(c, protocol.RoleRefused, "does not allow the role "+role)
 	}
-	for _, change := range []func(*protocol.Binding){
+
+	// Each of these proofs is signed for another hub or another key, and claims to be for this hub.
+	changes := []func(*protocol.Binding){
 		func(b *protocol.Binding) { b.Hub = protocol.NewKeys().Fingerprint() },
 		func(b *protocol.Binding) { b.Node = protocol.NewKeys().Fingerprint() },
 		func(b *protocol.Binding) { b.WireGuardKey = lab.NewKey(t).String() },
-	} {
+	}
+	for _, change := range changes {
 		c := outside.NewCaller(access, id)
 		change(&c.Binding)
-		c.Prove(roles[id]).Request.Proofs[0].Hub = access.Fingerprint
+		c.Prove(allowed)
+		c.Request.Proofs[0].Hub = access.Fingerprint
 		refused(c, protocol.BadProof, "SignatureDoesNotMatch")
 	}
-	refused(outside.NewCaller(access, "i-0000000000000ffff").Prove(roles[id]), protocol.WrongIdentity,
-		"STS names the instance "+id)
-	c := outside.NewCaller(access, id).Prove(roles[id])
-	c.Request.ProviderID = providerID("i-0000000000000ffff")
-	refused(c, protocol.WrongIdentity, "STS names the instance "+id)
+
+	wrongName := outside.NewCaller(access, "i-0000000000000ffff").Prove(allowed)
+	refused(wrongName, protocol.WrongIdentity, "STS names the instance "+id)
+	wrongProviderID := outside.NewCaller(access, id).Prove(allowed)
+	wrongProviderID.Request.ProviderID = providerID("i-0000000000000ffff")
+	refused(wrongProviderID, protocol.WrongIdentity, "STS names the instance "+id)
+
 	assert.Empty(t, hub.Leases())
 	assert.Empty(t, hub.Device("wg0").Peers)
 }

@@ -3,8 +3,8 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -14,72 +14,57 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/wgjoin/wgjoin/internal/lab"
+	"github.com/wgjoin/wgjoin/internal/lab/standin"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
 // hubCluster is a podCluster that grows to several hubs. The third server runs no pods, and no scheduler.
-// The podCluster's hub is always one that is on.
+// The podCluster's hub is always one whose machine is on.
 type hubCluster struct {
 	*podCluster
 	servers []*hubServer
-	// workers are those that must stay Ready, and since has what each was like as it became so.
-	workers []*machine
-	since   map[string]string
-	// The target's pod answers the two others: direct has a path of its own to it, and relayed has none.
-	target, direct, relayed echoPod
-	newcomers               int
-}
 
-type hubServer struct {
-	*machine
-	hub *lab.Hub
-}
+	// workers must stay Ready. baseline has the workerState of each, by name, from when it was last checked.
+	workers  []*machine
+	baseline map[string]string
 
-func (s *hubServer) endpoint() string { return s.Address().String() + ":51820" }
+	// target answers the two other pods. direct has a direct path to target, and relayed has none.
+	target  echoPod
+	direct  echoPod
+	relayed echoPod
 
-func reaps(h report.RosterHub) bool   { return h.Reaps }
-func relays(h report.RosterHub) bool  { return h.Relays }
-func inTouch(h report.RosterHub) bool { return h.InTouch }
-
-// status takes no notice of the exit code, which says whether all is well.
-func (s *hubServer) status() report.HubStatus {
-	var status report.HubStatus
-	_ = json.Unmarshal([]byte(s.Run("wgjoin", "hub", "status", "-o", "json").Stdout()), &status)
-	return status
-}
-
-func hubsThat(s report.HubStatus, that func(report.RosterHub) bool) []string {
-	var names []string
-	for _, h := range s.Hubs {
-		if that(h) {
-			names = append(names, h.Name)
-		}
-	}
-	slices.Sort(names)
-	return names
+	// newcomers counts the workers that have joined during a power cut.
+	newcomers int
 }
 
 func newHubCluster(t testing.TB, hubFlags ...string) *hubCluster {
 	c := newPodCluster(t, today(), hubFlags...)
-	return &hubCluster{podCluster: c, servers: []*hubServer{{c.vps, c.hub}}, since: map[string]string{}}
+	first := &hubServer{machine: c.vps, hub: c.hub}
+	return &hubCluster{podCluster: c, servers: []*hubServer{first}, baseline: map[string]string{}}
 }
 
-// addServer pastes the newest hub's line on another VPS, and returns what that printed.
+// addServer joins another VPS with the newest hub's invite, and returns what `hub join` has printed.
 func (c *hubCluster) addServer() string {
+	addresses := map[int]string{2: "198.51.100.7", 3: "192.0.2.7"}
 	number := len(c.servers) + 1
-	address := map[int]string{2: "198.51.100.7", 3: "192.0.2.7"}[number]
+	address := addresses[number]
 	m := newMachine(c.t, c.network.AnotherVPS(c.t, address), fmt.Sprint("vps", number), true)
 	m.Bake(lab.K3sConfig, c.vps.Read(lab.K3sConfig), 0o600)
 	if number == 2 {
 		m.RunPods()
 	}
 	m.Boot()
-	line := c.servers[number-2].Must("wgjoin", "hub", "invite", "--server")
+
+	newest := c.servers[len(c.servers)-1]
+	line := newest.Must("wgjoin", "hub", "invite", "--server")
 	p := m.Run("sh", "-ec", asRoot+strings.Replace(line, "ADDRESS", address, 1)+" --yes")
 	require.Zero(c.t, p.Wait(), p.Output())
-	c.servers = append(c.servers, &hubServer{m, &lab.Hub{Cluster: lab.Administer(&m.Host)}})
+
+	hub := &lab.Hub{Cluster: lab.Administer(&m.Host)}
+	c.servers = append(c.servers, &hubServer{machine: m, hub: hub})
 	return p.Output()
 }
 
@@ -87,52 +72,21 @@ func (c *hubCluster) others(than ...*hubServer) []*hubServer {
 	return slices.DeleteFunc(slices.Clone(c.servers), func(s *hubServer) bool { return slices.Contains(than, s) })
 }
 
-func namesOf(servers []*hubServer) []string {
-	var names []string
-	for _, s := range servers {
-		names = append(names, s.Name)
-	}
-	return names
-}
-
-func addressesOf(servers []*hubServer) []netip.Addr {
-	var addresses []netip.Addr
-	for _, s := range servers {
-		addresses = append(addresses, s.Address())
-	}
-	return addresses
-}
-
 // awaitAgreement waits until each of these hubs has a quorum, is in touch with just these, and names the same one
 // of them to relay and the same one to reap.
 func (c *hubCluster) awaitAgreement(servers []*hubServer) (relay, reaper *hubServer) {
 	c.t.Helper()
 	names := namesOf(servers)
+	var roles hubRoles
 	lab.Eventually(c.t, fmt.Sprint(names, " agree"), func() bool {
-		var roles []string
-		for i, s := range servers {
-			status := s.status()
-			own := slices.Concat(hubsThat(status, relays), []string{"and"}, hubsThat(status, reaps))
-			hasOneOfEach := len(own) == 3 && slices.Contains(names, own[0]) && slices.Contains(names, own[2])
-			if !status.HasQuorum() || !slices.Equal(hubsThat(status, inTouch), names) || !hasOneOfEach ||
-				i > 0 && !slices.Equal(own, roles) {
-				time.Sleep(time.Second) // Asking is not cheap.
-				return false
-			}
-			roles = own
+		var ok bool
+		roles, ok = agreedRoles(servers)
+		if !ok {
+			time.Sleep(time.Second) // Asking is not cheap.
 		}
-		relay = servers[slices.Index(names, roles[0])]
-		reaper = servers[slices.Index(names, roles[2])]
-		return true
+		return ok
 	})
-	return relay, reaper
-}
-
-// invitation is for any number of ephemeral workers, and leads to the hub at.
-func invitation(from, at *hubServer) report.HubAccess {
-	access := lab.Ask[report.HubAccess](from.hub, "invite", "--ephemeral", "--uses=0")
-	access.Hub = at.endpoint()
-	return access
+	return servers[slices.Index(names, roles.relay)], servers[slices.Index(names, roles.reaper)]
 }
 
 // addWorker joins a machine that has the program wgjoin, and gives it a pod that answers UDP.
@@ -142,15 +96,18 @@ func (c *hubCluster) addWorker(wgjoin, name string, access report.HubAccess, fla
 	run(c.t, ".", "install", lab.Program("udpecho"), m.Disk("/udpecho"))
 	m.RunPods()
 	m.Boot()
+
 	m.Write("/root/invite", access.Invite)
 	m.Must(append([]string{
 		"wgjoin", "up", "--hub", access.Hub, "--hub-fingerprint", access.Fingerprints(), "--invite-file=/root/invite",
 	}, flags...)...)
 	// A pod that came before flannel would cost the kubelet's 10 s wait.
 	lab.Eventually(c.t, name+" has flannel", func() bool { return m.Read("/run/flannel/subnet.env") != "" })
+
 	pod := object(c.t, targetPod, name, lab.PodImage, echoPort)
 	pod["metadata"] = object(c.t, `{"name": %[1]q, "labels": {"app": %[1]q}}`, name)
-	lab.Eventually(c.t, "the pod of "+name+" is accepted", func() bool { // Its service account may be yet to come.
+	// The API refuses the pod until the default service account exists.
+	lab.Eventually(c.t, "the pod of "+name+" is accepted", func() bool {
 		_, status := c.hub.API.Call(http.MethodPost, "/api/v1/namespaces/default/pods", pod)
 		return status == http.StatusCreated
 	})
@@ -161,28 +118,28 @@ func (c *hubCluster) addWorker(wgjoin, name string, access report.HubAccess, fla
 func (c *hubCluster) keep(pod echoPod) echoPod {
 	c.awaitReady(pod.host.Name)
 	c.workers = append(c.workers, pod.host)
-	c.since[pod.host.Name] = c.standing(pod.host)
+	c.baseline[pod.host.Name] = c.workerState(pod.host)
 	return pod
 }
 
-// standing is a worker's identity, its run of k3s, and the time at which it last turned Ready.
-func (c *hubCluster) standing(m *machine) string {
+// workerState describes a worker's identity, its run of k3s, and the time at which it last turned Ready.
+func (c *hubCluster) workerState(m *machine) string {
 	var node struct {
 		Status struct {
 			Conditions []struct{ Type, Status, LastTransitionTime string }
 		}
 	}
 	c.hub.Get("/api/v1/nodes/"+m.Name, &node)
-	standing := c.identity(m) + " " + m.invocation("k3s-agent")
+	description := c.identity(m) + " " + m.invocation("k3s-agent")
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == "Ready" {
-			standing += fmt.Sprint(" ", condition)
+			description += fmt.Sprint(" ", condition)
 		}
 	}
-	return standing
+	return description
 }
 
-// awaitHeartbeats waits until each worker's kubelet has renewed its lease after a moment.
+// awaitHeartbeats waits until each worker's kubelet has renewed its Kubernetes Lease later than after.
 func (c *hubCluster) awaitHeartbeats(after time.Time) {
 	c.t.Helper()
 	for _, m := range c.workers {
@@ -194,13 +151,13 @@ func (c *hubCluster) awaitHeartbeats(after time.Time) {
 	}
 }
 
-// assertWorkersStayed checks that none has turned NotReady, restarted k3s or joined anew, even for a moment.
+// assertWorkersStayed checks that no worker has turned NotReady, restarted k3s or joined anew, even for a moment.
 func (c *hubCluster) assertWorkersStayed() {
 	c.t.Helper()
 	for _, m := range c.workers {
-		now := c.standing(m)
-		assert.Equal(c.t, c.since[m.Name], now, "%s has stayed Ready", m.Name)
-		c.since[m.Name] = now
+		now := c.workerState(m)
+		assert.Equal(c.t, c.baseline[m.Name], now, "%s has stayed Ready", m.Name)
+		c.baseline[m.Name] = now
 	}
 }
 
@@ -213,23 +170,92 @@ func (c *hubCluster) addCallers() {
 // awaitPaths waits until the relayed pod's traffic crosses the relay, and the direct pod's crosses no hub.
 func (c *hubCluster) awaitPaths(relay *hubServer) {
 	c.t.Helper()
-	crosses := func(from echoPod, servers ...*hubServer) (works, crossed bool) {
-		count := func() uint64 {
-			var bytes uint64
-			for _, s := range servers {
-				bytes += s.hub.Relayed()
-			}
-			return bytes
-		}
-		before := count()
-		return from.echoesUDP(c.target.address(), 1000), count() >= before+1000
-	}
 	lab.Eventually(c.t, "pod traffic crosses "+relay.Name, func() bool {
-		works, crossed := crosses(c.relayed, relay)
+		works, crossed := c.tryPath(c.relayed, relay)
 		return works && crossed
 	})
 	lab.Eventually(c.t, "pod traffic goes direct", func() bool {
-		works, crossed := crosses(c.direct, c.servers...)
+		works, crossed := c.tryPath(c.direct, c.servers...)
 		return works && !crossed
 	})
+}
+
+// tryPath sends one datagram to the target. It reports whether the answer came, and whether these hubs relayed it.
+func (c *hubCluster) tryPath(from echoPod, servers ...*hubServer) (works, crossed bool) {
+	const size = 1000
+	before := relayedBy(servers)
+	works = from.echoesUDP(c.target.address(), size)
+	crossed = relayedBy(servers) >= before+size
+	return works, crossed
+}
+
+// removeWorker has a worker leave, and turns it off.
+func (c *hubCluster) removeWorker(w echoPod) {
+	c.hub.Expect(http.StatusOK, http.MethodDelete, standin.Pods+"/"+w.host.Name+"?gracePeriodSeconds=0", nil)
+	w.host.Must("wgjoin", "down")
+	w.host.PowerOff()
+	lab.Eventually(c.t, "the first hub knows that "+w.host.Name+" has left", func() bool {
+		return c.hub.Members(report.Gone)[w.host.Name].Name != ""
+	})
+}
+
+// enrolAll asks for all of these leases at once, and returns the addresses by name.
+func enrolAll(t testing.TB, callers []*lab.Caller) map[string]netip.Addr {
+	addresses := make([]netip.Addr, len(callers))
+	var group errgroup.Group
+	for i, caller := range callers {
+		group.Go(func() error {
+			reply, err := caller.Ask()
+			addresses[i] = reply.Lease.Address.Addr()
+			return err
+		})
+	}
+	require.NoError(t, group.Wait())
+
+	given := map[string]netip.Addr{}
+	for i, caller := range callers {
+		given[caller.Request.Name] = addresses[i]
+	}
+	return given
+}
+
+// callers makes perHub callers for each of these hubs. They are named name-0, name-1 and so on.
+func (c *hubCluster) callers(name string, perHub int, servers ...*hubServer) []*lab.Caller {
+	var callers []*lab.Caller
+	access := invitation(c.servers[0], c.servers[0])
+	host := c.network.NewHost(c.t, name)
+	for i := range perHub * len(servers) {
+		access.Hub = servers[i%len(servers)].endpoint()
+		callers = append(callers, host.NewCaller(access, fmt.Sprint(name, "-", i)))
+	}
+	return callers
+}
+
+// awaitRecorded waits until each hub has these leases, and checks that no hub has given an address twice.
+func (c *hubCluster) awaitRecorded(given map[string]netip.Addr) {
+	c.t.Helper()
+	distinct := slices.Compact(slices.SortedFunc(maps.Values(given), netip.Addr.Compare))
+	require.Len(c.t, distinct, len(given))
+
+	for _, s := range c.servers {
+		var leases map[string]report.Member
+		lab.Eventually(c.t, s.Name+" has the leases", func() bool {
+			leases = s.hub.Leases()
+			for name, address := range given {
+				if leases[name].Address != address {
+					return false
+				}
+			}
+			return true
+		})
+
+		holders := map[netip.Addr]string{}
+		for _, h := range s.status().Hubs {
+			holders[h.Address] = h.Name
+		}
+		for name, lease := range leases {
+			require.Empty(c.t, holders[lease.Address], "%s has the address of %s too", name, lease.Address)
+			holders[lease.Address] = name
+		}
+	}
 }

@@ -17,24 +17,25 @@ import (
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
-// What is promised when one hub of three loses power.
+// The manual promises these limits when one hub of three loses power.
 const (
 	relayLimit = 15 * time.Second
 	joinLimit  = 30 * time.Second
 )
 
-// failover is what that has cost.
+// failover is what the power cut of one hub has cost.
 type failover struct {
-	relayed, direct outage
+	relayed outage
+	direct  outage
 	// join runs from the power cut until `wgjoin up` has ended on a new worker.
 	join time.Duration
 }
 
-// cutPower turns a hub off, and at that moment pastes that hub's own line on a new worker.
+// cutPower turns a hub off, and at that moment joins a new worker with the command that the same hub has printed.
 func (c *hubCluster) cutPower(victim *hubServer) failover {
-	var f failover
 	relay, _ := c.awaitAgreement(c.servers)
 	c.awaitPaths(relay)
+
 	c.newcomers++
 	newcomer := newMachine(c.t, c.network, fmt.Sprint("new", c.newcomers), false)
 	newcomer.Boot()
@@ -46,7 +47,7 @@ func (c *hubCluster) cutPower(victim *hubServer) failover {
 	victim.PowerOff()
 	c.hub = c.others(victim)[0].hub
 	newcomer.Must("sh", "-ec", asRoot+line)
-	f.join = time.Since(began)
+	f := failover{join: time.Since(began)}
 	assert.True(c.t, c.hub.Node(newcomer.Name).Ready())
 	newcomer.PowerOff()
 
@@ -58,7 +59,7 @@ func (c *hubCluster) cutPower(victim *hubServer) failover {
 	return f
 }
 
-func (c *hubCluster) assertOutlives(victim *hubServer) {
+func (c *hubScenario) assertOutlives(victim *hubServer) {
 	f := c.cutPower(victim)
 	c.t.Logf("  without %s: relayed traffic %s; direct traffic %s; a new worker joined after %s",
 		victim.Name, f.relayed, f.direct, f.join.Round(10*time.Millisecond))
@@ -67,13 +68,14 @@ func (c *hubCluster) assertOutlives(victim *hubServer) {
 	assert.LessOrEqual(c.t, f.join, joinLimit)
 }
 
-func (c *hubCluster) loseRelay() {
+func (c *hubScenario) loseRelay() {
 	relay, _ := c.awaitAgreement(c.servers)
 	c.awaitAutoscaler(relay)
 	c.assertOutlives(relay)
 	c.awaitAutoscaler(c.others(relay)...)
 	relayed := c.relayed.startProbe(c.target)
 	direct := c.direct.startProbe(c.target)
+
 	relay.Boot()
 	relay, _ = c.awaitAgreement(c.servers)
 	c.awaitPaths(relay)
@@ -81,7 +83,7 @@ func (c *hubCluster) loseRelay() {
 	c.assertWorkersStayed()
 }
 
-func (c *hubCluster) assertTrafficHeld(when string, relayed, direct *probe) {
+func (c *hubScenario) assertTrafficHeld(when string, relayed, direct *probe) {
 	c.t.Helper()
 	viaHub := relayed.stop()
 	bypassing := direct.stop()
@@ -90,8 +92,8 @@ func (c *hubCluster) assertTrafficHeld(when string, relayed, direct *probe) {
 	assert.Zero(c.t, bypassing.lost)
 }
 
-// isolateRelay leaves the workers their way to all three hubs.
-func (c *hubCluster) isolateRelay() {
+// isolateRelay cuts the relay off from the other hubs. The workers still reach all three.
+func (c *hubScenario) isolateRelay() {
 	alone, _ := c.awaitAgreement(c.servers)
 	majority := c.others(alone)
 	refused := c.callers("refused", 1, alone)
@@ -102,7 +104,7 @@ func (c *hubCluster) isolateRelay() {
 	heal := alone.CutOff(addressesOf(majority)...)
 	c.hub = majority[0].hub
 
-	// The first request finds a hub that does not know yet.
+	// The first request finds a hub that has yet to notice that it is cut off.
 	_, err := refused[0].Ask()
 	require.Error(c.t, err)
 	lab.Eventually(c.t, alone.Name+" knows that it has no quorum", func() bool {
@@ -111,6 +113,7 @@ func (c *hubCluster) isolateRelay() {
 	})
 	_, err = refused[0].Ask()
 	assert.True(c.t, fault.Has(err, protocol.NoQuorum), "%v", err)
+
 	c.awaitAgreement(majority)
 	c.awaitHeartbeats(began.Add(time.Second))
 	given := enrolAll(c.t, admitted)
@@ -118,7 +121,7 @@ func (c *hubCluster) isolateRelay() {
 		assert.Contains(c.t, alone.hub.Leases(), m.Name)
 	}
 
-	// It must not give out what the others have given meanwhile, also in its first moments back.
+	// Even in its first moments back, the hub must not give out an address that the others have given meanwhile.
 	heal()
 	lab.Eventually(c.t, alone.Name+" enrols again", func() bool {
 		_, err := refused[0].Ask()
@@ -132,10 +135,12 @@ func (c *hubCluster) isolateRelay() {
 	c.assertWorkersStayed()
 }
 
-// reachOnlyOneHub leaves two machines only a hub that neither relays nor reaps. One is the worker with the direct path,
-// since pod traffic has no other way to a worker that misses the relay. The other has a lease and no Node, so only that
-// hub's word keeps it. A third, which says nothing after it has its lease, shows when the reaper has had its time.
-func (c *hubCluster) reachOnlyOneHub() {
+// reachOnlyOneHub cuts two machines off from all hubs but one, which neither relays nor reaps.
+//
+// One machine is the worker with the direct path, since pod traffic has no other way to a worker that cannot reach the
+// relay. The other machine has a lease and no Node, so only that hub's liveness reports keep it from being reaped. A
+// third machine takes a lease and then stays silent: its removal shows that the reaper has had its time.
+func (c *hubScenario) reachOnlyOneHub() {
 	relay, reaper := c.awaitAgreement(c.servers)
 	left := c.others(relay, reaper)[0]
 	waiting, process := startWorker(c.t, c.network, left.hub, "waiting")
@@ -143,7 +148,8 @@ func (c *hubCluster) reachOnlyOneHub() {
 	relayed := c.relayed.startProbe(c.target)
 	direct := c.direct.startProbe(c.target)
 	lost := addressesOf(c.others(left))
-	defer c.direct.host.CutOff(lost...)()
+	heal := c.direct.host.CutOff(lost...)
+	defer heal()
 	waiting.CutOff(lost...)
 	began := time.Now()
 
@@ -160,7 +166,7 @@ func (c *hubCluster) reachOnlyOneHub() {
 	process.Stop(syscall.SIGKILL)
 }
 
-func (c *hubCluster) loseAll() {
+func (c *hubScenario) loseAll() {
 	relay, _ := c.awaitAgreement(c.servers)
 	c.awaitPaths(relay)
 	var identities []string
@@ -171,7 +177,7 @@ func (c *hubCluster) loseAll() {
 		s.PowerOff()
 	}
 	began := time.Now()
-	// Two must find each other without the one that they joined.
+	// The two later servers must find each other without the first, through which they joined.
 	first := c.servers[0]
 	rest := c.servers[1:]
 	for _, s := range rest {
@@ -184,12 +190,13 @@ func (c *hubCluster) loseAll() {
 	relay, _ = c.awaitAgreement(c.servers)
 	c.awaitPaths(relay)
 	c.awaitHeartbeats(began)
+
 	c.t.Logf("  all is back after %s", time.Since(began).Round(time.Second))
 	for i, m := range c.workers {
 		c.awaitReady(m.Name)
 		m.awaitHealthy()
 		assert.Equal(c.t, identities[i], c.identity(m))
-		c.since[m.Name] = c.standing(m) // Nothing promises that it was Ready throughout.
+		c.baseline[m.Name] = c.workerState(m) // Nothing promises that it was Ready throughout.
 	}
 	for _, s := range c.servers {
 		lab.Eventually(c.t, s.Name+" is Ready", func() bool { return c.hub.Node(s.Name).Ready() })

@@ -4,16 +4,13 @@ package e2e
 
 import (
 	"fmt"
-	"maps"
 	"net/http"
-	"net/netip"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sync/errgroup"
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
 	"github.com/wgjoin/wgjoin/internal/lab"
@@ -21,70 +18,67 @@ import (
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
-// The stages share one cluster, and each leaves it fit for the next. It has the machine to itself, since it holds the
-// hubs to limits in seconds. All workers are ephemeral, so a hub that misjudged their silence would soon remove them.
-func TestThreeHubsOutliveTheLossOfAnyOne(t *testing.T) {
-	c := newHubCluster(t, "--reap-after=20s")
-	for _, stage := range []struct {
-		name string
-		run  func()
-	}{
-		{"two servers join, and workers stay joined", c.growToThree},
-		{"an invite from one hub serves on another", c.addCallers},
-		{"a released worker joins the second hub", c.joinReleasedWorker},
-		{"kubelets and service accounts are kept from the records", c.checkRights},
-		{"a laptop reaches each server", c.reachFromLaptop},
-		{"the relay loses power, and comes back", c.loseRelay},
-		{"the relay is cut off from the other hubs", c.isolateRelay},
-		{"workers reach only one hub", c.reachOnlyOneHub},
-		{"all three lose power", c.loseAll},
-		{"new keys on one hub reach all", c.rotateKeys},
-		{"200 join at once", c.joinAtOnce},
-		{"the reaper loses power and is removed, and another leaves", c.shrinkToOne},
-	} {
-		t.Log("stage:", stage.name)
-		began := time.Now()
-		stage.run()
-		t.Log("  took", time.Since(began).Round(time.Second))
-	}
+// hubScenario has the stages of the test of three hubs.
+type hubScenario struct {
+	*hubCluster
 }
 
-func (c *hubCluster) growToThree() {
+// The stages share one cluster, and each leaves the cluster fit for the next. The test has the machine to itself, since
+// it holds the hubs to limits in seconds. All workers are ephemeral, so a hub that misjudged their silence would soon
+// remove them.
+func TestThreeHubsOutliveTheLossOfAnyOne(t *testing.T) {
+	c := &hubScenario{hubCluster: newHubCluster(t, "--reap-after=20s")}
+	stage := func(name string, check func()) {
+		t.Log("stage:", name)
+		began := time.Now()
+		check()
+		t.Log("  took", time.Since(began).Round(time.Second))
+	}
+
+	stage("two servers join, and workers stay joined", c.growToThree)
+	stage("an invite from one hub serves on another", c.addCallers)
+	stage("a released worker joins the second hub", c.joinReleasedWorker)
+	stage("kubelets and service accounts are kept from the records", c.checkRights)
+	stage("a laptop reaches each server", c.reachFromLaptop)
+	stage("the relay loses power, and comes back", c.loseRelay)
+	stage("the relay is cut off from the other hubs", c.isolateRelay)
+	stage("workers reach only one hub", c.reachOnlyOneHub)
+	stage("all three lose power", c.loseAll)
+	stage("new keys on one hub reach all", c.rotateKeys)
+	stage("200 join at once", c.joinAtOnce)
+	stage("the reaper loses power and is removed, and another leaves", c.shrinkToOne)
+}
+
+func (c *hubScenario) growToThree() {
 	const warning = "less safe than one"
 	c.target = c.keep(c.addWorker(today(), "home", invitation(c.servers[0], c.servers[0])))
 	early := c.addWorker(releasedBinary(c.t), "early", invitation(c.servers[0], c.servers[0]))
 	c.vps.Must("wgjoin", "hub", "autoscaler", "--region=us-east-2", "--cluster-name=k3s", "--apply")
+
 	assert.Contains(c.t, c.addServer(), warning)
 	assert.NotContains(c.t, c.addServer(), warning)
 	c.awaitAgreement(c.servers)
 	for _, s := range c.servers {
 		assert.Equal(c.t, namesOf(c.servers), s.hub.EtcdMembers())
-		assert.Equal(c.t, c.identity(c.target.host), (&podCluster{t: c.t, hub: s.hub}).identity(c.target.host))
+		asSeenThere := &podCluster{t: c.t, hub: s.hub}
+		assert.Equal(c.t, c.identity(c.target.host), asSeenThere.identity(c.target.host))
 	}
 	c.awaitHeartbeats(time.Now().Add(-5 * time.Second))
 	c.assertWorkersStayed()
 	assert.Equal(c.t, c.target.Status.PodIP, c.awaitRunning("home", "home").Status.PodIP)
+
 	for _, h := range c.servers[0].status().Hubs {
 		lab.Eventually(c.t, "the released worker, which joined a single hub, reaches "+h.Name, func() bool {
 			return early.host.Reaches(h.Address.String() + ":6443")
 		})
 	}
 	early.host.awaitHealthy()
-	c.dismiss(early)
+	c.removeWorker(early)
 }
 
-// dismiss has a worker leave, and turns it off.
-func (c *hubCluster) dismiss(w echoPod) {
-	c.hub.Expect(http.StatusOK, http.MethodDelete, standin.Pods+"/"+w.host.Name+"?gracePeriodSeconds=0", nil)
-	w.host.Must("wgjoin", "down")
-	w.host.PowerOff()
-	lab.Eventually(c.t, "the first hub knows that "+w.host.Name+" has left", func() bool {
-		return c.hub.Members(report.Gone)[w.host.Name].Name != ""
-	})
-}
-
-// awaitAutoscaler waits until Kubernetes has given its pod to one of these servers. The lab lacks its image.
-func (c *hubCluster) awaitAutoscaler(servers ...*hubServer) {
+// awaitAutoscaler waits until Kubernetes has given the autoscaler's pod to one of these servers. The pod never runs,
+// since the lab lacks the image.
+func (c *hubScenario) awaitAutoscaler(servers ...*hubServer) {
 	c.t.Helper()
 	lab.Within(c.t, podTimeout, fmt.Sprint("the autoscaler is on one of ", namesOf(servers)), func() bool {
 		var pods struct{ Items []lab.Pod }
@@ -96,48 +90,60 @@ func (c *hubCluster) awaitAutoscaler(servers ...*hubServer) {
 	})
 }
 
-func (c *hubCluster) joinReleasedWorker() {
+func (c *hubScenario) joinReleasedWorker() {
 	second := c.servers[1]
 	old := c.addWorker(releasedBinary(c.t), "old", invitation(second, second))
 	old.connect(c.target, c.target.address()).exchange()
 	c.relayed.connect(old, old.address()).exchange()
 	old.host.awaitHealthy()
-	c.dismiss(old)
+	c.removeWorker(old)
 }
 
-func (c *hubCluster) checkRights() {
+func (c *hubScenario) checkRights() {
 	token := c.vps.Must("k3s", "kubectl", "create", "token", "default")
-	for who, api := range map[string]standin.API{
-		"a kubelet": c.hub.AsKubelet(&c.target.host.Host), "a service account": c.hub.AsBearer(token),
-	} {
+	users := map[string]standin.API{
+		"a kubelet":         c.hub.AsKubelet(&c.target.host.Host),
+		"a service account": c.hub.AsBearer(token),
+	}
+	collections := []string{
+		"/apis/wgjoin.github.io/v1/hubrecords",
+		"/api/v1/namespaces/wgjoin-system/secrets",
+		"/apis/coordination.k8s.io/v1/namespaces/wgjoin-system/leases",
+	}
+	for who, api := range users {
 		_, status := api.Call(http.MethodGet, "/apis", nil)
 		require.Equal(c.t, http.StatusOK, status, "%s is logged in", who)
-		for _, collection := range []string{
-			"/apis/wgjoin.github.io/v1/hubrecords", "/api/v1/namespaces/wgjoin-system/secrets",
-			"/apis/coordination.k8s.io/v1/namespaces/wgjoin-system/leases",
-		} {
-			items := c.hub.Expect(http.StatusOK, http.MethodGet, collection, nil).Items
-			require.NotEmpty(c.t, items, collection)
-			one := collection + "/" + items[0].Metadata.Name
-			for path, methods := range map[string][]string{
-				collection:                 {http.MethodGet, http.MethodPost, http.MethodDelete},
-				collection + "?watch=true": {http.MethodGet},
-				one:                        {http.MethodGet, http.MethodPut, http.MethodPatch, http.MethodDelete},
-			} {
-				for _, method := range methods {
-					_, status := api.Call(method, path, standin.Patch{})
-					assert.Equal(c.t, http.StatusForbidden, status, "%s: %s %s", who, method, path)
-				}
-			}
+		for _, collection := range collections {
+			c.assertForbidden(who, api, collection)
 		}
 	}
 }
 
-func (c *hubCluster) reachFromLaptop() {
+// assertForbidden checks that a user can neither read nor write a collection, nor an object in it.
+func (c *hubScenario) assertForbidden(who string, api standin.API, collection string) {
+	items := c.hub.Expect(http.StatusOK, http.MethodGet, collection, nil).Items
+	require.NotEmpty(c.t, items, collection)
+	one := collection + "/" + items[0].Metadata.Name
+
+	methodsByPath := map[string][]string{
+		collection:                 {http.MethodGet, http.MethodPost, http.MethodDelete},
+		collection + "?watch=true": {http.MethodGet},
+		one:                        {http.MethodGet, http.MethodPut, http.MethodPatch, http.MethodDelete},
+	}
+	for path, methods := range methodsByPath {
+		for _, method := range methods {
+			_, status := api.Call(method, path, standin.Patch{})
+			assert.Equal(c.t, http.StatusForbidden, status, "%s: %s %s", who, method, path)
+		}
+	}
+}
+
+func (c *hubScenario) reachFromLaptop() {
 	laptop := newMachine(c.t, c.network, "laptop", false)
 	laptop.Boot()
 	laptop.Write("/root/k3s.conf", c.servers[1].Must("wgjoin", "hub", "peer", "add", "laptop")+"\n")
 	laptop.Must("wg-quick", "up", "/root/k3s.conf")
+
 	hubs := c.servers[0].status().Hubs
 	require.Len(c.t, hubs, 3)
 	for _, h := range hubs {
@@ -145,6 +151,7 @@ func (c *hubCluster) reachFromLaptop() {
 			return laptop.Reaches(h.Address.String() + ":6443")
 		})
 	}
+
 	c.servers[2].Must("wgjoin", "hub", "peer", "remove", "laptop")
 	for _, h := range hubs {
 		lab.Eventually(c.t, "the laptop has lost "+h.Name, func() bool {
@@ -154,7 +161,7 @@ func (c *hubCluster) reachFromLaptop() {
 	laptop.PowerOff()
 }
 
-func (c *hubCluster) rotateKeys() {
+func (c *hubScenario) rotateKeys() {
 	old := c.servers[0].status().Fingerprint
 	oldKeys := map[*hubServer]wgtypes.Key{}
 	for _, s := range c.servers {
@@ -162,6 +169,7 @@ func (c *hubCluster) rotateKeys() {
 	}
 	fresh := lab.Ask[report.HubSetup](c.servers[1].hub, "rotate-keys", "--yes").Fingerprint
 	require.NotEqual(c.t, old, fresh)
+
 	access := invitation(c.servers[1], c.servers[1])
 	host := c.network.NewHost(c.t, "rotated")
 	for _, s := range c.servers {
@@ -173,6 +181,7 @@ func (c *hubCluster) rotateKeys() {
 			return err == nil
 		})
 	}
+
 	relay, _ := c.awaitAgreement(c.servers)
 	for _, s := range c.servers {
 		key := s.Device("wg0").PublicKey
@@ -189,61 +198,7 @@ func (c *hubCluster) rotateKeys() {
 	c.assertWorkersStayed()
 }
 
-// enrolAll asks for all of these leases at once, and returns the addresses by name.
-func enrolAll(t testing.TB, callers []*lab.Caller) map[string]netip.Addr {
-	addresses := make([]netip.Addr, len(callers))
-	var group errgroup.Group
-	for i, caller := range callers {
-		group.Go(func() error {
-			reply, err := caller.Ask()
-			addresses[i] = reply.Lease.Address.Addr()
-			return err
-		})
-	}
-	require.NoError(t, group.Wait())
-	given := map[string]netip.Addr{}
-	for i, caller := range callers {
-		given[caller.Request.Name] = addresses[i]
-	}
-	return given
-}
-
-// callers makes that many for each of these hubs.
-func (c *hubCluster) callers(name string, each int, servers ...*hubServer) []*lab.Caller {
-	var callers []*lab.Caller
-	access := invitation(c.servers[0], c.servers[0])
-	host := c.network.NewHost(c.t, name)
-	for i := range each * len(servers) {
-		access.Hub = servers[i%len(servers)].endpoint()
-		callers = append(callers, host.NewCaller(access, fmt.Sprint(name, "-", i)))
-	}
-	return callers
-}
-
-// awaitRecorded waits until each hub has these leases, and checks that none has given an address twice.
-func (c *hubCluster) awaitRecorded(given map[string]netip.Addr) {
-	c.t.Helper()
-	require.Len(c.t, slices.Compact(slices.SortedFunc(maps.Values(given), netip.Addr.Compare)), len(given))
-	for _, s := range c.servers {
-		var leases map[string]report.Member
-		lab.Eventually(c.t, s.Name+" has the leases", func() bool {
-			leases = s.hub.Leases()
-			return !slices.ContainsFunc(slices.Collect(maps.Keys(given)), func(name string) bool {
-				return leases[name].Address != given[name]
-			})
-		})
-		holders := map[netip.Addr]string{}
-		for _, h := range s.status().Hubs {
-			holders[h.Address] = h.Name
-		}
-		for name, lease := range leases {
-			require.Empty(c.t, holders[lease.Address], "%s has the address of %s too", name, lease.Address)
-			holders[lease.Address] = name
-		}
-	}
-}
-
-func (c *hubCluster) joinAtOnce() {
+func (c *hubScenario) joinAtOnce() {
 	callers := c.callers("burst", 67, c.servers...)[:200]
 	began := time.Now()
 	given := enrolAll(c.t, callers)
@@ -251,7 +206,7 @@ func (c *hubCluster) joinAtOnce() {
 	c.awaitRecorded(given)
 }
 
-func (c *hubCluster) shrinkToOne() {
+func (c *hubScenario) shrinkToOne() {
 	_, dead := c.awaitAgreement(c.servers)
 	c.assertOutlives(dead)
 	c.servers = c.others(dead)

@@ -13,7 +13,6 @@ import (
 	"encoding/xml"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/netip"
 	"os"
@@ -27,6 +26,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/wgjoin/wgjoin/internal/lab"
+	"github.com/wgjoin/wgjoin/internal/lab/sample"
 	"github.com/wgjoin/wgjoin/internal/lab/standin"
 )
 
@@ -37,7 +37,7 @@ type internet struct {
 	host    *lab.Host
 	aws     moto
 	ca      []byte
-	// builder is the instance that Packer launches. Set it before that.
+	// builder is the instance that Packer launches. Set it before Packer runs.
 	builder *fresh
 }
 
@@ -67,12 +67,25 @@ func newInternet(t *testing.T) *internet {
 	i.aws = startMoto(t, i.host)
 	i.aws.region = "us-east-2"
 
-	k3s, err := os.ReadFile(lab.Program("k3s"))
-	require.NoError(t, err)
+	server := &http.Server{
+		Handler:           i.sites(),
+		ReadHeaderTimeout: time.Minute,
+		TLSConfig:         &tls.Config{Certificates: []tls.Certificate{i.certify()}},
+	}
+	t.Cleanup(func() { _ = server.Close() })
+	listener := listenTCP(i.host, ":443")
+	go func() { _ = server.ServeTLS(listener, "", "") }()
+	return i
+}
+
+// sites serves Go's modules from this machine's cache, the stand-in as k3s's release, and moto as AWS.
+func (i *internet) sites() http.Handler {
+	t := i.t
 	releases := t.TempDir()
-	writeRelease(t, releases+"/"+standin.Version, k3s)
+	writeRelease(t, releases+"/"+standin.Version, sample.Read(t, lab.Program("k3s")))
 	toMoto := i.aws.proxy()
 	toMoto.ModifyResponse = i.launchBuilder
+
 	sites := http.NewServeMux()
 	sites.Handle("proxy.golang.org/", http.FileServer(http.Dir(goEnv(t, "GOMODCACHE")+"/cache/download")))
 	sites.Handle("github.com/", http.StripPrefix("/k3s-io/k3s/releases/download", http.FileServer(http.Dir(releases))))
@@ -80,27 +93,14 @@ func newInternet(t *testing.T) *internet {
 		fmt.Fprintln(w, netip.MustParseAddrPort(r.RemoteAddr).Addr())
 	})
 	sites.Handle("/", toMoto)
-
-	server := &http.Server{
-		Handler:           sites,
-		ReadHeaderTimeout: time.Minute,
-		TLSConfig:         &tls.Config{Certificates: []tls.Certificate{i.certify()}},
-	}
-	t.Cleanup(func() { _ = server.Close() })
-	i.host.Do(func() error {
-		listener, err := net.Listen("tcp", ":443")
-		if err == nil {
-			go func() { _ = server.ServeTLS(listener, "", "") }()
-		}
-		return err
-	})
-	return i
+	return sites
 }
 
 func goEnv(t *testing.T, name string) string {
 	return strings.TrimSpace(run(t, ".", "go", "env", name))
 }
 
+// certify makes a self-signed certificate for internetNames, and keeps it in i.ca for the machines to trust.
 func (i *internet) certify() tls.Certificate {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	require.NoError(i.t, err)
@@ -120,6 +120,9 @@ func (i *internet) launchBuilder(response *http.Response) error {
 		return nil
 	}
 	body, err := io.ReadAll(response.Body)
+	if err != nil {
+		return err
+	}
 	var pair struct {
 		Name    string `xml:"keyName"`
 		Private string `xml:"keyMaterial"`
@@ -129,11 +132,12 @@ func (i *internet) launchBuilder(response *http.Response) error {
 		publicKey := i.builder.Must("ssh-keygen", "-yf", "/run/key")
 		i.builder.types("echo " + publicKey + " " + pair.Name + " >.ssh/authorized_keys")
 	}
+
 	body = motoPublicIP.ReplaceAll(body, []byte(">"+i.builder.Address().String()+"<"))
 	response.Body = io.NopCloser(bytes.NewReader(body))
 	response.ContentLength = int64(len(body))
 	response.Header.Set("Content-Length", strconv.Itoa(len(body)))
-	return err
+	return nil
 }
 
 // fresh is a Debian with sudo, sshd and nothing of ours, and the user who types on it.
@@ -143,7 +147,7 @@ type fresh struct {
 	user string
 }
 
-// newFresh boots one, with these folders of this machine mounted at their keys.
+// newFresh boots a fresh machine. mounts gives, for each path, the folder of the real machine to mount there read-only.
 func (i *internet) newFresh(name, user string, mounts map[string]string) *fresh {
 	t := i.t
 	f := &fresh{Container: i.network.NewContainerOf(t, "fresh", name, name == "vps"), t: t, user: user}
@@ -157,6 +161,7 @@ func (i *internet) newFresh(name, user string, mounts map[string]string) *fresh 
 		require.NoError(t, unix.Mount(source, f.Disk(path), "", unix.MS_BIND, ""))
 		require.NoError(t, unix.Mount("", f.Disk(path), "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY, ""))
 	}
+
 	f.Boot()
 	if user != "root" {
 		f.Must("useradd", "--create-home", "--shell=/bin/bash", user)

@@ -18,8 +18,6 @@ import (
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
-var ownDirs = []string{"/etc", "/var/lib/wgjoin", "/run/wgjoin", "/usr/local/bin"}
-
 func TestEC2WorkerJoinsAndASecondUpChangesNothing(t *testing.T) {
 	const id = "i-0000000000000a001"
 	w := newWorker(t, "ip-172-31-0-1")
@@ -113,7 +111,7 @@ func TestVPSJoinsWithADownloadedK3sAndLeavesNothingBehind(t *testing.T) {
 	require.NoError(t, os.Remove(w.Disk("/usr/local/bin/k3s")))
 	require.NoError(t, os.Rename(w.Disk("/usr/local/bin/wgjoin"), w.Disk("/root/wgjoin")))
 	w.Boot()
-	w.Env[0] += ":/root"
+	w.Env[0] += ":/root" // PATH
 	w.serveMirror()
 	before := w.Files("/etc", "/var/lib/wgjoin")
 
@@ -123,7 +121,7 @@ func TestVPSJoinsWithADownloadedK3sAndLeavesNothingBehind(t *testing.T) {
 	assert.Contains(t, onTerminal, "copy this wgjoin to /usr/local/bin/wgjoin")
 	first := w.assertReady("vps.example.com", "aws:///external/vps-example-com")
 
-	// What k3s leaves running: a container under its shim, a pod's mount, the bridge. Docker's shim is not k3s's.
+	// k3s leaves a container under its shim, a pod's mount and the bridge behind. Docker's shim must stay.
 	w.Must("sh", "-c", `cp /bin/sh /root/containerd-shim-runc-v2
 		mkdir -p /var/lib/cni/networks /var/lib/kubelet/pods/p/volume /srv/data
 		touch /srv/data/kept; mount --bind /srv/data /var/lib/kubelet/pods/p/volume; ip link add cni0 type bridge`)
@@ -145,6 +143,7 @@ func TestVPSJoinsWithADownloadedK3sAndLeavesNothingBehind(t *testing.T) {
 		assert.Nil(t, w.Link(link), link)
 	}
 	assert.NotContains(t, w.Must("nft", "list", "tables"), "wgjoin")
+
 	after := w.Files("/etc", "/var/lib/wgjoin")
 	delete(after, "/etc/rancher/node/password")
 	assert.Equal(t, before, after)
@@ -168,44 +167,6 @@ func TestShAndSystemdReadTheSameArguments(t *testing.T) {
 	assert.Contains(t, fromSh, "--kubelet-arg=volume-plugin-dir=/tmp/"+value)
 	assert.Subset(t, w.cluster.Node("punctuation").Metadata.Labels,
 		map[string]string{"example.com/a_b.c-d": "A_b.c-1", "empty": ""})
-}
-
-// installerUnit has the shape of the unit that the official installer writes.
-func installerUnit(command string, args ...string) string {
-	return `[Unit]
-Description=Lightweight Kubernetes
-Wants=network-online.target
-After=network-online.target
-
-[Install]
-WantedBy=multi-user.target
-
-[Service]
-Type=notify
-EnvironmentFile=-/etc/default/%N
-EnvironmentFile=-/etc/systemd/system/%N.service.env
-KillMode=process
-Delegate=yes
-TimeoutStartSec=0
-Restart=always
-RestartSec=5s
-ExecStart=/usr/local/bin/k3s \
-    ` + command + " \\\n\t'" + strings.Join(args, "' \\\n\t'") + "' \\\n\n"
-}
-
-// followRecipe joins as the shell recipe does: wg-quick, and the installer's unit.
-func (w *worker) followRecipe(args ...string) {
-	w.Bake("/etc/wireguard/wg0.conf", w.peer.File, 0o600)
-	w.Bake("/etc/systemd/system/k3s-agent.service", installerUnit("agent", args...), 0o644)
-	w.Bake("/etc/systemd/system/k3s-agent.service.env",
-		fmt.Sprintf("K3S_TOKEN='%s'\nK3S_URL='%s'\n", w.token, lab.ServerURL), 0o600)
-	w.Boot()
-	w.Must("systemctl", "enable", "--now", "wg-quick@wg0")
-	w.Must("systemctl", "enable", "--now", "k3s-agent")
-	lab.Eventually(w.t, "the recipe's Node is Ready", func() bool {
-		node := w.cluster.Node(w.Name)
-		return node.Ready() && node.Metadata.Labels["beta.kubernetes.io/instance-type"] != ""
-	})
 }
 
 func TestRecipeMachineIsTakenOverWithTheSameNodeNameAndFlags(t *testing.T) {

@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"os"
@@ -13,80 +12,16 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.yaml.in/yaml/v3"
 
 	"github.com/wgjoin/wgjoin/internal/lab"
 	"github.com/wgjoin/wgjoin/internal/lab/imdsmock"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
-// The tracer tells changes by their system calls. Each test kills at the first that it has not
-// killed at yet, until a run survives, so a step that is added later is killed at as well.
+// The tracer recognises changes by their system calls. Each test kills a command before the first change at which it
+// has not killed yet, until a run survives. So a step that is added later is covered with no new test.
 
-// killTarget is one command, and what the tracer has seen of it.
-type killTarget struct {
-	name string
-	// killedAt holds the change that each kill came before.
-	killedAt []string
-	survived bool
-}
-
-func (k *killTarget) log() string { return "/run/" + k.name + ".trace" }
-
-func (k *killTarget) command(args ...string) []string {
-	return append([]string{"tracer", "-log", k.log(), "-skip", strings.Join(k.killedAt, "\n")}, args...)
-}
-
-// note reads the trace of the last run, and fails for a file that was not replaced whole.
-func (k *killTarget) note(m *machine) {
-	trace := m.Read(k.log())
-	m.Write(k.log(), "")
-	for line := range strings.Lines(trace) {
-		if _, path, found := strings.Cut(line, "write in place "); found {
-			assert.Regexp(m.t, `^/proc/sys/`, path, "%s writes a file in place", k.name)
-		}
-	}
-	_, change, killed := strings.Cut(trace, "killed before: ")
-	k.survived = k.survived || !killed
-	if !k.survived {
-		k.killedAt = append(k.killedAt, strings.TrimSpace(change))
-		m.t.Logf("%s, change %d: %s", k.name, len(k.killedAt), strings.TrimSpace(change))
-	}
-}
-
-// assertKilledAt shows that the tracer has recognised each kind of change.
-func (k *killTarget) assertKilledAt(t *testing.T, changes ...string) {
-	for _, change := range changes {
-		assert.True(t, slices.ContainsFunc(k.killedAt, func(at string) bool { return strings.HasPrefix(at, change) }),
-			"%s was never killed before: %s", k.name, change)
-	}
-}
-
-func newTracedMachine(t *testing.T, network *lab.Network, name string, public bool) *machine {
-	m := newMachine(t, network, name, public)
-	m.InMemory = true
-	tracer, err := os.ReadFile(lab.Program("tracer"))
-	require.NoError(t, err)
-	m.Bake("/usr/local/bin/tracer", string(tracer), 0o755)
-	return m
-}
-
-// assertWhole reads every file that wgjoin keeps.
-func (m *machine) assertWhole() {
-	for path := range m.Files("/etc/wgjoin", "/var/lib/wgjoin", "/etc/rancher/k3s/config.yaml.d") {
-		text := m.Read(path)
-		switch {
-		case text == "": // The service may have removed it meanwhile.
-		case strings.HasSuffix(path, ".json"):
-			assert.True(m.t, json.Valid([]byte(text)), path)
-		case strings.HasSuffix(path, ".yaml"):
-			assert.NoError(m.t, yaml.Unmarshal([]byte(text), new(yaml.Node)), path)
-		case strings.HasSuffix(path, ".env"):
-			assert.Regexp(m.t, `^(\w+='[^']*'\n){3}$`, text)
-		}
-	}
-}
-
+// tracedWorker boots an instance whose wgjoin.service runs /run/service.sh, and makes a hub for that instance.
 func tracedWorker(t *testing.T, id string) (hub *lab.Hub, m *machine, mock *imdsmock.Mock) {
 	t.Parallel()
 	network := lab.NewNetwork(t)
@@ -97,14 +32,8 @@ func tracedWorker(t *testing.T, id string) (hub *lab.Hub, m *machine, mock *imds
 		"[Service]\nNotifyAccess=all\nRestartSec=10ms\nExecStart=\nExecStart=sh /run/service.sh\n", 0o644)
 	m.Boot()
 	mock = imdsmock.New(id)
-	m.Serve(lab.IMDSEndpoint[len("http://"):], mock)
+	m.Serve(addressOf(lab.IMDSEndpoint), mock)
 	return hub, m, mock
-}
-
-// traceService has the service's next start, and no later one, run under the tracer.
-func (k *killTarget) traceService(m *machine) {
-	m.Write("/run/service.sh", "echo exec wgjoin run >/run/service.new; mv /run/service.new /run/service.sh; exec '"+
-		strings.Join(k.command("wgjoin", "run"), "' '")+"'")
 }
 
 func TestAWorkerThatIsKilledAtEveryChangeConverges(t *testing.T) {
@@ -112,11 +41,13 @@ func TestAWorkerThatIsKilledAtEveryChangeConverges(t *testing.T) {
 	hub, m, _ := tracedWorker(t, id)
 	require.NoError(t, os.Remove(m.Disk("/usr/local/bin/k3s")))
 	m.serveMirror()
+
 	up := &killTarget{name: "up"}
 	run := &killTarget{name: "run"}
 	down := &killTarget{name: "down"}
 	for round := 1; !up.survived || !run.survived || !down.survived; round++ {
-		access := lab.Ask[report.HubAccess](hub, "invite") // It serves once, so a second identity would be refused.
+		// The invite serves once, so a second identity would be refused.
+		access := lab.Ask[report.HubAccess](hub, "invite")
 		m.Write("/run/invite", access.Invite)
 		run.traceService(m)
 		join := []string{
@@ -131,6 +62,7 @@ func TestAWorkerThatIsKilledAtEveryChangeConverges(t *testing.T) {
 		m.Must(join...)
 		run.note(m)
 		m.assertWhole()
+
 		require.Equal(t, []string{id}, slices.Collect(maps.Keys(hub.Members(report.Ready))))
 		require.Len(t, hub.Members(report.Gone), min(round-1, 1))
 		require.Len(t, hub.Device("wg0").Peers, 1)
@@ -151,14 +83,7 @@ func TestAWorkerThatIsKilledAtEveryChangeConverges(t *testing.T) {
 		m.Must("wgjoin", "down")
 		require.Empty(t, hub.Leases())
 		require.Empty(t, hub.Node(id).Metadata.UID)
-		require.Empty(t, m.Files("/usr/local/bin/k3s", "/etc/wgjoin", "/var/lib/wgjoin",
-			"/etc/systemd/system/k3s-agent.service.d", "/etc/systemd/system/wgjoin.service",
-			"/etc/systemd/system/k3s-agent.service"))
-		require.Equal(t, "not-found\n\nnot-found",
-			m.Must("systemctl", "show", "--value", "-p", "LoadState", "wgjoin", "k3s-agent"))
-		require.NotRegexp(t, "wg0|flannel|cni0|inet wgjoin|k3s agent",
-			m.Must("sh", "-c", "ip link; nft list tables; exec ps -eo args"))
-		require.Empty(t, m.Read("/var/lib/rancher/k3s/agent/client-kubelet.key"))
+		requireNothingLeft(t, m)
 	}
 	for _, start := range m.starts() {
 		assert.Regexp(t, `^start handshake=\d* agent --kubelet-arg=provider-id=aws:///us-east-2a/`+id+" ", start)
@@ -172,12 +97,25 @@ func TestAWorkerThatIsKilledAtEveryChangeConverges(t *testing.T) {
 		"remove /var/lib/wgjoin/node.json")
 }
 
+// requireNothingLeft checks that `down` has left no file, unit, link, rule or process of a worker.
+func requireNothingLeft(t *testing.T, m *machine) {
+	require.Empty(t, m.Files("/usr/local/bin/k3s", "/etc/wgjoin", "/var/lib/wgjoin",
+		"/etc/systemd/system/k3s-agent.service.d", "/etc/systemd/system/wgjoin.service",
+		"/etc/systemd/system/k3s-agent.service"))
+	require.Equal(t, "not-found\n\nnot-found",
+		m.Must("systemctl", "show", "--value", "-p", "LoadState", "wgjoin", "k3s-agent"))
+	require.NotRegexp(t, "wg0|flannel|cni0|inet wgjoin|k3s agent",
+		m.Must("sh", "-c", "ip link; nft list tables; exec ps -eo args"))
+	require.Empty(t, m.Read("/var/lib/rancher/k3s/agent/client-kubelet.key"))
+}
+
 func TestAWorkerThatIsKilledAtEveryChangeOfItsReturnConverges(t *testing.T) {
 	id := "i-0000000000000a200"
 	hub, m, mock := tracedWorker(t, id)
 	mock.Set("user-data", hub.Must("wgjoin", "hub", "user-data")).SetRole(hub.STS.Assume(lab.Role, id))
 	m.Write("/run/service.sh", "exec wgjoin run")
 	m.Must("wgjoin", "up", "--timeout=80s")
+
 	converge := func(k *killTarget, disrupt func()) {
 		m.Must("systemctl", "stop", "wgjoin")
 		disrupt()
@@ -186,6 +124,7 @@ func TestAWorkerThatIsKilledAtEveryChangeOfItsReturnConverges(t *testing.T) {
 		m.Must("wgjoin", "up", "--timeout=80s")
 		k.note(m)
 		m.assertWhole()
+
 		node := hub.Node(id)
 		require.Equal(t, hub.Members(report.Ready)[id].Address.String(), node.Address("InternalIP"))
 		require.Contains(t, m.Must("ip", "address", "show", "cni0"),
@@ -194,6 +133,7 @@ func TestAWorkerThatIsKilledAtEveryChangeOfItsReturnConverges(t *testing.T) {
 			require.Contains(t, start, "provider-id=aws:///us-east-2a/"+id+" --node-ip="+node.Address("InternalIP")+" ")
 		}
 	}
+
 	reaped := &killTarget{name: "reaped"}
 	for !reaped.survived {
 		converge(reaped, func() { hub.Must("wgjoin", "hub", "remove", "--forget", id) })
@@ -228,11 +168,13 @@ func TestAHubInitThatIsKilledAtEveryChangeConverges(t *testing.T) {
 		vps.Run(k.command(command...)...)
 		k.note(vps)
 		vps.assertWhole()
+
 		keys := vps.Read("/var/lib/wgjoin/hub/keys.json")
 		vps.Must(command...)
 		if keys != "" {
 			require.Equal(t, keys, vps.Read("/var/lib/wgjoin/hub/keys.json"))
 		}
+
 		hub := &lab.Hub{Cluster: lab.Administer(&vps.Host)}
 		require.Equal(t, lab.Role, hub.Must("wgjoin", "hub", "allow"))
 		require.True(t, outside.Reaches(lab.ServerAddress+":"+port), "the hub runs with its settings")
@@ -256,10 +198,11 @@ func TestAHubInitThatIsKilledAtEveryChangeConverges(t *testing.T) {
 		"write in place /proc/sys", "systemd: StartUnit k3s.service")
 
 	// Here both services run, and each must be restarted for what changes.
-	for change := (&killTarget{name: "later-init"}); !change.survived; {
-		round := len(change.killedAt)
+	later := &killTarget{name: "later-init"}
+	for !later.survived {
+		round := len(later.killedAt)
 		name := fmt.Sprintf("vps%d.test", round)
-		converge(change, fmt.Sprint(51900+round), "--public-address", name)
+		converge(later, fmt.Sprint(51900+round), "--public-address", name)
 		vps.Must("curl", "-sS", "--cacert", "/var/lib/rancher/k3s/server/tls/server-ca.crt",
 			"--resolve", name+":6443:127.0.0.1", "https://"+name+":6443/ping")
 	}

@@ -3,9 +3,9 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -14,12 +14,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/wgjoin/wgjoin/internal/lab"
-	"github.com/wgjoin/wgjoin/internal/lab/standin"
-	"github.com/wgjoin/wgjoin/internal/lab/stsmock"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
-// managedHub is a hub whose cluster has a real controller manager.
+// managedHub makes a hub whose cluster has a real controller manager, which calls a Node not Ready after grace.
 func managedHub(t *testing.T, grace string, flags ...string) (*lab.Network, *lab.Hub) {
 	t.Parallel()
 	network := lab.NewNetwork(t)
@@ -27,20 +25,11 @@ func managedHub(t *testing.T, grace string, flags ...string) (*lab.Network, *lab
 	vps.Bake("/etc/rancher/k3s/config.yaml",
 		"disable-agent: true\nkube-controller-manager-arg: [node-monitor-grace-period="+grace+"]\n", 0o600)
 	vps.Boot()
-	sts := &stsmock.Mock{}
-	vps.Serve(lab.STSEndpoint[len("http://"):], sts)
-	hub, _ := vps.initHub(append(flags, "--aws-role", lab.Role, "--sts-endpoint", lab.STSEndpoint)...)
-	hub.STS = sts
-	return network, hub
+	return network, vps.initHubWithSTS(flags...)
 }
 
-func object(t testing.TB, format string, args ...any) standin.Patch {
-	var parsed standin.Patch
-	require.NoError(t, json.Unmarshal(fmt.Appendf(nil, format, args...), &parsed))
-	return parsed
-}
-
-// The worker has no kubelet: with no image to run, that would keep its pods Pending, which budgets do not protect.
+// The worker has no kubelet. A kubelet would find no image and keep the pods Pending, and budgets do not protect
+// Pending pods.
 func TestASpotNoticeDrainsWithinBudgetsAndTheNodeGoesAfterPowerOff(t *testing.T) {
 	const (
 		id   = "i-0000000000000f001"
@@ -60,9 +49,13 @@ func TestASpotNoticeDrainsWithinBudgetsAndTheNodeGoesAfterPowerOff(t *testing.T)
 	k3s := host.StartK3s()
 
 	const spec = `"terminationGracePeriodSeconds": 0, "containers": [{"name": "c", "image": "none"}]`
-	for name, annotations := range map[string]string{
-		"web": "", "database": "", "agent": "", "mirror": `"kubernetes.io/config.mirror": "x"`,
-	} {
+	annotationsOf := map[string]string{
+		"web":      "",
+		"database": "",
+		"agent":    "",
+		"mirror":   `"kubernetes.io/config.mirror": "x"`,
+	}
+	for name, annotations := range annotationsOf {
 		pod := object(t,
 			`{"metadata": {"name": %q, "labels": {"app": %[1]q}, "annotations": {%s}}, "spec": {"nodeName": %q, %s}}`,
 			name, annotations, id, spec)
@@ -73,6 +66,7 @@ func TestASpotNoticeDrainsWithinBudgetsAndTheNodeGoesAfterPowerOff(t *testing.T)
 		hub.Expect(http.StatusOK, http.MethodPatch, pods+"/"+name+"/status",
 			object(t, `{"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}`))
 	}
+
 	const budget = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
 	hub.Expect(http.StatusCreated, http.MethodPost, budget, object(t, `{
 		"metadata": {"name": "database"},
@@ -81,6 +75,7 @@ func TestASpotNoticeDrainsWithinBudgetsAndTheNodeGoesAfterPowerOff(t *testing.T)
 	lab.Eventually(t, "the Node is Ready and has no taint", func() bool {
 		return hub.Node(id).Ready() && len(hub.Node(id).Spec.Taints) == 0
 	})
+
 	hub.Expect(http.StatusCreated, http.MethodPost, "/apis/apps/v1/namespaces/default/daemonsets", object(t, `{
 		"metadata": {"name": "agent"},
 		"spec": {
@@ -106,8 +101,11 @@ func TestASpotNoticeDrainsWithinBudgetsAndTheNodeGoesAfterPowerOff(t *testing.T)
 	run.Await("terminate: cordoned; pods held by a disruption budget: 1; shutting down: 0")
 	assert.True(t, hub.Node(id).Spec.Unschedulable)
 	assert.Equal(t, []string{"agent", "database", "mirror"}, remaining())
+
 	hub.Expect(http.StatusOK, http.MethodPatch, budget+"/database", object(t, `{"spec": {"minAvailable": 0}}`))
-	lab.Eventually(t, "the budget lets its pod go", func() bool { return fmt.Sprint(remaining()) == "[agent mirror]" })
+	lab.Eventually(t, "the budget lets its pod go", func() bool {
+		return slices.Equal(remaining(), []string{"agent", "mirror"})
+	})
 	assert.Equal(t, report.Leaving, hub.Leases()[id].State)
 
 	host.Partition()
@@ -136,10 +134,12 @@ func TestAReapedWorkerReturnsAfterItsAddressWasReusedAndADeletedNodeComesBack(t 
 		m.awaitJoined()
 		return m
 	}
+
 	old := launch(first)
 	before := hub.Node(first)
 	old.Shutdown()
-	for i := range 4 { // These use up the addresses that were never leased, and expire later.
+	// These leases use up the addresses that were never leased, and expire later.
+	for i := range 4 {
 		lab.Eventually(t, "the stopped instance is reaped", func() bool {
 			return hub.Members(report.Gone)[first].Name != ""
 		})
@@ -161,6 +161,7 @@ func TestAReapedWorkerReturnsAfterItsAddressWasReusedAndADeletedNodeComesBack(t 
 	next.Must("sh", "-c", "ip link add cni0 type bridge; ip address replace "+gateway(second)+" dev cni0")
 	uid := hub.Node(second).Metadata.UID
 	stale := gateway(second)
+
 	hub.Expect(http.StatusOK, http.MethodDelete, "/api/v1/nodes/"+second, nil)
 	lab.Eventually(t, "the Node is back", func() bool { return strings.Count(next.Console(), "]: joined: ") == 2 })
 	assert.NotEqual(t, uid, hub.Node(second).Metadata.UID)

@@ -23,7 +23,7 @@ func fromManual(t *testing.T, page, first string) string {
 	return first + rest
 }
 
-// asRoot lets root's shell take the manual's commands as they are, and play both ends of ssh.
+// asRoot goes before the manual's commands, so that root's shell can run them as written. ssh runs its command locally.
 const asRoot = `sudo() { "$@"; }; ssh() { [ "$1" != -n ] || shift; shift; sh -c "$*"; }; `
 
 func TestTheManualsCommandsWorkAsWritten(t *testing.T) {
@@ -41,7 +41,8 @@ func TestTheManualsCommandsWorkAsWritten(t *testing.T) {
 	vps.Must("sh", "-ec", asRoot+fromManual(t, "docs/aws.md", "sudo wgjoin hub init"))
 	printed := vps.Must("sh", "-ec", asRoot+fromManual(t, "README.md", "sudo wgjoin hub init"))
 	assert.Contains(t, printed, `hub: "vps.example.com:51820"`)
-	assert.Equal(t, "home", home.Must("sh", "-ec", asRoot+printed[strings.LastIndex(printed, "\n"):]))
+	lastLine := printed[strings.LastIndex(printed, "\n"):]
+	assert.Equal(t, "home", home.Must("sh", "-ec", asRoot+lastLine))
 	for _, m := range []*machine{vps, home} {
 		assert.NotContains(t, m.Must("sh", "-ec", asRoot+fromManual(t, "README.md", "sudo wgjoin doctor")), "failed")
 	}

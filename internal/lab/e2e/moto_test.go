@@ -28,9 +28,10 @@ type moto struct {
 
 func startMoto(t *testing.T, host *lab.Host) moto {
 	host.Start("PYTHONDONTWRITEBYTECODE=1", lab.Part(t, "moto/bin/moto_server"), "-H", "0.0.0.0", "-p", "5000")
-	return moto{t, host, "us-east-1"}
+	return moto{t: t, host: host, region: "us-east-1"}
 }
 
+// post calls a service in an account, with a signature that is not valid. With no service, it calls moto's own API.
 func (m moto) post(path, service, account, body string) []byte {
 	lab.Eventually(m.t, "moto listens", func() bool { return m.host.Reaches("127.0.0.1:5000") })
 	request, err := http.NewRequest(http.MethodPost, lab.STSEndpoint+path, strings.NewReader(body))
@@ -41,7 +42,8 @@ func (m moto) post(path, service, account, body string) []byte {
 			"/aws4_request, SignedHeaders=host, Signature=0")
 		request.Header.Set("X-Moto-Account-Id", account)
 	}
-	response, err := (&http.Transport{DialContext: m.host.Dial, DisableKeepAlives: true}).RoundTrip(request)
+	transport := &http.Transport{DialContext: m.host.Dial, DisableKeepAlives: true}
+	response, err := transport.RoundTrip(request)
 	require.NoError(m.t, err)
 	defer response.Body.Close()
 	reply, err := io.ReadAll(response.Body)
@@ -57,6 +59,7 @@ func (m moto) assume(role, instanceID string) aws.Credentials {
 		"RoleName":                 {role[strings.LastIndex(role, "/")+1:]},
 		"AssumeRolePolicyDocument": {"{}"},
 	}.Encode())
+
 	var reply struct {
 		Key    string `xml:"AssumeRoleResult>Credentials>AccessKeyId"`
 		Secret string `xml:"AssumeRoleResult>Credentials>SecretAccessKey"`
@@ -69,7 +72,10 @@ func (m moto) assume(role, instanceID string) aws.Credentials {
 	return aws.Credentials{AccessKeyID: reply.Key, SecretAccessKey: reply.Secret, SessionToken: reply.Token}
 }
 
-func (m moto) checkSignatures() { m.post("/moto-api/reset-auth", "", "", "0") }
+// checkSignatures has moto check signatures and policies from now on.
+func (m moto) checkSignatures() {
+	m.post("/moto-api/reset-auth", "", "", "0")
+}
 
 const account = "123456789012"
 
@@ -89,17 +95,23 @@ func (m moto) anyImage() string {
 func (m moto) scale(group string, size int) string {
 	m.post("/", "autoscaling", account,
 		fmt.Sprint("Action=SetDesiredCapacity&AutoScalingGroupName=", group, "&DesiredCapacity=", size))
-	return printed(m.t, `i-[0-9a-f]{17}`, string(m.post("/", "autoscaling", account,
-		"Action=DescribeAutoScalingGroups&AutoScalingGroupNames.member.1="+group)))
+	return printed(m.t, `i-[0-9a-f]{17}`, m.describeGroup(group))
+}
+
+// describeGroup returns the XML that describes an Auto Scaling group.
+func (m moto) describeGroup(group string) string {
+	return string(m.post("/", "autoscaling", account,
+		"Action=DescribeAutoScalingGroups&AutoScalingGroupNames.member.1="+group))
 }
 
 // proxy passes requests on to moto.
 func (m moto) proxy() *httputil.ReverseProxy {
-	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: lab.STSEndpoint[len("http://"):]})
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: addressOf(lab.STSEndpoint)})
 	proxy.Transport = &http.Transport{DialContext: m.host.Dial}
 	return proxy
 }
 
+// printed returns the last match of a pattern in output, which must have one.
 func printed(t *testing.T, pattern, output string) string {
 	found := regexp.MustCompile(pattern).FindAllString(output, -1)
 	require.NotEmpty(t, found, pattern)

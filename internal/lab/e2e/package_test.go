@@ -17,8 +17,8 @@ import (
 	"github.com/wgjoin/wgjoin/internal/lab/sample"
 )
 
-// released returns the one file in dist/ that ends in suffix.
-func released(t *testing.T, suffix string) string {
+// distFile returns the one file in dist/ that ends in suffix.
+func distFile(t *testing.T, suffix string) string {
 	found, _ := filepath.Glob(repository + "/dist/wgjoin_*_linux_" + suffix)
 	require.Len(t, found, 1)
 	return found[0]
@@ -27,7 +27,7 @@ func released(t *testing.T, suffix string) string {
 func TestTheDebJoinsNothingUntilAskedAndAnUpgradeStopsNothing(t *testing.T) {
 	w := newWorker(t, "from-deb")
 	require.NoError(t, os.Remove(w.Disk("/usr/local/bin/wgjoin")))
-	run(t, ".", "cp", released(t, runtime.GOARCH+".deb"), w.Disk("/root/wgjoin.deb"))
+	run(t, ".", "cp", distFile(t, runtime.GOARCH+".deb"), w.Disk("/root/wgjoin.deb"))
 	w.Boot()
 	before := w.Files("/etc")
 	w.Must("dpkg", "-i", "/root/wgjoin.deb")
@@ -67,7 +67,7 @@ func TestEveryPackageHasTheManPageAndCompletions(t *testing.T) {
 	t.Parallel()
 	for _, arch := range []string{"amd64", "arm64"} {
 		for suffix, list := range map[string]string{".deb": "dpkg -c", ".rpm": "rpm -qlp", ".tar.gz": "tar -tf"} {
-			files := run(t, ".", append(strings.Fields(list), released(t, arch+suffix))...)
+			files := run(t, ".", append(strings.Fields(list), distFile(t, arch+suffix))...)
 			for _, want := range []string{
 				"wgjoin\n", "wgjoin.1", "bash", "fish", "zsh", "config.schema.json", "alerts.yaml",
 			} {
@@ -81,7 +81,7 @@ func TestTheArm64BinaryMakesAPlan(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(dir+"/wg0.conf", []byte(sample.WGQuick), 0o600))
-	binary, err := filepath.Abs(released(t, "arm64"))
+	binary, err := filepath.Abs(distFile(t, "arm64"))
 	require.NoError(t, err)
 	plan := run(t, dir, "K3S_TOKEN=x", "qemu-aarch64-static", binary, "up", "--dry-run", "--cloud=none", "--root=root",
 		"--node-name=arm", "--wg-config=wg0.conf", "--server="+lab.ServerURL)
@@ -96,25 +96,30 @@ func TestTheAlertRulesPassPromtoolAndFireAsTheyShould(t *testing.T) {
 	assert.Contains(t, run(t, repository+"/testdata", promtool, "test", "rules", "alerts.yaml"), "SUCCESS")
 }
 
-// `make macos` shows that it builds there. This runs the same commands on Linux.
+// `make macos` only shows that wgjoin builds for macOS. This test runs the commands of that build on Linux.
 func TestElsewhereThanOnLinuxThreeCommandsWorkAndTheOthersSayWhyNot(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	commands := regexp.MustCompile(`(?m)^  ([a-z-]+)  `)
 	run(t, repository, "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-tags=elsewhere", "-o", dir, "./cmd/wgjoin")
 	h := lab.NewNetwork(t).NewHost(t, "mac")
 	h.Write("/etc/user-data", string(sample.Read(t, repository+"/testdata/format-1/user-data.yaml")))
-	works := map[string][]string{"validate": {"/etc/user-data"}, "version": nil, "completion": {"zsh"}, "help": nil}
-	names := commands.FindAllStringSubmatch(h.Must("wgjoin", "--help")+"\n  join  \n  leave  ", -1)
+	var names []string
+	listed := regexp.MustCompile(`(?m)^  ([a-z-]+)  `)
+	for _, match := range listed.FindAllStringSubmatch(h.Must("wgjoin", "--help"), -1) {
+		names = append(names, match[1])
+	}
+	names = append(names, "join", "leave") // These are aliases, which have no line of their own in the help.
 	require.Greater(t, len(names), 10)
+
+	works := map[string][]string{"validate": {"/etc/user-data"}, "version": nil, "completion": {"zsh"}, "help": nil}
 	for _, name := range names {
-		if args, found := works[name[1]]; found {
-			assert.NotEmpty(t, h.Must(append([]string{dir + "/wgjoin", name[1]}, args...)...))
+		if args, found := works[name]; found {
+			assert.NotEmpty(t, h.Must(append([]string{dir + "/wgjoin", name}, args...)...))
 			continue
 		}
-		p := h.Run(dir+"/wgjoin", name[1], "init", "--dry-run")
+		p := h.Run(dir+"/wgjoin", name, "init", "--dry-run")
 		assert.Equal(t, 2, p.Wait())
-		assert.Contains(t, p.Output(), "wgjoin "+name[1]+" needs Linux")
+		assert.Contains(t, p.Output(), "wgjoin "+name+" needs Linux")
 	}
 }
 

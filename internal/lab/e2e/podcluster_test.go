@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
-	"os"
 	"testing"
 	"time"
 
@@ -15,8 +14,9 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/lab"
 	"github.com/wgjoin/wgjoin/internal/lab/imdsmock"
+	"github.com/wgjoin/wgjoin/internal/lab/sample"
 	"github.com/wgjoin/wgjoin/internal/lab/standin"
-	"github.com/wgjoin/wgjoin/internal/lab/stsmock"
+	"github.com/wgjoin/wgjoin/internal/report"
 )
 
 // podTimeout ends a wait for a pod that would otherwise hang. It covers a whole boot on a busy machine.
@@ -42,9 +42,7 @@ func newPodCluster(t testing.TB, wgjoin string, hubFlags ...string) *podCluster 
 // newPodClusterWith also takes lines for the server's config.
 func newPodClusterWith(t testing.TB, wgjoin, k3sConfig string, hubFlags ...string) *podCluster {
 	c := &podCluster{t: t, network: lab.NewNetwork(t), release: t.TempDir()}
-	k3s, err := os.ReadFile(lab.Program("k3s"))
-	require.NoError(t, err)
-	writeRelease(t, c.release, k3s)
+	writeRelease(t, c.release, sample.Read(t, lab.Program("k3s")))
 
 	c.vps = newMachine(t, c.network, "vps", true)
 	run(t, ".", "install", wgjoin, c.vps.Disk(wgjoinPath))
@@ -53,22 +51,20 @@ func newPodClusterWith(t testing.TB, wgjoin, k3sConfig string, hubFlags ...strin
 	k3sConfig += "kube-controller-manager-arg: [node-monitor-grace-period=30s]\n"
 	c.vps.Bake("/etc/rancher/k3s/config.yaml", k3sConfig, 0o600)
 	c.vps.Boot()
-	sts := &stsmock.Mock{}
-	c.vps.Serve(lab.STSEndpoint[len("http://"):], sts)
-	c.hub, _ = c.vps.initHub(append(hubFlags, "--aws-role", lab.Role, "--sts-endpoint", lab.STSEndpoint)...)
-	c.hub.STS = sts
+	c.hub = c.vps.initHubWithSTS(hubFlags...)
 	t.Cleanup(func() {
 		if t.Failed() {
-			// One of several servers has lost its quorum by now, and would not answer.
+			// With several servers, the others are off by now. This one then has no quorum, and never answers.
 			t.Log(c.vps.Run("timeout", "10", "k3s", "kubectl", "get", "nodes,pods,events", "-o", "wide").Output())
 		}
 	})
 	return c
 }
 
-// podWorker is an EC2 instance, and id the name of its Node.
+// podWorker is an EC2 instance that runs pods.
 type podWorker struct {
 	*machine
+	// id is the instance's ID, and the name of its Node.
 	id   string
 	imds *imdsmock.Mock
 }
@@ -85,7 +81,7 @@ func (c *podCluster) bakeWorkerIn(network *lab.Network, wgjoin, id string) *podW
 	return w
 }
 
-// bakeInstance gives it no role.
+// bakeInstance is bakeWorker for an instance with this user data, and with no role.
 func (c *podCluster) bakeInstance(network *lab.Network, wgjoin, id, userData string) *podWorker {
 	m := &machine{Container: network.NewContainerOf(c.t, "rootfs", "ip-172-31-9-9", false), t: c.t}
 	m.Name = id
@@ -94,8 +90,8 @@ func (c *podCluster) bakeInstance(network *lab.Network, wgjoin, id, userData str
 	m.RunPods()
 	m.PointAtIMDS()
 	imds := imdsmock.New(id).Set("user-data", userData)
-	m.BeforeBoot = func() { m.Serve(lab.IMDSEndpoint[len("http://"):], imds) }
-	return &podWorker{m, id, imds}
+	m.BeforeBoot = func() { m.Serve(addressOf(lab.IMDSEndpoint), imds) }
+	return &podWorker{machine: m, id: id, imds: imds}
 }
 
 // giveSpotNotice tells the instance that it will be terminated in two minutes.
@@ -103,9 +99,6 @@ func (w *podWorker) giveSpotNotice() {
 	end := time.Now().Add(2 * time.Minute).UTC().Format(time.RFC3339)
 	w.imds.Set("spot/instance-action", `{"action": "terminate", "time": "`+end+`"}`)
 }
-
-// today returns the wgjoin under test.
-func today() string { return lab.Program("wgjoin") }
 
 const echoPort = 7000
 
@@ -132,6 +125,7 @@ func (c *podCluster) deploy(app string, nodes ...string) netip.AddrPort {
 	c.hub.Expect(http.StatusCreated, http.MethodPost, "/apis/apps/v1/namespaces/default/deployments",
 		object(c.t, echoDeployment, app, names, lab.PodImage, echoPort))
 	c.hub.Expect(http.StatusCreated, http.MethodPost, services, object(c.t, echoService, app, echoPort))
+
 	var service struct {
 		Spec struct{ ClusterIP netip.Addr }
 	}
@@ -162,4 +156,36 @@ func (c *podCluster) awaitRunning(app, node string) lab.Pod {
 	return c.awaitPod(app, "running on "+node, func(pod lab.Pod) bool {
 		return pod.Ready() && pod.Spec.NodeName == node
 	})
+}
+
+// invite boots a machine that has the program wgjoin, and runs on it the command that `hub invite` prints.
+func (c *podCluster) invite(wgjoin, name string) *machine {
+	m := newMachine(c.t, c.network, name, false)
+	run(c.t, ".", "install", wgjoin, m.Disk(wgjoinPath))
+	m.RunPods()
+	m.Boot()
+	m.Must("sh", "-ec", asRoot+c.hub.Must("wgjoin", "hub", "invite"))
+	return m
+}
+
+// awaitReady waits until the hub counts these nodes as Ready.
+func (c *podCluster) awaitReady(names ...string) {
+	c.t.Helper()
+	for _, name := range names {
+		lab.Eventually(c.t, "the hub counts "+name+" as Ready", func() bool {
+			return c.hub.Members(report.Ready)[name].Name != ""
+		})
+	}
+}
+
+// identity holds all that would change if a worker joined anew: its Node, its lease and its key.
+func (c *podCluster) identity(m *machine) string {
+	c.t.Helper()
+	uid := c.hub.Node(m.Name).Metadata.UID
+	lease := c.hub.Leases()[m.Name]
+	key := m.Device("wg0").PublicKey
+	require.NotZero(c.t, uid, m.Name)
+	require.NotZero(c.t, lease.Enrolled, m.Name)
+	require.NotZero(c.t, key, m.Name)
+	return fmt.Sprint(m.Name, " ", uid, " ", lease.Address, lease.Enrolled.UTC(), lease.Role, lease.Invite, key)
 }

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -25,27 +24,24 @@ type podScenario struct {
 	onA, onB, onServer echoPod
 }
 
-// The checks share one cluster, because that is costly. Each leaves it fit for the next.
+// The steps share one cluster, because a cluster is costly to make. Each step leaves the cluster fit for the next.
 func TestPodsRunReachEachOtherAndAreReplaced(t *testing.T) {
 	t.Parallel()
 	s := &podScenario{podCluster: newPodCluster(t, today(), "--reap-after=15s")}
-	for _, step := range []struct {
-		shows string
-		check func()
-	}{
-		{"workers boot from a baked image, join by role and run a pod", s.bootWorkers},
-		{"pods reach each other by address and through a Service, with full-size packets", s.reachEachOther},
-		{"doctor finds no fault in a real pod network", s.askDoctor},
-		{"connections survive restarts of wgjoin and of the hub", s.restartServices},
-		{"pods run on while k3s is restarted for its certificates", s.renewCertificates},
-		{"a pod is replaced after a power cut, and after a spot notice", s.loseWorkers},
-		{"down waits for a StatefulSet's pod, and leaves nothing of k3s's", s.leave},
-	} {
+	step := func(shows string, check func()) {
 		began := time.Now()
-		step.check()
-		require.False(t, t.Failed(), "not shown: %s", step.shows)
-		t.Logf("%s: %s", step.shows, time.Since(began).Round(time.Second))
+		check()
+		require.False(t, t.Failed(), "not shown: %s", shows)
+		t.Logf("%s: %s", shows, time.Since(began).Round(time.Second))
 	}
+
+	step("workers boot from a baked image, join by role and run a pod", s.bootWorkers)
+	step("pods reach each other by address and through a Service, with full-size packets", s.reachEachOther)
+	step("doctor finds no fault in a real pod network", s.askDoctor)
+	step("connections survive restarts of wgjoin and of the hub", s.restartServices)
+	step("pods run on while k3s is restarted for its certificates", s.renewCertificates)
+	step("a pod is replaced after a power cut, and after a spot notice", s.loseWorkers)
+	step("down waits for a StatefulSet's pod, and leaves nothing of k3s's", s.leave)
 }
 
 func (s *podScenario) bootWorkers() {
@@ -112,23 +108,25 @@ func (s *podScenario) restartServices() {
 		return []string{s.vps.invocation("k3s"), s.a.invocation("k3s-agent"), s.b.invocation("k3s-agent")}
 	}
 	before := k3s()
-	for _, service := range []struct {
-		host *machine
-		unit string
-	}{{s.a.machine, "wgjoin.service"}, {s.vps, "wgjoin-hub.service"}} {
-		old := service.host.invocation(service.unit)
-		var inFlight []func()
-		for _, conn := range conns {
-			inFlight = append(inFlight, conn.send())
-		}
-		service.host.Must("systemctl", "restart", service.unit)
-		require.NotEqual(s.t, old, service.host.invocation(service.unit))
-		for i, conn := range conns {
-			inFlight[i]()
-			conn.exchange()
-		}
-	}
+	restartUnderLoad(s.a.machine, "wgjoin.service", conns)
+	restartUnderLoad(s.vps, "wgjoin-hub.service", conns)
 	assert.Equal(s.t, before, k3s(), "no k3s was restarted")
+}
+
+// restartUnderLoad restarts a unit while each connection has data on its way, and checks that each goes on.
+func restartUnderLoad(m *machine, unit string, conns []*echoConn) {
+	old := m.invocation(unit)
+	var awaitEchoes []func()
+	for _, conn := range conns {
+		awaitEchoes = append(awaitEchoes, conn.send())
+	}
+
+	m.Must("systemctl", "restart", unit)
+	require.NotEqual(m.t, old, m.invocation(unit))
+	for i, conn := range conns {
+		awaitEchoes[i]()
+		conn.exchange()
+	}
 }
 
 func (s *podScenario) renewCertificates() {
@@ -170,9 +168,11 @@ func (s *podScenario) leave() {
 		assert.NotEqual(s.t, s.a.id, pod.Spec.NodeName, "its replacement would wait for the garbage collector")
 	}
 	s.awaitRunning("db", "vps")
+
 	rules := s.a.Must("sh", "-c", "iptables-save; ip6tables-save")
 	assert.NotRegexp(s.t, "KUBE-|CNI-|(?i:flannel)", rules)
 	assert.Contains(s.t, rules, "--dport 22")
+
 	const images = "/var/lib/rancher/k3s/agent/images/"
 	assert.Equal(s.t, []string{images + "busybox.tar", images + "wgjoin-pause.tar"},
 		slices.Sorted(maps.Keys(s.a.Files("/var/lib/rancher", "/var/lib/kubelet", "/run/k3s"))))
@@ -201,11 +201,4 @@ func (s *podScenario) loseWorkers() {
 	answersOn(s.a)
 	assert.True(s.t, s.hub.Node(s.b.id).Spec.Unschedulable, "the worker that got the notice is cordoned")
 	assert.Equal(s.t, report.Leaving, s.hub.Leases()[s.b.id].State)
-}
-
-// invocation tells one run of a unit, which must be running, from any other.
-func (m *machine) invocation(unit string) string {
-	m.t.Helper()
-	require.Equal(m.t, "running", m.Property(unit, "SubState"), "%s on %s", unit, m.Name)
-	return strings.Join([]string{unit, m.Property(unit, "InvocationID"), m.Property(unit, "MainPID")}, " ")
 }

@@ -6,6 +6,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -22,13 +23,8 @@ import (
 
 // privateRegistry serves the lab's image under any name, to those who give this user and password.
 func privateRegistry(t *testing.T, user, password string) http.Handler {
-	files := map[string][]byte{}
-	archive := tar.NewReader(bytes.NewReader(sample.Read(t, lab.Part(t, "image/busybox.tar"))))
-	for header, err := archive.Next(); err == nil; header, err = archive.Next() {
-		files[header.Name], err = io.ReadAll(archive)
-		require.NoError(t, err)
-	}
 	const oci = "application/vnd.oci.image."
+	files := readTar(t, lab.Part(t, "image/busybox.tar"))
 	blobs := map[string][]byte{}
 	describe := func(kind string, data []byte) string {
 		digest := fmt.Sprintf("sha256:%x", sha256.Sum256(data))
@@ -37,6 +33,7 @@ func privateRegistry(t *testing.T, user, password string) http.Handler {
 	}
 	manifest := fmt.Appendf(nil, `{"schemaVersion": 2, "config": %s, "layers": [%s]}`,
 		describe("config.v1+json", files["config.json"]), describe("layer.v1.tar", files["layer.tar"]))
+
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if name, given, _ := r.BasicAuth(); name != user || given != password {
 			w.Header().Set("WWW-Authenticate", `Basic realm="lab"`)
@@ -50,4 +47,19 @@ func privateRegistry(t *testing.T, user, password string) http.Handler {
 		}
 		http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(data))
 	})
+}
+
+// readTar returns the files of an archive by name.
+func readTar(t *testing.T, file string) map[string][]byte {
+	files := map[string][]byte{}
+	archive := tar.NewReader(bytes.NewReader(sample.Read(t, file)))
+	for {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return files
+		}
+		require.NoError(t, err)
+		files[header.Name], err = io.ReadAll(archive)
+		require.NoError(t, err)
+	}
 }

@@ -13,7 +13,8 @@ import (
 	"github.com/wgjoin/wgjoin/internal/lab/standin"
 )
 
-// The steps share one server, whose Kubernetes is real and so outlives a restart. Each leaves it fit for the next.
+// The steps share one server, whose Kubernetes is real and so outlives a restart. Each step leaves the server fit
+// for the next.
 func TestTheServerIsMendedAndItsWorkerFollowsANewCA(t *testing.T) {
 	t.Parallel()
 	network := lab.NewNetwork(t)
@@ -34,7 +35,8 @@ func TestTheServerIsMendedAndItsWorkerFollowsANewCA(t *testing.T) {
 	}
 	upAndRunning(1)
 
-	vps.Set(standin.PanicsWithoutOverlay) // A k3s takes its quirks on as it starts.
+	// k3s reads its quirks as it starts, so these hold from its next start on.
+	vps.Set(standin.PanicsWithoutOverlay)
 	vps.Set(standin.ExitsWithoutNode)
 	vps.DeleteLink("wg0")
 	upAndRunning(2)

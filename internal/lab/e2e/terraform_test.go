@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"os"
@@ -24,8 +23,10 @@ import (
 type terraform struct {
 	t      *testing.T
 	laptop *lab.Host
-	// dir holds launch-template, and config is the folder within that where the commands run.
-	dir, config string
+	// dir holds launch-template.
+	dir string
+	// config is the folder within launch-template where the commands run.
+	config string
 }
 
 func newTerraform(t *testing.T, laptop *lab.Host, motoAddress string) *terraform {
@@ -34,21 +35,29 @@ func newTerraform(t *testing.T, laptop *lab.Host, motoAddress string) *terraform
 	tf := &terraform{t: t, laptop: laptop, dir: t.TempDir(), config: "example"}
 	linkProvider(t, tf.dir+"/plugins", lab.Part(t, "infra"))
 	require.NoError(t, os.Symlink(lab.Part(t, "infra/bin/tofu"), tf.dir+"/tofu"))
-	laptop.Env = append(laptop.Env, "HOME="+tf.dir, "PATH="+tf.dir+":/usr/local/bin:/usr/bin:/bin",
-		"AWS_ENDPOINT_URL=http://"+motoAddress+":5000", "AWS_ENDPOINT_URL_S3_CONTROL=http://s3-control.test:5000",
-		"AWS_EC2_METADATA_DISABLED=true", "AWS_ACCESS_KEY_ID=lab",
-		"AWS_SECRET_ACCESS_KEY=lab", "TF_CLI_ARGS_init=-plugin-dir="+tf.dir+"/plugins",
-		"TF_CLI_ARGS_apply=-auto-approve -no-color", "TF_CLI_ARGS_plan=-no-color")
+	laptop.Env = append(laptop.Env,
+		"HOME="+tf.dir,
+		"PATH="+tf.dir+":/usr/local/bin:/usr/bin:/bin",
+		"AWS_ENDPOINT_URL=http://"+motoAddress+":5000",
+		"AWS_ENDPOINT_URL_S3_CONTROL=http://s3-control.test:5000",
+		"AWS_EC2_METADATA_DISABLED=true",
+		"AWS_ACCESS_KEY_ID=lab",
+		"AWS_SECRET_ACCESS_KEY=lab",
+		"TF_CLI_ARGS_init=-plugin-dir="+tf.dir+"/plugins",
+		"TF_CLI_ARGS_apply=-auto-approve -no-color",
+		"TF_CLI_ARGS_plan=-no-color",
+	)
 	return tf
 }
 
-// linkProvider makes mirror a folder from which OpenTofu takes the AWS provider. infra is where it will see that part.
+// linkProvider makes mirror a folder from which OpenTofu takes the AWS provider. infra is the path at which OpenTofu
+// will see the lab's part "infra".
 func linkProvider(t *testing.T, mirror, infra string) {
 	providers := strings.Fields(run(t, lab.Part(t, "infra"), "find", ".", "-type", "f",
 		"-name", "terraform-provider-aws*", "-size", "+10M"))
 	require.Len(t, providers, 1)
-	dir := filepath.Join(mirror, "registry.opentofu.org/hashicorp/aws",
-		regexp.MustCompile(`\d+\.\d+\.\d+`).FindString(providers[0]), "linux_"+runtime.GOARCH)
+	version := regexp.MustCompile(`\d+\.\d+\.\d+`).FindString(providers[0])
+	dir := filepath.Join(mirror, "registry.opentofu.org/hashicorp/aws", version, "linux_"+runtime.GOARCH)
 	require.NoError(t, os.MkdirAll(dir, 0o755))
 	require.NoError(t, os.Symlink(filepath.Join(infra, providers[0]), dir+"/terraform-provider-aws"))
 }
@@ -76,7 +85,7 @@ func (tf *terraform) shell(script string) string {
 	return p.Stdout()
 }
 
-// attributes are those of a resource that the tests look at.
+// attributes holds what the tests read of a resource, whatever its type.
 type attributes struct {
 	Name, ARN, Policy string
 	Trust             string `json:"assume_role_policy"`
@@ -115,9 +124,10 @@ func (a attributes) tags() map[string]string {
 	return tags
 }
 
-// state is what moto gave back. Its resources are by type and key, such as aws_iam_role/hub, or else by type and name.
+// state is OpenTofu's state, which holds what moto gave back.
 type state struct {
-	outputs   map[string]string
+	outputs map[string]string
+	// resources are by type and key, such as aws_iam_role/hub. A resource that has no key is by type and name.
 	resources map[string]attributes
 }
 
@@ -133,7 +143,7 @@ func (tf *terraform) state() state {
 		}
 	}
 	require.NoError(tf.t, json.Unmarshal(sample.Read(tf.t, tf.path("terraform.tfstate")), &file))
-	s := state{map[string]string{}, map[string]attributes{}}
+	s := state{outputs: map[string]string{}, resources: map[string]attributes{}}
 	for name, output := range file.Outputs {
 		s.outputs[name] = output.Value
 	}
@@ -141,13 +151,17 @@ func (tf *terraform) state() state {
 		for _, each := range r.Instances {
 			var a attributes
 			_ = json.Unmarshal(each.Attributes, &a) // Another type may have an attribute of the same name.
-			s.resources[r.Type+"/"+cmp.Or(strings.Trim(string(each.Key), `"`), r.Name)] = a
+			key := strings.Trim(string(each.Key), `"`)
+			if key == "" {
+				key = r.Name
+			}
+			s.resources[r.Type+"/"+key] = a
 		}
 	}
 	return s
 }
 
-// onHub runs commands of the manual on the hub, with these outputs for tofu's.
+// onHub runs commands of the manual on the hub, where `tofu output` gives the state's outputs.
 func (s state) onHub(hub *lab.Hub, script string) {
 	for name, value := range s.outputs {
 		hub.Write("/etc/outputs/"+name, value)

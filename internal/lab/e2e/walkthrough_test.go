@@ -19,7 +19,7 @@ import (
 
 // `make walkthrough` types the manual's commands into fresh machines, with a real sudo, ssh, make, Packer and OpenTofu.
 
-// newLaptop has what the manual says that you need, and a clone of the last commit.
+// newLaptop boots a machine with the tools that the manual asks for, and a clone of the last commit.
 func (i *internet) newLaptop() *fresh {
 	t := i.t
 	laptop := i.newFresh("laptop", "dev",
@@ -39,7 +39,7 @@ func (i *internet) newLaptop() *fresh {
 	return laptop
 }
 
-// newVPS lets the laptop's key in, as a provider does.
+// newVPS boots a VPS that admits the laptop's ssh key, as a provider sets one up.
 func (i *internet) newVPS(laptop *fresh) *fresh {
 	vps := i.newFresh("vps", "root", nil)
 	vps.Write("/root/.ssh/authorized_keys", laptop.Read("/home/dev/.ssh/id_ed25519.pub"))
@@ -87,7 +87,7 @@ func TestWalkthroughOfTheAWSPage(t *testing.T) {
 		fromManual(t, page, "ssh -n root@vps.example.com wgjoin hub init"))
 	vps.types(fromManual(t, page, "sudo k3s kubectl create"))
 
-	// The autoscaler's and EC2's part: the builder's disk boots as an instance of the pool that the pod asks for.
+	// The test plays the autoscaler and EC2: the builder's disk boots as an instance of the pool that the pod asks for.
 	pool := vps.Must("k3s", "kubectl", "get", "deployment", "hello", "-o", "jsonpath={..nodeSelector.pool}")
 	role := laptop.Must("runuser", "--login", "dev",
 		"--command", "tofu -chdir=wgjoin/packer/launch-template/example output -raw role_arn")
@@ -95,29 +95,31 @@ func TestWalkthroughOfTheAWSPage(t *testing.T) {
 	assert.Equal(t, ami, image)
 	builder.PointAtIMDS()
 	builder.BeforeBoot = func() {
-		builder.Serve(lab.IMDSEndpoint[len("http://"):],
-			imdsmock.New(id).Set("user-data", userData).SetRole(i.aws.assume(role, id)))
+		imds := imdsmock.New(id).Set("user-data", userData).SetRole(i.aws.assume(role, id))
+		builder.Serve(addressOf(lab.IMDSEndpoint), imds)
 	}
 	builder.Boot()
+
 	hub := &lab.Hub{Cluster: lab.Administer(&vps.Host)}
 	lab.Eventually(t, "the worker is Ready", func() bool { return len(hub.Members(report.Ready)) == 1 })
 	assert.Equal(t, "aws:///us-east-2a/"+id, hub.Node(id).Spec.ProviderID)
 	assert.Equal(t, pool, hub.Node(id).Metadata.Labels["pool"])
 	assert.Regexp(t, id+` .* ready `, vps.types("sudo wgjoin hub nodes; sudo wgjoin doctor"))
+
 	vps.types(fromManual(t, page, "sudo k3s kubectl delete deployment"))
 	laptop.types("cd wgjoin/packer/launch-template/example\nexec <<<yes\n" + fromManual(t, page, "tofu destroy"))
 }
 
 // launchTemplate returns what a group's instances start from.
 func (i *internet) launchTemplate(group string) (image, userData string) {
-	id := printed(i.t, `lt-\w+`, string(i.aws.post("/", "autoscaling", "123456789012",
-		"Action=DescribeAutoScalingGroups&AutoScalingGroupNames.member.1="+group)))
+	id := printed(i.t, `lt-\w+`, i.aws.describeGroup(group))
+	versions := i.aws.post("/", "ec2", account,
+		"Action=DescribeLaunchTemplateVersions&Version=2016-11-15&LaunchTemplateId="+id)
 	var reply struct {
 		Image    string `xml:"launchTemplateVersionSet>item>launchTemplateData>imageId"`
 		UserData string `xml:"launchTemplateVersionSet>item>launchTemplateData>userData"`
 	}
-	require.NoError(i.t, xml.Unmarshal(i.aws.post("/", "ec2", "123456789012",
-		"Action=DescribeLaunchTemplateVersions&Version=2016-11-15&LaunchTemplateId="+id), &reply))
+	require.NoError(i.t, xml.Unmarshal(versions, &reply))
 	text, err := base64.StdEncoding.DecodeString(reply.UserData)
 	require.NoError(i.t, err)
 	return reply.Image, string(text)

@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -16,44 +15,24 @@ import (
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
-// nextK3s is as far as the lab's real kubelet can claim to have moved.
-const (
-	nextK3s   = "v1.34.3+k3s2"
-	brokenK3s = "v1.34.4+k3s1"
-)
-
-func (m *machine) serveReleases() {
-	m.ServeReleases(map[string]string{
-		standin.Version: spyingK3s, nextK3s: lab.K3sAs("/usr/local/lib/k3s", nextK3s),
-		brokenK3s: lab.BrokenK3s(brokenK3s),
-	})
-}
-
-// newBareVPS has no k3s, and a mirror to get one from.
-func newBareVPS(t *testing.T, network *lab.Network, name string) *machine {
-	vps := newMachine(t, network, name, true)
-
-	require.NoError(t, os.Remove(vps.Disk("/usr/local/bin/k3s")))
-	vps.Boot()
-	vps.serveReleases()
-	vps.Env = append(vps.Env, "WGJOIN_K3S_MIRROR="+lab.MirrorURL)
-	return vps
-}
-
-// laptopOf follows the manual, with Debian's wg-quick and a real kubectl. It returns what runs the latter.
+// laptopOf sets a laptop up as the manual says, with Debian's wg-quick and a real kubectl.
 func laptopOf(t *testing.T, network *lab.Network, vps *machine) (kubectl func(args ...string) *lab.Process) {
 	laptop := newMachine(t, network, "laptop", false)
 	laptop.Boot()
+	// A line that fetches a file over ssh runs on the VPS. The other lines run on the laptop.
 	const ssh = "ssh -n root@vps.example.com "
 	var script string
 	for line := range strings.Lines(fromManual(t, "docs/aws.md", "umask 077")) {
-		if command, file, remote := strings.Cut(strings.TrimSpace(line), " >"); remote {
-			laptop.Write("/root/"+file, vps.Must(strings.Fields(strings.TrimPrefix(command, ssh))...)+"\n")
-		} else {
+		command, file, remote := strings.Cut(strings.TrimSpace(line), " >")
+		if !remote {
 			script += line
+			continue
 		}
+		output := vps.Must(strings.Fields(strings.TrimPrefix(command, ssh))...)
+		laptop.Write("/root/"+file, output+"\n")
 	}
-	laptop.Env[0] += ":/opt/kube/bin"
+
+	laptop.Env[0] += ":/opt/kube/bin" // PATH
 	assert.Regexp(t, `(?m)^home +Ready`, laptop.Must("sh", "-ec", asRoot+"cd /root; "+script))
 	return func(args ...string) *lab.Process {
 		return laptop.Run(append([]string{"KUBECONFIG=/root/k3s.yaml", "kubectl", "--request-timeout=5s"}, args...)...)
@@ -72,13 +51,14 @@ func TestAServerIsReachedUpgradedRebuiltElsewhereRotatedAndTakenDown(t *testing.
 	require.Zero(t, kubectl("create", "configmap", "before").Wait())
 	assert.Equal(t, "vps", hub.Node("vps").Metadata.Labels["site"])
 
-	// The server goes first. One that does not come back is restored from the backup that was made for that.
+	// The server is upgraded first. If it does not come back, it is restored from the upgrade's own backup.
 	assert.Contains(t, vps.tryInit("--k3s-version="+nextK3s).Output(), "is installed, and stays")
 	failure := vps.Run("wgjoin", "upgrade", "--k3s-version="+brokenK3s, "--timeout=3s")
 	require.Equal(t, 1, failure.Wait())
 	_, remedy, found := strings.Cut(failure.Output(), "to go back, run: ")
 	require.True(t, found, failure.Output())
 	vps.Must(append(strings.Fields(remedy), "--yes")...)
+
 	vps.Must("wgjoin", "upgrade", "--k3s-version="+nextK3s)
 	assert.Contains(t, vps.Run("wgjoin", "upgrade", "--k3s-version="+standin.Version).Output(), "cannot go back")
 	lab.Eventually(t, "the worker is behind", func() bool { return hub.Leases()["home"].OlderK3s })
@@ -86,11 +66,12 @@ func TestAServerIsReachedUpgradedRebuiltElsewhereRotatedAndTakenDown(t *testing.
 	assert.False(t, hub.Leases()["home"].OlderK3s)
 
 	// One file takes the server to a machine with another name, while its worker runs.
-	worker := home.invocation("k3s-agent")
+	workersK3s := home.invocation("k3s-agent")
 	uid := hub.Node("home").Metadata.UID
 	vps.Must("wgjoin", "hub", "backup", "--with-k3s", "/root/backup")
 	backup := vps.Read("/root/backup")
 	vps.PowerOff()
+
 	next := newBareVPS(t, network, "next")
 	next.Write("/root/backup", backup)
 	assert.Contains(t, next.Must("wgjoin", "hub", "restore", "/root/backup"),
@@ -115,9 +96,10 @@ func TestAServerIsReachedUpgradedRebuiltElsewhereRotatedAndTakenDown(t *testing.
 	assert.NotContains(t, next.Must("wgjoin", "hub", "rotate-keys", "--yes"), "yet to follow")
 	assert.NotContains(t, next.Must("wgjoin", "hub", "rotate-keys", "--retire"), "yet to follow")
 	home.awaitHealthy()
-	assert.Equal(t, []string{worker, uid}, []string{home.invocation("k3s-agent"), hub.Node("home").Metadata.UID})
+	assert.Equal(t, workersK3s, home.invocation("k3s-agent"))
+	assert.Equal(t, uid, hub.Node("home").Metadata.UID)
 
-	// A real kubelet cannot change its taints, and a real journal has k3s's last words.
+	// A real kubelet cannot change its taints, and a real journal has the last lines of k3s's log.
 	home.Must("wgjoin", "up", "--node-taint=mine=1:NoSchedule")
 	assert.Contains(t, hub.Node("home").Spec.Taints, standin.Taint{Key: "mine", Value: "1", Effect: "NoSchedule"})
 	assert.Equal(t, 1, home.Run("wgjoin", "up", "--k3s-arg=--no-such-flag").Wait())
