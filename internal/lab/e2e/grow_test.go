@@ -4,14 +4,12 @@ package e2e
 
 import (
 	"os"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/lab"
@@ -167,9 +165,15 @@ func (g *growth) loseTheQuorum() {
 	})
 	assert.Contains(t, g.second.Run("wgjoin", "hub", "remove", "early").Output(), "no quorum")
 	g.second.Must("systemctl", "restart", "wgjoin-hub")
-	peers := g.second.Device("wg0").Peers
-	assert.True(t, slices.ContainsFunc(peers, func(p wgtypes.Peer) bool { return len(p.AllowedIPs) == 2 }),
-		"the other hub is a peer, through which the worker from before is reached")
+	allowed := map[string]string{}
+	for _, peer := range g.second.Device("wg0").Peers {
+		require.Len(t, peer.AllowedIPs, 1)
+		allowed[peer.PublicKey.String()] = peer.AllowedIPs[0].String()
+	}
+	first := g.lease.AllHubs()[0]
+	assert.Equal(t, first.Address.String()+"/32", allowed[first.PublicKey], "the other hub is a peer")
+	assert.Equal(t, g.lease.Address.Addr().String()+"/32", allowed[g.early.Keys.Tunnel().PublicKey().String()],
+		"the worker from before is a peer")
 	lease, err := g.askSecond()
 	require.NoError(t, err, "the hub has the records on its own disk")
 	assert.Equal(t, g.lease.Address, lease.Address)
