@@ -63,7 +63,7 @@ func runs(cmd *cobra.Command, work func(call) error) *cobra.Command {
 		}
 		err := work(c)
 		if err != nil {
-			printer.Recount()
+			printer.ShowHeld()
 		}
 		return err
 	}

@@ -30,7 +30,7 @@ func (c call) optionalName() string {
 
 func newHubNodes() *cobra.Command {
 	cmd := asAdmin(command("nodes [NAME]",
-		"List the enrolled nodes and those that are gone or were refused, or tell one's story"))
+		"List the enrolled nodes and those that are gone or were refused, or show one in detail"))
 	watch := cmd.Flags().BoolP("watch", "w", false, "print a line for each node, and then one for each change")
 	output := addOutputFlag(cmd)
 	return runs(cmd, func(c call) error {

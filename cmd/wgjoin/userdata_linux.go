@@ -8,7 +8,7 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/hub/admin"
-	"github.com/wgjoin/wgjoin/internal/hub/launch"
+	"github.com/wgjoin/wgjoin/internal/hub/cloudinit"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/settings"
@@ -18,7 +18,7 @@ import (
 
 func newHubUserData() *cobra.Command {
 	cmd := asAdmin(command("user-data", "Print the user data with which every instance of an allowed role joins"))
-	var o launch.Options
+	var o cloudinit.Options
 	flags := cmd.Flags()
 	format := flags.String("format", "yaml", "`yaml` or mime for an image with wgjoin in it, script for one without")
 	addSettings(cmd, settings.OfWorker(), settings.NodeLabel, settings.NodeTaint)
@@ -39,7 +39,7 @@ func newHubUserData() *cobra.Command {
 		given := c.given(settings.OfWorker())
 		o.Labels = given[settings.NodeLabel].Items
 		o.Taints = given[settings.NodeTaint].Items
-		o.Format = launch.Format(strings.ToLower(*format))
+		o.Format = cloudinit.Format(strings.ToLower(*format))
 		if err := append(problems, o.Check()...).Err(); err != nil {
 			return nil, err
 		}
@@ -47,15 +47,15 @@ func newHubUserData() *cobra.Command {
 	})
 }
 
-func (c call) readPart(path string) (launch.Part, error) {
+func (c call) readPart(path string) (cloudinit.Part, error) {
 	data, err := c.stdin.Read(path)
 	if err != nil {
-		return launch.Part{}, err
+		return cloudinit.Part{}, err
 	}
-	return launch.ReadPart(path, data)
+	return cloudinit.ReadPart(path, data)
 }
 
-func (c call) renderUserData(o launch.Options, invite protocol.Invite) (report.UserData, error) {
+func (c call) renderUserData(o cloudinit.Options, invite protocol.Invite) (report.UserData, error) {
 	group, err := admin.NewClient(c.root).GroupAccess(c.Context(), invite.Text.Reveal())
 	if err != nil {
 		return report.UserData{}, err

@@ -116,7 +116,12 @@ func newInstall() *cobra.Command {
 	airgap := cmd.Flags().Bool("airgap", false, "add k3s's container images, so that a boot pulls none of them")
 	return reports(brief(cmd), func(c call) (result, error) {
 		checker := &settings.Checker{Layer: c.input().Given}
-		o := image.Options{Root: c.root, Release: host.ReadRelease(checker), Airgap: *airgap, Own: build.Version()}
+		o := image.Options{
+			Root:          c.root,
+			Release:       host.ReadRelease(checker),
+			Airgap:        *airgap,
+			WGJoinVersion: build.Version(),
+		}
 		o.Release.Dir = *dir
 		if checker.Layer.Has(settings.Cloud) {
 			o.Cloud = settings.Field(checker, settings.Cloud, settings.ParseCloud)

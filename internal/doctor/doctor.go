@@ -129,9 +129,9 @@ func (e Exam) Need(ids ...report.CheckID) error {
 	return nil
 }
 
-// Unless returns err, unless one of these checks fails. That failure is then the likely cause of err, and Unless
-// returns the error with which its caller is skipped. It ignores checks that are not part of the run.
-func (e Exam) Unless(err error, ids ...report.CheckID) error {
+// UnlessCausedBy returns err, unless one of these checks fails. That failure is then the likely cause of err, and the
+// result is the error with which the caller is skipped. It ignores checks that are not part of the run.
+func (e Exam) UnlessCausedBy(err error, ids ...report.CheckID) error {
 	if err == nil {
 		return nil
 	}

@@ -78,7 +78,9 @@ func TestAFaultIsNotReportedBesideItsLikelyCause(t *testing.T) {
 		"only the other fails": {other: errBroken, want: report.Passed},
 	} {
 		findings := Run(t.Context(),
-			Check("own", func(e Exam) (string, error) { return "", e.Unless(c.own, "not in the run", "other") }),
+			Check("own", func(e Exam) (string, error) {
+				return "", e.UnlessCausedBy(c.own, "not in the run", "other")
+			}),
 			Check("other", after(0, c.other)),
 		)
 		assert.Equal(t, c.want, findings[0].Status, name)

@@ -27,8 +27,6 @@ type Policy struct {
 	// OtherHubs are the tunnel addresses of the cluster's other hubs. A hub that has any closes etcd's ports too, and
 	// masquerades the VXLAN that it relays.
 	OtherHubs []netip.Addr
-	// Shared has the same effect as an entry in OtherHubs.
-	Shared bool
 }
 
 // Exception is a port that one range may reach.
@@ -39,7 +37,7 @@ type Exception struct {
 
 func (e Exception) String() string { return fmt.Sprintf("%s from %s", e.Port, e.From) }
 
-func (p Policy) hasOtherHubs() bool { return p.Shared || len(p.OtherHubs) > 0 }
+func (p Policy) hasOtherHubs() bool { return len(p.OtherHubs) > 0 }
 
 // closedPorts returns the ports to close on the public links. etcd listens on the tunnel's address only, but Linux
 // takes packets for that address on any link.

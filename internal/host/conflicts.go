@@ -11,8 +11,8 @@ import (
 	"github.com/wgjoin/wgjoin/wireguard"
 )
 
-// Rivals reports each unit that would start a k3s beside own, the unit in which wgjoin runs k3s in this role.
-func Rivals(root Root, own systemd.Unit, role k3s.Role) fault.Problems {
+// ConflictingUnits reports each unit that would start a k3s beside own, the unit in which wgjoin runs k3s in this role.
+func ConflictingUnits(root Root, own systemd.Unit, role k3s.Role) fault.Problems {
 	var problems fault.Problems
 	for _, other := range K3sUnits(root) {
 		if other.Unit == own {

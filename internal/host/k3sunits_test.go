@@ -99,7 +99,7 @@ func TestOnlyARivalInTheSameRoleIsToldHowToKeepItsFlags(t *testing.T) {
 		"k3s-node.service":  "/usr/bin/k3s agent",
 		"k3s.service":       "/usr/bin/k3s server",
 	})
-	problems := Rivals(root, systemd.K3sAgent, k3s.RoleAgent)
+	problems := ConflictingUnits(root, systemd.K3sAgent, k3s.RoleAgent)
 	require.Len(t, problems, 2)
 	assert.Equal(t, "k3s-node.service (systemd): starts a k3s agent, and wgjoin runs k3s as k3s-agent.service; "+
 		"run: systemctl disable --now k3s-node.service; "+

@@ -178,7 +178,7 @@ func (s service) keepAlive(ctx context.Context) {
 			return
 		case <-s.keeper.Repaired():
 		}
-		repeats.Trouble(ctx, store.Flush(ctx, s.database), func(why string) {
+		repeats.TellError(ctx, store.Flush(ctx, s.database), func(why string) {
 			s.log.Warn("cannot save the hub's records", "why", why)
 		})
 		systemd.NotifyAlive()

@@ -28,8 +28,8 @@ type Options struct {
 	Airgap bool
 	// Cloud, if set, is saved as the cloud setting.
 	Cloud settings.CloudChoice
-	// Own is this wgjoin's version.
-	Own string
+	// WGJoinVersion is this wgjoin's version.
+	WGJoinVersion string
 }
 
 // Install puts wgjoin, k3s and their units in place. It starts nothing and does not ask IMDS, since the machine that
@@ -46,7 +46,7 @@ func Install(ctx context.Context, o Options, sink progress.Sink) (report.Image, 
 	if err != nil {
 		return report.Image{}, err
 	}
-	if err := host.Rivals(o.Root, systemd.K3sAgent, k3s.RoleAgent).Err(); err != nil {
+	if err := host.ConflictingUnits(o.Root, systemd.K3sAgent, k3s.RoleAgent).Err(); err != nil {
 		return report.Image{}, err
 	}
 	version, err := chooseVersion(ctx, o.Release)
@@ -70,7 +70,7 @@ func Install(ctx context.Context, o Options, sink progress.Sink) (report.Image, 
 		return report.Image{}, err
 	}
 
-	installed := report.Image{WGJoinVersion: o.Own, K3sVersion: version.String(), Airgap: fetch.airgap}
+	installed := report.Image{WGJoinVersion: o.WGJoinVersion, K3sVersion: version.String(), Airgap: fetch.airgap}
 	if err := writeRecord(ctx, o.Root, installed, sink); err != nil {
 		return report.Image{}, err
 	}

@@ -76,7 +76,9 @@ func install(t *testing.T, o Options) (report.Image, []string) {
 }
 
 func TestASecondInstallChangesNothing(t *testing.T) {
-	options := Options{Root: packagedRoot(t), Release: localRelease(t, version1), Cloud: settings.CloudAWS, Own: "v9"}
+	options := Options{
+		Root: packagedRoot(t), Release: localRelease(t, version1), Cloud: settings.CloudAWS, WGJoinVersion: "v9",
+	}
 	installed, changes := install(t, options)
 	assert.Equal(t, report.Image{WGJoinVersion: "v9", K3sVersion: version1}, installed)
 	assert.Subset(t, changes, []string{

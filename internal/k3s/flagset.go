@@ -22,8 +22,8 @@ func (s FlagSet) Add(flag Flag) (added bool, err error) {
 	return false, nil
 }
 
-// Rivals reports whether only one of the two flags can be in force.
-func (f Flag) Rivals(other Flag) bool {
+// ConflictsWith reports whether only one of the two flags can be in force.
+func (f Flag) ConflictsWith(other Flag) bool {
 	return f.conflictKey() == other.conflictKey()
 }
 

@@ -104,9 +104,9 @@ func checkKeyAndValue(key, value string) error {
 	return nil
 }
 
-// SetByPeople returns the part of a Node's labels, taints and cordon that would be lost with the Node. It leaves out
+// SetByOperator returns the part of a Node's labels, taints and cordon that would be lost with the Node. It leaves out
 // what a kubelet or a controller sets, since they would set the right values on a new Node.
-func SetByPeople(node *kube.Node, all kube.LabelsAndTaints) kube.LabelsAndTaints {
+func SetByOperator(node *kube.Node, all kube.LabelsAndTaints) kube.LabelsAndTaints {
 	manual := all.Clone()
 	maps.DeleteFunc(manual.Labels, func(key, _ string) bool { return isAutomaticLabel(key) })
 	manual.Taints = slices.DeleteFunc(manual.Taints, isAutomaticTaint)

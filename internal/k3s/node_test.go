@@ -49,7 +49,7 @@ func TestOnlyWhatNoProgramWouldSetAgainCountsAsSetByPeople(t *testing.T) {
 	}
 
 	want := kube.LabelsAndTaints{Labels: map[string]string{"team": "a"}, Taints: []corev1.Taint{own}, Cordoned: true}
-	assert.Equal(t, want, SetByPeople(&kube.Node{}, all))
-	assert.False(t, SetByPeople(&kube.Node{Drained: true}, all).Cordoned)
+	assert.Equal(t, want, SetByOperator(&kube.Node{}, all))
+	assert.False(t, SetByOperator(&kube.Node{Drained: true}, all).Cordoned)
 	assert.Len(t, all.Labels, 4, "the argument is not changed")
 }

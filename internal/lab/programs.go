@@ -56,9 +56,9 @@ func (p program) buildCommand(target string) *exec.Cmd {
 		return exec.Command("cp", p.prebuilt, target)
 	}
 	if p.race {
-		return exec.Command("go", "build", "-race", "-o", target, p.source)
+		return exec.Command("go", "build", "-buildvcs=false", "-race", "-o", target, p.source)
 	}
-	cmd := exec.Command("go", "build", "-ldflags=-w", "-o", target, p.source)
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-o", target, p.source)
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	return cmd
 }

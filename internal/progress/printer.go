@@ -30,7 +30,7 @@ const (
 
 // Printer writes events as lines. It is safe for concurrent use.
 type Printer struct {
-	// Brief holds the details back until an attempt fails, or Recount is called. Set it before the first event.
+	// Brief holds the details back until an attempt fails, or ShowHeld is called. Set it before the first event.
 	Brief bool
 
 	mu  sync.Mutex
@@ -92,8 +92,8 @@ func (p *Printer) Print(event Event) {
 	}
 }
 
-// Recount shows the details that were held back, since they say how far a command has come that then failed.
-func (p *Printer) Recount() {
+// ShowHeld shows the details that were held back, since they say how far a command has come that then failed.
+func (p *Printer) ShowHeld() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.showHeld()

@@ -87,11 +87,11 @@ func TestALastingTroubleIsToldAgainOnlyAfterItHasPassed(t *testing.T) {
 	tell := func(text string) { told = append(told, text) }
 	var repeats Repeats
 	for _, err := range []error{errors.New("a"), errors.New("a"), nil, errors.New("a"), errors.New("b")} {
-		repeats.Trouble(t.Context(), err, tell)
+		repeats.TellError(t.Context(), err, tell)
 	}
 
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	repeats.Trouble(ended, errors.New("c"), tell)
+	repeats.TellError(ended, errors.New("c"), tell)
 	assert.Equal(t, []string{"a", "a", "b"}, told)
 }

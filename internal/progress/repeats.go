@@ -15,9 +15,9 @@ func (r *Repeats) Tell(text string, tell func(text string)) {
 	r.last = text
 }
 
-// Trouble is Tell for an error, which may be nil. It ignores an error that comes after ctx has ended, since the end of
-// ctx is the likely cause.
-func (r *Repeats) Trouble(ctx context.Context, err error, tell func(text string)) {
+// TellError is Tell for an error, which may be nil. It ignores an error that comes after ctx has ended, since the end
+// of ctx is the likely cause.
+func (r *Repeats) TellError(ctx context.Context, err error, tell func(text string)) {
 	if err == nil || ctx.Err() != nil {
 		r.last = ""
 		return

@@ -25,13 +25,13 @@ type Status struct {
 	// Peers are the other workers with which this worker has traffic.
 	Peers []Peer `json:"peers"`
 	// Hubs is empty unless the cluster has several. They are in the order in which they take over as relay.
-	Hubs []WorkersHub `json:"hubs,omitempty"`
+	Hubs []KnownHub `json:"hubs,omitempty"`
 	// Warnings leave the worker healthy.
 	Warnings []*fault.Error `json:"warnings,omitempty"`
 }
 
-// WorkersHub is one of several hubs, as a worker finds it.
-type WorkersHub struct {
+// KnownHub is one of several hubs, as a worker finds it.
+type KnownHub struct {
 	Name     string     `json:"name"`
 	Address  netip.Addr `json:"address"`
 	Endpoint string     `json:"endpoint"`
@@ -41,7 +41,7 @@ type WorkersHub struct {
 	Relays bool `json:"relays"`
 }
 
-func (h WorkersHub) String() string {
+func (h KnownHub) String() string {
 	state := "does not answer"
 	if h.Answers {
 		state = "answers"

@@ -56,7 +56,7 @@ func TestAnUnhealthyWorkersStatusEndsWithItsProblems(t *testing.T) {
 	status := report.Status{
 		Node:   &report.Node{Name: "w1", Hub: "a:1"},
 		Tunnel: &report.Tunnel{Interface: "wg0", Up: true, MTU: 1380, Userspace: true, Foreign: true},
-		Hubs: []report.WorkersHub{
+		Hubs: []report.KnownHub{
 			{Name: "a", Address: netip.MustParseAddr("10.207.0.1"), Endpoint: "a:1"},
 			{Name: "b", Address: netip.MustParseAddr("10.207.0.2"), Endpoint: "b:1", Answers: true, Relays: true},
 		},

@@ -33,6 +33,9 @@ func readLines(text string) fields {
 // readProfiles reads AWS's credentials and config files. A field's place is its profile, or its line if the profile has
 // had that name before.
 func readProfiles(text string) fields {
+	if !mentionsKey(text) {
+		return nil
+	}
 	var found fields
 	var profile string
 	var seen map[half]bool

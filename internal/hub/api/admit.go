@@ -133,7 +133,7 @@ func (a *Admitter) prove(ctx context.Context, applicant admission.Applicant) (ad
 func (a *Admitter) isOrphan(ctx context.Context, applicant admission.Applicant) (bool, error) {
 	records := a.Store.Snapshot()
 	now := time.Now()
-	if applicant.Kubelet == nil || !records.Gap.Open(now) {
+	if applicant.Kubelet == nil || !records.RestoreWindow.Open(now) {
 		return false, nil
 	}
 	bundle, err := a.Files.ClientCA()
@@ -147,7 +147,7 @@ func (a *Admitter) isOrphan(ctx context.Context, applicant admission.Applicant) 
 	if err != nil || node == nil {
 		return false, err
 	}
-	return ownership.Orphaned(records.Bans, records.Gap, node, now), nil
+	return ownership.Orphaned(records.Bans, records.RestoreWindow, node, now), nil
 }
 
 func (a *Admitter) verifyRole(ctx context.Context, applicant admission.Applicant) (protocol.Role, error) {
@@ -213,7 +213,7 @@ func (a *Admitter) replace(ctx context.Context, old registry.Lease) error {
 // Readdress moves a lease whose address another Node has, as can happen only after a restore. While the API is away it
 // leaves the lease as it is, since a known node must get its lease without the API.
 func (a *Admitter) Readdress(ctx context.Context, lease registry.Lease) (registry.Lease, error) {
-	if !a.Store.Snapshot().Gap.Open(time.Now()) {
+	if !a.Store.Snapshot().RestoreWindow.Open(time.Now()) {
 		return lease, nil
 	}
 	pool, poolErr := a.Pools.Pool(ctx)

@@ -214,7 +214,7 @@ func (e *Enroller) refuse(ctx context.Context, who Caller, name string, failure 
 	case protocol.UnknownKey:
 		// This only asks for a proof. If it counted, a group that the hub has forgotten could never give one.
 		// After a restore it is recorded all the same, to name the workers that have no proof.
-		if !e.Store.Snapshot().Gap.Open(now) || !e.Limits.notes.AllowN(now, 1) {
+		if !e.Store.Snapshot().RestoreWindow.Open(now) || !e.Limits.notes.AllowN(now, 1) {
 			return failure
 		}
 	case protocol.Unavailable: // That is no fault of the caller's either.

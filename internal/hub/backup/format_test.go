@@ -44,7 +44,7 @@ func TestAnArchiveOfFormat2OpensWhole(t *testing.T) {
 	sample.AssertWhole(t, sample.Read(t, format2+"records.json"), map[string]any{
 		"leases":  maps.Collect(records.Leases.All()),
 		"peers":   maps.Collect(records.Peers.All()),
-		"marks":   maps.Collect(records.Marks.All()),
+		"marks":   maps.Collect(records.SavedLabels.All()),
 		"history": records.History,
 	})
 }

@@ -75,7 +75,7 @@ func decode(data []byte, name string) (Backup, error) {
 		return Backup{}, err
 	}
 	b.records, err = readDatabaseCopy(b.Database)
-	if err != nil || !b.Identity.Whole() || slices.ContainsFunc(b.K3s.Paths, isUnsafePath) {
+	if err != nil || !b.Identity.Complete() || slices.ContainsFunc(b.K3s.Paths, isUnsafePath) {
 		return Backup{}, disk.Damaged(name, badFileFix)
 	}
 	return b, nil

@@ -48,7 +48,7 @@ func (m machineChecks) checkPublicAddress(e doctor.Exam) (string, error) {
 	}
 	if len(own) > 0 {
 		failure.Why = "nothing answers there for this hub, and this machine has " + strings.Join(own, ", ")
-		return "", e.Unless(failure, doctor.Service)
+		return "", e.UnlessCausedBy(failure, doctor.Service)
 	}
 	failure.Why = "this machine is behind a NAT, and that cannot be tested from here"
 	failure.Fix = fmt.Sprintf("see that the NAT passes TCP and UDP %d on to it; or %s", m.cfg.Port, addressFix)

@@ -65,7 +65,7 @@ func (m machineChecks) checkLink(e doctor.Exam) (string, error) {
 			"run, with the file that was adopted: systemctl restart wg-quick@"+name)
 	}
 	down := fault.New(name+" is not up with the hub's key", "see: journalctl -u wgjoin-hub")
-	return "", e.Unless(down, doctor.Service, doctor.NetworkManager)
+	return "", e.UnlessCausedBy(down, doctor.Service, doctor.NetworkManager)
 }
 
 func (m machineChecks) checkForwarding(doctor.Exam) (string, error) {
@@ -125,5 +125,5 @@ func (m machineChecks) checkServiceAddress(e doctor.Exam) (string, error) {
 		const what = "k3s has only just started, and the API's service address does not answer yet"
 		err = doctor.Warn(fault.New(what, "run this again in two minutes"))
 	}
-	return detail, e.Unless(err, doctor.Firewall)
+	return detail, e.UnlessCausedBy(err, doctor.Firewall)
 }

@@ -39,7 +39,7 @@ func (n *nodeChecks) checkServer(e doctor.Exam) (string, error) {
 		return "", doctor.Skip("since certificates failed")
 	}
 	silent := fault.Wrap(err, "the Kubernetes API does not answer", "see: journalctl -u k3s")
-	return "", e.Unless(silent, doctor.Quorum)
+	return "", e.UnlessCausedBy(silent, doctor.Quorum)
 }
 
 func (n *nodeChecks) readServer(ctx context.Context, server *k3s.Server) error {

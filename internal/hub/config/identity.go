@@ -38,7 +38,7 @@ func ReadIdentity(root host.Root) (identity Identity, found bool, err error) {
 	if err != nil || !found {
 		return Identity{}, false, err
 	}
-	if !identity.Whole() {
+	if !identity.Complete() {
 		return Identity{}, false, disk.Damaged(path, RestoreFix)
 	}
 	return identity, true, nil
@@ -49,8 +49,8 @@ func (i Identity) Save(root host.Root) error {
 	return disk.WriteJSON(root.At(keysFile), i)
 }
 
-// Whole reports whether every key has its full length. The methods that derive a public key or a fingerprint need that.
-func (i Identity) Whole() bool {
+// Complete reports whether every key has its full length. Deriving a public key or a fingerprint needs that.
+func (i Identity) Complete() bool {
 	if i.hasPrevious() && len(i.Previous.TLS) != len(i.Keys.TLS) {
 		return false
 	}

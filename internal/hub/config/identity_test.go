@@ -37,7 +37,7 @@ func TestOnlyALaterStateSucceedsAnIdentity(t *testing.T) {
 func TestAHubGetsANewWireGuardKeyOnlyWhenItFollowsARotation(t *testing.T) {
 	leader := NewIdentity("")
 	assert.Empty(t, leader.Shared().Keys.WireGuard)
-	follower := NewIdentity("").With(leader.Shared())
+	follower := NewIdentity("").WithShared(leader.Shared())
 	assert.True(t, follower.Agrees(leader))
 	assert.NotEqual(t, leader.PublicKey(), follower.PublicKey())
 

@@ -47,8 +47,8 @@ func (i Identity) Agrees(other Identity) bool {
 		slices.Equal(i.Retired, other.Retired)
 }
 
-// With returns the identity with its shared part taken from another hub's.
-func (i Identity) With(shared Identity) Identity {
+// WithShared returns the identity with its shared part taken from another hub's.
+func (i Identity) WithShared(shared Identity) Identity {
 	i.Keys.TLS = shared.Keys.TLS
 	i.Previous = shared.Previous
 	i.Retired = shared.Retired
@@ -61,5 +61,5 @@ func (i Identity) Following(shared Identity) Identity {
 	if !slices.Equal(i.Keys.TLS, shared.Keys.TLS) {
 		i.Keys.WireGuard = protocol.NewKeys().WireGuard
 	}
-	return i.With(shared)
+	return i.WithShared(shared)
 }

@@ -59,7 +59,7 @@ func (l Loop) Run(ctx context.Context) {
 			wake = l.Wake()
 		}
 		err := l.Pass(ctx)
-		repeats.Trouble(ctx, err, func(why string) { l.Log.Warn(l.Warning, "why", why) })
+		repeats.TellError(ctx, err, func(why string) { l.Log.Warn(l.Warning, "why", why) })
 		if err != nil {
 			wake = nil
 		}

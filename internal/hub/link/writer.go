@@ -31,7 +31,7 @@ type writer struct {
 	// lookups delivers the result of the lookup that is under way. It is nil if there is none.
 	lookups chan lookupResult
 
-	linkTrouble, firewallTrouble, lookupTrouble progress.Repeats
+	linkErrors, firewallErrors, lookupErrors progress.Repeats
 }
 
 type lookupResult struct {
@@ -99,7 +99,7 @@ func (w *writer) start(ctx context.Context) error {
 		if err == nil || !w.Link.adopted || ctx.Err() != nil {
 			return err
 		}
-		w.linkTrouble.Trouble(ctx, err, func(why string) { w.Log.Warn("waiting for the adopted link", "why", why) })
+		w.linkErrors.TellError(ctx, err, func(why string) { w.Log.Warn("waiting for the adopted link", "why", why) })
 		w.refuseRequests(ctx, backoff.Next(), linkDown(err))
 	}
 }
@@ -174,7 +174,7 @@ func (w *writer) noteApplied() {
 // repair undoes drift. A hub whose firewall fails here keeps its tunnels, since to end them would close no port.
 func (w *writer) repair(ctx context.Context) {
 	err := w.keepLink(ctx)
-	w.linkTrouble.Trouble(ctx, err, func(why string) { w.Log.Warn("cannot keep the link in order", "why", why) })
+	w.linkErrors.TellError(ctx, err, func(why string) { w.Log.Warn("cannot keep the link in order", "why", why) })
 
 	previous := w.keeper.CheckFirewall()
 	if err := w.keepFirewall(ctx); err != nil && previous == nil {
@@ -208,7 +208,7 @@ func (w *writer) keepFirewall(ctx context.Context) error {
 	}
 
 	warning = errors.Join(warning, w.Machine.AllowForwarding())
-	w.firewallTrouble.Trouble(ctx, warning, func(why string) {
+	w.firewallErrors.TellError(ctx, warning, func(why string) {
 		w.Log.Warn("cannot keep the firewall in order", "why", why)
 	})
 	return nil
@@ -255,7 +255,9 @@ func (w *writer) sync(ctx context.Context, book addressBook) error {
 
 func (w *writer) takeLookup(ctx context.Context, result lookupResult) error {
 	w.lookups = nil
-	w.lookupTrouble.Trouble(ctx, result.err, func(why string) { w.Log.Warn("cannot look another hub up", "why", why) })
+	w.lookupErrors.TellError(ctx, result.err, func(why string) {
+		w.Log.Warn("cannot look another hub up", "why", why)
+	})
 	return w.sync(ctx, result.book)
 }
 

@@ -40,7 +40,7 @@ func (k keySharer) run(ctx context.Context) error {
 		if replaced {
 			return ErrReopen
 		}
-		repeats.Trouble(ctx, err, func(why string) { k.log.Warn("cannot share the hubs' keys", "why", why) })
+		repeats.TellError(ctx, err, func(why string) { k.log.Warn("cannot share the hubs' keys", "why", why) })
 	}
 	return nil
 }
@@ -60,7 +60,7 @@ func (k keySharer) compare(ctx context.Context) (replaced bool, _ error) {
 	}
 
 	var shared config.Identity
-	if json.Unmarshal(data, &shared) != nil || !k.identity.With(shared).Whole() {
+	if json.Unmarshal(data, &shared) != nil || !k.identity.WithShared(shared).Complete() {
 		return false, errDamagedKeys
 	}
 	if k.identity.Succeeds(shared) {

@@ -63,8 +63,8 @@ func (h Hub) claims() []claim {
 	return []claim{nameClaim(h.Name), wireGuardClaim(h.PublicKey), addressClaim(h.Address)}
 }
 
-// Rivals reports whether two holders claim the same thing, so that only one of them can stand.
-func Rivals(a, b Holder) bool {
+// Conflict reports whether two holders claim the same thing, so that only one of them can stand.
+func Conflict(a, b Holder) bool {
 	return slices.ContainsFunc(a.claims(), func(c claim) bool { return slices.Contains(b.claims(), c) })
 }
 

@@ -27,15 +27,15 @@ type Records struct {
 	Peers Table[string, Peer]
 	// Hubs are by name. The table is empty while a single hub keeps the records for itself.
 	Hubs Table[string, Hub]
-	// Marks are the labels and taints of the Nodes that were reaped.
-	Marks SavedLabelsByName
-	Freed FreedAddresses
+	// SavedLabels are the labels and taints of the Nodes that were reaped.
+	SavedLabels SavedLabelsByName
+	Freed       FreedAddresses
 
 	// Cursor is the address that was leased last.
 	Cursor  netip.Addr
 	History History
-	// Gap is the time of which a restore has lost the records.
-	Gap Gap
+	// RestoreWindow is the time of which a restore has lost the records.
+	RestoreWindow RestoreWindow
 
 	// claims indexes what the leases, peers and hubs hold. A lease's claims lead to its key, and the others' to "".
 	claims tree[claim, protocol.Fingerprint]

@@ -66,7 +66,7 @@ func TestABackupThatIsNewerThanTheMachinesRecordsAddsToThem(t *testing.T) {
 	assert.True(t, right.Bans.Has("b"))
 	assert.True(t, right.Peers.Has("laptop"))
 	assert.Equal(t, []protocol.Role{role}, right.Roles.Keys())
-	assert.Equal(t, registry.Gap{From: now, Until: now.Add(3 * time.Hour)}, right.Gap)
+	assert.Equal(t, registry.RestoreWindow{From: now, Until: now.Add(3 * time.Hour)}, right.RestoreWindow)
 }
 
 func TestTheMachinesNewerRecordsWinOverABackup(t *testing.T) {

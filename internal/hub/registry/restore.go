@@ -6,20 +6,20 @@ import (
 	"time"
 )
 
-// Gap is the restore window: the time between a backup and its restore, of which the records may know nothing.
-type Gap struct {
+// RestoreWindow is the time between a backup and its restore, of which the records may know nothing.
+type RestoreWindow struct {
 	From  time.Time `json:"from"`
 	Until time.Time `json:"until"`
 }
 
 // Open reports whether the workers that joined in the window may still return.
-func (g Gap) Open(now time.Time) bool {
-	return !g.Until.IsZero() && now.Sub(g.Until) < ReturnWindow
+func (w RestoreWindow) Open(now time.Time) bool {
+	return !w.Until.IsZero() && now.Sub(w.Until) < ReturnWindow
 }
 
 // Holds reports whether a Node was created in the window. Kubernetes tells that time in whole seconds.
-func (g Gap) Holds(created time.Time) bool {
-	return !created.Before(g.From.Truncate(time.Second)) && !created.After(g.Until)
+func (w RestoreWindow) Holds(created time.Time) bool {
+	return !created.Before(w.From.Truncate(time.Second)) && !created.After(w.Until)
 }
 
 // Known is what the machine's own database holds when a backup is restored there.
@@ -44,11 +44,11 @@ func (r Records) Restore(made time.Time, known *Known, now time.Time) (restored 
 		restored, notes = mergeBackup(known.Records, r, made)
 	}
 
-	window := Gap{From: made.UTC(), Until: now.UTC()}
-	if earlier := restored.Gap; earlier.Open(now) && earlier.From.Before(window.From) {
+	window := RestoreWindow{From: made.UTC(), Until: now.UTC()}
+	if earlier := restored.RestoreWindow; earlier.Open(now) && earlier.From.Before(window.From) {
 		window.From = earlier.From
 	}
-	restored.Gap = window
+	restored.RestoreWindow = window
 	return restored, notes
 }
 
@@ -91,7 +91,7 @@ type merge struct {
 func mergeBackup(own, backup Records, made time.Time) (Records, []string) {
 	// The own records know nothing of their restore window. A backup falls into it when the wrong one was restored
 	// first.
-	madeInWindow := made.After(own.Gap.From) && made.Before(own.Gap.Until)
+	madeInWindow := made.After(own.RestoreWindow.From) && made.Before(own.RestoreWindow.Until)
 	m := &merge{own: own, backup: backup, ownIsNewer: !madeInWindow}
 	for _, table := range declarations {
 		table.restore(m)

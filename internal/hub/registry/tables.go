@@ -43,7 +43,7 @@ var declarations = []declaration{
 		restore:     (*merge).keepOwn,
 	},
 	{
-		StoredTable: addedLater("marks", func(r *Records) *SavedLabelsByName { return &r.Marks }),
+		StoredTable: addedLater("marks", func(r *Records) *SavedLabelsByName { return &r.SavedLabels }),
 		restore:     (*merge).keepOwn,
 	},
 	{

@@ -90,7 +90,7 @@ func (j *admission) ask(ctx context.Context) error {
 func (j *admission) accept(grant peerhub.Grant) error {
 	j.admitted = true
 	j.grant = grant
-	if !j.identity().Whole() || len(grant.Addresses) == 0 {
+	if !j.identity().Complete() || len(grant.Addresses) == 0 {
 		return errors.New("the hub's reply lacks its keys, or this server's address")
 	}
 
@@ -117,7 +117,7 @@ func (j *admission) accept(grant peerhub.Grant) error {
 
 // identity has the TLS keys that all hubs share, and this one's own WireGuard key.
 func (j *admission) identity() config.Identity {
-	identity := config.NewIdentity("").With(j.grant.Identity)
+	identity := config.NewIdentity("").WithShared(j.grant.Identity)
 	identity.Keys.WireGuard = j.applicant.keys.WireGuard
 	return identity
 }

@@ -199,7 +199,7 @@ func newerWorkerSteps(ctx context.Context, root host.Root, t target, made time.T
 	}
 
 	var names []string
-	window := registry.Gap{From: made, Until: time.Now()}
+	window := registry.RestoreWindow{From: made, Until: time.Now()}
 	for _, node := range nodes {
 		_, leased := leases[node.Name]
 		onTunnel := slices.ContainsFunc(node.Addresses, t.config.Address.Contains)

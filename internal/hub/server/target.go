@@ -56,7 +56,7 @@ func decideTarget(s Server, o Options, base, given settings.Layer) (target, faul
 		t.dropIn, problems = k3sconfig.WantedDropIn(t.k3s, t.config)
 	}
 	if !o.NoStart {
-		problems = append(problems, host.Rivals(s.files, systemd.K3sServer, k3s.RoleServer)...)
+		problems = append(problems, host.ConflictingUnits(s.files, systemd.K3sServer, k3s.RoleServer)...)
 	}
 	return t, problems, nil
 }

@@ -30,7 +30,7 @@ type cell struct {
 var (
 	formatCell  = cell{bucket: metaBucket, key: "version"}
 	cursorCell  = cell{bucket: metaBucket, key: "cursor"}
-	gapCell     = cell{bucket: metaBucket, key: "gap"}
+	windowCell  = cell{bucket: metaBucket, key: "gap"}
 	historyCell = cell{bucket: historyBucket, key: "all"}
 )
 
@@ -91,7 +91,7 @@ func read(tx *bolt.Tx) (registry.Records, error) {
 	if err := get(tx, cursorCell, &records.Cursor); err != nil {
 		return registry.Records{}, err
 	}
-	if err := get(tx, gapCell, &records.Gap); err != nil {
+	if err := get(tx, windowCell, &records.RestoreWindow); err != nil {
 		return registry.Records{}, err
 	}
 	if err := get(tx, historyCell, &records.History); err != nil {
@@ -173,9 +173,9 @@ func writeCells(tx *bolt.Tx, saved, next registry.Records) (changed bool, _ erro
 			return false, err
 		}
 	}
-	if next.Gap != saved.Gap {
+	if next.RestoreWindow != saved.RestoreWindow {
 		changed = true
-		if err := put(tx, gapCell, next.Gap); err != nil {
+		if err := put(tx, windowCell, next.RestoreWindow); err != nil {
 			return false, err
 		}
 	}

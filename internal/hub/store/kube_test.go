@@ -95,7 +95,8 @@ func content(t *testing.T, r registry.Records) string {
 	data, err := json.Marshal([]any{
 		maps.Collect(r.Leases.All()), maps.Collect(r.Invites.All()), maps.Collect(r.Roles.All()),
 		maps.Collect(r.Bans.All()), maps.Collect(r.Returns.All()), maps.Collect(r.Peers.All()),
-		maps.Collect(r.Marks.All()), maps.Collect(r.Freed.All()), append([]registry.Member{}, r.History...), r.Gap,
+		maps.Collect(r.SavedLabels.All()), maps.Collect(r.Freed.All()), append([]registry.Member{}, r.History...),
+		r.RestoreWindow,
 	})
 	require.NoError(t, err)
 	return string(data)
@@ -326,7 +327,7 @@ func everyKind(t *testing.T) registry.Records {
 	r, _ = reports.Refuse(r, "k", "x", fault.New("why", ""), now.Add(1))
 	r, err = admission.AddPeer(r, "laptop", "key", testPool(), now)
 	require.NoError(t, err)
-	r.Marks = r.Marks.With("reaped", registry.SavedLabels{Since: now})
-	r.Gap = registry.Gap{From: now, Until: now}
+	r.SavedLabels = r.SavedLabels.With("reaped", registry.SavedLabels{Since: now})
+	r.RestoreWindow = registry.RestoreWindow{From: now, Until: now}
 	return r
 }

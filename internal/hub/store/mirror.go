@@ -177,7 +177,7 @@ func (m *mirror) rebuildLocked(records registry.Records) registry.Records {
 
 func (m *mirror) rivalsALoserLocked(holder registry.Holder) bool {
 	return slices.ContainsFunc(m.losers, func(loser string) bool {
-		return registry.Rivals(m.objects[loser].holder(), holder)
+		return registry.Conflict(m.objects[loser].holder(), holder)
 	})
 }
 

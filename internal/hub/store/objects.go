@@ -51,7 +51,7 @@ type objectChange struct {
 // clusterTables returns all that is kept in the cluster, by the table's name. Only the cursor is each hub's own.
 func clusterTables() map[string]registry.StoredTable {
 	tables := map[string]registry.StoredTable{}
-	for _, table := range append(registry.Tables(), historyTable{}, gapTable{}) {
+	for _, table := range append(registry.Tables(), historyTable{}, windowTable{}) {
 		tables[table.Name()] = table
 	}
 	return tables

@@ -6,6 +6,8 @@ go 1.26.8
 // serves both.
 require github.com/flannel-io/flannel v0.28.11
 
+require github.com/quasilyte/go-ruleguard/dsl v0.3.23
+
 require (
 	github.com/Microsoft/go-winio v0.6.4 // indirect
 	github.com/Microsoft/hcsshim v0.15.0 // indirect

@@ -265,7 +265,8 @@ func (w *world) operate() {
 		_, leased := records.ByName(node.Name)
 		if _, reaped := ownership.StandIn(records, node); !leased && !reaped && !node.Ready &&
 			(m == nil || !m.on && !m.permanent()) {
-			w.require(!records.Gap.Until.IsZero(), "only a restore leaves a dead Node without a lease", node.Name)
+			restored := !records.RestoreWindow.Until.IsZero()
+			w.require(restored, "only a restore leaves a dead Node without a lease", node.Name)
 			w.note("a dead Node without a lease is deleted by hand", node.Name)
 			delete(w.cluster.nodes, node.Name)
 		}
@@ -279,5 +280,8 @@ func (w *world) hasNoProof(m *machine) bool {
 	node := w.cluster.node(m.name)
 	back, _ := records.Returns.Get(m.disk.key)
 	known := records.Leases.Has(m.disk.key) || w.now.Sub(back.Since) < 30*day && node == nil
-	return !known && (node == nil || !m.accepted() || !ownership.Orphaned(records.Bans, records.Gap, node, w.now))
+	if known {
+		return false
+	}
+	return node == nil || !m.accepted() || !ownership.Orphaned(records.Bans, records.RestoreWindow, node, w.now)
 }

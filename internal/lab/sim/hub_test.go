@@ -291,7 +291,7 @@ func (h *hub) enrol(a admission.Applicant, kubelet bool) (registry.Lease, error)
 	if err != nil {
 		return l, err
 	}
-	if pool := h.pool(); h.hasAPI() && h.records.Gap.Open(w.now) && pool.Displaced(l) {
+	if pool := h.pool(); h.hasAPI() && h.records.RestoreWindow.Open(w.now) && pool.Displaced(l) {
 		err = h.write(func(r registry.Records) (registry.Records, error) { return admission.Readdress(r, l.Key, pool) })
 		l, _ = h.records.Leases.Get(l.Key)
 		w.note("moved to another address", l.Name)
@@ -328,7 +328,7 @@ func (h *hub) admit(a admission.Applicant, kubelet bool) (registry.Lease, error)
 		return registry.Lease{}, errNoAPI
 	}
 	node := w.cluster.node(a.Name)
-	a.Orphan = kubelet && node != nil && ownership.Orphaned(h.records.Bans, h.records.Gap, node, w.now)
+	a.Orphan = kubelet && node != nil && ownership.Orphaned(h.records.Bans, h.records.RestoreWindow, node, w.now)
 	right, _, err := admission.RightOf(h.records.Invites, h.records.Returns, a, w.now)
 	if err != nil {
 		return registry.Lease{}, err

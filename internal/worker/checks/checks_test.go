@@ -97,17 +97,17 @@ func TestAStaticJoinNeedsOnlyTheNameOfTheServersPeer(t *testing.T) {
 }
 
 func TestAHubThatIsSilentIsAWarningOnlyWhileAnotherAnswers(t *testing.T) {
-	answering := report.WorkersHub{Name: "a", Address: netip.MustParseAddr("10.207.0.1"), Answers: true}
-	silent := report.WorkersHub{Name: "b", Address: netip.MustParseAddr("10.207.0.9"), Endpoint: "b:1"}
+	answering := report.KnownHub{Name: "a", Address: netip.MustParseAddr("10.207.0.1"), Answers: true}
+	silent := report.KnownHub{Name: "b", Address: netip.MustParseAddr("10.207.0.9"), Endpoint: "b:1"}
 
-	require.NoError(t, warnOfHubs([]report.WorkersHub{answering, answering}, []error{nil, nil}))
-	require.NoError(t, warnOfHubs([]report.WorkersHub{silent, silent}, nil), "the tunnel's checks tell of that")
-	check := verdictOn(t, "", warnOfHubs([]report.WorkersHub{answering, silent}, []error{nil, errors.New("refused")}))
+	require.NoError(t, warnOfHubs([]report.KnownHub{answering, answering}, []error{nil, nil}))
+	require.NoError(t, warnOfHubs([]report.KnownHub{silent, silent}, nil), "the tunnel's checks tell of that")
+	check := verdictOn(t, "", warnOfHubs([]report.KnownHub{answering, silent}, []error{nil, errors.New("refused")}))
 	assert.Equal(t, report.Warned, check.Status)
 	assert.Contains(t, check.Cause, "the hub b at b:1 does not answer on the tunnel\nover TCP, refused")
 
 	servers := []*url.URL{{Host: "10.207.0.9:6443"}, {Host: "10.207.0.1:6443"}}
-	assert.Equal(t, "10.207.0.1:6443", answeringFirst(servers, []report.WorkersHub{silent, answering})[0].Host)
+	assert.Equal(t, "10.207.0.1:6443", answeringFirst(servers, []report.KnownHub{silent, answering})[0].Host)
 }
 
 func TestAClockMayBeTwoMinutesOff(t *testing.T) {

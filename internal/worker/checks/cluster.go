@@ -24,9 +24,9 @@ func (c *clusterChecks) checkServer(e doctor.Exam) (string, error) {
 		return "k3s answers at " + c.server.cluster.Server.Host, nil
 	}
 	if !c.tunnel.echoes { // What passed for a live tunnel may have been the last packet before the VPS was cut off.
-		return "", e.Unless(err, doctor.Firewall, doctor.Hub)
+		return "", e.UnlessCausedBy(err, doctor.Firewall, doctor.Hub)
 	}
-	return "", e.Unless(err, doctor.Firewall)
+	return "", e.UnlessCausedBy(err, doctor.Firewall)
 }
 
 func (c *clusterChecks) checkCA(doctor.Exam) (string, error) {
@@ -75,7 +75,7 @@ func (c *clusterChecks) checkPassword(e doctor.Exam) (string, error) {
 
 func (c *clusterChecks) checkNode(e doctor.Exam) (string, error) {
 	if err := c.readNode(e); err != nil {
-		return "", e.Unless(err, doctor.Version, doctor.ProviderID, doctor.Certificates)
+		return "", e.UnlessCausedBy(err, doctor.Version, doctor.ProviderID, doctor.Certificates)
 	}
 	return "Node " + c.spec.Identity.Name + " is Ready", nil
 }

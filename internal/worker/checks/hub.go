@@ -109,10 +109,10 @@ func (c *hubChecks) describeHubs(called []string) string {
 	return protocol.OneOf(c.spec.Hubs) + " answers over TCP, with the right key"
 }
 
-func listHubs(hubs []report.WorkersHub) string { return strings.Join(settings.Texts(hubs), "\n") }
+func listHubs(hubs []report.KnownHub) string { return strings.Join(settings.Texts(hubs), "\n") }
 
 // warnOfHubs returns a warning that names each hub which is silent on the tunnel or over TCP, or nil.
-func warnOfHubs(hubs []report.WorkersHub, overTCP []error) error {
+func warnOfHubs(hubs []report.KnownHub, overTCP []error) error {
 	var lacks []string
 	for _, silent := range silentHubs(hubs) {
 		lacks = append(lacks, silent.What)
@@ -134,7 +134,7 @@ func warnOfHubs(hubs []report.WorkersHub, overTCP []error) error {
 }
 
 // silentHubs returns a warning for each hub that does not answer through the tunnel, if any hub does.
-func silentHubs(hubs []report.WorkersHub) []*fault.Error {
+func silentHubs(hubs []report.KnownHub) []*fault.Error {
 	var warnings []*fault.Error
 	for _, hub := range hubs {
 		if !hub.Answers {
@@ -193,5 +193,5 @@ func (c *hubChecks) checkLease(e doctor.Exam) (string, error) {
 	}
 	noLease := fault.New("the hub holds no lease for this machine, which has not enrolled yet or was reaped",
 		"wgjoin.service asks for one; follow it with: wgjoin up")
-	return "", e.Unless(lastError(c.root, progress.Credentials, noLease), doctor.Service, doctor.Clock)
+	return "", e.UnlessCausedBy(lastError(c.root, progress.Credentials, noLease), doctor.Service, doctor.Clock)
 }

@@ -87,7 +87,7 @@ func (c *machineChecks) checkCertificates(e doctor.Exam) (string, error) {
 		restart = "whatever restarts k3s here"
 	}
 	detail, err := doctor.CheckCertificates(c.spec.Machine.CertExpires, restart)
-	return detail, e.Unless(err, doctor.Clock)
+	return detail, e.UnlessCausedBy(err, doctor.Clock)
 }
 
 func (c *machineChecks) checkK3s(e doctor.Exam) (string, error) {
@@ -98,7 +98,8 @@ func (c *machineChecks) checkK3s(e doctor.Exam) (string, error) {
 		return "", doctor.Skip("k3s does not run, and start-k3s is false")
 	}
 	stopped := fault.New("the k3s agent does not run", k3s.SeeLog+"\nand start it with: wgjoin up")
-	return "", e.Unless(lastError(c.root, progress.K3s, stopped), doctor.Service, doctor.Version, doctor.ProviderID)
+	failure := lastError(c.root, progress.K3s, stopped)
+	return "", e.UnlessCausedBy(failure, doctor.Service, doctor.Version, doctor.ProviderID)
 }
 
 // checkECR warns only of a right that is known to be missing: many nodes never pull from ECR.

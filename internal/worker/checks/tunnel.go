@@ -89,7 +89,7 @@ func (c *tunnelChecks) checkLink(e doctor.Exam) (string, error) {
 	if c.overlap() != nil {
 		return "", doctor.Skip("since ranges failed")
 	}
-	return "", e.Unless(err, doctor.Service, doctor.NetworkManager, doctor.DNS)
+	return "", e.UnlessCausedBy(err, doctor.Service, doctor.NetworkManager, doctor.DNS)
 }
 
 // findPath sets path, and describes the link.
@@ -157,7 +157,7 @@ func (c *tunnelChecks) explainSilence(e doctor.Exam, link wireguard.Status) erro
 		return doctor.Skip("since ranges failed")
 	}
 	if !c.spec.Enrols() {
-		return e.Unless(failure, doctor.DNS, doctor.NetworkManager)
+		return e.UnlessCausedBy(failure, doctor.DNS, doctor.NetworkManager)
 	}
 	if err := e.Need(doctor.Hub); err != nil {
 		return err
@@ -166,9 +166,9 @@ func (c *tunnelChecks) explainSilence(e doctor.Exam, link wireguard.Status) erro
 		return e.Need(doctor.Clock)
 	}
 	if err := e.Need(doctor.Lease); err != nil {
-		return e.Unless(err, doctor.NetworkManager)
+		return e.UnlessCausedBy(err, doctor.NetworkManager)
 	}
-	return e.Unless(failure, doctor.NetworkManager)
+	return e.UnlessCausedBy(failure, doctor.NetworkManager)
 }
 
 func (c *tunnelChecks) checkMTU(e doctor.Exam) (string, error) {

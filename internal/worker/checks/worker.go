@@ -28,7 +28,7 @@ type worker struct {
 	spec   spec.Spec
 	access spec.Access
 	// hubs says which hubs answer on the tunnel. It is empty unless the worker has a choice of hub.
-	hubs []report.WorkersHub
+	hubs []report.KnownHub
 	// servers are the access's, with the servers of the hubs that answer first.
 	servers []*url.URL
 }
@@ -96,7 +96,7 @@ func lastError(root host.Root, step progress.Step, otherwise error) error {
 }
 
 // answeringFirst puts the servers of the hubs that answer before the others.
-func answeringFirst(servers []*url.URL, hubs []report.WorkersHub) []*url.URL {
+func answeringFirst(servers []*url.URL, hubs []report.KnownHub) []*url.URL {
 	answers := map[netip.Addr]bool{}
 	for _, hub := range hubs {
 		answers[hub.Address] = hub.Answers

@@ -89,14 +89,14 @@ func hubAt(read linkReader, name string, roster protocol.Roster, remote protocol
 
 // Survey probes the hubs once through the named link, for `status` and `doctor`. It needs no service. A single hub
 // gets no probe, and so no entry.
-func Survey(ctx context.Context, name string, roster protocol.Roster) []report.WorkersHub {
+func Survey(ctx context.Context, name string, roster protocol.Roster) []report.KnownHub {
 	ctx, cancel := context.WithTimeout(ctx, surveyLimit)
 	defer cancel()
 
 	relay := RelayOnLink(name, roster)
-	var hubs []report.WorkersHub
+	var hubs []report.KnownHub
 	for _, hub := range contenders(roster) {
-		hubs = append(hubs, report.WorkersHub{
+		hubs = append(hubs, report.KnownHub{
 			Name:     hub.Name,
 			Address:  hub.Address,
 			Endpoint: hub.Endpoint,

@@ -125,7 +125,7 @@ func (w *nodeWait) look(ctx context.Context) (bool, error) {
 	if isSettled(lack) {
 		return true, lack
 	}
-	w.told.Trouble(ctx, lack, func(string) { w.sink.Waiting(lack) })
+	w.told.TellError(ctx, lack, func(string) { w.sink.Waiting(lack) })
 	return false, lack
 }
 

@@ -97,7 +97,7 @@ func (n *Notices) run(ctx context.Context) {
 		}
 
 		notice, err := provider.Notice(ctx)
-		n.pollErrors.Trouble(ctx, err, func(text string) { n.log.Warn("cannot watch for notices: %s", text) })
+		n.pollErrors.TellError(ctx, err, func(text string) { n.log.Warn("cannot watch for notices: %s", text) })
 		if n.take(withDeadline(notice, n.settings, time.Now()), err == nil) {
 			n.tell(ctx)
 		}

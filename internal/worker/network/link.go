@@ -65,7 +65,7 @@ func (l *Link) BringUp(ctx context.Context, link spec.Link, sink progress.Sink) 
 	if err := tolerateLookups(ctx, link, applyErr, sink); err != nil {
 		return err
 	}
-	l.warned.Trouble(ctx, applyErr, func(string) {}) // The repair need not warn of the same lookups again.
+	l.warned.TellError(ctx, applyErr, func(string) {}) // The repair need not warn of the same lookups again.
 	return nil
 }
 
@@ -96,7 +96,7 @@ func (l *Link) repair(ctx context.Context, sink progress.Sink) {
 
 	lines, err := l.apply(ctx)
 	reportRepairs(lines, sink)
-	l.warned.Trouble(ctx, err, func(text string) { sink.Warn("%s", text) })
+	l.warned.TellError(ctx, err, func(text string) { sink.Warn("%s", text) })
 }
 
 func (l *Link) apply(ctx context.Context) ([]string, error) {

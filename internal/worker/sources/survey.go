@@ -39,7 +39,7 @@ func survey(root host.Root, cfg spec.Settings) (spec.Machine, fault.Problems) {
 		m.UnitFlags = unitFlags
 		m.UnitName = cmp.Or(k3s.LastFlag(unitFlags, k3s.FlagNodeName), command.Env["K3S_NODE_NAME"])
 		problems.Add("ExecStart", string(systemd.K3sAgent), err)
-		problems = append(problems, host.Rivals(root, systemd.K3sAgent, k3s.RoleAgent)...)
+		problems = append(problems, host.ConflictingUnits(root, systemd.K3sAgent, k3s.RoleAgent)...)
 	}
 	problems = append(problems, host.VPNVariables(systemd.K3sAgent, command)...)
 

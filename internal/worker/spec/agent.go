@@ -159,7 +159,7 @@ func (s Spec) agentFlags(own []k3s.Flag, server *url.URL) ([]k3s.Flag, []string)
 	// Labels that the operator gives, here or in k3s's own config, win over the cloud's.
 	operators := slices.Concat(s.Flags, k3s.FlagsOf(s.Machine.K3sConfig))
 	own = slices.DeleteFunc(own, func(flag k3s.Flag) bool {
-		return flag.Name == k3s.FlagNodeLabel && slices.ContainsFunc(operators, flag.Rivals)
+		return flag.Name == k3s.FlagNodeLabel && slices.ContainsFunc(operators, flag.ConflictsWith)
 	})
 	own = append(own, s.reservations()...)
 
@@ -175,7 +175,7 @@ func takeOver(unitFlags, inForce []k3s.Flag, server *url.URL) ([]k3s.Flag, []str
 	for _, flag := range unitFlags {
 		subject, value := flag.Subject()
 		setting := governedBy(flag)
-		rival := slices.IndexFunc(inForce, flag.Rivals)
+		rival := slices.IndexFunc(inForce, flag.ConflictsWith)
 		differsFromOurs := setting != "" && (flag.Bare || value != k3s.LastFlag(inForce, subject))
 		differsFromRival := rival >= 0 && inForce[rival] != flag
 

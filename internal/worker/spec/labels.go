@@ -39,7 +39,8 @@ func (s Spec) NodeLabels() NodeLabels {
 func (l NodeLabels) tracked(flags []k3s.Flag) sets.Set[string] {
 	tracked := sets.New[string]()
 	for _, flag := range flags {
-		describesInstance := slices.ContainsFunc(l.ofInstance, flag.Rivals) && !slices.Contains(l.ofSettings, flag)
+		describesInstance := slices.ContainsFunc(l.ofInstance, flag.ConflictsWith) &&
+			!slices.Contains(l.ofSettings, flag)
 		if flag.Name == k3s.FlagNodeTaint || (flag.Name == k3s.FlagNodeLabel && !describesInstance) {
 			tracked.Insert(flag.String())
 		}
@@ -66,7 +67,7 @@ func (l NodeLabels) Change(pending string) protocol.LabelChange {
 	for _, flag := range changed {
 		if slices.Contains(l.wanted, flag) {
 			set = append(set, flag)
-		} else if !slices.ContainsFunc(inForce, flag.Rivals) {
+		} else if !slices.ContainsFunc(inForce, flag.ConflictsWith) {
 			drop = append(drop, flag)
 		}
 	}

@@ -95,7 +95,7 @@ func clashes(setting k3s.Setting, cfg Settings, inCloud bool) bool {
 	case k3s.FlagToken:
 		return value != cfg.Static.Token.Reveal()
 	case k3s.FlagNodeTaint: // The API server refuses a Node with the same taint twice.
-		return slices.ContainsFunc(cfg.Flags, setting.Rivals)
+		return slices.ContainsFunc(cfg.Flags, setting.ConflictsWith)
 	default:
 		return false
 	}

@@ -100,7 +100,7 @@ func (c *Controller) Run(ctx context.Context) {
 
 		last = ids
 		lastAsked = time.Now()
-		repeats.Trouble(ctx, c.learn(ctx, ids), func(why string) {
+		repeats.TellError(ctx, c.learn(ctx, ids), func(why string) {
 			c.log.Warn("cannot learn the state of quiet instances, so their silence counts", "why", why)
 		})
 	}

@@ -50,7 +50,7 @@ func (c *Controller) Save(ctx context.Context, lease registry.Lease, node *kube.
 		return err
 	}
 	_, err = store.Update(ctx, c.Store, store.Durable, func(r registry.Records) (registry.Records, error) {
-		r.Marks = nodelabels.Save(r.Marks, lease, k3s.SetByPeople(node, all), time.Now())
+		r.SavedLabels = nodelabels.Save(r.SavedLabels, lease, k3s.SetByOperator(node, all), time.Now())
 		return r, nil
 	})
 	return err
@@ -73,7 +73,7 @@ func (c *Controller) pass(ctx context.Context) error {
 	}
 	records := c.Store.Snapshot()
 	var returned []registry.Lease
-	for _, name := range records.Marks.Keys() {
+	for _, name := range records.SavedLabels.Keys() {
 		if lease, found := records.ByName(name); found && lease.State != registry.Leaving {
 			returned = append(returned, lease)
 		}
@@ -85,7 +85,7 @@ func (c *Controller) pass(ctx context.Context) error {
 }
 
 func (c *Controller) saved(lease registry.Lease) (kube.LabelsAndTaints, bool) {
-	return nodelabels.Waiting(c.Store.Snapshot().Marks, lease, time.Now())
+	return nodelabels.Waiting(c.Store.Snapshot().SavedLabels, lease, time.Now())
 }
 
 // restore gives the new Node of a machine that has returned what its old Node had. The new Node's own values win.
@@ -107,7 +107,7 @@ func (c *Controller) restore(ctx context.Context, lease registry.Lease, node *ku
 	_, err = store.Update(ctx, c.Store, store.Durable, func(r registry.Records) (registry.Records, error) {
 		// If the node is on its way out again, its removal may have saved them anew.
 		if current, err := r.ActiveLease(lease.Key); err == nil && current.TokenID == lease.TokenID {
-			r.Marks = r.Marks.Without(lease.Name)
+			r.SavedLabels = r.SavedLabels.Without(lease.Name)
 		}
 		return r, nil
 	})

@@ -73,12 +73,12 @@ func TestAReapedNodeGetsWhatPeopleHadSetBackAndItsOwnValuesWin(t *testing.T) {
 			Taints:   []corev1.Taint{kube.ParseTaint("theirs:NoSchedule")},
 			Cordoned: true,
 		}, f.labels())
-		assert.Zero(t, f.records.Snapshot().Marks.Len())
+		assert.Zero(t, f.records.Snapshot().SavedLabels.Len())
 	})
 }
 
 func TestNothingIsSavedForANodeThatLeftByItself(t *testing.T) {
-	assert.Zero(t, newFixture(t, registry.SaidGoodbye).records.Snapshot().Marks.Len())
+	assert.Zero(t, newFixture(t, registry.SaidGoodbye).records.Snapshot().SavedLabels.Len())
 }
 
 func TestWhatANodeDropsStaysDroppedWheneverItsNodeComes(t *testing.T) {

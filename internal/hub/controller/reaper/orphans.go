@@ -44,7 +44,7 @@ type Orphans struct {
 // find returns a stand-in for the lease of each orphan that is not Ready.
 func (o *Orphans) find(nodes cluster.View) []registry.Lease {
 	records := o.Store.Snapshot()
-	if o.ReapAfter == 0 || records.Gap.Until.IsZero() {
+	if o.ReapAfter == 0 || records.RestoreWindow.Until.IsZero() {
 		return nil
 	}
 	var orphans []registry.Lease

@@ -109,7 +109,7 @@ func (c *Controller) Run(ctx context.Context) {
 		terminated := c.Instances.Terminated()
 		hubsChanged := c.Hubs.Changed()
 		saw, err := c.Round(ctx, watched)
-		repeats.Trouble(ctx, err, func(why string) { c.Log.Warn("cannot follow the cluster's Nodes", "why", why) })
+		repeats.TellError(ctx, err, func(why string) { c.Log.Warn("cannot follow the cluster's Nodes", "why", why) })
 
 		watched = 0
 		select {

@@ -212,7 +212,7 @@ func TestOnlyAnEphemeralOrphanOfARestoreIsReaped(t *testing.T) {
 		f := start(t)
 		now := time.Now()
 		f.records.Edit(func(r registry.Records) registry.Records {
-			r.Gap = registry.Gap{From: now.Add(-time.Hour), Until: now}
+			r.RestoreWindow = registry.RestoreWindow{From: now.Add(-time.Hour), Until: now}
 			return r
 		})
 		f.put(kube.Node{Name: "orphan", UID: "1", Ephemeral: true, Created: now})

@@ -81,7 +81,7 @@ func (p *passes) pass(ctx context.Context) {
 	resumeErr := p.resume(ctx)
 	linkErr := p.followLink(ctx)
 	renewErr := p.renew(ctx)
-	p.repeats.Trouble(ctx, errors.Join(resumeErr, linkErr, renewErr), func(why string) {
+	p.repeats.TellError(ctx, errors.Join(resumeErr, linkErr, renewErr), func(why string) {
 		p.Log.Warn("cannot keep k3s in order", "why", why)
 	})
 }

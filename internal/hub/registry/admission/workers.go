@@ -157,7 +157,7 @@ func Admit(records registry.Records, applicant Applicant, pool address.Pool, now
 	}
 
 	lease := newLease(applicant, right, invite, addr, now)
-	lease = nodelabels.Resume(records.Marks, lease, applicant.Taints, now)
+	lease = nodelabels.Resume(records.SavedLabels, lease, applicant.Taints, now)
 	if right == ByInvite {
 		records.Invites = spend(records.Invites, invite)
 	}

@@ -170,7 +170,7 @@ func TestKeepOutlastsANewKey(t *testing.T) {
 	records := inviting(registry.Invite{})
 	kept := leaseOf(admitted(t, records, proven("a")), "a")
 	kept.Ephemeral = false
-	records.Marks = nodelabels.Save(records.Marks, kept, kube.LabelsAndTaints{}, now)
+	records.SavedLabels = nodelabels.Save(records.SavedLabels, kept, kube.LabelsAndTaints{}, now)
 	assert.False(t, leaseOf(admitted(t, records, with(proven("a"), otherKeys)), "a").Ephemeral)
 }
 

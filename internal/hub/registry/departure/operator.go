@@ -68,7 +68,7 @@ func Remove(records registry.Records, name string, forget bool) (registry.Record
 			outcome.Lines = []string{"let " + name + " join again"}
 		}
 	}
-	records.Marks = records.Marks.Without(name)
+	records.SavedLabels = records.SavedLabels.Without(name)
 
 	if lease, found := records.ByName(name); found {
 		if !forget {

@@ -38,10 +38,10 @@ func claimTaints(ownTaints string, taints []string, have kube.LabelsAndTaints) s
 func NoteChange(records registry.Records, key protocol.Fingerprint, change protocol.LabelChange,
 	have kube.LabelsAndTaints, now time.Time) registry.Records {
 	lease, _ := records.Leases.Get(key)
-	if saved, waiting := savedFor(records.Marks, lease, now); waiting {
+	if saved, waiting := savedFor(records.SavedLabels, lease, now); waiting {
 		have = have.Union(labelsOf(saved))
 		left, _ := Apply(lease, labelsOf(saved), protocol.LabelChange{Drop: change.Drop})
-		records.Marks = records.Marks.With(lease.Name, withLabels(saved, left))
+		records.SavedLabels = records.SavedLabels.With(lease.Name, withLabels(saved, left))
 	}
 	return records.Amend(key, func(l *registry.Lease) {
 		l.OwnTaints = claimTaints(l.OwnTaints, change.Set.Taints, have)

@@ -85,7 +85,7 @@ func SpeaksForInstance(leases registry.Leases, lease registry.Lease) bool {
 
 // Orphaned reports whether a restore may have lost this Node's lease. Only such a Node's kubelet certificate is a right
 // to join: k3s lets any worker get a certificate for a free name, and that must not outlast the worker's removal.
-func Orphaned(bans registry.Bans, window registry.Gap, node *kube.Node, now time.Time) bool {
+func Orphaned(bans registry.Bans, window registry.RestoreWindow, node *kube.Node, now time.Time) bool {
 	if slices.Contains(bans.Values(), node.Name) {
 		return false
 	}
@@ -95,7 +95,7 @@ func Orphaned(bans registry.Bans, window registry.Gap, node *kube.Node, now time
 // StandIn returns a lease by which an orphan can be judged, in case its machine has vanished too. The lease is never
 // stored. There is one only for a Node that the hub had marked as ephemeral, and that is not Ready.
 func StandIn(records registry.Records, node *kube.Node) (registry.Lease, bool) {
-	if !node.Ephemeral || node.Ready || !records.Gap.Holds(node.Created) {
+	if !node.Ephemeral || node.Ready || !records.RestoreWindow.Holds(node.Created) {
 		return registry.Lease{}, false
 	}
 	if _, leased := records.ByName(node.Name); leased {

@@ -58,7 +58,7 @@ func TestOnlyANodeFromTheWindowOfARecentRestoreIsAnOrphan(t *testing.T) {
 	node := &kube.Node{Name: "a", Created: now}
 	later := now.Add(time.Hour)
 	orphaned := func(from, until, at time.Time) bool {
-		return Orphaned(registry.Bans{}, registry.Gap{From: from, Until: until}, node, at)
+		return Orphaned(registry.Bans{}, registry.RestoreWindow{From: from, Until: until}, node, at)
 	}
 	assert.True(t, orphaned(now.Add(time.Millisecond), later, later))
 	assert.False(t, orphaned(time.Time{}, time.Time{}, later), "there was no restore")
@@ -67,5 +67,5 @@ func TestOnlyANodeFromTheWindowOfARecentRestoreIsAnOrphan(t *testing.T) {
 	assert.False(t, orphaned(now, later, later.AddDate(0, 0, 30)), "that was long ago")
 
 	bans := registry.Ban(registry.Bans{}, "a", "key")
-	assert.False(t, Orphaned(bans, registry.Gap{From: now, Until: later}, node, later), "it was removed")
+	assert.False(t, Orphaned(bans, registry.RestoreWindow{From: now, Until: later}, node, later), "it was removed")
 }

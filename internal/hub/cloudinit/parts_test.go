@@ -1,4 +1,4 @@
-package launch
+package cloudinit
 
 import (
 	"encoding/base64"

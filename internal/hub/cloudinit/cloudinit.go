@@ -1,5 +1,5 @@
-// Package launch writes the user data with which an instance joins: the output of `hub user-data`.
-package launch
+// Package cloudinit writes the user data with which an instance joins: the output of `hub user-data`.
+package cloudinit
 
 import (
 	_ "embed"

@@ -1,4 +1,0 @@
-package ec2name
-
-// Region matches what [IsRegion] accepts.
-var Region = regionForm
