@@ -17,43 +17,73 @@ import (
 
 const module = "github.com/wgjoin/wgjoin/"
 
-// documented returns the layer of each package in the manual's table, and the layers from the top down.
-func documented(t *testing.T) (layerOf map[string]string, order []string) {
-	_, table, _ := strings.Cut(string(sample.Read(t, "../../../docs/architecture.md")), "| Layer | Package | Job |\n")
-	table, _, _ = strings.Cut(table, "\n\n")
-	layerOf = map[string]string{}
-	for _, row := range strings.Split(table, "\n")[1:] {
-		cells := strings.Split(row, "|")
-		if layer := strings.TrimSpace(cells[1]); layer != "" {
-			order = append(order, layer)
-		}
-		for _, name := range regexp.MustCompile("`(.+?)`").FindAllStringSubmatch(cells[2], -1) {
-			layerOf[name[1]] = order[len(order)-1]
-		}
-	}
-	return layerOf, order
+// place is where the manual's table has a package.
+type place struct {
+	layer string
+	row   int
 }
 
-func TestImportsFollowTheManualsMap(t *testing.T) {
-	layerOf, order := documented(t)
-	out, err := exec.Command("go", "list", "-deps",
-		"-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"cmd/wgjoin").Output()
+func (p place) mayImport(other place) bool {
+	switch {
+	case p.layer == "worker" && other.layer == "hub":
+		return false
+	case p.layer == "drivers" && other.layer == "drivers":
+		return false
+	default:
+		return other.row >= p.row
+	}
+}
+
+func documentedPlaces(t *testing.T) map[string]place {
+	_, table, _ := strings.Cut(string(sample.Read(t, "../../../docs/architecture.md")), "| Layer | Package | Job |\n")
+	table, _, _ = strings.Cut(table, "\n\n")
+
+	places := map[string]place{}
+	var layer string
+	for row, text := range strings.Split(table, "\n")[1:] {
+		cells := strings.Split(text, "|")
+		if name := strings.TrimSpace(cells[1]); name != "" {
+			layer = name
+		}
+		for _, name := range regexp.MustCompile("`(.+?)`").FindAllStringSubmatch(cells[2], -1) {
+			places[name[1]] = place{layer: layer, row: row}
+		}
+	}
+	return places
+}
+
+// ownImports returns each of wgjoin's packages that the binary has, with those of them that it imports.
+func ownImports(t *testing.T) map[string][]string {
+	format := `{{.ImportPath}} {{join .Imports " "}}`
+	out, err := exec.Command("go", "list", "-deps", "-f", format, module+"cmd/wgjoin").Output()
 	require.NoError(t, err)
+
 	short := strings.NewReplacer(module+"internal/", "", module, "").Replace
-	var found []string
+	imports := map[string][]string{}
 	for line := range strings.Lines(string(out)) {
 		if !strings.HasPrefix(line, module) {
 			continue
 		}
-		paths := slices.DeleteFunc(strings.Fields(line), func(p string) bool { return !strings.HasPrefix(p, module) })
-		name := short(paths[0])
-		found = append(found, name)
-		for _, path := range paths[1:] {
-			from, to := layerOf[name], layerOf[short(path)]
-			upward := slices.Index(order, to) < slices.Index(order, from)
-			across := from == "worker" && to == "hub" || from == "drivers" && to == "drivers"
-			assert.False(t, upward || across, "%s (%s) imports %s (%s)", name, from, short(path), to)
+		var names []string
+		for _, path := range strings.Fields(line) {
+			if strings.HasPrefix(path, module) {
+				names = append(names, short(path))
+			}
+		}
+		imports[names[0]] = names[1:]
+	}
+	return imports
+}
+
+func TestImportsFollowTheManualsMap(t *testing.T) {
+	places := documentedPlaces(t)
+	imports := ownImports(t)
+	require.Equal(t, slices.Sorted(maps.Keys(imports)), slices.Sorted(maps.Keys(places)),
+		"the map has every package, and no other")
+
+	for name, imported := range imports {
+		for _, other := range imported {
+			assert.True(t, places[name].mayImport(places[other]), "%s imports %s", name, other)
 		}
 	}
-	assert.ElementsMatch(t, found, slices.Collect(maps.Keys(layerOf)), "the map has every package, and no other")
 }

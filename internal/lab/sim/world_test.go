@@ -1,6 +1,6 @@
 // Package sim lives through a year of one hub or three and their workers, on a clock of its own. Every decision is
-// the product's: the rules in hub/registry, and packages spec, health and relay. The network, k3s, Kubernetes, the
-// store and the calls between them are modelled here.
+// the product's: the rules in hub/registry, and packages spec, health and hubclient. The network, k3s, Kubernetes,
+// the store and the calls between them are modelled here.
 package sim
 
 import (
