@@ -75,7 +75,7 @@ func readKubeletLimits(path string) KubeletLimits {
 		KubeReserved   map[string]string `yaml:"kubeReserved"`
 		EvictionHard   map[string]string `yaml:"evictionHard"`
 	}
-	_ = documents[0].Decode(&config) // The keys that are sound are decoded even if another is not.
+	_ = documents[0].Decode(&config) // The keys that are valid are decoded even if another is not.
 	return KubeletLimits{
 		Reserves: len(config.SystemReserved) > 0 || len(config.KubeReserved) > 0,
 		Evicts:   len(config.EvictionHard) > 0,

@@ -45,7 +45,7 @@ func (c *Client) failOver(ctx context.Context, watched bool, call func(context.C
 			return err
 		}
 
-		// A hub's own account of its trouble says more than a broken connection.
+		// A hub's own account of the fault says more than a broken connection.
 		if cause == nil || (cannotServe(err) && !cannotServe(cause)) {
 			cause = err
 		}
@@ -57,7 +57,8 @@ func (c *Client) failOver(ctx context.Context, watched bool, call func(context.C
 	}
 }
 
-func cannotServe(err error) bool { return fault.Has(err, NoQuorum, Unavailable) }
+// cannotServe includes the protocol, since servers are upgraded one by one.
+func cannotServe(err error) bool { return fault.Has(err, NoQuorum, Unavailable, WrongProtocol) }
 
 // callOne returns where the call went, or zero if it got no connection. If the hub of a watched call loses its power,
 // the call ends soon, though TCP would not notice for minutes.

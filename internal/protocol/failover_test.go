@@ -95,6 +95,15 @@ func TestAClientPassesOverHubsThatCannotServeAndStaysWithOneThatDoes(t *testing.
 	assert.Equal(t, good.address, c.InUse().Address)
 }
 
+func TestAHubThatIsYetToBeUpgradedIsPassedOver(t *testing.T) {
+	t.Parallel()
+	keys := NewKeys()
+	upgraded := playHub(t, keys, "")
+	c, ask := clientOf(t, keys, playHub(t, keys, WrongProtocol), upgraded)
+	require.NoError(t, ask())
+	assert.Equal(t, upgraded.address, c.InUse().Address)
+}
+
 func TestAClientGivesUpWithTheCauseThatAHubGave(t *testing.T) {
 	t.Parallel()
 	keys := NewKeys()

@@ -10,6 +10,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/internal/unixsock"
 )
@@ -60,6 +61,7 @@ func Serve(root host.Root, service Service) (stop func(), err error) {
 func (q Question[In, Out]) handle(mux *http.ServeMux, service Service,
 	answer func(context.Context, Paths, In) (Out, error)) {
 	mux.HandleFunc(string(q), func(w http.ResponseWriter, r *http.Request) {
+		protocol.Announce(w.Header()) // The caller is a protocol.Route, which refuses a server that is older.
 		var in In
 		if err := json.NewDecoder(r.Body).Decode(&in); err != nil {
 			refuse(w, err)

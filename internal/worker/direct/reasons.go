@@ -56,7 +56,8 @@ func (v *view) whyHub(p *path) *fault.Error {
 	case p.Ability == protocol.NoNFTables:
 		return reason(NoNFTables, p.Name+" cannot use nftables", "load the module nf_tables there")
 	case !v.usable(p):
-		return reason(Off, "direct-paths is off on "+p.Name, "run there: wgjoin up --direct-paths")
+		return reason(Off, "direct-paths is off on "+p.Name,
+			"run there: wgjoin up --direct-paths; if they are on already, see there: journalctl -u wgjoin")
 	case !p.probed && len(v.probed) == maxProbed:
 		return reason(TooManyPeers, fmt.Sprintf("this machine has traffic with more than %d workers", maxProbed), "")
 	case p.isNarrow():

@@ -118,7 +118,7 @@ func (c *Client) whereToLook(enrolment state.Enrolment, node state.Node) protoco
 		Addresses: c.ranking.order(slices.Concat(leased, named)),
 		Fallback:  func() []string { return heardEndpoints(c.readLink, node.Interface, roster) },
 		Named:     named,
-		Watch:     len(contenders(roster)) > 0 || len(named) > 1,
+		Watch:     len(failoverHubs(roster)) > 0 || len(named) > 1,
 		LastGood:  node.LastGood,
 	}
 }

@@ -30,7 +30,7 @@ type Subscribers struct {
 func (c *Client) Follow(ctx context.Context, to Subscribers, log progress.Sink) {
 	ticked := make(chan struct{}, 1)
 	probes := &prober{client: c, to: to, log: log, ticked: ticked}
-	poll := &poller{client: c, to: to, ticked: ticked}
+	poll := &poller{client: c, to: to, log: log, ticked: ticked}
 
 	var running sync.WaitGroup
 	running.Go(func() { probes.run(ctx) })

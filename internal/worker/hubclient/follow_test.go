@@ -198,3 +198,15 @@ func TestThePollIsBackWithinThreeSecondsOfItsHubAndStartsAfreshAfterALongOutage(
 		assert.True(t, seen.list.Expires.After(time.Now()))
 	})
 }
+
+func TestAHubThatRefusesTheProtocolIsToldOfOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster(t, netip.MustParseAddr("10.207.0.1"))
+		c.follow()
+		c.change(func() { c.refusal = protocol.CheckCaller(0) })
+
+		warnings := c.after(time.Minute).warnings
+		require.Len(t, warnings, 1)
+		assert.Contains(t, warnings[0], "too old for the hub")
+	})
+}

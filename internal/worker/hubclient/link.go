@@ -30,7 +30,7 @@ func RelayOnLink(name string, roster protocol.Roster) netip.Addr {
 }
 
 func relayOnLink(read linkReader, name string, roster protocol.Roster) netip.Addr {
-	hubs := contenders(roster)
+	hubs := failoverHubs(roster)
 	if len(hubs) == 0 {
 		return netip.Addr{}
 	}
@@ -67,7 +67,7 @@ func endpointOf(device wgtypes.Device, hub protocol.Hub) netip.AddrPort {
 
 // hubAt returns the tunnel address of the contender that a connection leads to, or zero.
 func hubAt(read linkReader, name string, roster protocol.Roster, remote protocol.Remote) netip.Addr {
-	hubs := contenders(roster)
+	hubs := failoverHubs(roster)
 	if len(hubs) == 0 || !remote.At.IsValid() {
 		return netip.Addr{}
 	}
@@ -95,7 +95,7 @@ func Survey(ctx context.Context, name string, roster protocol.Roster) []report.K
 
 	relay := RelayOnLink(name, roster)
 	var hubs []report.KnownHub
-	for _, hub := range contenders(roster) {
+	for _, hub := range failoverHubs(roster) {
 		hubs = append(hubs, report.KnownHub{
 			Name:     hub.Name,
 			Address:  hub.Address,

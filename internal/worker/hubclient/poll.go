@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/retry"
 )
@@ -30,10 +31,12 @@ var errReconnect = errors.New("the poll starts over")
 type poller struct {
 	client *Client
 	to     Subscribers
+	log    progress.Sink
 	ticked <-chan struct{}
 
-	list    workerList
-	backoff retry.Backoff
+	list     workerList
+	backoff  retry.Backoff
+	refusals progress.Repeats
 	// staleHub is the hub of the last reply, if that hub has called itself stale.
 	staleHub netip.Addr
 }
@@ -67,6 +70,7 @@ func (p *poller) recoverFrom(ctx context.Context, held membership, err error) {
 		p.dropList()
 		pause(ctx, held, p.backoff.Next())
 	case fault.Has(err, protocol.WrongProtocol):
+		p.refusals.TellError(ctx, err, func(why string) { p.log.Warn("%s", why) })
 		pause(ctx, held, refusedPause)
 	default:
 		pause(ctx, held, p.backoff.Next())
@@ -97,6 +101,7 @@ func (p *poller) listen(ctx context.Context, held membership) error {
 			return err
 		}
 		p.backoff.Reset()
+		p.refusals = progress.Repeats{}
 	}
 }
 

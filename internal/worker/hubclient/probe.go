@@ -29,7 +29,7 @@ type prober struct {
 func (p *prober) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		held := p.client.membership()
-		if hasContenders(held) {
+		if canFailOver(held) {
 			p.probe(ctx)
 			continue
 		}
@@ -40,7 +40,7 @@ func (p *prober) run(ctx context.Context) {
 	}
 }
 
-func hasContenders(held membership) bool { return len(contenders(held.enrolment.Lease.AllHubs())) > 0 }
+func canFailOver(held membership) bool { return len(failoverHubs(held.enrolment.Lease.AllHubs())) > 0 }
 
 // probe returns when ctx ends, or no choice of hub is left.
 func (p *prober) probe(ctx context.Context) {
@@ -64,7 +64,7 @@ func (p *prober) everyTick(ctx context.Context, work func()) {
 	ticker := time.NewTicker(TickEvery)
 	defer ticker.Stop()
 
-	for ctx.Err() == nil && hasContenders(p.client.membership()) {
+	for ctx.Err() == nil && canFailOver(p.client.membership()) {
 		work()
 		select {
 		case p.ticked <- struct{}{}:

@@ -17,9 +17,9 @@ const (
 	lastPause  = 2 * time.Minute
 )
 
-// contenders returns the hubs among which a worker has to choose. A single hub has no rival, so nothing that could be
-// learned about it would change a choice: it gets no echoes, and the link is not read on its account.
-func contenders(roster protocol.Roster) protocol.Roster {
+// failoverHubs returns the hubs among which a worker has to choose. With a single hub there is nothing to choose:
+// it gets no echoes, and the link is not read on its account.
+func failoverHubs(roster protocol.Roster) protocol.Roster {
 	if len(roster) < 2 {
 		return nil
 	}
@@ -98,12 +98,12 @@ func (r *Ranking) prefer(address string) {
 	r.preferred = address
 }
 
-// standing sorts the addresses of hubs, best first.
-type standing int
+// rank sorts the addresses of hubs, best first.
+type rank int
 
 const (
-	preferredHub standing = iota
-	soundHub
+	preferredHub rank = iota
+	healthyHub
 	staleHub
 	// preferredSilentHub leads when no hub answers echoes, as behind a firewall that drops them.
 	preferredSilentHub
@@ -111,17 +111,17 @@ const (
 	unlistedAddress
 )
 
-// order sorts host:port addresses by their hubs' standing, and otherwise keeps their order.
+// order sorts host:port addresses by their hubs' rank, and otherwise keeps their order.
 func (r *Ranking) order(addresses []string) []string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 
 	return slices.SortedStableFunc(slices.Values(addresses), func(a, b string) int {
-		return cmp.Compare(r.standingOf(a), r.standingOf(b))
+		return cmp.Compare(r.rankOf(a), r.rankOf(b))
 	})
 }
 
-func (r *Ranking) standingOf(address string) standing {
+func (r *Ranking) rankOf(address string) rank {
 	i := slices.IndexFunc(r.hubs, func(hub *rankedHub) bool { return hub.Endpoint == address })
 	silent := i >= 0 && r.hubs[i].silent
 	switch {
@@ -136,7 +136,7 @@ func (r *Ranking) standingOf(address string) standing {
 	case r.hubs[i].stale:
 		return staleHub
 	default:
-		return soundHub
+		return healthyHub
 	}
 }
 

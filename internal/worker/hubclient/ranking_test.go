@@ -27,7 +27,7 @@ func TestHubsAreAskedInTheOrderOfTheirStanding(t *testing.T) {
 	r.prefer(a)
 	r.SetStale([]netip.Addr{hubB})
 	pass(r, 10*time.Second, hubB, hubC)
-	assert.Equal(t, []string{c, b, a, "named:1"}, r.order(addresses), "sound, stale, silent, and unlisted")
+	assert.Equal(t, []string{c, b, a, "named:1"}, r.order(addresses), "healthy, stale, silent, and unlisted")
 
 	r.prefer(c)
 	pass(r, time.Minute)

@@ -46,8 +46,7 @@ func (t tunnel) bringUp(ctx context.Context, access spec.Access, sink progress.S
 func (t tunnel) apply(ctx context.Context, access spec.Access, sink progress.Sink) error {
 	s := t.spec
 	ports := s.ClosedPorts(access.Network)
-	t.network.Ports.Keep(ports)
-	if err := t.network.Link.BringUp(ctx, s.Link(access), sink); err != nil {
+	if err := t.network.BringUp(ctx, s.Link(access), ports, sink); err != nil {
 		return err
 	}
 	t.up(s.Settings, access)

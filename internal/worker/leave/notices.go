@@ -117,7 +117,7 @@ func withDeadline(notice cloud.Notice, cfg spec.Settings, now time.Time) cloud.N
 }
 
 // take updates pending, and reports whether pending is known to stand. Unless the read was complete, next is only the
-// gravest notice that could be read.
+// most severe notice that could be read.
 func (n *Notices) take(next cloud.Notice, complete bool) bool {
 	hasPending := n.pending.Kind != ""
 	if !complete && !next.Kind.Final() && (hasPending || next.Kind == "") {

@@ -35,7 +35,7 @@ func Check(link spec.Link) error {
 	return tunnel.Check(&link.NetMap)
 }
 
-// Plan returns what BringUp would change.
+// Plan returns what [Network.BringUp] would change.
 func Plan(ctx context.Context, link spec.Link, sink progress.Sink) ([]string, error) {
 	wanted := relay.Planned(withPort(link, sink))
 	tunnel := wireguard.Tunnel{Name: link.Name, Foreign: link.WGQuick}
@@ -43,13 +43,8 @@ func Plan(ctx context.Context, link spec.Link, sink progress.Sink) ([]string, er
 	return lines, tolerateLookups(ctx, link, err, sink)
 }
 
-// BringUp applies a link, which the repair keeps from then on.
-func (l *Link) BringUp(ctx context.Context, link spec.Link, sink progress.Sink) error {
-	link = withPort(link, sink)
-	if err := Check(link); err != nil {
-		return err
-	}
-
+// bringUp applies a link that has passed Check. The repair keeps it from then on.
+func (l *Link) bringUp(ctx context.Context, link spec.Link, sink progress.Sink) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.tunnel.Name != link.Name {
@@ -69,7 +64,7 @@ func (l *Link) BringUp(ctx context.Context, link spec.Link, sink progress.Sink) 
 	return nil
 }
 
-// InUse reports whether BringUp has got as far as changing the link.
+// InUse reports whether [Network.BringUp] has got as far as changing the link.
 func (l *Link) InUse() bool { return l.inUse.Load() }
 
 // Redial begins a new handshake with the peer of each of the path's ends.

@@ -8,6 +8,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/worker/relay"
+	"github.com/wgjoin/wgjoin/internal/worker/spec"
 	"github.com/wgjoin/wgjoin/wireguard"
 )
 
@@ -25,7 +26,18 @@ func New(relays *relay.Keeper) *Network {
 // Close stops embedded wireguard-go. The link and the firewall stay.
 func (n *Network) Close() { n.Link.close() }
 
-// Repair undoes drift. It only warns of trouble with the link, which the watch over the join notices by its effects.
+// BringUp applies a link. From then on the repair keeps that link, and keeps the ports closed outside it. A link that
+// is refused changes neither, since a k3s may still be running over the old one.
+func (n *Network) BringUp(ctx context.Context, link spec.Link, ports spec.ClosedPorts, sink progress.Sink) error {
+	link = withPort(link, sink)
+	if err := Check(link); err != nil {
+		return err
+	}
+	n.Ports.keep(ports)
+	return n.Link.bringUp(ctx, link, sink)
+}
+
+// Repair undoes drift. It only warns of a fault of the link, which the watch over the join notices by its effects.
 // Nothing would notice open ports, so it fails if they cannot be closed.
 func (n *Network) Repair(ctx context.Context, sink progress.Sink) error {
 	if !n.Link.InUse() {

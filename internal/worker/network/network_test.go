@@ -110,6 +110,21 @@ func TestClosedPortsAreRepairedUntilTheFirewallIsTurnedOff(t *testing.T) {
 	assert.Equal(t, texts{"remove the nftables table wgjoin"}, lines)
 }
 
+func TestALinkThatIsRefusedLeavesThePortsClosedOutsideTheOldOne(t *testing.T) {
+	running := spec.ClosedPorts{Enabled: true, Tunnel: "wg0"}
+	n := New(nil)
+	require.NoError(t, n.Ports.Apply(t.Context(), running, progress.Discard))
+	t.Cleanup(func() { assert.NoError(t, Remove(progress.Discard)) })
+
+	refused := spec.Link{Name: "lo"}
+	err := n.BringUp(t.Context(), refused, spec.ClosedPorts{Enabled: true, Tunnel: "lo"}, progress.Discard)
+	require.True(t, fault.Has(err, fault.ForeignLink), err)
+
+	var repairs texts
+	require.NoError(t, n.Ports.repair(repairs.add))
+	assert.Empty(t, repairs)
+}
+
 func TestOpenPortsAreAFailureUnlessTheKernelHasNoNFTablesAndAreAlwaysToldOnce(t *testing.T) {
 	for name, test := range map[string]struct {
 		cause   error

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/firewall"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/plan"
@@ -28,9 +29,9 @@ func policyOf(wanted spec.ClosedPorts) firewall.Policy {
 	return firewall.Policy{Tunnel: wanted.Tunnel, Ports: []firewall.Port{firewall.Kubelet()}, Cluster: wanted.Cluster}
 }
 
-// Keep has the repair close the ports, and changes nothing yet. A k3s from before may be running while a join is held
+// keep has the repair close the ports, and changes nothing yet. A k3s from before may be running while a join is held
 // up. Ranges that an earlier attempt has learned from the server stay.
-func (p *Ports) Keep(wanted spec.ClosedPorts) {
+func (p *Ports) keep(wanted spec.ClosedPorts) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 
@@ -96,8 +97,17 @@ func (p *Ports) changes(sink progress.Sink) ([]plan.Change, error) {
 	case err != nil && rules.None(): // A dry run without root cannot see whether there is a table to remove.
 		return nil, nil
 	default:
-		return plan.Do(rules.String(), func(context.Context) error { return rules.Apply() }), nil
+		return plan.Do(rules.String(), func(context.Context) error { return writeRules(rules) }), nil
 	}
+}
+
+func writeRules(rules firewall.Rules) error {
+	if err := rules.Apply(); err != nil {
+		return fault.Wrap(err, "cannot write the nftables table inet wgjoin",
+			"stop whatever else owns that table; or close UDP 8472 and TCP 10250 in another way, "+
+				"and set firewall: false")
+	}
+	return nil
 }
 
 func (p *Ports) repair(sink progress.Sink) error {
