@@ -48,19 +48,17 @@ func newHubAutoscaler() *cobra.Command {
 		"`name=value` for cluster-autoscaler, or none to forget those of earlier runs; repeatable")
 	apply := flags.Bool("apply", false, "give it to the cluster, and print no manifest")
 	remove := flags.Bool("remove", false, "take it out of the cluster, with its key and what is remembered")
+	yes := flags.BoolP("yes", "y", false, "do not ask before --remove on a terminal")
 	dryRun := addDryRunFlag(cmd)
 	timeout := addTimeoutFlag(cmd)
 
 	return runs(cmd, func(c call) error {
-		if *apply && *remove {
-			return fault.Usage("--apply and --remove are both given", "keep one")
-		}
 		if err := checkTimeout(*timeout); err != nil {
 			return err
 		}
 		o := autoscaler.Options{Root: c.root, DryRun: *dryRun, Timeout: *timeout, Sink: c.sink}
 		if *remove {
-			return c.finishPlanned(autoscaler.Remove(c.Context(), o))
+			return c.removeAutoscaler(o, *yes)
 		}
 
 		var problems fault.Problems
@@ -75,4 +73,20 @@ func newHubAutoscaler() *cobra.Command {
 		_, err = fmt.Fprint(c.OutOrStdout(), manifest)
 		return err
 	})
+}
+
+func (c call) removeAutoscaler(o autoscaler.Options, yes bool) error {
+	others := []string{"apply", "region", "cluster-name", "role-arn", "credentials-file", "image", "autoscaler-arg"}
+	for _, name := range others {
+		if c.Flags().Changed(name) {
+			return fault.Usage("--"+name+" and --remove are both given", "keep one")
+		}
+	}
+	o.Confirm = func(question string, changes []string) error {
+		if yes || !onTerminal() {
+			return nil
+		}
+		return c.confirm(question, changes)
+	}
+	return c.finishPlanned(autoscaler.Remove(c.Context(), o))
 }

@@ -34,11 +34,13 @@ func (c call) openAnswers() (*os.File, error) {
 	return os.Stdin, nil
 }
 
+func onTerminal() bool { return term.IsTerminal(unix.Stdin) }
+
 // askingFirst gives cmd the flag --yes. The function that it returns asks on a terminal, and lets scripts go on.
 func askingFirst(cmd *cobra.Command) func(c call, question func() (string, error)) error {
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask first on a terminal")
 	return func(c call, question func() (string, error)) error {
-		if *yes || !term.IsTerminal(unix.Stdin) {
+		if *yes || !onTerminal() {
 			return nil
 		}
 		text, err := question()

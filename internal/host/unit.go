@@ -66,12 +66,12 @@ func (s *Systemd) Service(ctx context.Context, file systemd.File, restart bool, 
 	}
 
 	placing := PlaceBinary(s.Root, sink)
-	restart = restart || len(placing) > 0 || runsReplacedBinary(state.PID)
+	restart = restart || len(placing) > 0 || RunsReplacedBinary(state.PID)
 	return append(placing, s.Unit(unit, state, restart, file)...), nil
 }
 
-// runsReplacedBinary reports whether a process's program has been replaced since it started. Only root can tell.
-func runsReplacedBinary(pid int) bool {
+// RunsReplacedBinary reports whether a process's program has been replaced since it started. Only root can tell.
+func RunsReplacedBinary(pid int) bool {
 	program, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid))
 	return err == nil && strings.HasSuffix(program, " (deleted)")
 }

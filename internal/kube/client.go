@@ -110,7 +110,7 @@ func httpClient(via http.RoundTripper, timeout time.Duration) *http.Client {
 // Close ends the client's connections.
 func (c *Client) Close() { c.transport.connections.CloseIdleConnections() }
 
-// transport adds wgjoin's headers to each request.
+// transport adds wgjoin's headers to each request, and has each write sent only once.
 type transport struct {
 	connections   *http.Transport
 	authorization secret.Text
@@ -122,7 +122,12 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if value := t.authorization.Reveal(); value != "" {
 		request.Header.Set("Authorization", value)
 	}
-	return t.connections.RoundTrip(request)
+	response, err := t.connections.RoundTrip(request)
+	if err == nil && request.Method != http.MethodGet {
+		// client-go would send the write again. If the first had been saved, the caller would take that for a conflict.
+		response.Header.Del("Retry-After")
+	}
+	return response, err
 }
 
 // Latest returns the client of the moment. It is the transport for work that outlives any one certificate.

@@ -50,7 +50,7 @@ func (n Nodes) cordon(ctx context.Context, node *Node, reason string) error {
 		return nil
 	}
 	return n.patch(ctx, node, nodePatch{
-		Metadata: metadataPatch{Annotations: map[string]*string{cordonMark: &reason}},
+		Metadata: metadataPatch{Annotations: map[string]*string{cordonKey: &reason}},
 		Spec:     specPatch{Unschedulable: new(true)},
 	})
 }
@@ -60,7 +60,7 @@ func (n Nodes) uncordon(ctx context.Context, node *Node) error {
 		return nil
 	}
 	return n.patch(ctx, node, nodePatch{
-		Metadata: metadataPatch{Annotations: map[string]*string{cordonMark: nil}},
+		Metadata: metadataPatch{Annotations: map[string]*string{cordonKey: nil}},
 		Spec:     specPatch{Unschedulable: new(false)},
 	})
 }
@@ -112,11 +112,7 @@ func (n Nodes) evict(ctx context.Context, pod metav1.ObjectMeta, force bool) err
 	subject := "Pod " + pod.Namespace + "/" + pod.Name
 	samePod := ifUID(string(pod.UID))
 	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, DeleteOptions: &samePod}
-	// A disruption budget's refusal says to come back in 10 s, and the clientset's Evict would do so ten times.
-	err := n.client.clientset.PolicyV1().RESTClient().Post().AbsPath("/api/v1").
-		Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
-		Body(eviction).MaxRetries(0).Do(quiet(ctx)).Error()
-	err = ignore(err, http.StatusNotFound)
+	err := ignore(n.core.Pods(pod.Namespace).EvictV1(quiet(ctx), eviction), http.StatusNotFound)
 	if force && Code(err) != 0 {
 		return deleted(subject, n.core.Pods(pod.Namespace).Delete(quiet(ctx), pod.Name, samePod))
 	}

@@ -88,6 +88,17 @@ func TestABudgetsRefusalIsNotWaitedOut(t *testing.T) {
 	assert.Equal(t, 1, evictions)
 }
 
+func TestAWriteIsSentOnlyOnce(t *testing.T) {
+	writes := 0
+	err := answering(func(w http.ResponseWriter, _ *http.Request) {
+		writes++
+		w.Header().Set("Retry-After", "0")
+		w.WriteHeader(http.StatusGatewayTimeout)
+	}).Tokens().DeleteIfUID(t.Context(), "abcdef", "")
+	assert.Equal(t, http.StatusGatewayTimeout, Code(err))
+	assert.Equal(t, 1, writes)
+}
+
 func TestARedirectIsNotFollowed(t *testing.T) {
 	redirect := http.RedirectHandler("test://elsewhere/", http.StatusFound)
 	_, err := answering(redirect.ServeHTTP).Nodes().Get(t.Context(), "a")

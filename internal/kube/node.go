@@ -17,13 +17,13 @@ const (
 	uninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
 	// autoscalerTaint is put on a Node before cluster-autoscaler ends its instance.
 	autoscalerTaint = "ToBeDeletedByClusterAutoscaler"
-	ephemeralMark   = "wgjoin/ephemeral"
+	ephemeralKey    = "wgjoin/ephemeral"
 	// scalingKey, as an annotation, keeps cluster-autoscaler from looking for a Node's instance.
 	scalingKey = "k8s.io/cluster-autoscaler-enabled"
 	// externalIPKey is the annotation, or else the label, from which the cloud controller takes the ExternalIP.
 	externalIPKey = "k3s.io/external-ip"
-	// cordonMark tells wgjoin's cordon from the operator's, which is never lifted.
-	cordonMark  = "wgjoin/cordoned-for"
+	// cordonKey tells wgjoin's cordon from the operator's, which is never lifted.
+	cordonKey   = "wgjoin/cordoned-for"
 	etcdRoleKey = "node-role.kubernetes.io/etcd"
 	// k3s takes a server out of etcd when its Node has the annotation removeMemberKey, and then sets removedMemberKey.
 	removeMemberKey  = "etcd.k3s.cattle.io/remove"
@@ -77,8 +77,8 @@ func Summarise(o *corev1.Node) *Node {
 		ExternalIP:     cmp.Or(o.Annotations[externalIPKey], o.Labels[externalIPKey]),
 		Uninitialized:  tainted(uninitializedTaint),
 		Unschedulable:  o.Spec.Unschedulable,
-		Drained:        o.Annotations[cordonMark] != "",
-		Ephemeral:      o.Annotations[ephemeralMark] == "true",
+		Drained:        o.Annotations[cordonKey] != "",
+		Ephemeral:      o.Annotations[ephemeralKey] == "true",
 		ScaledDown:     tainted(autoscalerTaint),
 		ScalingDecided: o.Annotations[scalingKey] != "",
 		EtcdMember:     o.Labels[etcdRoleKey] != "" && o.Annotations[removedMemberKey] == "",

@@ -136,7 +136,7 @@ func (n Nodes) DropExternalIP(ctx context.Context, node *Node) error {
 
 // MarkEphemeral notes on a Node whether the hub reaps it, so that a restore of an older backup does not lose the fact.
 func (n Nodes) MarkEphemeral(ctx context.Context, node *Node, ephemeral bool) error {
-	return n.annotate(ctx, node, ephemeralMark, strconv.FormatBool(ephemeral))
+	return n.annotate(ctx, node, ephemeralKey, strconv.FormatBool(ephemeral))
 }
 
 // MarkUnscaled tells cluster-autoscaler that a Node is in none of its groups.

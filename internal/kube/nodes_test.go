@@ -132,13 +132,13 @@ func TestADrainLiftsOnlyItsOwnCordon(t *testing.T) {
 	}{
 		{
 			name: "cordons", reason: "stop",
-			patch: `{"metadata": {"annotations": {"` + cordonMark + `": "stop"}}, "spec": {"unschedulable": true}}`,
+			patch: `{"metadata": {"annotations": {"` + cordonKey + `": "stop"}}, "spec": {"unschedulable": true}}`,
 		},
 		{name: "does not claim the operator's cordon", node: Node{Unschedulable: true}, reason: "stop"},
 		{name: "leaves the operator's cordon", node: Node{Unschedulable: true}},
 		{
 			name: "lifts its own", node: Node{Unschedulable: true, Drained: true},
-			patch: `{"metadata": {"annotations": {"` + cordonMark + `": null}}, "spec": {"unschedulable": false}}`,
+			patch: `{"metadata": {"annotations": {"` + cordonKey + `": null}}, "spec": {"unschedulable": false}}`,
 		},
 	}
 	for _, test := range tests {

@@ -111,7 +111,7 @@ func (fs *fields) add(h half, value, place string) {
 
 func (fs fields) full() bool { return len(fs) > maxFields }
 
-// usable returns the sound values of one half. A value that several places have is returned once.
+// usable returns the valid values of one half. A value that several places have is returned once.
 func (fs fields) usable(h half) fields {
 	var found fields
 	for _, f := range fs {

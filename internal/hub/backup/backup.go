@@ -31,7 +31,7 @@ type Backup struct {
 	Settings string          `json:"settings"`
 	Identity config.Identity `json:"identity"`
 	Database []byte          `json:"database"`
-	// ServerNode is the name of the server's Node, and Hostname that of its machine.
+	// ServerNode is the name of the server's Node, and Hostname, which is only for people, that of its machine.
 	ServerNode string      `json:"server-node,omitempty"`
 	Hostname   string      `json:"hostname,omitempty"`
 	K3s        ArchivedK3s `json:"k3s,omitzero"`

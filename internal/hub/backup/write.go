@@ -76,7 +76,7 @@ func (s Source) marshal(ctx context.Context, version int, contents ArchivedK3s) 
 	if err != nil {
 		return nil, err
 	}
-	hostname, _ := os.Hostname() // Without one, a restore has less to say.
+	hostname, _ := os.Hostname() // No program reads it back.
 
 	return json.Marshal(Backup{
 		Version:    version,

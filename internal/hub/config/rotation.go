@@ -55,7 +55,7 @@ func (i Identity) WithShared(shared Identity) Identity {
 	return i
 }
 
-// Following is With for a hub that is already running. If the other hub has rotated the TLS key, Following also makes a
+// Following is WithShared for a hub that is already running. If the other hub has rotated the TLS key, it also makes a
 // new WireGuard key, so that one rotation replaces the keys of all hubs.
 func (i Identity) Following(shared Identity) Identity {
 	if !slices.Equal(i.Keys.TLS, shared.Keys.TLS) {

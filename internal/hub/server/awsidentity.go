@@ -18,7 +18,9 @@ import (
 // tokens of every earlier issuer stay good.
 func AWSIdentity(ctx context.Context, o Options, asked issuer.Place) (report.AWSIdentity, error) {
 	var identity report.AWSIdentity
+	var surveyed Server
 	result, err := Run(ctx, o, "hub aws-identity", func(ctx context.Context, s Server) (plan.Plan, error) {
+		surveyed = s
 		url, err := chooseIssuer(s, asked)
 		if err != nil {
 			return plan.Plan{}, err
@@ -35,6 +37,11 @@ func AWSIdentity(ctx context.Context, o Options, asked issuer.Place) (report.AWS
 	if o.DryRun {
 		identity.DryRun = true
 		identity.Changes = result.Changes
+		return identity, nil
+	}
+	// This is no part of the plan, since a failure here is no reason to roll back and restart k3s again.
+	if err := checkSigner(ctx, surveyed, o, identity.Issuer); err != nil {
+		return report.AWSIdentity{}, err
 	}
 	return identity, nil
 }
@@ -110,11 +117,13 @@ func planIssuer(s Server, o Options, url string) (plan.Plan, error) {
 		o.Sink.Warn("the other servers will refuse this one's new tokens until you run on each: "+
 			"wgjoin hub aws-identity --issuer %s", url)
 	}
-	verify := plan.Plan{Finish: func(ctx context.Context) ([]string, error) { return nil, checkSigner(ctx, s, o, url) }}
-	return plan.Join(setup.Plan, verify), nil
+	return setup.Plan, nil
 }
 
 func checkSigner(ctx context.Context, s Server, o Options, url string) error {
+	if url == s.K3s.OperatorsIssuer() {
+		return nil
+	}
 	discovery, _, err := askIssuer(ctx, s)
 	if err != nil {
 		return err
@@ -127,5 +136,5 @@ func checkSigner(ctx context.Context, s Server, o Options, url string) error {
 		return nil
 	}
 	return fault.New("k3s still signs as "+discovery.Issuer,
-		"look for "+k3sconfig.IssuerArg+" in its flags, and run this again")
+		"look for "+k3sconfig.IssuerArg+" in its flags, and run: systemctl restart k3s")
 }

@@ -63,7 +63,7 @@ func TestDown(t *testing.T) {
 		{name: "refuses if the hub cannot tell", given: silent, want: want{refusal: cannotTell}},
 		{name: "takes the last hub of several", given: func(m *machine) { m.addHubs() }, want: whole},
 		{name: "cuts nodes off with force", given: joined, flags: force, want: whole},
-		{name: "asks no hub with force", given: silent, flags: force, want: whole},
+		{name: "needs no answer from the hub with force", given: silent, flags: force, want: whole},
 		{
 			name:  "cannot stop a hub that systemd does not run",
 			given: func(m *machine) { m.live = false },

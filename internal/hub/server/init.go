@@ -82,6 +82,9 @@ func planInit(s Server, o Options, given settings.Layer, allowed report.Roles) (
 		Finish: stages.finish,
 		Undo:   undo,
 	}
+	if len(p.Changes) == 0 { // Nothing is there to roll back, and such a run need not hold the lock.
+		p.Undo = nil
+	}
 	return hubPlan{Plan: p, config: t.config}, nil
 }
 

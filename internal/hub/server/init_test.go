@@ -227,14 +227,19 @@ func TestAnAdoptedLinkMustKeepItsKey(t *testing.T) {
 	require.ErrorContains(t, err, "wg0 has another key than the workers know")
 }
 
-func TestOnlyAnInitBesideARunningK3sCanBeRolledBack(t *testing.T) {
+func TestOnlyAnInitThatChangesSomethingBesideARunningK3sCanBeRolledBack(t *testing.T) {
 	m := newHub(t)
-	p, err := planInit(m.survey(), m.options, nil, nil)
+	change := given("reap-after=10m")
+	p, err := planInit(m.survey(), m.options, change, nil)
 	require.NoError(t, err)
 	assert.NotNil(t, p.Undo)
 
-	m.k3s = systemd.State{}
 	p, err = planInit(m.survey(), m.options, nil, nil)
+	require.NoError(t, err)
+	assert.Nil(t, p.Undo)
+
+	m.k3s = systemd.State{}
+	p, err = planInit(m.survey(), m.options, change, nil)
 	require.NoError(t, err)
 	assert.Nil(t, p.Undo)
 }

@@ -118,6 +118,7 @@ func planResumedJoin(s Server, o Options, invitation Invitation, given settings.
 	if s.Root.Has(joinKeysFile) { // The operator has agreed to this join.
 		setup.Risks = nil
 	}
+	setup.Undo = nil // The join can still be finished, and a rollback would restart a k3s that etcd may count on.
 
 	explain := plan.Plan{Undo: func(_ context.Context, cause error) error {
 		return explainUnfinishedJoin(cause, s.K3s.NodeName)

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"net/netip"
 	"slices"
 	"testing"
@@ -8,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/hub/peerhub"
 	"github.com/wgjoin/wgjoin/internal/k3s"
@@ -166,4 +168,18 @@ func TestAResumedJoin(t *testing.T) {
 	m := newHub(t)
 	_, err := planResumedJoin(m.survey(), m.options, Invitation{Fingerprints: []protocol.Fingerprint{"other"}}, nil)
 	require.ErrorContains(t, err, "a hub of another cluster")
+}
+
+func TestAResumedJoinThatFailsRollsNothingBack(t *testing.T) {
+	m := newHub(t)
+	m.write("/run/wgjoin/restart-k3s.service", "")
+	s := m.survey()
+	invitation := Invitation{Fingerprints: []protocol.Fingerprint{s.Hub.Identity.Keys.Fingerprint()}}
+	p, err := planResumedJoin(s, m.options, invitation, nil)
+	require.NoError(t, err)
+
+	failure := fault.From(p.Undo(t.Context(), context.DeadlineExceeded))
+	assert.NotContains(t, failure.Fix, "roll")
+	assert.Contains(t, failure.Fix, "again")
+	assert.True(t, s.Root.Has("/run/wgjoin/restart-k3s.service"), "the restart is still pending")
 }

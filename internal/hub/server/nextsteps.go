@@ -73,8 +73,8 @@ func firewallSteps(s Server, c config.Config) []string {
 		strings.Join(commands, "\n  ")}
 }
 
-// mayHaveOtherHubs is for commands that must work while the hub cannot be asked. Without the hub's word, only a k3s
-// that is no etcd member is known to be alone.
+// mayHaveOtherHubs is for commands that must work while the hub cannot be asked. If the roster cannot be read, only
+// a k3s that is no etcd member is known to be alone.
 func mayHaveOtherHubs(s Server) bool {
 	if s.Hub.RecordsErr == nil {
 		return s.Hub.Records.Roster.Others() > 0

@@ -41,8 +41,8 @@ func surveyPreview(ctx context.Context, s Server, preview host.Root) (Server, er
 	return s, nil
 }
 
-// planRebuild restores a backup that has k3s in it. It joins three plans: for the archive's files, for an adopted link,
-// and that of any other restore, which is made for the server as restored will find it.
+// planRebuild restores a backup that has k3s in it. It joins three plans: unpacking the archive, starting an adopted
+// link, and planRestore. restored is the server as it will be after the unpacking.
 func planRebuild(s, restored Server, o Options, file backup.File, former []registry.Hub) (hubPlan, error) {
 	if err := checkStoppable(s.K3s); err != nil {
 		return hubPlan{}, err
@@ -55,6 +55,10 @@ func planRebuild(s, restored Server, o Options, file backup.File, former []regis
 	restored.K3s.Binary = Binary{Path: restored.K3s.Binary.Path, Installed: true, Version: o.Release.Version}
 	var link plan.Plan
 	if file.HasWGQuickFile() && !o.NoStart {
+		if !systemd.WGQuick("").Installed(string(s.Root)) {
+			return hubPlan{}, fault.Usage("the backup has a wg-quick link, and wg-quick is not installed",
+				"install wireguard-tools, and run this again")
+		}
 		link = planWGQuick(s, o, file)
 		restored.Network = withStartedLink{Network: s.Network, saved: savedLink(file)}
 	}
@@ -138,7 +142,7 @@ func planWGQuick(s Server, o Options, file backup.File) plan.Plan {
 
 	var started Link
 	start := func(ctx context.Context) error {
-		cannotStart := fault.New("cannot start wg-quick", "install wireguard-tools, and run this again")
+		cannotStart := fault.New("cannot start wg-quick", "see `journalctl -u "+string(unit)+"`, and run this again")
 		if err := s.Systemd.Enable(ctx, unit); err != nil {
 			return cannotStart.Because(err)
 		}

@@ -217,6 +217,10 @@ func TestARebuildPlansForTheLinkThatItsArchiveBringsUp(t *testing.T) {
 	file := old.becomeHub("adopt=true").backUp(true)
 
 	m := newMachine(t)
+	_, err := m.planRestoring(file)
+	require.ErrorContains(t, err, "wg-quick is not installed")
+
+	m.write("/usr/lib/systemd/system/wg-quick@.service", "")
 	p, err := m.planRestoring(file)
 	require.NoError(t, err)
 	lines := plan.Lines(p.Changes)

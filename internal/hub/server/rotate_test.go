@@ -52,7 +52,7 @@ func TestRotation(t *testing.T) {
 			},
 			want: want{changes: restartHub()},
 		},
-		{name: "goes on beside a sound hub", given: func(m *machine) { m.addHubs("b") }, want: want{changes: whole}},
+		{name: "goes on beside a healthy hub", given: func(m *machine) { m.addHubs("b") }, want: want{changes: whole}},
 		{
 			name:  "needs all in touch",
 			given: otherHub(func(h *report.RosterHub) { h.InTouch = false }),

@@ -9,10 +9,7 @@ package server
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
@@ -184,12 +181,12 @@ func (s *Server) surveyServices(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", s.Hub.Service.PID)) // Only root can tell.
-	s.Hub.RunsOldBinary = strings.HasSuffix(program, " (deleted)")
+	s.Hub.RunsOldBinary = host.RunsReplacedBinary(s.Hub.Service.PID)
 	return nil
 }
 
-// findBinary runs no program from under another root, which may be anybody's disk.
+// findBinary runs no program from under another root, which may be anybody's disk. Only `hub backup` does, since it
+// must record the version.
 func findBinary(ctx context.Context, root host.Root, command systemd.Command) Binary {
 	var binary Binary
 	binary.Path, binary.Installed = host.FindK3s(root, command)

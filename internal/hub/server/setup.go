@@ -43,7 +43,7 @@ type settingsChanges struct {
 	k3s []plan.Change
 }
 
-// planSetup adds to the changes of the settings all that makes the services run with those.
+// planSetup returns the stages that write the settings, and make both services run with them.
 func planSetup(s Server, o Options, t target, write settingsChanges) (setup, error) {
 	forwarding := forwardingChanges(s, t.config)
 	if o.NoStart {

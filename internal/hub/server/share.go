@@ -89,6 +89,9 @@ func planShare(s Server, o Options) (plan.Plan, error) {
 	if err := k3sconfig.CheckJoinable(s.K3s.Config); err != nil {
 		return plan.Plan{}, err
 	}
+	if err := autoscaler.CheckFiles(s.Root, s.K3s.Config); err != nil {
+		return plan.Plan{}, err
+	}
 
 	var move []plan.Change
 	if !roster.InCluster() && !s.Root.Has(s.K3s.EtcdDropInPath()) {

@@ -37,6 +37,13 @@ func TestShare(t *testing.T) {
 			},
 			want: want{changes: steps[1:], risks: risk},
 		},
+		{
+			name: "refuses before the move if the autoscaler's manifest is damaged",
+			given: func(m *machine) {
+				m.write("/var/lib/rancher/k3s/server/manifests/wgjoin-autoscaler.yaml", "kind: [")
+			},
+			want: want{refusal: "cannot move"},
+		},
 		{name: "refuses if the hub cannot tell", given: silent, want: want{refusal: cannotTell}},
 		{name: "refuses a database elsewhere", given: externalStore, want: want{refusal: "embedded etcd"}},
 		{name: "refuses a k3s that it cannot stop", given: unmanagedK3s, want: want{refusal: "stop it first"}},

@@ -51,7 +51,7 @@ func decideTarget(s Server, o Options, base, given settings.Layer) (target, faul
 	}
 	problems = append(problems, checkOverlaps(s, t, o.Sink)...)
 
-	if len(problems) == 0 { // k3s's flags can only be held against sound settings.
+	if len(problems) == 0 { // k3s's flags can only be held against valid settings.
 		warnOfSettings(s, t, given, o.Sink)
 		t.dropIn, problems = k3sconfig.WantedDropIn(t.k3s, t.config)
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/lab/sample"
+	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/internal/secret"
 )
@@ -228,4 +229,24 @@ func TestThePrintedSecretIsAKeyThatCanBeGivenAgain(t *testing.T) {
 	key, err := accesskey.Parse(secretManifest(someKey()))
 	require.NoError(t, err)
 	assert.Equal(t, someKey(), key)
+}
+
+func TestOnlyAnAutoscalerThatWGJoinHasAppliedIsRemoved(t *testing.T) {
+	a, err := addonToRemove(installation{files: releaseFilesIn(t.TempDir())})
+	require.NoError(t, err)
+	present := []string{kube.NameOf(a.Objects[0])}
+
+	p, err := planRemove(nil, a, addon.Status{})
+	require.NoError(t, err)
+	assert.Empty(t, p.Changes)
+
+	_, err = planRemove(nil, a, addon.Status{Present: present})
+	require.ErrorIs(t, err, errNotApplied)
+
+	p, err = planRemove(nil, a, addon.Status{Present: present, HasSettings: true})
+	require.NoError(t, err)
+	deletions := []string{"delete " + present[0], "delete ConfigMap wgjoin-system/autoscaler"}
+	assert.Equal(t, deletions, plan.Lines(p.Changes))
+	assert.NotEmpty(t, p.Risks)
+	assert.Contains(t, p.Next[0], "billed")
 }

@@ -22,12 +22,16 @@ type Options struct {
 	DryRun bool
 	// Timeout is how long k3s gets to come up.
 	Timeout time.Duration
+	// Confirm shows the plan of a removal, and returns an error unless the operator agrees.
+	Confirm func(question string, changes []string) error
 	Sink    progress.Sink
 }
 
-const deleteKeyInIAM = "The autoscaler's access key is no longer in the cluster. Now delete it in IAM too."
-
-var errNoServer = fault.Usage("this machine is not a k3s server", "run this on the server, after: wgjoin hub init")
+var (
+	errNoServer   = fault.Usage("this machine is not a k3s server", "run this on the server, after: wgjoin hub init")
+	errNotApplied = fault.Usage("the cluster's autoscaler was not put there by `wgjoin hub autoscaler --apply`",
+		"remove it in the way that it was installed, such as with: k3s kubectl delete -f FILE")
+)
 
 // Manifest returns the autoscaler as YAML, with the Secret of any key that is given. It reports the problems that its
 // caller has found together with its own. It does not wait for k3s.
@@ -103,7 +107,7 @@ func Apply(ctx context.Context, o Options, given Settings, problems fault.Proble
 		if err != nil {
 			return plan.Plan{}, err
 		}
-		p, err := c.plan(ctx, addon.PlanApply, a)
+		p, err := c.planApply(ctx, a)
 		if err != nil {
 			return plan.Plan{}, err
 		}
@@ -118,8 +122,35 @@ func Remove(ctx context.Context, o Options) (plan.Result, error) {
 		if err != nil {
 			return plan.Plan{}, err
 		}
-		return c.plan(ctx, addon.PlanRemove, a)
+		status, err := addon.Report(ctx, c.client.Objects(), a)
+		if err != nil {
+			return plan.Plan{}, err
+		}
+		return planRemove(c.client.Objects(), a, status)
 	})
+}
+
+func planRemove(objects addon.Cluster, a addon.Addon, status addon.Status) (plan.Plan, error) {
+	if !status.HasSettings && !a.Files.Exist() {
+		if len(status.Present) > 0 {
+			return plan.Plan{}, errNotApplied
+		}
+		return plan.Plan{}, nil
+	}
+	p := addon.PlanRemove(objects, a, status)
+	p.Risks = []string{"This will delete the autoscaler, with its settings and any key that wgjoin has put there."}
+	p.Next = append(keyAdvice(a), "Instances that run now stay, and are billed, until you scale their groups to zero.")
+	return p, nil
+}
+
+// CheckFiles fails if [MoveIntoCluster] could not read what an earlier release has put into this server's files.
+func CheckFiles(root host.Root, server k3sconfig.Config) error {
+	old, err := readFiles(root, server)
+	if err != nil {
+		return err
+	}
+	_, err = addonInFiles(old)
+	return err
 }
 
 // MoveIntoCluster takes over an autoscaler that an earlier release has put into this server's files, if there is one.
@@ -139,7 +170,7 @@ func MoveIntoCluster(ctx context.Context, root host.Root, server k3sconfig.Confi
 	if err != nil {
 		return err
 	}
-	p, err := c.plan(ctx, addon.PlanApply, a)
+	p, err := c.planApply(ctx, a)
 	if err != nil {
 		return err
 	}
@@ -162,7 +193,7 @@ func run(ctx context.Context, o Options, decide func(context.Context, cluster) (
 		return plan.Result{}, err
 	}
 
-	how := plan.Options{DryRun: o.DryRun, LockFile: o.Root.At(host.EditLock), Sink: o.Sink}
+	how := plan.Options{DryRun: o.DryRun, LockFile: o.Root.At(host.EditLock), Confirm: o.Confirm, Sink: o.Sink}
 	return plan.Run(ctx, how, func(ctx context.Context) (plan.Plan, error) {
 		c, err := survey(ctx, o.Root, server, api)
 		if err != nil {
@@ -196,19 +227,22 @@ func survey(ctx context.Context, root host.Root, server k3sconfig.Config, api *k
 	return cluster{server: server, api: api, client: client, old: old}, nil
 }
 
-// planner is [addon.PlanApply] or [addon.PlanRemove].
-type planner func(addon.Cluster, addon.Addon, addon.Status) plan.Plan
-
-func (c cluster) plan(ctx context.Context, planFor planner, a addon.Addon) (plan.Plan, error) {
+func (c cluster) planApply(ctx context.Context, a addon.Addon) (plan.Plan, error) {
 	status, err := addon.Report(ctx, c.client.Objects(), a)
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	p := planFor(c.client.Objects(), a, status)
-	if len(a.Obsolete) > 0 { // Only the Secret is ever obsolete.
-		p.Next = append(p.Next, deleteKeyInIAM)
-	}
+	p := addon.PlanApply(c.client.Objects(), a, status)
+	p.Next = keyAdvice(a)
 	return p, nil
+}
+
+// keyAdvice is for a plan that takes the Secret away, which is the only object that is ever obsolete.
+func keyAdvice(a addon.Addon) []string {
+	if len(a.Obsolete) == 0 {
+		return nil
+	}
+	return []string{"The autoscaler's access key is no longer in the cluster. Now delete it in IAM too."}
 }
 
 // markUnscaled does what a hub does by itself, for a server that has none. A failure costs only lines in the
