@@ -32,6 +32,7 @@ const (
 	Flannel        report.CheckID = "flannel"
 	Forwarding     report.CheckID = "forwarding"
 	Firewall       report.CheckID = "firewall"
+	ClosedPorts    report.CheckID = "closed-ports"
 	ServiceAddress report.CheckID = "service-address"
 	DeadNodes      report.CheckID = "dead-nodes"
 	UnleasedNodes  report.CheckID = "unleased-nodes"

@@ -35,8 +35,8 @@ import (
 	"github.com/wgjoin/wgjoin/internal/k3s"
 )
 
-// outside is all that a hub works on.
-type outside struct {
+// dependencies is all that a hub works on.
+type dependencies struct {
 	root host.Root
 	cfg  config.Hub
 	// database has the records, or this hub's copy of them.
@@ -52,9 +52,9 @@ type outside struct {
 	log      *slog.Logger
 }
 
-// shared is the state that several parts of a hub read, each piece with its one owner.
-type shared struct {
-	outside
+// components is the state that several parts of a hub read, each piece with its one owner.
+type components struct {
+	dependencies
 	metrics   *metrics.Metrics
 	nodes     cluster.Nodes
 	cache     *cluster.Cache
@@ -66,17 +66,17 @@ type shared struct {
 	template  *leasing.Template
 }
 
-func newShared(o outside) shared {
-	s := shared{
-		outside:   o,
-		metrics:   metrics.New(),
-		nodes:     cluster.Nodes{Connect: o.server.Client},
-		cache:     cluster.NewCache(o.server.Client),
-		link:      link.New(o.cfg, o.device),
-		pacer:     link.NewPacer(o.machine.Nudge),
-		tracker:   &members.Tracker{},
-		directory: directory.New(o.store.Snapshot(), time.Now()),
-		template:  leasing.NewTemplate(o.cfg, o.hubs),
+func newComponents(o dependencies) components {
+	s := components{
+		dependencies: o,
+		metrics:      metrics.New(),
+		nodes:        cluster.Nodes{Connect: o.server.Client},
+		cache:        cluster.NewCache(o.server.Client),
+		link:         link.New(o.cfg, o.device),
+		pacer:        link.NewPacer(o.machine.Nudge),
+		tracker:      &members.Tracker{},
+		directory:    directory.New(o.store.Snapshot(), time.Now()),
+		template:     leasing.NewTemplate(o.cfg, o.hubs),
 	}
 	s.keeper = link.NewKeeper(link.Options{
 		Link:    s.link,
@@ -89,11 +89,11 @@ func newShared(o outside) shared {
 	return s
 }
 
-func (s shared) pools() leasing.Pools {
+func (s components) pools() leasing.Pools {
 	return leasing.Pools{Store: s.store, Link: s.link, Nodes: s.cache, Directory: s.directory}
 }
 
-func (s shared) lister() members.Lister {
+func (s components) lister() members.Lister {
 	return members.Lister{Store: s.store, Tracker: s.tracker, Link: s.link}
 }
 
@@ -113,7 +113,7 @@ type controllers struct {
 	reaper      *reaper.Controller
 }
 
-func newControllers(s shared) controllers {
+func newControllers(s components) controllers {
 	var c controllers
 	c.uplink = &uplink.Monitor{Targets: s.cfg.ProbeTargets(), Probe: s.probe, Log: s.log}
 	c.traffic = &traffic.Observer{Store: s.store, Tracker: s.tracker, Link: s.link, Uplink: c.uplink}
@@ -169,7 +169,7 @@ func newControllers(s shared) controllers {
 	return c
 }
 
-func newReaper(s shared, c controllers) *reaper.Controller {
+func newReaper(s components, c controllers) *reaper.Controller {
 	return &reaper.Controller{
 		ReapAfter: s.cfg.ReapAfter,
 		Store:     s.store,
@@ -209,7 +209,7 @@ func (c controllers) followers() []func(context.Context) {
 	}
 }
 
-func newRoutes(s shared, c controllers) api.Routes {
+func newRoutes(s components, c controllers) api.Routes {
 	limits := api.NewLimits()
 	return api.Routes{
 		Enroller: newEnroller(s, c, limits),
@@ -234,6 +234,7 @@ func newRoutes(s shared, c controllers) api.Routes {
 			Config:   s.cfg,
 			Store:    s.store,
 			Hubs:     s.hubs,
+			Firewall: s.keeper,
 			Pools:    s.pools(),
 			Template: s.template,
 			K3s:      s.server,
@@ -243,7 +244,7 @@ func newRoutes(s shared, c controllers) api.Routes {
 	}
 }
 
-func newEnroller(s shared, c controllers, limits *api.Limits) *api.Enroller {
+func newEnroller(s components, c controllers, limits *api.Limits) *api.Enroller {
 	return &api.Enroller{
 		Store: s.store,
 		Admitter: &api.Admitter{
@@ -275,7 +276,7 @@ func newEnroller(s shared, c controllers, limits *api.Limits) *api.Enroller {
 	}
 }
 
-func newAdmin(s shared, c controllers) *admin.Service {
+func newAdmin(s components, c controllers) *admin.Service {
 	return &admin.Service{
 		Config:   s.cfg,
 		Store:    s.store,
@@ -291,12 +292,13 @@ func newAdmin(s shared, c controllers) *admin.Service {
 			_ = c.traffic.Observe(ctx) // Fresh endpoints let a restored hub call its workers, but older ones will do.
 			return s.database.Copy(ctx)
 		},
-		CheckRights: func(ctx context.Context) (string, error) { return checkRights(ctx, s.fleet, s.store) },
-		Log:         s.log,
+		CheckFirewall: s.keeper.CheckFirewall,
+		CheckRights:   func(ctx context.Context) (string, error) { return checkRights(ctx, s.fleet, s.store) },
+		Log:           s.log,
 	}
 }
 
-func newMetricsSource(s shared) metrics.Source {
+func newMetricsSource(s components) metrics.Source {
 	return metrics.Source{
 		Members:       s.lister().Recorded,
 		History:       s.lister().History,

@@ -161,7 +161,7 @@ func FuzzEnrol(f *testing.F) {
 		for i := range request.Proofs { // The fingerprint is no secret, and gets the rest of a proof read.
 			request.Proofs[i].Hub = hub.cfg.Keys.Fingerprint()
 		}
-		return newEnroller(hub.shared, hub.controllers, api.NewLimits()).Enrol(ctx, who, request)
+		return newEnroller(hub.components, hub.controllers, api.NewLimits()).Enrol(ctx, who, request)
 	})
 	f.Fuzz(func(t *testing.T, body []byte) {
 		reply := httptest.NewRecorder()

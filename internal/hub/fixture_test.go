@@ -152,7 +152,7 @@ func (f *fixture) open() {
 	options := membership.Options{Root: f.root, Config: f.cfg, Connect: server.Client, Log: hubfake.Quiet()}
 	records := store.Store(database) // The stand-in's API has no custom resources, so shared records stay here too.
 	hubs := membership.New(records, options)
-	f.shared = newShared(outside{
+	f.components = newComponents(dependencies{
 		root:     f.root,
 		cfg:      f.cfg,
 		database: database,
@@ -166,10 +166,10 @@ func (f *fixture) open() {
 		fleet:    noFleet{},
 		log:      hubfake.Quiet(),
 	})
-	f.controllers = newControllers(f.shared)
-	f.routes = newRoutes(f.shared, f.controllers)
+	f.controllers = newControllers(f.components)
+	f.routes = newRoutes(f.components, f.controllers)
 	f.routes.Enroller.Admitter.WatchedSince = time.Time{}
-	f.admin = newAdmin(f.shared, f.controllers)
+	f.admin = newAdmin(f.components, f.controllers)
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup

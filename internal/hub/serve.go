@@ -55,7 +55,7 @@ func openAndServe(ctx context.Context, root host.Root, log *slog.Logger) (err er
 	})
 	network := link.NewMachine(cfg, hubs.PrivatePorts(), log)
 	defer network.Close()
-	parts := newShared(outside{
+	parts := newComponents(dependencies{
 		root:     root,
 		cfg:      cfg,
 		database: database,
@@ -70,7 +70,7 @@ func openAndServe(ctx context.Context, root host.Root, log *slog.Logger) (err er
 		log:      log,
 	})
 	defer parts.cache.Close()
-	return service{shared: parts, controllers: newControllers(parts)}.run(ctx)
+	return service{components: parts, controllers: newControllers(parts)}.run(ctx)
 }
 
 // openFiles waits for the database while an admin command has it. The settings are read anew for each attempt, since
@@ -95,7 +95,7 @@ func openFiles(ctx context.Context, root host.Root) (config.Hub, *store.Bolt, er
 
 // service is a hub from its opening until it ends, or must be opened anew.
 type service struct {
-	shared
+	components
 	controllers controllers
 }
 
@@ -113,7 +113,7 @@ func (s service) run(ctx context.Context) error {
 
 	// The admin commands work from the start, since an adopted link may keep the rest waiting.
 	group, groupCtx := errgroup.WithContext(ctx)
-	group.Go(func() error { return serveLocal(groupCtx, socket, newAdmin(s.shared, s.controllers).Handler()) })
+	group.Go(func() error { return serveLocal(groupCtx, socket, newAdmin(s.components, s.controllers).Handler()) })
 	group.Go(func() error { return s.keeper.Run(groupCtx) })
 	group.Go(untilDone(groupCtx, s.store.Follow))
 	select {
@@ -138,7 +138,7 @@ func untilDone(ctx context.Context, loop func(context.Context)) func() error {
 // start runs all that needs the link, and tells systemd that the hub is ready.
 func (s service) start(ctx context.Context, group *errgroup.Group, public net.Listener) {
 	group.Go(func() error {
-		server, err := api.NewServer(newRoutes(s.shared, s.controllers), s.cfg.Identity, s.controllers.uplink)
+		server, err := api.NewServer(newRoutes(s.components, s.controllers), s.cfg.Identity, s.controllers.uplink)
 		if err != nil {
 			return err
 		}

@@ -95,5 +95,7 @@ func TestAHubWhoseFirewallFailsServesItsMembersAndEnrolsNobodyNew(t *testing.T) 
 	require.Len(t, listed, 1)
 	assert.Contains(t, listed[0].Error, "cannot write its firewall")
 	assert.True(t, listed[0].Failing)
+	_, err = f.admin.Firewall(t.Context(), struct{}{})
+	require.ErrorContains(t, err, "cannot write its firewall", "status and doctor are told")
 	f.must(f.joinByInvite(member, "member"))
 }

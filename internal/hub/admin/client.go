@@ -147,6 +147,12 @@ func (c Client) Rights(ctx context.Context) (string, error) {
 	return ask(ctx, c, rightsCommand, struct{}{})
 }
 
+// CheckFirewall fails while the service cannot close k3s's ports.
+func (c Client) CheckFirewall(ctx context.Context) error {
+	_, err := ask(ctx, c, firewallCommand, struct{}{})
+	return err
+}
+
 // Version returns the version of the wgjoin that serves.
 func (c Client) Version(ctx context.Context) (string, error) {
 	return ask(ctx, c, versionCommand, struct{}{})

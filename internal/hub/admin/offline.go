@@ -53,11 +53,16 @@ func runOffline[In, Out any](ctx context.Context, root host.Root, c command[In, 
 	service := offlineService(root, cfg, database, server.Client)
 	if c.writes && root == "" {
 		stop := follow(ctx, service.Store)
-		defer stop()
+		defer func() {
+			stop()
+			// The records may have lost leases through other hubs. On an adopted link, the service would take their
+			// peers for the operator's. A link that is down has none.
+			_ = service.Link.Await(ctx)
+		}()
 	}
-	ctx, cancel := context.WithTimeout(ctx, offlineLimit)
+	limited, cancel := context.WithTimeout(ctx, offlineLimit)
 	defer cancel()
-	return c.work(service, ctx, in)
+	return c.work(service, limited, in)
 }
 
 // follow lets the store catch up with the cluster, and keeps it current until stop is called.
@@ -97,12 +102,13 @@ func offlineService(root host.Root, cfg config.Hub, database *store.Bolt, connec
 			Nodes:     nodes,
 			Directory: directory.New(records.Snapshot(), time.Now()),
 		},
-		Members:      members.Lister{Store: records, Tracker: &members.Tracker{}, Link: tunnel},
-		Link:         peers,
-		Cluster:      cluster.Nodes{Connect: connect},
-		K3s:          nodes,
-		Removals:     cutOnly{link: peers},
-		CopyDatabase: database.Copy,
+		Members:       members.Lister{Store: records, Tracker: &members.Tracker{}, Link: tunnel},
+		Link:          peers,
+		Cluster:       cluster.Nodes{Connect: connect},
+		K3s:           nodes,
+		Removals:      cutOnly{link: peers},
+		CopyDatabase:  database.Copy,
+		CheckFirewall: func() error { return errNotRunning },
 		// This shell's environment may hold other credentials than the service's.
 		CheckRights: func(context.Context) (string, error) { return "", errNotRunning },
 		Log:         log,

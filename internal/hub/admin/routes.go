@@ -52,6 +52,7 @@ var (
 	shareCommand        = writes("/share", (*Service).Share)
 	databaseCommand     = writes("/database", (*Service).Database)
 	rightsCommand       = reads("/rights", (*Service).Rights)
+	firewallCommand     = reads("/firewall", (*Service).Firewall)
 	versionCommand      = reads("/version", (*Service).Version)
 )
 
@@ -80,6 +81,7 @@ func (s *Service) Handler() http.Handler {
 	shareCommand.register(mux, s)
 	databaseCommand.register(mux, s)
 	rightsCommand.register(mux, s)
+	firewallCommand.register(mux, s)
 	versionCommand.register(mux, s)
 	return mux
 }

@@ -66,6 +66,8 @@ type Service struct {
 	Removals Removals
 	// CopyDatabase returns the content of the database's file, with every change in it.
 	CopyDatabase func(context.Context) ([]byte, error)
+	// CheckFirewall fails while the service cannot close k3s's ports.
+	CheckFirewall func() error
 	// CheckRights says whose rights the hub has in its cloud, or "" if it has no credentials, and fails if one is
 	// missing.
 	CheckRights func(context.Context) (identity string, _ error)
@@ -82,6 +84,11 @@ func (s *Service) Rights(ctx context.Context, _ struct{}) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, rightsLimit)
 	defer cancel()
 	return s.CheckRights(ctx)
+}
+
+// Firewall fails while the service cannot close k3s's ports.
+func (s *Service) Firewall(context.Context, struct{}) (struct{}, error) {
+	return struct{}{}, s.CheckFirewall()
 }
 
 // Version returns the version of the wgjoin that serves.

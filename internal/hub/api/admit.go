@@ -40,7 +40,7 @@ type Removals interface {
 	Finish(ctx context.Context, leases ...registry.Lease) []error
 }
 
-// Firewall is the hub's.
+// Firewall tells whether the hub's ports are closed.
 type Firewall interface {
 	// CheckFirewall fails while ports may be open that should be closed.
 	CheckFirewall() error

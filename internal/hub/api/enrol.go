@@ -82,12 +82,15 @@ type Enroller struct {
 	Log      *slog.Logger
 }
 
+var errMalformed = fault.Refusal(protocol.BadRequest,
+	"the request's name, key, instance or provider ID is malformed", "")
+
 // Enrol replies only once lease, peer and token exist: a handshake that comes before its peer costs 5 s.
 func (e *Enroller) Enrol(ctx context.Context, who Caller, request protocol.Request) (protocol.Reply, error) {
 	if !wellFormed(request) {
-		e.Metrics.CountRefusal(protocol.BadRequest)
-		return protocol.Reply{}, fault.Refusal(protocol.BadRequest,
-			"the request's name, key, instance or provider ID is malformed", "")
+		refusal := refuseMalformed(who.Version, errMalformed)
+		e.Metrics.CountRefusal(refusal.Code)
+		return protocol.Reply{}, refusal
 	}
 	reply, err := e.enrol(ctx, who, request)
 	if err != nil {
@@ -215,6 +218,11 @@ func (e *Enroller) refuse(ctx context.Context, who Caller, name string, failure 
 		// This only asks for a proof. If it counted, a group that the hub has forgotten could never give one.
 		// After a restore it is recorded all the same, to name the workers that have no proof.
 		if !e.Store.Snapshot().RestoreWindow.Open(now) || !e.Limits.notes.AllowN(now, 1) {
+			return failure
+		}
+	case protocol.WrongProtocol:
+		// If this counted, old images that keep trying would shut out the new ones behind the same NAT.
+		if !e.Limits.notes.AllowN(now, 1) {
 			return failure
 		}
 	case protocol.Unavailable: // That is no fault of the caller's either.

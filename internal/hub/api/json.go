@@ -15,10 +15,15 @@ var errNotJSON = fault.Refusal(protocol.BadRequest,
 // JSON returns a handler that reads a JSON request, and writes work's reply or refusal as JSON. It ignores unknown
 // fields.
 func JSON[In, Out any](work func(context.Context, In) (Out, error)) http.HandlerFunc {
+	return jsonHandler(work, errNotJSON)
+}
+
+// jsonHandler is JSON with the refusal for a request that cannot be read.
+func jsonHandler[In, Out any](work func(context.Context, In) (Out, error), unreadable *fault.Error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var in In
 		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBody)).Decode(&in); err != nil {
-			refuse(w, errNotJSON)
+			refuse(w, unreadable)
 			return
 		}
 		// Work that has begun is finished, even if the caller goes away.

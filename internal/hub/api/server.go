@@ -67,12 +67,12 @@ func serve[In, Out any](mux *http.ServeMux, open *connections, route protocol.Ro
 			Version: versionOf(r),
 			settle:  func() { open.settle(conn.Conn, key) },
 		}
-		answer := JSON(func(ctx context.Context, in In) (Out, error) {
+		answer := func(ctx context.Context, in In) (Out, error) {
 			open.setWorking(conn.Conn, true)
 			defer open.setWorking(conn.Conn, false)
 			return work(ctx, who, in)
-		})
-		answer(w, r)
+		}
+		jsonHandler(answer, refuseMalformed(who.Version, errNotJSON))(w, r)
 	})
 }
 

@@ -41,6 +41,7 @@ type Servers struct {
 	Config   config.Hub
 	Store    store.Store
 	Hubs     Hubs
+	Firewall Firewall
 	Pools    Pools
 	Template *leasing.Template
 	K3s      K3sServer
@@ -121,6 +122,9 @@ func (s *Servers) Offer(ctx context.Context, who Caller, application peerhub.App
 func (s *Servers) Join(ctx context.Context, who Caller, application peerhub.Application) (peerhub.Grant, error) {
 	applicant, err := s.checkApplication(who, application)
 	if err != nil {
+		return peerhub.Grant{}, err
+	}
+	if err := s.Firewall.CheckFirewall(); err != nil {
 		return peerhub.Grant{}, err
 	}
 	if err := s.Hubs.PrepareGrowth(ctx); err != nil {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
@@ -19,6 +20,15 @@ func ifServed[In, Out any](work routeFunc[In, Out]) routeFunc[In, Out] {
 		}
 		return work(ctx, who, in)
 	}
+}
+
+// refuseMalformed blames the caller's protocol if the hub does not serve that, since its requests may then have
+// another form.
+func refuseMalformed(caller protocol.Version, malformed *fault.Error) *fault.Error {
+	if err := protocol.CheckCaller(caller); err != nil {
+		return fault.From(err)
+	}
+	return malformed
 }
 
 // versionOf returns the caller's protocol. A caller that announces no number speaks protocol 1 if its TLS hello named

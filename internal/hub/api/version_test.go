@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"net/http"
+	"net/netip"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -29,14 +30,18 @@ type client struct {
 
 // post returns the code of the hub's refusal, or "" if the hub has answered.
 func (c client) post(t *testing.T, url string, hub protocol.Fingerprint, request protocol.Request) fault.Code {
+	body, err := json.Marshal(request)
+	require.NoError(t, err)
+	return c.postBody(t, url, hub, body)
+}
+
+func (c client) postBody(t *testing.T, url string, hub protocol.Fingerprint, body []byte) fault.Code {
 	certificate, err := protocol.NewKeys().Certificate()
 	require.NoError(t, err)
 	settings := &tls.Config{InsecureSkipVerify: true, Certificates: []tls.Certificate{certificate}}
 	if c.namesKeys {
 		settings.NextProtos = []string{"http/1.1", hub.Hint()}
 	}
-	body, err := json.Marshal(request)
-	require.NoError(t, err)
 	post, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url, bytes.NewReader(body))
 	require.NoError(t, err)
 	if c.number != "" {
@@ -72,23 +77,14 @@ func TestOnlyACallerWhoseProtocolTheHubSpeaksIsServed(t *testing.T) {
 		"a number that is no number": {client: client{number: "x", namesKeys: true}, says: oldCaller},
 	} {
 		t.Run(name, func(t *testing.T) {
-			records := hubfake.NewStore(t)
 			identity := config.NewIdentity("")
-			limits := NewLimits()
-			enroller := &Enroller{
-				Store:    records,
-				Admitter: &Admitter{Store: records},
-				Limits:   limits,
-				Metrics:  metrics.New(),
-				Log:      hubfake.Quiet(),
-			}
-			routes := Routes{Enroller: enroller, Workers: &Workers{Store: records}}
+			routes := refusingRoutes(t)
 			origin := "https://" + listen(t, routes, identity).Addr().String()
 			request := protocol.Request{Name: "home", WireGuardKey: hubfake.WireGuardKey("home").String()}
 			status := c.client.post(t, origin+string(protocol.StatusRoute), identity.Keys.Fingerprint(), request)
 			enrolment := c.client.post(t, origin+string(protocol.EnrolRoute), identity.Keys.Fingerprint(), request)
 
-			listed := members.Lister{Store: records}.History()
+			listed := members.Lister{Store: routes.Enroller.Store}.History()
 			if c.says == "" {
 				assert.Empty(t, status)
 				assert.Equal(t, protocol.UnknownKey, enrolment, "it is asked for its proof")
@@ -103,5 +99,38 @@ func TestOnlyACallerWhoseProtocolTheHubSpeaksIsServed(t *testing.T) {
 			assert.Equal(t, protocol.WrongProtocol, listed[0].Code)
 			assert.Contains(t, listed[0].Error, c.says)
 		})
+	}
+}
+
+func refusingRoutes(t *testing.T) Routes {
+	records := hubfake.NewStore(t)
+	enroller := &Enroller{
+		Store:    records,
+		Admitter: &Admitter{Store: records},
+		Limits:   NewLimits(),
+		Metrics:  metrics.New(),
+		Log:      hubfake.Quiet(),
+	}
+	return Routes{Enroller: enroller, Workers: &Workers{Store: records}}
+}
+
+func TestARequestOfAnotherFormIsBlamedOnItsProtocol(t *testing.T) {
+	identity := config.NewIdentity("")
+	url := "https://" + listen(t, refusingRoutes(t), identity).Addr().String() + string(protocol.EnrolRoute)
+	for _, body := range []string{`{"name": ["home"]}`, `{"node": "home"}`} {
+		newer := client{number: "2", namesKeys: true}
+		assert.Equal(t, protocol.WrongProtocol, newer.postBody(t, url, identity.Keys.Fingerprint(), []byte(body)))
+		current := client{number: "1", namesKeys: true}
+		assert.Equal(t, protocol.BadRequest, current.postBody(t, url, identity.Keys.Fingerprint(), []byte(body)))
+	}
+}
+
+func TestOldWorkersThatKeepTryingAreNeverToldToSlowDown(t *testing.T) {
+	enroller := refusingRoutes(t).Enroller
+	old := Caller{Key: protocol.NewKeys().Fingerprint(), Source: netip.MustParseAddr("198.51.100.1")}
+	request := protocol.Request{Name: "home", WireGuardKey: hubfake.WireGuardKey("home").String()}
+	for range 500 {
+		_, err := enroller.Enrol(t.Context(), old, request)
+		require.True(t, fault.Has(err, protocol.WrongProtocol), err)
 	}
 }

@@ -43,6 +43,7 @@ func Run(ctx context.Context, root host.Root) (report.Diagnosis, error) {
 		doctor.Check(doctor.Link, machine.checkLink, doctor.Config),
 		doctor.Check(doctor.Forwarding, machine.checkForwarding, doctor.Config),
 		doctor.Check(doctor.Firewall, machine.checkFirewall, doctor.Config),
+		doctor.Check(doctor.ClosedPorts, service.checkPorts, doctor.Service),
 		doctor.Check(doctor.Server, nodes.checkServer, doctor.Config),
 		doctor.Check(doctor.Flannel, nodes.checkFlannel, doctor.Link, doctor.Server),
 		doctor.Check(doctor.ServiceAddress, machine.checkServiceAddress, doctor.Server, doctor.Link, doctor.Ranges),

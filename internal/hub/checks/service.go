@@ -7,6 +7,7 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/doctor"
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
@@ -17,6 +18,7 @@ type adminClient interface {
 	Members(ctx context.Context) (report.Members, error)
 	Peers(ctx context.Context) (report.HubPeers, error)
 	Rights(ctx context.Context) (string, error)
+	CheckFirewall(ctx context.Context) error
 }
 
 // serviceChecks look at the hub's service, and at its records.
@@ -82,6 +84,15 @@ func (s *serviceChecks) readRecords(ctx context.Context) error {
 
 func (s *serviceChecks) checkJoins(doctor.Exam) (string, error) {
 	return "no trouble in the last hour", judgeJoins(s.members, time.Now())
+}
+
+// checkPorts fails while the service cannot close k3s's ports.
+func (s *serviceChecks) checkPorts(e doctor.Exam) (string, error) {
+	err := s.client.CheckFirewall(e)
+	if fault.Has(err, protocol.WrongProtocol) {
+		return "", doctor.Skip("the service that runs is older than this wgjoin")
+	}
+	return "the service keeps its nftables table", err
 }
 
 // checkRights asks the service, whose credentials need not be this shell's.

@@ -8,7 +8,9 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/wgjoin/wgjoin/internal/doctor"
+	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/kube"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 )
 
@@ -16,6 +18,7 @@ import (
 type fakeHub struct {
 	stopped             bool
 	rosterErr, peersErr error
+	firewallErr         error
 }
 
 func (h fakeHub) Serving(context.Context) bool { return !h.stopped }
@@ -32,6 +35,19 @@ func (fakeHub) Members(context.Context) (report.Members, error) { return nil, ni
 func (h fakeHub) Peers(context.Context) (report.HubPeers, error) { return nil, h.peersErr }
 
 func (fakeHub) Rights(context.Context) (string, error) { return "", nil }
+
+func (h fakeHub) CheckFirewall(context.Context) error { return h.firewallErr }
+
+func TestAServiceThatCannotCloseItsPortsIsUnhealthy(t *testing.T) {
+	for want, hub := range map[report.Verdict]fakeHub{
+		report.Passed:  {},
+		report.Failed:  {firewallErr: fault.Refusal(protocol.Unavailable, "the hub cannot write its firewall", "")},
+		report.Skipped: {firewallErr: fault.Refusal(protocol.WrongProtocol, "the hub's wgjoin is too old", "")},
+	} {
+		service := newService(t.Context(), hub)
+		assert.Equal(t, want, doctor.Run(t.Context(), doctor.Check(doctor.ClosedPorts, service.checkPorts))[0].Status)
+	}
+}
 
 func TestARosterOrPeersThatCannotBeReadDoNotCountAsNone(t *testing.T) {
 	broken := errors.New("HTTP 503")

@@ -74,6 +74,7 @@ func judge(ctx context.Context, status *report.HubStatus, machine machineChecks,
 	steps := []doctor.Step{
 		doctor.Check(doctor.Service, service.checkRuns),
 		doctor.Check(doctor.Link, machine.checkLink, doctor.Service),
+		doctor.Check(doctor.ClosedPorts, service.checkPorts, doctor.Service),
 		doctor.Check(doctor.Server, nodes.checkServer),
 		doctor.Check(doctor.Certificates, nodes.checkCertificates),
 		doctor.Check(doctor.Version, nodes.checkVersions, doctor.Server),

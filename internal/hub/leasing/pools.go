@@ -16,7 +16,7 @@ type Link interface {
 	Pool(latest func() registry.Records) (address.Pool, error)
 }
 
-// Nodes are the cluster's.
+// Nodes lists the cluster's Nodes, whose addresses are taken.
 type Nodes interface {
 	Inventory(ctx context.Context) ([]*kube.Node, error)
 }

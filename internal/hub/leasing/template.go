@@ -13,7 +13,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
-// Hubs is the cluster's hubs.
+// Hubs tells which hubs a lease names.
 type Hubs interface {
 	Roster() []registry.Hub
 }

@@ -89,7 +89,7 @@ func (l Link) Pool(latest func() registry.Records) (address.Pool, error) {
 	if err != nil {
 		return address.Pool{}, err
 	}
-	records := latest() // They are read after the peers, so that a lease which was granted meanwhile is in them.
+	records := latest() // The records are read after the peers, so that they have any lease granted meanwhile.
 	for _, peer := range peers {
 		if key := peer.PublicKey.String(); !records.HasWireGuardKey(key) {
 			pool.Keys = append(pool.Keys, key)

@@ -11,7 +11,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/hub/store"
 )
 
-// Hubs is the cluster's hubs.
+// Hubs tells which other hubs need a peer.
 type Hubs interface {
 	Roster() []registry.Hub
 	// Changed returns a channel that is closed when the roster may have changed.
@@ -49,7 +49,7 @@ type status struct {
 	up bool
 	// firewall is why the last repair could not close the ports, or nil.
 	firewall error
-	// applied counts the revisions of the records that the peers match. It is the last such revision plus one.
+	// applied is one more than the last revision of the records that the peers match, or 0 before the first sync.
 	applied uint64
 }
 

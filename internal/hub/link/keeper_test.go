@@ -30,6 +30,8 @@ type conditions struct {
 	linkErr, firewallErr error
 	// lookupTakes is how long DNS needs to answer with hubEndpoint.
 	lookupTakes time.Duration
+	lookups     int
+	forwardings int
 	broughtUp   bool
 	otherHubs   []netip.Addr
 	nudged      []time.Time
@@ -60,10 +62,13 @@ func (m *fakeMachine) ClosePorts(otherHubs []netip.Addr) error {
 	return m.set(func(c *conditions) { c.otherHubs = otherHubs }).firewallErr
 }
 
-func (*fakeMachine) AllowForwarding() error { return nil }
+func (m *fakeMachine) AllowForwarding() error {
+	m.set(func(c *conditions) { c.forwardings++ })
+	return nil
+}
 
 func (m *fakeMachine) LookUp(context.Context, string) (netip.AddrPort, error) {
-	time.Sleep(m.get().lookupTakes)
+	time.Sleep(m.set(func(c *conditions) { c.lookups++ }).lookupTakes)
 	return hubEndpoint, nil
 }
 
@@ -273,6 +278,21 @@ func TestAnAdoptedLinkIsWaitedForAndRequestsAreRefusedMeanwhile(t *testing.T) {
 	})
 }
 
+func TestTwoSilentHubsAreNotLookedUpInTurnWithoutEnd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		f.machine.lookupTakes = 100 * time.Millisecond
+		f.start()
+		first := hubfake.Hub("first", 5, "first.test:51820")
+		f.hubs.SetOthers(first)
+		synctest.Wait()
+		f.hubs.SetOthers(first, hubfake.Hub("second", 6, "second.test:51820"))
+
+		hubfake.Pass(repairEvery - time.Second)
+		assert.Equal(t, 2, f.machine.get().lookups)
+	})
+}
+
 func TestAnotherHubGetsItsPeerAtOnceAndASlowLookupHoldsNoWorkerUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t)
@@ -323,8 +343,9 @@ func TestAFirewallThatFailsLaterIsAFailureUntilItIsMended(t *testing.T) {
 			{err: fmt.Errorf("no NAT: %w", firewall.ErrRelayRules)},
 			{err: firewall.ErrUnavailable},
 		} {
-			f.machine.set(func(m *conditions) { m.firewallErr = c.err })
+			before := f.machine.set(func(m *conditions) { m.firewallErr = c.err })
 			hubfake.Pass(repairEvery)
+			assert.Equal(t, before.forwardings+1, f.machine.get().forwardings, "relayed traffic is still let through")
 			assert.Equal(t, c.fails, keeper.CheckFirewall() != nil, c.err)
 			assert.Equal(t, "[10.207.0.2/32]", f.allowed("a"))
 		}

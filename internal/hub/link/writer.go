@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"sync"
 	"time"
@@ -75,7 +76,7 @@ func (w *writer) run(ctx context.Context) error {
 			recordsChanged = store.Changed(w.Store)
 			_ = w.update(ctx, nil) // The next repair reports a link that is down.
 		case result := <-w.lookups:
-			_ = w.takeLookup(ctx, result) // Likewise.
+			_ = w.takeLookup(ctx, result) // The next repair reports a link that is down.
 		case <-rosterChanged:
 			rosterChanged = w.Hubs.Changed()
 			w.repair(ctx)
@@ -177,13 +178,17 @@ func (w *writer) repair(ctx context.Context) {
 	w.linkErrors.TellError(ctx, err, func(why string) { w.Log.Warn("cannot keep the link in order", "why", why) })
 
 	previous := w.keeper.CheckFirewall()
-	if err := w.keepFirewall(ctx); err != nil && previous == nil {
+	err = w.keepFirewall(ctx)
+	switch {
+	case err != nil && previous == nil:
 		w.Log.Error("k3s's ports may be open on the public interface, so no new node is enrolled", "why", err)
+	case err == nil && previous != nil:
+		w.Log.Info("k3s's ports are closed again")
 	}
 	w.keeper.repaired.Send()
 }
 
-// keepFirewall fails if ports may be open that the kernel could close. It logs all lesser trouble.
+// keepFirewall fails if ports may be open that the kernel could close. It only logs lesser faults.
 func (w *writer) keepFirewall(ctx context.Context) error {
 	var otherHubs []netip.Addr
 	for _, hub := range w.Hubs.Roster() {
@@ -203,15 +208,12 @@ func (w *writer) keepFirewall(ctx context.Context) error {
 		failure = firewallFailure(err)
 	}
 	w.keeper.changeStatus(func(s *status) { s.firewall = failure })
-	if failure != nil {
-		return failure
-	}
 
 	warning = errors.Join(warning, w.Machine.AllowForwarding())
 	w.firewallErrors.TellError(ctx, warning, func(why string) {
 		w.Log.Warn("cannot keep the firewall in order", "why", why)
 	})
-	return nil
+	return failure
 }
 
 func firewallFailure(cause error) error {
@@ -248,7 +250,7 @@ func (w *writer) sync(ctx context.Context, book addressBook) error {
 	if len(result.unresolved) > 0 && w.lookups == nil {
 		results := make(chan lookupResult, 1)
 		w.lookups = results
-		w.helpers.Go(func() { results <- lookUpAll(ctx, w.Machine, result.unresolved) })
+		w.helpers.Go(func() { results <- lookUpAll(ctx, w.Machine, result.unresolved, book) })
 	}
 	return nil
 }
@@ -261,8 +263,11 @@ func (w *writer) takeLookup(ctx context.Context, result lookupResult) error {
 	return w.sync(ctx, result.book)
 }
 
-func lookUpAll(ctx context.Context, machine Machine, hubs []Peer) lookupResult {
+// lookUpAll adds to what the lookup before it has found. Otherwise two hubs that are silent would be looked up in
+// turn, without end.
+func lookUpAll(ctx context.Context, machine Machine, hubs []Peer, found addressBook) lookupResult {
 	result := lookupResult{book: addressBook{}}
+	maps.Copy(result.book, found)
 	for _, hub := range hubs {
 		endpoint, err := machine.LookUp(ctx, hub.Endpoint)
 		result.book[hub.Endpoint] = endpoint

@@ -88,9 +88,9 @@ type Lease struct {
 	Offer Offer `json:"offer,omitzero"`
 	// OwnTaints are the taints that the node has set itself, as key:Effect with spaces between.
 	OwnTaints string `json:"own-taints,omitempty"`
-	// Unread is a field that only an earlier release uses. It is passed on because servers are upgraded one by one, and
+	// KnownHubs is used only by hubs of the last release. It is passed on because servers are upgraded one by one, and
 	// a hub of that release ends a worker's session when the field vanishes.
-	Unread RawJSON `json:"knows,omitzero"`
+	KnownHubs RawJSON `json:"knows,omitzero"`
 }
 
 // With returns a changed copy.

@@ -101,7 +101,8 @@ var errNoRecords = errors.New("the cluster has none of the hubs' records")
 // Listed implements kube.RecordFollower.
 func (m *mirror) Listed(all []*kube.HubRecord, version string) error {
 	isHub := func(record *kube.HubRecord) bool { return record.Spec.Table == registry.HubsTable }
-	// They were deleted, or k3s has other data. To follow would cut all workers off.
+	// A list without any hub means that the records were deleted, or that k3s has other data. Following it would cut
+	// all workers off.
 	if !slices.ContainsFunc(all, isHub) {
 		return errNoRecords
 	}
@@ -191,7 +192,7 @@ func (m *mirror) editLocked(durability Durability, change func(registry.Records)
 
 // wakeLocked moves the revision on, and leaves the records as they are.
 func (m *mirror) wakeLocked() {
-	_ = m.editLocked(Deferred, func(r registry.Records) registry.Records { return r }) // See Changed.
+	_ = m.editLocked(Deferred, func(r registry.Records) registry.Records { return r }) // Only a closed database fails.
 }
 
 // awaitVersion returns once all changes up to this resource version have arrived.

@@ -307,6 +307,14 @@ var hubFaults = map[string]faultCase[*site]{
 		},
 		says: "certificates expired on",
 	},
+	"closed-ports": {
+		cause: func(s *site) {
+			seizeTable(s.t, s.Host)
+			s.Service.Await("k3s's ports may be open")
+			assert.False(s.t, s.hubStatus("status").Healthy)
+		},
+		says: "cannot write its firewall",
+	},
 	"firewall for pods": {
 		cause: func(s *site) { s.Firewall(nftables.ChainHookInput, "cni0", unix.IPPROTO_TCP, 6443, netip.Addr{}) },
 		says:  "ip saddr 10.42.0.0/16 accept",

@@ -22,7 +22,7 @@ type Nodes interface {
 	MarkUnscaled(ctx context.Context, node *kube.Node) error
 }
 
-// Hubs is the cluster's hubs.
+// Hubs tells which Nodes are hubs, and whether this hub leads.
 type Hubs interface {
 	controller.Leader
 	Roster() []registry.Hub

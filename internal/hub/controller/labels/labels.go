@@ -94,8 +94,8 @@ func (c *Controller) restore(ctx context.Context, lease registry.Lease, node *ku
 		return nil
 	}
 	err := c.Nodes.EditLabelsAndTaints(ctx, node, func(own kube.LabelsAndTaints) kube.LabelsAndTaints {
-		// They are read at each attempt, so that an edit which has lost a race does not bring back what the node has
-		// dropped.
+		// The saved labels are read at each attempt, so that an edit which has lost a race does not bring
+		// back what the node has dropped.
 		saved, _ := c.saved(lease)
 		return own.Union(saved)
 	})

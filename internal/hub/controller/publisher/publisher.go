@@ -20,7 +20,7 @@ type Traffic interface {
 	Observe(ctx context.Context) error
 }
 
-// Directory is the list.
+// Directory holds the list of workers, and takes each new state of the records.
 type Directory interface {
 	Follow(records registry.Records, now time.Time)
 }

@@ -1,7 +1,8 @@
 // Package tokens gives each lease a bootstrap token for as long as its node needs one.
 //
 // A token's secret is only in its Secret in the cluster, which is created once and never overwritten. So all hubs give
-// a node the same token, and a request that the node has given up on cannot void the token in use.
+// a node the same token, and a request that the node has given up on cannot void the token in use. Only a token
+// that is past half of its life is replaced.
 package tokens
 
 import (
@@ -123,7 +124,7 @@ func (c *Controller) ensure(ctx context.Context, lease registry.Lease) (kube.Tok
 	return kube.Token{}, &fault.Error{Code: protocol.Unavailable, What: "the node's token keeps changing"}
 }
 
-// ConfirmJoin takes a machine's word that it has joined, and deletes its token if its Node is Ready.
+// ConfirmJoin handles a machine's report that it has joined, and deletes its token if its Node is Ready.
 func (c *Controller) ConfirmJoin(ctx context.Context, lease registry.Lease) error {
 	lease, _, err := c.Status.RefreshCaller(ctx, lease)
 	if err != nil || lease.State != registry.Ready {
