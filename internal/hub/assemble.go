@@ -292,9 +292,9 @@ func newAdmin(s components, c controllers) *admin.Service {
 			_ = c.traffic.Observe(ctx) // Fresh endpoints let a restored hub call its workers, but older ones will do.
 			return s.database.Copy(ctx)
 		},
-		CheckFirewall: s.keeper.CheckFirewall,
-		CheckRights:   func(ctx context.Context) (string, error) { return checkRights(ctx, s.fleet, s.store) },
-		Log:           s.log,
+		PortsClosed: func() (bool, error) { return !s.keeper.LacksNFTables(), s.keeper.CheckFirewall() },
+		CheckRights: func(ctx context.Context) (string, error) { return checkRights(ctx, s.fleet, s.store) },
+		Log:         s.log,
 	}
 }
 

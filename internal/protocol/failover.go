@@ -45,8 +45,7 @@ func (c *Client) failOver(ctx context.Context, watched bool, call func(context.C
 			return err
 		}
 
-		// A hub's own account of the fault says more than a broken connection.
-		if cause == nil || (cannotServe(err) && !cannotServe(cause)) {
+		if cause == nil || weight(err) > weight(cause) {
 			cause = err
 		}
 		if ctx.Err() != nil {
@@ -59,6 +58,19 @@ func (c *Client) failOver(ctx context.Context, watched bool, call func(context.C
 
 // cannotServe includes the protocol, since servers are upgraded one by one.
 func cannotServe(err error) bool { return fault.Has(err, NoQuorum, Unavailable, WrongProtocol) }
+
+// weight ranks the failures of several hubs, of which the caller is told one. A hub's own account says more than a
+// broken connection, and one that may serve soon keeps the caller from giving up.
+func weight(err error) int {
+	switch {
+	case fault.Has(err, NoQuorum, Unavailable):
+		return 2
+	case fault.Has(err, WrongProtocol):
+		return 1
+	default:
+		return 0
+	}
+}
 
 // callOne returns where the call went, or zero if it got no connection. If the hub of a watched call loses its power,
 // the call ends soon, though TCP would not notice for minutes.

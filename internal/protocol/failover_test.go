@@ -102,6 +102,9 @@ func TestAHubThatIsYetToBeUpgradedIsPassedOver(t *testing.T) {
 	c, ask := clientOf(t, keys, playHub(t, keys, WrongProtocol), upgraded)
 	require.NoError(t, ask())
 	assert.Equal(t, upgraded.address, c.InUse().Address)
+
+	_, ask = clientOf(t, keys, playHub(t, keys, WrongProtocol), playHub(t, keys, NoQuorum))
+	assert.Equal(t, NoQuorum, fault.From(ask()).Code, "the upgraded hub may be back soon")
 }
 
 func TestAClientGivesUpWithTheCauseThatAHubGave(t *testing.T) {

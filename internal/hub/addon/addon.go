@@ -75,24 +75,30 @@ func Report(ctx context.Context, cluster Cluster, a Addon) (Status, error) {
 // ErrAPI is the fault for any call to the cluster that fails.
 var ErrAPI = fault.New("a call to the Kubernetes API has failed", "see `wgjoin doctor`, and run this again")
 
-// PlanApply makes the cluster have the add-on just as it is given. The settings are saved and the files removed last,
-// so that a run which is cut short finds again what it has to take away.
+// PlanApply makes the cluster have the add-on just as it is given. Old settings are replaced and the files removed
+// last, so that a run which is cut short finds again what it has to take away. The first settings are saved first,
+// since they show that the objects are wgjoin's.
 func PlanApply(cluster Cluster, a Addon, status Status) plan.Plan {
-	changes := a.Files.setAside()
+	var objects []plan.Change
 	for _, object := range a.Objects {
 		verb := "create "
 		if status.has(object) {
 			verb = "update "
 		}
-		changes = append(changes, call(verb+kube.NameOf(object), func(ctx context.Context) error {
+		objects = append(objects, call(verb+kube.NameOf(object), func(ctx context.Context) error {
 			return cluster.Apply(ctx, object)
 		})...)
 	}
-	changes = append(changes, deletions(cluster, a.Obsolete, status)...)
-	changes = append(changes, call("save the settings in "+configMapOf(a), func(ctx context.Context) error {
+	objects = append(objects, deletions(cluster, a.Obsolete, status)...)
+	settings := call("save the settings in "+configMapOf(a), func(ctx context.Context) error {
 		return cluster.PutHubConfigMap(ctx, a.Name, a.Settings)
-	})...)
-	return plan.Plan{Changes: append(changes, a.Files.remove()...)}
+	})
+
+	inCluster := slices.Concat(objects, settings)
+	if !status.HasSettings {
+		inCluster = slices.Concat(settings, objects)
+	}
+	return plan.Plan{Changes: slices.Concat(a.Files.setAside(), inCluster, a.Files.remove())}
 }
 
 // PlanRemove takes the add-on and its settings out of the cluster, and its files off this server.

@@ -89,12 +89,18 @@ func TestAnAddonIsAppliedInOrderAndRemovedInReverse(t *testing.T) {
 	c := newCluster("ServiceAccount ns/dns", "Secret ns/old", "Secret ns/operators")
 	a := newAddon(t)
 	assert.Equal(t, []string{
+		"save the settings in ConfigMap wgjoin-system/dns",
 		"update ServiceAccount ns/dns",
 		"create Deployment ns/dns",
 		"delete Secret ns/old",
-		"save the settings in ConfigMap wgjoin-system/dns",
 	}, carryOut(t, PlanApply, c, a))
 	assert.Equal(t, a.Settings, c.configMaps["dns"])
+
+	assert.Equal(t, []string{
+		"update ServiceAccount ns/dns",
+		"update Deployment ns/dns",
+		"save the settings in ConfigMap wgjoin-system/dns",
+	}, carryOut(t, PlanApply, c, a))
 
 	assert.Equal(t, []string{
 		"delete Deployment ns/dns",

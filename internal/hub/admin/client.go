@@ -147,10 +147,9 @@ func (c Client) Rights(ctx context.Context) (string, error) {
 	return ask(ctx, c, rightsCommand, struct{}{})
 }
 
-// CheckFirewall fails while the service cannot close k3s's ports.
-func (c Client) CheckFirewall(ctx context.Context) error {
-	_, err := ask(ctx, c, firewallCommand, struct{}{})
-	return err
+// PortsClosed fails while the service cannot close k3s's ports. It is false on a kernel that has no nftables.
+func (c Client) PortsClosed(ctx context.Context) (bool, error) {
+	return ask(ctx, c, firewallCommand, struct{}{})
 }
 
 // Version returns the version of the wgjoin that serves.

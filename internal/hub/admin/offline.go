@@ -50,14 +50,14 @@ func runOffline[In, Out any](ctx context.Context, root host.Root, c command[In, 
 	server := cfg.Server(root)
 	defer server.Close()
 
-	service := offlineService(root, cfg, database, server.Client)
+	service, peers := offlineService(root, cfg, database, server.Client)
 	if c.writes && root == "" {
 		stop := follow(ctx, service.Store)
 		defer func() {
 			stop()
 			// The records may have lost leases through other hubs. On an adopted link, the service would take their
 			// peers for the operator's. A link that is down has none.
-			_ = service.Link.Await(ctx)
+			_ = peers.CutRemoved()
 		}()
 	}
 	limited, cancel := context.WithTimeout(ctx, offlineLimit)
@@ -80,7 +80,8 @@ func follow(ctx context.Context, records store.Store) (stop func()) {
 	}
 }
 
-func offlineService(root host.Root, cfg config.Hub, database *store.Bolt, connect cluster.Connect) *Service {
+func offlineService(root host.Root, cfg config.Hub, database *store.Bolt, connect cluster.Connect) (
+	*Service, *link.Stopped) {
 	log := slog.New(slog.DiscardHandler)
 	records, hubs := membership.Open(database, membership.Options{Root: root, Config: cfg, Connect: connect, Log: log})
 
@@ -91,7 +92,7 @@ func offlineService(root host.Root, cfg config.Hub, database *store.Bolt, connec
 	tunnel := link.New(cfg, device)
 	peers := link.NewStopped(tunnel, records)
 	nodes := cluster.NewCache(connect) // It is never probed, so it asks the API each time.
-	return &Service{
+	service := &Service{
 		Config:   cfg,
 		Store:    records,
 		Hubs:     hubs,
@@ -102,17 +103,18 @@ func offlineService(root host.Root, cfg config.Hub, database *store.Bolt, connec
 			Nodes:     nodes,
 			Directory: directory.New(records.Snapshot(), time.Now()),
 		},
-		Members:       members.Lister{Store: records, Tracker: &members.Tracker{}, Link: tunnel},
-		Link:          peers,
-		Cluster:       cluster.Nodes{Connect: connect},
-		K3s:           nodes,
-		Removals:      cutOnly{link: peers},
-		CopyDatabase:  database.Copy,
-		CheckFirewall: func() error { return errNotRunning },
+		Members:      members.Lister{Store: records, Tracker: &members.Tracker{}, Link: tunnel},
+		Link:         peers,
+		Cluster:      cluster.Nodes{Connect: connect},
+		K3s:          nodes,
+		Removals:     cutOnly{link: peers},
+		CopyDatabase: database.Copy,
+		PortsClosed:  func() (bool, error) { return false, errNotRunning },
 		// This shell's environment may hold other credentials than the service's.
 		CheckRights: func(context.Context) (string, error) { return "", errNotRunning },
 		Log:         log,
 	}
+	return service, peers
 }
 
 // cutOnly is the Removals of a hub whose service is down.

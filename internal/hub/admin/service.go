@@ -66,8 +66,8 @@ type Service struct {
 	Removals Removals
 	// CopyDatabase returns the content of the database's file, with every change in it.
 	CopyDatabase func(context.Context) ([]byte, error)
-	// CheckFirewall fails while the service cannot close k3s's ports.
-	CheckFirewall func() error
+	// PortsClosed fails while the service cannot close k3s's ports. It is false on a kernel that has no nftables.
+	PortsClosed func() (bool, error)
 	// CheckRights says whose rights the hub has in its cloud, or "" if it has no credentials, and fails if one is
 	// missing.
 	CheckRights func(context.Context) (identity string, _ error)
@@ -86,10 +86,8 @@ func (s *Service) Rights(ctx context.Context, _ struct{}) (string, error) {
 	return s.CheckRights(ctx)
 }
 
-// Firewall fails while the service cannot close k3s's ports.
-func (s *Service) Firewall(context.Context, struct{}) (struct{}, error) {
-	return struct{}{}, s.CheckFirewall()
-}
+// Firewall reports whether k3s's ports are closed.
+func (s *Service) Firewall(context.Context, struct{}) (bool, error) { return s.PortsClosed() }
 
 // Version returns the version of the wgjoin that serves.
 func (*Service) Version(context.Context, struct{}) (string, error) { return build.Version(), nil }

@@ -222,7 +222,7 @@ func (e *Enroller) refuse(ctx context.Context, who Caller, name string, failure 
 		}
 	case protocol.WrongProtocol:
 		// If this counted, old images that keep trying would shut out the new ones behind the same NAT.
-		if !e.Limits.notes.AllowN(now, 1) {
+		if !e.Limits.wrongProtocols.AllowN(now, 1) {
 			return failure
 		}
 	case protocol.Unavailable: // That is no fault of the caller's either.

@@ -41,6 +41,8 @@ type Limits struct {
 	sts *rate.Limiter
 	// notes bounds, for all sources together, the refusals that are recorded though they count against no source.
 	notes *rate.Limiter
+	// wrongProtocols is the same for callers whose protocol is not served, so that a fleet of them crowds no note out.
+	wrongProtocols *rate.Limiter
 	// restarts spreads the restarts of k3s that the hub sets off.
 	restarts *rate.Limiter
 
@@ -51,10 +53,11 @@ type Limits struct {
 // NewLimits returns limits of which nothing is used up.
 func NewLimits() *Limits {
 	return &Limits{
-		sts:      rate.NewLimiter(stsPerSecond, stsBurst),
-		notes:    rate.NewLimiter(failuresPerSecond, failureBurst),
-		restarts: rate.NewLimiter(restartsPerSecond, restartBurst),
-		failures: map[netip.Prefix]*rate.Limiter{},
+		sts:            rate.NewLimiter(stsPerSecond, stsBurst),
+		notes:          rate.NewLimiter(failuresPerSecond, failureBurst),
+		wrongProtocols: rate.NewLimiter(failuresPerSecond, failureBurst),
+		restarts:       rate.NewLimiter(restartsPerSecond, restartBurst),
+		failures:       map[netip.Prefix]*rate.Limiter{},
 	}
 }
 

@@ -18,7 +18,7 @@ type adminClient interface {
 	Members(ctx context.Context) (report.Members, error)
 	Peers(ctx context.Context) (report.HubPeers, error)
 	Rights(ctx context.Context) (string, error)
-	CheckFirewall(ctx context.Context) error
+	PortsClosed(ctx context.Context) (bool, error)
 }
 
 // serviceChecks look at the hub's service, and at its records.
@@ -88,11 +88,18 @@ func (s *serviceChecks) checkJoins(doctor.Exam) (string, error) {
 
 // checkPorts fails while the service cannot close k3s's ports.
 func (s *serviceChecks) checkPorts(e doctor.Exam) (string, error) {
-	err := s.client.CheckFirewall(e)
-	if fault.Has(err, protocol.WrongProtocol) {
+	closed, err := s.client.PortsClosed(e)
+	switch {
+	case fault.Has(err, protocol.WrongProtocol):
 		return "", doctor.Skip("the service that runs is older than this wgjoin")
+	case err != nil:
+		return "", err
+	case !closed:
+		return "", doctor.Warn(fault.New("the kernel has no nftables, so wgjoin cannot close k3s's ports",
+			"load the module nf_tables, or close the ports in another firewall"))
+	default:
+		return "the service keeps its nftables table", nil
 	}
-	return "the service keeps its nftables table", err
 }
 
 // checkRights asks the service, whose credentials need not be this shell's.

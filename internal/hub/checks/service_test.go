@@ -16,7 +16,7 @@ import (
 
 // fakeHub is the service of one of three hubs.
 type fakeHub struct {
-	stopped             bool
+	stopped, noNFTables bool
 	rosterErr, peersErr error
 	firewallErr         error
 }
@@ -36,11 +36,12 @@ func (h fakeHub) Peers(context.Context) (report.HubPeers, error) { return nil, h
 
 func (fakeHub) Rights(context.Context) (string, error) { return "", nil }
 
-func (h fakeHub) CheckFirewall(context.Context) error { return h.firewallErr }
+func (h fakeHub) PortsClosed(context.Context) (bool, error) { return !h.noNFTables, h.firewallErr }
 
 func TestAServiceThatCannotCloseItsPortsIsUnhealthy(t *testing.T) {
 	for want, hub := range map[report.Verdict]fakeHub{
 		report.Passed:  {},
+		report.Warned:  {noNFTables: true},
 		report.Failed:  {firewallErr: fault.Refusal(protocol.Unavailable, "the hub cannot write its firewall", "")},
 		report.Skipped: {firewallErr: fault.Refusal(protocol.WrongProtocol, "the hub's wgjoin is too old", "")},
 	} {

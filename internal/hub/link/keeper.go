@@ -49,6 +49,8 @@ type status struct {
 	up bool
 	// firewall is why the last repair could not close the ports, or nil.
 	firewall error
+	// noNFTables says that the kernel has none, so that the ports stay open with no failure.
+	noNFTables bool
 	// applied is one more than the last revision of the records that the peers match, or 0 before the first sync.
 	applied uint64
 }
@@ -91,6 +93,9 @@ func (k *Keeper) Up() bool { return k.currentStatus().up }
 
 // CheckFirewall fails while the ports of k3s may be open, because the firewall cannot be written.
 func (k *Keeper) CheckFirewall() error { return k.currentStatus().firewall }
+
+// LacksNFTables reports whether the ports stay open because the kernel has no nftables.
+func (k *Keeper) LacksNFTables() bool { return k.currentStatus().noNFTables }
 
 func (k *Keeper) currentStatus() status {
 	k.mu.Lock()

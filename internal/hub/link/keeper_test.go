@@ -347,6 +347,7 @@ func TestAFirewallThatFailsLaterIsAFailureUntilItIsMended(t *testing.T) {
 			hubfake.Pass(repairEvery)
 			assert.Equal(t, before.forwardings+1, f.machine.get().forwardings, "relayed traffic is still let through")
 			assert.Equal(t, c.fails, keeper.CheckFirewall() != nil, c.err)
+			assert.Equal(t, errors.Is(c.err, firewall.ErrUnavailable), keeper.LacksNFTables(), c.err)
 			assert.Equal(t, "[10.207.0.2/32]", f.allowed("a"))
 		}
 	})
@@ -361,4 +362,17 @@ func TestWhileTheServiceIsDownARemovalStillCutsOff(t *testing.T) {
 	f.store.Add(laptop())
 	require.NoError(t, stopped.Await(t.Context()))
 	assert.Equal(t, []wgtypes.Key{hubfake.WireGuardKey("laptop")}, f.device.Keys())
+}
+
+func TestWhileTheServiceIsDownTheRemovalsOfOtherHubsAreFollowedAndNoPeerIsAdded(t *testing.T) {
+	removed := hubfake.Lease("removed", 2)
+	f := newFixture(t, removed, hubfake.Lease("stays", 3))
+	f.device.Edit(hubfake.WireGuardKey("removed"), func(*wgtypes.Peer) {})
+	f.device.Edit(hubfake.WireGuardKey("stays"), func(*wgtypes.Peer) {})
+	stopped := NewStopped(f.link(), f.store)
+
+	f.store.StartRemoval(removed, registry.ByOperator)
+	f.store.Add(hubfake.Lease("new", 4))
+	require.NoError(t, stopped.CutRemoved())
+	assert.Equal(t, []wgtypes.Key{hubfake.WireGuardKey("stays")}, f.device.Keys())
 }

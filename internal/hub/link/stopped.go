@@ -29,6 +29,18 @@ func (s *Stopped) Await(context.Context) error {
 	return err
 }
 
+// CutRemoved takes the peers off the link whose records have gone since, and adds none.
+func (s *Stopped) CutRemoved() error {
+	records := s.store.Snapshot()
+	var removed []string
+	for key := range changedKeys(s.peers.applied, records) {
+		if _, wanted := wantedPeer(records, key, s.peers.link.network); !wanted {
+			removed = append(removed, key)
+		}
+	}
+	return s.peers.remove(removed)
+}
+
 // Cut is [Keeper.Cut].
 func (s *Stopped) Cut(_ context.Context, publicKey string) error {
 	return s.peers.remove([]string{publicKey})

@@ -207,7 +207,10 @@ func (w *writer) keepFirewall(ctx context.Context) error {
 	default:
 		failure = firewallFailure(err)
 	}
-	w.keeper.changeStatus(func(s *status) { s.firewall = failure })
+	w.keeper.changeStatus(func(s *status) {
+		s.firewall = failure
+		s.noNFTables = errors.Is(err, firewall.ErrUnavailable)
+	})
 
 	warning = errors.Join(warning, w.Machine.AllowForwarding())
 	w.firewallErrors.TellError(ctx, warning, func(why string) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -89,6 +90,13 @@ func seizeTable(t *testing.T, h *lab.Host) (release func()) {
 	_, err := conn.SendMessages(batch)
 	require.NoError(t, err)
 	return release
+}
+
+func TestAWorkerJoinsWithItsFirewallOffThoughAnotherProgramOwnsTheTable(t *testing.T) {
+	w := newWorker(t)
+	w.joined().Stop(syscall.SIGTERM)
+	seizeTable(t, w.Host)
+	assert.Contains(t, w.joined("--firewall=false").Output(), "the firewall is off, and its table stays")
 }
 
 func TestAWorkerWhoseFirewallCannotBeWrittenIsUnhealthyUntilItCan(t *testing.T) {

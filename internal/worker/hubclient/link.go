@@ -65,7 +65,7 @@ func endpointOf(device wgtypes.Device, hub protocol.Hub) netip.AddrPort {
 	return netip.AddrPort{}
 }
 
-// hubAt returns the tunnel address of the contender that a connection leads to, or zero.
+// hubAt returns the tunnel address of the hub that a connection leads to, or zero.
 func hubAt(read linkReader, name string, roster protocol.Roster, remote protocol.Remote) netip.Addr {
 	hubs := failoverHubs(roster)
 	if len(hubs) == 0 || !remote.At.IsValid() {

@@ -13,7 +13,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
-func TestHubsAreAskedInTheOrderOfTheirStanding(t *testing.T) {
+func TestHubsAreAskedInTheOrderOfTheirRank(t *testing.T) {
 	a := endpointFor(hubA)
 	b := endpointFor(hubB)
 	c := endpointFor(hubC)

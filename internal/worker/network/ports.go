@@ -97,17 +97,24 @@ func (p *Ports) changes(sink progress.Sink) ([]plan.Change, error) {
 	case err != nil && rules.None(): // A dry run without root cannot see whether there is a table to remove.
 		return nil, nil
 	default:
-		return plan.Do(rules.String(), func(context.Context) error { return writeRules(rules) }), nil
+		return plan.Do(rules.String(), func(context.Context) error { return writeRules(rules, sink) }), nil
 	}
 }
 
-func writeRules(rules firewall.Rules) error {
-	if err := rules.Apply(); err != nil {
+// writeRules only warns if it cannot remove the table, since that opens no port.
+func writeRules(rules firewall.Rules, sink progress.Sink) error {
+	err := rules.Apply()
+	switch {
+	case err == nil:
+		return nil
+	case rules.None():
+		sink.Warn("the firewall is off, and its table stays: %v", err)
+		return nil
+	default:
 		return fault.Wrap(err, "cannot write the nftables table inet wgjoin",
 			"stop whatever else owns that table; or close UDP 8472 and TCP 10250 in another way, "+
 				"and set firewall: false")
 	}
-	return nil
 }
 
 func (p *Ports) repair(sink progress.Sink) error {
