@@ -61,12 +61,16 @@ type survey struct {
 	installed k3sinstall.Version
 	// hasPrevious says that an earlier run has kept the old binary, and did not finish.
 	hasPrevious bool
+	nodeReady   bool
 	// nodeVersion and serverVersion are as the server tells them.
 	nodeVersion   string
 	serverVersion string
 	// config is the content of the config file, or nil.
 	config []byte
 }
+
+// installedWorks reports whether the Node is Ready with the binary that is in place.
+func (s survey) installedWorks() bool { return s.nodeReady && s.nodeVersion == s.installed.String() }
 
 func (a *k3sAgent) survey(ctx context.Context) (survey, error) {
 	node, err := a.reader.Read(ctx)
@@ -88,6 +92,7 @@ func (a *k3sAgent) survey(ctx context.Context) (survey, error) {
 		binary:        a.binary,
 		installed:     installed,
 		hasPrevious:   disk.Exists(previousOf(a.binary)),
+		nodeReady:     node.Ready,
 		nodeVersion:   node.Version,
 		serverVersion: serverVersion,
 		config:        config,

@@ -3,6 +3,7 @@ package upgrade
 import (
 	"context"
 	"os"
+	"slices"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
@@ -29,17 +30,27 @@ func planUpgrade(found survey, release host.Release, restart restartFunc, sink p
 	}
 
 	var changes []plan.Change
+	previous := previousOf(found.binary)
+	if found.hasPrevious && found.installedWorks() { // The run that kept it was cut short, but has done its job.
+		changes = plan.Do("remove "+previous, func(context.Context) error { return disk.Remove(previous) })
+		found.hasPrevious = false
+	}
+
+	// Until this run touches k3s itself, it has nothing to take back.
+	var touching []plan.Change
 	if found.installed != release.Version {
-		changes = replaceBinary(found, release, sink)
+		changes = append(changes, prepareSwap(found, release, sink)...)
+		touching = host.Swapping(found.binary)
 	}
-	if len(changes) > 0 || found.hasPrevious || found.nodeVersion != found.installed.String() {
-		changes = append(changes, proveBinary(found.binary, release.Version, restart)...)
+	if len(touching) > 0 || found.hasPrevious || found.nodeVersion != found.installed.String() {
+		touching = append(touching, proveBinary(found.binary, release.Version, restart)...)
 	}
-	changes = append(changes, updateConfig(found.config, release.Version)...)
+	touched := false
+	changes = slices.Concat(changes, noting(&touched, touching), updateConfig(found.config, release.Version))
 
 	undo := func(ctx context.Context, cause error) error {
 		_ = disk.Remove(host.Staged(found.binary)) // The next upgrade replaces a staged binary that stays.
-		if !disk.Exists(previousOf(found.binary)) {
+		if !touched || !disk.Exists(previous) {
 			return cause
 		}
 		return rollBack(ctx, found.binary, restart, cause)
@@ -47,15 +58,29 @@ func planUpgrade(found survey, release host.Release, restart restartFunc, sink p
 	return plan.Plan{Changes: changes, Undo: undo}, nil
 }
 
-func replaceBinary(found survey, release host.Release, sink progress.Sink) []plan.Change {
-	changes := release.Staging(found.binary, sink)
-	if !found.hasPrevious {
-		previous := previousOf(found.binary)
-		keep := plan.Do("keep the old k3s as "+previous,
-			func(context.Context) error { return os.Link(found.binary, previous) })
-		changes = append(changes, keep...)
+// noting returns the same changes, of which the first also sets begun.
+func noting(begun *bool, changes []plan.Change) []plan.Change {
+	if len(changes) == 0 {
+		return nil
 	}
-	return append(changes, host.Swapping(found.binary)...)
+	noted := slices.Clone(changes)
+	noted[0].Apply = func(ctx context.Context) error {
+		*begun = true
+		return changes[0].Apply(ctx)
+	}
+	return noted
+}
+
+// prepareSwap fetches the release, and keeps the last binary that is known to have worked.
+func prepareSwap(found survey, release host.Release, sink progress.Sink) []plan.Change {
+	changes := release.Staging(found.binary, sink)
+	if found.hasPrevious {
+		return changes
+	}
+	previous := previousOf(found.binary)
+	keep := plan.Do("keep the old k3s as "+previous,
+		func(context.Context) error { return os.Link(found.binary, previous) })
+	return append(changes, keep...)
 }
 
 // proveBinary drops the old binary once the new one has brought the Node back.

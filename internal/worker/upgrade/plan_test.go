@@ -14,15 +14,15 @@ import (
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
-	"github.com/wgjoin/wgjoin/internal/lab/sample"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/k3sinstall"
 )
 
 const (
-	oldVersion = "v1.33.5+k3s1"
-	newVersion = "v1.34.3+k3s1"
+	oldVersion  = "v1.33.5+k3s1"
+	newVersion  = "v1.34.3+k3s1"
+	nextVersion = "v1.34.4+k3s1"
 )
 
 func version(t *testing.T, text string) k3sinstall.Version {
@@ -88,31 +88,80 @@ func TestOnlyAConfigThatNamesAVersionIsChanged(t *testing.T) {
 		plan.Lines(updateConfig([]byte("k3s-version: "+oldVersion+"\n"), to)))
 }
 
-func TestAFailureBringsTheOldBinaryBackOnlyIfThatWasKept(t *testing.T) {
-	binary := filepath.Join(t.TempDir(), "k3s")
-	oldScript := []byte("#!/bin/sh\necho k3s version " + oldVersion + "\n")
-	require.NoError(t, disk.Write(binary, []byte("new"), 0o755))
-	require.NoError(t, disk.Write(host.Staged(binary), []byte("half"), 0o755))
+// worker is a folder with k3s's binaries, each a script that prints its version.
+type worker struct {
+	t      *testing.T
+	binary string
+	// restarts has the version that each restart has waited for.
+	restarts []string
+}
 
-	var restartedWith []string
+func (w *worker) put(path, version string) {
+	require.NoError(w.t, disk.Write(path, []byte("#!/bin/sh\necho k3s version "+version+"\n"), 0o755))
+}
+
+func (w *worker) holds() string {
+	installed, err := k3sinstall.InstalledVersion(w.t.Context(), w.binary)
+	require.NoError(w.t, err)
+	return installed.String()
+}
+
+// afterAKilledUpgrade has newVersion in place, and oldVersion kept.
+func afterAKilledUpgrade(t *testing.T) *worker {
+	w := &worker{t: t, binary: filepath.Join(t.TempDir(), "k3s")}
+	w.put(w.binary, newVersion)
+	w.put(previousOf(w.binary), oldVersion)
+	return w
+}
+
+// upgrade goes to nextVersion, with which k3s keeps exiting. It plays the download, which fails with downloadErr.
+func (w *worker) upgrade(nodeReady bool, downloadErr error) error {
+	found := survey{
+		binary:        w.binary,
+		installed:     version(w.t, w.holds()),
+		hasPrevious:   disk.Exists(previousOf(w.binary)),
+		nodeReady:     nodeReady,
+		nodeVersion:   newVersion,
+		serverVersion: nextVersion,
+	}
 	restart := func(_ context.Context, version k3sinstall.Version) error {
-		restartedWith = append(restartedWith, version.String())
+		w.restarts = append(w.restarts, version.String())
+		if version.String() == nextVersion {
+			return errors.New("k3s keeps exiting")
+		}
 		return nil
 	}
-	found := survey{binary: binary, serverVersion: newVersion}
-	p, err := planUpgrade(found, host.Release{Version: version(t, newVersion)}, restart, progress.Discard)
-	require.NoError(t, err)
+	p, err := planUpgrade(found, host.Release{Version: version(w.t, nextVersion)}, restart, progress.Discard)
+	require.NoError(w.t, err)
 
-	cause := errors.New("k3s keeps exiting")
-	assert.Equal(t, cause, p.Undo(t.Context(), cause))
-	assert.NoFileExists(t, host.Staged(binary))
-	assert.Empty(t, restartedWith)
+	p.Changes[slices.Index(firstWords(p), "download")].Apply = func(context.Context) error {
+		w.put(host.Staged(w.binary), nextVersion)
+		return downloadErr
+	}
+	_, err = plan.Run(w.t.Context(), plan.Options{Sink: progress.Discard},
+		func(context.Context) (plan.Plan, error) { return p, nil })
+	assert.NoFileExists(w.t, host.Staged(w.binary))
+	return err
+}
 
-	require.NoError(t, disk.Write(previousOf(binary), oldScript, 0o755))
-	err = p.Undo(t.Context(), cause)
-	require.ErrorContains(t, err, "the old k3s "+oldVersion+" is back")
-	assert.True(t, fault.Lasts(err))
-	assert.Equal(t, oldScript, sample.Read(t, binary))
-	assert.NoFileExists(t, previousOf(binary))
-	assert.Equal(t, []string{oldVersion}, restartedWith)
+func TestADownloadThatFailsLeavesK3sAloneWhateverAnEarlierRunHasKept(t *testing.T) {
+	for _, nodeReady := range []bool{true, false} {
+		w := afterAKilledUpgrade(t)
+		cause := errors.New("HTTP 404")
+		require.ErrorIs(t, w.upgrade(nodeReady, cause), cause)
+		assert.Equal(t, newVersion, w.holds())
+		assert.Empty(t, w.restarts)
+	}
+}
+
+func TestAK3sThatFailsIsReplacedByTheLastThatWorked(t *testing.T) {
+	for nodeReady, lastGood := range map[bool]string{true: newVersion, false: oldVersion} {
+		w := afterAKilledUpgrade(t)
+		err := w.upgrade(nodeReady, nil)
+		require.ErrorContains(t, err, "the old k3s "+lastGood+" is back")
+		assert.True(t, fault.Lasts(err))
+		assert.Equal(t, lastGood, w.holds())
+		assert.NoFileExists(t, previousOf(w.binary))
+		assert.Equal(t, []string{nextVersion, lastGood}, w.restarts)
+	}
 }
