@@ -6,10 +6,12 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/klauspost/compress/zstd"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
@@ -47,6 +49,79 @@ func TestAnArchiveGivesBackItsFilesWithTheirModes(t *testing.T) {
 	assert.Equal(t, "/data/db/state.db", target)
 	all, _ := os.ReadDir(dir)
 	assert.Len(t, all, 1)
+}
+
+// repack packs /data, and returns the place at which it has unpacked that again.
+func repack(t *testing.T, root host.Root) (string, error) {
+	var out bytes.Buffer
+	if err := Write(t.Context(), &out, []byte("head"), root, []string{"/data"}); err != nil {
+		return "", err
+	}
+	place := t.TempDir() + "/new"
+	return place, Unpack(t.Context(), bytes.NewReader(out.Bytes()), map[string]string{"/data": place})
+}
+
+func TestAFileComesBackWithItsTimeItsOwnerAndAModeThatTheUmaskWouldNarrow(t *testing.T) {
+	root := host.Root(t.TempDir())
+	path := root.At("/data/tls/server-ca.crt")
+	written := time.Date(2025, 3, 4, 5, 6, 7, 0, time.UTC)
+	owner := os.Getuid()
+	if owner == 0 {
+		owner = 1234
+	}
+	require.NoError(t, disk.Write(path, nil, 0o666))
+	require.NoError(t, os.Chtimes(path, written, written))
+	require.NoError(t, os.Chown(path, owner, -1))
+
+	place, err := repack(t, root)
+	require.NoError(t, err)
+	var stat unix.Stat_t
+	require.NoError(t, unix.Stat(place+"/tls/server-ca.crt", &stat))
+	assert.Equal(t, written.Unix(), stat.Mtim.Sec)
+	assert.EqualValues(t, owner, stat.Uid)
+	assert.EqualValues(t, 0o666, stat.Mode&0o777)
+}
+
+func TestWhatIsBehindALinkIsPackedUnlessTheArchiveHasItAnyway(t *testing.T) {
+	root := host.Root(t.TempDir())
+	require.NoError(t, disk.Write(root.At("/data/token"), []byte("token"), 0o600))
+	require.NoError(t, disk.Write(root.At("/ssd/db/state.db"), []byte("rows"), 0o600))
+	require.NoError(t, disk.Write(root.At("/ssd/token"), []byte("another token"), 0o600))
+	require.NoError(t, disk.Write(root.At("/srv/k3s.yaml"), []byte("flags"), 0o600))
+	for path, link := range map[string]string{
+		"/data/db":          root.At("/ssd/db"),
+		"/data/config.yaml": "../srv/k3s.yaml",
+		"/data/agent-token": "token",
+		"/data/masked.conf": os.DevNull,
+		"/ssd/db/beside":    "../token",
+	} {
+		require.NoError(t, os.Symlink(link, root.At(path)))
+	}
+
+	place, err := repack(t, root)
+	require.NoError(t, err)
+	require.NoError(t, os.RemoveAll(string(root)))
+	for path, content := range map[string]string{
+		"/db/state.db": "rows", "/config.yaml": "flags", "/agent-token": "token", "/db/beside": "another token",
+	} {
+		assert.Equal(t, content, string(sample.Read(t, place+path)), path)
+	}
+	for path, want := range map[string]string{"/agent-token": "token", "/masked.conf": os.DevNull} {
+		link, err := os.Readlink(place + path)
+		require.NoError(t, err)
+		assert.Equal(t, want, link)
+	}
+}
+
+func TestALinkThatCannotBeFollowedFailsTheBackupByName(t *testing.T) {
+	for target, says := range map[string]string{"/mnt/unmounted": "cannot follow the link", "/": "that it is in"} {
+		root := host.Root(t.TempDir())
+		require.NoError(t, os.Mkdir(root.At("/data"), 0o700))
+		require.NoError(t, os.Symlink(root.At(target), root.At("/data/db")))
+		_, err := repack(t, root)
+		require.ErrorContains(t, err, says)
+		assert.ErrorContains(t, err, "/data/db")
+	}
 }
 
 // Some changes do no harm, as when they make zstd copy its zeros from another place.

@@ -3,18 +3,22 @@ package archive
 import (
 	"archive/tar"
 	"context"
+	"errors"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
 )
 
-// Write packs head, and the files and folders at these paths under root.
+// Write packs head, and the files and folders at these paths under root. A link that leads out of them is replaced by
+// what it leads to.
 func Write(ctx context.Context, w io.Writer, head []byte, root host.Root, paths []string) error {
 	compressor, err := zstd.NewWriter(w, zstd.WithEncoderLevel(zstd.SpeedFastest)) // k3s is stopped meanwhile.
 	if err != nil {
@@ -34,46 +38,107 @@ func writeTar(ctx context.Context, out *tar.Writer, head []byte, root host.Root,
 	if _, err := out.Write(head); err != nil {
 		return err
 	}
+	packer := packer{out: out, root: root, paths: paths}
 	for _, path := range paths {
-		if err := writeTree(ctx, out, root.At(path), strings.TrimPrefix(path, "/")); err != nil {
+		if err := packer.packTarget(ctx, root.At(path), path, nil); err != nil {
 			return err
 		}
 	}
 	return out.Close()
 }
 
-// writeTree packs what is at top under name. It follows top if that is a link, and no link below.
-func writeTree(ctx context.Context, out *tar.Writer, top, name string) error {
-	top, err := filepath.EvalSymlinks(top)
+// packer writes the files of the machine.
+type packer struct {
+	out  *tar.Writer
+	root host.Root
+	// paths are all that the archive is to have.
+	paths []string
+}
+
+// packTarget packs what source leads to, as path. within has the real folders that are being packed around it.
+func (p packer) packTarget(ctx context.Context, source, path string, within []string) error {
+	target, err := filepath.EvalSymlinks(source)
+	if err != nil {
+		return fault.Wrap(err, "cannot follow the link "+source+", so the backup would lack what is behind it",
+			"mount what it leads to, or remove it")
+	}
+	if slices.ContainsFunc(within, func(folder string) bool { return isAtOrBelow(folder, target) }) {
+		return fault.New("the link "+source+" leads to a folder that it is in", "remove it")
+	}
+	return p.pack(ctx, target, path, within)
+}
+
+func (p packer) pack(ctx context.Context, source, path string, within []string) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	info, err := os.Lstat(source)
 	if err != nil {
 		return err
 	}
-	return filepath.Walk(top, func(path string, info fs.FileInfo, err error) error {
-		if err != nil {
-			return err
-		}
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		return writeEntry(out, path, name+strings.TrimPrefix(path, top), info)
-	})
-}
-
-func writeEntry(out *tar.Writer, path, name string, info fs.FileInfo) error {
 	switch info.Mode().Type() {
 	case fs.ModeDir:
-		return writeHeader(out, name, info, "")
+		return p.packFolder(ctx, source, path, info, append(slices.Clip(within), source))
 	case fs.ModeSymlink:
-		target, err := os.Readlink(path)
+		link, err := os.Readlink(source)
 		if err != nil {
 			return err
 		}
-		return writeHeader(out, name, info, target)
+		if p.survivesAsLink(source, path, link) {
+			return writeHeader(p.out, path, info, link)
+		}
+		return p.packTarget(ctx, source, path, within)
 	case 0: // A plain file.
-		return writeFile(out, path, name, info)
+		return writeFile(p.out, source, path, info)
 	default: // k3s makes its sockets anew.
 		return nil
 	}
+}
+
+func (p packer) packFolder(ctx context.Context, source, path string, info fs.FileInfo, within []string) error {
+	if err := writeHeader(p.out, path, info, ""); err != nil {
+		return err
+	}
+	entries, err := os.ReadDir(source)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if err := p.pack(ctx, filepath.Join(source, entry.Name()), path+"/"+entry.Name(), within); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// survivesAsLink reports whether a link will lead to the same content on a machine that has only the archive.
+func (p packer) survivesAsLink(source, path, link string) bool {
+	if link == os.DevNull { // That masks a unit's drop-in.
+		return true
+	}
+	target := link
+	if !filepath.IsAbs(link) {
+		target = filepath.Join(filepath.Dir(path), link)
+	}
+	if !slices.ContainsFunc(p.paths, func(packed string) bool { return isAtOrBelow(target, packed) }) {
+		return false
+	}
+	if filepath.IsAbs(link) {
+		return true
+	}
+
+	// In a folder that was itself behind a link, ".." leads elsewhere here than it will there.
+	here, err := os.Stat(source)
+	if err != nil {
+		return errors.Is(err, fs.ErrNotExist)
+	}
+	there, err := os.Stat(p.root.At(target))
+	return err == nil && os.SameFile(here, there)
+}
+
+func isAtOrBelow(path, folder string) bool {
+	within, err := filepath.Rel(folder, path)
+	return err == nil && filepath.IsLocal(within)
 }
 
 func writeFile(out *tar.Writer, path, name string, info fs.FileInfo) error {
@@ -95,6 +160,6 @@ func writeHeader(out *tar.Writer, name string, info fs.FileInfo, linkTarget stri
 	if err != nil {
 		return err
 	}
-	header.Name = name
+	header.Name = strings.TrimPrefix(name, "/")
 	return out.WriteHeader(header)
 }
