@@ -140,7 +140,8 @@ func (s *Session) ask(ctx context.Context, request protocol.Request, sink progre
 
 // enrol proves the machine's right to join only if the hub may not know its key.
 func (s *Session) enrol(ctx context.Context, request protocol.Request) (protocol.Reply, error) {
-	if s.enrolment.Lease != nil {
+	// A lease is left out once the settings name another fingerprint. That may be the same hub's, after a rotation.
+	if s.enrolment.Lease != nil || s.enrolment.Granted() {
 		reply, err := s.conn.Enrol(ctx, request)
 		if !fault.Has(err, protocol.UnknownKey) {
 			return reply, err
