@@ -1,18 +1,16 @@
 package main
 
 import (
-	"errors"
 	"io"
 	"os"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
-	"golang.org/x/term"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/hub/backup"
 	"github.com/wgjoin/wgjoin/internal/hub/server"
+	"github.com/wgjoin/wgjoin/internal/settings"
 )
 
 // The commands that save a server, and bring it back.
@@ -47,13 +45,13 @@ func newHubBackup() *cobra.Command {
 // saveBackup has write fill a file, or standard output.
 func (c call) saveBackup(path string, write func(io.Writer) error) error {
 	if path == "-" {
-		if term.IsTerminal(unix.Stdout) {
-			return fault.Usage("a backup holds private keys, and is not for a terminal", "name a file")
+		if err := backup.SecureStream(os.Stdout); err != nil {
+			return err
 		}
 		return write(c.OutOrStdout())
 	}
-	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
-		return errors.New(path + " is not a plain file; give one, or - for standard output")
+	if err := backup.CheckPath(path); err != nil {
+		return err
 	}
 	return disk.Fill(path, 0o600, write)
 }
@@ -63,6 +61,9 @@ func newHubRestore() *cobra.Command {
 	cmd.Long = `A backup that was made with --with-k3s rebuilds the whole server, with the k3s version that it had.
 For any other, restore k3s's data first.`
 	addReleaseFlags(cmd)
+	addSettings(cmd, settings.OfHub(), settings.PublicAddress)
+	setUsage(cmd, settings.PublicAddress, "`name` or address of this machine, if that is not the backup's")
+	replaceCluster := cmd.Flags().Bool("replace-cluster", false, "allow a backup of another cluster than the one here")
 
 	return makesHub(cmd, func(c call, o server.Options) (result, error) {
 		file, err := openBackup(c.args[0])
@@ -70,7 +71,8 @@ For any other, restore k3s's data first.`
 			return nil, fault.Usage(err.Error(), "")
 		}
 		defer file.Close()
-		return server.Restore(c.Context(), o, file, c.args[0])
+		args := server.RestoreArgs{Given: c.given(settings.OfHub()), ReplaceCluster: *replaceCluster}
+		return server.Restore(c.Context(), o, file, c.args[0], args)
 	})
 }
 

@@ -22,6 +22,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/hub/link"
 	"github.com/wgjoin/wgjoin/internal/hub/membership"
 	"github.com/wgjoin/wgjoin/internal/hub/shareunit"
+	"github.com/wgjoin/wgjoin/internal/hub/state"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/systemd"
@@ -147,11 +148,12 @@ func (s service) start(ctx context.Context, group *errgroup.Group, public net.Li
 	s.startMetrics(ctx, group)
 
 	k3sRestarts := &restarts.Controller{
-		Root:     s.root,
-		Server:   restarts.Unit{Root: s.root, Config: s.cfg.Config},
-		LinkName: s.cfg.Interface,
-		Repaired: s.keeper.Repaired,
-		Log:      s.log,
+		Root:       s.root,
+		Server:     restarts.Unit{Root: s.root, Config: s.cfg.Config},
+		LinkName:   s.cfg.Interface,
+		Repaired:   s.keeper.Repaired,
+		CheckPause: func() error { return s.hubs.Describe().CheckPause() },
+		Log:        s.log,
 	}
 	linkNoted := make(chan struct{})
 	group.Go(untilDone(ctx, func(ctx context.Context) { k3sRestarts.Run(ctx, linkNoted) }))
@@ -178,9 +180,29 @@ func (s service) keepAlive(ctx context.Context) {
 			return
 		case <-s.keeper.Repaired():
 		}
-		repeats.TellError(ctx, store.Flush(ctx, s.database), func(why string) {
+		rewriteErr := s.rewriteDeleted()
+		repeats.TellError(ctx, errors.Join(rewriteErr, store.Flush(ctx, s.database)), func(why string) {
 			s.log.Warn("cannot save the hub's records", "why", why)
 		})
 		systemd.NotifyAlive()
 	}
+}
+
+// rewriteDeleted puts the keys and the database back from memory. Without either, the hub would run on, and never
+// start again.
+func (s service) rewriteDeleted() error {
+	if !s.root.Has(config.KeysFile) {
+		if err := state.MakeDir(s.root); err != nil {
+			return err
+		}
+		if err := s.cfg.Identity.Save(s.root); err != nil {
+			return err
+		}
+		s.log.Warn("the hub's keys had been deleted, and were written again from memory")
+	}
+	rewritten, err := s.database.RewriteIfDeleted()
+	if rewritten {
+		s.log.Warn("the hub's database had been deleted, and was written again from memory")
+	}
+	return err
 }

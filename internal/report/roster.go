@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/protocol"
 )
 
@@ -80,6 +81,25 @@ func (r Roster) InCluster() bool { return r.Quorum != nil }
 
 // HasQuorum is false for a hub that keeps its records for itself too.
 func (r Roster) HasQuorum() bool { return r.Quorum != nil && *r.Quorum }
+
+// CheckPause fails if stopping this server's k3s would cost a quorum that the cluster has now, and that it would keep
+// if all hubs were well. With one server or two, no moment is better than another.
+func (r Roster) CheckPause() error {
+	var away []string
+	members := len(r.Hubs) // A hub that is joining may be one of etcd's members already.
+	for _, hub := range r.Hubs {
+		if !hub.Self && (hub.Joining || !hub.InTouch) {
+			away = append(away, hub.Name)
+		}
+	}
+	staying := members - 1 - len(away)
+	if !r.HasQuorum() || r.Self().Joining || members < 3 || staying > members/2 {
+		return nil
+	}
+	return fault.Refusal("",
+		"stopping k3s here would cost etcd its quorum, since these hubs are out of touch: "+FirstFew(away),
+		"bring them back, or take each out with `wgjoin hub remove NAME`, and run this again")
+}
 
 func (r Roster) writeRows(sheet sheet) {
 	if len(r.Hubs) == 0 {

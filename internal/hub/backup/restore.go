@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/fault"
@@ -31,6 +34,28 @@ func (b Backup) CheckCluster(root host.Root, hub config.Config) error {
 	return nil
 }
 
+// HasKeysOf reports whether the backup is of the hub with this identity, before or after any rotation.
+func (b Backup) HasKeysOf(identity config.Identity) bool {
+	return identity.HasHad(b.Identity.Keys.Fingerprint()) || b.Identity.HasHad(identity.Keys.Fingerprint())
+}
+
+// keepOwnFiles gives the hub's files a second name, under which they outlive their replacement. It returns those names.
+func keepOwnFiles(root host.Root) ([]string, error) {
+	suffix := ".before-" + time.Now().UTC().Format("20060102T150405")
+	var kept []string
+	for _, path := range []string{config.KeysFile, host.HubDatabase, host.HubConfig} {
+		err := os.Link(root.At(path), root.At(path)+suffix)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		kept = append(kept, root.At(path)+suffix)
+	}
+	return kept, nil
+}
+
 // Unpack puts records and keys in place, and keeps what the machine's own database knows better. It returns what the
 // operator should know of that. The hub must be stopped.
 func (b Backup) Unpack(ctx context.Context, root host.Root) ([]string, error) {
@@ -50,6 +75,15 @@ func (b Backup) Unpack(ctx context.Context, root host.Root) ([]string, error) {
 	records, notes := b.records.Restore(b.Made, known, time.Now())
 	if err := state.MakeDir(root); err != nil {
 		return nil, err
+	}
+	if !hasKeys || known == nil || known.OtherHub { // Otherwise all that the files hold lives on.
+		kept, err := keepOwnFiles(root)
+		if err != nil {
+			return nil, err
+		}
+		if len(kept) > 0 {
+			notes = append(notes, "What this machine had is kept as "+strings.Join(kept, ", ")+".")
+		}
 	}
 	if err := store.Replace(root.At(host.HubDatabase), records.Alone()); err != nil {
 		return nil, err

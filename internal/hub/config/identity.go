@@ -9,7 +9,8 @@ import (
 )
 
 const (
-	keysFile    = host.HubState + "/keys.json"
+	// KeysFile holds the Identity.
+	KeysFile    = host.HubState + "/keys.json"
 	keysVersion = 1
 )
 
@@ -33,7 +34,7 @@ func NewIdentity(adopted string) Identity {
 
 // ReadIdentity reads keys.json.
 func ReadIdentity(root host.Root) (identity Identity, found bool, err error) {
-	path := root.At(keysFile)
+	path := root.At(KeysFile)
 	identity, found, err = disk.ReadVersioned[Identity](path, keysVersion, RestoreFix)
 	if err != nil || !found {
 		return Identity{}, false, err
@@ -46,7 +47,7 @@ func ReadIdentity(root host.Root) (identity Identity, found bool, err error) {
 
 // Save writes keys.json.
 func (i Identity) Save(root host.Root) error {
-	return disk.WriteJSON(root.At(keysFile), i)
+	return disk.WriteJSON(root.At(KeysFile), i)
 }
 
 // Complete reports whether every key has its full length. Deriving a public key or a fingerprint needs that.

@@ -82,6 +82,9 @@ func planArchive(s Server, sink progress.Sink) (backup.ArchivedK3s, error) {
 	if err := checkStoppable(s.K3s); err != nil {
 		return backup.ArchivedK3s{}, err
 	}
+	if err := checkQuorum(s); err != nil {
+		return backup.ArchivedK3s{}, err
+	}
 	if s.K3s.File != k3s.DefaultConfig {
 		sink.Warn("k3s's config is at %s; see that it is in the backup, which has %s",
 			s.Root.At(s.K3s.File), strings.Join(paths, ", "))

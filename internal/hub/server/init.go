@@ -63,6 +63,11 @@ func planInit(s Server, o Options, given settings.Layer, allowed report.Roles) (
 	if err != nil {
 		return hubPlan{}, err
 	}
+	if stages.restartsK3s {
+		if err := checkQuorum(s); err != nil {
+			return hubPlan{}, err
+		}
+	}
 	undo, err := planRollback(s, o, t)
 	if err != nil {
 		return hubPlan{}, err

@@ -35,6 +35,18 @@ func checkStoppable(k K3s) error {
 	return nil
 }
 
+// checkQuorum stands before each plan that stops or restarts a k3s which is to go on serving.
+func checkQuorum(s Server) error {
+	if !s.K3s.Service.Running() || !mayHaveOtherHubs(s) {
+		return nil
+	}
+	roster, err := s.Hub.roster()
+	if err != nil {
+		return err
+	}
+	return roster.CheckPause()
+}
+
 // awaitReady waits until the API server and its datastore work.
 func (u k3sUnit) awaitReady(ctx context.Context) error {
 	return u.await(ctx, func(ctx context.Context, client *kube.Client) error { return client.Ready(ctx) })

@@ -13,7 +13,6 @@ import (
 	"github.com/wgjoin/wgjoin/internal/hub/archive"
 	"github.com/wgjoin/wgjoin/internal/hub/backup"
 	"github.com/wgjoin/wgjoin/internal/hub/k3sconfig"
-	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/k3sinstall"
 	"github.com/wgjoin/wgjoin/systemd"
@@ -43,7 +42,11 @@ func surveyPreview(ctx context.Context, s Server, preview host.Root) (Server, er
 
 // planRebuild restores a backup that has k3s in it. It joins three plans: unpacking the archive, starting an adopted
 // link, and planRestore. restored is the server as it will be after the unpacking.
-func planRebuild(s, restored Server, o Options, file backup.File, former []registry.Hub) (hubPlan, error) {
+func planRebuild(s, restored Server, o Options, r restoration) (hubPlan, error) {
+	file := r.File
+	if err := checkHasDatastore(restored); err != nil {
+		return hubPlan{}, err
+	}
 	if err := checkStoppable(s.K3s); err != nil {
 		return hubPlan{}, err
 	}
@@ -62,7 +65,7 @@ func planRebuild(s, restored Server, o Options, file backup.File, former []regis
 		link = planWGQuick(s, o, file)
 		restored.Network = withStartedLink{Network: s.Network, saved: savedLink(file)}
 	}
-	hub, err := planRestore(restored, o, file, former)
+	hub, err := planRestore(restored, o, r)
 	if err != nil {
 		return hubPlan{}, err
 	}

@@ -13,16 +13,35 @@ import (
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub/admin"
 	"github.com/wgjoin/wgjoin/internal/hub/backup"
+	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/report"
+	"github.com/wgjoin/wgjoin/internal/settings"
 	"github.com/wgjoin/wgjoin/k3sinstall"
 	"github.com/wgjoin/wgjoin/systemd"
 )
 
+// RestoreArgs are what the operator adds to a backup.
+type RestoreArgs struct {
+	// Given are settings that replace the backup's.
+	Given settings.Layer
+	// ReplaceCluster allows an archive of another cluster than the one that this machine has.
+	ReplaceCluster bool
+}
+
+// restoration is one backup, as it is to be restored.
+type restoration struct {
+	backup.File
+	RestoreArgs
+	// former are the other hubs, which the restore leaves behind.
+	former []registry.Hub
+}
+
 // Restore makes this machine the hub that a backup is of. The name is for messages.
-func Restore(ctx context.Context, o Options, content io.ReaderAt, name string) (report.HubSetup, error) {
+func Restore(ctx context.Context, o Options, content io.ReaderAt, name string, args RestoreArgs) (
+	report.HubSetup, error) {
 	file, err := backup.Open(content, name)
 	if err != nil {
 		return report.HubSetup{}, err
@@ -38,16 +57,19 @@ func Restore(ctx context.Context, o Options, content io.ReaderAt, name string) (
 		if err := checkAllSilent(ctx, former, file.Identity); err != nil {
 			return hubPlan{}, err
 		}
-		return planFor(ctx, s, o, file, former)
+		return planFor(ctx, s, o, restoration{File: file, RestoreArgs: args, former: former})
 	})
 }
 
 // planFor picks the planner for a backup's kind.
-func planFor(ctx context.Context, s Server, o Options, file backup.File, former []registry.Hub) (hubPlan, error) {
-	if file.Archive == nil {
-		return planRestore(s, o, file, former)
+func planFor(ctx context.Context, s Server, o Options, r restoration) (hubPlan, error) {
+	if r.Archive == nil {
+		return planRestore(s, o, r)
 	}
-	preview, err := file.Preview(ctx, s.Root)
+	if err := checkSameCluster(s, r); err != nil {
+		return hubPlan{}, err
+	}
+	preview, err := r.Preview(ctx, s.Root)
 	if err != nil {
 		return hubPlan{}, err
 	}
@@ -57,23 +79,12 @@ func planFor(ctx context.Context, s Server, o Options, file backup.File, former 
 	if err != nil {
 		return hubPlan{}, err
 	}
-	return planRebuild(s, restored, o, file, former)
+	return planRebuild(s, restored, o, r)
 }
 
-func checkRestore(s Server, o Options) error {
-	if err := checkCanStart(s, o); err != nil {
-		return err
-	}
-	if o.NoStart && !o.DryRun && s.Hub.Serving {
-		return errHubRuns
-	}
-	return checkNoWorker(s)
-}
-
-// planRestore restores the hub beside a k3s that has the backup's cluster, or by then will have. former are the other
-// hubs that it leaves behind.
-func planRestore(s Server, o Options, file backup.File, former []registry.Hub) (hubPlan, error) {
-	t, err := decideRestoredTarget(s, o, file)
+// planRestore restores the hub beside a k3s that has the backup's cluster, or by then will have.
+func planRestore(s Server, o Options, r restoration) (hubPlan, error) {
+	t, err := decideRestoredTarget(s, o, r.File, r.Given)
 	if err != nil {
 		return hubPlan{}, err
 	}
@@ -81,7 +92,7 @@ func planRestore(s Server, o Options, file backup.File, former []registry.Hub) (
 	if err != nil {
 		return hubPlan{}, err
 	}
-	reset := resetChanges(s, o, t.k3s, former)
+	reset := resetChanges(s, o, t.k3s, r.former)
 	// Both services are stopped on the way.
 	s.Hub.Service.RestartPending = true
 	s.K3s.Service.RestartPending = s.K3s.Service.RestartPending || len(reset) > 0
@@ -98,7 +109,7 @@ func planRestore(s Server, o Options, file backup.File, former []registry.Hub) (
 			}
 		}
 		var err error
-		notes, err = file.Unpack(ctx, s.Root)
+		notes, err = r.Unpack(ctx, s.Root)
 		return err
 	})
 	setup := plan.Plan{
@@ -111,24 +122,28 @@ func planRestore(s Server, o Options, file backup.File, former []registry.Hub) (
 			reset,
 			stages.k3sService,
 		),
-		Risks:  riskOf(restoreEffects(s, t, stages, former)),
-		Next:   slices.Concat(renamingSteps(formerNodeName(s, file, t), t.k3s.NodeName), nextSteps(s, o, t.config)),
+		Risks: riskOf(restoreEffects(s, t, stages, r.former)),
+		Next: slices.Concat(
+			renamingSteps(formerNodeName(s, r.File, t), t.k3s.NodeName),
+			movingSteps(r.Config, t.config),
+			nextSteps(s, o, t.config),
+		),
 		Finish: stages.finish,
 	}
 	review := plan.Plan{Finish: func(ctx context.Context) ([]string, error) {
-		return slices.Concat(notes, removeFormer(ctx, s.Root, o, t.k3s, former),
-			newerWorkerSteps(ctx, s.Root, t, file.Made)), nil
+		return slices.Concat(notes, removeFormer(ctx, s.Root, o, t.k3s, r.former),
+			newerWorkerSteps(ctx, s.Root, t, r.Made)), nil
 	}}
 	return hubPlan{Plan: plan.Join(setup, review), config: t.config}, nil
 }
 
 // decideRestoredTarget makes the checks of `hub init` on the backup's settings, and those that only a restore needs.
-func decideRestoredTarget(s Server, o Options, file backup.File) (target, error) {
+func decideRestoredTarget(s Server, o Options, file backup.File, given settings.Layer) (target, error) {
 	saved := file.Config
 	if file.InCluster() {
 		saved.K3sArgs = withoutJoinFlags(saved.K3sArgs)
 	}
-	t, problems, err := decideTarget(s, o, saved.Layer(), nil)
+	t, problems, err := decideTarget(s, o, saved.Layer(), given)
 	if err != nil {
 		return target{}, err
 	}
@@ -139,6 +154,9 @@ func decideRestoredTarget(s Server, o Options, file backup.File) (target, error)
 	if err := file.CheckCluster(s.files, t.config); err != nil {
 		return target{}, err
 	}
+	if err := checkSameRanges(saved, t.config); err != nil {
+		return target{}, err
+	}
 
 	formerName := formerNodeName(s, file, t)
 	if formerName != "" && formerName != t.k3s.NodeName && len(t.dropIn.KubeletArg) > 0 {
@@ -146,6 +164,15 @@ func decideRestoredTarget(s Server, o Options, file backup.File) (target, error)
 		t.dropIn = t.dropIn.WithProviderID(k3sinstall.ExternalProviderID(t.k3s.NodeName))
 	}
 	return t, nil
+}
+
+// movingSteps are for a hub that comes back at another address.
+func movingSteps(saved, restored config.Config) []string {
+	if saved.PublicAddress == restored.PublicAddress {
+		return nil
+	}
+	return []string{"The hub was at " + saved.Endpoint() + ". It calls the workers that it knows, and those that " +
+		"hear it follow. Give the others, and the launch templates, the new address: " + restored.Endpoint()}
 }
 
 // restoreEffects are those that need a yes.

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"context"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,8 +15,10 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub/backup"
+	"github.com/wgjoin/wgjoin/internal/hub/config"
 	"github.com/wgjoin/wgjoin/internal/hub/k3sconfig"
 	"github.com/wgjoin/wgjoin/internal/k3s"
+	"github.com/wgjoin/wgjoin/internal/lab/sample"
 	"github.com/wgjoin/wgjoin/internal/plan"
 )
 
@@ -46,6 +50,10 @@ func (m *machine) backUp(withK3s bool) backup.File {
 
 // planRestoring is what Restore plans, if no other hub answers.
 func (m *machine) planRestoring(file backup.File) (plan.Plan, error) {
+	return m.planRestoringWith(file, RestoreArgs{})
+}
+
+func (m *machine) planRestoringWith(file backup.File, args RestoreArgs) (plan.Plan, error) {
 	s := m.survey()
 	if err := checkRestore(s, m.options); err != nil {
 		return plan.Plan{}, err
@@ -54,7 +62,7 @@ func (m *machine) planRestoring(file backup.File) (plan.Plan, error) {
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	p, err := planFor(m.t.Context(), s, m.options, file, former)
+	p, err := planFor(m.t.Context(), s, m.options, restoration{File: file, RestoreArgs: args, former: former})
 	return p.Plan, err
 }
 
@@ -242,4 +250,69 @@ func TestAServerWithAnotherNameGetsAProviderIDOfItsOwn(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, p.Next[0], "The server's Node was vps, and on this machine it will be next.")
 	assert.Contains(t, plan.Lines(p.Changes)[3], "provider-id=aws:///external/next")
+}
+
+func TestAnotherClustersArchiveNeedsAFlagOfItsOwn(t *testing.T) {
+	m := newHub(t)
+	own := m.backUp(true)
+	another := newHub(t).backUp(true)
+	m.write(k3sconfig.CAFile(k3s.DefaultDataDir), "a CA that neither backup has")
+
+	_, err := m.planRestoring(another)
+	require.ErrorContains(t, err, "add --replace-cluster")
+	_, err = m.planRestoringWith(another, RestoreArgs{ReplaceCluster: true})
+	require.NoError(t, err)
+	_, err = m.planRestoring(own)
+	require.NoError(t, err, "the hub's keys show that only the CA has been rotated")
+}
+
+func TestAnotherHubsKeysDatabaseAndSettingsAreKept(t *testing.T) {
+	m := newHub(t)
+	notes, err := m.backUp(false).Unpack(t.Context(), m.root)
+	require.NoError(t, err)
+	assert.NotContains(t, strings.Join(notes, " "), ".before-")
+
+	before := map[string][]byte{}
+	for _, path := range []string{config.KeysFile, host.HubDatabase, host.HubConfig} {
+		before[path] = sample.Read(t, m.root.At(path))
+	}
+	_, err = newHub(t).backUp(false).Unpack(t.Context(), m.root)
+	require.NoError(t, err)
+	assert.NotEqual(t, before[config.KeysFile], sample.Read(t, m.root.At(config.KeysFile)))
+	for path, content := range before {
+		kept, err := filepath.Glob(m.root.At(path) + ".before-*")
+		require.NoError(t, err)
+		require.Len(t, kept, 1, path)
+		assert.Equal(t, content, sample.Read(t, kept[0]), path)
+	}
+}
+
+func TestARestoreTakesANewPublicAddress(t *testing.T) {
+	m := newMachine(t)
+	file := newHub(t).backUp(true)
+	r := restoration{File: file, RestoreArgs: RestoreArgs{Given: given("public-address=new.example.com")}}
+	p, err := planFor(t.Context(), m.survey(), m.options, r)
+	require.NoError(t, err)
+	assert.Equal(t, "new.example.com:51820", p.config.Endpoint())
+	assert.Contains(t, strings.Join(p.Next, " "), "The hub was at "+file.Config.Endpoint())
+}
+
+func TestARestoreNeverChangesTheClustersRanges(t *testing.T) {
+	file := newHub(t).backUp(false)
+	m := newHub(t)
+	m.write(k3s.DefaultConfig, "node-name: vps\ncluster-cidr: 10.64.0.0/14\n")
+	_, err := m.planRestoring(file)
+	require.ErrorContains(t, err, "k3s would start with other ranges")
+}
+
+func TestAnArchiveWithOnlyALinkToTheDatastoreNeedsTheDataToBeThere(t *testing.T) {
+	m := newHub(t)
+	db := m.root.At(k3s.DefaultDataDir + "/server/db")
+	require.NoError(t, os.RemoveAll(db))
+	require.NoError(t, os.Symlink("/mnt/ssd/k3s-db", db))
+	require.NoError(t, os.MkdirAll(m.root.At("/mnt/ssd/k3s-db"), 0o700))
+	require.ErrorContains(t, checkHasDatastore(m.survey()), "only a link")
+
+	m.write("/mnt/ssd/k3s-db/state.db", "rows")
+	require.NoError(t, checkHasDatastore(m.survey()))
 }

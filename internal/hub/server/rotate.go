@@ -99,6 +99,10 @@ func planKeys(s Server, retire bool) (config.Identity, []plan.Change, error) {
 	}
 
 	switch {
+	case retire && previous != "" && s.Hub.Records.Key != old.Keys.Fingerprint():
+		return config.Identity{}, nil, fault.Usage(
+			"the hub still runs with the key from before the rotation, so no worker has heard of the new one",
+			"run `systemctl restart wgjoin-hub`, give the workers a minute to follow, and run this again")
 	case retire && previous != "":
 		return saving(old.WithoutPrevious(), "retire the key "+string(previous))
 	case !retire && previous == "" && s.Hub.Config.Adopt:

@@ -89,6 +89,11 @@ func TestRetirementNamesTheWorkersThatHaveNotFollowed(t *testing.T) {
 	m.addWorker("late", report.LeaseOutdated)
 	m.addWorker("mute", "")
 	m.addWorker("prompt", report.LeaseCurrent)
+	m.records.Key = old // The rotation was killed before the hub's restart.
+	_, err = planRotation(m.survey(), m.options, true)
+	require.ErrorContains(t, err, "no worker has heard of the new one")
+
+	m.records.Key = m.survey().Hub.Identity.Keys.Fingerprint()
 	p, err := planRotation(m.survey(), m.options, true)
 	m.assertPlan(want{
 		changes: slices.Concat([]string{"retire the key " + string(old)}, restartHub()),

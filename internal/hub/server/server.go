@@ -20,6 +20,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/hub/k3sconfig"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/plan"
+	"github.com/wgjoin/wgjoin/internal/protocol"
 	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/k3sinstall"
 	"github.com/wgjoin/wgjoin/systemd"
@@ -95,6 +96,9 @@ type Records struct {
 	Roster  report.Roster
 	Members report.Members
 	Peers   report.HubPeers
+	// Key is the one by which the members' leases were judged. A service that has yet to be restarted has an older
+	// one than the disk.
+	Key protocol.Fingerprint
 }
 
 // exists reports whether the machine has a hub whose settings can be read.
@@ -212,7 +216,11 @@ func askRecords(ctx context.Context, hub admin.Client) (Records, error) {
 	if err != nil {
 		return Records{}, err
 	}
-	return Records{Roster: roster, Members: members, Peers: peers}, nil
+	group, err := hub.GroupAccess(ctx, "")
+	if err != nil {
+		return Records{}, err
+	}
+	return Records{Roster: roster, Members: members, Peers: peers, Key: group.Access.Fingerprint}, nil
 }
 
 // write returns no change for a file that is, or by then will be, as it should be.

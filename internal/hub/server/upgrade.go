@@ -15,7 +15,6 @@ import (
 	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/report"
-	"github.com/wgjoin/wgjoin/k3sinstall"
 )
 
 // Upgrade gives the server the k3s of the options' release. It never goes back by itself, since k3s's data may have
@@ -92,7 +91,7 @@ func planUpgrade(s Server, o Options, running versions) (upgradePlan, error) {
 				"upgrade one server at a time, once `wgjoin hub status` shows all hubs well")
 		}
 	}
-	if err := checkSkew(running, to); err != nil {
+	if err := checkSkew(running, to, roster, s.K3s.UsesEtcd); err != nil {
 		return upgradePlan{}, err
 	}
 
@@ -139,35 +138,6 @@ func planSwap(s Server, o Options, backupFile string, contents backup.ArchivedK3
 			return failure
 		},
 	}
-}
-
-// checkSkew holds to what Kubernetes supports: a server goes forward, a minor version at a time, and leaves no worker
-// more than three behind.
-func checkSkew(running versions, to k3sinstall.Version) error {
-	from := running.server
-	if k3s.Older(to.String(), from) {
-		return fault.Refusal(fault.VersionSkew, fmt.Sprintf("the server runs %s, and cannot go back to %s", from, to),
-			"restore a backup from before its upgrade, with: wgjoin hub restore FILE")
-	}
-	if k3s.MinorsBetween(from, to.String()) > 1 {
-		return fault.Refusal(fault.VersionSkew,
-			fmt.Sprintf("the server runs %s, and may skip no minor version on its way to %s", from, to),
-			"upgrade to each in turn")
-	}
-
-	var unsuited []string
-	for _, node := range running.others {
-		version, _ := k3sinstall.ParseVersion(node.Version) // A build that is no release passes.
-		if version.CheckSkew(to) != nil {
-			unsuited = append(unsuited, node.Name+" runs "+node.Version)
-		}
-	}
-	if len(unsuited) > 0 {
-		return fault.Refusal(fault.VersionSkew,
-			fmt.Sprintf("%s would not suit these workers: %s", to, report.FirstFew(unsuited)),
-			"upgrade or replace them first; a worker may be up to three minor versions older than the server")
-	}
-	return nil
 }
 
 // checkRuns fails unless the API server, and the server's Node if it has one, are ready with this version.

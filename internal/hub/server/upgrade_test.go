@@ -51,6 +51,15 @@ func TestUpgrade(t *testing.T) {
 				m.records.Roster.Hubs[2].InTouch = false
 			},
 			flags: patch,
+			want:  want{refusal: "these hubs are out of touch: c"},
+		},
+		{
+			name: "refuses while one of five is out of touch",
+			given: func(m *machine) {
+				m.addHubs("b", "c", "d", "e")
+				m.records.Roster.Hubs[2].InTouch = false
+			},
+			flags: patch,
 			want:  want{refusal: "the hub c is out of touch"},
 		},
 		{name: "refuses if the hub cannot tell", given: silent, flags: patch, want: want{refusal: cannotTell}},

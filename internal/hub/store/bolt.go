@@ -4,10 +4,14 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io/fs"
+	"os"
 	"sync/atomic"
+	"time"
 
 	bolt "go.etcd.io/bbolt"
 
+	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/protocol"
@@ -15,7 +19,8 @@ import (
 
 // Bolt is a Store in a bbolt file, which one process at a time can open. The records are also in memory.
 type Bolt struct {
-	db     *bolt.DB
+	// db changes only when the file is written anew.
+	db     atomic.Pointer[bolt.DB]
 	latest atomic.Pointer[revision]
 	// claimed is the revision that the last writer began. It runs ahead of latest while that writer is at work.
 	claimed atomic.Uint64
@@ -50,7 +55,7 @@ func (*Bolt) Follow(context.Context) {}
 
 // CompareAndSwap implements Store.
 func (b *Bolt) CompareAndSwap(_ context.Context, next registry.Records, durability Durability) error {
-	tx, err := b.db.Begin(true) // Writers queue here, so few of them decide on records that are about to change.
+	tx, err := b.beginWrite() // Writers queue here, so few of them decide on records that are about to change.
 	if err != nil {
 		return cannotWrite(err)
 	}
@@ -72,6 +77,51 @@ func (b *Bolt) CompareAndSwap(_ context.Context, next registry.Records, durabili
 	return nil
 }
 
+// beginWrite waits for the other writers. If one of those has written the file anew, it turns to the new file.
+func (b *Bolt) beginWrite() (*bolt.Tx, error) {
+	for {
+		db := b.db.Load()
+		tx, err := db.Begin(true)
+		if b.db.Load() == db {
+			return tx, err
+		}
+		if err == nil {
+			_ = tx.Rollback() // It has written nothing.
+		}
+	}
+}
+
+// RewriteIfDeleted writes the file anew from memory, if somebody has deleted it. It reports whether it has.
+func (b *Bolt) RewriteIfDeleted() (bool, error) {
+	tx, err := b.beginWrite()
+	if err != nil {
+		return false, cannotWrite(err)
+	}
+	deleted := tx.DB()
+	rewritten, err := b.replaceIfMissing(deleted.Path())
+	_ = tx.Rollback() // It has only kept the other writers out.
+	if rewritten {
+		_ = deleted.Close() // Its file is gone.
+	}
+	return rewritten, err
+}
+
+func (b *Bolt) replaceIfMissing(path string) (bool, error) {
+	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	if err := Replace(path, b.latest.Load().saved); err != nil {
+		return false, err
+	}
+	db, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: time.Second})
+	if err != nil {
+		_ = disk.Remove(path) // It would miss every later change. The next call tries again.
+		return false, cannotWrite(err)
+	}
+	b.db.Store(db)
+	return true, nil
+}
+
 // publish makes records the revision after last.
 func (b *Bolt) publish(last *revision, records, saved registry.Records) {
 	records.Revision++
@@ -91,7 +141,7 @@ func (b *Bolt) Copy(ctx context.Context) ([]byte, error) {
 		return nil, err
 	}
 	var data bytes.Buffer
-	err := b.db.View(func(tx *bolt.Tx) error {
+	err := b.db.Load().View(func(tx *bolt.Tx) error {
 		_, err := tx.WriteTo(&data)
 		return err
 	})
@@ -100,9 +150,10 @@ func (b *Bolt) Copy(ctx context.Context) ([]byte, error) {
 
 // Close saves the deferred changes, and closes the file even if that fails.
 func (b *Bolt) Close() error {
-	if b.db.IsReadOnly() {
-		return b.db.Close()
+	if db := b.db.Load(); db.IsReadOnly() {
+		return db.Close()
 	}
+	_, rewriteErr := b.RewriteIfDeleted()
 	flushErr := Flush(context.Background(), b)
-	return errors.Join(flushErr, b.db.Close())
+	return errors.Join(rewriteErr, flushErr, b.db.Load().Close())
 }

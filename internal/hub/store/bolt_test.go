@@ -9,12 +9,14 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	bolt "go.etcd.io/bbolt"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/wgjoin/wgjoin/internal/hub/registry"
 	"github.com/wgjoin/wgjoin/internal/lab/sample"
@@ -24,7 +26,7 @@ import (
 func mustOpen(t *testing.T, path string) *Bolt {
 	b, err := Open(path)
 	require.NoError(t, err)
-	t.Cleanup(func() { _ = b.db.Close() })
+	t.Cleanup(func() { _ = b.db.Load().Close() })
 	return b
 }
 
@@ -33,7 +35,7 @@ func openNew(t *testing.T) (Store, func() Store) {
 	require.NoError(t, Create(path))
 	b := mustOpen(t, path)
 	return b, func() Store {
-		require.NoError(t, b.db.Close())
+		require.NoError(t, b.db.Load().Close())
 		return mustOpen(t, path)
 	}
 }
@@ -50,12 +52,48 @@ func TestAChangeThatCannotBeWrittenIsNeverSeenAndTheNextOneWorks(t *testing.T) {
 	assert.Equal(t, []protocol.Role{"a", "b"}, restart().Snapshot().Roles.Keys())
 }
 
+func TestAFileThatIsDeletedIsWrittenAgainAndLosesNoChangeMadeMeanwhile(t *testing.T) {
+	s, restart := openNew(t)
+	b := s.(*Bolt)
+	mustUpdate(t, s, Durable, allow("saved"))
+	mustUpdate(t, s, Deferred, allow("deferred"))
+	rewritten, err := b.RewriteIfDeleted()
+	require.NoError(t, err)
+	assert.False(t, rewritten)
+
+	var writers errgroup.Group
+	for i := range 20 {
+		writers.Go(func() error {
+			_, err := Update(t.Context(), s, Durable, allow(protocol.Role(strconv.Itoa(i))))
+			return err
+		})
+	}
+	require.NoError(t, os.Remove(b.db.Load().Path()))
+	rewritten, err = b.RewriteIfDeleted()
+	require.NoError(t, err)
+	assert.True(t, rewritten)
+	require.NoError(t, writers.Wait())
+
+	mustUpdate(t, s, Durable, allow("later"))
+	assert.Equal(t, 23, restart().Snapshot().Roles.Len())
+}
+
+func TestAFileThatIsDeletedJustBeforeTheHubStopsIsWrittenAgain(t *testing.T) {
+	s, _ := openNew(t)
+	b := s.(*Bolt)
+	path := b.db.Load().Path()
+	mustUpdate(t, s, Deferred, allow("a"))
+	require.NoError(t, os.Remove(path))
+	require.NoError(t, b.Close())
+	assert.Equal(t, []protocol.Role{"a"}, mustOpen(t, path).Snapshot().Roles.Keys())
+}
+
 func TestAFlushWithNothingNewWritesNothing(t *testing.T) {
 	s, _ := openNew(t)
 	mustUpdate(t, s, Durable, allow("a"))
-	before := sample.Read(t, s.(*Bolt).db.Path())
+	before := sample.Read(t, s.(*Bolt).db.Load().Path())
 	require.NoError(t, Flush(t.Context(), s))
-	assert.Equal(t, before, sample.Read(t, s.(*Bolt).db.Path()))
+	assert.Equal(t, before, sample.Read(t, s.(*Bolt).db.Load().Path()))
 }
 
 func format1(t *testing.T) []byte {
@@ -67,7 +105,7 @@ func format1(t *testing.T) []byte {
 func assertBucket[K ~string, V any](t *testing.T, b *Bolt, bucket string, read iter.Seq2[K, V]) {
 	all := maps.Collect(read)
 	assert.NotEmpty(t, all, bucket)
-	require.NoError(t, b.db.View(func(tx *bolt.Tx) error {
+	require.NoError(t, b.db.Load().View(func(tx *bolt.Tx) error {
 		return tx.Bucket([]byte(bucket)).ForEach(func(key, stored []byte) error {
 			sample.AssertWhole(t, stored, all[K(key)])
 			return nil

@@ -106,7 +106,8 @@ func open(path string, readOnly bool) (_ *Bolt, err error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Bolt{db: db}
+	b := &Bolt{}
+	b.db.Store(db)
 	b.latest.Store(&revision{records: records, saved: records, outdated: make(chan struct{})})
 	return b, nil
 }

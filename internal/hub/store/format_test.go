@@ -20,7 +20,7 @@ const format3 = "../../../testdata/format-3/"
 
 func formatIn(t *testing.T, b *Bolt) int {
 	var found int
-	require.NoError(t, b.db.View(func(tx *bolt.Tx) error {
+	require.NoError(t, b.db.Load().View(func(tx *bolt.Tx) error {
 		var err error
 		found, err = formatOf(tx)
 		return err

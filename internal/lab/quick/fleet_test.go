@@ -178,6 +178,9 @@ func TestWorkersStayJoinedThroughARotationAndTheOldFingerprintServesUntilItIsRet
 	require.Equal(t, keys, p.Files("/var/lib/wgjoin/hub/keys.json"))
 
 	require.Zero(t, rotate("--yes").Wait())
+	tooEarly := rotate("--retire", "--yes")
+	assert.Equal(t, 2, tooEarly.Wait())
+	assert.Contains(t, tooEarly.Output(), "no worker has heard of the new one")
 	p.restartService()
 	exchange()
 	assert.NotEqual(t, oldKey, p.Device("wg0").PublicKey)
@@ -207,4 +210,21 @@ func TestWorkersStayJoinedThroughARotationAndTheOldFingerprintServesUntilItIsRet
 	late.run.Stop(syscall.SIGTERM)
 	runAgent(late.Host).Await(ready)
 	assert.True(t, p.a.k3s.Running())
+}
+
+func TestAWorkerThatHasMissedARotationReturnsWithTheNewFingerprintAlone(t *testing.T) {
+	s := newSite(t)
+	home := s.joinInvited("home")
+	address := s.Leases()["home"].Address
+	home.run.Stop(syscall.SIGTERM)
+
+	s.Must("wgjoin", "hub", "rotate-keys", "--no-start", "--yes")
+	s.restartService()
+	s.Must("wgjoin", "hub", "rotate-keys", "--no-start", "--yes", "--retire")
+	s.restartService()
+
+	access := s.invite()
+	runAgent(home.Host, "--hub="+access.Hub, "--hub-fingerprint="+string(access.Fingerprint)).Await(ready)
+	assert.Equal(t, address, s.Leases()["home"].Address)
+	s.awaitCurrent("home")
 }

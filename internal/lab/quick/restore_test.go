@@ -99,3 +99,15 @@ func TestAWorkerWhoseAddressDiffersFromTheRestoredRecordTakesTheRecordedOne(t *t
 	})
 	assert.Len(t, s.Device("wg0").Peers[0].AllowedIPs, 1)
 }
+
+func TestAHubWhoseFilesAreDeletedUnderItWritesThemAgain(t *testing.T) {
+	s := newSite(t)
+	worker := s.outside.NewCaller(s.invite(), "home")
+	lease := granted(t, worker).Lease
+
+	s.Must("rm", "-r", "/var/lib/wgjoin/hub")
+	s.Service.Await("the hub's database had been deleted, and was written again")
+	assert.Contains(t, s.Service.Output(), "the hub's keys had been deleted")
+	s.restartService()
+	assert.Equal(t, lease, granted(t, worker).Lease)
+}

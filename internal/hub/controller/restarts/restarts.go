@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/wgjoin/wgjoin/internal/disk"
+	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/k3s"
 	"github.com/wgjoin/wgjoin/internal/progress"
@@ -21,6 +22,10 @@ import (
 
 // linkFile holds the ifindex of the link that k3s is known to have started on. A reboot clears it.
 const linkFile = "/run/wgjoin-hub/link-index"
+
+// lastChance is how long before the certificates' end k3s is restarted even at the cost of a pause of the quorum.
+// Their end would take this server out of etcd for longer.
+const lastChance = 24 * time.Hour
 
 // Server is the k3s server beside the hub.
 type Server interface {
@@ -46,7 +51,9 @@ type Controller struct {
 	// Repaired returns a channel that is closed after the next repair of the link. A pass that came in the middle of a
 	// repair could restart k3s on a link that has no address yet.
 	Repaired func() <-chan struct{}
-	Log      *slog.Logger
+	// CheckPause fails while a restart would cost etcd its quorum.
+	CheckPause func() error
+	Log        *slog.Logger
 }
 
 // Run makes a pass at once, and then after each repair of the link, until ctx ends. It closes noted after the first
@@ -135,7 +142,14 @@ func (p *passes) restartForLink(ctx context.Context) (done bool, _ error) {
 	if pid == 0 || pid != p.linklessPID { // k3s is stopped, or somebody else has restarted it.
 		return true, nil
 	}
+	if err := p.CheckPause(); err != nil {
+		return false, postponed(why, err)
+	}
 	return p.restart(ctx, why)
+}
+
+func postponed(why string, refusal error) error {
+	return fmt.Errorf("k3s is due for a restart, as %s; but %s", why, fault.From(refusal).What)
 }
 
 func (p *passes) renew(ctx context.Context) error {
@@ -150,7 +164,11 @@ func (p *passes) renew(ctx context.Context) error {
 	if !k3s.RenewalDue(expires, k3s.ServerMargin, now) || now.Before(p.renewAfter) {
 		return nil
 	}
-	done, err := p.restart(ctx, fmt.Sprintf("its certificates have %d days left", k3s.DaysLeft(expires, now)))
+	why := fmt.Sprintf("its certificates have %d days left", k3s.DaysLeft(expires, now))
+	if err := p.CheckPause(); err != nil && expires.Sub(now) > lastChance {
+		return postponed(why, err)
+	}
+	done, err := p.restart(ctx, why)
 	if done {
 		p.renewAfter = k3s.NextRenewal(expires, now)
 	}

@@ -2,6 +2,7 @@ package restarts
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"sync"
 	"testing"
@@ -19,6 +20,8 @@ import (
 
 type serverState struct {
 	unmanaged bool
+	// pauseErr is why the cluster cannot do without this server.
+	pauseErr  error
 	pid, link int
 	// expires is zero before k3s has started.
 	expires          time.Time
@@ -69,6 +72,7 @@ func (f *fixture) Expires() (time.Time, error) {
 func start(t *testing.T) *fixture {
 	f := &fixture{root: host.Root(t.TempDir()), state: serverState{pid: 100, link: 1}}
 	c := &Controller{Root: f.root, Server: f, LinkName: "wg0", Repaired: f.repaired.Next, Log: hubfake.Quiet()}
+	c.CheckPause = func() error { return f.get().pauseErr }
 	noted := make(chan struct{})
 	hubfake.Start(t, func(ctx context.Context) { c.Run(ctx, noted) })
 	<-noted
@@ -125,5 +129,27 @@ func TestK3sIsRestartedForItsCertificatesButNotOverAndOver(t *testing.T) {
 		assert.Equal(t, 1, f.after(func(s *serverState) { s.expires = time.Now().AddDate(0, 0, 20) }).restarts)
 		time.Sleep(19 * 24 * time.Hour)
 		assert.Equal(t, 2, f.after(nothing).restarts)
+	})
+}
+
+func TestARestartWaitsWhileItWouldCostTheQuorum(t *testing.T) {
+	needed := func(s *serverState) { s.pauseErr = errors.New("c is out of touch") }
+	spare := func(s *serverState) { s.pauseErr = nil }
+	due := func(s *serverState) { s.expires = time.Now().AddDate(0, 0, 20) }
+	for _, reason := range []func(*serverState){newLink, due} {
+		synctest.Test(t, func(t *testing.T) {
+			f := start(t)
+			f.set(needed)
+			assert.Zero(t, f.after(reason).restarts)
+			assert.Equal(t, 1, f.after(spare).restarts)
+		})
+	}
+
+	synctest.Test(t, func(t *testing.T) {
+		f := start(t)
+		f.set(needed)
+		assert.Zero(t, f.after(due).restarts)
+		time.Sleep(20*24*time.Hour - lastChance)
+		assert.Equal(t, 1, f.after(nothing).restarts, "but not until the certificates have ended")
 	})
 }

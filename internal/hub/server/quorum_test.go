@@ -1,0 +1,38 @@
+package server
+
+import (
+	"io"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestNoCommandStopsOneOfThreeServersWhileAnotherIsAway(t *testing.T) {
+	for name, command := range map[string]func(*machine) error{
+		"a backup with k3s": func(m *machine) error {
+			_, err := planBackup(m.survey(), m.options, io.Discard)
+			return err
+		},
+		"a new flag for k3s": func(m *machine) error {
+			_, err := planInit(m.survey(), m.options, given("k3s-arg=--node-label=a=b"), nil)
+			return err
+		},
+		"a new issuer": func(m *machine) error {
+			_, err := planIssuer(m.survey(), m.options, "https://oidc.test")
+			return err
+		},
+	} {
+		m := newHub(t)
+		m.addHubs("b", "c")
+		require.NoError(t, command(m), name)
+
+		m.records.Roster.Hubs[2].InTouch = false
+		require.ErrorContains(t, command(m), "would cost etcd its quorum", name)
+		_, err := planInit(m.survey(), m.options, given("reap-after=10m"), nil)
+		require.NoError(t, err, "a change that leaves k3s running goes on")
+
+		silent(m)
+		assert.ErrorContains(t, command(m), cannotTell, name)
+	}
+}
