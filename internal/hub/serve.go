@@ -22,7 +22,6 @@ import (
 	"github.com/wgjoin/wgjoin/internal/hub/link"
 	"github.com/wgjoin/wgjoin/internal/hub/membership"
 	"github.com/wgjoin/wgjoin/internal/hub/shareunit"
-	"github.com/wgjoin/wgjoin/internal/hub/state"
 	"github.com/wgjoin/wgjoin/internal/hub/store"
 	"github.com/wgjoin/wgjoin/internal/progress"
 	"github.com/wgjoin/wgjoin/systemd"
@@ -152,7 +151,7 @@ func (s service) start(ctx context.Context, group *errgroup.Group, public net.Li
 		Server:     restarts.Unit{Root: s.root, Config: s.cfg.Config},
 		LinkName:   s.cfg.Interface,
 		Repaired:   s.keeper.Repaired,
-		CheckPause: func() error { return s.hubs.Describe().CheckPause() },
+		CheckPause: s.hubs.CheckPause,
 		Log:        s.log,
 	}
 	linkNoted := make(chan struct{})
@@ -192,9 +191,6 @@ func (s service) keepAlive(ctx context.Context) {
 // start again.
 func (s service) rewriteDeleted() error {
 	if !s.root.Has(config.KeysFile) {
-		if err := state.MakeDir(s.root); err != nil {
-			return err
-		}
 		if err := s.cfg.Identity.Save(s.root); err != nil {
 			return err
 		}

@@ -1,8 +1,10 @@
 package archive
 
 import (
+	"archive/tar"
 	"bytes"
 	"os"
+	"os/user"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -30,7 +32,8 @@ func packed(t testing.TB) []byte {
 	require.NoError(t, disk.Write(root.At("/data-2/other"), nil, 0o600))
 	require.NoError(t, os.Symlink("/data/db/state.db", root.At("/data/link")))
 	var out bytes.Buffer
-	require.NoError(t, Write(t.Context(), &out, []byte("head"), root, []string{"/data", "/data-2/other"}))
+	contents := Contents{Root: root, Paths: []string{"/data", "/data-2/other"}}
+	require.NoError(t, Write(t.Context(), &out, []byte("head"), contents))
 	return out.Bytes()
 }
 
@@ -51,10 +54,19 @@ func TestAnArchiveGivesBackItsFilesWithTheirModes(t *testing.T) {
 	assert.Len(t, all, 1)
 }
 
+func dataOf(root host.Root) Contents {
+	return Contents{
+		Root:       root,
+		Paths:      []string{"/data"},
+		Needed:     []string{"/data/db"},
+		Unfollowed: []string{"/data/db/snapshots"},
+	}
+}
+
 // repack packs /data, and returns the place at which it has unpacked that again.
 func repack(t *testing.T, root host.Root) (string, error) {
 	var out bytes.Buffer
-	if err := Write(t.Context(), &out, []byte("head"), root, []string{"/data"}); err != nil {
+	if err := Write(t.Context(), &out, []byte("head"), dataOf(root)); err != nil {
 		return "", err
 	}
 	place := t.TempDir() + "/new"
@@ -67,7 +79,9 @@ func TestAFileComesBackWithItsTimeItsOwnerAndAModeThatTheUmaskWouldNarrow(t *tes
 	written := time.Date(2025, 3, 4, 5, 6, 7, 0, time.UTC)
 	owner := os.Getuid()
 	if owner == 0 {
-		owner = 1234
+		nobody, err := user.Lookup("nobody")
+		require.NoError(t, err)
+		owner = parseID(nobody.Uid)
 	}
 	require.NoError(t, disk.Write(path, nil, 0o666))
 	require.NoError(t, os.Chtimes(path, written, written))
@@ -89,7 +103,7 @@ func TestWhatIsBehindALinkIsPackedUnlessTheArchiveHasItAnyway(t *testing.T) {
 	require.NoError(t, disk.Write(root.At("/ssd/token"), []byte("another token"), 0o600))
 	require.NoError(t, disk.Write(root.At("/srv/k3s.yaml"), []byte("flags"), 0o600))
 	for path, link := range map[string]string{
-		"/data/db":          root.At("/ssd/db"),
+		"/data/db":          "/ssd/db",
 		"/data/config.yaml": "../srv/k3s.yaml",
 		"/data/agent-token": "token",
 		"/data/masked.conf": os.DevNull,
@@ -113,15 +127,43 @@ func TestWhatIsBehindALinkIsPackedUnlessTheArchiveHasItAnyway(t *testing.T) {
 	}
 }
 
-func TestALinkThatCannotBeFollowedFailsTheBackupByName(t *testing.T) {
-	for target, says := range map[string]string{"/mnt/unmounted": "cannot follow the link", "/": "that it is in"} {
-		root := host.Root(t.TempDir())
-		require.NoError(t, os.Mkdir(root.At("/data"), 0o700))
-		require.NoError(t, os.Symlink(root.At(target), root.At("/data/db")))
-		_, err := repack(t, root)
-		require.ErrorContains(t, err, says)
-		assert.ErrorContains(t, err, "/data/db")
-	}
+func TestALinkThatIsNotFollowedIsNamed(t *testing.T) {
+	root := host.Root(t.TempDir())
+	require.NoError(t, disk.Write(root.At("/nas/old.snapshot"), nil, 0o600))
+	require.NoError(t, os.MkdirAll(root.At("/data/db"), 0o700))
+	require.NoError(t, os.Symlink("/nas", root.At("/data/db/snapshots")))
+	require.NoError(t, os.Symlink("/old-data/token", root.At("/data/node-token")))
+	require.NoError(t, os.Symlink("..", root.At("/data/up")))
+
+	leftOut, err := dataOf(root).LeftOut()
+	require.NoError(t, err)
+	assert.Equal(t, []string{
+		"/data/db/snapshots (a link to /nas)",
+		"/data/node-token (a link to /old-data/token)",
+		"/data/up (a link to ..)",
+	}, leftOut)
+	place, err := repack(t, root)
+	require.NoError(t, err)
+	link, err := os.Readlink(place + "/db/snapshots")
+	require.NoError(t, err)
+	assert.Equal(t, "/nas", link)
+}
+
+func TestALinkToNeededDataThatIsNotThereFailsTheBackup(t *testing.T) {
+	root := host.Root(t.TempDir())
+	require.NoError(t, os.Mkdir(root.At("/data"), 0o700))
+	require.NoError(t, os.Symlink("/mnt/unmounted", root.At("/data/db")))
+
+	_, err := dataOf(root).LeftOut()
+	require.ErrorContains(t, err, "/data/db, and k3s needs what is behind it")
+	_, err = repack(t, root)
+	require.ErrorContains(t, err, "/data/db, and k3s needs what is behind it")
+}
+
+func TestAnOwnerThatThisMachineLacksIsNotGivenByNumber(t *testing.T) {
+	header := &tar.Header{Uid: 1000, Uname: "only-on-the-old-vps", Gid: 1000}
+	assert.Equal(t, unchanged, ownerOf(header))
+	assert.Equal(t, unchanged, groupOf(header))
 }
 
 // Some changes do no harm, as when they make zstd copy its zeros from another place.

@@ -13,7 +13,6 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/textfile"
 )
 
@@ -121,24 +120,6 @@ func createIn(dir, name string, header *tar.Header, content io.Reader) error {
 		return err
 	}
 	return restoreAttributes(root, name, header)
-}
-
-// restoreAttributes gives an entry its owner and mode, and a file its time. k3s refuses to start if a certificate or
-// credential on disk is newer than the datastore's, and differs from it.
-func restoreAttributes(root *os.Root, name string, header *tar.Header) error {
-	if err := host.UnlessUnprivileged(root.Lchown(name, header.Uid, header.Gid)); err != nil {
-		return err
-	}
-	if header.Typeflag == tar.TypeSymlink {
-		return nil
-	}
-	if err := root.Chmod(name, header.FileInfo().Mode().Perm()); err != nil { // The umask may have narrowed it.
-		return err
-	}
-	if header.Typeflag == tar.TypeDir {
-		return nil
-	}
-	return root.Chtimes(name, header.ModTime, header.ModTime)
 }
 
 func create(root *os.Root, name string, header *tar.Header, content io.Reader) error {

@@ -16,7 +16,8 @@ import (
 func CheckPath(path string) error {
 	if first, _, _ := strings.Cut(path, "/"); strings.Contains(first, ":") && !isDated(first) {
 		return fault.Usage(path+" looks like a place on another machine, and would be a file on this one",
-			"run from there: ssh -n THIS-MACHINE wgjoin hub backup - >FILE; or for a file of that name, give ./"+path)
+			"run from there: (umask 077; ssh -n THIS-MACHINE wgjoin hub backup --with-k3s - >FILE); "+
+				"or for a file of that name, give ./"+path)
 	}
 	folder := filepath.Dir(path)
 	if _, err := os.Stat(folder); err != nil {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
 	"github.com/wgjoin/wgjoin/internal/host"
 	"github.com/wgjoin/wgjoin/internal/hub/config"
@@ -39,13 +40,13 @@ func (b Backup) HasKeysOf(identity config.Identity) bool {
 	return identity.HasHad(b.Identity.Keys.Fingerprint()) || b.Identity.HasHad(identity.Keys.Fingerprint())
 }
 
-// keepOwnFiles gives the hub's files a second name, under which they outlive their replacement. It returns those names.
-func keepOwnFiles(root host.Root) ([]string, error) {
+// keepOwnFiles gives files a second name, under which they outlive their replacement. It returns those names.
+func keepOwnFiles(root host.Root, paths []string) ([]string, error) {
 	suffix := ".before-" + time.Now().UTC().Format("20060102T150405")
 	var kept []string
-	for _, path := range []string{config.KeysFile, host.HubDatabase, host.HubConfig} {
+	for _, path := range paths {
 		err := os.Link(root.At(path), root.At(path)+suffix)
-		if errors.Is(err, fs.ErrNotExist) {
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrExist) { // A run in the same second has kept it.
 			continue
 		}
 		if err != nil {
@@ -76,14 +77,19 @@ func (b Backup) Unpack(ctx context.Context, root host.Root) ([]string, error) {
 	if err := state.MakeDir(root); err != nil {
 		return nil, err
 	}
-	if !hasKeys || known == nil || known.OtherHub { // Otherwise all that the files hold lives on.
-		kept, err := keepOwnFiles(root)
-		if err != nil {
-			return nil, err
-		}
-		if len(kept) > 0 {
-			notes = append(notes, "What this machine had is kept as "+strings.Join(kept, ", ")+".")
-		}
+	var lost []string
+	if !hasKeys || known == nil || known.OtherHub { // Otherwise the keys and the records live on.
+		lost = append(lost, config.KeysFile, host.HubDatabase)
+	}
+	if !disk.Holds(root.At(host.HubConfig), []byte(b.Settings), 0o600) {
+		lost = append(lost, host.HubConfig)
+	}
+	kept, err := keepOwnFiles(root, lost)
+	if err != nil {
+		return nil, err
+	}
+	if len(kept) > 0 {
+		notes = append(notes, "What this machine had is kept as "+strings.Join(kept, ", ")+".")
 	}
 	if err := store.Replace(root.At(host.HubDatabase), records.Alone()); err != nil {
 		return nil, err

@@ -45,7 +45,25 @@ func (s Source) WriteArchive(ctx context.Context, w io.Writer, contents Archived
 	if err != nil {
 		return err
 	}
-	return archive.Write(ctx, w, head, s.Root, contents.Paths)
+	hub, err := config.Read(s.Root)
+	if err != nil {
+		return err
+	}
+	return archive.Write(ctx, w, head, Files(s.Root, hub, contents.Paths))
+}
+
+// Files returns what an archive of these paths has, with the rules for the links among them.
+func Files(root host.Root, hub config.Config, paths []string) archive.Contents {
+	server := serverDir(hub.DataDir)
+	return archive.Contents{
+		Root:  root,
+		Paths: paths,
+		Needed: []string{
+			server + "/db", server + "/tls", server + "/cred", server + "/token",
+			k3s.DefaultConfig, k3s.DefaultConfig + ".d",
+		},
+		Unfollowed: []string{server + "/db/snapshots", server + "/logs"}, // They are on another disk for their size.
+	}
 }
 
 // SaveArchive is WriteArchive to a file, which then counts as the last backup.

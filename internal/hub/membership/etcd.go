@@ -2,10 +2,12 @@ package membership
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net/netip"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -25,6 +27,7 @@ type etcd struct {
 	api     sharedAPI
 	machine Machine
 	log     *slog.Logger
+	opened  time.Time
 	changed broadcast.Signal
 
 	announcer announcer
@@ -57,6 +60,7 @@ func newEtcd(records store.Store, api sharedAPI, nodes serverNodes, options Opti
 		api:       api,
 		machine:   options.Machine,
 		log:       options.Log,
+		opened:    time.Now(),
 		announced: map[netip.Addr]announcement{},
 	}
 	e.announcer = announcer{hubs: e, store: records, call: callWith(options.Config.Identity)}
@@ -217,6 +221,19 @@ func (e *etcd) Describe() report.Roster {
 		roster.Hubs = append(roster.Hubs, described)
 	}
 	return roster
+}
+
+// firstVerdicts is how long after its start a hub has watched the others for long enough to know a dead one.
+const firstVerdicts = 30 * time.Second
+
+var errOthersUnknown = errors.New("this hub does not know yet whether the other hubs are well")
+
+func (e *etcd) CheckPause() error {
+	roster := e.Describe()
+	if roster.CanSpareOne() && (!roster.HasQuorum() || time.Since(e.opened) < firstVerdicts) {
+		return errOthersUnknown
+	}
+	return roster.CheckPause()
 }
 
 func (*etcd) PrivatePorts() []firewall.Port { return firewall.EtcdPorts() }

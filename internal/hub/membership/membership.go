@@ -40,6 +40,8 @@ type Membership interface {
 	Leads() bool
 	// StaleHubs returns the hubs that workers had better not rely on.
 	StaleHubs() []netip.Addr
+	// CheckPause fails unless the cluster is known to be able to spare this server's k3s as well now as at any time.
+	CheckPause() error
 	// PrivatePorts returns the ports that the hubs' shared store listens on, which must not be public.
 	PrivatePorts() []firewall.Port
 

@@ -365,3 +365,17 @@ func TestAServerLosesItsRecordOnlyOnceItIsOutOfEtcd(t *testing.T) {
 		assert.Len(t, h.Roster(), 2)
 	})
 }
+
+func TestAServerIsSparedOnlyOnceBothOthersAreKnownToBeWell(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newThreeHubs(t)
+		h.start()
+		require.ErrorIs(t, h.CheckPause(), errOthersUnknown)
+
+		hubfake.Pass(firstVerdicts)
+		h.watch(firstVerdicts, h.first, h.second)
+		require.NoError(t, h.CheckPause())
+		h.watch(firstVerdicts, h.first)
+		require.ErrorContains(t, h.CheckPause(), "out of touch: second")
+	})
+}

@@ -62,6 +62,8 @@ func (*solo) Leads() bool { return true }
 
 func (*solo) StaleHubs() []netip.Addr { return nil }
 
+func (*solo) CheckPause() error { return nil }
+
 func (*solo) PrivatePorts() []firewall.Port { return nil }
 
 func (*solo) ReadHeartbeats(context.Context, time.Duration) (liveness.Heartbeats, error) {

@@ -85,6 +85,13 @@ func planArchive(s Server, sink progress.Sink) (backup.ArchivedK3s, error) {
 	if err := checkQuorum(s); err != nil {
 		return backup.ArchivedK3s{}, err
 	}
+	leftOut, err := backup.Files(s.Root, s.Hub.Config, paths).LeftOut()
+	if err != nil {
+		return backup.ArchivedK3s{}, err
+	}
+	if len(leftOut) > 0 {
+		sink.Warn("the backup lacks what these lead to: %s", strings.Join(leftOut, ", "))
+	}
 	if s.K3s.File != k3s.DefaultConfig {
 		sink.Warn("k3s's config is at %s; see that it is in the backup, which has %s",
 			s.Root.At(s.K3s.File), strings.Join(paths, ", "))

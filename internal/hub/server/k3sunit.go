@@ -11,6 +11,7 @@ import (
 	"github.com/wgjoin/wgjoin/internal/hub/k3sconfig"
 	"github.com/wgjoin/wgjoin/internal/kube"
 	"github.com/wgjoin/wgjoin/internal/progress"
+	"github.com/wgjoin/wgjoin/internal/report"
 	"github.com/wgjoin/wgjoin/systemd"
 )
 
@@ -35,7 +36,7 @@ func checkStoppable(k K3s) error {
 	return nil
 }
 
-// checkQuorum stands before each plan that stops or restarts a k3s which is to go on serving.
+// checkQuorum fails if stopping k3s here would cost etcd its quorum.
 func checkQuorum(s Server) error {
 	if !s.K3s.Service.Running() || !mayHaveOtherHubs(s) {
 		return nil
@@ -43,6 +44,10 @@ func checkQuorum(s Server) error {
 	roster, err := s.Hub.roster()
 	if err != nil {
 		return err
+	}
+	if s.K3s.ReadyUnseen && !roster.Self().Joining {
+		return fault.Refusal("", "k3s has its quorum, and the hub cannot tell whether that needs this server",
+			"run this again once `wgjoin hub status` shows the quorum; "+report.AcceptPause)
 	}
 	return roster.CheckPause()
 }

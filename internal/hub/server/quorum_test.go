@@ -36,3 +36,14 @@ func TestNoCommandStopsOneOfThreeServersWhileAnotherIsAway(t *testing.T) {
 		assert.ErrorContains(t, command(m), cannotTell, name)
 	}
 }
+
+func TestAHubThatSeesNoQuorumIsNotBelievedWhileK3sIsReady(t *testing.T) {
+	m := newHub(t)
+	m.addHubs("b", "c")
+	m.records.Roster.Quorum = new(false)
+	s := m.survey()
+	require.NoError(t, checkQuorum(s), "a quorum that is lost cannot be lost again")
+
+	s.K3s.ReadyUnseen = true
+	require.ErrorContains(t, checkQuorum(s), "the hub cannot tell")
+}

@@ -44,8 +44,12 @@ func surveyPreview(ctx context.Context, s Server, preview host.Root) (Server, er
 // link, and planRestore. restored is the server as it will be after the unpacking.
 func planRebuild(s, restored Server, o Options, r restoration) (hubPlan, error) {
 	file := r.File
-	if err := checkHasDatastore(restored); err != nil {
+	warning, err := checkDatastore(restored, file.K3s.Paths)
+	if err != nil {
 		return hubPlan{}, err
+	}
+	if warning != "" {
+		o.Sink.Warn("%s", warning)
 	}
 	if err := checkStoppable(s.K3s); err != nil {
 		return hubPlan{}, err

@@ -63,6 +63,9 @@ func Restore(ctx context.Context, o Options, content io.ReaderAt, name string, a
 
 // planFor picks the planner for a backup's kind.
 func planFor(ctx context.Context, s Server, o Options, r restoration) (hubPlan, error) {
+	if err := checkSameNetwork(s, r.Config); err != nil {
+		return hubPlan{}, err
+	}
 	if r.Archive == nil {
 		return planRestore(s, o, r)
 	}
@@ -154,7 +157,7 @@ func decideRestoredTarget(s Server, o Options, file backup.File, given settings.
 	if err := file.CheckCluster(s.files, t.config); err != nil {
 		return target{}, err
 	}
-	if err := checkSameRanges(saved, t.config); err != nil {
+	if err := checkRanges(saved, t, o.Sink); err != nil {
 		return target{}, err
 	}
 

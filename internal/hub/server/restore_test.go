@@ -276,7 +276,7 @@ func TestAnotherHubsKeysDatabaseAndSettingsAreKept(t *testing.T) {
 	for _, path := range []string{config.KeysFile, host.HubDatabase, host.HubConfig} {
 		before[path] = sample.Read(t, m.root.At(path))
 	}
-	_, err = newHub(t).backUp(false).Unpack(t.Context(), m.root)
+	_, err = newHub(t, "reap-after=10m").backUp(false).Unpack(t.Context(), m.root)
 	require.NoError(t, err)
 	assert.NotEqual(t, before[config.KeysFile], sample.Read(t, m.root.At(config.KeysFile)))
 	for path, content := range before {
@@ -297,22 +297,41 @@ func TestARestoreTakesANewPublicAddress(t *testing.T) {
 	assert.Contains(t, strings.Join(p.Next, " "), "The hub was at "+file.Config.Endpoint())
 }
 
-func TestARestoreNeverChangesTheClustersRanges(t *testing.T) {
-	file := newHub(t).backUp(false)
+func TestARestoreNeverChangesTheClustersRangesInSilence(t *testing.T) {
+	const wide = "node-name: vps\ncluster-cidr: 10.64.0.0/14\n"
 	m := newHub(t)
-	m.write(k3s.DefaultConfig, "node-name: vps\ncluster-cidr: 10.64.0.0/14\n")
-	_, err := m.planRestoring(file)
-	require.ErrorContains(t, err, "k3s would start with other ranges")
+	usual := m.backUp(false)
+	m.write(k3s.DefaultConfig, wide)
+	_, err := m.planRestoring(usual)
+	require.NoError(t, err)
+	assert.Contains(t, strings.Join(m.warnings, " "), "k3s will have [10.64.0.0/14]")
+
+	old := newMachine(t)
+	old.write(k3s.DefaultConfig, wide)
+	_, err = newHub(t).planRestoring(old.becomeHub().backUp(false))
+	require.ErrorContains(t, err, "k3s would start with its default ranges")
 }
 
 func TestAnArchiveWithOnlyALinkToTheDatastoreNeedsTheDataToBeThere(t *testing.T) {
-	m := newHub(t)
-	db := m.root.At(k3s.DefaultDataDir + "/server/db")
-	require.NoError(t, os.RemoveAll(db))
-	require.NoError(t, os.Symlink("/mnt/ssd/k3s-db", db))
-	require.NoError(t, os.MkdirAll(m.root.At("/mnt/ssd/k3s-db"), 0o700))
-	require.ErrorContains(t, checkHasDatastore(m.survey()), "only a link")
+	const server = k3s.DefaultDataDir + "/server"
+	for path, data := range map[string]string{"/db": "/state.db", "/db/etcd": "/member/wal", "/db/state.db": ""} {
+		m := newHub(t)
+		require.NoError(t, os.RemoveAll(m.root.At(server+path)))
+		require.NoError(t, os.MkdirAll(filepath.Dir(m.root.At(server+path)), 0o700))
+		require.NoError(t, os.Symlink("/mnt/ssd", m.root.At(server+path)))
+		if data != "" {
+			m.write("/mnt/ssd/lost+found/x", "")
+		}
+		_, err := checkDatastore(m.survey(), []string{server})
+		require.ErrorContains(t, err, "only a link", path)
 
-	m.write("/mnt/ssd/k3s-db/state.db", "rows")
-	require.NoError(t, checkHasDatastore(m.survey()))
+		warning, err := checkDatastore(m.survey(), []string{server, "/mnt"})
+		require.NoError(t, err, "the archive has the target")
+		assert.Empty(t, warning)
+
+		m.write("/mnt/ssd"+data, "rows")
+		warning, err = checkDatastore(m.survey(), []string{server})
+		require.NoError(t, err, path)
+		assert.Contains(t, warning, "does not go back in time")
+	}
 }

@@ -29,6 +29,9 @@ import (
 // recordsLimit is how long a survey waits for the hub. A hub that hangs must not keep a command from replacing it.
 const recordsLimit = 30 * time.Second
 
+// readyLimit is how long a survey waits for an API server, which does not answer while it has no quorum.
+const readyLimit = 5 * time.Second
+
 // Server is the machine, as [Survey] has found it or as a plan's earlier changes will leave it.
 type Server struct {
 	Root host.Root
@@ -59,6 +62,9 @@ type K3s struct {
 	Service Service
 	// Unmanaged says that a k3s server runs which k3s.service has not started.
 	Unmanaged bool
+	// ReadyUnseen says that the API of one of three or more servers is ready though the hub sees no quorum, as while
+	// the hub's service is down.
+	ReadyUnseen bool
 }
 
 // Binary is k3s's program.
@@ -96,8 +102,8 @@ type Records struct {
 	Roster  report.Roster
 	Members report.Members
 	Peers   report.HubPeers
-	// Key is the one by which the members' leases were judged. A service that has yet to be restarted has an older
-	// one than the disk.
+	// Key is the fingerprint that the running service uses, and has judged the leases by. Until the service restarts,
+	// it may be older than the one on disk.
 	Key protocol.Fingerprint
 }
 
@@ -146,7 +152,19 @@ func Survey(ctx context.Context, root host.Root) (Server, error) {
 	if s.Hub.exists() || s.Hub.Serving {
 		s.Hub.Records, s.Hub.RecordsErr = askRecords(ctx, hub)
 	}
+	if roster := s.Hub.Records.Roster; roster.CanSpareOne() && !roster.HasQuorum() {
+		s.K3s.ReadyUnseen = isReady(ctx, root, s.K3s.Config)
+	}
 	return s, nil
+}
+
+func isReady(ctx context.Context, root host.Root, server k3sconfig.Config) bool {
+	ctx, cancel := context.WithTimeout(ctx, readyLimit)
+	defer cancel()
+	api := server.API(root)
+	defer api.Close()
+	client, err := api.Client()
+	return err == nil && client.Ready(ctx) == nil
 }
 
 // Close ends the connection to systemd, if a change has made one.

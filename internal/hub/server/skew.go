@@ -10,10 +10,10 @@ import (
 	"github.com/wgjoin/wgjoin/k3sinstall"
 )
 
-// steppingStone is the first k3s with etcd 3.5.26, from which etcd can safely go on to the 3.6 of etcd36Release.
+// Only etcd 3.5.26 or later can safely go on to etcd 3.6. These are the first releases of k3s that have each.
 const (
-	steppingStone = "v1.33.7+k3s3"
-	etcd36Release = "v1.34.0+k3s1"
+	firstWithEtcd3526 = "v1.33.7+k3s3"
+	firstWithEtcd36   = "v1.34.0+k3s1"
 )
 
 // checkSkew holds to what Kubernetes supports: a server goes forward, a minor version at a time. It stays within one
@@ -24,7 +24,7 @@ func checkSkew(running versions, to k3sinstall.Version, roster report.Roster, us
 	}
 	var servers, workers []*kube.Node
 	for _, node := range running.others {
-		if roster.Has(node.Name) {
+		if roster.Has(node.Name) || node.EtcdMember {
 			servers = append(servers, node)
 		} else {
 			workers = append(workers, node)
@@ -54,8 +54,8 @@ func checkStep(from, to string) error {
 	return nil
 }
 
-// describeThose names the Nodes whose version matches, each with its version.
-func describeThose(nodes []*kube.Node, matches func(version string) bool) []string {
+// describeNodes names the Nodes whose version matches, each with its version.
+func describeNodes(nodes []*kube.Node, matches func(version string) bool) []string {
 	var described []string
 	for _, node := range nodes {
 		if matches(node.Version) {
@@ -67,7 +67,7 @@ func describeThose(nodes []*kube.Node, matches func(version string) bool) []stri
 
 // checkServers passes a server that is ahead, since this upgrade only narrows that gap.
 func checkServers(servers []*kube.Node, to string) error {
-	behind := describeThose(servers, func(version string) bool { return k3s.MinorsBetween(version, to) > 1 })
+	behind := describeNodes(servers, func(version string) bool { return k3s.MinorsBetween(version, to) > 1 })
 	if len(behind) == 0 {
 		return nil
 	}
@@ -79,22 +79,22 @@ func checkServers(servers []*kube.Node, to string) error {
 // checkEtcdStep guards a server's step to etcd 3.6. After a 3.5 that is too old, members that were removed long ago can
 // come back and cost the quorum.
 func checkEtcdStep(from string, servers []*kube.Node, to string) error {
-	if !k3s.Older(from, etcd36Release) || k3s.Older(to, etcd36Release) {
+	if !k3s.Older(from, firstWithEtcd36) || k3s.Older(to, firstWithEtcd36) {
 		return nil
 	}
 	all := append([]*kube.Node{{Name: "this server", Version: from}}, servers...)
-	tooOld := describeThose(all, func(version string) bool { return k3s.Older(version, steppingStone) })
+	tooOld := describeNodes(all, func(version string) bool { return k3s.Older(version, firstWithEtcd3526) })
 	if len(tooOld) == 0 {
 		return nil
 	}
 	return fault.Refusal(fault.VersionSkew,
 		fmt.Sprintf("%s has etcd 3.6, which needs %s or later on every server first: %s",
-			to, steppingStone, report.FirstFew(tooOld)),
-		"run there: wgjoin upgrade --k3s-version "+steppingStone)
+			to, firstWithEtcd3526, report.FirstFew(tooOld)),
+		"run there: wgjoin upgrade --k3s-version "+firstWithEtcd3526)
 }
 
 func checkWorkers(workers []*kube.Node, to k3sinstall.Version) error {
-	unsuited := describeThose(workers, func(text string) bool {
+	unsuited := describeNodes(workers, func(text string) bool {
 		version, _ := k3sinstall.ParseVersion(text) // A build that is no release passes.
 		return version.CheckSkew(to) != nil
 	})

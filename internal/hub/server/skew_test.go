@@ -20,19 +20,19 @@ func TestTheSkewBetweenServers(t *testing.T) {
 	}{
 		"one minor ahead":            {from: "v1.34.3+k3s1", other: "v1.34.3+k3s1", to: "v1.35.0+k3s1"},
 		"a patch behind a newer one": {from: "v1.34.3+k3s1", other: "v1.35.0+k3s1", to: "v1.34.4+k3s1"},
-		"to the stepping stone":      {from: "v1.33.5+k3s1", other: "v1.33.5+k3s1", to: steppingStone},
-		"from the stepping stone":    {from: steppingStone, other: "v1.33.8+k3s1", to: "v1.34.3+k3s1"},
+		"to the stepping stone":      {from: "v1.33.5+k3s1", other: "v1.33.5+k3s1", to: firstWithEtcd3526},
+		"from the stepping stone":    {from: firstWithEtcd3526, other: "v1.33.8+k3s1", to: "v1.34.3+k3s1"},
 		"past it, with SQLite":       {from: "v1.33.5+k3s1", to: "v1.34.3+k3s1", onSQLite: true},
 		"two minors ahead": {
 			from: "v1.35.0+k3s1", other: "v1.34.3+k3s1", to: "v1.36.0+k3s1",
 			refusal: "these servers: b runs v1.34.3+k3s1",
 		},
 		"past the stepping stone": {
-			from: "v1.33.7+k3s1", other: steppingStone, to: "v1.34.3+k3s1",
+			from: "v1.33.7+k3s1", other: firstWithEtcd3526, to: "v1.34.3+k3s1",
 			refusal: "first: this server runs v1.33.7+k3s1",
 		},
 		"before another has reached it": {
-			from: steppingStone, other: "v1.33.5+k3s1", to: "v1.34.3+k3s1",
+			from: firstWithEtcd3526, other: "v1.33.5+k3s1", to: "v1.34.3+k3s1",
 			refusal: "first: b runs v1.33.5+k3s1",
 		},
 	} {

@@ -105,7 +105,7 @@ func TestAHubWhoseFilesAreDeletedUnderItWritesThemAgain(t *testing.T) {
 	worker := s.outside.NewCaller(s.invite(), "home")
 	lease := granted(t, worker).Lease
 
-	s.Must("rm", "-r", "/var/lib/wgjoin/hub")
+	s.Must("rm", "/var/lib/wgjoin/hub/keys.json", hubDatabase)
 	s.Service.Await("the hub's database had been deleted, and was written again")
 	assert.Contains(t, s.Service.Output(), "the hub's keys had been deleted")
 	s.restartService()

@@ -37,29 +37,37 @@ func planUpgrade(found survey, release host.Release, restart restartFunc, sink p
 	}
 
 	// Until this run touches k3s itself, it has nothing to take back.
-	var touching []plan.Change
+	var k3sChanges []plan.Change
 	if found.installed != release.Version {
 		changes = append(changes, prepareSwap(found, release, sink)...)
-		touching = host.Swapping(found.binary)
+		k3sChanges = host.Swapping(found.binary)
 	}
-	if len(touching) > 0 || found.hasPrevious || found.nodeVersion != found.installed.String() {
-		touching = append(touching, proveBinary(found.binary, release.Version, restart)...)
+	if len(k3sChanges) > 0 || found.hasPrevious || found.nodeVersion != found.installed.String() {
+		k3sChanges = append(k3sChanges, proveBinary(found.binary, release.Version, restart)...)
 	}
 	touched := false
-	changes = slices.Concat(changes, noting(&touched, touching), updateConfig(found.config, release.Version))
+	changes = slices.Concat(changes, markOnStart(&touched, k3sChanges), updateConfig(found.config, release.Version))
 
 	undo := func(ctx context.Context, cause error) error {
 		_ = disk.Remove(host.Staged(found.binary)) // The next upgrade replaces a staged binary that stays.
-		if !touched || !disk.Exists(previous) {
+		switch {
+		case !disk.Exists(previous):
+			return cause
+		case touched:
+			return rollBack(ctx, found.binary, restart, cause)
+		case found.hasPrevious:
+			failure := fault.From(cause)
+			failure.Fix += "\nk3s was left as it is; the one from before the last upgrade is at " + previous
+			return failure
+		default:
 			return cause
 		}
-		return rollBack(ctx, found.binary, restart, cause)
 	}
 	return plan.Plan{Changes: changes, Undo: undo}, nil
 }
 
-// noting returns the same changes, of which the first also sets begun.
-func noting(begun *bool, changes []plan.Change) []plan.Change {
+// markOnStart returns the same changes, of which the first also sets begun.
+func markOnStart(begun *bool, changes []plan.Change) []plan.Change {
 	if len(changes) == 0 {
 		return nil
 	}

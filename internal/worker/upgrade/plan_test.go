@@ -148,7 +148,7 @@ func TestADownloadThatFailsLeavesK3sAloneWhateverAnEarlierRunHasKept(t *testing.
 	for _, nodeReady := range []bool{true, false} {
 		w := afterAKilledUpgrade(t)
 		cause := errors.New("HTTP 404")
-		require.ErrorIs(t, w.upgrade(nodeReady, cause), cause)
+		require.ErrorContains(t, w.upgrade(nodeReady, cause), "HTTP 404")
 		assert.Equal(t, newVersion, w.holds())
 		assert.Empty(t, w.restarts)
 	}

@@ -149,7 +149,8 @@ func (p *passes) restartForLink(ctx context.Context) (done bool, _ error) {
 }
 
 func postponed(why string, refusal error) error {
-	return fmt.Errorf("k3s is due for a restart, as %s; but %s", why, fault.From(refusal).What)
+	return fmt.Errorf("k3s is due for a restart, as %s; but %s; to do it now, run: systemctl restart k3s",
+		why, fault.From(refusal).What)
 }
 
 func (p *passes) renew(ctx context.Context) error {
