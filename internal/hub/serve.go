@@ -191,7 +191,8 @@ func (s service) keepAlive(ctx context.Context) {
 // start again.
 func (s service) rewriteDeleted() error {
 	if !s.root.Has(config.KeysFile) {
-		if err := s.cfg.Identity.Save(s.root); err != nil {
+		identity := s.cfg.Identity
+		if err := identity.Save(s.root); err != nil {
 			return err
 		}
 		s.log.Warn("the hub's keys had been deleted, and were written again from memory")

@@ -25,7 +25,8 @@ func TestABackupGoesOnlyToAFolderOfThisMachineThatExists(t *testing.T) {
 		"nas/nightly/file":             "folder nas/nightly is not there",
 		".":                            "not a plain file",
 	} {
-		if err := backup.CheckPath(path); refusal == "" {
+		err := backup.CheckPath(path)
+		if refusal == "" {
 			assert.NoError(t, err, path)
 		} else {
 			assert.ErrorContains(t, err, refusal, path)

@@ -148,7 +148,7 @@ func TestAKeptNodeIsNotReapedAndAReapedOneGetsItsMarksBack(t *testing.T) {
 	plugIn()
 	reaped.run = runAgent(reaped.Host)
 	s.await(reaped)
-	lab.Eventually(t, "its marks are back", func() bool {
+	lab.Eventually(t, "its labels and taints are back", func() bool {
 		node := s.Node(reaped.name)
 		return node.Spec.Unschedulable && slices.Equal(taintsOf(node), []string{"quarantine="}) &&
 			node.Metadata.Labels["node-role.kubernetes.io/db"] == "yes"
@@ -161,9 +161,11 @@ func TestAKeptNodeIsNotReapedAndAReapedOneGetsItsMarksBack(t *testing.T) {
 
 func TestWorkersStayJoinedThroughARotationAndTheOldFingerprintServesUntilItIsRetired(t *testing.T) {
 	p := newPair(t, "--direct-paths=false")
-	exchange, oldUserData, old := p.stream(), p.Must("wgjoin", "hub", "user-data"), p.invite("--uses=0")
+	exchange := p.stream()
+	oldUserData := p.Must("wgjoin", "hub", "user-data")
+	old := p.invite("--uses=0")
 	oldKey := p.Device("wg0").PublicKey
-	granted(t, p.outside.NewCaller(old, "elder")) // It never says which terms it has.
+	granted(t, p.outside.NewCaller(old, "elder")) // It never says which version of its lease it has.
 	p.Must("wgjoin", "hub", "peer", "add", "laptop")
 	p.backUp()
 	rotate := func(flags ...string) *lab.Process {
