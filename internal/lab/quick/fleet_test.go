@@ -130,7 +130,7 @@ func TestAStaticNodeSaysThatItCannotChangeItsNode(t *testing.T) {
 		"--overwrite gpu:NoSchedule")
 }
 
-func TestAKeptNodeIsNotReapedAndAReapedOneGetsItsMarksBack(t *testing.T) {
+func TestAKeptNodeIsNotReapedAndAReapedOneGetsItsLabelsBack(t *testing.T) {
 	s := newReapingSite(t)
 	kept, reaped := s.launch(1), s.launch(2)
 	s.await(kept)
