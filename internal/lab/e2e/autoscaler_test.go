@@ -54,6 +54,10 @@ func TestTheAPIServerAcceptsTheAutoscalerAndLetsItDoItsJobOnly(t *testing.T) {
 
 	c.applyThePrintedManifest()
 	c.checkRights()
+	assert.Equal(t, 2, c.Run(autoscalerOn(first, "--remove")...).Wait())
+	assert.NotEmpty(t, c.get(theAutoscaler, "{.kind}"), "an autoscaler that the operator has applied stays")
+
+	c.Must(autoscalerOn(first, "--apply", "--region=us-east-2", "--cluster-name=k3s")...)
 	c.Must(autoscalerOn(first, "--remove")...)
 	assert.Empty(t, c.get(theAutoscaler, "{.kind}"))
 	assert.NotEmpty(t, c.get(itsSecret, "{.kind}"), "a Secret that the operator has made stays")
