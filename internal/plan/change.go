@@ -75,6 +75,22 @@ func Uninterruptible(changes []Change) []Change {
 	return changes
 }
 
+// OnStart returns the same changes, of which the first calls begin before it does its own work.
+func OnStart(changes []Change, begin func() error) []Change {
+	if len(changes) == 0 {
+		return nil
+	}
+	first := changes[0]
+	changes = slices.Clone(changes)
+	changes[0].Apply = func(ctx context.Context) error {
+		if err := begin(); err != nil {
+			return err
+		}
+		return first.Apply(ctx)
+	}
+	return changes
+}
+
 // Lines returns what each change does.
 func Lines(changes []Change) []string {
 	lines := make([]string, len(changes))

@@ -57,7 +57,7 @@ func (c *Client) failOver(ctx context.Context, watched bool, call func(context.C
 }
 
 // cannotServe includes the protocol, since servers are upgraded one by one.
-func cannotServe(err error) bool { return fault.Has(err, NoQuorum, Unavailable, WrongProtocol) }
+func cannotServe(err error) bool { return weight(err) > 0 }
 
 // weight ranks the failures of several hubs, of which the caller is told one. A hub's own account says more than a
 // broken connection, and one that may serve soon keeps the caller from giving up.

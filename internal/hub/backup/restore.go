@@ -40,9 +40,15 @@ func (b Backup) HasKeysOf(identity config.Identity) bool {
 	return identity.HasHad(b.Identity.Keys.Fingerprint()) || b.Identity.HasHad(identity.Keys.Fingerprint())
 }
 
+// Timestamp returns the time as part of a file's name.
+func Timestamp() string { return time.Now().UTC().Format("20060102T150405") }
+
+// KeptSuffix ends the name under which a restore keeps what it replaces.
+func KeptSuffix() string { return ".before-" + Timestamp() }
+
 // keepOwnFiles gives files a second name, under which they outlive their replacement. It returns those names.
 func keepOwnFiles(root host.Root, paths []string) ([]string, error) {
-	suffix := ".before-" + time.Now().UTC().Format("20060102T150405")
+	suffix := KeptSuffix()
 	var kept []string
 	for _, path := range paths {
 		err := os.Link(root.At(path), root.At(path)+suffix)
@@ -69,8 +75,7 @@ func (b Backup) Unpack(ctx context.Context, root host.Root) ([]string, error) {
 	}
 	var known *registry.Known
 	if err == nil {
-		otherHub := hasKeys && !rotatedSince && !b.Identity.HasHad(identity.Keys.Fingerprint())
-		known = &registry.Known{Records: current, OtherHub: otherHub}
+		known = &registry.Known{Records: current, OtherHub: hasKeys && !b.HasKeysOf(identity)}
 	}
 
 	records, notes := b.records.Restore(b.Made, known, time.Now())

@@ -8,6 +8,7 @@ import (
 
 	"github.com/wgjoin/wgjoin/internal/disk"
 	"github.com/wgjoin/wgjoin/internal/fault"
+	"github.com/wgjoin/wgjoin/internal/hub/backup"
 	"github.com/wgjoin/wgjoin/internal/hub/peerhub"
 	"github.com/wgjoin/wgjoin/internal/plan"
 	"github.com/wgjoin/wgjoin/internal/report"
@@ -96,7 +97,7 @@ func planCleanup(s Server, o Options) plan.Plan {
 	changes := disableChanges(s.Systemd, systemd.K3sServer)
 	data := s.Root.At(filepath.Join(s.K3s.DataDir, "server"))
 	if disk.Exists(data) { // With this folder, k3s would start as a member that the others no longer know.
-		changes = append(changes, moveChanges(data, data+".left-"+timestamp())...)
+		changes = append(changes, moveChanges(data, data+".left-"+backup.Timestamp())...)
 	}
 	stages := planTeardown(s, o.Sink)
 	return plan.Plan{
@@ -111,6 +112,3 @@ func planCleanup(s Server, o Options) plan.Plan {
 func moveChanges(from, to string) []plan.Change {
 	return plan.Do("move "+from+" to "+to, func(context.Context) error { return disk.Rename(from, to) })
 }
-
-// timestamp returns the time as part of a file's name.
-func timestamp() string { return time.Now().UTC().Format("20060102T150405") }

@@ -106,7 +106,7 @@ func planUnpack(s Server, o Options, file backup.File, binary Binary) plan.Plan 
 	}
 	changes = append(changes, swap...)
 
-	keptSuffix := ".before-" + timestamp()
+	keptSuffix := backup.KeptSuffix()
 	for _, path := range file.K3s.Paths {
 		place := s.Root.At(path)
 		if disk.Exists(place) {

@@ -24,18 +24,7 @@ func (m restartMark) clear() error { return disk.Remove(string(m)) }
 
 // setBefore returns the same changes, of which the first also sets the mark.
 func (m restartMark) setBefore(changes []plan.Change) []plan.Change {
-	if len(changes) == 0 {
-		return nil
-	}
-	first := changes[0]
-	marked := slices.Clone(changes)
-	marked[0].Apply = func(ctx context.Context) error {
-		if err := disk.Write(string(m), nil, 0o600); err != nil {
-			return err
-		}
-		return first.Apply(ctx)
-	}
-	return marked
+	return plan.OnStart(changes, func() error { return disk.Write(string(m), nil, 0o600) })
 }
 
 // clearAfter returns the same changes, of which the last also clears the mark.

@@ -95,7 +95,7 @@ func planUpgrade(s Server, o Options, running versions) (upgradePlan, error) {
 		return upgradePlan{}, err
 	}
 
-	backupFile := fmt.Sprintf("%s/%s-%s.tar.zst", backup.Dir, timestamp(), running.server)
+	backupFile := fmt.Sprintf("%s/%s-%s.tar.zst", backup.Dir, backup.Timestamp(), running.server)
 	p := planSwap(s, o, backupFile, contents)
 	p.Next = upgradeSteps(running, to.String(), backupFile, roster)
 	return upgradePlan{Plan: p, backup: backupFile}, nil

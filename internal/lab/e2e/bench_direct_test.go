@@ -63,7 +63,7 @@ func pairByHand(b *testing.B, network *lab.Network) benchPair {
 
 // transfer sends this many bytes over TCP, and returns the megabits a second.
 func (p benchPair) transfer(size int) float64 {
-	listener := listenTCP(p.to, p.address+":0")
+	listener := p.to.ListenTCP(p.address + ":0")
 	defer listener.Close()
 	conn, err := p.from.Dial(p.b.Context(), "tcp", listener.Addr().String())
 	require.NoError(p.b, err)

@@ -73,7 +73,7 @@ func newInternet(t *testing.T) *internet {
 		TLSConfig:         &tls.Config{Certificates: []tls.Certificate{i.certify()}},
 	}
 	t.Cleanup(func() { _ = server.Close() })
-	listener := listenTCP(i.host, ":443")
+	listener := i.host.ListenTCP(":443")
 	go func() { _ = server.ServeTLS(listener, "", "") }()
 	return i
 }

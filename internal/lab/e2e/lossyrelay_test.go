@@ -22,7 +22,7 @@ type lossyRelay struct {
 
 func startLossyRelay(t *testing.T, vps *lab.Host, port string) *lossyRelay {
 	r := &lossyRelay{vps: vps}
-	listener := listenTCP(vps, ":"+port)
+	listener := vps.ListenTCP(":" + port)
 	t.Cleanup(func() { _ = listener.Close() })
 	go r.accept(listener)
 	return r

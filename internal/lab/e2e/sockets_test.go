@@ -16,17 +16,6 @@ import (
 	"github.com/wgjoin/wgjoin/internal/lab"
 )
 
-// listenTCP listens at an address of a host. The caller closes the listener.
-func listenTCP(h *lab.Host, address string) net.Listener {
-	var listener net.Listener
-	h.Do(func() error {
-		var err error
-		listener, err = net.Listen("tcp", address)
-		return err
-	})
-	return listener
-}
-
 // dialICMP returns a socket from a host to the hub's tunnel address, and an echo request to send on that socket.
 func dialICMP(t testing.TB, from *lab.Host) (conn net.Conn, echo []byte) {
 	conn, err := from.Dial(t.Context(), "ip4:1", lab.TunnelAddress)

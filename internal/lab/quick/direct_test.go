@@ -30,7 +30,7 @@ func TestWorkersGoDirectWithoutLosingAPacketAndFallIdleAgain(t *testing.T) {
 	assert.Zero(t, toB(), "an idle peer costs no packets")
 	assert.Empty(t, status(t, p.a.Host).Peers)
 
-	listener := listenUDP(p.b.Host, "10.207.0.3:7000")
+	listener := p.b.ListenUDP("10.207.0.3:7000")
 	defer listener.Close()
 	conn, err := p.a.Dial(t.Context(), "udp", "10.207.0.3:7000")
 	require.NoError(t, err)
@@ -194,7 +194,7 @@ func TestAWorkerCannotSendAsAnother(t *testing.T) {
 	p.goDirect()
 	p.joinIn(p.network, "c")
 	p.a.AwaitDirect("c")
-	listener := listenUDP(p.a.Host, ":7000")
+	listener := p.a.ListenUDP(":7000")
 	defer listener.Close()
 
 	alias := func(text string) string {

@@ -98,7 +98,7 @@ func (f *fakeHubs) serve(hub int) {
 	certificate, err := f.keys.Certificate()
 	require.NoError(f.t, err)
 	config := &tls.Config{Certificates: []tls.Certificate{certificate}, ClientAuth: tls.RequireAnyClientCert}
-	listener := tls.NewListener(listenTCP(f.hosts[hub], ":51820"), config)
+	listener := tls.NewListener(f.hosts[hub].ListenTCP(":51820"), config)
 
 	server := &http.Server{
 		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { f.answer(hub, w, r) }),

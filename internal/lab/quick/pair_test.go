@@ -48,7 +48,7 @@ func (p pair) goDirect() {
 
 // stream opens a TCP connection from a to b. Each call of exchange sends 32 KiB, and waits until b has sent them back.
 func (p pair) stream() (exchange func()) {
-	listener := listenTCP(p.b.Host, "10.207.0.3:0")
+	listener := p.b.ListenTCP("10.207.0.3:0")
 	defer listener.Close()
 	conn, err := p.a.Dial(p.t.Context(), "tcp", listener.Addr().String())
 	require.NoError(p.t, err)

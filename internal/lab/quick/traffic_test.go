@@ -1,7 +1,6 @@
 package quick
 
 import (
-	"net"
 	"testing"
 	"time"
 
@@ -10,31 +9,9 @@ import (
 	"github.com/wgjoin/wgjoin/internal/lab"
 )
 
-// listenTCP listens at an address of a host. The caller closes the listener.
-func listenTCP(h *lab.Host, address string) net.Listener {
-	var listener net.Listener
-	h.Do(func() error {
-		var err error
-		listener, err = net.Listen("tcp", address)
-		return err
-	})
-	return listener
-}
-
-// listenUDP is listenTCP for UDP.
-func listenUDP(h *lab.Host, address string) net.PacketConn {
-	var listener net.PacketConn
-	h.Do(func() error {
-		var err error
-		listener, err = net.ListenPacket("udp", address)
-		return err
-	})
-	return listener
-}
-
 // crosses reports whether a datagram from one host reaches a port of another at this address.
 func crosses(t *testing.T, from, to *lab.Host, address string) bool {
-	listener := listenUDP(to, address)
+	listener := to.ListenUDP(address)
 	defer listener.Close()
 	conn, err := from.Dial(t.Context(), "udp", address)
 	require.NoError(t, err)

@@ -46,7 +46,11 @@ func planUpgrade(found survey, release host.Release, restart restartFunc, sink p
 		k3sChanges = append(k3sChanges, proveBinary(found.binary, release.Version, restart)...)
 	}
 	touched := false
-	changes = slices.Concat(changes, markOnStart(&touched, k3sChanges), updateConfig(found.config, release.Version))
+	k3sChanges = plan.OnStart(k3sChanges, func() error {
+		touched = true
+		return nil
+	})
+	changes = slices.Concat(changes, k3sChanges, updateConfig(found.config, release.Version))
 
 	undo := func(ctx context.Context, cause error) error {
 		_ = disk.Remove(host.Staged(found.binary)) // The next upgrade replaces a staged binary that stays.
@@ -64,19 +68,6 @@ func planUpgrade(found survey, release host.Release, restart restartFunc, sink p
 		}
 	}
 	return plan.Plan{Changes: changes, Undo: undo}, nil
-}
-
-// markOnStart returns the same changes, of which the first also sets begun.
-func markOnStart(begun *bool, changes []plan.Change) []plan.Change {
-	if len(changes) == 0 {
-		return nil
-	}
-	noted := slices.Clone(changes)
-	noted[0].Apply = func(ctx context.Context) error {
-		*begun = true
-		return changes[0].Apply(ctx)
-	}
-	return noted
 }
 
 // prepareSwap fetches the release, and keeps the last binary that is known to have worked.
