@@ -160,6 +160,17 @@ func TestALinkToNeededDataThatIsNotThereFailsTheBackup(t *testing.T) {
 	require.ErrorContains(t, err, "/data/db, and k3s needs what is behind it")
 }
 
+func TestALinkToNeededDataInAFolderAboveItFailsTheBackup(t *testing.T) {
+	root := host.Root(t.TempDir())
+	require.NoError(t, disk.Write(root.At("/ssd/state.db"), []byte("rows"), 0o600))
+	require.NoError(t, os.Mkdir(root.At("/ssd/server"), 0o700))
+	require.NoError(t, os.Symlink("ssd/server", root.At("/data")))
+	require.NoError(t, os.Symlink("/ssd", root.At("/data/db")))
+
+	_, err := repack(t, root)
+	require.ErrorIs(t, err, errLinkLoop)
+}
+
 func TestAnOwnerThatThisMachineLacksIsNotGivenByNumber(t *testing.T) {
 	header := &tar.Header{Uid: 1000, Uname: "only-on-the-old-vps", Gid: 1000}
 	assert.Equal(t, unchanged, ownerOf(header))

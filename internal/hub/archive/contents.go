@@ -16,7 +16,8 @@ import (
 type Contents struct {
 	Root  host.Root
 	Paths []string
-	// Needed are the paths at and below which a link that leads nowhere is an error. Any other such link stays a link.
+	// Needed are the paths at and below which a link that cannot be followed is an error. Any other such link stays
+	// a link.
 	Needed []string
 	// Unfollowed are the paths at and below which every link stays a link.
 	Unfollowed []string
@@ -123,18 +124,21 @@ func (w walker) walkLink(e entry, within []string) error {
 		source = w.Root.At(e.link)
 	}
 	target, err := filepath.EvalSymlinks(source)
+	if err == nil && slices.ContainsFunc(within, func(folder string) bool { return IsWithin(folder, target) }) {
+		err = errLinkLoop
+	}
 	switch {
-	case err != nil && IsWithin(e.path, w.Needed...):
-		return fault.Wrap(err, "cannot follow the link "+e.source+", and k3s needs what is behind it",
-			"mount what it leads to, or remove it")
-	case err != nil:
-		return w.visit(e)
-	case slices.ContainsFunc(within, func(folder string) bool { return IsWithin(folder, target) }):
-		return w.visit(e) // To follow a link to a folder that it is in would never end.
-	default:
+	case err == nil:
 		return w.walk(target, e.path, within)
+	case IsWithin(e.path, w.Needed...):
+		return fault.Wrap(err, "cannot follow the link "+e.source+", and k3s needs what is behind it",
+			"mount what it leads to, or give it a folder of its own")
+	default:
+		return w.visit(e)
 	}
 }
+
+var errLinkLoop = errors.New("it leads to a folder that it is in")
 
 // survivesAsLink reports whether a link will lead to the same content on a machine that has only the archive.
 func (w walker) survivesAsLink(e entry) bool {
